@@ -1,0 +1,109 @@
+//! Turns a parsed query into a plan: resolves its names and types its expressions by Spark's rules.
+
+mod calls;
+mod expression;
+mod from;
+mod grouping;
+mod joins;
+mod literal;
+mod naming;
+mod query;
+mod reshape;
+mod scope;
+mod select;
+mod subquery;
+mod windows;
+
+use std::rc::Rc;
+
+use itertools::Itertools;
+
+use crate::catalog::Catalog;
+use crate::error::{Result, bail};
+use crate::expr::Parameter;
+use crate::functions::Environment;
+use crate::plan::{Plan, Query};
+use crate::sql::{ast, hints::Hint};
+use scope::Field;
+
+/// How deep expressions, subqueries and views may nest, all counted together.
+pub const MAX_DEPTH: usize = 2_000;
+/// The tables and subqueries that one query may read, with views and CTEs counted at each use.
+pub const MAX_RELATIONS: usize = 20_000;
+
+pub struct Binder<'a> {
+    catalog: &'a Catalog,
+    environment: Environment,
+    /// The common table expressions in scope, the innermost last.
+    ctes: Vec<Rc<ast::Cte>>,
+    /// The columns of the queries around this one, the innermost last.
+    outer: Vec<Vec<Field>>,
+    /// The join hints in scope, each with the names that it has not matched yet.
+    hints: Vec<Hint>,
+    /// The views being expanded.
+    views: Vec<String>,
+    subqueries: Vec<(Parameter, Plan)>,
+    depth: usize,
+    relations: usize,
+    pub notices: Vec<String>,
+    /// A temporary view that the query reads, if any.
+    pub temporary_view: Option<String>,
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(catalog: &'a Catalog, environment: Environment) -> Self {
+        Self {
+            catalog,
+            environment,
+            ctes: Vec::new(),
+            outer: Vec::new(),
+            hints: Vec::new(),
+            views: Vec::new(),
+            subqueries: Vec::new(),
+            depth: 0,
+            relations: 0,
+            notices: Vec::new(),
+            temporary_view: None,
+        }
+    }
+
+    /// Binds the query that is to define the view of this qualified name, which it may not read.
+    pub fn defining(mut self, view: String) -> Self {
+        self.views.push(view);
+        self
+    }
+
+    pub fn bind(&mut self, query: &ast::Query) -> Result<Query> {
+        let relation = self.query(query)?;
+        let names = relation.visible().map(|field| field.name.clone()).collect_vec();
+        Ok(Query { plan: relation.into_plan(), names, subqueries: std::mem::take(&mut self.subqueries) })
+    }
+
+    fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.depth >= MAX_DEPTH {
+            bail!("QUERY_TOO_COMPLEX", "Expressions, subqueries and views may nest at most {MAX_DEPTH} deep.");
+        }
+        self.depth += 1;
+        let bound = bind(self);
+        self.depth -= 1;
+        bound
+    }
+
+    fn count_relation(&mut self) -> Result<()> {
+        self.relations += 1;
+        if self.relations > MAX_RELATIONS {
+            bail!("QUERY_TOO_COMPLEX", "A query may read at most {MAX_RELATIONS} tables and subqueries, counting a view or CTE at each use.");
+        }
+        Ok(())
+    }
+}
+
+fn parts_of(name: &ast::ObjectName) -> Vec<ast::Ident> {
+    name.0.iter().filter_map(|part| part.as_ident().cloned()).collect()
+}
+
+/// Points an error at a name.
+fn at(name: &ast::Ident) -> impl Fn(crate::Error) -> crate::Error {
+    let start = name.span.start;
+    move |error| error.at(start.line, start.column)
+}

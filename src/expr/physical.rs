@@ -1,0 +1,139 @@
+//! The expression nodes that DataFusion lacks.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use datafusion::arrow::array::{Array, AsArray, BooleanArray, RecordBatch, new_empty_array};
+use datafusion::arrow::compute::{and_kleene, or_kleene};
+use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::error::Result as EngineResult;
+use datafusion::logical_expr::ColumnarValue;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::scalar::ScalarValue;
+
+use super::kernel::Operand;
+use super::{Function, Guard, Parameter, Shared};
+use crate::error::Error;
+
+pub type Compiled = Arc<dyn PhysicalExpr>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Operation {
+    Call(Arc<Function>),
+    Parameter(Parameter),
+    /// AND and OR over terms that can fail. A filter treats NULL as false.
+    And { filtering: bool },
+    Or,
+    Guarded(Guard, Shared<AtomicBool>),
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    operation: Operation,
+    operands: Vec<Compiled>,
+}
+
+impl Operation {
+    pub fn over(self, operands: Vec<Compiled>) -> Compiled {
+        Arc::new(Node { operation: self, operands })
+    }
+}
+
+impl Node {
+    fn result_type(&self) -> DataType {
+        match &self.operation {
+            Operation::Call(function) => function.returns.to_arrow(),
+            Operation::Parameter(parameter) => parameter.data_type.to_arrow(),
+            _ => DataType::Boolean,
+        }
+    }
+
+    fn call(&self, function: &Function, batch: &RecordBatch) -> EngineResult<ColumnarValue> {
+        let operand = |operand: &Compiled| match operand.evaluate(batch)? {
+            ColumnarValue::Array(array) => Ok(Operand::varying(array)),
+            ColumnarValue::Scalar(value) => Ok(Operand { array: value.to_array()?, constant: true }),
+        };
+        let operands = self.operands.iter().map(operand).collect::<EngineResult<Vec<_>>>()?;
+        if !function.volatile && operands.iter().all(|operand| operand.constant) {
+            return Ok(ColumnarValue::Scalar(ScalarValue::try_from_array(&(function.kernel)(&operands, 1)?, 0)?));
+        }
+        Ok(ColumnarValue::Array((function.kernel)(&operands, batch.num_rows())?))
+    }
+
+    /// Tries each term on the whole batch, which is fastest. A term that fails there is tried
+    /// again on only the rows that the terms before it left undecided.
+    fn connect(&self, batch: &RecordBatch, deciding: bool, null_decides: bool) -> EngineResult<ColumnarValue> {
+        let as_booleans = |value: ColumnarValue| value.into_array(batch.num_rows()).map(|array| array.as_boolean().clone());
+        let mut result = as_booleans(self.operands[0].evaluate(batch)?)?;
+        for term in &self.operands[1..] {
+            let value = term.evaluate(batch).or_else(|_| {
+                let open = if deciding { !result.values() } else { result.values().clone() };
+                let undecided = match result.nulls() {
+                    None => open,
+                    Some(nulls) if null_decides => &open & nulls.inner(),
+                    Some(nulls) => &open | &!nulls.inner(),
+                };
+                term.evaluate_selection(batch, &BooleanArray::new(undecided, None))
+            })?;
+            result = if deciding { or_kleene } else { and_kleene }(&result, &as_booleans(value)?)?;
+        }
+        Ok(ColumnarValue::Array(Arc::new(result)))
+    }
+}
+
+impl PhysicalExpr for Node {
+    fn data_type(&self, _: &Schema) -> EngineResult<DataType> {
+        Ok(self.result_type())
+    }
+
+    fn nullable(&self, _: &Schema) -> EngineResult<bool> {
+        Ok(true)
+    }
+
+    fn evaluate(&self, batch: &RecordBatch) -> EngineResult<ColumnarValue> {
+        let passed = || Ok(ColumnarValue::Scalar(true.into()));
+        match &self.operation {
+            // Even a constant that fails must not be evaluated for no rows.
+            _ if batch.num_rows() == 0 => Ok(ColumnarValue::Array(new_empty_array(&self.result_type()))),
+            Operation::Call(function) => self.call(function, batch),
+            Operation::Parameter(parameter) => match parameter.value.0.get() {
+                Some(value) => Ok(ColumnarValue::Scalar(value.clone())),
+                None => Err(Error::internal("A subquery's value was read before it was computed").into()),
+            },
+            Operation::And { filtering } => self.connect(batch, false, *filtering),
+            Operation::Or => self.connect(batch, true, false),
+            Operation::Guarded(Guard::Tentative, failed) => self.operands[0].evaluate(batch).or_else(|_| {
+                failed.0.store(true, Ordering::SeqCst);
+                passed()
+            }),
+            Operation::Guarded(Guard::Recheck, failed) if failed.0.load(Ordering::SeqCst) => self.operands[0].evaluate(batch),
+            Operation::Guarded(Guard::Recheck, _) => passed(),
+        }
+    }
+
+    fn children(&self) -> Vec<&Compiled> {
+        self.operands.iter().collect()
+    }
+
+    fn with_new_children(self: Arc<Self>, operands: Vec<Compiled>) -> EngineResult<Compiled> {
+        Ok(self.operation.clone().over(operands))
+    }
+
+    fn is_volatile_node(&self) -> bool {
+        matches!(&self.operation, Operation::Call(function) if function.volatile)
+    }
+
+    fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.operation {
+            Operation::Call(function) => f.write_str(function.name),
+            _ => f.write_str("condition"),
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Folds constants, and puts conditions in the few shapes that the optimizer looks for.
+
+use datafusion::scalar::ScalarValue;
+use itertools::Itertools;
+
+use super::compile::evaluate_constant;
+use super::kernel::{Kernel, Operand};
+use super::{Comparison, Expr, Function};
+use crate::types::Type;
+
+impl Expr {
+    pub fn simplified(mut self) -> Expr {
+        for child in self.children_mut() {
+            *child = std::mem::replace(child, Expr::And(Vec::new())).simplified();
+        }
+        match self.folded() {
+            Expr::And(terms) => simplify_and(terms),
+            Expr::Or(terms) => simplify_or(terms),
+            Expr::Not(negated) => simplify_not(*negated),
+            Expr::Compare(comparison, left, right) => simplify_comparison(comparison, *left, *right),
+            Expr::In(operand, values) => simplify_in(*operand, values.to_vec()),
+            Expr::Case(branches, otherwise) => simplify_case(branches, *otherwise),
+            Expr::Call(function, operands) if function.strict && operands.iter().any(Expr::is_null_literal) => Expr::null(function.returns.clone()),
+            other => other,
+        }
+    }
+
+    /// The literal for a node whose operands are literals. One that fails is left alone, to fail
+    /// only if a row reaches it.
+    pub fn folded(self) -> Expr {
+        let foldable = match &self {
+            Expr::Column(_) | Expr::Literal(..) | Expr::Parameter(_) => false,
+            Expr::Call(function, _) if function.volatile => false,
+            _ => self.children().iter().all(|child| child.as_literal().is_some()),
+        };
+        match foldable.then(|| evaluate_constant(&self)) {
+            Some(Ok(value)) => Expr::Literal(value, self.data_type()),
+            _ => self,
+        }
+    }
+}
+
+fn simplify_and(terms: Vec<Expr>) -> Expr {
+    let terms: Vec<Expr> = terms.into_iter().flat_map(Expr::conjuncts).unique().collect();
+    if terms.iter().any(|term| term.as_boolean() == Some(false)) { Expr::boolean(false) } else { Expr::all(terms) }
+}
+
+fn simplify_or(terms: Vec<Expr>) -> Expr {
+    let flattened = terms.into_iter().flat_map(|term| if let Expr::Or(inner) = term { inner } else { vec![term] });
+    let terms: Vec<Expr> = flattened.filter(|term| term.as_boolean() != Some(false)).unique().collect();
+    if terms.iter().any(|term| term.as_boolean() == Some(true)) {
+        return Expr::boolean(true);
+    }
+    if terms.len() < 2 {
+        return Expr::any(terms);
+    }
+    if let Some(list) = as_in_list(&terms) {
+        return list;
+    }
+    // (a AND b) OR (a AND c) is a AND (b OR c), where a join can find `a`.
+    let branches: Vec<Vec<Expr>> = terms.iter().cloned().map(Expr::conjuncts).collect();
+    let is_shared = |term: &&Expr| !term.can_fail() && !term.is_volatile() && branches.iter().all(|branch| branch.contains(term));
+    let mut shared: Vec<Expr> = branches[0].iter().filter(is_shared).cloned().collect();
+    if shared.is_empty() {
+        return Expr::Or(terms);
+    }
+    let rest = branches.into_iter().map(|branch| Expr::all(branch.into_iter().filter(|term| !shared.contains(term)).collect()));
+    let rest = simplify_or(rest.collect());
+    shared.push(rest);
+    simplify_and(shared)
+}
+
+/// `x = 1 OR x IN (2, 3)` as one list.
+fn as_in_list(terms: &[Expr]) -> Option<Expr> {
+    let (mut subject, mut list) = (None, Vec::new());
+    for term in terms {
+        let (operand, values) = match term {
+            Expr::Compare(Comparison::Eq, operand, value) => (operand, std::slice::from_ref(value.as_literal()?)),
+            Expr::In(operand, values) => (operand, &**values),
+            _ => return None,
+        };
+        if *subject.get_or_insert(operand) != operand || operand.is_volatile() || operand.data_type().is_nested() {
+            return None;
+        }
+        list.extend_from_slice(values);
+    }
+    Some(simplify_in((**subject?).clone(), list))
+}
+
+fn simplify_not(negated: Expr) -> Expr {
+    let negate_all = |terms: Vec<Expr>| terms.into_iter().map(simplify_not).collect();
+    match negated {
+        Expr::Not(original) => *original,
+        Expr::And(terms) => simplify_or(negate_all(terms)),
+        Expr::Or(terms) => simplify_and(negate_all(terms)),
+        Expr::Compare(comparison, left, right) if let Some(opposite) = opposite(comparison) => Expr::Compare(opposite, left, right),
+        other => other.negated().folded(),
+    }
+}
+
+fn opposite(comparison: Comparison) -> Option<Comparison> {
+    Some(match comparison {
+        Comparison::Eq => Comparison::NotEq,
+        Comparison::NotEq => Comparison::Eq,
+        Comparison::Lt => Comparison::GtEq,
+        Comparison::LtEq => Comparison::Gt,
+        Comparison::Gt => Comparison::LtEq,
+        Comparison::GtEq => Comparison::Lt,
+        Comparison::NullSafeEq => return None,
+    })
+}
+
+/// The value that a widening cast turns into `value`, if there is one.
+fn narrowed(cast: &Function, value: &ScalarValue) -> Option<ScalarValue> {
+    let apply = |kernel: &Kernel, value: &ScalarValue| {
+        let operand = Operand::varying(value.to_array().ok()?);
+        ScalarValue::try_from_array(&kernel(&[operand], 1).ok()?, 0).ok()
+    };
+    apply(cast.inverse.as_ref()?, value).filter(|narrow| apply(&cast.kernel, narrow).as_ref() == Some(value))
+}
+
+fn simplify_comparison(comparison: Comparison, left: Expr, right: Expr) -> Expr {
+    match (&left, &right) {
+        (Expr::Literal(..), other) if other.as_literal().is_none() => simplify_comparison(comparison.mirrored(), right, left),
+        _ if right.is_null_literal() && comparison == Comparison::NullSafeEq => left.missing(),
+        _ if right.is_null_literal() => Expr::null(Type::Boolean),
+        (Expr::Call(cast, operands), Expr::Literal(value, _)) if let Some(narrow) = narrowed(cast, value) => {
+            simplify_comparison(comparison, operands[0].clone(), Expr::Literal(narrow, operands[0].data_type()))
+        }
+        _ => left.compare(comparison, right),
+    }
+}
+
+fn simplify_in(operand: Expr, values: Vec<ScalarValue>) -> Expr {
+    if let Expr::Call(cast, operands) = &operand
+        && let Some(narrow) = values.iter().map(|value| narrowed(cast, value)).collect()
+    {
+        return simplify_in(operands[0].clone(), narrow);
+    }
+    let data_type = operand.data_type();
+    match values.into_iter().unique().collect::<Vec<_>>().as_slice() {
+        [only] => operand.equals(Expr::Literal(only.clone(), data_type)),
+        values => Expr::In(Box::new(operand), values.into()),
+    }
+}
+
+fn simplify_case(branches: Vec<(Expr, Expr)>, mut otherwise: Expr) -> Expr {
+    let mut kept = Vec::new();
+    for (when, then) in branches {
+        if when.as_boolean() == Some(true) {
+            otherwise = then;
+            break;
+        }
+        if when.as_literal().is_none() {
+            kept.push((when, then));
+        }
+    }
+    if kept.is_empty() { otherwise } else { Expr::Case(kept, Box::new(otherwise)) }
+}

@@ -1,0 +1,177 @@
+//! Users' files: finding them, learning their columns, reading and writing their rows.
+
+mod conform;
+mod csv;
+mod csv_schema;
+mod json;
+pub mod listing;
+mod options;
+pub mod parquet;
+pub mod write;
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, StringViewArray};
+use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
+use datafusion::physical_plan::metrics::Count;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result, bail};
+use crate::expr::kernel::Operand;
+use crate::expr::{Column, Expr};
+use crate::functions::cast::{Cast, OnFailure};
+use crate::sql::ColumnDefinition;
+use crate::types::Type;
+use crate::types::time::Zone;
+pub use options::Options;
+
+pub const BATCH_ROWS: usize = 8192;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    Parquet,
+    Csv,
+    Json,
+}
+
+impl Format {
+    pub fn named(name: &str) -> Result<Format> {
+        match name.to_lowercase().as_str() {
+            "parquet" => Ok(Format::Parquet),
+            "csv" => Ok(Format::Csv),
+            "json" => Ok(Format::Json),
+            known @ ("delta" | "iceberg" | "hudi" | "orc" | "avro" | "text" | "hive" | "jdbc" | "xml") => {
+                Err(Error::unsupported(format_args!("{known} tables. It reads parquet, csv and json")))
+            }
+            _ => bail!("DATA_SOURCE_NOT_FOUND", "There is no data source `{name}`. costql reads parquet, csv and json."),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Format::Parquet => "parquet",
+            Format::Csv => "csv",
+            Format::Json => "json",
+        }
+    }
+
+    /// The columns that `files` hold, and perhaps a notice about how they were read.
+    pub fn infer(self, files: &[DataFile], options: &Options, zone: Zone) -> Result<(Vec<ColumnDefinition>, Option<String>)> {
+        match self {
+            Format::Parquet => Ok((parquet::infer(files, options)?, None)),
+            Format::Csv => csv_schema::infer(files, options, zone),
+            Format::Json => Ok((json::infer(files, options)?, None)),
+        }
+    }
+}
+
+/// One value for each partition column, as a cast to STRING spells it.
+pub type PartitionValues = Vec<Option<String>>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DataFile {
+    pub path: PathBuf,
+    pub size: u64,
+    /// Nanoseconds since 1970. 0 for a managed table's files, which never change.
+    #[serde(skip)]
+    pub modified: i64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partition: PartitionValues,
+}
+
+/// The part of a file that one thread reads: the row groups that start within `bytes`. A text
+/// file is read whole, by the split that starts at 0.
+#[derive(Clone, Debug)]
+pub struct Split {
+    pub file: DataFile,
+    pub bytes: Range<u64>,
+}
+
+impl Split {
+    pub fn whole(file: &DataFile) -> Split {
+        Split { file: file.clone(), bytes: 0..u64::MAX }
+    }
+}
+
+/// Some columns' values. There may be rows without columns.
+pub struct Rows {
+    pub arrays: Vec<ArrayRef>,
+    pub count: usize,
+}
+
+pub type RowStream = Box<dyn Iterator<Item = Result<Rows>> + Send>;
+
+/// What to read from a table's files.
+#[derive(Clone)]
+pub struct Reader {
+    pub format: Format,
+    pub options: Options,
+    pub zone: Zone,
+    /// All the table's columns. Those from `data_columns` on are partition columns.
+    pub columns: Arc<[Column]>,
+    pub data_columns: usize,
+    /// The places of the wanted columns, in rising order.
+    pub wanted: Vec<usize>,
+    /// Conditions that let row groups be skipped. Rows that fail them may still be read.
+    pub skip_unless: Vec<Expr>,
+    pub row_groups: Count,
+    pub row_groups_skipped: Count,
+}
+
+impl Reader {
+    pub fn read(self: &Arc<Self>, split: &Split) -> Result<RowStream> {
+        let rows = match self.format {
+            _ if split.file.size == 0 => return Ok(Box::new(std::iter::empty())),
+            Format::Parquet => parquet::read(self, split)?,
+            _ if split.bytes.start > 0 => return Ok(Box::new(std::iter::empty())),
+            Format::Csv => csv::read(self, &split.file.path)?,
+            Format::Json => json::read(self, &split.file.path)?,
+        };
+        let partition = |position: &usize| partition_array([split.file.partition[position - self.data_columns].as_deref()], &self.columns[*position].data_type);
+        let constants = self.wanted.iter().filter(|position| **position >= self.data_columns).map(partition).collect::<Result<Vec<_>>>()?;
+        Ok(Box::new(rows.map(move |rows| {
+            let mut rows = rows?;
+            for array in &constants {
+                rows.arrays.push(Operand { array: array.clone(), constant: true }.expanded(rows.count)?);
+            }
+            Ok(rows)
+        })))
+    }
+
+    /// The wanted columns that the files themselves hold, with their places in the table.
+    fn stored(&self) -> impl Iterator<Item = (usize, &Column)> {
+        self.wanted.iter().filter(|position| **position < self.data_columns).map(|position| (*position, &self.columns[*position]))
+    }
+}
+
+pub fn partition_array<'a>(values: impl IntoIterator<Item = Option<&'a str>>, data_type: &Type) -> Result<ArrayRef> {
+    let texts: ArrayRef = Arc::new(values.into_iter().collect::<StringViewArray>());
+    from_text(&texts, data_type, Zone::UTC, OnFailure::Fail).map_err(|error| error.with_note("The value is in the name of a partition's folder."))
+}
+
+pub fn from_text(texts: &ArrayRef, data_type: &Type, zone: Zone, on_failure: OnFailure) -> Result<ArrayRef> {
+    match data_type {
+        Type::String => Ok(texts.clone()),
+        Type::Null => Ok(datafusion::arrow::array::new_null_array(&data_type.to_arrow(), texts.len())),
+        _ => Cast { source: Type::String, target: data_type.clone(), zone, on_failure }.apply(texts),
+    }
+}
+
+/// A text file's bytes: decompressed by its extension, in UTF-8, without a byte-order mark.
+fn open_text(path: &Path, options: &Options) -> Result<impl Read + Send + use<>> {
+    let compression = match path.extension().and_then(|extension| extension.to_str()) {
+        Some("gz") => FileCompressionType::GZIP,
+        Some("bz2") => FileCompressionType::BZIP2,
+        Some("xz") => FileCompressionType::XZ,
+        Some("zst") => FileCompressionType::ZSTD,
+        _ => FileCompressionType::UNCOMPRESSED,
+    };
+    let bytes = compression.convert_read(File::open(path).map_err(|cause| Error::reading(path, cause))?)?;
+    Ok(DecodeReaderBytesBuilder::new().encoding(options.encoding).utf8_passthru(true).strip_bom(true).build(bytes))
+}

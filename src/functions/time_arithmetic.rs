@@ -1,0 +1,216 @@
+//! Adding to and subtracting dates, timestamps and intervals.
+
+use chrono::{Datelike, Months, NaiveDate, NaiveDateTime, TimeDelta, Weekday};
+
+use super::arithmetic::Operator;
+use super::cast::in_range;
+use super::decimal::divide_rounding;
+use super::elements::check_length;
+use super::{Definition, Environment, Invocation, scalar};
+use crate::error::{Error, Result, bail, error};
+use crate::expr::kernel::Row;
+use crate::expr::{Expr, Function, Notation};
+use crate::types::Type::{self, Date, DayTime, Int, String as Text, Timestamp, TimestampNtz, YearMonth};
+use crate::types::interval::{Unit, unit_word};
+use crate::types::time::{MICROS_PER_DAY, Zone, date_of, days_of, micros_of, out_of_range};
+
+pub const FUNCTIONS: &[Definition] = &[
+    scalar("date_add dateadd", "(date, days): so many days later", |call| add_days(call, 1)),
+    scalar("date_sub", "(date, days): so many days earlier", |call| add_days(call, -1)),
+    scalar("datediff date_diff", "(end, start): the days between two dates", |call| call.takes(&[Date, Date])?.rows(Int, |row| row.int(0) - row.int(1))),
+    scalar("add_months", "(date, months): so many months later", |call| call.takes(&[Date, Int])?.rows(Date, |row| shift_date(row.int(0), row.int(1)))),
+    scalar("last_day", "(date): the last day of its month", |call| {
+        call.takes(&[Date])?.rows(Date, |row| date_of(row.int(0) as i32).map(|date| row.int(0) + i64::from(days_left(date))))
+    }),
+    scalar("next_day", "(date, weekday): the next date that is that day of the week", |call| {
+        call.takes(&[Date, Text])?.rows(Date, |row| Ok(row.int(0) + 1 + i64::from(weekday(row.text(1))?.days_since(date_of(row.int(0) as i32)?.weekday().succ()))))
+    }),
+    scalar("months_between", "(end, start[, round]): the months between them, of 31 days each", |call| {
+        let zone = call.environment.zone;
+        call.defaults(2, &[Expr::boolean(true)])?.takes(&[Timestamp, Timestamp, Type::Boolean])?.rows(Type::Double, move |row| {
+            let months = months_between(zone.local(row.int(0))?, zone.local(row.int(1))?);
+            Result::Ok(if row.int(2) == 1 { (months * 1e8 + 0.5).floor() / 1e8 } else { months })
+        })
+    }),
+    scalar("timestampadd", "(unit, count, timestamp): so many units later", |call| {
+        let (call, zone, (unit, size)) = with_unit(call, Type::BigInt)?;
+        let returns = call.type_of(2);
+        call.rows(returns, move |row| {
+            let amount = row.int(1).checked_mul(size).ok_or_else(out_of_range)?;
+            if unit <= Unit::Month { shift(row.int(2), amount, 0, zone) } else { shift(row.int(2), 0, amount, zone) }
+        })
+    }),
+    scalar("timestampdiff", "(unit, start, end): the whole units between them", |call| {
+        let (call, zone, (unit, size)) = with_unit(call, Timestamp)?;
+        let data_type = call.type_of(2);
+        call.convert(1, &data_type)?.rows(Type::BigInt, move |row| {
+            let (start, end) = (zone.local(row.int(1))?, zone.local(row.int(2))?);
+            Result::Ok(if unit <= Unit::Month { whole_months(start, end) } else { micros_of(end) - micros_of(start) } / size)
+        })
+    }),
+];
+
+fn with_unit(call: Invocation, second: Type) -> Result<(Invocation, Zone, (Unit, i64))> {
+    let call = call.arity(3..=3)?;
+    let word = call.constant(0)?.as_text().unwrap_or_default().to_lowercase();
+    let unit = match word.as_str() {
+        "quarter" => Some((Unit::Month, 3)),
+        "dayofyear" => unit_word("day"),
+        other => unit_word(other),
+    };
+    let unit = unit.ok_or_else(|| error!("INVALID_PARAMETER_VALUE.DATETIME_UNIT", "`{word}` is not a unit of time."))?;
+    let (data_type, zone) = if call.type_of(2) == TimestampNtz { (TimestampNtz, Zone::UTC) } else { (Timestamp, call.environment.zone) };
+    Ok((call.takes(&[Text, second, data_type])?, zone, unit))
+}
+
+fn add_days(call: Invocation, sign: i64) -> Result<Expr> {
+    let call = call.arity(2..=2)?;
+    if !matches!(call.type_of(1), Type::TinyInt | Type::SmallInt | Int | Text | Type::Null) {
+        return Err(call.wrong_type(1, "an INT"));
+    }
+    let function = Function::of_rows(call.name, Date, move |row| in_range((row.int(0) + sign * row.int(1)).into(), &Date).ok_or_else(out_of_range));
+    call.takes(&[Date, Int])?.finish(function)
+}
+
+fn weekday(name: &str) -> Result<Weekday> {
+    let week = std::iter::successors(Some(Weekday::Mon), |day| Some(day.succ())).take(7);
+    let by_two_letters = || week.into_iter().find(|day| day.to_string()[..2].eq_ignore_ascii_case(name));
+    name.parse().ok().or_else(by_two_letters).ok_or_else(|| error!("ILLEGAL_DAY_OF_WEEK", "'{name}' is not a day of the week."))
+}
+
+fn days_left(date: NaiveDate) -> u32 {
+    u32::from(date.num_days_in_month()) - date.day()
+}
+
+fn month_number(time: NaiveDateTime) -> i64 {
+    i64::from(time.year()) * 12 + i64::from(time.month())
+}
+
+fn months_between(end: NaiveDateTime, start: NaiveDateTime) -> f64 {
+    let months = (month_number(end) - month_number(start)) as f64;
+    if end.day() == start.day() || (days_left(end.date()) == 0 && days_left(start.date()) == 0) {
+        return months;
+    }
+    let seconds = |time: NaiveDateTime| i64::from(time.day() * 86_400 + chrono::Timelike::num_seconds_from_midnight(&time));
+    months + (seconds(end) - seconds(start)) as f64 / (31.0 * 86_400.0)
+}
+
+fn whole_months(start: NaiveDateTime, end: NaiveDateTime) -> i64 {
+    let (months, rest) = (month_number(end) - month_number(start), (end.day(), end.time()).cmp(&(start.day(), start.time())));
+    months - i64::from(months > 0 && rest.is_lt()) + i64::from(months < 0 && rest.is_gt())
+}
+
+fn add_months(time: NaiveDateTime, months: i64) -> Result<NaiveDateTime> {
+    let count = Months::new(u32::try_from(months.unsigned_abs()).map_err(|_| out_of_range())?);
+    if months < 0 { time.checked_sub_months(count) } else { time.checked_add_months(count) }.ok_or_else(out_of_range)
+}
+
+fn shift_date(days: i64, months: i64) -> Result<i64> {
+    Ok(days_of(add_months(date_of(days as i32)?.into(), months)?.date()).into())
+}
+
+/// Months and whole days move the zone's calendar, and the rest of the time moves the instant.
+fn shift(instant: i64, months: i64, micros: i64, zone: Zone) -> Result<i64> {
+    let days = TimeDelta::days(micros / MICROS_PER_DAY);
+    let moved = match months == 0 && days.is_zero() {
+        true => instant,
+        false => zone.instant(add_months(zone.local(instant)?, months)?.checked_add_signed(days).ok_or_else(out_of_range)?),
+    };
+    moved.checked_add(micros % MICROS_PER_DAY).ok_or_else(out_of_range)
+}
+
+fn interval_overflow() -> Error {
+    error!("INTERVAL_ARITHMETIC_OVERFLOW.WITHOUT_SUGGESTION", "The result does not fit in an interval.")
+}
+
+/// An interval times or over a number, rounded half up.
+fn scale_interval(row: &Row, operator: Operator, factor: &Type) -> Result<i128> {
+    let units = row.decimal(0);
+    let Some((_, scale)) = factor.as_decimal() else {
+        return match (operator, row.double(1)) {
+            (Operator::Divide, 0.0) => Err(error!("INTERVAL_DIVIDED_BY_ZERO", "An interval cannot be divided by zero.")),
+            (_, factor) => Some(if operator == Operator::Divide { units as f64 / factor } else { units as f64 * factor }).filter(|result| result.is_finite()).map(|result| result.round() as i128).ok_or_else(interval_overflow),
+        };
+    };
+    let (above, below) = if operator == Operator::Divide { (super::decimal::power(scale), row.decimal(1)) } else { (row.decimal(1), super::decimal::power(scale)) };
+    if below == 0 {
+        bail!("INTERVAL_DIVIDED_BY_ZERO", "An interval cannot be divided by zero.");
+    }
+    Ok(divide_rounding(units.checked_mul(above).ok_or_else(interval_overflow)?, below))
+}
+
+impl Environment {
+    fn zone_of(&self, data_type: &Type) -> Zone {
+        if *data_type == Timestamp { self.zone } else { Zone::UTC }
+    }
+
+    pub fn time_arithmetic(&self, left: Expr, operator: Operator, right: Expr) -> Result<Expr> {
+        use Operator::{Add, Divide, Multiply, Subtract};
+        let (a, b, sign) = (left.data_type(), right.data_type(), if operator == Subtract { -1 } else { 1 });
+        let infix = |operands: [(&Expr, &Type); 2], returns: &Type, rule: Box<dyn Fn(&Row) -> Result<i64> + Send + Sync>| {
+            let operands = operands.into_iter().map(|(operand, data_type)| self.cast(operand.clone(), data_type)).collect::<Result<_>>()?;
+            Ok(Function::of_rows(operator.symbol(), returns.clone(), rule).written(Notation::Infix).call(operands))
+        };
+        match (&a, operator, &b) {
+            (Date, Add | Subtract, days) if days.is_integral() || (*days == Type::Null && operator == Add) => self.call(if sign == 1 { "date_add" } else { "date_sub" }, vec![left, right]),
+            (_, Add, _) if b.is_datetime() && !a.is_datetime() && a != Text => self.time_arithmetic(right, Add, left),
+            (YearMonth(..) | DayTime(..), Add, Text) => self.time_arithmetic(right, Add, left),
+            (_, Multiply, YearMonth(..) | DayTime(..)) if !a.is_interval() => self.time_arithmetic(right, Multiply, left),
+            (Text, Add | Subtract, DayTime(..)) => self.cast(self.time_arithmetic(self.cast(left, &Timestamp)?, operator, right)?, &Text),
+            (Date, Add | Subtract, YearMonth(..)) => infix([(&left, &a), (&right, &b)], &Date, Box::new(move |row| shift_date(row.int(0), sign * row.int(1)))),
+            (Date, Add | Subtract, DayTime(Unit::Day, Unit::Day)) => infix([(&left, &a), (&right, &b)], &Date, Box::new(move |row| Ok(row.int(0) + sign * (row.int(1) / MICROS_PER_DAY)))),
+            (Date | Timestamp | TimestampNtz, Add | Subtract, YearMonth(..) | DayTime(..)) => {
+                let returns = if a == Date { Timestamp } else { a.clone() };
+                let (zone, months) = (self.zone_of(&returns), i64::from(matches!(b, YearMonth(..))));
+                let rule = move |row: &Row| shift(row.int(0), sign * months * row.int(1), (sign * (1 - months)).saturating_mul(row.int(1)), zone);
+                infix([(&left, &returns), (&right, &b)], &returns, Box::new(rule))
+            }
+            (_, Add | Subtract, _) if let Some(common) = super::coercion::common_type(&a, &b) && (operator == Subtract || common.is_interval()) => {
+                let (zone, operands) = (self.zone_of(&common), [(&left, &common), (&right, &common)]);
+                match common.clone() {
+                    Date => infix(operands, &DayTime(Unit::Day, Unit::Day), Box::new(|row| (row.int(0) - row.int(1)).checked_mul(MICROS_PER_DAY).ok_or_else(interval_overflow))),
+                    Timestamp | TimestampNtz => infix(operands, &Type::DAY_TO_SECOND, Box::new(move |row| micros_of(zone.local(row.int(0))?).checked_sub(micros_of(zone.local(row.int(1))?)).ok_or_else(interval_overflow))),
+                    interval => infix(operands, &common, Box::new(move |row| in_range(row.decimal(0) + i128::from(sign) * row.decimal(1), &interval).ok_or_else(interval_overflow))),
+                }
+            }
+            (YearMonth(..) | DayTime(..), Multiply | Divide, _) if b.is_numeric() || matches!(b, Text | Type::Null) => {
+                let (factor, returns) = (if b.is_numeric() { b.clone() } else { Type::Double }, if matches!(a, YearMonth(..)) { Type::YEAR_TO_MONTH } else { Type::DAY_TO_SECOND });
+                let (factor_type, result_type) = (factor.clone(), returns.clone());
+                let rule = move |row: &Row| in_range(scale_interval(row, operator, &factor_type)?, &result_type).ok_or_else(interval_overflow);
+                infix([(&left, &a), (&right, &factor)], &returns, Box::new(rule))
+            }
+            _ => bail!("DATATYPE_MISMATCH.BINARY_OP_DIFF_TYPES", "Cannot compute \"({left} {} {right})\", on {} and {}.", operator.symbol(), a.sql(), b.sql()),
+        }
+    }
+}
+
+pub fn sequence(call: Invocation) -> Result<Expr> {
+    let mut call = call.arity(2..=3)?;
+    let step = call.operands.get(2).map(Expr::data_type).filter(Type::is_interval);
+    let interval = step.as_ref().and_then(|_| call.operands.pop());
+    let mut call = call.unified_from(0)?;
+    call.operands.extend(interval);
+    let element = call.type_of(0);
+    if !(element.is_integral() && step.is_none() || element.is_datetime()) {
+        bail!("DATATYPE_MISMATCH.SEQUENCE_WRONG_INPUT_TYPES", "`sequence` takes integers, or dates or timestamps with an interval.");
+    }
+    let (zone, by_months) = (call.environment.zone_of(&element), matches!(step, Some(YearMonth(..))));
+    call.rows(Type::array_of(element.clone()), move |row| {
+        let (start, stop, unit) = (row.int(0), row.int(1), if element.is_datetime() { MICROS_PER_DAY } else { 1 });
+        let step = if row.width() == 3 { row.int(2) } else if stop < start { -unit } else { unit };
+        if (stop.cmp(&start) != step.cmp(&0) && start != stop) || (element == Date && !by_months && step % MICROS_PER_DAY != 0) {
+            bail!("INVALID_PARAMETER_VALUE", "The step of `sequence` does not lead from its start to its stop.");
+        }
+        let scale = if element == Date { MICROS_PER_DAY } else { 1 };
+        if !by_months && step != 0 {
+            check_length(((i128::from(stop) - i128::from(start)) * i128::from(scale) / i128::from(step)).min(i64::MAX.into()) as usize)?;
+        }
+        let nth = |count: i64| match (element.is_integral(), by_months) {
+            (true, _) => i64::try_from(i128::from(start) + i128::from(count) * i128::from(step)).ok(),
+            (_, true) => shift(start * scale, count * step, 0, zone).ok().map(|micros| micros / scale),
+            _ => shift(start * scale, 0, count.checked_mul(step)?, zone).ok().map(|micros| micros / scale),
+        };
+        let values = (0..if step == 0 { 1 } else { i64::MAX }).map_while(nth);
+        Result::Ok(values.take_while(|value| (start.min(stop)..=start.max(stop)).contains(value)).collect::<Vec<i64>>())
+    })
+}

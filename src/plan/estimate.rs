@@ -1,0 +1,32 @@
+//! What a planner expects of an operator.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Estimate {
+    /// Unknown to Spark's planners where they have only a size.
+    pub rows: Option<f64>,
+    pub bytes: f64,
+    pub source: Source,
+}
+
+/// What an estimate rests on, from the best ground to the worst. An estimate is as good as the
+/// worst of its ingredients.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    Exact,
+    Sample,
+    Summary,
+    Footer,
+    Guess,
+}
+
+impl Source {
+    pub fn name(self) -> &'static str {
+        match self {
+            Source::Exact => "exact",
+            Source::Sample => "sample",
+            Source::Summary => "summary",
+            Source::Footer => "footer",
+            Source::Guess => "guess",
+        }
+    }
+}

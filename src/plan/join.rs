@@ -1,0 +1,166 @@
+//! Joins: their kinds, their keys, and the ways to run them.
+
+use crate::expr::{Column, Comparison, Expr};
+
+#[derive(Clone)]
+pub struct Join {
+    pub kind: JoinKind,
+    pub conditions: Vec<Expr>,
+    /// What the query asks for, for the left and the right side.
+    pub hints: [Option<JoinHint>; 2],
+    /// Whether the query says CROSS JOIN, or the join is one that costql added.
+    pub may_cross: bool,
+    pub strategy: Option<Strategy>,
+    /// How the joins from here down were ordered, on the topmost of them.
+    pub search: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum JoinKind {
+    Inner,
+    Left,
+    Right,
+    Full,
+    Semi,
+    Anti,
+    /// NOT IN: an anti join on one equality, in which a NULL on either side counts as a match.
+    NullAwareAnti,
+    /// Gives each left row, and in this column whether it has a match.
+    Mark(Column),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Left,
+    Right,
+}
+
+/// In order of precedence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum JoinHint {
+    Broadcast,
+    Merge,
+    ShuffleHash,
+    ReplicateNestedLoop,
+}
+
+/// The side named is the one that is built, and held in memory.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Strategy {
+    BroadcastHash(Side),
+    ShuffledHash(Side),
+    SortMerge,
+    NestedLoop(Side),
+    Cartesian(Side),
+}
+
+/// An equality between an expression on each side of a join.
+#[derive(Clone, Debug, PartialEq)]
+pub struct JoinKey {
+    pub left: Expr,
+    pub right: Expr,
+    pub null_safe: bool,
+}
+
+impl Side {
+    pub const BOTH: [Side; 2] = [Side::Left, Side::Right];
+
+    pub fn other(self) -> Side {
+        if self == Side::Left { Side::Right } else { Side::Left }
+    }
+}
+
+impl JoinHint {
+    pub const NAMES: [(&str, JoinHint); 8] = [
+        ("BROADCAST", JoinHint::Broadcast),
+        ("BROADCASTJOIN", JoinHint::Broadcast),
+        ("MAPJOIN", JoinHint::Broadcast),
+        ("MERGE", JoinHint::Merge),
+        ("SHUFFLE_MERGE", JoinHint::Merge),
+        ("MERGEJOIN", JoinHint::Merge),
+        ("SHUFFLE_HASH", JoinHint::ShuffleHash),
+        ("SHUFFLE_REPLICATE_NL", JoinHint::ReplicateNestedLoop),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES.iter().find(|(_, hint)| *hint == self).map_or("", |(name, _)| name)
+    }
+}
+
+impl JoinKind {
+    pub fn output(&self, left: &[Column], right: &[Column]) -> Vec<Column> {
+        match self {
+            JoinKind::Semi | JoinKind::Anti | JoinKind::NullAwareAnti => left.to_vec(),
+            JoinKind::Mark(mark) => [left, std::slice::from_ref(mark)].concat(),
+            _ => [left, right].concat(),
+        }
+    }
+
+    /// Whether a row of `side` can be output without a match.
+    pub fn keeps_unmatched(&self, side: Side) -> bool {
+        match self {
+            JoinKind::Inner | JoinKind::Semi => false,
+            JoinKind::Full => true,
+            JoinKind::Right => side == Side::Right,
+            _ => side == Side::Left,
+        }
+    }
+
+    /// Whether the columns of `side` can be filled with NULLs.
+    pub fn pads(&self, side: Side) -> bool {
+        self.outputs_right() && self.keeps_unmatched(side.other())
+    }
+
+    pub fn outputs_right(&self) -> bool {
+        matches!(self, JoinKind::Inner | JoinKind::Left | JoinKind::Right | JoinKind::Full)
+    }
+
+    /// Spark's name.
+    pub fn name(&self) -> &'static str {
+        match self {
+            JoinKind::Inner => "Inner",
+            JoinKind::Left => "LeftOuter",
+            JoinKind::Right => "RightOuter",
+            JoinKind::Full => "FullOuter",
+            JoinKind::Semi => "LeftSemi",
+            JoinKind::Anti | JoinKind::NullAwareAnti => "LeftAnti",
+            JoinKind::Mark(_) => "ExistenceJoin",
+        }
+    }
+}
+
+impl JoinKey {
+    /// `condition` as a key, if each of its sides reads one input.
+    pub fn of(condition: &Expr, left: &[Column], right: &[Column]) -> Option<JoinKey> {
+        let Expr::Compare(comparison @ (Comparison::Eq | Comparison::NullSafeEq), a, b) = condition else { return None };
+        let reads = |expr: &Expr, side: &[Column]| expr.reads_any(side) && expr.reads_only(side) && !expr.is_volatile();
+        let (left, right) = [(a, b), (b, a)].into_iter().find(|(a, b)| reads(a, left) && reads(b, right))?;
+        Some(JoinKey { left: (**left).clone(), right: (**right).clone(), null_safe: *comparison == Comparison::NullSafeEq })
+    }
+
+    pub fn side(&self, side: Side) -> &Expr {
+        if side == Side::Left { &self.left } else { &self.right }
+    }
+}
+
+impl Join {
+    pub fn new(kind: JoinKind, conditions: Vec<Expr>) -> Join {
+        Join { kind, conditions, hints: [None, None], may_cross: true, strategy: None, search: None }
+    }
+
+    pub fn is_hinted(&self) -> bool {
+        self.hints.iter().any(Option::is_some)
+    }
+
+    /// The keys, and the other conditions.
+    pub fn split(&self, left: &[Column], right: &[Column]) -> (Vec<JoinKey>, Vec<Expr>) {
+        let (mut keys, mut rest) = (Vec::new(), Vec::new());
+        for condition in &self.conditions {
+            match JoinKey::of(condition, left, right) {
+                Some(key) => keys.push(key),
+                None => rest.push(condition.clone()),
+            }
+        }
+        (keys, rest)
+    }
+}

@@ -1,0 +1,214 @@
+//! A session's settings, checked against one table.
+
+mod table;
+
+use std::collections::BTreeMap;
+
+use crate::error::{Result, bail, did_you_mean};
+use crate::types::time::Zone;
+pub use table::*;
+
+pub const UNDEFINED: &str = "<undefined>";
+
+/// The shorthand for both of the CBO's switches.
+pub const CBO_SHORTHAND: &str = "cbo";
+
+pub struct Setting {
+    pub name: &'static str,
+    kind: Kind,
+    pub default: &'static str,
+    /// The setting's job or, when it has no effect, the reason.
+    meaning: &'static str,
+    has_effect: bool,
+}
+
+/// The values that a setting takes. Numbers carry their inclusive range.
+#[derive(Clone, Copy)]
+enum Kind {
+    Boolean,
+    Integer((f64, f64)),
+    Number((f64, f64)),
+    Bytes((f64, f64)),
+    Choice(&'static [&'static str]),
+    Zone,
+    Text,
+}
+
+impl Setting {
+    pub fn all() -> impl Iterator<Item = &'static Setting> {
+        EFFECTIVE.iter().copied().chain(INERT)
+    }
+
+    fn named(name: &str) -> Option<&'static Setting> {
+        Setting::all().find(|setting| setting.name == name)
+    }
+
+    pub fn meaning(&self) -> String {
+        if self.has_effect { self.meaning.to_owned() } else { format!("No effect here: {}.", self.meaning) }
+    }
+
+    /// The value as a number, for the kinds that have one.
+    fn number(&self, value: &str) -> Option<f64> {
+        match self.kind {
+            Kind::Integer(_) => value.parse::<i32>().ok().map(f64::from),
+            Kind::Bytes(_) => parse_bytes(value),
+            _ => value.parse().ok().filter(|number: &f64| number.is_finite()),
+        }
+    }
+
+    fn check(&self, value: &str) -> Result<()> {
+        let name = self.name;
+        let is_one_of = |choices: &[&str]| choices.iter().any(|choice| choice.eq_ignore_ascii_case(value));
+        let (wanted, (min, max)) = match self.kind {
+            Kind::Integer(range) => ("an integer", range),
+            Kind::Number(range) => ("a number", range),
+            Kind::Bytes(range) => ("a whole number of bytes, such as 100, 64k, 10MB or 1g", range),
+            Kind::Boolean if !is_one_of(&["true", "false"]) => {
+                bail!("INVALID_CONF_VALUE.TYPE_MISMATCH", "{name} takes true or false, not '{value}'.")
+            }
+            Kind::Choice(choices) if !is_one_of(choices) => {
+                bail!("INVALID_CONF_VALUE.OUT_OF_RANGE_OF_OPTIONS", "{name} takes {}, not '{value}'.", choices.join(" or "))
+            }
+            Kind::Zone if Zone::parse(value).is_none() => {
+                bail!("INVALID_CONF_VALUE.TIME_ZONE", "'{value}' is not a time zone. Give a region (Asia/Tokyo) or an offset (+09:00).")
+            }
+            _ => return Ok(()),
+        };
+        match self.number(value) {
+            None => bail!("INVALID_CONF_VALUE.TYPE_MISMATCH", "{name} takes {wanted}, not '{value}'."),
+            Some(number) if number < min => bail!("INVALID_CONF_VALUE.REQUIREMENT", "{name} must be at least {min}, not {value}."),
+            Some(number) if number > max => bail!("INVALID_CONF_VALUE.REQUIREMENT", "{name} must be at most {max}, not {value}."),
+            Some(_) => Ok(()),
+        }
+    }
+}
+
+/// Reads `10MB`, `10m`, `10MiB` or `-1`. Units are powers of 1024.
+fn parse_bytes(text: &str) -> Option<f64> {
+    let text = text.to_ascii_lowercase();
+    let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let power = match text[number.len()..].split_at_checked(1) {
+        None | Some(("b", "")) => 0,
+        Some((prefix, "" | "b" | "ib")) => "kmgtp".find(prefix)? as i32 + 1,
+        Some(_) => return None,
+    };
+    Some(number.parse::<i64>().ok()? as f64 * 1024f64.powi(power))
+}
+
+/// The values that were set, spelled as they were typed.
+#[derive(Clone, Debug, Default)]
+pub struct Settings(BTreeMap<String, String>);
+
+impl Settings {
+    /// Sets a key, and returns a notice if that will not do what the user expects.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<Option<String>> {
+        if key.eq_ignore_ascii_case(CBO_SHORTHAND) {
+            let enabled = match value.to_ascii_lowercase().as_str() {
+                "on" | "true" => "true",
+                "off" | "false" => "false",
+                _ => bail!("INVALID_CONF_VALUE.TYPE_MISMATCH", "cbo takes on or off, not '{value}'."),
+            };
+            self.set(CBO.name, enabled)?;
+            return self.set(JOIN_REORDER.name, enabled);
+        }
+        if STATIC.contains(&key) {
+            bail!("CANNOT_MODIFY_STATIC_CONFIG", "{key} cannot be set. The --warehouse flag chooses the warehouse.");
+        }
+        let notice = match (Setting::named(key), fixed_value(key)) {
+            (Some(setting), _) => {
+                setting.check(value)?;
+                (!setting.has_effect).then(|| format!("{key} has no effect here: {}.", setting.meaning))
+            }
+            (_, Some(fixed)) if !fixed.eq_ignore_ascii_case(value) => {
+                bail!("UNSUPPORTED_FEATURE.SET_CONFIG", "costql only implements {key}={fixed}.")
+            }
+            (_, Some(_)) => None,
+            _ => unknown_key_notice(key),
+        };
+        self.0.insert(key.to_owned(), value.to_owned());
+        Ok(notice)
+    }
+
+    pub fn reset(&mut self, key: &str) {
+        if key.eq_ignore_ascii_case(CBO_SHORTHAND) {
+            self.0.retain(|key, _| key != CBO.name && key != JOIN_REORDER.name);
+        }
+        self.0.remove(key);
+    }
+
+    /// What `SET key` shows.
+    pub fn lookup(&self, key: &str) -> Option<&str> {
+        if key.eq_ignore_ascii_case(CBO_SHORTHAND) {
+            return Some(if self.is_on(CBO) { "on" } else { "off" });
+        }
+        let default = || Setting::named(key).map(|setting| setting.default).or_else(|| fixed_value(key));
+        self.0.get(key).map(String::as_str).or_else(default)
+    }
+
+    pub fn assigned(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter()
+    }
+
+    pub fn text(&self, setting: &Setting) -> &str {
+        self.0.get(setting.name).map_or(setting.default, String::as_str)
+    }
+
+    pub fn is(&self, setting: &Setting, choice: &str) -> bool {
+        self.text(setting).eq_ignore_ascii_case(choice)
+    }
+
+    pub fn is_on(&self, setting: &Setting) -> bool {
+        self.is(setting, "true")
+    }
+
+    pub fn number(&self, setting: &Setting) -> f64 {
+        setting.number(self.text(setting)).expect("values are checked when they are set")
+    }
+
+    pub fn count(&self, setting: &Setting) -> usize {
+        self.number(setting) as usize
+    }
+
+    pub fn zone(&self) -> Zone {
+        Zone::parse(self.text(TIME_ZONE)).expect("values are checked when they are set")
+    }
+
+    pub fn threads(&self) -> usize {
+        match self.count(THREADS) {
+            0 => std::thread::available_parallelism().map_or(1, usize::from),
+            threads => threads,
+        }
+    }
+
+    /// The bytes that one query may hold.
+    pub fn memory_limit(&self) -> f64 {
+        static MACHINE: std::sync::LazyLock<u64> = std::sync::LazyLock::new(|| {
+            let mut system = sysinfo::System::new();
+            system.refresh_memory();
+            system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+        });
+        match self.number(MEMORY_LIMIT) {
+            0.0 => 0.7 * *MACHINE as f64,
+            limit => limit,
+        }
+    }
+}
+
+fn fixed_value(key: &str) -> Option<&'static str> {
+    FIXED.iter().find(|(name, _)| *name == key).map(|(_, value)| *value)
+}
+
+/// Any other key is a variable, but one under these prefixes was meant as a setting.
+pub fn unknown_key_notice(key: &str) -> Option<String> {
+    let lower = key.to_ascii_lowercase();
+    let is_known = Setting::named(key).is_some() || fixed_value(key).is_some();
+    (!is_known && (lower.starts_with("spark.") || lower.starts_with("costql."))).then(|| {
+        let nearest = did_you_mean(key, Setting::all().map(|setting| setting.name));
+        format!("{key} is not a setting that costql knows, so it has no effect here.{nearest}")
+    })
+}
+
+/// The login name, which owns the tables that a session creates.
+pub fn user_name() -> String {
+    std::env::var("USER").or_else(|_| std::env::var("USERNAME")).unwrap_or_else(|_| "unknown".to_owned())
+}

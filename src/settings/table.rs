@@ -1,0 +1,114 @@
+//! Every setting: its name, its values, its default and its job.
+
+use super::{Kind, Setting};
+
+const ANY: (f64, f64) = (f64::MIN, f64::MAX);
+const POSITIVE: (f64, f64) = (1.0, i32::MAX as f64);
+const FRACTION: (f64, f64) = (0.0, 1.0);
+
+macro_rules! settings {
+    ($($constant:ident: $name:literal, $kind:expr, $default:literal, $meaning:literal;)+) => {
+        $(pub const $constant: &Setting =
+            &Setting { name: $name, kind: $kind, default: $default, meaning: $meaning, has_effect: true };)+
+        pub const EFFECTIVE: &[&Setting] = &[$($constant),+];
+    };
+}
+
+settings! {
+    CBO: "spark.sql.cbo.enabled", Kind::Boolean, "false",
+        "Estimate rows from statistics, and choose each join's strategy by them.";
+    JOIN_REORDER: "spark.sql.cbo.joinReorder.enabled", Kind::Boolean, "false",
+        "With the CBO on, search for a better order of the joins.";
+    DP_THRESHOLD: "spark.sql.cbo.joinReorder.dp.threshold", Kind::Integer(POSITIVE), "12",
+        "The most tables in an exhaustive search. Past it, Spark's planner keeps the written order and costql's searches greedily.";
+    CARD_WEIGHT: "spark.sql.cbo.joinReorder.card.weight", Kind::Number(FRACTION), "0.7",
+        "In Spark's planner, the weight of rows against bytes when two join orders are compared.";
+    HISTOGRAMS: "spark.sql.statistics.histogram.enabled", Kind::Boolean, "false",
+        "ANALYZE keeps an equi-height histogram of each numeric, date and timestamp column.";
+    HISTOGRAM_BINS: "spark.sql.statistics.histogram.numBins", Kind::Integer((2.0, 65536.0)), "254",
+        "The bins in a histogram.";
+    SIZE_AUTO_UPDATE: "spark.sql.statistics.size.autoUpdate.enabled", Kind::Boolean, "false",
+        "A write records the table's new size in its statistics.";
+    UPDATE_PARTITION_STATS: "spark.sql.statistics.updatePartitionStatsInAnalyzeTable.enabled", Kind::Boolean, "false",
+        "ANALYZE of a table also records each partition's statistics.";
+    BROADCAST_THRESHOLD: "spark.sql.autoBroadcastJoinThreshold", Kind::Bytes(ANY), "10485760b",
+        "The largest side of a join that is broadcast. -1 turns broadcasts off.";
+    PREFER_SORT_MERGE: "spark.sql.join.preferSortMergeJoin", Kind::Boolean, "true",
+        "Spark's planners choose a sort-merge join over a shuffled hash join.";
+    SHUFFLED_HASH_FACTOR: "spark.sql.shuffledHashJoinFactor", Kind::Integer(POSITIVE), "3",
+        "In Spark's planners, how many times smaller a shuffled hash join's build side must be than its other side.";
+    SHUFFLE_PARTITIONS: "spark.sql.shuffle.partitions", Kind::Integer(POSITIVE), "200",
+        "The most partitions in an exchange. costql never uses more than costql.threads.";
+    CROSS_JOIN: "spark.sql.crossJoin.enabled", Kind::Boolean, "true",
+        "Allow a join without a condition that is not written CROSS JOIN.";
+    TIME_ZONE: "spark.sql.session.timeZone", Kind::Zone, "UTC",
+        "The zone in which timestamps are read and shown: a region or an offset.";
+    OVERWRITE_MODE: "spark.sql.sources.partitionOverwriteMode", Kind::Choice(&["static", "dynamic"]), "STATIC",
+        "INSERT OVERWRITE replaces every partition that its PARTITION clause matches (static), or only those it writes (dynamic).";
+    SUBSTITUTE_VARIABLES: "spark.sql.variable.substitute", Kind::Boolean, "true",
+        "Replace ${name} in a statement with the value of that setting.";
+    OPTIMIZER: "costql.optimizer", Kind::Choice(&["costql", "spark"]), "costql",
+        "The planner used when the CBO is on: costql's own, or its model of Spark's.";
+    MCV: "costql.statistics.mcv.enabled", Kind::Boolean, "true",
+        "ANALYZE keeps each column's most common values.";
+    KLL: "costql.statistics.kll.enabled", Kind::Boolean, "false",
+        "ANALYZE keeps a KLL quantile sketch of each numeric, date and timestamp column.";
+    SAMPLE_ROWS: "costql.statistics.sample.maxRows", Kind::Integer((0.0, 16777216.0)), "65536",
+        "The most rows in a table's sample. 0 keeps no sample.";
+    SAMPLE_SIZE: "costql.statistics.sample.targetSize", Kind::Bytes((0.0, 536870912.0)), "384k",
+        "A sample that is larger than this when stored is thinned, to no less than a quarter of maxRows.";
+    THREADS: "costql.threads", Kind::Integer((0.0, 1024.0)), "0",
+        "The partitions that a query runs in parallel. 0 means one for each core.";
+    MEMORY_LIMIT: "costql.memory.limit", Kind::Bytes((0.0, f64::MAX)), "0",
+        "The memory for a query's joins, sorts and aggregates. 0 means 70% of the machine's.";
+    ECHO: "costql.shell.echo", Kind::Boolean, "false",
+        "A script prints its comments and statements before their results.";
+}
+
+const NO_ADAPTIVE: &str = "costql plans a query once, as Spark does without adaptive execution";
+const NO_STAR: &str = "costql does not model Spark's star-schema heuristics";
+const IN_PROCESS: &str = "a broadcast is shared memory within one process";
+const FILES_LISTED: &str = "a table's size always comes from listing its files";
+
+const fn inert(name: &'static str, kind: Kind, default: &'static str, reason: &'static str) -> Setting {
+    Setting { name, kind, default, meaning: reason, has_effect: false }
+}
+
+/// Spark's settings that are checked and kept, so that scripts run, and that change nothing.
+pub const INERT: &[Setting] = &[
+    inert("spark.sql.adaptive.enabled", Kind::Boolean, "true", NO_ADAPTIVE),
+    inert("spark.sql.adaptive.autoBroadcastJoinThreshold", Kind::Bytes(ANY), super::UNDEFINED, NO_ADAPTIVE),
+    inert("spark.sql.adaptive.advisoryPartitionSizeInBytes", Kind::Bytes(ANY), "67108864b", NO_ADAPTIVE),
+    inert("spark.sql.adaptive.coalescePartitions.enabled", Kind::Boolean, "true", NO_ADAPTIVE),
+    inert("spark.sql.adaptive.localShuffleReader.enabled", Kind::Boolean, "true", NO_ADAPTIVE),
+    inert("spark.sql.adaptive.skewJoin.enabled", Kind::Boolean, "true", NO_ADAPTIVE),
+    inert("spark.sql.broadcastTimeout", Kind::Text, "300", IN_PROCESS),
+    inert("spark.sql.maxBroadcastTableSize", Kind::Bytes(ANY), "8589934592b", IN_PROCESS),
+    inert("spark.sql.cbo.planStats.enabled", Kind::Boolean, "false", "statistics are read whenever the CBO is on"),
+    inert("spark.sql.cbo.joinReorder.dp.star.filter", Kind::Boolean, "false", NO_STAR),
+    inert("spark.sql.cbo.starSchemaDetection", Kind::Boolean, "false", NO_STAR),
+    inert("spark.sql.cbo.starJoinFTRatio", Kind::Number(ANY), "0.9", NO_STAR),
+    inert("spark.sql.defaultSizeInBytes", Kind::Bytes(ANY), "9223372036854775807b", FILES_LISTED),
+    inert("spark.sql.statistics.fallBackToHdfs", Kind::Boolean, "false", FILES_LISTED),
+    inert("spark.sql.statistics.parallelFileListingInStatsComputation.enabled", Kind::Boolean, "true", FILES_LISTED),
+    inert("spark.sql.statistics.ndv.maxError", Kind::Number(ANY), "0.05", "distinct counts are always within 2%"),
+    inert("spark.sql.statistics.percentile.accuracy", Kind::Integer(ANY), "10000", "histograms come from the row sample"),
+];
+
+/// Settings that would change answers in Spark, with the only value that costql implements.
+pub const FIXED: &[(&str, &str)] = &[
+    ("spark.sql.ansi.enabled", "true"),
+    ("spark.sql.ansi.doubleQuotedIdentifiers", "false"),
+    ("spark.sql.caseSensitive", "false"),
+    ("spark.sql.decimalOperations.allowPrecisionLoss", "true"),
+    ("spark.sql.groupByOrdinal", "true"),
+    ("spark.sql.legacy.timeParserPolicy", "CORRECTED"),
+    ("spark.sql.mapKeyDedupPolicy", "EXCEPTION"),
+    ("spark.sql.orderByOrdinal", "true"),
+    ("spark.sql.parser.escapedStringLiterals", "false"),
+    ("spark.sql.storeAssignmentPolicy", "ANSI"),
+    ("spark.sql.timestampType", "TIMESTAMP_LTZ"),
+];
+
+/// Settings that Spark fixes when it starts.
+pub const STATIC: &[&str] = &["spark.sql.warehouse.dir", "spark.sql.catalogImplementation", "spark.sql.extensions"];

@@ -1,0 +1,198 @@
+//! Parsed statements.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::ast::Query;
+use crate::types::Type;
+
+pub type Properties = BTreeMap<String, String>;
+
+/// A dotted name, as typed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Name(pub Vec<String>);
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.0.iter().map(|part| format!("`{part}`")).join("."))
+    }
+}
+
+/// Partition columns, each with its value if one was given. That value may be NULL.
+#[derive(Clone, Debug, Default)]
+pub struct PartitionSpec(pub Vec<(String, Option<Option<String>>)>);
+
+/// A table's column.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ColumnDefinition {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub data_type: Type,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub length: Option<Length>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub not_null: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
+}
+
+/// The declared length of a string column.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Length {
+    Char(usize),
+    Varchar(usize),
+}
+
+impl ColumnDefinition {
+    pub fn new(name: impl Into<String>, data_type: Type) -> Self {
+        Self { name: name.into(), data_type, length: None, not_null: false, comment: None }
+    }
+
+    pub fn type_name(&self) -> String {
+        match self.length {
+            Some(Length::Char(length)) => format!("char({length})"),
+            Some(Length::Varchar(length)) => format!("varchar({length})"),
+            None => self.data_type.to_string(),
+        }
+    }
+}
+
+pub enum Statement {
+    Query(Box<Query>),
+    Explain(Explain),
+    Set(Set),
+    Reset(Option<String>),
+    Use(Name),
+    CreateDatabase { name: Name, if_not_exists: bool, comment: Option<String>, properties: Properties },
+    DropDatabase { name: Name, if_exists: bool, cascade: bool },
+    CreateTable(Box<CreateTable>),
+    CreateView(CreateView),
+    Drop { name: Name, view: bool, if_exists: bool },
+    Alter { name: Name, change: Alteration },
+    Insert(Insert),
+    Truncate { name: Name, partition: Option<PartitionSpec> },
+    Refresh(Name),
+    Repair(Name),
+    Analyze { name: Name, partition: Option<PartitionSpec>, depth: AnalyzeDepth },
+    AnalyzeTables { database: Option<Name>, depth: AnalyzeDepth },
+    Describe(Describe),
+    DescribeDatabase(Name),
+    DescribeFunction(String),
+    DescribeQuery(Box<Query>),
+    Show(Show),
+    ShowStatistics { name: Name, columns: Option<ColumnChoice> },
+}
+
+pub struct Explain {
+    pub mode: ExplainMode,
+    pub analyze: bool,
+    pub query: Box<Query>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ExplainMode {
+    Simple,
+    Extended,
+    Formatted,
+    Cost,
+    Json,
+}
+
+pub enum Set {
+    ListAssigned,
+    ListAll,
+    Show(String),
+    Assign(String, String),
+}
+
+/// What CREATE does when the name is taken.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum IfExists {
+    #[default]
+    Fail,
+    Keep,
+    Replace,
+}
+
+pub struct CreateTable {
+    pub name: Name,
+    pub if_exists: IfExists,
+    /// Whether this is CREATE TEMPORARY VIEW ... USING, a table that lasts for the session.
+    pub temporary: bool,
+    pub columns: Vec<ColumnDefinition>,
+    pub provider: Option<String>,
+    pub options: Properties,
+    pub location: Option<String>,
+    pub partitioned_by: Vec<String>,
+    pub comment: Option<String>,
+    pub properties: Properties,
+    pub query: Option<Box<Query>>,
+}
+
+pub struct CreateView {
+    pub name: Name,
+    pub if_exists: IfExists,
+    pub temporary: bool,
+    /// Names and comments.
+    pub columns: Vec<(String, Option<String>)>,
+    pub comment: Option<String>,
+    pub properties: Properties,
+    pub query: Box<Query>,
+    pub text: String,
+}
+
+pub enum Alteration {
+    Rename(Name),
+    SetProperties(Properties),
+    UnsetProperties(Vec<String>),
+    AddColumns(Vec<ColumnDefinition>),
+    AddPartitions { partitions: Vec<(PartitionSpec, Option<String>)>, if_not_exists: bool },
+    DropPartitions { partitions: Vec<PartitionSpec>, if_exists: bool },
+}
+
+pub struct Insert {
+    pub name: Name,
+    pub overwrite: bool,
+    pub partition: PartitionSpec,
+    pub columns: InsertColumns,
+    pub query: Box<Query>,
+}
+
+pub enum InsertColumns {
+    ByPosition,
+    ByName,
+    Listed(Vec<String>),
+}
+
+pub enum AnalyzeDepth {
+    NoScan,
+    Rows,
+    Columns(ColumnChoice),
+}
+
+pub enum ColumnChoice {
+    All,
+    Listed(Vec<String>),
+}
+
+pub struct Describe {
+    pub name: Name,
+    pub extended: bool,
+    pub partition: Option<PartitionSpec>,
+    pub column: Option<Name>,
+    pub json: bool,
+}
+
+pub enum Show {
+    Databases { pattern: Option<String> },
+    Tables { database: Option<Name>, pattern: Option<String>, views_only: bool },
+    Columns(Name),
+    Partitions(Name, PartitionSpec),
+    Properties(Name, Option<String>),
+    CreateTable(Name),
+    Functions { pattern: Option<String> },
+}

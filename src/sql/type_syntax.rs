@@ -1,0 +1,111 @@
+//! Spark's names for types.
+
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+use crate::types::interval::{Unit, spanning};
+use crate::types::{MAX_PRECISION, Type};
+
+type Parsed<T> = Result<T, ParserError>;
+
+const MAX_NESTING: usize = 32;
+
+/// The unquoted word `ahead` tokens from here.
+pub fn peek_word<'a>(parser: &'a Parser, ahead: usize) -> Option<&'a str> {
+    match &parser.peek_nth_token_ref(ahead).token {
+        Token::Word(word) if word.quote_style.is_none() => Some(&word.value),
+        _ => None,
+    }
+}
+
+pub fn take_word(parser: &mut Parser, word: &str) -> bool {
+    let found = peek_word(parser, 0).is_some_and(|next| next.eq_ignore_ascii_case(word));
+    if found {
+        parser.advance_token();
+    }
+    found
+}
+
+pub fn data_type(parser: &mut Parser) -> Parsed<Type> {
+    TypeParser { parser, closed_early: false }.parse(0)
+}
+
+struct TypeParser<'a, 'b> {
+    parser: &'a mut Parser<'b>,
+    /// `>>` is one token, which also closes the enclosing type.
+    closed_early: bool,
+}
+
+impl TypeParser<'_, '_> {
+    fn parse(&mut self, depth: usize) -> Parsed<Type> {
+        if depth > MAX_NESTING {
+            return Err(ParserError::ParserError(format!("Types may nest at most {MAX_NESTING} deep")));
+        }
+        let name = peek_word(self.parser, 0).unwrap_or_default().to_ascii_uppercase();
+        let token = self.parser.next_token();
+        Ok(match name.as_str() {
+            "VOID" => Type::Null,
+            "BOOLEAN" => Type::Boolean,
+            "TINYINT" | "BYTE" => Type::TinyInt,
+            "SMALLINT" | "SHORT" => Type::SmallInt,
+            "INT" | "INTEGER" => Type::Int,
+            "BIGINT" | "LONG" => Type::BigInt,
+            "FLOAT" | "REAL" => Type::Float,
+            "DOUBLE" => Type::Double,
+            "STRING" => Type::String,
+            "CHAR" | "CHARACTER" | "VARCHAR" => self.parser.parse_precision().map(|_| Type::String)?,
+            "BINARY" => Type::Binary,
+            "DATE" => Type::Date,
+            "TIMESTAMP" | "TIMESTAMP_LTZ" => Type::Timestamp,
+            "TIMESTAMP_NTZ" => Type::TimestampNtz,
+            "DECIMAL" | "DEC" | "NUMERIC" => {
+                let (precision, scale) = self.parser.parse_optional_precision_scale()?;
+                let (precision, scale) = (precision.unwrap_or(10), scale.unwrap_or(0));
+                if !(1..=MAX_PRECISION.into()).contains(&precision) || scale > precision {
+                    return self.parser.expected("a decimal of 1 to 38 digits, with a scale no larger", token);
+                }
+                Type::Decimal(precision as u8, scale as u8)
+            }
+            "INTERVAL" => {
+                let from = Unit::named(&self.parser.parse_identifier()?.value);
+                let to = if take_word(self.parser, "TO") { Unit::named(&self.parser.parse_identifier()?.value) } else { from };
+                match from.zip(to).and_then(|(from, to)| spanning(from, to)) {
+                    Some(interval) => interval,
+                    None => return self.parser.expected("an interval's units, such as DAY TO SECOND", token),
+                }
+            }
+            "ARRAY" | "MAP" | "STRUCT" => {
+                self.parser.expect_token(&Token::Lt)?;
+                let nested = self.parse_members(&name, depth + 1)?;
+                if !std::mem::take(&mut self.closed_early) {
+                    self.closed_early = depth > 0 && self.parser.consume_token(&Token::ShiftRight);
+                    if !self.closed_early {
+                        self.parser.expect_token(&Token::Gt)?;
+                    }
+                }
+                nested
+            }
+            _ => return self.parser.expected("a data type", token),
+        })
+    }
+
+    fn parse_members(&mut self, name: &str, depth: usize) -> Parsed<Type> {
+        if name == "ARRAY" {
+            return Ok(Type::array_of(self.parse(depth)?));
+        }
+        if name == "MAP" {
+            let key = self.parse(depth)?;
+            self.parser.expect_token(&Token::Comma)?;
+            return Ok(Type::Map(key.into(), self.parse(depth)?.into()));
+        }
+        let mut fields = Vec::new();
+        loop {
+            let field = self.parser.parse_identifier()?.value;
+            let _optional = self.parser.consume_token(&Token::Colon);
+            fields.push((field, self.parse(depth)?));
+            if self.closed_early || !self.parser.consume_token(&Token::Comma) {
+                return Ok(Type::Struct(fields.into()));
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! What is known of a table and its columns, and the one pass that learns it.
+
+pub mod collect;
+mod column;
+mod frequencies;
+mod histogram;
+mod sample;
+pub mod sketches;
+
+use datafusion::scalar::ScalarValue;
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
+
+use crate::files::{DataFile, partition_array};
+use crate::types::Type;
+pub use histogram::{Histogram, numbers};
+
+/// Strings are cut to this many bytes in bounds and samples, and longer ones are never common values.
+pub const MAX_VALUE_BYTES: usize = 1024;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Statistics {
+    /// What Spark would have. A write drops it.
+    pub shown: Option<Totals>,
+    /// The latest count of the rows, which costql's planner keeps using.
+    pub counted: Option<Count>,
+    pub columns: IndexMap<String, ColumnStatistics>,
+    /// Changes whenever the sketches do.
+    pub stamp: i64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Totals {
+    pub bytes: u64,
+    pub rows: Option<u64>,
+    pub source: String,
+    /// Milliseconds since 1970.
+    pub collected_at: i64,
+}
+
+/// The files that some figures describe.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Count {
+    pub rows: u64,
+    pub bytes: u64,
+    pub fingerprint: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ColumnStatistics {
+    /// As a cast to STRING spells them, in UTC.
+    pub min: Option<String>,
+    pub max: Option<String>,
+    pub distinct: u64,
+    pub nulls: u64,
+    pub average_length: u64,
+    pub max_length: u64,
+    pub histogram: Option<Histogram>,
+    pub has_common_values: bool,
+    pub has_kll_sketch: bool,
+    pub is_sampled: bool,
+    pub counted: Count,
+    pub collected_at: i64,
+    /// Whether Spark would have dropped these figures.
+    pub hidden: bool,
+}
+
+impl Statistics {
+    pub fn shown_column(&self, name: &str) -> Option<&ColumnStatistics> {
+        self.columns.get(name).filter(|column| !column.hidden)
+    }
+
+    /// Hides what Spark drops when a table is written to. Returns whether there was anything to hide.
+    pub fn hide(&mut self) -> bool {
+        self.hide_columns();
+        self.shown.take().is_some_and(|totals| totals.rows.is_some())
+    }
+
+    pub fn hide_columns(&mut self) {
+        self.columns.values_mut().for_each(|column| column.hidden = true);
+    }
+}
+
+impl ColumnStatistics {
+    pub fn bounds(&self, data_type: &Type) -> Option<(ScalarValue, ScalarValue)> {
+        let both = partition_array([Some(self.min.as_deref()?), Some(self.max.as_deref()?)], data_type).ok()?;
+        ScalarValue::try_from_array(&both, 0).ok().zip(ScalarValue::try_from_array(&both, 1).ok())
+    }
+}
+
+/// Tells a file from any other, and from itself once changed, wherever its table is moved.
+pub fn file_key(file: &DataFile) -> u64 {
+    XxHash3_64::oneshot(format!("{:?} {:?} {} {}", file.partition, file.path.file_name(), file.size, file.modified).as_bytes())
+}
+
+pub fn fingerprint(files: &[DataFile]) -> u64 {
+    files.iter().map(file_key).fold(0, u64::wrapping_add)
+}

@@ -1,0 +1,74 @@
+//! A uniform sample of rows: those with the smallest hashes of their places. Two such samples
+//! merge into the sample of both.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, BinaryArray, BooleanArray, StringViewArray, new_empty_array};
+use datafusion::arrow::compute::{concat, filter};
+use itertools::Itertools;
+use twox_hash::XxHash3_64;
+
+use super::MAX_VALUE_BYTES;
+use crate::error::Result;
+use crate::types::Type;
+
+pub struct Sampler {
+    capacity: usize,
+    /// No row with a larger hash can be among the smallest.
+    pub threshold: u64,
+    hashes: Vec<u64>,
+    /// For each column, its values in the order of the files.
+    parts: Vec<Vec<ArrayRef>>,
+}
+
+/// A copy that holds on to no buffer of the batch, with long values cut.
+fn compacted(array: ArrayRef) -> ArrayRef {
+    if let Some(strings) = array.as_string_view_opt() {
+        return Arc::new(strings.iter().map(|text| text.map(|text| &text[..text.floor_char_boundary(MAX_VALUE_BYTES)])).collect::<StringViewArray>());
+    }
+    match array.as_binary_opt::<i32>() {
+        Some(values) => Arc::new(values.iter().map(|bytes| bytes.map(|bytes| &bytes[..bytes.len().min(MAX_VALUE_BYTES)])).collect::<BinaryArray>()),
+        None => array,
+    }
+}
+
+impl Sampler {
+    pub fn new(types: impl Iterator<Item = Type>, capacity: usize, threshold: u64) -> Self {
+        Self { capacity, threshold, hashes: Vec::new(), parts: types.map(|data_type| vec![new_empty_array(&data_type.to_arrow())]).collect() }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.hashes.len()
+    }
+
+    /// Offers the rows from `first_row` on of the split with this seed.
+    pub fn add(&mut self, arrays: &[ArrayRef], seed: u64, first_row: u64) -> Result<()> {
+        let Some(rows) = arrays.first().filter(|_| self.capacity > 0).map(|array| array.len() as u64) else { return Ok(()) };
+        let hashes = (first_row..first_row + rows).map(|row| XxHash3_64::oneshot_with_seed(seed, &row.to_le_bytes())).collect_vec();
+        let chosen: BooleanArray = hashes.iter().map(|hash| *hash <= self.threshold).collect();
+        self.hashes.extend(hashes.into_iter().filter(|hash| *hash <= self.threshold));
+        for (parts, array) in self.parts.iter_mut().zip(arrays).filter(|_| chosen.true_count() > 0) {
+            parts.push(compacted(filter(array, &chosen)?));
+        }
+        if self.hashes.len() > 2 * self.capacity { self.thin(self.capacity).map(drop) } else { Ok(()) }
+    }
+
+    pub fn merge(&mut self, later: Sampler) -> Result<()> {
+        self.hashes.extend(later.hashes);
+        self.parts.iter_mut().zip(later.parts).for_each(|(own, later)| own.extend(later));
+        self.thin(self.capacity).map(drop)
+    }
+
+    /// Keeps at most `rows` rows, and returns them.
+    pub fn thin(&mut self, rows: usize) -> Result<Vec<ArrayRef>> {
+        if self.hashes.len() > rows && rows > 0 {
+            self.threshold = *self.hashes.clone().select_nth_unstable(rows - 1).1;
+        }
+        let kept: BooleanArray = self.hashes.iter().map(|hash| *hash <= self.threshold).collect();
+        self.hashes.retain(|hash| *hash <= self.threshold);
+        for parts in &mut self.parts {
+            *parts = vec![compacted(filter(&concat(&parts.iter().map(AsRef::as_ref).collect_vec())?, &kept)?)];
+        }
+        Ok(self.parts.iter().map(|parts| parts[0].clone()).collect())
+    }
+}

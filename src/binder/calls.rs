@@ -20,7 +20,9 @@ pub fn argument_list(call: &ast::Function) -> &[FunctionArg] {
 }
 
 pub fn plain_arguments(call: &ast::Function) -> impl Iterator<Item = &ast::Expr> {
-    argument_list(call).iter().filter_map(|argument| if let FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) = argument { Some(expr) } else { None })
+    argument_list(call).iter().filter_map(|argument| {
+        if let FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) = argument { Some(expr) } else { None }
+    })
 }
 
 pub fn is_distinct(call: &ast::Function) -> bool {
@@ -37,13 +39,20 @@ impl Binder<'_> {
         let mut operands = Vec::new();
         for argument in arguments {
             match argument {
-                FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Named { expr, name })) => operands.push((name.value.clone(), self.expr(expr, scope)?)),
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Named { expr, name })) => {
+                    operands.push((name.value.clone(), self.expr(expr, scope)?))
+                }
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => {
                     let is_named = matches!(expr, ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_));
-                    operands.push((if is_named { result_name(expr) } else { format!("col{}", operands.len() + 1) }, self.expr(expr, scope)?));
+                    operands.push((
+                        if is_named { result_name(expr) } else { format!("col{}", operands.len() + 1) },
+                        self.expr(expr, scope)?,
+                    ));
                 }
                 FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => operands.extend(self.star(&[], scope)?),
-                FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(name)) => operands.extend(self.star(&parts_of(name), scope)?),
+                FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(name)) => {
+                    operands.extend(self.star(&parts_of(name), scope)?)
+                }
                 other => return Err(Error::unsupported(format_args!("the argument \"{other}\""))),
             }
         }
@@ -52,23 +61,42 @@ impl Binder<'_> {
 
     pub(super) fn structure(&mut self, members: &[FunctionArg], scope: &mut Scope) -> Result<Expr> {
         let members = self.named_arguments(members, scope)?;
-        self.environment.call("named_struct", members.into_iter().flat_map(|(name, value)| [Expr::string(name), value]).collect())
+        self.environment
+            .call("named_struct", members.into_iter().flat_map(|(name, value)| [Expr::string(name), value]).collect())
     }
 
     pub(super) fn call(&mut self, call: &ast::Function, scope: &mut Scope) -> Result<Expr> {
         let (name, definition) = functions::find(&call.name.to_string().replace('`', ""))?;
         let arguments = argument_list(call);
         let has_clauses = matches!(&call.args, FunctionArguments::List(list) if !list.clauses.is_empty());
-        if has_clauses || !call.within_group.is_empty() || matches!(call.args, FunctionArguments::Subquery(_)) || call.parameters != FunctionArguments::None {
+        if has_clauses
+            || !call.within_group.is_empty()
+            || matches!(call.args, FunctionArguments::Subquery(_))
+            || call.parameters != FunctionArguments::None
+        {
             return Err(Error::unsupported(format_args!("this form of call: {call}")));
         }
         match definition.builder {
-            Builder::Aggregate(build) | Builder::Window(build) if call.over.is_some() || matches!(definition.builder, Builder::Aggregate(_)) => self.call_over_rows(call, name, build, scope),
-            Builder::Window(_) | Builder::Aggregate(_) => bail!("WINDOW_FUNCTION_WITHOUT_OVER_CLAUSE", "`{name}` needs an OVER clause."),
-            Builder::Generator => bail!("UNSUPPORTED_GENERATOR.NESTED_IN_EXPRESSIONS", "`{name}` makes rows, so it must stand alone in a select list, in FROM or in LATERAL VIEW."),
-            _ if call.over.is_some() => bail!("UNSUPPORTED_EXPR_FOR_WINDOW", "`{name}` is neither an aggregate nor a window function."),
+            Builder::Aggregate(build) | Builder::Window(build)
+                if call.over.is_some() || matches!(definition.builder, Builder::Aggregate(_)) =>
+            {
+                self.call_over_rows(call, name, build, scope)
+            }
+            Builder::Window(_) | Builder::Aggregate(_) => {
+                bail!("WINDOW_FUNCTION_WITHOUT_OVER_CLAUSE", "`{name}` needs an OVER clause.")
+            }
+            Builder::Generator => bail!(
+                "UNSUPPORTED_GENERATOR.NESTED_IN_EXPRESSIONS",
+                "`{name}` makes rows, so it must stand alone in a select list, in FROM or in LATERAL VIEW."
+            ),
+            _ if call.over.is_some() => {
+                bail!("UNSUPPORTED_EXPR_FOR_WINDOW", "`{name}` is neither an aggregate nor a window function.")
+            }
             _ if is_distinct(call) || call.filter.is_some() || call.null_treatment.is_some() => {
-                bail!("INVALID_SQL_SYNTAX.FUNCTION_WITH_UNSUPPORTED_SYNTAX", "`{name}` takes no DISTINCT, FILTER or IGNORE NULLS.")
+                bail!(
+                    "INVALID_SQL_SYNTAX.FUNCTION_WITH_UNSUPPORTED_SYNTAX",
+                    "`{name}` takes no DISTINCT, FILTER or IGNORE NULLS."
+                )
             }
             Builder::Grouping(returns) => {
                 let operands = self.arguments(arguments, scope)?;
@@ -80,7 +108,9 @@ impl Binder<'_> {
                 }))
             }
             _ if name == "struct" => self.structure(arguments, scope),
-            _ if let (true, [FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Identifier(unit))), _, _]) = (TAKE_A_UNIT.contains(&name), arguments) => {
+            _ if let (true, [FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Identifier(unit))), _, _]) =
+                (TAKE_A_UNIT.contains(&name), arguments) =>
+            {
                 let operands = [vec![Expr::string(&unit.value)], self.arguments(&arguments[1..], scope)?].concat();
                 self.environment.call(if name.ends_with("add") { "timestampadd" } else { "timestampdiff" }, operands)
             }
@@ -91,26 +121,44 @@ impl Binder<'_> {
         }
     }
 
-    fn call_over_rows(&mut self, call: &ast::Function, name: &'static str, build: functions::BuildOverRows, scope: &mut Scope) -> Result<Expr> {
+    fn call_over_rows(
+        &mut self,
+        call: &ast::Function,
+        name: &'static str,
+        build: functions::BuildOverRows,
+        scope: &mut Scope,
+    ) -> Result<Expr> {
         let is_window = call.over.is_some();
         match scope.clause {
-            _ if scope.in_aggregate => bail!("NESTED_AGGREGATE_FUNCTION", "`{name}` cannot be used inside an aggregate. Use a subquery."),
+            _ if scope.in_aggregate => {
+                bail!("NESTED_AGGREGATE_FUNCTION", "`{name}` cannot be used inside an aggregate. Use a subquery.")
+            }
             Clause::Select | Clause::Qualify | Clause::OrderBy => {}
             Clause::Having if !is_window => {}
-            Clause::Where if !is_window => bail!("INVALID_WHERE_CONDITION", "WHERE cannot use the aggregate `{name}`. Use HAVING."),
+            Clause::Where if !is_window => {
+                bail!("INVALID_WHERE_CONDITION", "WHERE cannot use the aggregate `{name}`. Use HAVING.")
+            }
             Clause::GroupBy if !is_window => bail!("GROUP_BY_AGGREGATE", "GROUP BY cannot use the aggregate `{name}`."),
-            _ => bail!("UNSUPPORTED_EXPR_FOR_OPERATOR", "`{name}` reads many rows, so it cannot be used in this clause."),
+            _ => {
+                bail!("UNSUPPORTED_EXPR_FOR_OPERATOR", "`{name}` reads many rows, so it cannot be used in this clause.")
+            }
         }
         scope.in_aggregate = !is_window;
         let operands = match argument_list(call) {
-            [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] if name == "count" && !is_distinct(call) => Ok(vec![Expr::int(1)]),
+            [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] if name == "count" && !is_distinct(call) => {
+                Ok(vec![Expr::int(1)])
+            }
             arguments => self.arguments(arguments, scope),
         };
-        let filter = call.filter.as_ref().map(|filter| self.condition(filter, "FILTER", scope).map(Expr::all)).transpose();
+        let filter =
+            call.filter.as_ref().map(|filter| self.condition(filter, "FILTER", scope).map(Expr::all)).transpose();
         scope.in_aggregate = false;
         let (operands, filter, distinct) = (operands?, filter?, is_distinct(call));
         let outer = self.outer.iter().flatten().map(|field| field.column.clone()).collect_vec();
-        if !is_window && operands.iter().any(|operand| operand.reads_any(&outer)) && operands.iter().all(|operand| operand.reads_only(&outer)) {
+        if !is_window
+            && operands.iter().any(|operand| operand.reads_any(&outer))
+            && operands.iter().all(|operand| operand.reads_only(&outer))
+        {
             return Err(Error::unsupported("an aggregate over the columns of an outer query"));
         }
         if !is_window && operands.iter().any(|operand| scope.reads_aggregate(operand)) {
@@ -122,7 +170,10 @@ impl Binder<'_> {
         let window = call.over.as_ref().map(|over| self.window(over, name, scope)).transpose()?;
         let mut emit = |mut part: AggregateCall| {
             part.distinct |= distinct;
-            part.filter = [filter.clone(), part.filter.take()].into_iter().flatten().reduce(|written, own| Expr::And(vec![written, own]));
+            part.filter = [filter.clone(), part.filter.take()]
+                .into_iter()
+                .flatten()
+                .reduce(|written, own| Expr::And(vec![written, own]));
             match &window {
                 Some(window) => scope.add_window(window, part),
                 None => scope.add_aggregate(part),
@@ -134,15 +185,26 @@ impl Binder<'_> {
     }
 
     /// Binds `syntax` if it is a call of a generator.
-    pub(super) fn generator(&mut self, syntax: &ast::Expr, aliases: &[Ident], scope: &mut Scope) -> Result<Option<Generator>> {
+    pub(super) fn generator(
+        &mut self,
+        syntax: &ast::Expr,
+        aliases: &[Ident],
+        scope: &mut Scope,
+    ) -> Result<Option<Generator>> {
         let ast::Expr::Function(call) = syntax else { return Ok(None) };
-        let Ok((name, functions::Definition { builder: Builder::Generator, .. })) = functions::find(&call.name.to_string()) else { return Ok(None) };
+        let Ok((name, functions::Definition { builder: Builder::Generator, .. })) =
+            functions::find(&call.name.to_string())
+        else {
+            return Ok(None);
+        };
         let operands = self.arguments(argument_list(call), scope)?;
         self.generate(name, operands, aliases)
     }
 
     pub(super) fn generate(&self, name: &str, operands: Vec<Expr>, aliases: &[Ident]) -> Result<Option<Generator>> {
-        let Some((name, _)) = functions::find(name).ok().filter(|(name, _)| name.contains("explode")) else { return Ok(None) };
+        let Some((name, _)) = functions::find(name).ok().filter(|(name, _)| name.contains("explode")) else {
+            return Ok(None);
+        };
         let call = Invocation::new(name, operands, &self.environment).arity(1..=1)?;
         let values = match call.type_of(0) {
             Type::Array(element) => vec![Column::new("col", (*element).clone())],
@@ -150,9 +212,17 @@ impl Binder<'_> {
             _ => return Err(call.wrong_type(0, "an ARRAY or a MAP")),
         };
         let columns = [vec![Column::new("pos", Type::Int)], values].concat();
-        let mut fields = columns[usize::from(!name.starts_with("pos"))..].iter().map(|column| Field::new(&*column.name, column.clone())).collect_vec();
+        let mut fields = columns[usize::from(!name.starts_with("pos"))..]
+            .iter()
+            .map(|column| Field::new(&*column.name, column.clone()))
+            .collect_vec();
         if !aliases.is_empty() && aliases.len() != fields.len() {
-            bail!("UDTF_ALIAS_NUMBER_MISMATCH", "`{name}` gives {} columns, but {} are named.", fields.len(), aliases.len());
+            bail!(
+                "UDTF_ALIAS_NUMBER_MISMATCH",
+                "`{name}` gives {} columns, but {} are named.",
+                fields.len(),
+                aliases.len()
+            );
         }
         fields.iter_mut().zip(aliases).for_each(|(field, alias)| field.name = alias.value.clone());
         Ok(Some(Generator { collection: call.operand(0), outer: name.ends_with("_outer"), columns, fields }))

@@ -15,7 +15,8 @@ use crate::sql::parse_type;
 use crate::types::{Type, same_name};
 
 /// Functions that may be called without parentheses, unless a column has the name.
-const BARE_FUNCTIONS: [&str; 5] = ["current_date", "current_timestamp", "current_user", "current_catalog", "current_schema"];
+const BARE_FUNCTIONS: [&str; 5] =
+    ["current_date", "current_timestamp", "current_user", "current_catalog", "current_schema"];
 
 fn negated_if(negated: bool, condition: Expr) -> Expr {
     if negated { condition.negated() } else { condition }
@@ -44,11 +45,20 @@ impl Binder<'_> {
         })
     }
 
-    pub(super) fn exprs<'s>(&mut self, list: impl IntoIterator<Item = &'s Syntax>, scope: &mut Scope) -> Result<Vec<Expr>> {
+    pub(super) fn exprs<'s>(
+        &mut self,
+        list: impl IntoIterator<Item = &'s Syntax>,
+        scope: &mut Scope,
+    ) -> Result<Vec<Expr>> {
         list.into_iter().map(|syntax| self.expr(syntax, scope)).collect()
     }
 
-    fn apply<'s>(&mut self, function: &str, operands: impl IntoIterator<Item = &'s Syntax>, scope: &mut Scope) -> Result<Expr> {
+    fn apply<'s>(
+        &mut self,
+        function: &str,
+        operands: impl IntoIterator<Item = &'s Syntax>,
+        scope: &mut Scope,
+    ) -> Result<Expr> {
         let operands = self.exprs(operands, scope)?;
         self.environment.call(function, operands)
     }
@@ -65,9 +75,11 @@ impl Binder<'_> {
 
     fn bind_expr(&mut self, syntax: &Syntax, scope: &mut Scope) -> Result<Expr> {
         match syntax {
-            Syntax::Identifier(name) => self.resolve(std::slice::from_ref(name), scope).or_else(|error| match BARE_FUNCTIONS.iter().find(|bare| same_name(bare, &name.value)) {
-                Some(function) => self.environment.call(function, Vec::new()),
-                None => Err(error),
+            Syntax::Identifier(name) => self.resolve(std::slice::from_ref(name), scope).or_else(|error| {
+                match BARE_FUNCTIONS.iter().find(|bare| same_name(bare, &name.value)) {
+                    Some(function) => self.environment.call(function, Vec::new()),
+                    None => Err(error),
+                }
             }),
             Syntax::CompoundIdentifier(parts) => self.resolve(parts, scope),
             Syntax::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain, scope),
@@ -77,7 +89,10 @@ impl Binder<'_> {
             Syntax::Function(function) => self.call(function, scope),
             Syntax::BinaryOp { left, op, right } => self.binary(syntax, left, op, right, scope),
             Syntax::UnaryOp { op, expr } => match (op, &**expr) {
-                (UnaryOperator::Minus, Syntax::Value(ast::ValueWithSpan { value: value @ ast::Value::Number(..), .. })) => number(&format!("-{value}")),
+                (
+                    UnaryOperator::Minus,
+                    Syntax::Value(ast::ValueWithSpan { value: value @ ast::Value::Number(..), .. }),
+                ) => number(&format!("-{value}")),
                 (UnaryOperator::Minus, _) => self.apply("negative", [&**expr], scope),
                 (UnaryOperator::Plus, _) => self.apply("positive", [&**expr], scope),
                 (UnaryOperator::Not, _) => Ok(self.truth(expr, "NOT", scope)?.negated()),
@@ -89,17 +104,29 @@ impl Binder<'_> {
             },
             Syntax::IsNull(operand) | Syntax::IsUnknown(operand) => Ok(self.expr(operand, scope)?.missing()),
             Syntax::IsNotNull(operand) | Syntax::IsNotUnknown(operand) => Ok(self.expr(operand, scope)?.present()),
-            Syntax::IsTrue(operand) | Syntax::IsNotTrue(operand) | Syntax::IsFalse(operand) | Syntax::IsNotFalse(operand) => {
+            Syntax::IsTrue(operand)
+            | Syntax::IsNotTrue(operand)
+            | Syntax::IsFalse(operand)
+            | Syntax::IsNotFalse(operand) => {
                 let wanted = Expr::boolean(matches!(syntax, Syntax::IsTrue(_) | Syntax::IsNotTrue(_)));
                 let test = self.truth(operand, "IS", scope)?.compare(Comparison::NullSafeEq, wanted);
                 Ok(negated_if(matches!(syntax, Syntax::IsNotTrue(_) | Syntax::IsNotFalse(_)), test))
             }
             Syntax::IsNotDistinctFrom(left, right) => self.comparison(left, Comparison::NullSafeEq, right, scope),
-            Syntax::IsDistinctFrom(left, right) => Ok(self.comparison(left, Comparison::NullSafeEq, right, scope)?.negated()),
+            Syntax::IsDistinctFrom(left, right) => {
+                Ok(self.comparison(left, Comparison::NullSafeEq, right, scope)?.negated())
+            }
             Syntax::Between { expr, negated, low, high } => {
                 let (value, low, high) = (self.expr(expr, scope)?, self.expr(low, scope)?, self.expr(high, scope)?);
-                let value = if value.is_volatile() { scope.defer(crate::expr::Column::holding(&value), super::subquery::Deferred::Value(value)) } else { value };
-                let bounds = vec![self.environment.compare(value.clone(), Comparison::GtEq, low)?, self.environment.compare(value, Comparison::LtEq, high)?];
+                let value = if value.is_volatile() {
+                    scope.defer(crate::expr::Column::holding(&value), super::subquery::Deferred::Value(value))
+                } else {
+                    value
+                };
+                let bounds = vec![
+                    self.environment.compare(value.clone(), Comparison::GtEq, low)?,
+                    self.environment.compare(value, Comparison::LtEq, high)?,
+                ];
                 Ok(negated_if(*negated, Expr::And(bounds)))
             }
             Syntax::InList { expr, list, negated } => {
@@ -107,19 +134,29 @@ impl Binder<'_> {
                 Ok(negated_if(*negated, self.environment.is_in(operand, list)?))
             }
             Syntax::InSubquery { expr, subquery, negated } => {
-                let operands = self.exprs(if let Syntax::Tuple(members) = &**expr { members } else { std::slice::from_ref(&**expr) }, scope)?;
+                let operands = self.exprs(
+                    if let Syntax::Tuple(members) = &**expr { members } else { std::slice::from_ref(&**expr) },
+                    scope,
+                )?;
                 Ok(negated_if(*negated, self.matches(operands, subquery, scope)?))
             }
-            Syntax::Exists { subquery, negated } => Ok(negated_if(*negated, self.matches(Vec::new(), subquery, scope)?)),
+            Syntax::Exists { subquery, negated } => {
+                Ok(negated_if(*negated, self.matches(Vec::new(), subquery, scope)?))
+            }
             Syntax::Subquery(query) => self.scalar_subquery(query, scope),
-            Syntax::Like { negated, any, expr, pattern, escape_char } | Syntax::ILike { negated, any, expr, pattern, escape_char } => {
+            Syntax::Like { negated, any, expr, pattern, escape_char }
+            | Syntax::ILike { negated, any, expr, pattern, escape_char } => {
                 let name = if matches!(syntax, Syntax::Like { .. }) { "like" } else { "ilike" };
                 let (patterns, combine) = quantified(pattern, *any);
                 let escape = escape_char.clone().map(Syntax::Value);
-                let tests = patterns.into_iter().map(|pattern| Ok(negated_if(*negated, self.apply(name, [&**expr, pattern].into_iter().chain(&escape), scope)?)));
+                let tests = patterns.into_iter().map(|pattern| {
+                    Ok(negated_if(*negated, self.apply(name, [&**expr, pattern].into_iter().chain(&escape), scope)?))
+                });
                 Ok(combine(tests.collect::<Result<_>>()?))
             }
-            Syntax::RLike { negated, expr, pattern, .. } => Ok(negated_if(*negated, self.apply("rlike", [&**expr, pattern], scope)?)),
+            Syntax::RLike { negated, expr, pattern, .. } => {
+                Ok(negated_if(*negated, self.apply("rlike", [&**expr, pattern], scope)?))
+            }
             Syntax::Cast { kind, expr, data_type, .. } => {
                 let operand = self.expr(expr, scope)?;
                 let on_failure = if *kind == ast::CastKind::TryCast { OnFailure::Null } else { OnFailure::Fail };
@@ -130,10 +167,13 @@ impl Binder<'_> {
                 let mut branches = Vec::new();
                 for branch in conditions {
                     let when = self.expr(&branch.condition, scope)?;
-                    let when = operand.clone().map_or(Ok(when.clone()), |operand| self.environment.compare(operand, Comparison::Eq, when))?;
+                    let when = operand
+                        .clone()
+                        .map_or(Ok(when.clone()), |operand| self.environment.compare(operand, Comparison::Eq, when))?;
                     branches.push((when, self.expr(&branch.result, scope)?));
                 }
-                let otherwise = else_result.as_ref().map_or(Ok(Expr::null(Type::Null)), |result| self.expr(result, scope))?;
+                let otherwise =
+                    else_result.as_ref().map_or(Ok(Expr::null(Type::Null)), |result| self.expr(result, scope))?;
                 self.environment.case(branches, otherwise)
             }
             Syntax::Extract { field, expr, .. } => {
@@ -141,26 +181,54 @@ impl Binder<'_> {
                 self.environment.call("extract", operands)
             }
             Syntax::Position { expr, r#in } => self.apply("position", [&**expr, r#in], scope),
-            Syntax::Substring { expr, substring_from, substring_for, .. } => self.apply("substring", [Some(expr), substring_from.as_ref(), substring_for.as_ref()].into_iter().flatten().map(|operand| &**operand), scope),
-            Syntax::Overlay { expr, overlay_what, overlay_from, overlay_for } => self.apply("overlay", [&**expr, overlay_what, overlay_from].into_iter().chain(overlay_for.as_deref()), scope),
+            Syntax::Substring { expr, substring_from, substring_for, .. } => self.apply(
+                "substring",
+                [Some(expr), substring_from.as_ref(), substring_for.as_ref()]
+                    .into_iter()
+                    .flatten()
+                    .map(|operand| &**operand),
+                scope,
+            ),
+            Syntax::Overlay { expr, overlay_what, overlay_from, overlay_for } => self.apply(
+                "overlay",
+                [&**expr, overlay_what, overlay_from].into_iter().chain(overlay_for.as_deref()),
+                scope,
+            ),
             Syntax::Trim { trim_where, trim_what, expr, trim_characters } => {
                 let name = match trim_where {
                     Some(ast::TrimWhereField::Leading) => "ltrim",
                     Some(ast::TrimWhereField::Trailing) => "rtrim",
                     _ => "trim",
                 };
-                self.apply(name, trim_what.as_deref().into_iter().chain([&**expr]).chain(trim_characters.iter().flatten()), scope)
+                self.apply(
+                    name,
+                    trim_what.as_deref().into_iter().chain([&**expr]).chain(trim_characters.iter().flatten()),
+                    scope,
+                )
             }
-            Syntax::Tuple(members) => self.structure(members.iter().map(|member| ast::FunctionArg::Unnamed(member.clone().into())).collect_vec().as_slice(), scope),
+            Syntax::Tuple(members) => self.structure(
+                members.iter().map(|member| ast::FunctionArg::Unnamed(member.clone().into())).collect_vec().as_slice(),
+                scope,
+            ),
             other => Err(Error::unsupported(format_args!("the expression \"{other}\""))),
         }
     }
 
-    fn binary(&mut self, whole: &Syntax, left: &Syntax, operator: &BinaryOperator, right: &Syntax, scope: &mut Scope) -> Result<Expr> {
+    fn binary(
+        &mut self,
+        whole: &Syntax,
+        left: &Syntax,
+        operator: &BinaryOperator,
+        right: &Syntax,
+        scope: &mut Scope,
+    ) -> Result<Expr> {
         use BinaryOperator::*;
         let arithmetic = match operator {
             And | Or => {
-                let terms = chain(whole, operator).into_iter().map(|term| self.truth(term, &operator.to_string(), scope)).collect::<Result<_>>()?;
+                let terms = chain(whole, operator)
+                    .into_iter()
+                    .map(|term| self.truth(term, &operator.to_string(), scope))
+                    .collect::<Result<_>>()?;
                 return Ok(if *operator == And { Expr::And(terms) } else { Expr::Or(terms) });
             }
             Eq => return self.comparison(left, Comparison::Eq, right, scope),
@@ -196,7 +264,9 @@ impl Binder<'_> {
 
     /// `t.column[0].field`: the leading names are resolved together.
     fn access(&mut self, root: &Syntax, steps: &[ast::AccessExpr], scope: &mut Scope) -> Result<Expr> {
-        let name_of = |step: &ast::AccessExpr| if let ast::AccessExpr::Dot(Syntax::Identifier(name)) = step { Some(name.clone()) } else { None };
+        let name_of = |step: &ast::AccessExpr| {
+            if let ast::AccessExpr::Dot(Syntax::Identifier(name)) = step { Some(name.clone()) } else { None }
+        };
         let (mut value, steps) = match root {
             Syntax::Identifier(first) => {
                 let parts = [first.clone()].into_iter().chain(steps.iter().map_while(name_of)).collect_vec();
@@ -218,8 +288,10 @@ impl Binder<'_> {
     }
 }
 
+type Connective = fn(Vec<Expr>) -> Expr;
+
 /// The patterns of `LIKE ANY (...)` or `LIKE ALL (...)`, and how their tests combine.
-fn quantified(pattern: &Syntax, any: bool) -> (Vec<&Syntax>, fn(Vec<Expr>) -> Expr) {
+fn quantified(pattern: &Syntax, any: bool) -> (Vec<&Syntax>, Connective) {
     match pattern {
         Syntax::Tuple(patterns) if any => (patterns.iter().collect(), Expr::any),
         Syntax::Function(call) if let name @ ("all" | "some") = call.name.to_string().to_lowercase().as_str() => {

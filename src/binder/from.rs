@@ -16,7 +16,9 @@ impl Binder<'_> {
     pub(super) fn table_factor(&mut self, factor: &TableFactor) -> Result<Relation> {
         self.count_relation()?;
         let (relation, alias, sample) = match factor {
-            TableFactor::Table { name, alias, args: Some(arguments), sample, .. } => (self.table_function(name, &arguments.args, Relation::default())?, alias, sample),
+            TableFactor::Table { name, alias, args: Some(arguments), sample, .. } => {
+                (self.table_function(name, &arguments.args, Relation::default())?, alias, sample)
+            }
             TableFactor::Table { name, alias, version: None, with_hints, sample, .. } if with_hints.is_empty() => {
                 let parts = parts_of(name);
                 (self.named_table(&parts).map_err(at(&parts[0]))?, alias, sample)
@@ -27,19 +29,27 @@ impl Binder<'_> {
                 self.hints.extend(hints);
                 (relation?, alias, sample)
             }
-            TableFactor::Function { name, args, alias, .. } => (self.table_function(name, args, Relation::default())?, alias, &None),
-            TableFactor::NestedJoin { table_with_joins, alias } => (self.nested(|binder| binder.joined_tables(table_with_joins, None))?, alias, &None),
+            TableFactor::Function { name, args, alias, .. } => {
+                (self.table_function(name, args, Relation::default())?, alias, &None)
+            }
+            TableFactor::NestedJoin { table_with_joins, alias } => {
+                (self.nested(|binder| binder.joined_tables(table_with_joins, None))?, alias, &None)
+            }
             TableFactor::Pivot { alias, .. } => (self.pivot(factor)?, alias, &None),
             TableFactor::Unpivot { alias, .. } => (self.unpivot(factor)?, alias, &None),
             other => return Err(Error::unsupported(format_args!("\"{other}\" in FROM"))),
         };
         let mut relation = self.aliased(relation, alias.as_ref())?;
-        if let Some(ast::TableSampleKind::BeforeTableAlias(sample) | ast::TableSampleKind::AfterTableAlias(sample)) = sample {
+        if let Some(ast::TableSampleKind::BeforeTableAlias(sample) | ast::TableSampleKind::AfterTableAlias(sample)) =
+            sample
+        {
             relation.plan = self.sampled(relation.plan, sample)?;
         }
         let name = match (alias, factor) {
             (Some(alias), _) => vec![alias.name.value.clone()],
-            (None, TableFactor::Table { .. }) => relation.fields.first().map(|field| field.qualifier.clone()).unwrap_or_default(),
+            (None, TableFactor::Table { .. }) => {
+                relation.fields.first().map(|field| field.qualifier.clone()).unwrap_or_default()
+            }
             _ => Vec::new(),
         };
         relation.hint = self.hint_for(&name).or(relation.hint);
@@ -50,9 +60,19 @@ impl Binder<'_> {
         let Some(alias) = alias else { return Ok(relation) };
         relation.fields.retain(|field| !field.hidden);
         if !alias.columns.is_empty() && alias.columns.len() != relation.fields.len() {
-            bail!("ASSIGNMENT_ARITY_MISMATCH", "`{}` names {} columns, but has {}.", alias.name.value, alias.columns.len(), relation.fields.len());
+            bail!(
+                "ASSIGNMENT_ARITY_MISMATCH",
+                "`{}` names {} columns, but has {}.",
+                alias.name.value,
+                alias.columns.len(),
+                relation.fields.len()
+            );
         }
-        relation.fields.iter_mut().zip(&alias.columns).for_each(|(field, column)| field.name = column.name.value.clone());
+        relation
+            .fields
+            .iter_mut()
+            .zip(&alias.columns)
+            .for_each(|(field, column)| field.name = column.name.value.clone());
         relation.fields.iter_mut().for_each(|field| field.qualifier = vec![alias.name.value.clone()]);
         Ok(relation)
     }
@@ -64,17 +84,26 @@ impl Binder<'_> {
             return Ok(relation);
         }
         let name = Name(parts.iter().map(|part| part.value.clone()).collect());
-        let (mut relation, table) = match self.catalog.resolve(&name, &self.environment.database)? {
-            Resolved::Files(snapshot) => {
-                self.notices.extend(snapshot.notice.clone());
-                (Relation::of(Plan::scan(snapshot.clone())), snapshot.table.clone())
-            }
-            Resolved::View(table, view) => (self.view(&table, &view)?, table),
-            Resolved::Rows(table, arrays) => {
-                let columns = table.definition.columns.iter().map(|column| Column::new(column.name.as_str(), column.data_type.clone())).collect();
-                (Relation::of(Plan::new(Node::Values { rows: arrays[0].len(), arrays }, Vec::new(), columns)), table)
-            }
-        };
+        let (mut relation, table) =
+            match self.catalog.resolve(&name, &self.environment.database, self.environment.zone)? {
+                Resolved::Files(snapshot) => {
+                    self.notices.extend(snapshot.notice.clone());
+                    (Relation::of(Plan::scan(snapshot.clone())), snapshot.table.clone())
+                }
+                Resolved::View(table, view) => (self.view(&table, &view)?, table),
+                Resolved::Rows(table, arrays) => {
+                    let columns = table
+                        .definition
+                        .columns
+                        .iter()
+                        .map(|column| Column::new(column.name.as_str(), column.data_type.clone()))
+                        .collect();
+                    (
+                        Relation::of(Plan::new(Node::Values { rows: arrays[0].len(), arrays }, Vec::new(), columns)),
+                        table,
+                    )
+                }
+            };
         if table.is_temporary() && name.0.len() == 1 {
             self.temporary_view = Some(table.name.clone());
         }
@@ -99,19 +128,35 @@ impl Binder<'_> {
         self.catalog.show_temporary(saw_temporary);
         (self.ctes, self.outer, self.hints) = saved;
         self.environment.database = database;
-        let Relation { plan, fields, hint } = bound.map_err(|error| error.within(&view.text).with_note(format_args!("This is in the view {name}.")))?;
+        let Relation { plan, fields, hint } =
+            bound.map_err(|error| error.within(&view.text).with_note(format_args!("This is in the view {name}.")))?;
         // A `*` may stand for more columns now than when the view was made.
         let mut unused = fields.into_iter().filter(|field| !field.hidden).collect_vec();
         let mut pick = |output: &String| {
             let position = unused.iter().position(|field| same_name(&field.name, output));
-            position.map(|position| unused.remove(position).column).ok_or_else(|| error!("INCOMPATIBLE_VIEW_SCHEMA_CHANGE", "The query of {name} no longer gives `{output}`. Create the view again."))
+            position.map(|position| unused.remove(position).column).ok_or_else(|| {
+                error!(
+                    "INCOMPATIBLE_VIEW_SCHEMA_CHANGE",
+                    "The query of {name} no longer gives `{output}`. Create the view again."
+                )
+            })
         };
-        let fields = table.definition.columns.iter().zip(&view.outputs).map(|(column, output)| Ok(Field::new(&column.name, pick(output)?)));
+        let fields = table
+            .definition
+            .columns
+            .iter()
+            .zip(&view.outputs)
+            .map(|(column, output)| Ok(Field::new(&column.name, pick(output)?)));
         Ok(Relation { plan, fields: fields.collect::<Result<_>>()?, hint })
     }
 
     /// `range`, or a generator over each row of `input`. The fields are the function's alone.
-    pub(super) fn table_function(&mut self, name: &ast::ObjectName, arguments: &[ast::FunctionArg], input: Relation) -> Result<Relation> {
+    pub(super) fn table_function(
+        &mut self,
+        name: &ast::ObjectName,
+        arguments: &[ast::FunctionArg],
+        input: Relation,
+    ) -> Result<Relation> {
         let mut scope = Scope::over(&input.fields, Clause::On);
         let operands = self.arguments(arguments, &mut scope)?;
         let name = name.to_string().to_lowercase();
@@ -120,7 +165,12 @@ impl Binder<'_> {
         }
         let plan = self.attach(input.plan, &operands, &mut scope)?;
         let generator = self.generate(&name, operands, &[])?;
-        let generator = generator.ok_or_else(|| error!("UNRESOLVABLE_TABLE_VALUED_FUNCTION", "`{name}` is not a table function. Those are `range`, `explode` and `posexplode`."))?;
+        let generator = generator.ok_or_else(|| {
+            error!(
+                "UNRESOLVABLE_TABLE_VALUED_FUNCTION",
+                "`{name}` is not a table function. Those are `range`, `explode` and `posexplode`."
+            )
+        })?;
         Ok(Relation { fields: generator.fields.clone(), plan: generator.apply(plan), hint: input.hint })
     }
 
@@ -137,13 +187,21 @@ impl Binder<'_> {
             _ => bail!("WRONG_NUM_ARGS.WITHOUT_SUGGESTION", "`range` takes 1 to 4 arguments."),
         };
         let rows = if (end > start) == (step > 0) { end.abs_diff(start).div_ceil(step.unsigned_abs()) } else { 0 };
-        Ok(Relation::of(Plan::new(Node::Range { start, step, rows }, Vec::new(), vec![Column::new("id", Type::BigInt)])))
+        Ok(Relation::of(Plan::new(
+            Node::Range { start, step, rows },
+            Vec::new(),
+            vec![Column::new("id", Type::BigInt)],
+        )))
     }
 
     fn sampled(&mut self, plan: Plan, sample: &ast::TableSample) -> Result<Plan> {
         let share = match (&sample.quantity, &sample.bucket) {
-            (Some(ast::TableSampleQuantity { value, unit: Some(ast::TableSampleUnit::Rows), .. }), _) => return Ok(plan.limit(self.row_count(value)?)),
-            (Some(ast::TableSampleQuantity { value, unit: Some(ast::TableSampleUnit::Percent), .. }), _) => format!("({value}) / 100D"),
+            (Some(ast::TableSampleQuantity { value, unit: Some(ast::TableSampleUnit::Rows), .. }), _) => {
+                return Ok(plan.limit(self.row_count(value)?));
+            }
+            (Some(ast::TableSampleQuantity { value, unit: Some(ast::TableSampleUnit::Percent), .. }), _) => {
+                format!("({value}) / 100D")
+            }
             (None, Some(bucket)) if bucket.on.is_none() => format!("{} / {}", bucket.bucket, bucket.total),
             _ => return Err(Error::unsupported(sample)),
         };
@@ -151,7 +209,11 @@ impl Binder<'_> {
         if !matches!(share.as_literal(), Some(datafusion::scalar::ScalarValue::Float64(Some(0.0..=1.0)))) {
             bail!("INVALID_SAMPLE_FRACTION", "TABLESAMPLE must take between 0 and 100 percent.");
         }
-        let seed = sample.seed.iter().map(|seed| self.constant(&ast::Expr::Value(seed.value.clone()))).collect::<Result<_>>()?;
+        let seed = sample
+            .seed
+            .iter()
+            .map(|seed| self.constant(&ast::Expr::Value(seed.value.clone())))
+            .collect::<Result<_>>()?;
         Ok(plan.filter(vec![self.environment.call("rand", seed)?.compare(Comparison::Lt, share)]))
     }
 }

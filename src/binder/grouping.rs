@@ -40,13 +40,19 @@ impl Binder<'_> {
             GroupByExpr::Expressions(items, modifiers) if items.is_empty() && modifiers.is_empty() => return Ok(None),
             GroupByExpr::Expressions(items, modifiers) => (items, modifiers),
             GroupByExpr::All(_) => {
-                let plain = scope.outputs.iter().map(|(_, expr)| expr).filter(|expr| !scope.reads_aggregate(expr) && !scope.reads_window(expr));
+                let plain = scope
+                    .outputs
+                    .iter()
+                    .map(|(_, expr)| expr)
+                    .filter(|expr| !scope.reads_aggregate(expr) && !scope.reads_window(expr));
                 scope.keys = plain.unique().cloned().collect();
                 return Ok(Some(Vec::new()));
             }
         };
         let choices = items.iter().map(|item| self.grouping_item(item, scope)).collect::<Result<Vec<_>>>()?;
-        let is_plain = !items.iter().any(|item| matches!(item, ast::Expr::Rollup(_) | ast::Expr::Cube(_) | ast::Expr::GroupingSets(_)));
+        let is_plain = !items
+            .iter()
+            .any(|item| matches!(item, ast::Expr::Rollup(_) | ast::Expr::Cube(_) | ast::Expr::GroupingSets(_)));
         Ok(Some(match modifiers.as_slice() {
             [] if is_plain => Vec::new(),
             [] => choices.iter().try_fold(vec![Vec::new()], |sets, choice| product(&sets, choice))?,
@@ -59,7 +65,10 @@ impl Binder<'_> {
 
     fn grouping_item(&mut self, item: &ast::Expr, scope: &mut Scope) -> Result<GroupingSets> {
         let mut positions = |lists: &[Vec<ast::Expr>]| {
-            lists.iter().map(|list| list.iter().map(|key| self.grouping_key(key, scope)).collect()).collect::<Result<GroupingSets>>()
+            lists
+                .iter()
+                .map(|list| list.iter().map(|key| self.grouping_key(key, scope)).collect())
+                .collect::<Result<GroupingSets>>()
         };
         match item {
             ast::Expr::Rollup(lists) => Ok(rollup(&positions(lists)?)),
@@ -73,7 +82,8 @@ impl Binder<'_> {
     fn grouping_key(&mut self, written: &ast::Expr, scope: &mut Scope) -> Result<usize> {
         let key = self.output_or_expr(written, "GROUP_BY_POS_OUT_OF_RANGE", scope)?;
         if scope.reads_aggregate(&key) || scope.reads_window(&key) {
-            let class = if matches!(written, ast::Expr::Value(_)) { "GROUP_BY_POS_AGGREGATE" } else { "GROUP_BY_AGGREGATE" };
+            let class =
+                if matches!(written, ast::Expr::Value(_)) { "GROUP_BY_POS_AGGREGATE" } else { "GROUP_BY_AGGREGATE" };
             bail!(class, "GROUP BY {written} refers to an aggregate or a window function.");
         }
         if !key.data_type().is_orderable() {
@@ -86,27 +96,49 @@ impl Binder<'_> {
     }
 
     /// Aggregates `plan`, and makes the later expressions read the aggregate's output.
-    pub(super) fn grouped(&mut self, plan: Plan, sets: GroupingSets, scope: &mut Scope, late: &mut LateClauses) -> Result<Plan> {
+    pub(super) fn grouped(
+        &mut self,
+        plan: Plan,
+        sets: GroupingSets,
+        scope: &mut Scope,
+        late: &mut LateClauses,
+    ) -> Result<Plan> {
         let (keys, calls) = (std::mem::take(&mut scope.keys), std::mem::take(&mut scope.aggregates));
         let mut plan = self.attach(plan, keys.iter().chain(calls.iter().flat_map(|(_, call)| call.exprs())), scope)?;
         let ungrouped = plan.columns.clone();
         let mut replacements = Vec::new();
         if sets.is_empty() {
             if !scope.groupings.is_empty() {
-                bail!("UNSUPPORTED_GROUPING_EXPRESSION", "`grouping` and `grouping_id` need ROLLUP, CUBE or GROUPING SETS.");
+                bail!(
+                    "UNSUPPORTED_GROUPING_EXPRESSION",
+                    "`grouping` and `grouping_id` need ROLLUP, CUBE or GROUPING SETS."
+                );
             }
             let outputs = keys.iter().map(|key| (plan.column_for(key), key.clone())).collect_vec();
             replacements.extend(outputs.iter().map(|(column, key)| (key.clone(), column.expr())));
             plan = plan.aggregate(outputs, calls);
         } else {
-            let read = calls.iter().flat_map(|(_, call)| call.exprs()).flat_map(Expr::columns).filter(|column| ungrouped.contains(column)).unique().collect_vec();
+            let read = calls
+                .iter()
+                .flat_map(|(_, call)| call.exprs())
+                .flat_map(Expr::columns)
+                .filter(|column| ungrouped.contains(column))
+                .unique()
+                .collect_vec();
             let number = Column::new("spark_grouping_id", Type::Int);
             let columns = keys.iter().map(Column::holding).chain([number.clone()]).collect_vec();
             let list = |(position, set): (usize, &Vec<usize>)| {
-                let keys = keys.iter().enumerate().map(|(index, key)| if set.contains(&index) { key.clone() } else { Expr::null(key.data_type()) });
+                let keys = keys
+                    .iter()
+                    .enumerate()
+                    .map(|(index, key)| if set.contains(&index) { key.clone() } else { Expr::null(key.data_type()) });
                 read.iter().map(Column::expr).chain(keys).chain([Expr::int(position as i32)]).collect()
             };
-            plan = Plan::new(Node::Expand(sets.iter().enumerate().map(list).collect()), vec![plan], [read.clone(), columns.clone()].concat());
+            plan = Plan::new(
+                Node::Expand(sets.iter().enumerate().map(list).collect()),
+                vec![plan],
+                [read.clone(), columns.clone()].concat(),
+            );
             plan = plan.aggregate(columns.iter().map(|column| (column.clone(), column.expr())).collect(), calls);
             for (column, operands) in &scope.groupings {
                 let flags = grouping_flags(operands, &keys, &sets, &number)?;
@@ -114,10 +146,24 @@ impl Binder<'_> {
             }
             replacements.extend(keys.iter().cloned().zip(columns.iter().map(Column::expr)));
         }
-        let lost = ungrouped.into_iter().filter(|column| !plan.columns.contains(column) && !late.generated().contains(column)).collect_vec();
+        let lost = ungrouped
+            .into_iter()
+            .filter(|column| !plan.columns.contains(column) && !late.generated().contains(column))
+            .collect_vec();
         let class = if keys.is_empty() { "MISSING_GROUP_BY" } else { "MISSING_AGGREGATION" };
-        let not_grouped = |column: &Column| error!(class, "`{column}` is neither in GROUP BY nor inside an aggregate. Group by it, or use `any_value({column})`.");
-        if let Some(column) = scope.deferred.iter().filter_map(|(_, deferred)| deferred.plan()).flat_map(|plan| correlated_columns(plan, &lost)).next() {
+        let not_grouped = |column: &Column| {
+            error!(
+                class,
+                "`{column}` is neither in GROUP BY nor inside an aggregate. Group by it, or use `any_value({column})`."
+            )
+        };
+        if let Some(column) = scope
+            .deferred
+            .iter()
+            .filter_map(|(_, deferred)| deferred.plan())
+            .flat_map(|plan| correlated_columns(plan, &lost))
+            .next()
+        {
             return Err(not_grouped(&column));
         }
         let outputs = scope.outputs.iter_mut().map(|(_, expr)| expr);
@@ -125,7 +171,9 @@ impl Binder<'_> {
         let deferred = scope.deferred.iter_mut().flat_map(|(_, deferred)| deferred.exprs_mut());
         for expr in outputs.chain(windows).chain(deferred).chain(late.exprs_mut()) {
             let is_replaced = |key: &Expr, node: &Expr| key == node && key.as_literal().is_none();
-            expr.replace(&mut |node| replacements.iter().find(|(key, _)| is_replaced(key, node)).map(|(_, output)| output.clone()));
+            expr.replace(&mut |node| {
+                replacements.iter().find(|(key, _)| is_replaced(key, node)).map(|(_, output)| output.clone())
+            });
             if let Some(column) = expr.columns().iter().find(|column| lost.contains(column)) {
                 return Err(not_grouped(column));
             }
@@ -136,9 +184,18 @@ impl Binder<'_> {
 
 /// A bit for each operand, set where the row's grouping set leaves it out.
 fn grouping_flags(operands: &[Expr], keys: &[Expr], sets: &GroupingSets, number: &Column) -> Result<Expr> {
-    let position = |operand: &Expr| keys.iter().position(|key| key == operand).ok_or_else(|| error!("GROUPING_COLUMN_MISMATCH", "\"{operand}\" is not in GROUP BY."));
-    let positions = if operands.is_empty() { keys } else { operands }.iter().map(position).collect::<Result<Vec<_>>>()?;
-    let flags = |set: &Vec<usize>| positions.iter().fold(0, |flags, position| flags << 1 | i64::from(!set.contains(position)));
-    let branches = sets.iter().enumerate().map(|(index, set)| (number.expr().compare(Comparison::Eq, Expr::int(index as i32)), Expr::bigint(flags(set))));
+    let position = |operand: &Expr| {
+        keys.iter()
+            .position(|key| key == operand)
+            .ok_or_else(|| error!("GROUPING_COLUMN_MISMATCH", "\"{operand}\" is not in GROUP BY."))
+    };
+    let positions =
+        if operands.is_empty() { keys } else { operands }.iter().map(position).collect::<Result<Vec<_>>>()?;
+    let flags =
+        |set: &Vec<usize>| positions.iter().fold(0, |flags, position| flags << 1 | i64::from(!set.contains(position)));
+    let branches = sets
+        .iter()
+        .enumerate()
+        .map(|(index, set)| (number.expr().compare(Comparison::Eq, Expr::int(index as i32)), Expr::bigint(flags(set))));
     Ok(Expr::Case(branches.collect(), Box::new(Expr::null(Type::BigInt))))
 }

@@ -19,20 +19,34 @@ pub const MAX_JOINED_TABLES: usize = 1_000;
 
 impl Binder<'_> {
     /// Binds a FROM clause under the hints of its SELECT.
-    pub(super) fn hinted(&mut self, comments: &[ast::OptimizerHint], bind: impl FnOnce(&mut Self) -> Result<Relation>) -> Result<Relation> {
-        let (known, unknown): (Vec<_>, Vec<_>) = hints::parse(comments).into_iter().partition(|hint| join_hint(&hint.name).is_some());
+    pub(super) fn hinted(
+        &mut self,
+        comments: &[ast::OptimizerHint],
+        bind: impl FnOnce(&mut Self) -> Result<Relation>,
+    ) -> Result<Relation> {
+        let (known, unknown): (Vec<_>, Vec<_>) =
+            hints::parse(comments).into_iter().partition(|hint| join_hint(&hint.name).is_some());
         for hint in unknown {
             self.notices.push(match PARTITIONING_HINTS.contains(&hint.name.as_str()) {
-                true => format!("The hint {} has no effect here: costql runs one partition for each thread.", hint.name),
-                false => format!("The hint {} is unknown, and was ignored.{}", hint.name, did_you_mean(&hint.name, JoinHint::NAMES.map(|(name, _)| name))),
+                true => {
+                    format!("The hint {} has no effect here: costql runs one partition for each thread.", hint.name)
+                }
+                false => format!(
+                    "The hint {} is unknown, and was ignored.{}",
+                    hint.name,
+                    did_you_mean(&hint.name, JoinHint::NAMES.map(|(name, _)| name))
+                ),
             });
         }
-        let whole = known.iter().filter(|hint| hint.arguments.is_empty()).filter_map(|hint| join_hint(&hint.name)).min();
+        let whole =
+            known.iter().filter(|hint| hint.arguments.is_empty()).filter_map(|hint| join_hint(&hint.name)).min();
         let in_scope = self.hints.len();
         self.hints.extend(known);
         let relation = bind(self)?;
         for hint in self.hints.split_off(in_scope) {
-            let unmatched = hint.arguments.iter().map(|name| format!("The hint {}({name}) names no table of its FROM clause, and was ignored.", hint.name));
+            let unmatched = hint.arguments.iter().map(|name| {
+                format!("The hint {}({name}) names no table of its FROM clause, and was ignored.", hint.name)
+            });
             self.notices.extend(unmatched);
         }
         Ok(Relation { hint: whole.or(relation.hint), ..relation })
@@ -40,7 +54,10 @@ impl Binder<'_> {
 
     /// The hint that names a table with this qualified name or alias.
     pub(super) fn hint_for(&mut self, name: &[String]) -> Option<JoinHint> {
-        let names_it = |argument: &String| argument.split('.').count() <= name.len() && argument.rsplit('.').zip(name.iter().rev()).all(|(a, b)| same_name(a, b));
+        let names_it = |argument: &String| {
+            argument.split('.').count() <= name.len()
+                && argument.rsplit('.').zip(name.iter().rev()).all(|(a, b)| same_name(a, b))
+        };
         let matched = self.hints.iter_mut().filter_map(|hint| {
             let position = hint.arguments.iter().position(names_it)?;
             hint.arguments.remove(position);
@@ -61,10 +78,14 @@ impl Binder<'_> {
         for view in &select.lateral_views {
             let mut scope = Scope::over(&relation.fields, Clause::On);
             let generator = self.generator(&view.lateral_view, &view.lateral_col_alias, &mut scope)?;
-            let mut generator = generator.ok_or_else(|| error!("UNSUPPORTED_GENERATOR.NOT_GENERATOR", "LATERAL VIEW needs a generator such as `explode`."))?;
+            let mut generator = generator.ok_or_else(|| {
+                error!("UNSUPPORTED_GENERATOR.NOT_GENERATOR", "LATERAL VIEW needs a generator such as `explode`.")
+            })?;
             generator.outer |= view.outer;
             let qualifier = parts_of(&view.lateral_view_name).into_iter().map(|part| part.value).collect_vec();
-            relation.fields.extend(generator.fields.iter().map(|field| Field { qualifier: qualifier.clone(), ..field.clone() }));
+            relation
+                .fields
+                .extend(generator.fields.iter().map(|field| Field { qualifier: qualifier.clone(), ..field.clone() }));
             let plan = self.attach(relation.plan, [&generator.collection], &mut scope)?;
             relation.plan = generator.apply(plan);
         }
@@ -88,16 +109,28 @@ impl Binder<'_> {
                 Anti(on) | LeftAnti(on) => (JoinKind::Anti, on),
                 _ => bail!("PARSE_SYNTAX_ERROR", "Spark SQL has no such join: {}", join.to_string().trim()),
             };
-            relation = self.join(relation, kind, &join.relation, constraint, matches!(join.join_operator, CrossJoin(_)))?;
+            relation =
+                self.join(relation, kind, &join.relation, constraint, matches!(join.join_operator, CrossJoin(_)))?;
         }
         Ok(relation)
     }
 
-    fn join(&mut self, left: Relation, kind: JoinKind, factor: &TableFactor, constraint: &JoinConstraint, may_cross: bool) -> Result<Relation> {
+    fn join(
+        &mut self,
+        left: Relation,
+        kind: JoinKind,
+        factor: &TableFactor,
+        constraint: &JoinConstraint,
+        may_cross: bool,
+    ) -> Result<Relation> {
         let (mut right, mut conditions) = match factor {
-            TableFactor::Function { lateral: true, name, args, alias, .. } if !same_name(&name.to_string(), "range") => {
+            TableFactor::Function { lateral: true, name, args, alias, .. }
+                if !same_name(&name.to_string(), "range") =>
+            {
                 if kind != JoinKind::Inner || *constraint != JoinConstraint::None {
-                    return Err(Error::unsupported("a join condition on a LATERAL function. Use LATERAL VIEW OUTER, or WHERE"));
+                    return Err(Error::unsupported(
+                        "a join condition on a LATERAL function. Use LATERAL VIEW OUTER, or WHERE",
+                    ));
                 }
                 let fields = left.fields.clone();
                 let generated = self.table_function(name, args, left)?;
@@ -115,8 +148,10 @@ impl Binder<'_> {
             _ => (self.table_factor(factor)?, Vec::new()),
         };
         let mut left = left;
-        let (mut fields, mut merged, mut later) = ([left.fields.clone(), right.fields.clone()].concat(), Vec::new(), Vec::new());
-        let mut scope = Scope::over(if matches!(constraint, JoinConstraint::On(_)) { &fields } else { &[] }, Clause::On);
+        let (mut fields, mut merged, mut later) =
+            ([left.fields.clone(), right.fields.clone()].concat(), Vec::new(), Vec::new());
+        let mut scope =
+            Scope::over(if matches!(constraint, JoinConstraint::On(_)) { &fields } else { &[] }, Clause::On);
         match constraint {
             JoinConstraint::None => {}
             JoinConstraint::On(condition) => {
@@ -130,10 +165,20 @@ impl Binder<'_> {
                     conditions.extend(written);
                 }
             }
-            JoinConstraint::Using(names) => (fields, merged) = self.using(&left, &kind, &right, &names.iter().flat_map(parts_of).collect_vec(), &mut conditions)?,
+            JoinConstraint::Using(names) => {
+                (fields, merged) =
+                    self.using(&left, &kind, &right, &names.iter().flat_map(parts_of).collect_vec(), &mut conditions)?
+            }
             JoinConstraint::Natural => {
-                let shared = left.visible().filter(|field| right.visible().any(|other| same_name(&other.name, &field.name)));
-                (fields, merged) = self.using(&left, &kind, &right, &shared.map(|field| Ident::new(&field.name)).collect_vec(), &mut conditions)?;
+                let shared =
+                    left.visible().filter(|field| right.visible().any(|other| same_name(&other.name, &field.name)));
+                (fields, merged) = self.using(
+                    &left,
+                    &kind,
+                    &right,
+                    &shared.map(|field| Ident::new(&field.name)).collect_vec(),
+                    &mut conditions,
+                )?;
             }
         }
         if !kind.outputs_right() {
@@ -151,10 +196,13 @@ impl Binder<'_> {
     fn attach_to_sides(&mut self, left: &mut Relation, right: &mut Relation, scope: &mut Scope) -> Result<()> {
         while let Some((column, deferred)) = scope.deferred.last_mut() {
             let mut reads = |side: &Relation| {
-                deferred.plan().is_some_and(|plan| plan.has_expr(|expr| expr.reads_any(&side.plan.columns))) || deferred.exprs_mut().iter().any(|expr| expr.reads_any(&side.plan.columns))
+                deferred.plan().is_some_and(|plan| plan.has_expr(|expr| expr.reads_any(&side.plan.columns)))
+                    || deferred.exprs_mut().iter().any(|expr| expr.reads_any(&side.plan.columns))
             };
             let side = match (reads(left), reads(right)) {
-                (true, true) => return Err(Error::unsupported("a subquery in ON that reads both sides of an outer join")),
+                (true, true) => {
+                    return Err(Error::unsupported("a subquery in ON that reads both sides of an outer join"));
+                }
                 (true, false) => &mut *left,
                 _ => &mut *right,
             };
@@ -166,18 +214,35 @@ impl Binder<'_> {
 
     /// Adds the equalities to `conditions`. Returns the join's fields, and the columns that a full join must compute.
     #[expect(clippy::type_complexity)]
-    fn using(&self, left: &Relation, kind: &JoinKind, right: &Relation, names: &[Ident], conditions: &mut Vec<Expr>) -> Result<(Vec<Field>, Vec<(Column, Expr)>)> {
-        let (mut rest, mut keys, mut merged) = ([left.fields.clone(), right.fields.clone()].concat(), Vec::new(), Vec::new());
+    fn using(
+        &self,
+        left: &Relation,
+        kind: &JoinKind,
+        right: &Relation,
+        names: &[Ident],
+        conditions: &mut Vec<Expr>,
+    ) -> Result<(Vec<Field>, Vec<(Column, Expr)>)> {
+        let (mut rest, mut keys, mut merged) =
+            ([left.fields.clone(), right.fields.clone()].concat(), Vec::new(), Vec::new());
         for name in names {
             let find = |side: &Relation, which: &str| {
                 let found = lookup(&side.fields, std::slice::from_ref(name))?.map(|(column, _)| column);
-                found.ok_or_else(|| error!("UNRESOLVED_USING_COLUMN_FOR_JOIN", "The {which} side of the join has no column `{}`.", name.value))
+                found.ok_or_else(|| {
+                    error!(
+                        "UNRESOLVED_USING_COLUMN_FOR_JOIN",
+                        "The {which} side of the join has no column `{}`.", name.value
+                    )
+                })
             };
             let (left, right) = (find(left, "left").map_err(at(name))?, find(right, "right").map_err(at(name))?);
             conditions.push(self.environment.compare(left.expr(), Comparison::Eq, right.expr())?);
-            let is_key = |field: &Field| (field.column == left || field.column == right) && same_name(&field.name, &name.value);
+            let is_key =
+                |field: &Field| (field.column == left || field.column == right) && same_name(&field.name, &name.value);
             let shown = if *kind == JoinKind::Right { &right } else { &left };
-            let spelling = rest.iter().find(|field| is_key(field) && field.column == *shown).map_or(name.value.clone(), |field| field.name.clone());
+            let spelling = rest
+                .iter()
+                .find(|field| is_key(field) && field.column == *shown)
+                .map_or(name.value.clone(), |field| field.name.clone());
             rest.iter_mut().filter(|field| is_key(field)).for_each(|field| field.hidden = true);
             let mut column = shown.clone();
             if *kind == JoinKind::Full {

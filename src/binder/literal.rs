@@ -21,7 +21,9 @@ pub fn literal(value: &Value) -> Result<Expr> {
             Some(bytes) => Ok(Expr::Literal(ScalarValue::Binary(Some(bytes)), Type::Binary)),
             None => bail!("INVALID_TYPED_LITERAL", "X'{digits}' is not hexadecimal."),
         },
-        Value::Placeholder(name) => bail!("UNBOUND_SQL_PARAMETER", "The parameter {name} has no value. Use SET name = value, and ${{name}}."),
+        Value::Placeholder(name) => {
+            bail!("UNBOUND_SQL_PARAMETER", "The parameter {name} has no value. Use SET name = value, and ${{name}}.")
+        }
         other => Err(Error::unsupported(format_args!("the literal {other}"))),
     }
 }
@@ -47,13 +49,18 @@ pub fn number(text: &str) -> Result<Expr> {
 }
 
 fn decimal(digits: &str) -> Result<Expr> {
-    let too_long = || error!("DECIMAL_PRECISION_EXCEEDS_MAX_PRECISION", "{digits} has more than {MAX_PRECISION} digits.");
+    let too_long =
+        || error!("DECIMAL_PRECISION_EXCEEDS_MAX_PRECISION", "{digits} has more than {MAX_PRECISION} digits.");
     let (mantissa, exponent) = digits.split_once(['e', 'E']).unwrap_or((digits, "0"));
     let decimals = mantissa.split_once('.').map_or(0, |(_, fraction)| fraction.len()) as i64;
-    let scale = u8::try_from((decimals - exponent.parse::<i32>().map_err(|_| too_long())? as i64).max(0)).map_err(|_| too_long())?;
+    let scale = u8::try_from((decimals - exponent.parse::<i32>().map_err(|_| too_long())? as i64).max(0))
+        .map_err(|_| too_long())?;
     let unscaled = parse_decimal(digits, scale.min(MAX_PRECISION)).ok_or_else(too_long)?;
     match (unscaled.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1).max(scale) {
-        precision @ ..=MAX_PRECISION => Ok(Expr::Literal(ScalarValue::Decimal128(Some(unscaled), precision, scale as i8), Type::Decimal(precision, scale))),
+        precision @ ..=MAX_PRECISION => Ok(Expr::Literal(
+            ScalarValue::Decimal128(Some(unscaled), precision, scale as i8),
+            Type::Decimal(precision, scale),
+        )),
         _ => Err(too_long()),
     }
 }
@@ -62,13 +69,22 @@ fn decimal(digits: &str) -> Result<Expr> {
 pub fn typed_literal(environment: &Environment, literal: &TypedString) -> Result<Expr> {
     let data_type = parse_type(&literal.data_type.to_string())?;
     let value = match (&literal.value.value, &data_type) {
-        (Value::Number(units, _), Type::YearMonth(..)) => units.parse().ok().map(|months| ScalarValue::IntervalYearMonth(Some(months))),
-        (Value::Number(units, _), Type::DayTime(..)) => units.parse().ok().map(|micros| ScalarValue::DurationMicrosecond(Some(micros))),
-        (Value::SingleQuotedString(text), _) if data_type.is_datetime() => environment.cast_or(Expr::string(text), &data_type, OnFailure::Null)?.as_literal().cloned(),
+        (Value::Number(units, _), Type::YearMonth(..)) => {
+            units.parse().ok().map(|months| ScalarValue::IntervalYearMonth(Some(months)))
+        }
+        (Value::Number(units, _), Type::DayTime(..)) => {
+            units.parse().ok().map(|micros| ScalarValue::DurationMicrosecond(Some(micros)))
+        }
+        (Value::SingleQuotedString(text), _) if data_type.is_datetime() => {
+            environment.cast_or(Expr::string(text), &data_type, OnFailure::Null)?.as_literal().cloned()
+        }
         _ => bail!("UNSUPPORTED_TYPED_LITERAL", "There are no {} literals. Use CAST.", data_type.sql()),
     };
     let value = value.filter(|value| !value.is_null());
     let start = literal.value.span.start;
-    let value = value.ok_or_else(|| error!("INVALID_TYPED_LITERAL", "{} is not a valid {}.", literal.value, data_type.sql()).at(start.line, start.column))?;
+    let value = value.ok_or_else(|| {
+        error!("INVALID_TYPED_LITERAL", "{} is not a valid {}.", literal.value, data_type.sql())
+            .at(start.line, start.column)
+    })?;
     Ok(Expr::Literal(value, data_type))
 }

@@ -92,7 +92,10 @@ impl<'a> Binder<'a> {
     fn count_relation(&mut self) -> Result<()> {
         self.relations += 1;
         if self.relations > MAX_RELATIONS {
-            bail!("QUERY_TOO_COMPLEX", "A query may read at most {MAX_RELATIONS} tables and subqueries, counting a view or CTE at each use.");
+            bail!(
+                "QUERY_TOO_COMPLEX",
+                "A query may read at most {MAX_RELATIONS} tables and subqueries, counting a view or CTE at each use."
+            );
         }
         Ok(())
     }

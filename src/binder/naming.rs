@@ -43,8 +43,15 @@ pub fn result_name(expr: &Expr) -> String {
     match expr {
         Expr::Nested(inner) => result_name(inner),
         Expr::CompoundIdentifier(parts) => parts[parts.len() - 1].value.clone(),
-        Expr::CompoundFieldAccess { access_chain, .. } if let Some(ast::AccessExpr::Dot(last)) = access_chain.last() && !access_chain.iter().any(|step| matches!(step, ast::AccessExpr::Subscript(_))) => result_name(last),
-        Expr::Cast { expr, .. } if matches!(**expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)) => result_name(expr),
+        Expr::CompoundFieldAccess { access_chain, .. }
+            if let Some(ast::AccessExpr::Dot(last)) = access_chain.last()
+                && !access_chain.iter().any(|step| matches!(step, ast::AccessExpr::Subscript(_))) =>
+        {
+            result_name(last)
+        }
+        Expr::Cast { expr, .. } if matches!(**expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)) => {
+            result_name(expr)
+        }
         _ => text(expr, 0),
     }
 }
@@ -59,10 +66,12 @@ fn text(expr: &Expr, depth: usize) -> String {
     match expr {
         Expr::Identifier(name) => name.value.clone(),
         Expr::CompoundIdentifier(parts) => parts[parts.len() - 1].value.clone(),
-        Expr::CompoundFieldAccess { root, access_chain } => access_chain.iter().fold(of(root), |name, step| match step {
-            ast::AccessExpr::Subscript(ast::Subscript::Index { index }) => format!("{name}[{}]", of(index)),
-            other => format!("{name}{other}"),
-        }),
+        Expr::CompoundFieldAccess { root, access_chain } => {
+            access_chain.iter().fold(of(root), |name, step| match step {
+                ast::AccessExpr::Subscript(ast::Subscript::Index { index }) => format!("{name}[{}]", of(index)),
+                other => format!("{name}{other}"),
+            })
+        }
         Expr::Nested(inner) => of(inner),
         Expr::Value(value) => match (&value.value, literal(&value.value)) {
             (ast::Value::SingleQuotedString(text), _) => text.clone(),
@@ -80,24 +89,45 @@ fn text(expr: &Expr, depth: usize) -> String {
             BinaryOperator::MyIntegerDivide => format!("({} div {})", of(left), of(right)),
             _ => format!("({} {op} {})", of(left), of(right)),
         },
-        Expr::UnaryOp { op: UnaryOperator::Minus, expr } if matches!(**expr, Expr::Value(_)) => format!("-{}", of(expr)),
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr } if matches!(**expr, Expr::Value(_)) => {
+            format!("-{}", of(expr))
+        }
         Expr::UnaryOp { op: UnaryOperator::BitwiseNot, expr } => format!("~{}", of(expr)),
         Expr::UnaryOp { op, expr } => format!("({op} {})", of(expr)),
         Expr::IsNull(operand) => format!("({} IS NULL)", of(operand)),
         Expr::IsNotNull(operand) => format!("({} IS NOT NULL)", of(operand)),
         Expr::InList { expr, list: items, negated } => not(*negated, format!("({} IN ({}))", of(expr), list(items))),
-        Expr::Between { expr, negated, low, high } => not(*negated, format!("between({}, {}, {})", of(expr), of(low), of(high))),
+        Expr::Between { expr, negated, low, high } => {
+            not(*negated, format!("between({}, {}, {})", of(expr), of(low), of(high)))
+        }
         Expr::Like { negated, expr, pattern, .. } => not(*negated, format!("{} LIKE {}", of(expr), of(pattern))),
         Expr::RLike { negated, expr, pattern, .. } => not(*negated, format!("RLIKE({}, {})", of(expr), of(pattern))),
-        Expr::Cast { kind, expr, data_type, .. } => format!("{}({} AS {data_type})", if *kind == ast::CastKind::TryCast { "TRY_CAST" } else { "CAST" }, of(expr)),
+        Expr::Cast { kind, expr, data_type, .. } => format!(
+            "{}({} AS {data_type})",
+            if *kind == ast::CastKind::TryCast { "TRY_CAST" } else { "CAST" },
+            of(expr)
+        ),
         Expr::Case { operand, conditions, else_result, .. } => {
-            let when = |condition: &Expr| operand.as_ref().map_or_else(|| of(condition), |operand| format!("({} = {})", of(operand), of(condition)));
-            let branches = conditions.iter().map(|branch| format!(" WHEN {} THEN {}", when(&branch.condition), of(&branch.result))).join("");
-            format!("CASE{branches}{} END", else_result.as_ref().map_or(String::new(), |result| format!(" ELSE {}", of(result))))
+            let when = |condition: &Expr| {
+                operand
+                    .as_ref()
+                    .map_or_else(|| of(condition), |operand| format!("({} = {})", of(operand), of(condition)))
+            };
+            let branches = conditions
+                .iter()
+                .map(|branch| format!(" WHEN {} THEN {}", when(&branch.condition), of(&branch.result)))
+                .join("");
+            format!(
+                "CASE{branches}{} END",
+                else_result.as_ref().map_or(String::new(), |result| format!(" ELSE {}", of(result)))
+            )
         }
         Expr::Extract { field, expr, .. } => format!("extract({field} FROM {})", of(expr)),
         Expr::Substring { expr, substring_from, substring_for, shorthand, .. } => {
-            let (from, length) = (substring_from.as_deref().map_or("1".to_owned(), of), substring_for.as_deref().map_or(i32::MAX.to_string(), of));
+            let (from, length) = (
+                substring_from.as_deref().map_or("1".to_owned(), of),
+                substring_for.as_deref().map_or(i32::MAX.to_string(), of),
+            );
             format!("{}({}, {from}, {length})", if *shorthand { "substr" } else { "substring" }, of(expr))
         }
         Expr::Trim { trim_where: None, trim_what: None, expr, trim_characters: None } => format!("trim({})", of(expr)),
@@ -117,7 +147,10 @@ fn call_text(call: &ast::Function, of: &impl Fn(&Expr) -> String) -> String {
         other => other.to_string(),
     };
     let given = argument_list(call);
-    let defaults = SHOWN_DEFAULTS.iter().filter(|(function, count, _)| *function == name && *count == given.len()).map(|(.., shown)| shown.to_string());
+    let defaults = SHOWN_DEFAULTS
+        .iter()
+        .filter(|(function, count, _)| *function == name && *count == given.len())
+        .map(|(.., shown)| shown.to_string());
     let arguments = given.iter().map(argument).chain(defaults).join(", ");
     let mut text = match name.as_str() {
         "if" => format!("(IF({arguments}))"),
@@ -138,15 +171,28 @@ fn call_text(call: &ast::Function, of: &impl Fn(&Expr) -> String) -> String {
 fn window_text(spec: &ast::WindowSpec, function: &str, of: &impl Fn(&Expr) -> String) -> String {
     let key = |key: &ast::OrderByExpr| {
         let descending = key.options.asc == Some(false);
-        format!("{} {} NULLS {}", of(&key.expr), if descending { "DESC" } else { "ASC" }, if key.options.nulls_first.unwrap_or(!descending) { "FIRST" } else { "LAST" })
+        format!(
+            "{} {} NULLS {}",
+            of(&key.expr),
+            if descending { "DESC" } else { "ASC" },
+            if key.options.nulls_first.unwrap_or(!descending) { "FIRST" } else { "LAST" }
+        )
     };
     let frame = match &spec.window_frame {
-        Some(frame) => format!("{} BETWEEN {} AND {}", frame.units, frame.start_bound, frame.end_bound.as_ref().unwrap_or(&ast::WindowFrameBound::CurrentRow)),
+        Some(frame) => format!(
+            "{} BETWEEN {} AND {}",
+            frame.units,
+            frame.start_bound,
+            frame.end_bound.as_ref().unwrap_or(&ast::WindowFrameBound::CurrentRow)
+        ),
         None if spec.order_by.is_empty() => "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING".to_owned(),
-        None if ["row_number", "rank", "dense_rank", "percent_rank", "ntile"].contains(&function) => "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW".to_owned(),
+        None if ["row_number", "rank", "dense_rank", "percent_rank", "ntile"].contains(&function) => {
+            "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW".to_owned()
+        }
         None => "RANGE BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW".to_owned(),
     };
-    let partition = (!spec.partition_by.is_empty()).then(|| format!("PARTITION BY {}", spec.partition_by.iter().map(of).join(", ")));
+    let partition = (!spec.partition_by.is_empty())
+        .then(|| format!("PARTITION BY {}", spec.partition_by.iter().map(of).join(", ")));
     let order = (!spec.order_by.is_empty()).then(|| format!("ORDER BY {}", spec.order_by.iter().map(key).join(", ")));
     partition.into_iter().chain(order).chain([frame]).join(" ")
 }

@@ -26,14 +26,20 @@ impl Binder<'_> {
     }
 
     fn query_with_ctes(&mut self, query: &ast::Query) -> Result<Relation> {
-        if query.fetch.is_some() || !query.locks.is_empty() || query.for_clause.is_some() || !query.pipe_operators.is_empty() {
+        if query.fetch.is_some()
+            || !query.locks.is_empty()
+            || query.for_clause.is_some()
+            || !query.pipe_operators.is_empty()
+        {
             bail!("PARSE_SYNTAX_ERROR", "Spark SQL has no FETCH or FOR clause. Use LIMIT.");
         }
         if let Some(with) = &query.with {
             if with.recursive {
                 return Err(Error::unsupported("recursive CTEs"));
             }
-            if let Some(name) = with.cte_tables.iter().map(|cte| cte.alias.name.value.to_lowercase()).duplicates().next() {
+            if let Some(name) =
+                with.cte_tables.iter().map(|cte| cte.alias.name.value.to_lowercase()).duplicates().next()
+            {
                 bail!("DUPLICATED_CTE_NAMES", "WITH defines `{name}` twice.");
             }
             self.ctes.extend(with.cte_tables.iter().cloned().map(Rc::new));
@@ -61,7 +67,9 @@ impl Binder<'_> {
 
     /// Binds the CTE that `name` refers to, if it refers to one.
     pub(super) fn cte(&mut self, name: &str) -> Result<Option<Relation>> {
-        let Some(position) = self.ctes.iter().rposition(|cte| same_name(&cte.alias.name.value, name)) else { return Ok(None) };
+        let Some(position) = self.ctes.iter().rposition(|cte| same_name(&cte.alias.name.value, name)) else {
+            return Ok(None);
+        };
         let later = self.ctes.split_off(position);
         let relation = self.query(&later[0].query).and_then(|relation| self.aliased(relation, Some(&later[0].alias)));
         self.ctes.extend(later);
@@ -107,7 +115,11 @@ impl Binder<'_> {
                     operands.push(right);
                     first = left;
                 }
-                let operands = operands.into_iter().chain([first]).rev().map(|operand| self.nested(|binder| binder.set_expr(operand)));
+                let operands = operands
+                    .into_iter()
+                    .chain([first])
+                    .rev()
+                    .map(|operand| self.nested(|binder| binder.set_expr(operand)));
                 let operands = operands.collect::<Result<_>>()?;
                 self.set_operation(*op, all, operands)
             }
@@ -121,18 +133,31 @@ impl Binder<'_> {
         let mut types = vec![Type::Null; names.len()];
         for plan in &plans {
             if plan.columns.len() != names.len() {
-                bail!("NUM_COLUMNS_MISMATCH", "The inputs of {operator} have {} and {} columns.", names.len(), plan.columns.len());
+                bail!(
+                    "NUM_COLUMNS_MISMATCH",
+                    "The inputs of {operator} have {} and {} columns.",
+                    names.len(),
+                    plan.columns.len()
+                );
             }
             for (position, (common, column)) in types.iter_mut().zip(&plan.columns).enumerate() {
                 *common = positional_common_type(common, &column.data_type).ok_or_else(|| {
-                    error!("INCOMPATIBLE_COLUMN_TYPE", "Column {} of {operator} is {} in one input and {} in another.", position + 1, common.sql(), column.data_type.sql())
+                    error!(
+                        "INCOMPATIBLE_COLUMN_TYPE",
+                        "Column {} of {operator} is {} in one input and {} in another.",
+                        position + 1,
+                        common.sql(),
+                        column.data_type.sql()
+                    )
                 })?;
             }
         }
-        if !(all && operator == SetOperator::Union) && !types.iter().all(Type::is_orderable) {
+        let compares_rows = !all || operator != SetOperator::Union;
+        if compares_rows && !types.iter().all(Type::is_orderable) {
             bail!("UNSUPPORTED_FEATURE.SET_OPERATION_ON_MAP_TYPE", "{operator} cannot compare maps.");
         }
-        let columns = || names.iter().zip(&types).map(|(name, data_type)| Column::new(name.as_str(), data_type.clone()));
+        let columns =
+            || names.iter().zip(&types).map(|(name, data_type)| Column::new(name.as_str(), data_type.clone()));
         let conform = |plan: Plan| {
             let cast = |(own, column): (&Column, Column)| {
                 let expr = self.environment.cast(own.expr(), &column.data_type)?;
@@ -158,7 +183,13 @@ impl Binder<'_> {
         let mut columns: Vec<Vec<Expr>> = vec![Vec::new(); rows[0].len()];
         for (number, row) in rows.iter().enumerate() {
             if row.len() != columns.len() {
-                bail!("INVALID_INLINE_TABLE.NUM_COLUMNS_MISMATCH", "Row {} of VALUES has {} columns, but the first has {}.", number + 1, row.len(), columns.len());
+                bail!(
+                    "INVALID_INLINE_TABLE.NUM_COLUMNS_MISMATCH",
+                    "Row {} of VALUES has {} columns, but the first has {}.",
+                    number + 1,
+                    row.len(),
+                    columns.len()
+                );
             }
             for (column, value) in columns.iter_mut().zip(*row) {
                 column.push(self.constant(value)?);
@@ -167,15 +198,26 @@ impl Binder<'_> {
         let (mut arrays, mut outputs) = (Vec::new(), Vec::new());
         for (position, values) in columns.into_iter().enumerate() {
             let name = format!("col{}", position + 1);
-            let types = values.iter().map(Expr::data_type).filter(|data_type| *data_type != Type::Null).unique().collect_vec();
-            let incompatible = || error!("INVALID_INLINE_TABLE.INCOMPATIBLE_TYPES_IN_INLINE_TABLE", "`{name}` of VALUES mixes {}.", types.iter().map(Type::sql).join(" and "));
+            let types =
+                values.iter().map(Expr::data_type).filter(|data_type| *data_type != Type::Null).unique().collect_vec();
+            let incompatible = || {
+                error!(
+                    "INVALID_INLINE_TABLE.INCOMPATIBLE_TYPES_IN_INLINE_TABLE",
+                    "`{name}` of VALUES mixes {}.",
+                    types.iter().map(Type::sql).join(" and ")
+                )
+            };
             if types.len() > 1 && types.contains(&Type::String) {
                 return Err(incompatible());
             }
             let values = self.environment.unify(values, "VALUES").map_err(|_| incompatible())?;
             let data_type = values[0].data_type();
             let values = values.iter().map(evaluate_constant).collect::<Result<Vec<_>>>()?;
-            arrays.push(if values.is_empty() { new_empty_array(&data_type.to_arrow()) } else { ScalarValue::iter_to_array(values)? });
+            arrays.push(if values.is_empty() {
+                new_empty_array(&data_type.to_arrow())
+            } else {
+                ScalarValue::iter_to_array(values)?
+            });
             outputs.push(Column::new(name, data_type));
         }
         Ok(Relation::of(Plan::new(Node::Values { arrays, rows: rows.len() }, Vec::new(), outputs)))
@@ -210,7 +252,11 @@ fn matched(left: Plan, kind: JoinKind, right: Plan, all: bool) -> Plan {
         (plan.extended(window, vec![column]).with_columns(vec![(copy, number)]), keys)
     };
     let ((left, left_keys), (right, right_keys)) = (keyed(left), keyed(right));
-    let conditions = left_keys.into_iter().zip(right_keys).map(|(left, right)| left.compare(Comparison::NullSafeEq, right)).collect();
+    let conditions = left_keys
+        .into_iter()
+        .zip(right_keys)
+        .map(|(left, right)| left.compare(Comparison::NullSafeEq, right))
+        .collect();
     let joined = left.join(Join::new(kind, conditions), right);
     if all { joined.select(&columns) } else { joined.distinct() }
 }

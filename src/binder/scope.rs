@@ -31,7 +31,10 @@ impl Field {
     pub fn is_under(&self, qualifier: &[Ident]) -> bool {
         match qualifier {
             [] => !self.hidden,
-            _ => qualifier.len() <= self.qualifier.len() && qualifier.iter().rev().zip(self.qualifier.iter().rev()).all(|(a, b)| same_name(&a.value, b)),
+            _ => {
+                qualifier.len() <= self.qualifier.len()
+                    && qualifier.iter().rev().zip(self.qualifier.iter().rev()).all(|(a, b)| same_name(&a.value, b))
+            }
         }
     }
 }
@@ -59,7 +62,9 @@ impl Relation {
     /// A plan with exactly one column for each visible field.
     pub fn into_plan(self) -> Plan {
         let mut seen = foldhash::HashSet::default();
-        let unique = |column: &Column| if seen.insert(column.clone()) { (column.clone(), column.expr()) } else { (column.twin(), column.expr()) };
+        let unique = |column: &Column| {
+            if seen.insert(column.clone()) { (column.clone(), column.expr()) } else { (column.twin(), column.expr()) }
+        };
         let outputs = self.visible().map(|field| &field.column).map(unique).collect();
         self.plan.project(outputs)
     }
@@ -102,7 +107,9 @@ impl Scope {
     }
 
     pub fn reads_aggregate(&self, expr: &Expr) -> bool {
-        expr.columns().iter().any(|column| self.aggregates.iter().any(|(own, _)| own == column) || self.groupings.iter().any(|(own, _)| own == column))
+        expr.columns().iter().any(|column| {
+            self.aggregates.iter().any(|(own, _)| own == column) || self.groupings.iter().any(|(own, _)| own == column)
+        })
     }
 
     pub fn reads_window(&self, expr: &Expr) -> bool {
@@ -110,9 +117,20 @@ impl Scope {
     }
 
     fn output(&self, name: &Ident) -> Result<Option<Expr>> {
-        match self.outputs.iter().filter(|(own, _)| same_name(own, &name.value)).map(|(_, expr)| expr).unique().at_most_one() {
+        match self
+            .outputs
+            .iter()
+            .filter(|(own, _)| same_name(own, &name.value))
+            .map(|(_, expr)| expr)
+            .unique()
+            .at_most_one()
+        {
             Ok(found) => Ok(found.cloned()),
-            Err(_) if self.clause == Clause::Select => bail!("AMBIGUOUS_LATERAL_COLUMN_ALIAS", "More than one earlier result column is named `{}`.", name.value),
+            Err(_) if self.clause == Clause::Select => bail!(
+                "AMBIGUOUS_LATERAL_COLUMN_ALIAS",
+                "More than one earlier result column is named `{}`.",
+                name.value
+            ),
             Err(_) => bail!("AMBIGUOUS_REFERENCE", "More than one result column is named `{}`.", name.value),
         }
     }
@@ -127,7 +145,9 @@ pub fn lookup(fields: &[Field], parts: &[Ident]) -> Result<Option<(Column, usize
             [] => {}
             [only] => return Ok(Some((only.column.clone(), length))),
             several => {
-                let choices = several.iter().map(|field| field.qualifier.last().into_iter().chain([&field.name]).map(|part| format!("`{part}`")).join("."));
+                let choices = several.iter().map(|field| {
+                    field.qualifier.last().into_iter().chain([&field.name]).map(|part| format!("`{part}`")).join(".")
+                });
                 bail!("AMBIGUOUS_REFERENCE", "`{name}` could be {}.", choices.format(" or "));
             }
         }
@@ -154,7 +174,9 @@ pub fn unresolved(parts: &[Ident], known: Vec<&str>) -> crate::Error {
 impl Binder<'_> {
     pub(super) fn resolve(&mut self, parts: &[Ident], scope: &Scope) -> Result<Expr> {
         let (root, length) = self.resolve_prefix(parts, scope).map_err(at(&parts[0]))?;
-        parts[length..].iter().try_fold(root, |value, name| member(&self.environment, value, &name.value).map_err(at(name)))
+        parts[length..]
+            .iter()
+            .try_fold(root, |value, name| member(&self.environment, value, &name.value).map_err(at(name)))
     }
 
     fn resolve_prefix(&mut self, parts: &[Ident], scope: &Scope) -> Result<(Expr, usize)> {
@@ -174,7 +196,11 @@ impl Binder<'_> {
         }
         if let Some(found) = output()? {
             if scope.in_aggregate && scope.clause == Clause::Select {
-                bail!("UNSUPPORTED_FEATURE.LATERAL_COLUMN_ALIAS_IN_AGGREGATE_FUNC", "An aggregate cannot read `{}`, an alias of its own select list.", parts[0].value);
+                bail!(
+                    "UNSUPPORTED_FEATURE.LATERAL_COLUMN_ALIAS_IN_AGGREGATE_FUNC",
+                    "An aggregate cannot read `{}`, an alias of its own select list.",
+                    parts[0].value
+                );
             }
             return Ok(found);
         }
@@ -183,7 +209,11 @@ impl Binder<'_> {
                 return Ok((column.expr(), length));
             }
         }
-        let known = scope.fields.iter().map(|field| field.name.as_str()).chain(scope.outputs.iter().map(|(name, _)| name.as_str()));
+        let known = scope
+            .fields
+            .iter()
+            .map(|field| field.name.as_str())
+            .chain(scope.outputs.iter().map(|(name, _)| name.as_str()));
         Err(unresolved(parts, known.collect()))
     }
 }

@@ -58,11 +58,17 @@ impl LateClauses {
 
 impl Binder<'_> {
     pub(super) fn select(&mut self, select: &ast::Select, order: Option<&ast::OrderByKind>) -> Result<Relation> {
-        if select.top.is_some() || select.into.is_some() || select.prewhere.is_some() || !select.connect_by.is_empty() || matches!(select.distinct, Some(ast::Distinct::On(_))) {
+        if select.top.is_some()
+            || select.into.is_some()
+            || select.prewhere.is_some()
+            || !select.connect_by.is_empty()
+            || matches!(select.distinct, Some(ast::Distinct::On(_)))
+        {
             bail!("PARSE_SYNTAX_ERROR", "Spark SQL has no TOP, INTO, PREWHERE, CONNECT BY or DISTINCT ON.");
         }
         let Relation { mut plan, fields, hint } = self.hinted(&select.optimizer_hints, |binder| binder.from(select))?;
-        let mut scope = Scope { fields, clause: Clause::Where, named_windows: select.named_window.clone(), ..Scope::default() };
+        let mut scope =
+            Scope { fields, clause: Clause::Where, named_windows: select.named_window.clone(), ..Scope::default() };
         if let Some(condition) = &select.selection {
             let conditions = self.condition(condition, "WHERE", &mut scope)?;
             plan = self.filtered(plan, conditions, &mut scope)?;
@@ -78,7 +84,10 @@ impl Binder<'_> {
         if is_grouped || !scope.groupings.is_empty() {
             plan = self.grouped(plan, sets.unwrap_or_default(), &mut scope, &mut late)?;
         } else if let Some((_, call)) = scope.aggregates.first() {
-            bail!("UNSUPPORTED_EXPR_FOR_OPERATOR", "{call} cannot be used here: the query has no GROUP BY, and selects no aggregate.");
+            bail!(
+                "UNSUPPORTED_EXPR_FOR_OPERATOR",
+                "{call} cannot be used here: the query has no GROUP BY, and selects no aggregate."
+            );
         }
         plan = self.filtered(plan, std::mem::take(&mut late.having), &mut scope)?;
         plan = self.windowed(plan, &mut scope)?;
@@ -98,13 +107,26 @@ impl Binder<'_> {
         Ok(self.environment.condition(bound, clause)?.conjuncts())
     }
 
-    fn late_clauses(&mut self, select: &ast::Select, order: Option<&ast::OrderByKind>, scope: &mut Scope, late: &mut LateClauses) -> Result<()> {
+    fn late_clauses(
+        &mut self,
+        select: &ast::Select,
+        order: Option<&ast::OrderByKind>,
+        scope: &mut Scope,
+        late: &mut LateClauses,
+    ) -> Result<()> {
         scope.clause = Clause::Having;
-        late.having = select.having.as_ref().map_or(Ok(Vec::new()), |having| self.condition(having, "HAVING", scope))?;
+        late.having =
+            select.having.as_ref().map_or(Ok(Vec::new()), |having| self.condition(having, "HAVING", scope))?;
         scope.clause = Clause::Qualify;
-        late.qualify = select.qualify.as_ref().map_or(Ok(Vec::new()), |qualify| self.condition(qualify, "QUALIFY", scope))?;
+        late.qualify =
+            select.qualify.as_ref().map_or(Ok(Vec::new()), |qualify| self.condition(qualify, "QUALIFY", scope))?;
         scope.clause = Clause::OrderBy;
-        late.distribution = select.distribute_by.iter().chain(&select.cluster_by).map(|key| self.expr(key, scope)).collect::<Result<_>>()?;
+        late.distribution = select
+            .distribute_by
+            .iter()
+            .chain(&select.cluster_by)
+            .map(|key| self.expr(key, scope))
+            .collect::<Result<_>>()?;
         late.local_order = match select.cluster_by.is_empty() {
             true => self.sort_keys(&ast::OrderByKind::Expressions(select.sort_by.clone()), scope)?,
             false => late.distribution.iter().cloned().map(SortKey::ascending).collect(),
@@ -115,8 +137,13 @@ impl Binder<'_> {
 
     pub(super) fn sort_keys(&mut self, order: &ast::OrderByKind, scope: &mut Scope) -> Result<Vec<SortKey>> {
         match order {
-            ast::OrderByKind::All(options) => scope.outputs.iter().map(|(_, expr)| sort_key(expr.clone(), options)).collect(),
-            ast::OrderByKind::Expressions(keys) => keys.iter().map(|key| sort_key(self.output_or_expr(&key.expr, "ORDER_BY_POS_OUT_OF_RANGE", scope)?, &key.options)).collect(),
+            ast::OrderByKind::All(options) => {
+                scope.outputs.iter().map(|(_, expr)| sort_key(expr.clone(), options)).collect()
+            }
+            ast::OrderByKind::Expressions(keys) => keys
+                .iter()
+                .map(|key| sort_key(self.output_or_expr(&key.expr, "ORDER_BY_POS_OUT_OF_RANGE", scope)?, &key.options))
+                .collect(),
         }
     }
 
@@ -130,7 +157,13 @@ impl Binder<'_> {
         match bound.as_integer() {
             Some(position) if is_number && bound.data_type() == Type::Int => {
                 let output = usize::try_from(position - 1).ok().and_then(|index| scope.outputs.get(index));
-                let output = output.ok_or_else(|| error!(class, "Position {position} is not in the select list, which has {} columns.", scope.outputs.len()))?;
+                let output = output.ok_or_else(|| {
+                    error!(
+                        class,
+                        "Position {position} is not in the select list, which has {} columns.",
+                        scope.outputs.len()
+                    )
+                })?;
                 Ok(output.1.clone())
             }
             _ => Ok(bound),
@@ -143,7 +176,9 @@ impl Binder<'_> {
             SelectItem::ExprWithAlias { expr, alias } => (expr, std::slice::from_ref(alias)),
             SelectItem::ExprWithAliases { expr, aliases } => (expr, aliases.as_slice()),
             SelectItem::Wildcard(options) => return self.select_star(&[], options, scope),
-            SelectItem::QualifiedWildcard(ast::SelectItemQualifiedWildcardKind::ObjectName(name), options) => return self.select_star(&parts_of(name), options, scope),
+            SelectItem::QualifiedWildcard(ast::SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
+                return self.select_star(&parts_of(name), options, scope);
+            }
             SelectItem::QualifiedWildcard(..) => return Err(Error::unsupported(item)),
         };
         if let Some(generator) = self.generator(expr, aliases, scope)? {
@@ -167,11 +202,23 @@ impl Binder<'_> {
         Ok(())
     }
 
-    fn select_star(&mut self, qualifier: &[Ident], options: &ast::WildcardAdditionalOptions, scope: &mut Scope) -> Result<()> {
+    fn select_star(
+        &mut self,
+        qualifier: &[Ident],
+        options: &ast::WildcardAdditionalOptions,
+        scope: &mut Scope,
+    ) -> Result<()> {
         let mut outputs = self.star(qualifier, scope)?;
-        for name in options.opt_except.iter().flat_map(|except| [&except.first_element].into_iter().chain(&except.additional_elements)) {
+        for name in options
+            .opt_except
+            .iter()
+            .flat_map(|except| [&except.first_element].into_iter().chain(&except.additional_elements))
+        {
             if !outputs.iter().any(|(own, _)| same_name(own, &name.value)) {
-                return Err(unresolved(std::slice::from_ref(name), outputs.iter().map(|(own, _)| own.as_str()).collect()));
+                return Err(unresolved(
+                    std::slice::from_ref(name),
+                    outputs.iter().map(|(own, _)| own.as_str()).collect(),
+                ));
             }
             outputs.retain(|(own, _)| !same_name(own, &name.value));
         }
@@ -192,10 +239,17 @@ impl Binder<'_> {
         if lookup(&scope.fields, qualifier)?.is_some() {
             let value = self.resolve(qualifier, scope)?;
             if let Type::Struct(members) = value.data_type() {
-                return members.iter().map(|(name, _)| Ok((name.clone(), member(&self.environment, value.clone(), name)?))).collect();
+                return members
+                    .iter()
+                    .map(|(name, _)| Ok((name.clone(), member(&self.environment, value.clone(), name)?)))
+                    .collect();
             }
         }
-        bail!("CANNOT_RESOLVE_STAR_EXPAND", "`{}` is neither a table of the FROM clause nor a struct.", qualifier.iter().join("."))
+        bail!(
+            "CANNOT_RESOLVE_STAR_EXPAND",
+            "`{}` is neither a table of the FROM clause nor a struct.",
+            qualifier.iter().join(".")
+        )
     }
 }
 
@@ -212,13 +266,24 @@ fn projected(plan: Plan, outputs: Vec<(String, Expr)>, distinct: bool, mut late:
         _ => Column::new(name, expr.data_type()),
     };
     let fields = outputs.iter().map(|(name, expr)| Field::new(name, column(name, expr))).collect_vec();
-    let mut computed = fields.iter().map(|field| field.column.clone()).zip(outputs.into_iter().map(|(_, expr)| expr)).collect_vec();
+    let mut computed =
+        fields.iter().map(|field| field.column.clone()).zip(outputs.into_iter().map(|(_, expr)| expr)).collect_vec();
     let results = computed.iter().map(|(column, _)| column.clone()).collect_vec();
     for key in late.arrangement_mut() {
-        key.replace(&mut |node| computed.iter().find(|(_, expr)| expr == node && expr.as_literal().is_none()).map(|(column, _)| column.expr()));
-        for hidden in key.columns().into_iter().filter(|column| !results.contains(column) && plan.columns.contains(column)) {
+        key.replace(&mut |node| {
+            computed
+                .iter()
+                .find(|(_, expr)| expr == node && expr.as_literal().is_none())
+                .map(|(column, _)| column.expr())
+        });
+        for hidden in
+            key.columns().into_iter().filter(|column| !results.contains(column) && plan.columns.contains(column))
+        {
             if distinct {
-                bail!("UNRESOLVED_COLUMN.WITH_SUGGESTION", "`{hidden}` is not in the select list, so SELECT DISTINCT cannot be ordered by it.");
+                bail!(
+                    "UNRESOLVED_COLUMN.WITH_SUGGESTION",
+                    "`{hidden}` is not in the select list, so SELECT DISTINCT cannot be ordered by it."
+                );
             }
             computed.push((hidden.clone(), hidden.expr()));
         }

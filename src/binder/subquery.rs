@@ -66,7 +66,11 @@ impl Binder<'_> {
     pub(super) fn scalar_subquery(&mut self, query: &ast::Query, scope: &mut Scope) -> Result<Expr> {
         let plan = self.subquery(query, scope)?;
         let [column] = plan.columns.as_slice() else {
-            bail!("INVALID_SUBQUERY_EXPRESSION.SCALAR_SUBQUERY_RETURN_MORE_THAN_ONE_OUTPUT_COLUMN", "A subquery that is used as a value must have one column, not {}.", plan.columns.len());
+            bail!(
+                "INVALID_SUBQUERY_EXPRESSION.SCALAR_SUBQUERY_RETURN_MORE_THAN_ONE_OUTPUT_COLUMN",
+                "A subquery that is used as a value must have one column, not {}.",
+                plan.columns.len()
+            );
         };
         let data_type = column.data_type.clone();
         let outer = self.outer.iter().flatten().chain(&scope.fields).map(|field| field.column.clone()).collect_vec();
@@ -84,9 +88,15 @@ impl Binder<'_> {
         if operands.is_empty() {
             plan = without_irrelevant_top(plan);
         } else if operands.len() != plan.columns.len() {
-            bail!("DATATYPE_MISMATCH.IN_SUBQUERY_LENGTH_MISMATCH", "IN compares {} values with a subquery of {} columns.", operands.len(), plan.columns.len());
+            bail!(
+                "DATATYPE_MISMATCH.IN_SUBQUERY_LENGTH_MISMATCH",
+                "IN compares {} values with a subquery of {} columns.",
+                operands.len(),
+                plan.columns.len()
+            );
         }
-        let equal = |(operand, column): (Expr, &Column)| self.environment.compare(operand, Comparison::Eq, column.expr());
+        let equal =
+            |(operand, column): (Expr, &Column)| self.environment.compare(operand, Comparison::Eq, column.expr());
         let equalities = operands.into_iter().zip(&plan.columns).map(equal).collect::<Result<_>>()?;
         Ok(scope.defer(Column::new("exists", Type::Boolean), Deferred::Match(plan, equalities)))
     }
@@ -98,7 +108,9 @@ impl Binder<'_> {
                 Expr::Not(tested) => (&**tested, true),
                 _ => (&condition, false),
             };
-            let found = tested.as_column().and_then(|column| scope.take(column, |deferred| matches!(deferred, Deferred::Match(..))));
+            let found = tested
+                .as_column()
+                .and_then(|column| scope.take(column, |deferred| matches!(deferred, Deferred::Match(..))));
             let Some(Deferred::Match(subquery, equalities)) = found else {
                 plan = self.attach(plan, [&condition], scope)?.filter(vec![condition]);
                 continue;
@@ -107,7 +119,9 @@ impl Binder<'_> {
             let (right, correlation) = decorrelate(subquery, &plan)?;
             let join = match equalities.as_slice() {
                 _ if !negated => Join::new(JoinKind::Semi, [correlation, equalities].concat()),
-                [only] if correlation.is_empty() && JoinKey::of(only, &plan.columns, &right.columns).is_some() => Join::new(JoinKind::NullAwareAnti, equalities),
+                [only] if correlation.is_empty() && JoinKey::of(only, &plan.columns, &right.columns).is_some() => {
+                    Join::new(JoinKind::NullAwareAnti, equalities)
+                }
                 _ => Join::new(JoinKind::Anti, [correlation, not_false(&equalities)].concat()),
             };
             plan = plan.join(join, right);
@@ -116,7 +130,12 @@ impl Binder<'_> {
     }
 
     /// Adds the columns that stand for the deferred parts of `exprs`.
-    pub(super) fn attach<'e>(&mut self, mut plan: Plan, exprs: impl IntoIterator<Item = &'e Expr>, scope: &mut Scope) -> Result<Plan> {
+    pub(super) fn attach<'e>(
+        &mut self,
+        mut plan: Plan,
+        exprs: impl IntoIterator<Item = &'e Expr>,
+        scope: &mut Scope,
+    ) -> Result<Plan> {
         if scope.deferred.is_empty() {
             return Ok(plan);
         }
@@ -144,17 +163,29 @@ fn marked(plan: Plan, subquery: Plan, equalities: Vec<Expr>) -> Result<(Plan, Ex
     let (right, correlation) = decorrelate(subquery, &plan)?;
     let mark = |plan: Plan, right: Plan, conditions: Vec<Expr>| {
         let column = Column::new("exists", Type::Boolean);
-        (plan.join(Join::new(JoinKind::Mark(column.clone()), [correlation.clone(), conditions].concat()), right), column.expr())
+        (
+            plan.join(Join::new(JoinKind::Mark(column.clone()), [correlation.clone(), conditions].concat()), right),
+            column.expr(),
+        )
     };
     let (plan, found) = mark(plan, right.clone(), equalities.clone());
     let (plan, possible) = match equalities.as_slice() {
         [] => return Ok((plan, found)),
-        [only] if correlation.is_empty() && let Some(key) = JoinKey::of(only, &plan.columns, &right.columns) => {
+        [only]
+            if correlation.is_empty()
+                && let Some(key) = JoinKey::of(only, &plan.columns, &right.columns) =>
+        {
             // One row says whether there are rows, and whether one is NULL, in place of a nested loop.
             let (rows, known) = (Column::new("rows", Type::BigInt), Column::new("known", Type::BigInt));
-            let counts = right.aggregate(Vec::new(), vec![(rows.clone(), count_rows(None)), (known.clone(), count_rows(Some(key.right.present())))]);
+            let counts = right.aggregate(
+                Vec::new(),
+                vec![(rows.clone(), count_rows(None)), (known.clone(), count_rows(Some(key.right.present())))],
+            );
             let has_rows = rows.expr().compare(Comparison::Gt, Expr::bigint(0));
-            let possible = Expr::Or(vec![Expr::And(vec![key.left.missing(), has_rows]), known.expr().compare(Comparison::Lt, rows.expr())]);
+            let possible = Expr::Or(vec![
+                Expr::And(vec![key.left.missing(), has_rows]),
+                known.expr().compare(Comparison::Lt, rows.expr()),
+            ]);
             (plan.join(Join::new(JoinKind::Inner, Vec::new()), counts), possible)
         }
         _ => mark(plan, right, not_false(&equalities)),
@@ -176,12 +207,20 @@ fn at_most_one_row(plan: Plan) -> Plan {
     while matches!(top.node, Node::Project(_) | Node::Filter(_)) {
         top = top.input();
     }
-    if is_global_aggregate(top) || matches!(top.node, Node::Limit { fetch: Some(..=1), .. } | Node::Values { rows: ..=1, .. }) {
+    if is_global_aggregate(top)
+        || matches!(top.node, Node::Limit { fetch: Some(..=1), .. } | Node::Values { rows: ..=1, .. })
+    {
         return plan;
     }
     let column = plan.columns[0].clone();
     let (rows, value) = (Column::new("rows", Type::BigInt), column.twin());
-    let check = Function::of_rows("at_most_one", Type::Boolean, |row| if row.int(0) > 1 { Err(too_many_rows()) } else { Ok(true) });
+    let check =
+        Function::of_rows(
+            "at_most_one",
+            Type::Boolean,
+            |row| if row.int(0) > 1 { Err(too_many_rows()) } else { Ok(true) },
+        );
     let checked = value.expr().only_if(check.call(vec![rows.expr()]));
-    plan.aggregate(Vec::new(), vec![(rows, count_rows(None)), (value, any_value(column.expr()))]).project(vec![(column.twin(), checked)])
+    plan.aggregate(Vec::new(), vec![(rows, count_rows(None)), (value, any_value(column.expr()))])
+        .project(vec![(column.twin(), checked)])
 }

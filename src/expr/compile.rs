@@ -6,8 +6,10 @@ use datafusion::arrow::array::*;
 use datafusion::arrow::compute::{SortOptions, prep_null_mask_filter};
 use datafusion::arrow::datatypes::{DataType, Float32Type, Float64Type, Schema, SchemaRef};
 use datafusion::logical_expr::Operator;
-use datafusion::physical_expr::expressions::{self as engine, BinaryExpr, CaseExpr, InListExpr, IsNotNullExpr, IsNullExpr, NotExpr};
 use datafusion::physical_expr::PhysicalSortExpr;
+use datafusion::physical_expr::expressions::{
+    self as engine, BinaryExpr, CaseExpr, InListExpr, IsNotNullExpr, IsNullExpr, NotExpr,
+};
 use datafusion::scalar::ScalarValue;
 
 pub use super::physical::Compiled;
@@ -28,8 +30,16 @@ pub fn batch_of(schema: SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result
 /// than 0.0, and there are many NaNs, some below every number.
 pub fn normalize_floats(array: &ArrayRef) -> ArrayRef {
     match array.data_type() {
-        DataType::Float32 => Arc::new(array.as_primitive::<Float32Type>().unary::<_, Float32Type>(|x| if x.is_nan() { f32::NAN } else { x + 0.0 })),
-        DataType::Float64 => Arc::new(array.as_primitive::<Float64Type>().unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x + 0.0 })),
+        DataType::Float32 => Arc::new(
+            array
+                .as_primitive::<Float32Type>()
+                .unary::<_, Float32Type>(|x| if x.is_nan() { f32::NAN } else { x + 0.0 }),
+        ),
+        DataType::Float64 => Arc::new(
+            array
+                .as_primitive::<Float64Type>()
+                .unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x + 0.0 }),
+        ),
         DataType::List(_) => {
             let (field, offsets, values, nulls) = array.as_list::<i32>().clone().into_parts();
             Arc::new(ListArray::new(field, offsets, normalize_floats(&values), nulls))
@@ -48,7 +58,9 @@ pub fn normalized(expr: &Expr) -> Expr {
     if !data_type.contains(&Type::is_floating) {
         return expr.clone();
     }
-    Function::new("normalize", data_type, |operands, _| Ok(normalize_floats(&operands[0].array))).written(Notation::Hidden).call(vec![expr.clone()])
+    Function::new("normalize", data_type, |operands, _| Ok(normalize_floats(&operands[0].array)))
+        .written(Notation::Hidden)
+        .call(vec![expr.clone()])
 }
 
 pub fn operator(comparison: Comparison) -> Operator {
@@ -80,18 +92,23 @@ pub fn compile(expr: &Expr, input: &[Column]) -> Result<Compiled> {
     Ok(match expr {
         Expr::Column(column) => {
             let position = input.iter().position(|candidate| candidate == column);
-            let position = position.ok_or_else(|| Error::internal(format_args!("The plan lost the column {column}")))?;
+            let position =
+                position.ok_or_else(|| Error::internal(format_args!("The plan lost the column {column}")))?;
             Arc::new(engine::Column::new(&column.field_name(), position))
         }
         Expr::Literal(value, _) => Arc::new(engine::Literal::new(value.clone())),
         Expr::Parameter(parameter) => Operation::Parameter(parameter.clone()).over(Vec::new()),
-        Expr::Compare(comparison, left, right) => Arc::new(BinaryExpr::new(compile_key(left, input)?, operator(*comparison), compile_key(right, input)?)),
+        Expr::Compare(comparison, left, right) => {
+            Arc::new(BinaryExpr::new(compile_key(left, input)?, operator(*comparison), compile_key(right, input)?))
+        }
         Expr::In(operand, values) => {
             let values = normalize_floats(&ScalarValue::iter_to_array(values.iter().cloned())?);
             Arc::new(InListExpr::try_new_from_array(compile_key(operand, input)?, values, false, &schema_of(input))?)
         }
         Expr::IsNull(operand) => Arc::new(IsNullExpr::new(compile(operand, input)?)),
-        Expr::Not(negated) if let Expr::IsNull(operand) = &**negated => Arc::new(IsNotNullExpr::new(compile(operand, input)?)),
+        Expr::Not(negated) if let Expr::IsNull(operand) = &**negated => {
+            Arc::new(IsNotNullExpr::new(compile(operand, input)?))
+        }
         Expr::Not(negated) => Arc::new(NotExpr::new(compile(negated, input)?)),
         Expr::And(terms) if expr.can_fail() => Operation::And { filtering: false }.over(all(terms)?),
         Expr::Or(terms) if expr.can_fail() => Operation::Or.over(all(terms)?),
@@ -102,7 +119,9 @@ pub fn compile(expr: &Expr, input: &[Column]) -> Result<Compiled> {
             Arc::new(CaseExpr::try_new(None, branches.collect::<Result<_>>()?, Some(compile(otherwise, input)?))?)
         }
         Expr::Call(function, operands) => Operation::Call(function.clone()).over(all(operands)?),
-        Expr::Guarded(guard, failed, condition) => Operation::Guarded(*guard, failed.clone()).over(vec![compile(condition, input)?]),
+        Expr::Guarded(guard, failed, condition) => {
+            Operation::Guarded(*guard, failed.clone()).over(vec![compile(condition, input)?])
+        }
     })
 }
 
@@ -119,7 +138,8 @@ pub fn compile_sort_key(key: &SortKey, input: &[Column]) -> Result<PhysicalSortE
 /// Compiles conditions that a row must all pass, each guarded by those before it.
 pub fn compile_filter(conditions: &[Expr], input: &[Column]) -> Result<Compiled> {
     match conditions.iter().skip(1).any(Expr::can_fail) {
-        true => Ok(Operation::And { filtering: true }.over(conditions.iter().map(|term| compile(term, input)).collect::<Result<_>>()?)),
+        true => Ok(Operation::And { filtering: true }
+            .over(conditions.iter().map(|term| compile(term, input)).collect::<Result<_>>()?)),
         false => compile(&Expr::all(conditions.to_vec()), input),
     }
 }
@@ -141,8 +161,13 @@ impl Frame {
 
     /// Which rows pass all of `conditions`. The result has no NULLs.
     pub fn passing(&self, conditions: &[Expr]) -> Result<BooleanArray> {
-        let passed = compile_filter(conditions, &self.columns)?.evaluate(&self.batch)?.into_array(self.batch.num_rows())?;
-        Ok(if passed.nulls().is_some() { prep_null_mask_filter(passed.as_boolean()) } else { passed.as_boolean().clone() })
+        let passed =
+            compile_filter(conditions, &self.columns)?.evaluate(&self.batch)?.into_array(self.batch.num_rows())?;
+        Ok(if passed.nulls().is_some() {
+            prep_null_mask_filter(passed.as_boolean())
+        } else {
+            passed.as_boolean().clone()
+        })
     }
 }
 

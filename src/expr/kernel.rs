@@ -43,13 +43,30 @@ pub struct Function {
 
 impl Function {
     /// A strict function that does not fail.
-    pub fn new(name: &'static str, returns: Type, kernel: impl Fn(&[Operand], usize) -> Result<ArrayRef> + Send + Sync + 'static) -> Self {
+    pub fn new(
+        name: &'static str,
+        returns: Type,
+        kernel: impl Fn(&[Operand], usize) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
         let kernel = Arc::new(kernel);
-        Self { name, notation: Notation::Call, returns, kernel, can_fail: false, volatile: false, strict: true, inverse: None }
+        Self {
+            name,
+            notation: Notation::Call,
+            returns,
+            kernel,
+            can_fail: false,
+            volatile: false,
+            strict: true,
+            inverse: None,
+        }
     }
 
     /// A strict function from a rule for one row. It can fail if the rule returns a `Result`.
-    pub fn of_rows<R: Outcome>(name: &'static str, returns: Type, rule: impl Fn(&Row) -> R + Send + Sync + 'static) -> Self {
+    pub fn of_rows<R: Outcome>(
+        name: &'static str,
+        returns: Type,
+        rule: impl Fn(&Row) -> R + Send + Sync + 'static,
+    ) -> Self {
         let data_type = returns.clone();
         Self::new(name, returns, move |operands, rows| map_rows(operands, rows, &data_type, &rule)).failing(R::CAN_FAIL)
     }
@@ -154,7 +171,9 @@ impl<'a> View<'a> {
             DataType::Int16 => View::I16(array.as_primitive::<Int16Type>().values()),
             DataType::Int32 => View::I32(array.as_primitive::<Int32Type>().values()),
             DataType::Date32 => View::I32(array.as_primitive::<Date32Type>().values()),
-            DataType::Interval(IntervalUnit::YearMonth) => View::I32(array.as_primitive::<IntervalYearMonthType>().values()),
+            DataType::Interval(IntervalUnit::YearMonth) => {
+                View::I32(array.as_primitive::<IntervalYearMonthType>().values())
+            }
             DataType::Int64 => View::I64(array.as_primitive::<Int64Type>().values()),
             DataType::Timestamp(..) => View::I64(array.as_primitive::<TimestampMicrosecondType>().values()),
             DataType::Duration(_) => View::I64(array.as_primitive::<DurationMicrosecondType>().values()),
@@ -250,7 +269,9 @@ pub trait Cell: Default + Sized {
 }
 
 fn retyped(array: impl Array, data_type: &Type) -> ArrayRef {
-    make_array(array.into_data().into_builder().data_type(data_type.to_arrow()).build().expect("the types have one layout"))
+    make_array(
+        array.into_data().into_builder().data_type(data_type.to_arrow()).build().expect("the types have one layout"),
+    )
 }
 
 /// The rule has checked that the value fits a narrower type.
@@ -292,7 +313,9 @@ impl Cell for bool {
 impl Cell for String {
     fn collect(values: Vec<String>, nulls: Option<NullBuffer>, _: &Type) -> ArrayRef {
         let is_valid = |row: usize| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-        Arc::new(values.iter().enumerate().map(|(row, value)| is_valid(row).then_some(value)).collect::<StringViewArray>())
+        Arc::new(
+            values.iter().enumerate().map(|(row, value)| is_valid(row).then_some(value)).collect::<StringViewArray>(),
+        )
     }
 }
 
@@ -349,7 +372,12 @@ macro_rules! outcomes {
 outcomes!(i64, i128, f64, bool, String, Vec<u8>, Vec<String>, Vec<i64>);
 
 /// Applies `rule` to each row in which no operand is NULL.
-pub fn map_rows<R: Outcome>(operands: &[Operand], rows: usize, returns: &Type, rule: impl FnMut(&Row) -> R) -> Result<ArrayRef> {
+pub fn map_rows<R: Outcome>(
+    operands: &[Operand],
+    rows: usize,
+    returns: &Type,
+    rule: impl FnMut(&Row) -> R,
+) -> Result<ArrayRef> {
     map_rows_except(nulls_of(operands, rows), operands, rows, returns, rule)
 }
 
@@ -361,10 +389,12 @@ pub fn map_rows_except<R: Outcome>(
     returns: &Type,
     mut rule: impl FnMut(&Row) -> R,
 ) -> Result<ArrayRef> {
-    let (mut row, mut values, mut nulls) = (Row::over(operands), Vec::with_capacity(rows), NullBufferBuilder::new(rows));
+    let (mut row, mut values, mut nulls) =
+        (Row::over(operands), Vec::with_capacity(rows), NullBufferBuilder::new(rows));
     for index in 0..rows {
         row.index = index;
-        let value = if skipped.as_ref().is_some_and(|skipped| skipped.is_null(index)) { None } else { rule(&row).resolve()? };
+        let value =
+            if skipped.as_ref().is_some_and(|skipped| skipped.is_null(index)) { None } else { rule(&row).resolve()? };
         nulls.append(value.is_some());
         values.push(value.unwrap_or_default());
     }

@@ -279,9 +279,13 @@ impl Expr {
         match self {
             Expr::Column(_) | Expr::Literal(..) | Expr::Parameter(_) => Vec::new(),
             Expr::Compare(_, left, right) => vec![left, right],
-            Expr::In(operand, _) | Expr::IsNull(operand) | Expr::Not(operand) | Expr::Guarded(_, _, operand) => vec![operand],
+            Expr::In(operand, _) | Expr::IsNull(operand) | Expr::Not(operand) | Expr::Guarded(_, _, operand) => {
+                vec![operand]
+            }
             Expr::And(terms) | Expr::Or(terms) | Expr::Call(_, terms) => terms.iter().collect(),
-            Expr::Case(branches, otherwise) => branches.iter().flat_map(|(when, then)| [when, then]).chain([&**otherwise]).collect(),
+            Expr::Case(branches, otherwise) => {
+                branches.iter().flat_map(|(when, then)| [when, then]).chain([&**otherwise]).collect()
+            }
         }
     }
 
@@ -289,9 +293,13 @@ impl Expr {
         match self {
             Expr::Column(_) | Expr::Literal(..) | Expr::Parameter(_) => Vec::new(),
             Expr::Compare(_, left, right) => vec![left, right],
-            Expr::In(operand, _) | Expr::IsNull(operand) | Expr::Not(operand) | Expr::Guarded(_, _, operand) => vec![operand],
+            Expr::In(operand, _) | Expr::IsNull(operand) | Expr::Not(operand) | Expr::Guarded(_, _, operand) => {
+                vec![operand]
+            }
             Expr::And(terms) | Expr::Or(terms) | Expr::Call(_, terms) => terms.iter_mut().collect(),
-            Expr::Case(branches, otherwise) => branches.iter_mut().flat_map(|(when, then)| [when, then]).chain([&mut **otherwise]).collect(),
+            Expr::Case(branches, otherwise) => {
+                branches.iter_mut().flat_map(|(when, then)| [when, then]).chain([&mut **otherwise]).collect()
+            }
         }
     }
 
@@ -333,7 +341,9 @@ impl Expr {
     /// A copy in which each of `columns` gives way to the expression at its position.
     pub fn substituted(&self, columns: &[Column], values: &[Expr]) -> Expr {
         let mut copy = self.clone();
-        copy.replace(&mut |node| Some(values[columns.iter().position(|column| Some(column) == node.as_column())?].clone()));
+        copy.replace(&mut |node| {
+            Some(values[columns.iter().position(|column| Some(column) == node.as_column())?].clone())
+        });
         copy
     }
 
@@ -370,11 +380,16 @@ impl Expr {
             Expr::Column(column) => columns.contains(column),
             Expr::Literal(value, _) => value.is_null(),
             Expr::Compare(Comparison::NullSafeEq, ..) => false,
-            Expr::Compare(..) | Expr::In(..) | Expr::Not(_) => self.children().iter().any(|child| child.is_null_without(columns)),
-            Expr::Call(function, operands) => function.strict && operands.iter().any(|operand| operand.is_null_without(columns)),
+            Expr::Compare(..) | Expr::In(..) | Expr::Not(_) => {
+                self.children().iter().any(|child| child.is_null_without(columns))
+            }
+            Expr::Call(function, operands) => {
+                function.strict && operands.iter().any(|operand| operand.is_null_without(columns))
+            }
             Expr::And(terms) | Expr::Or(terms) => terms.iter().all(|term| term.is_null_without(columns)),
             Expr::Case(branches, otherwise) => {
-                let is_null = |(when, then): &(Expr, Expr)| when.rejects_nulls(columns) || then.is_null_without(columns);
+                let is_null =
+                    |(when, then): &(Expr, Expr)| when.rejects_nulls(columns) || then.is_null_without(columns);
                 branches.iter().all(is_null) && otherwise.is_null_without(columns)
             }
             _ => false,

@@ -23,7 +23,9 @@ pub enum Operation {
     Call(Arc<Function>),
     Parameter(Parameter),
     /// AND and OR over terms that can fail. A filter treats NULL as false.
-    And { filtering: bool },
+    And {
+        filtering: bool,
+    },
     Or,
     Guarded(Guard, Shared<AtomicBool>),
 }
@@ -64,7 +66,8 @@ impl Node {
     /// Tries each term on the whole batch, which is fastest. A term that fails there is tried
     /// again on only the rows that the terms before it left undecided.
     fn connect(&self, batch: &RecordBatch, deciding: bool, null_decides: bool) -> EngineResult<ColumnarValue> {
-        let as_booleans = |value: ColumnarValue| value.into_array(batch.num_rows()).map(|array| array.as_boolean().clone());
+        let as_booleans =
+            |value: ColumnarValue| value.into_array(batch.num_rows()).map(|array| array.as_boolean().clone());
         let mut result = as_booleans(self.operands[0].evaluate(batch)?)?;
         for term in &self.operands[1..] {
             let value = term.evaluate(batch).or_else(|_| {
@@ -107,7 +110,9 @@ impl PhysicalExpr for Node {
                 failed.0.store(true, Ordering::SeqCst);
                 passed()
             }),
-            Operation::Guarded(Guard::Recheck, failed) if failed.0.load(Ordering::SeqCst) => self.operands[0].evaluate(batch),
+            Operation::Guarded(Guard::Recheck, failed) if failed.0.load(Ordering::SeqCst) => {
+                self.operands[0].evaluate(batch)
+            }
             Operation::Guarded(Guard::Recheck, _) => passed(),
         }
     }

@@ -20,7 +20,9 @@ impl Expr {
             Expr::Compare(comparison, left, right) => simplify_comparison(comparison, *left, *right),
             Expr::In(operand, values) => simplify_in(*operand, values.to_vec()),
             Expr::Case(branches, otherwise) => simplify_case(branches, *otherwise),
-            Expr::Call(function, operands) if function.strict && operands.iter().any(Expr::is_null_literal) => Expr::null(function.returns.clone()),
+            Expr::Call(function, operands) if function.strict && operands.iter().any(Expr::is_null_literal) => {
+                Expr::null(function.returns.clone())
+            }
             other => other,
         }
     }
@@ -59,12 +61,15 @@ fn simplify_or(terms: Vec<Expr>) -> Expr {
     }
     // (a AND b) OR (a AND c) is a AND (b OR c), where a join can find `a`.
     let branches: Vec<Vec<Expr>> = terms.iter().cloned().map(Expr::conjuncts).collect();
-    let is_shared = |term: &&Expr| !term.can_fail() && !term.is_volatile() && branches.iter().all(|branch| branch.contains(term));
+    let is_shared =
+        |term: &&Expr| !term.can_fail() && !term.is_volatile() && branches.iter().all(|branch| branch.contains(term));
     let mut shared: Vec<Expr> = branches[0].iter().filter(is_shared).cloned().collect();
     if shared.is_empty() {
         return Expr::Or(terms);
     }
-    let rest = branches.into_iter().map(|branch| Expr::all(branch.into_iter().filter(|term| !shared.contains(term)).collect()));
+    let rest = branches
+        .into_iter()
+        .map(|branch| Expr::all(branch.into_iter().filter(|term| !shared.contains(term)).collect()));
     let rest = simplify_or(rest.collect());
     shared.push(rest);
     simplify_and(shared)
@@ -93,7 +98,9 @@ fn simplify_not(negated: Expr) -> Expr {
         Expr::Not(original) => *original,
         Expr::And(terms) => simplify_or(negate_all(terms)),
         Expr::Or(terms) => simplify_and(negate_all(terms)),
-        Expr::Compare(comparison, left, right) if let Some(opposite) = opposite(comparison) => Expr::Compare(opposite, left, right),
+        Expr::Compare(comparison, left, right) if let Some(opposite) = opposite(comparison) => {
+            Expr::Compare(opposite, left, right)
+        }
         other => other.negated().folded(),
     }
 }
@@ -121,7 +128,9 @@ fn narrowed(cast: &Function, value: &ScalarValue) -> Option<ScalarValue> {
 
 fn simplify_comparison(comparison: Comparison, left: Expr, right: Expr) -> Expr {
     match (&left, &right) {
-        (Expr::Literal(..), other) if other.as_literal().is_none() => simplify_comparison(comparison.mirrored(), right, left),
+        (Expr::Literal(..), other) if other.as_literal().is_none() => {
+            simplify_comparison(comparison.mirrored(), right, left)
+        }
         _ if right.is_null_literal() && comparison == Comparison::NullSafeEq => left.missing(),
         _ if right.is_null_literal() => Expr::null(Type::Boolean),
         (Expr::Call(cast, operands), Expr::Literal(value, _)) if let Some(narrow) = narrowed(cast, value) => {

@@ -17,7 +17,9 @@ pub fn can_conform(stored: &Type, wanted: &Type) -> bool {
         (Int | YearMonth(..), YearMonth(..)) | (BigInt | DayTime(..), DayTime(..)) => true,
         (Array(stored), Array(wanted)) => can_conform(stored, wanted),
         (Map(key1, value1), Map(key2, value2)) => can_conform(key1, key2) && can_conform(value1, value2),
-        (Struct(stored), Struct(wanted)) => wanted.iter().all(|(name, wanted)| stored.iter().find(|(own, _)| same_name(own, name)).is_none_or(|(_, stored)| can_conform(stored, wanted))),
+        (Struct(stored), Struct(wanted)) => wanted.iter().all(|(name, wanted)| {
+            stored.iter().find(|(own, _)| same_name(own, name)).is_none_or(|(_, stored)| can_conform(stored, wanted))
+        }),
         _ => stored == wanted || (is_lossless(stored, wanted) && *wanted != Timestamp),
     }
 }
@@ -34,20 +36,38 @@ pub fn conform(array: &ArrayRef, wanted: &Type) -> Result<ArrayRef> {
         (DataType::Map(..), Type::Map(key, value)) => {
             let map = array.as_map();
             let pair = vec![key.field("key").with_nullable(false), value.field("value")];
-            let entries = StructArray::try_new(pair.into(), vec![conform(map.keys(), key)?, conform(map.values(), value)?], None)?;
-            Arc::new(MapArray::try_new(map_entries_field(key, value), map.offsets().clone(), entries, map.nulls().cloned(), false)?)
+            let entries = StructArray::try_new(
+                pair.into(),
+                vec![conform(map.keys(), key)?, conform(map.values(), value)?],
+                None,
+            )?;
+            Arc::new(MapArray::try_new(
+                map_entries_field(key, value),
+                map.offsets().clone(),
+                entries,
+                map.nulls().cloned(),
+                false,
+            )?)
         }
         (DataType::Struct(fields), Type::Struct(members)) => {
-            let member = |(name, wanted): &(String, Type)| match fields.iter().position(|field| same_name(field.name(), name)) {
-                Some(position) => conform(array.as_struct().column(position), wanted),
-                None => Ok(new_null_array(&wanted.to_arrow(), array.len())),
-            };
-            Arc::new(StructArray::try_new(struct_fields(members), members.iter().map(member).collect::<Result<_>>()?, array.nulls().cloned())?)
+            let member =
+                |(name, wanted): &(String, Type)| match fields.iter().position(|field| same_name(field.name(), name)) {
+                    Some(position) => conform(array.as_struct().column(position), wanted),
+                    None => Ok(new_null_array(&wanted.to_arrow(), array.len())),
+                };
+            Arc::new(StructArray::try_new(
+                struct_fields(members),
+                members.iter().map(member).collect::<Result<_>>()?,
+                array.nulls().cloned(),
+            )?)
         }
         // Arrow would round an instant before 1970 up.
-        (DataType::Timestamp(TimeUnit::Nanosecond, _), _) => {
-            Arc::new(array.as_primitive::<TimestampNanosecondType>().unary::<_, TimestampMicrosecondType>(|nanos| nanos.div_euclid(1000)).with_data_type(target))
-        }
+        (DataType::Timestamp(TimeUnit::Nanosecond, _), _) => Arc::new(
+            array
+                .as_primitive::<TimestampNanosecondType>()
+                .unary::<_, TimestampMicrosecondType>(|nanos| nanos.div_euclid(1000))
+                .with_data_type(target),
+        ),
         _ => cast_with_options(array, &target, &strict)?,
     })
 }

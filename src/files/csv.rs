@@ -40,7 +40,10 @@ impl Records {
     pub fn open(path: &Path, options: &Options) -> Result<Records> {
         let mut builder = csv::ReaderBuilder::new();
         builder.has_headers(false).flexible(true).delimiter(options.separator).comment(options.comment);
-        builder.quoting(options.quote.is_some()).quote(options.quote.unwrap_or(b'"')).escape(options.escape.filter(|escape| Some(*escape) != options.quote));
+        builder
+            .quoting(options.quote.is_some())
+            .quote(options.quote.unwrap_or(b'"'))
+            .escape(options.escape.filter(|escape| Some(*escape) != options.quote));
         let mut text = std::io::BufReader::new(open_text(path, options)?);
         for _ in 0..options.skip_rows {
             if std::io::BufRead::skip_until(&mut text, b'\n').map_err(|cause| Error::reading(path, cause))? == 0 {
@@ -49,13 +52,22 @@ impl Records {
         }
         // Empty lines stand for the skipped ones, so that errors count lines as an editor does.
         let text = std::io::repeat(b'\n').take(options.skip_rows.min(1 << 20) as u64).chain(text);
-        Ok(Records { reader: builder.from_reader(Box::new(text)), path: path.to_owned(), separator: options.separator, width: 0 })
+        Ok(Records {
+            reader: builder.from_reader(Box::new(text)),
+            path: path.to_owned(),
+            separator: options.separator,
+            width: 0,
+        })
     }
 
     pub fn batch(&mut self, rows: usize) -> Result<Vec<StringRecord>> {
         let (mut records, mut record) = (Vec::new(), StringRecord::new());
         while records.len() < rows && self.reader.read_record(&mut record).map_err(|cause| self.failure(cause))? {
-            let is_blank = record.len() == 1 && self.width != 1 && record[0].trim_matches(|character: char| character.is_whitespace() && character != self.separator as char).is_empty();
+            let is_blank = record.len() == 1
+                && self.width != 1
+                && record[0]
+                    .trim_matches(|character: char| character.is_whitespace() && character != self.separator as char)
+                    .is_empty();
             if !is_blank {
                 self.width = if self.width == 0 { record.len() } else { self.width };
                 records.push(record.clone());
@@ -66,7 +78,11 @@ impl Records {
 
     fn failure(&self, cause: csv::Error) -> Error {
         match cause.kind() {
-            csv::ErrorKind::Utf8 { pos, .. } => malformed(&self.path, pos.as_ref().map_or(0, csv::Position::line), "it is not UTF-8. Name the encoding, as in OPTIONS (encoding 'windows-1252')."),
+            csv::ErrorKind::Utf8 { pos, .. } => malformed(
+                &self.path,
+                pos.as_ref().map_or(0, csv::Position::line),
+                "it is not UTF-8. Name the encoding, as in OPTIONS (encoding 'windows-1252').",
+            ),
             _ => Error::reading(&self.path, cause),
         }
     }
@@ -76,7 +92,8 @@ pub fn texts(records: &[StringRecord], position: usize, options: &Options) -> Ar
     let cell = |record| {
         let text = StringRecord::get(record, position)?;
         let text = if options.trim.0 { text.trim_start() } else { text };
-        Some(if options.trim.1 { text.trim_end() } else { text }).filter(|text| !text.is_empty() && *text != options.null_value)
+        Some(if options.trim.1 { text.trim_end() } else { text })
+            .filter(|text| !text.is_empty() && *text != options.null_value)
     };
     Arc::new(records.iter().map(cell).collect::<StringViewArray>())
 }
@@ -88,7 +105,8 @@ pub fn parsed(texts: &ArrayRef, data_type: &Type, options: &Options, zone: Zone)
         (Type::Timestamp | Type::TimestampNtz, _, Some(pattern)) => ("try_to_timestamp", pattern),
         _ => return from_text(texts, data_type, zone, OnFailure::Null),
     };
-    let environment = Environment { zone: if *data_type == Type::Timestamp { zone } else { Zone::UTC }, ..Environment::default() };
+    let environment =
+        Environment { zone: if *data_type == Type::Timestamp { zone } else { Zone::UTC }, ..Environment::default() };
     let column = Column::new("text", Type::String);
     let value = environment.cast(environment.call(function, vec![column.expr(), Expr::string(pattern)])?, data_type)?;
     Frame::new(vec![column], vec![texts.clone()], texts.len())?.evaluate(&value)
@@ -98,7 +116,9 @@ pub fn parsed(texts: &ArrayRef, data_type: &Type, options: &Options, zone: Zone)
 pub fn advice(text: &str, column: &Column) -> &'static str {
     match &column.data_type {
         _ if same_name(text, &column.name) => "If the row is a header, add OPTIONS (header 'true').",
-        _ if !text.contains(|character: char| character.is_ascii_digit()) => "If it stands for no value, name it in the option `nullValue`.",
+        _ if !text.contains(|character: char| character.is_ascii_digit()) => {
+            "If it stands for no value, name it in the option `nullValue`."
+        }
         Type::Date => "Give its pattern in the option `dateFormat`.",
         Type::Timestamp | Type::TimestampNtz => "Give its pattern in the option `timestampFormat`.",
         _ => "Read the column as STRING, or add OPTIONS (mode 'PERMISSIVE') to get NULL.",
@@ -118,16 +138,30 @@ fn convert(reader: &Reader, path: &Path, width: usize, records: &[StringRecord])
     let mut is_good = records.iter().map(|record| record.len() == width).collect_vec();
     if let Some(record) = records.iter().find(|record| record.len() != width).filter(|_| options.mode == Mode::Fail) {
         let advice = "Check the options `sep`, `escape` and `skipRows`, or add OPTIONS (mode 'PERMISSIVE').";
-        return Err(malformed(path, line_of(record), format_args!("it has {} fields where {width} are expected. {advice}", record.len())));
+        return Err(malformed(
+            path,
+            line_of(record),
+            format_args!("it has {} fields where {width} are expected. {advice}", record.len()),
+        ));
     }
     let mut arrays = Vec::new();
     for (position, column) in reader.stored() {
         let texts = texts(records, position, options);
         let values = parsed(&texts, &column.data_type, options, reader.zone)?;
-        for row in (0..texts.len()).filter(|row| values.null_count() > texts.null_count() && values.is_null(*row) && texts.is_valid(*row)) {
+        for row in (0..texts.len())
+            .filter(|row| values.null_count() > texts.null_count() && values.is_null(*row) && texts.is_valid(*row))
+        {
             let text = &records[row][position];
             if options.mode == Mode::Fail {
-                return Err(malformed(path, line_of(&records[row]), format_args!("'{text}' in column `{column}` is not {}. {}", column.data_type.sql(), advice(text, column))));
+                return Err(malformed(
+                    path,
+                    line_of(&records[row]),
+                    format_args!(
+                        "'{text}' in column `{column}` is not {}. {}",
+                        column.data_type.sql(),
+                        advice(text, column)
+                    ),
+                ));
             }
             is_good[row] = false;
         }
@@ -140,15 +174,33 @@ pub fn read(reader: &Arc<Reader>, path: &Path) -> Result<RowStream> {
     let mut records = Records::open(path, &reader.options)?;
     for header in records.batch(usize::from(reader.options.header))? {
         // Columns are matched by position, so a header that has them in another order would swap values.
-        let moved = |(position, column): (usize, &Column)| header.iter().any(|name| same_name(name, &column.name)) && !header.get(position).is_some_and(|name| same_name(name, &column.name));
-        if let Some((_, column)) = reader.columns[..reader.data_columns].iter().enumerate().find(|(position, column)| moved((*position, column))) {
-            return Err(malformed(path, line_of(&header), format_args!("the header has `{column}` at another position than the table does.")));
+        let moved = |(position, column): (usize, &Column)| {
+            header.iter().any(|name| same_name(name, &column.name))
+                && !header.get(position).is_some_and(|name| same_name(name, &column.name))
+        };
+        if let Some((_, column)) = reader.columns[..reader.data_columns]
+            .iter()
+            .enumerate()
+            .find(|(position, column)| moved((*position, column)))
+        {
+            return Err(malformed(
+                path,
+                line_of(&header),
+                format_args!("the header has `{column}` at another position than the table does."),
+            ));
         }
     }
     let (reader, path) = (reader.clone(), path.to_owned());
     Ok(Box::new(std::iter::from_fn(move || match records.batch(BATCH_ROWS) {
         Ok(batch) if batch.is_empty() => None,
         // A file from before ADD COLUMNS is narrower throughout, but one field alone means another separator.
-        batch => Some(batch.and_then(|batch| convert(&reader, &path, if (2..reader.data_columns).contains(&records.width) { records.width } else { reader.data_columns }, &batch))),
+        batch => Some(batch.and_then(|batch| {
+            convert(
+                &reader,
+                &path,
+                if (2..reader.data_columns).contains(&records.width) { records.width } else { reader.data_columns },
+                &batch,
+            )
+        })),
     })))
 }

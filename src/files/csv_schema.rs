@@ -40,8 +40,14 @@ struct Guess {
 
 impl Guess {
     fn narrow(&mut self, texts: &ArrayRef, options: &Options, zone: Zone) -> Result<()> {
-        static SHAPES: LazyLock<RegexSet> = LazyLock::new(|| RegexSet::new(CANDIDATES.map(|(_, shape)| shape)).expect("valid patterns"));
-        let has_pattern = |candidate: usize| matches!((&CANDIDATES[candidate].0, &options.date_format, &options.timestamp_format), (Type::Date, Some(_), _) | (Type::Timestamp, _, Some(_)));
+        static SHAPES: LazyLock<RegexSet> =
+            LazyLock::new(|| RegexSet::new(CANDIDATES.map(|(_, shape)| shape)).expect("valid patterns"));
+        let has_pattern = |candidate: usize| {
+            matches!(
+                (&CANDIDATES[candidate].0, &options.date_format, &options.timestamp_format),
+                (Type::Date, Some(_), _) | (Type::Timestamp, _, Some(_))
+            )
+        };
         for text in texts.as_string_view().iter().flatten() {
             if self.candidates.is_empty() {
                 break;
@@ -53,13 +59,19 @@ impl Guess {
             }
             self.has_values = true;
         }
-        let fits = |candidate: usize| parsed(texts, &CANDIDATES[candidate].0, options, zone).map(|values| (values.null_count() == texts.null_count()).then_some(candidate));
+        let fits = |candidate: usize| {
+            parsed(texts, &CANDIDATES[candidate].0, options, zone)
+                .map(|values| (values.null_count() == texts.null_count()).then_some(candidate))
+        };
         self.candidates = self.candidates.iter().copied().map(fits).flatten_ok().try_collect()?;
         Ok(())
     }
 
     fn data_type(&self) -> Type {
-        self.candidates.first().filter(|_| self.has_values).map_or(Type::String, |candidate| CANDIDATES[*candidate].0.clone())
+        self.candidates
+            .first()
+            .filter(|_| self.has_values)
+            .map_or(Type::String, |candidate| CANDIDATES[*candidate].0.clone())
     }
 }
 
@@ -79,14 +91,31 @@ fn check_layout(file: &DataFile, rows: &[StringRecord], options: &Options) -> Re
         let counts = rows.iter().map(|row| row.as_slice().matches(separator).count());
         counts.take(2).all_equal_value().is_ok_and(|count| count > 0) && first.len() == 1
     };
-    if let Some((_, written)) = OTHER_SEPARATORS.iter().find(|(separator, _)| !options.has_separator && splits_evenly(*separator)) {
-        return Err(malformed(&file.path, line_of(first), format_args!("its fields seem to be separated by '{written}'. Add OPTIONS (sep '{written}'), or sep ',' to read one column.")));
+    if let Some((_, written)) =
+        OTHER_SEPARATORS.iter().find(|(separator, _)| !options.has_separator && splits_evenly(*separator))
+    {
+        return Err(malformed(
+            &file.path,
+            line_of(first),
+            format_args!(
+                "its fields seem to be separated by '{written}'. Add OPTIONS (sep '{written}'), or sep ',' to read one column."
+            ),
+        ));
     }
-    let is_title = |row: &StringRecord| row.len() < rows[rows.len() - 1].len() || (options.header && row.len() > 2 && row.iter().skip(1).all(str::is_empty));
+    let is_title = |row: &StringRecord| {
+        row.len() < rows[rows.len() - 1].len()
+            || (options.header && row.len() > 2 && row.iter().skip(1).all(str::is_empty))
+    };
     match rows.iter().find(|row| !is_title(row)) {
-        Some(start) if is_title(first) && options.mode == Mode::Fail => {
-            Err(malformed(&file.path, line_of(first), format_args!("it has fewer fields than line {0}. If it is a title, add OPTIONS (skipRows '{1}').", line_of(start), line_of(start) - 1)))
-        }
+        Some(start) if is_title(first) && options.mode == Mode::Fail => Err(malformed(
+            &file.path,
+            line_of(first),
+            format_args!(
+                "it has fewer fields than line {0}. If it is a title, add OPTIONS (skipRows '{1}').",
+                line_of(start),
+                line_of(start) - 1
+            ),
+        )),
         _ => Ok(()),
     }
 }
@@ -94,12 +123,18 @@ fn check_layout(file: &DataFile, rows: &[StringRecord], options: &Options) -> Re
 pub fn infer(files: &[DataFile], options: &Options, zone: Zone) -> Result<(Vec<ColumnDefinition>, Option<String>)> {
     const PEEKED_ROWS: usize = 20;
     let peek = |file| Ok((file, Records::open(&DataFile::clone(file).path, options)?.batch(PEEKED_ROWS)?));
-    let Some((file, rows)) = files.iter().map(peek).find(|peeked: &Result<(&DataFile, Vec<_>)>| !matches!(peeked, Ok((_, rows)) if rows.is_empty())).transpose()? else {
+    let Some((file, rows)) = files
+        .iter()
+        .map(peek)
+        .find(|peeked: &Result<(&DataFile, Vec<_>)>| !matches!(peeked, Ok((_, rows)) if rows.is_empty()))
+        .transpose()?
+    else {
         return Ok((Vec::new(), None));
     };
     check_layout(file, &rows, options)?;
     let names = names(&rows[0], options.header);
-    let mut guesses = vec![Guess { candidates: (0..CANDIDATES.len()).collect(), has_values: false, spoiler: None }; names.len()];
+    let mut guesses =
+        vec![Guess { candidates: (0..CANDIDATES.len()).collect(), has_values: false, spoiler: None }; names.len()];
     for file in files.iter().filter(|_| options.infer_schema) {
         let mut records = Records::open(&file.path, options)?;
         records.batch(usize::from(options.header))?;
@@ -111,11 +146,17 @@ pub fn infer(files: &[DataFile], options: &Options, zone: Zone) -> Result<(Vec<C
     }
     let is_wordy = |cell: &str| cell.starts_with(|first: char| first.is_alphabetic() || first == '_');
     let notice = match names.iter().zip(&guesses).find_map(|(name, guess)| Some((name, guess.spoiler.as_ref()?))) {
-        _ if !options.header && rows[0].iter().all(is_wordy) && rows[0].iter().all_unique() => {
-            Some(format!("The first row of {} looks like a header, but is read as data, as in Spark. To name the columns by it, add OPTIONS (header 'true').", file.path.display()))
-        }
-        Some((name, text)) => Some(format!("The column `{name}` is a STRING because of the value '{text}'. If that stands for no value, name it in the option `nullValue`.")),
+        _ if !options.header && rows[0].iter().all(is_wordy) && rows[0].iter().all_unique() => Some(format!(
+            "The first row of {} looks like a header, but is read as data, as in Spark. To name the columns by it, add OPTIONS (header 'true').",
+            file.path.display()
+        )),
+        Some((name, text)) => Some(format!(
+            "The column `{name}` is a STRING because of the value '{text}'. If that stands for no value, name it in the option `nullValue`."
+        )),
         None => None,
     };
-    Ok((names.into_iter().zip(&guesses).map(|(name, guess)| ColumnDefinition::new(name, guess.data_type())).collect(), notice))
+    Ok((
+        names.into_iter().zip(&guesses).map(|(name, guess)| ColumnDefinition::new(name, guess.data_type())).collect(),
+        notice,
+    ))
 }

@@ -18,7 +18,21 @@ use crate::types::{Type, same_name};
 const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// What Hive escapes in a folder's name.
-const ESCAPED: &AsciiSet = &CONTROLS.add(b'"').add(b'#').add(b'%').add(b'\'').add(b'*').add(b'/').add(b':').add(b'=').add(b'?').add(b'\\').add(b'{').add(b'[').add(b']').add(b'^');
+const ESCAPED: &AsciiSet = &CONTROLS
+    .add(b'"')
+    .add(b'#')
+    .add(b'%')
+    .add(b'\'')
+    .add(b'*')
+    .add(b'/')
+    .add(b':')
+    .add(b'=')
+    .add(b'?')
+    .add(b'\\')
+    .add(b'{')
+    .add(b'[')
+    .add(b']')
+    .add(b'^');
 
 /// A file, with the `name=value` folders above it.
 pub struct Found {
@@ -30,22 +44,41 @@ pub struct Found {
 pub fn local_path(written: &str) -> Result<PathBuf> {
     let path = match written.split_once(':') {
         Some(("file", rest)) => rest.strip_prefix("//").unwrap_or(rest),
-        Some((scheme, rest)) if rest.starts_with('/') && scheme.len() > 1 && scheme.chars().all(|letter| letter.is_ascii_alphanumeric()) => {
+        Some((scheme, rest))
+            if rest.starts_with('/')
+                && scheme.len() > 1
+                && scheme.chars().all(|letter| letter.is_ascii_alphanumeric()) =>
+        {
             return Err(Error::unsupported(format_args!("{scheme}: locations. It reads local files")));
         }
         _ => written,
     };
-    let path = std::path::absolute(path).map_err(|cause| error!("INVALID_EMPTY_LOCATION", "'{written}' is not a path: {cause}"))?;
+    let path = std::path::absolute(path)
+        .map_err(|cause| error!("INVALID_EMPTY_LOCATION", "'{written}' is not a path: {cause}"))?;
     Ok(path.components().collect())
 }
 
 fn escape(text: &str) -> String {
-    text.chars().map(|character| if character.is_ascii() { utf8_percent_encode(&character.to_string(), ESCAPED).to_string() } else { character.to_string() }).collect()
+    text.chars()
+        .map(|character| {
+            if character.is_ascii() {
+                utf8_percent_encode(&character.to_string(), ESCAPED).to_string()
+            } else {
+                character.to_string()
+            }
+        })
+        .collect()
 }
 
 /// `dt=2020-01-02/dn=a`.
 pub fn partition_name(columns: &[ColumnDefinition], values: &PartitionValues) -> String {
-    columns.iter().zip(values).map(|(column, value)| format!("{}={}", escape(&column.name), value.as_deref().map_or(NULL_PARTITION.to_owned(), escape))).join("/")
+    columns
+        .iter()
+        .zip(values)
+        .map(|(column, value)| {
+            format!("{}={}", escape(&column.name), value.as_deref().map_or(NULL_PARTITION.to_owned(), escape))
+        })
+        .join("/")
 }
 
 fn folder_value(name: &str) -> Option<(String, Option<String>)> {
@@ -60,14 +93,24 @@ fn is_hidden(name: &str) -> bool {
 }
 
 fn refuse_table_formats(folder: &Path) -> Result<()> {
-    let is_iceberg = |folder: &Path| std::fs::read_dir(folder.join("metadata")).into_iter().flatten().flatten().any(|entry| entry.file_name().to_string_lossy().ends_with("metadata.json"));
+    let is_iceberg = |folder: &Path| {
+        std::fs::read_dir(folder.join("metadata"))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .any(|entry| entry.file_name().to_string_lossy().ends_with("metadata.json"))
+    };
     let format = match folder {
         _ if folder.join("_delta_log").is_dir() => "Delta",
         _ if folder.join(".hoodie").is_dir() => "Hudi",
         _ if is_iceberg(folder) => "Iceberg",
         _ => return Ok(()),
     };
-    bail!("UNSUPPORTED_FEATURE.TABLE_FORMAT", "{} is a {format} table, which costql does not read. Its files, read as plain Parquet, would include deleted rows.", folder.display())
+    bail!(
+        "UNSUPPORTED_FEATURE.TABLE_FORMAT",
+        "{} is a {format} table, which costql does not read. Its files, read as plain Parquet, would include deleted rows.",
+        folder.display()
+    )
 }
 
 /// The files at a location, which is a file, a folder or a glob, in the order of their paths.
@@ -75,7 +118,12 @@ pub fn list(location: &Path, options: &Options) -> Result<Vec<Found>> {
     let pattern = location.to_string_lossy();
     let roots = match location.try_exists().map_err(|cause| Error::reading(location, cause))? {
         true => vec![location.to_owned()],
-        false => glob::glob(&pattern).into_iter().flatten().flatten().filter(|path| !path.file_name().is_some_and(|name| is_hidden(&name.to_string_lossy()))).collect(),
+        false => glob::glob(&pattern)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|path| !path.file_name().is_some_and(|name| is_hidden(&name.to_string_lossy())))
+            .collect(),
     };
     if roots.is_empty() {
         bail!("PATH_NOT_FOUND", "There is nothing at {pattern}.");
@@ -87,21 +135,41 @@ pub fn list(location: &Path, options: &Options) -> Result<Vec<Found>> {
             root.ancestors().try_for_each(refuse_table_formats)?;
         }
         let entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
-        for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_hidden(&entry.file_name().to_string_lossy())) {
+        for entry in
+            entries.filter_entry(|entry| entry.depth() == 0 || !is_hidden(&entry.file_name().to_string_lossy()))
+        {
             let entry = entry.map_err(|cause| Error::reading(root, cause))?;
             if entry.file_type().is_dir() {
                 refuse_table_formats(entry.path())?;
                 continue;
             }
             let metadata = entry.metadata().map_err(|cause| Error::reading(entry.path(), cause))?;
-            let names = entry.path().iter().rev().skip(1).take(entry.depth().saturating_sub(1)).map(|name| name.to_string_lossy()).collect_vec();
+            let names = entry
+                .path()
+                .iter()
+                .rev()
+                .skip(1)
+                .take(entry.depth().saturating_sub(1))
+                .map(|name| name.to_string_lossy())
+                .collect_vec();
             let folders = match names.iter().rev().map(|name| folder_value(name)).collect() {
                 _ if options.recursive => Vec::new(),
                 Some(folders) => folders,
-                None => bail!("CONFLICTING_DIRECTORY_STRUCTURES", "{} lies in a folder that is not named column=value. To read all folders, add OPTIONS (recursiveFileLookup 'true').", entry.path().display()),
+                None => bail!(
+                    "CONFLICTING_DIRECTORY_STRUCTURES",
+                    "{} lies in a folder that is not named column=value. To read all folders, add OPTIONS (recursiveFileLookup 'true').",
+                    entry.path().display()
+                ),
             };
-            let modified = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).map_or(0, |age| age.as_nanos() as i64);
-            found.push(Found { file: DataFile { path: entry.into_path(), size: metadata.len(), modified, partition: Vec::new() }, folders });
+            let modified = metadata
+                .modified()
+                .ok()
+                .and_then(|time| time.duration_since(UNIX_EPOCH).ok())
+                .map_or(0, |age| age.as_nanos() as i64);
+            found.push(Found {
+                file: DataFile { path: entry.into_path(), size: metadata.len(), modified, partition: Vec::new() },
+                folders,
+            });
         }
     }
     Ok(found)
@@ -111,7 +179,9 @@ pub fn list(location: &Path, options: &Options) -> Result<Vec<Found>> {
 pub fn infer_partition_columns(found: &[Found]) -> Vec<ColumnDefinition> {
     let column = |(position, (name, _)): (usize, &(String, Option<String>))| {
         let values = || found.iter().filter_map(|found| found.folders.get(position)?.1.as_deref());
-        let Ok(texts) = partition_array(values().map(Some), &Type::String) else { return ColumnDefinition::new(name, Type::String) };
+        let Ok(texts) = partition_array(values().map(Some), &Type::String) else {
+            return ColumnDefinition::new(name, Type::String);
+        };
         let fits = |candidate: &Type| {
             let has_shape = |value: &str| match candidate {
                 Type::Date => value.len() == 10,
@@ -122,7 +192,8 @@ pub fn infer_partition_columns(found: &[Found]) -> Vec<ColumnDefinition> {
         };
         let candidates = [Type::Int, Type::BigInt, Type::Decimal(38, 0), Type::Double, Type::Date, Type::Timestamp];
         let is_whole = values().all(|value| !value.contains(['.', 'e', 'E']));
-        let inferred = candidates.into_iter().filter(|candidate| is_whole || candidate.as_decimal().is_none()).find(fits);
+        let inferred =
+            candidates.into_iter().filter(|candidate| is_whole || candidate.as_decimal().is_none()).find(fits);
         ColumnDefinition::new(name, inferred.filter(|_| !texts.is_empty()).unwrap_or(Type::String))
     };
     found.first().map_or(Vec::new(), |first| first.folders.iter().enumerate().map(column).collect())
@@ -130,19 +201,38 @@ pub fn infer_partition_columns(found: &[Found]) -> Vec<ColumnDefinition> {
 
 /// The one spelling of partition values that the catalog uses: `07` in an INT column is `7`.
 pub fn canonical<'a>(values: impl IntoIterator<Item = Option<&'a str>>, data_type: &Type) -> Result<PartitionValues> {
-    let array = partition_array(values.into_iter().map(|value| value.filter(|value| !value.is_empty() && *value != NULL_PARTITION)), data_type)?;
+    let array = partition_array(
+        values.into_iter().map(|value| value.filter(|value| !value.is_empty() && *value != NULL_PARTITION)),
+        data_type,
+    )?;
     (0..array.len()).map(|row| cell_text(&array, row, data_type, Zone::UTC)).collect()
 }
 
 /// Gives each file its values of the table's partition columns.
 pub fn partitioned(found: Vec<Found>, columns: &[ColumnDefinition]) -> Result<Vec<DataFile>> {
-    let fits = |found: &Found| found.folders.len() == columns.len() && found.folders.iter().zip(columns).all(|((name, _), column)| same_name(name, &column.name));
+    let fits = |found: &Found| {
+        found.folders.len() == columns.len()
+            && found.folders.iter().zip(columns).all(|((name, _), column)| same_name(name, &column.name))
+    };
     if let Some(stray) = found.iter().find(|found| !fits(found)) {
-        let expected = if columns.is_empty() { "no partition columns".to_owned() } else { format!("the partition columns {}", columns.iter().map(|column| &column.name).join(", ")) };
-        bail!("CONFLICTING_PARTITION_COLUMN_NAMES", "The table has {expected}, which the folders of {} do not match.", stray.file.path.display());
+        let expected = if columns.is_empty() {
+            "no partition columns".to_owned()
+        } else {
+            format!("the partition columns {}", columns.iter().map(|column| &column.name).join(", "))
+        };
+        bail!(
+            "CONFLICTING_PARTITION_COLUMN_NAMES",
+            "The table has {expected}, which the folders of {} do not match.",
+            stray.file.path.display()
+        );
     }
-    let values = |(position, column): (usize, &ColumnDefinition)| canonical(found.iter().map(|found| found.folders[position].1.as_deref()), &column.data_type);
+    let values = |(position, column): (usize, &ColumnDefinition)| {
+        canonical(found.iter().map(|found| found.folders[position].1.as_deref()), &column.data_type)
+    };
     let values = columns.iter().enumerate().map(values).collect::<Result<Vec<_>>>()?;
-    let file = |(row, found): (usize, Found)| DataFile { partition: values.iter().map(|column| column[row].clone()).collect(), ..found.file };
+    let file = |(row, found): (usize, Found)| DataFile {
+        partition: values.iter().map(|column| column[row].clone()).collect(),
+        ..found.file
+    };
     Ok(found.into_iter().enumerate().map(file).collect())
 }

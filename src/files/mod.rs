@@ -49,7 +49,9 @@ impl Format {
             known @ ("delta" | "iceberg" | "hudi" | "orc" | "avro" | "text" | "hive" | "jdbc" | "xml") => {
                 Err(Error::unsupported(format_args!("{known} tables. It reads parquet, csv and json")))
             }
-            _ => bail!("DATA_SOURCE_NOT_FOUND", "There is no data source `{name}`. costql reads parquet, csv and json."),
+            _ => {
+                bail!("DATA_SOURCE_NOT_FOUND", "There is no data source `{name}`. costql reads parquet, csv and json.")
+            }
         }
     }
 
@@ -62,7 +64,12 @@ impl Format {
     }
 
     /// The columns that `files` hold, and perhaps a notice about how they were read.
-    pub fn infer(self, files: &[DataFile], options: &Options, zone: Zone) -> Result<(Vec<ColumnDefinition>, Option<String>)> {
+    pub fn infer(
+        self,
+        files: &[DataFile],
+        options: &Options,
+        zone: Zone,
+    ) -> Result<(Vec<ColumnDefinition>, Option<String>)> {
         match self {
             Format::Parquet => Ok((parquet::infer(files, options)?, None)),
             Format::Csv => csv_schema::infer(files, options, zone),
@@ -91,12 +98,6 @@ pub struct DataFile {
 pub struct Split {
     pub file: DataFile,
     pub bytes: Range<u64>,
-}
-
-impl Split {
-    pub fn whole(file: &DataFile) -> Split {
-        Split { file: file.clone(), bytes: 0..u64::MAX }
-    }
 }
 
 /// Some columns' values. There may be rows without columns.
@@ -133,8 +134,18 @@ impl Reader {
             Format::Csv => csv::read(self, &split.file.path)?,
             Format::Json => json::read(self, &split.file.path)?,
         };
-        let partition = |position: &usize| partition_array([split.file.partition[position - self.data_columns].as_deref()], &self.columns[*position].data_type);
-        let constants = self.wanted.iter().filter(|position| **position >= self.data_columns).map(partition).collect::<Result<Vec<_>>>()?;
+        let partition = |position: &usize| {
+            partition_array(
+                [split.file.partition[position - self.data_columns].as_deref()],
+                &self.columns[*position].data_type,
+            )
+        };
+        let constants = self
+            .wanted
+            .iter()
+            .filter(|position| **position >= self.data_columns)
+            .map(partition)
+            .collect::<Result<Vec<_>>>()?;
         Ok(Box::new(rows.map(move |rows| {
             let mut rows = rows?;
             for array in &constants {
@@ -146,13 +157,17 @@ impl Reader {
 
     /// The wanted columns that the files themselves hold, with their places in the table.
     fn stored(&self) -> impl Iterator<Item = (usize, &Column)> {
-        self.wanted.iter().filter(|position| **position < self.data_columns).map(|position| (*position, &self.columns[*position]))
+        self.wanted
+            .iter()
+            .filter(|position| **position < self.data_columns)
+            .map(|position| (*position, &self.columns[*position]))
     }
 }
 
 pub fn partition_array<'a>(values: impl IntoIterator<Item = Option<&'a str>>, data_type: &Type) -> Result<ArrayRef> {
     let texts: ArrayRef = Arc::new(values.into_iter().collect::<StringViewArray>());
-    from_text(&texts, data_type, Zone::UTC, OnFailure::Fail).map_err(|error| error.with_note("The value is in the name of a partition's folder."))
+    from_text(&texts, data_type, Zone::UTC, OnFailure::Fail)
+        .map_err(|error| error.with_note("The value is in the name of a partition's folder."))
 }
 
 pub fn from_text(texts: &ArrayRef, data_type: &Type, zone: Zone, on_failure: OnFailure) -> Result<ArrayRef> {

@@ -38,7 +38,8 @@ pub struct Options {
 const COMMON: &str = "recursiveFileLookup";
 const PARQUET: &str = "mergeSchema";
 const JSON: &str = "multiLine mode encoding charset dateFormat timestampFormat inferSchema";
-const CSV: &str = "header sep delimiter quote escape comment skipRows nullValue ignoreLeadingWhiteSpace ignoreTrailingWhiteSpace";
+const CSV: &str =
+    "header sep delimiter quote escape comment skipRows nullValue ignoreLeadingWhiteSpace ignoreTrailingWhiteSpace";
 
 impl Options {
     /// An option that is not known is refused, since ignoring it could change what is read.
@@ -48,14 +49,35 @@ impl Options {
             Format::Json => [COMMON, JSON].join(" "),
             Format::Csv => [COMMON, JSON, CSV].join(" "),
         };
-        let is_snappy = |key: &str| format == Format::Parquet && key.eq_ignore_ascii_case("compression") && written[key].eq_ignore_ascii_case("snappy");
-        if let Some(key) = written.keys().find(|key| !is_snappy(key) && !known.split(' ').any(|name| name.eq_ignore_ascii_case(key))) {
+        let is_snappy = |key: &str| {
+            format == Format::Parquet
+                && key.eq_ignore_ascii_case("compression")
+                && written[key].eq_ignore_ascii_case("snappy")
+        };
+        if let Some(key) =
+            written.keys().find(|key| !is_snappy(key) && !known.split(' ').any(|name| name.eq_ignore_ascii_case(key)))
+        {
             let error = Error::unsupported(format_args!("the {} option `{key}`", format.name()));
-            return Err(error.with_note(format_args!("It has {}.{}", known.replace(' ', ", "), did_you_mean(key, known.split(' ')))));
+            return Err(error.with_note(format_args!(
+                "It has {}.{}",
+                known.replace(' ', ", "),
+                did_you_mean(key, known.split(' '))
+            )));
         }
-        let text = |name: &str| written.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str());
-        let invalid = |name: &str, wanted: &str| error!("INVALID_OPTION_VALUE", "The option `{name}` must be {wanted}, not '{}'.", text(name).unwrap_or_default());
-        let flag = |name: &str| text(name).map_or(Ok(false), |value| value.to_lowercase().parse().map_err(|_| invalid(name, "true or false")));
+        let text = |name: &str| {
+            written.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+        };
+        let invalid = |name: &str, wanted: &str| {
+            error!(
+                "INVALID_OPTION_VALUE",
+                "The option `{name}` must be {wanted}, not '{}'.",
+                text(name).unwrap_or_default()
+            )
+        };
+        let flag = |name: &str| {
+            text(name)
+                .map_or(Ok(false), |value| value.to_lowercase().parse().map_err(|_| invalid(name, "true or false")))
+        };
         let character = |name: &str, default: Option<u8>| match text(name).map(str::as_bytes) {
             None => Ok(default),
             Some([]) => Ok(None),
@@ -65,7 +87,12 @@ impl Options {
         };
         let separator = character("sep", character("delimiter", None)?)?;
         let encoding = ["encoding", "charset"].into_iter().find_map(|name| Some((name, text(name)?)));
-        let encoding = encoding.map(|(name, label)| Encoding::for_label(label.as_bytes()).ok_or_else(|| invalid(name, "an encoding such as UTF-8 or windows-1252"))).transpose()?;
+        let encoding = encoding
+            .map(|(name, label)| {
+                Encoding::for_label(label.as_bytes())
+                    .ok_or_else(|| invalid(name, "an encoding such as UTF-8 or windows-1252"))
+            })
+            .transpose()?;
         flag("multiLine")?;
         Ok(Options {
             header: flag("header")?,
@@ -74,7 +101,9 @@ impl Options {
             quote: character("quote", Some(b'"'))?,
             escape: character("escape", None)?,
             comment: character("comment", None)?,
-            skip_rows: text("skipRows").map_or(Ok(0), str::parse).map_err(|_| invalid("skipRows", "a number of rows"))?,
+            skip_rows: text("skipRows")
+                .map_or(Ok(0), str::parse)
+                .map_err(|_| invalid("skipRows", "a number of rows"))?,
             null_value: text("nullValue").unwrap_or_default().to_owned(),
             trim: (flag("ignoreLeadingWhiteSpace")?, flag("ignoreTrailingWhiteSpace")?),
             infer_schema: flag("inferSchema")?,

@@ -5,12 +5,14 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, Mutex};
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt64Array, new_null_array};
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, UInt64Array, new_null_array};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use datafusion::datasource::physical_plan::parquet::Int96Coercer;
 use datafusion::parquet::arrow::ProjectionMask;
 use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
-use datafusion::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use datafusion::parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
 use datafusion::parquet::basic::SortOrder;
 use datafusion::parquet::file::metadata::RowGroupMetaData;
 use itertools::Itertools;
@@ -38,7 +40,11 @@ pub struct Bounds {
 }
 
 fn unreadable(file: &DataFile, cause: impl std::fmt::Display) -> Error {
-    error!("FAILED_READ_FILE.CANNOT_READ_FILE_FOOTER", "{} is not a Parquet file, or is damaged ({cause}).", file.path.display())
+    error!(
+        "FAILED_READ_FILE.CANNOT_READ_FILE_FOOTER",
+        "{} is not a Parquet file, or is damaged ({cause}).",
+        file.path.display()
+    )
 }
 
 impl Footer {
@@ -64,10 +70,20 @@ impl Footer {
     /// Like Spark, goes by Parquet's own types and ignores an embedded Arrow schema.
     fn load(handle: &File) -> datafusion::parquet::errors::Result<Footer> {
         let plain = ArrowReaderMetadata::load(handle, ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
-        let instants = Int96Coercer::new(plain.parquet_schema(), plain.schema(), &TimeUnit::Microsecond).with_timezone(Some("UTC".into())).coerce();
-        let as_view = |field: &Arc<Field>| Field::clone(field).with_data_type(if *field.data_type() == DataType::Utf8 { DataType::Utf8View } else { field.data_type().clone() });
-        let schema = Schema::new(instants.as_ref().unwrap_or(plain.schema()).fields().iter().map(as_view).collect_vec());
-        ArrowReaderMetadata::try_new(plain.metadata().clone(), ArrowReaderOptions::new().with_schema(schema.into())).map(Footer)
+        let instants = Int96Coercer::new(plain.parquet_schema(), plain.schema(), &TimeUnit::Microsecond)
+            .with_timezone(Some("UTC".into()))
+            .coerce();
+        let as_view = |field: &Arc<Field>| {
+            Field::clone(field).with_data_type(if *field.data_type() == DataType::Utf8 {
+                DataType::Utf8View
+            } else {
+                field.data_type().clone()
+            })
+        };
+        let schema =
+            Schema::new(instants.as_ref().unwrap_or(plain.schema()).fields().iter().map(as_view).collect_vec());
+        ArrowReaderMetadata::try_new(plain.metadata().clone(), ArrowReaderOptions::new().with_schema(schema.into()))
+            .map(Footer)
     }
 
     pub fn row_groups(&self) -> &[RowGroupMetaData] {
@@ -80,23 +96,53 @@ impl Footer {
 
     fn position(&self, name: &str) -> Option<usize> {
         let fields = self.0.schema().fields();
-        fields.iter().position(|field| field.name() == name).or_else(|| fields.iter().position(|field| same_name(field.name(), name)))
+        fields
+            .iter()
+            .position(|field| field.name() == name)
+            .or_else(|| fields.iter().position(|field| same_name(field.name(), name)))
     }
 
     /// Spark's legacy mode writes dates before 1582 in the Julian calendar.
     fn has_julian_dates(&self) -> bool {
-        self.0.metadata().file_metadata().key_value_metadata().into_iter().flatten().any(|entry| entry.key == "org.apache.spark.legacyDateTime")
+        self.0
+            .metadata()
+            .file_metadata()
+            .key_value_metadata()
+            .into_iter()
+            .flatten()
+            .any(|entry| entry.key == "org.apache.spark.legacyDateTime")
     }
 
     pub fn bounds(&self, column: &Column) -> Option<Bounds> {
         let field = self.0.schema().field(self.position(&column.name)?);
-        let converter = StatisticsConverter::try_new(field.name(), self.0.schema(), self.0.parquet_schema()).ok()?.with_missing_null_counts_as_zero(false);
+        let converter = StatisticsConverter::try_new(field.name(), self.0.schema(), self.0.parquet_schema())
+            .ok()?
+            .with_missing_null_counts_as_zero(false);
         let leaf = converter.parquet_column_index()?;
         // Old writers ordered strings, decimals and unsigned numbers by their signed bytes.
-        let is_signed = matches!(field.data_type(), DataType::Int8 | DataType::Int16 | DataType::Int32 | DataType::Int64 | DataType::Float32 | DataType::Float64 | DataType::Date32 | DataType::Timestamp(..));
-        let is_old = self.row_groups().iter().any(|group| group.column(leaf).statistics().is_some_and(|statistics| statistics.is_min_max_deprecated() && statistics.min_bytes_opt().is_some()));
+        let is_signed = matches!(
+            field.data_type(),
+            DataType::Int8
+                | DataType::Int16
+                | DataType::Int32
+                | DataType::Int64
+                | DataType::Float32
+                | DataType::Float64
+                | DataType::Date32
+                | DataType::Timestamp(..)
+        );
+        let is_old = self.row_groups().iter().any(|group| {
+            group
+                .column(leaf)
+                .statistics()
+                .is_some_and(|statistics| statistics.is_min_max_deprecated() && statistics.min_bytes_opt().is_some())
+        });
         let is_int96 = self.0.parquet_schema().column(leaf).physical_type() == datafusion::parquet::basic::Type::INT96;
-        if (is_old && !is_signed) || is_int96 || self.0.parquet_schema().column(leaf).sort_order() == SortOrder::UNDEFINED || !can_conform(&Type::from_arrow(field.data_type()).ok()?, &column.data_type) {
+        if (is_old && !is_signed)
+            || is_int96
+            || self.0.parquet_schema().column(leaf).sort_order() == SortOrder::UNDEFINED
+            || !can_conform(&Type::from_arrow(field.data_type()).ok()?, &column.data_type)
+        {
             return None;
         }
         Some(Bounds {
@@ -122,14 +168,26 @@ impl Footer {
             Expr::IsNull(_) => return Some(nulls.iter().map(|count| count == Some(0)).collect()),
             Expr::Compare(Comparison::Eq, _, value) => outside(value),
             Expr::Compare(comparison, _, value) => beyond(*comparison, value),
-            Expr::In(_, values) => Expr::all(values.iter().map(|value| outside(&Expr::Literal(value.clone(), column.data_type.clone()))).collect()),
+            Expr::In(_, values) => Expr::all(
+                values.iter().map(|value| outside(&Expr::Literal(value.clone(), column.data_type.clone()))).collect(),
+            ),
             _ => Expr::boolean(false),
         };
         // Some writers let a NaN into the bounds, which then say nothing.
-        let is_number = |bound: &Column| if column.data_type.is_floating() { bound.expr().compare(Comparison::Lt, nan(&column.data_type)) } else { Expr::boolean(true) };
+        let is_number = |bound: &Column| {
+            if column.data_type.is_floating() {
+                bound.expr().compare(Comparison::Lt, nan(&column.data_type))
+            } else {
+                Expr::boolean(true)
+            }
+        };
         let impossible = Expr::Or(vec![empty.expr(), Expr::And(vec![is_number(&low), is_number(&high), impossible])]);
-        let all_null: BooleanArray = nulls.iter().zip(self.row_groups()).map(|(count, group)| count == Some(group.num_rows() as u64)).collect();
-        Frame::new(vec![low, high, empty], vec![min, max, Arc::new(all_null)], nulls.len()).ok()?.passing(&[impossible]).ok()
+        let all_null: BooleanArray =
+            nulls.iter().zip(self.row_groups()).map(|(count, group)| count == Some(group.num_rows() as u64)).collect();
+        Frame::new(vec![low, high, empty], vec![min, max, Arc::new(all_null)], nulls.len())
+            .ok()?
+            .passing(&[impossible])
+            .ok()
     }
 }
 
@@ -146,28 +204,51 @@ pub fn skipping_column(condition: &Expr) -> Option<&Column> {
         Expr::Not(negated) if let Expr::IsNull(operand) = &**negated => (operand, false),
         Expr::In(operand, values) if values.len() <= MAX_LIST => (operand, true),
         Expr::Compare(Comparison::NotEq | Comparison::NullSafeEq, ..) => return None,
-        Expr::Compare(comparison, operand, value) if value.as_literal().is_some() => (operand, matches!(comparison, Comparison::Gt | Comparison::GtEq) || value.to_string() == "NaN"),
+        Expr::Compare(comparison, operand, value) if value.as_literal().is_some() => {
+            (operand, matches!(comparison, Comparison::Gt | Comparison::GtEq) || value.to_string() == "NaN")
+        }
         _ => return None,
     };
-    operand.as_column().filter(|column| !column.data_type.is_nested() && !(nan_may_pass && column.data_type.is_floating()))
+    operand
+        .as_column()
+        .filter(|column| !(column.data_type.is_nested() || (nan_may_pass && column.data_type.is_floating())))
 }
 
 /// Where a row group starts in its file.
 pub fn start_of(group: &RowGroupMetaData) -> u64 {
-    group.columns().first().map_or(0, |chunk| chunk.dictionary_page_offset().filter(|offset| *offset > 0).unwrap_or(chunk.data_page_offset()).max(0) as u64)
+    group.columns().first().map_or(0, |chunk| {
+        chunk.dictionary_page_offset().filter(|offset| *offset > 0).unwrap_or(chunk.data_page_offset()).max(0) as u64
+    })
 }
 
 /// The first file's columns or, with `mergeSchema`, those of all.
 pub fn infer(files: &[DataFile], options: &Options) -> Result<Vec<ColumnDefinition>> {
     let mut columns: Vec<ColumnDefinition> = Vec::new();
-    for (number, file) in files.iter().filter(|file| file.size > 0).take(if options.merge_schema { usize::MAX } else { 1 }).enumerate() {
+    for (number, file) in
+        files.iter().filter(|file| file.size > 0).take(if options.merge_schema { usize::MAX } else { 1 }).enumerate()
+    {
         for field in Footer::of(file)?.0.schema().fields() {
-            let data_type = Type::from_arrow(field.data_type()).map_err(|error| error.with_note(format_args!("It is that of `{}` in {}. List the other columns in CREATE TABLE.", field.name(), file.path.display())))?;
+            let data_type = Type::from_arrow(field.data_type()).map_err(|error| {
+                error.with_note(format_args!(
+                    "It is that of `{}` in {}. List the other columns in CREATE TABLE.",
+                    field.name(),
+                    file.path.display()
+                ))
+            })?;
             match columns.iter_mut().find(|column| number > 0 && same_name(&column.name, field.name())) {
                 None => columns.push(ColumnDefinition::new(field.name(), data_type)),
-                Some(known) => match common_type(&known.data_type, &data_type).filter(|both| can_conform(&known.data_type, both) && can_conform(&data_type, both)) {
+                Some(known) => match common_type(&known.data_type, &data_type)
+                    .filter(|both| can_conform(&known.data_type, both) && can_conform(&data_type, both))
+                {
                     Some(both) => known.data_type = both,
-                    None => bail!("CANNOT_MERGE_SCHEMAS", "`{}` is {} in {}, but {} in an earlier file.", known.name, data_type.sql(), file.path.display(), known.data_type.sql()),
+                    None => bail!(
+                        "CANNOT_MERGE_SCHEMAS",
+                        "`{}` is {} in {}, but {} in an earlier file.",
+                        known.name,
+                        data_type.sql(),
+                        file.path.display(),
+                        known.data_type.sql()
+                    ),
                 },
             }
         }
@@ -181,9 +262,16 @@ fn refuse_julian(array: &ArrayRef, file: &std::path::Path) -> Result<()> {
     const GREGORIAN_START_DAY: i32 = -141_427;
     const YEAR_1900_MICROS: i64 = -2_208_988_800_000_000;
     let is_early = array.as_primitive_opt::<Date32Type>().and_then(min).is_some_and(|day| day < GREGORIAN_START_DAY)
-        || array.as_primitive_opt::<TimestampMicrosecondType>().and_then(min).is_some_and(|micros| micros < YEAR_1900_MICROS);
+        || array
+            .as_primitive_opt::<TimestampMicrosecondType>()
+            .and_then(min)
+            .is_some_and(|micros| micros < YEAR_1900_MICROS);
     if is_early {
-        bail!("INCONSISTENT_BEHAVIOR_CROSS_VERSION.READ_ANCIENT_DATETIME", "{} holds dates before 1582, or times before 1900, in Spark's legacy calendar, which costql does not convert.", file.display());
+        bail!(
+            "INCONSISTENT_BEHAVIOR_CROSS_VERSION.READ_ANCIENT_DATETIME",
+            "{} holds dates before 1582, or times before 1900, in Spark's legacy calendar, which costql does not convert.",
+            file.display()
+        );
     }
     Ok(())
 }
@@ -200,23 +288,39 @@ pub fn read(reader: &Arc<Reader>, split: &Split) -> Result<RowStream> {
     let mut sources = Vec::new();
     for (_, column) in reader.stored() {
         let position = footer.position(&column.name);
-        if let Some(stored) = position.map(|position| Type::from_arrow(footer.0.schema().field(position).data_type())).transpose()?
+        if let Some(stored) =
+            position.map(|position| Type::from_arrow(footer.0.schema().field(position).data_type())).transpose()?
             && !can_conform(&stored, &column.data_type)
         {
-            bail!("FAILED_READ_FILE.PARQUET_COLUMN_DATA_TYPE_MISMATCH", "`{column}` is {} in the table, but {} in {}.", column.data_type.sql(), stored.sql(), path.display());
+            bail!(
+                "FAILED_READ_FILE.PARQUET_COLUMN_DATA_TYPE_MISMATCH",
+                "`{column}` is {} in the table, but {} in {}.",
+                column.data_type.sql(),
+                stored.sql(),
+                path.display()
+            );
         }
         sources.push((position, column.data_type.clone()));
     }
     let roots = sources.iter().filter_map(|(position, _)| *position).sorted().dedup().collect_vec();
-    let (mask, is_julian) = (ProjectionMask::roots(footer.0.parquet_schema(), roots.clone()), footer.has_julian_dates());
+    let (mask, is_julian) =
+        (ProjectionMask::roots(footer.0.parquet_schema(), roots.clone()), footer.has_julian_dates());
     let handle = File::open(&path).map_err(|cause| Error::reading(&path, cause))?;
-    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(handle, footer.0).with_projection(mask).with_row_groups(groups);
+    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(handle, footer.0)
+        .with_projection(mask)
+        .with_row_groups(groups);
     let mut batches = builder.with_batch_size(BATCH_ROWS).build().map_err(|cause| Error::reading(&path, cause))?;
     Ok(Box::new(std::iter::from_fn(move || {
-        let batch = crate::error::catching(|| Ok(batches.next())).map_err(|_| "its data is damaged".to_owned()).and_then(|batch| batch.transpose().map_err(|cause| cause.to_string()));
+        let batch = crate::error::catching(|| Ok(batches.next()))
+            .map_err(|_| "its data is damaged".to_owned())
+            .and_then(|batch| batch.transpose().map_err(|cause| cause.to_string()));
         Some(batch.transpose()?.map_err(|cause| Error::reading(&path, cause)).and_then(|batch| {
-            let array = |(position, data_type): &(Option<usize>, Type)| match position.and_then(|position| roots.binary_search(&position).ok()) {
-                Some(index) => conform(batch.column(index), data_type).map_err(|cause| Error::reading(&path, cause.message())),
+            let array = |(position, data_type): &(Option<usize>, Type)| match position
+                .and_then(|position| roots.binary_search(&position).ok())
+            {
+                Some(index) => {
+                    conform(batch.column(index), data_type).map_err(|cause| Error::reading(&path, cause.message()))
+                }
                 None => Ok(new_null_array(&data_type.to_arrow(), batch.num_rows())),
             };
             let arrays = sources.iter().map(array).collect::<Result<Vec<_>>>()?;

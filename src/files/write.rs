@@ -55,14 +55,31 @@ type Failure = Box<dyn std::error::Error>;
 /// Refuses a column that the format would not give back.
 pub fn check_writable(format: Format, options: &Options, columns: &[ColumnDefinition]) -> Result<()> {
     let is_lost = |data_type: &Type| match format {
-        Format::Csv => data_type.is_nested() || data_type.is_interval() || matches!(data_type, Type::Binary | Type::Null),
-        _ => data_type.contains(&|inner| *inner == Type::Null || (inner.is_interval() && (inner != data_type || format == Format::Json))),
+        Format::Csv => {
+            data_type.is_nested() || data_type.is_interval() || matches!(data_type, Type::Binary | Type::Null)
+        }
+        _ => data_type.contains(&|inner| {
+            *inner == Type::Null || (inner.is_interval() && (inner != data_type || format == Format::Json))
+        }),
     };
     if let Some(column) = columns.iter().find(|column| is_lost(&column.data_type)) {
-        crate::error::bail!("UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE", "A {} table cannot hold `{}`, which is {}. Cast it.", format.name(), column.name, column.data_type.sql());
+        crate::error::bail!(
+            "UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE",
+            "A {} table cannot hold `{}`, which is {}. Cast it.",
+            format.name(),
+            column.name,
+            column.data_type.sql()
+        );
     }
-    if options.encoding.is_some() || options.skip_rows > 0 || options.comment.is_some() || options.date_format.is_some() || options.timestamp_format.is_some() {
-        return Err(Error::unsupported("writing to a table with the options encoding, skipRows, comment, dateFormat or timestampFormat"));
+    if options.encoding.is_some()
+        || options.skip_rows > 0
+        || options.comment.is_some()
+        || options.date_format.is_some()
+        || options.timestamp_format.is_some()
+    {
+        return Err(Error::unsupported(
+            "writing to a table with the options encoding, skipRows, comment, dateFormat or timestampFormat",
+        ));
     }
     Ok(())
 }
@@ -77,8 +94,23 @@ fn stored_type(data_type: &Type) -> DataType {
 }
 
 impl<'a> TableWriter<'a> {
-    pub fn new(format: Format, options: Options, data: &'a [ColumnDefinition], partitioning: &'a [ColumnDefinition], staging: &'a Path) -> Self {
-        Self { format, options, data, partitioning, staging, id: uuid::Uuid::new_v4(), open: IndexMap::new(), files: Vec::new() }
+    pub fn new(
+        format: Format,
+        options: Options,
+        data: &'a [ColumnDefinition],
+        partitioning: &'a [ColumnDefinition],
+        staging: &'a Path,
+    ) -> Self {
+        Self {
+            format,
+            options,
+            data,
+            partitioning,
+            staging,
+            id: uuid::Uuid::new_v4(),
+            open: IndexMap::new(),
+            files: Vec::new(),
+        }
     }
 
     /// Takes the data columns, then the partition columns.
@@ -96,7 +128,10 @@ impl<'a> TableWriter<'a> {
             };
             let partition = keys.iter().zip(self.partitioning).map(value).collect::<Result<_>>()?;
             let rows = UInt32Array::from(rows);
-            self.write_to(partition, &data.iter().map(|array| take(array, &rows, None)).try_collect::<_, Vec<_>, _>()?)?;
+            self.write_to(
+                partition,
+                &data.iter().map(|array| take(array, &rows, None)).try_collect::<_, Vec<_>, _>()?,
+            )?;
         }
         Ok(())
     }
@@ -116,25 +151,38 @@ impl<'a> TableWriter<'a> {
     }
 
     fn schema(&self) -> Arc<Schema> {
-        Arc::new(Schema::new(self.data.iter().map(|column| Field::new(&column.name, stored_type(&column.data_type), true)).collect_vec()))
+        Arc::new(Schema::new(
+            self.data.iter().map(|column| Field::new(&column.name, stored_type(&column.data_type), true)).collect_vec(),
+        ))
     }
 
     fn create(&mut self, partition: &PartitionValues) -> Result<(usize, Sink)> {
-        let (number, extension) = (self.files.len(), if self.format == Format::Parquet { "snappy.parquet" } else { self.format.name() });
+        let (number, extension) =
+            (self.files.len(), if self.format == Format::Parquet { "snappy.parquet" } else { self.format.name() });
         let folder = PathBuf::from(partition_name(self.partitioning, partition));
-        self.files.push(DataFile { path: folder.join(format!("part-{number:05}-{}.{extension}", self.id)), size: 0, modified: 0, partition: partition.clone() });
+        self.files.push(DataFile {
+            path: folder.join(format!("part-{number:05}-{}.{extension}", self.id)),
+            size: 0,
+            modified: 0,
+            partition: partition.clone(),
+        });
         let open = || -> Result<Sink, Failure> {
             std::fs::create_dir_all(self.staging.join(&folder))?;
             let (file, options) = (File::create(self.path(number))?, &self.options);
             Ok(match self.format {
                 Format::Parquet => {
-                    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).set_max_row_group_row_count(Some(ROW_GROUP_ROWS)).build();
+                    let properties = WriterProperties::builder()
+                        .set_compression(Compression::SNAPPY)
+                        .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
+                        .build();
                     let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
                     Sink::Parquet(Box::new(ArrowWriter::try_new_with_options(file, self.schema(), options)?))
                 }
                 Format::Csv => {
                     let mut builder = csv::WriterBuilder::new();
-                    builder.delimiter(options.separator).quote(options.quote.ok_or("a CSV table without a quote character cannot be written")?);
+                    builder
+                        .delimiter(options.separator)
+                        .quote(options.quote.ok_or("a CSV table without a quote character cannot be written")?);
                     if let Some(escape) = options.escape.filter(|escape| Some(*escape) != options.quote) {
                         builder.double_quote(false).escape(escape);
                     }
@@ -155,27 +203,46 @@ impl<'a> TableWriter<'a> {
         match sink {
             Sink::Parquet(writer) => {
                 let stored = |(array, column): (&ArrayRef, &ColumnDefinition)| match column.data_type {
-                    Type::YearMonth(..) => array.to_data().into_builder().data_type(DataType::Int32).build().map(datafusion::arrow::array::make_array),
+                    Type::YearMonth(..) => array
+                        .to_data()
+                        .into_builder()
+                        .data_type(DataType::Int32)
+                        .build()
+                        .map(datafusion::arrow::array::make_array),
                     _ => cast(array, &stored_type(&column.data_type)),
                 };
-                writer.write(&RecordBatch::try_new(self.schema(), arrays.iter().zip(self.data).map(stored).try_collect()?)?)?;
+                writer.write(&RecordBatch::try_new(
+                    self.schema(),
+                    arrays.iter().zip(self.data).map(stored).try_collect()?,
+                )?)?;
             }
             Sink::Csv(writer) => {
                 for row in 0..rows {
                     let cell = |(array, column): (&ArrayRef, &ColumnDefinition)| {
                         let text = cell_text(array, row, &column.data_type, Zone::UTC)?;
-                        Ok(text.map_or_else(|| self.options.null_value.clone(), |text| if column.data_type == Type::Timestamp { text + "Z" } else { text }))
+                        Ok(text.map_or_else(
+                            || self.options.null_value.clone(),
+                            |text| if column.data_type == Type::Timestamp { text + "Z" } else { text },
+                        ))
                     };
                     writer.write_record(arrays.iter().zip(self.data).map(cell).collect::<Result<Vec<_>>>()?)?;
                 }
             }
             Sink::Json(writer) => {
-                let columns = self.data.iter().map(|column| Column::new(column.name.as_str(), column.data_type.clone())).collect_vec();
+                let columns = self
+                    .data
+                    .iter()
+                    .map(|column| Column::new(column.name.as_str(), column.data_type.clone()))
+                    .collect_vec();
                 let members = columns.iter().flat_map(|column| [Expr::string(&*column.name), column.expr()]).collect();
                 let object = Environment::default().call("named_struct", members)?;
                 let objects = Frame::new(columns, arrays.to_vec(), rows)?.evaluate(&object)?;
                 for row in 0..rows {
-                    writeln!(writer, "{}", crate::functions::json::to_json(&objects, row, &object.data_type(), Zone::UTC, "SSSSSS")?)?;
+                    writeln!(
+                        writer,
+                        "{}",
+                        crate::functions::json::to_json(&objects, row, &object.data_type(), Zone::UTC, "SSSSSS")?
+                    )?;
                 }
             }
         }

@@ -18,8 +18,12 @@ const fn aggregate(names: &'static str, usage: &'static str, build: BuildOverRow
 }
 
 pub const FUNCTIONS: &[Definition] = &[
-    aggregate("count", "(value, ...): the rows in which no value is NULL", |call, emit| Ok(emit(count(call.arity(1..=usize::MAX)?)?))),
-    aggregate("count_if", "(condition): the rows that meet it", |call, emit| Ok(emit(count_rows(Some(call.takes(&[Type::Boolean])?.operand(0)))))),
+    aggregate("count", "(value, ...): the rows in which no value is NULL", |call, emit| {
+        Ok(emit(count(call.arity(1..=usize::MAX)?)?))
+    }),
+    aggregate("count_if", "(condition): the rows that meet it", |call, emit| {
+        Ok(emit(count_rows(Some(call.takes(&[Type::Boolean])?.operand(0)))))
+    }),
     aggregate("approx_count_distinct", "(value[, error]): the distinct values; costql counts exactly", |call, emit| {
         let mut call = call.arity(1..=2)?;
         call.operands.truncate(1);
@@ -28,32 +32,82 @@ pub const FUNCTIONS: &[Definition] = &[
     aggregate("sum", "(x): the sum", sum),
     aggregate("try_sum", "(x): the sum, or NULL on overflow", try_sum),
     aggregate("avg mean", "(x): the mean", average),
-    aggregate("try_avg", "(x): the mean, or NULL on overflow", |call, emit| Ok(null_on_error("try_avg", average(call, emit)?))),
+    aggregate("try_avg", "(x): the mean, or NULL on overflow", |call, emit| {
+        Ok(null_on_error("try_avg", average(call, emit)?))
+    }),
     aggregate("min", "(value): the smallest", |call, emit| extreme(call.arity(1..=1)?, emit)),
     aggregate("max", "(value): the largest", |call, emit| extreme(call.arity(1..=1)?, emit)),
     aggregate("min_by max_by", "(value, key): the value in the row with the smallest or largest key", extreme_by),
-    aggregate("first first_value any_value", "(value[, ignore_nulls]): the value in the first row", |call, emit| pick(call, emit, "first", engine::first_last::first_value_udaf())),
-    aggregate("last last_value", "(value[, ignore_nulls]): the value in the last row", |call, emit| pick(call, emit, "last", engine::first_last::last_value_udaf())),
-    aggregate("bool_and every", "(condition): whether it always holds", |call, emit| same_type(call.takes(&[Type::Boolean])?, emit, engine::bool_and_or::bool_and_udaf())),
-    aggregate("bool_or any some", "(condition): whether it ever holds", |call, emit| same_type(call.takes(&[Type::Boolean])?, emit, engine::bool_and_or::bool_or_udaf())),
-    aggregate("bit_and", "(integer): the bits set in all", |call, emit| same_type(integer(call)?, emit, engine::bit_and_or_xor::bit_and_udaf())),
-    aggregate("bit_or", "(integer): the bits set in any", |call, emit| same_type(integer(call)?, emit, engine::bit_and_or_xor::bit_or_udaf())),
-    aggregate("bit_xor", "(integer): the bits set an odd number of times", |call, emit| same_type(integer(call)?, emit, engine::bit_and_or_xor::bit_xor_udaf())),
-    aggregate("stddev stddev_samp std", "(x): the sample standard deviation", |call, emit| moment(call, emit, 1, engine::stddev::stddev_udaf())),
-    aggregate("stddev_pop", "(x): the population standard deviation", |call, emit| moment(call, emit, 1, engine::stddev::stddev_pop_udaf())),
-    aggregate("variance var_samp", "(x): the sample variance", |call, emit| moment(call, emit, 1, engine::variance::var_samp_udaf())),
-    aggregate("var_pop", "(x): the population variance", |call, emit| moment(call, emit, 1, engine::variance::var_pop_udaf())),
-    aggregate("covar_samp", "(x, y): the sample covariance", |call, emit| moment(call, emit, 2, engine::covariance::covar_samp_udaf())),
-    aggregate("covar_pop", "(x, y): the population covariance", |call, emit| moment(call, emit, 2, engine::covariance::covar_pop_udaf())),
+    aggregate("first first_value any_value", "(value[, ignore_nulls]): the value in the first row", |call, emit| {
+        pick(call, emit, "first", engine::first_last::first_value_udaf())
+    }),
+    aggregate("last last_value", "(value[, ignore_nulls]): the value in the last row", |call, emit| {
+        pick(call, emit, "last", engine::first_last::last_value_udaf())
+    }),
+    aggregate("bool_and every", "(condition): whether it always holds", |call, emit| {
+        same_type(call.takes(&[Type::Boolean])?, emit, engine::bool_and_or::bool_and_udaf())
+    }),
+    aggregate("bool_or any some", "(condition): whether it ever holds", |call, emit| {
+        same_type(call.takes(&[Type::Boolean])?, emit, engine::bool_and_or::bool_or_udaf())
+    }),
+    aggregate("bit_and", "(integer): the bits set in all", |call, emit| {
+        same_type(integer(call)?, emit, engine::bit_and_or_xor::bit_and_udaf())
+    }),
+    aggregate("bit_or", "(integer): the bits set in any", |call, emit| {
+        same_type(integer(call)?, emit, engine::bit_and_or_xor::bit_or_udaf())
+    }),
+    aggregate("bit_xor", "(integer): the bits set an odd number of times", |call, emit| {
+        same_type(integer(call)?, emit, engine::bit_and_or_xor::bit_xor_udaf())
+    }),
+    aggregate("stddev stddev_samp std", "(x): the sample standard deviation", |call, emit| {
+        moment(call, emit, 1, engine::stddev::stddev_udaf())
+    }),
+    aggregate("stddev_pop", "(x): the population standard deviation", |call, emit| {
+        moment(call, emit, 1, engine::stddev::stddev_pop_udaf())
+    }),
+    aggregate("variance var_samp", "(x): the sample variance", |call, emit| {
+        moment(call, emit, 1, engine::variance::var_samp_udaf())
+    }),
+    aggregate("var_pop", "(x): the population variance", |call, emit| {
+        moment(call, emit, 1, engine::variance::var_pop_udaf())
+    }),
+    aggregate("covar_samp", "(x, y): the sample covariance", |call, emit| {
+        moment(call, emit, 2, engine::covariance::covar_samp_udaf())
+    }),
+    aggregate("covar_pop", "(x, y): the population covariance", |call, emit| {
+        moment(call, emit, 2, engine::covariance::covar_pop_udaf())
+    }),
     aggregate("corr", "(x, y): Pearson's correlation", correlation),
-    aggregate("collect_list array_agg", "(value): an array of the values that are not NULL", |call, emit| collect(call, emit, false)),
-    aggregate("collect_set", "(value): an array of the distinct values that are not NULL", |call, emit| collect(call, emit, true)),
-    aggregate("percentile", "(x, share or array of shares): the exact percentile, interpolated", percentiles::interpolated),
-    aggregate("median", "(x): the middle value, interpolated", |call, emit| percentiles::interpolated(call.arity(1..=1)?.defaults(1, &[Expr::double(0.5)])?, emit)),
-    aggregate("percentile_approx approx_percentile", "(x, share or array of shares[, accuracy]): the value at that rank; costql finds it exactly", percentiles::ranked),
+    aggregate("collect_list array_agg", "(value): an array of the values that are not NULL", |call, emit| {
+        collect(call, emit, false)
+    }),
+    aggregate("collect_set", "(value): an array of the distinct values that are not NULL", |call, emit| {
+        collect(call, emit, true)
+    }),
+    aggregate(
+        "percentile",
+        "(x, share or array of shares): the exact percentile, interpolated",
+        percentiles::interpolated,
+    ),
+    aggregate("median", "(x): the middle value, interpolated", |call, emit| {
+        percentiles::interpolated(call.arity(1..=1)?.defaults(1, &[Expr::double(0.5)])?, emit)
+    }),
+    aggregate(
+        "percentile_approx approx_percentile",
+        "(x, share or array of shares[, accuracy]): the value at that rank; costql finds it exactly",
+        percentiles::ranked,
+    ),
     aggregate("mode", "(value): the most frequent", percentiles::mode),
-    Definition { names: "grouping", usage: "(key): 1 if the row's grouping set leaves the key out, else 0", builder: Builder::Grouping(|| Type::TinyInt) },
-    Definition { names: "grouping_id", usage: "([key, ...]): `grouping` of each key, as the bits of one number", builder: Builder::Grouping(|| Type::BigInt) },
+    Definition {
+        names: "grouping",
+        usage: "(key): 1 if the row's grouping set leaves the key out, else 0",
+        builder: Builder::Grouping(|| Type::TinyInt),
+    },
+    Definition {
+        names: "grouping_id",
+        usage: "([key, ...]): `grouping` of each key, as the bits of one number",
+        builder: Builder::Grouping(|| Type::BigInt),
+    },
 ];
 
 pub fn count_rows(filter: Option<Expr>) -> AggregateCall {
@@ -72,14 +126,20 @@ pub fn any_value(value: Expr) -> AggregateCall {
 /// The values that are not NULL, or NULL if there are none.
 pub fn list_of(value: Expr) -> AggregateCall {
     let (filter, returns) = (Some(value.clone().present()), Type::array_of(value.data_type()));
-    AggregateCall { filter, ..AggregateCall::new("collect_list", engine::array_agg::array_agg_udaf(), vec![value], returns) }
+    AggregateCall {
+        filter,
+        ..AggregateCall::new("collect_list", engine::array_agg::array_agg_udaf(), vec![value], returns)
+    }
 }
 
 fn count(call: Invocation) -> Result<AggregateCall> {
     Ok(count_values(match call.operands.as_slice() {
         [only] if only.data_type() == Type::Null => Expr::null(Type::Int),
         [only] => only.clone(),
-        several => call.environment.call("struct", several.to_vec())?.only_if(Expr::And(several.iter().cloned().map(Expr::present).collect())),
+        several => call
+            .environment
+            .call("struct", several.to_vec())?
+            .only_if(Expr::And(several.iter().cloned().map(Expr::present).collect())),
     }))
 }
 
@@ -104,13 +164,18 @@ fn sum(call: Invocation, emit: Emit) -> Result<Expr> {
     let call = summable(call)?;
     let (returns, can_overflow) = match call.type_of(0) {
         Type::Float | Type::Double => (Type::Double, false),
-        Type::Decimal(precision, scale) => (Type::Decimal((precision + EXTRA_DIGITS).min(MAX_PRECISION), scale), precision + EXTRA_DIGITS > MAX_PRECISION),
+        Type::Decimal(precision, scale) => (
+            Type::Decimal((precision + EXTRA_DIGITS).min(MAX_PRECISION), scale),
+            precision + EXTRA_DIGITS > MAX_PRECISION,
+        ),
         integer if integer.is_integral() => (Type::BigInt, true),
         interval => (interval, true),
     };
     Ok(emit(match returns {
         // DataFusion widens a decimal by the same ten digits.
-        Type::Decimal(..) if !can_overflow => AggregateCall::new("sum", engine::sum::sum_udaf(), call.operands, returns),
+        Type::Decimal(..) if !can_overflow => {
+            AggregateCall::new("sum", engine::sum::sum_udaf(), call.operands, returns)
+        }
         _ => {
             let function = if can_overflow { checked_sum(returns.clone()) } else { engine::sum::sum_udaf() };
             AggregateCall::new("sum", function, vec![call.environment.cast(call.operand(0), &returns)?], returns)
@@ -123,12 +188,17 @@ fn try_sum(call: Invocation, emit: Emit) -> Result<Expr> {
     match call.type_of(0) {
         integer if integer.is_integral() => {
             let environment = call.environment;
-            environment.cast_or(sum(call.convert(0, &Type::Decimal(20, 0))?, emit)?, &Type::BigInt, super::cast::OnFailure::Null)
+            environment.cast_or(
+                sum(call.convert(0, &Type::Decimal(20, 0))?, emit)?,
+                &Type::BigInt,
+                super::cast::OnFailure::Null,
+            )
         }
         wide @ (Type::Decimal(29.., _) | Type::YearMonth(..) | Type::DayTime(..)) => {
             let returns = if let Type::Decimal(_, scale) = wide { Type::Decimal(MAX_PRECISION, scale) } else { wide };
             let values = call.environment.cast(call.operand(0), &returns)?;
-            let function = Function::new(call.name, returns.clone(), move |operands, _| sum_lists(&operands[0].array, &returns));
+            let function =
+                Function::new(call.name, returns.clone(), move |operands, _| sum_lists(&operands[0].array, &returns));
             Ok(null_on_error(call.name, function.call(vec![emit(list_of(values))])))
         }
         _ => sum(call, emit),
@@ -145,10 +215,16 @@ fn average(call: Invocation, emit: Emit) -> Result<Expr> {
     let total = if call.name == "try_avg" { try_sum(call, emit)? } else { sum(call, emit)? };
     let function = match source {
         Type::Decimal(precision, scale) => {
-            let (precision, wider) = ((precision + EXTRA_DIGITS).min(MAX_PRECISION), (scale + EXTRA_DIGITS).min(MAX_PRECISION));
+            let (precision, wider) =
+                ((precision + EXTRA_DIGITS).min(MAX_PRECISION), (scale + EXTRA_DIGITS).min(MAX_PRECISION));
             let returns = Type::Decimal(precision, wider);
-            let quotient = move |total, rows| decimal::shifted_quotient(total, wider - scale, rows).and_then(|mean| decimal::fit(mean, precision));
-            Function::of_rows("/", returns.clone(), move |row| quotient(row.decimal(0), row.decimal(1)).ok_or_else(|| overflow("avg", &returns))).failing(precision == MAX_PRECISION)
+            let quotient = move |total, rows| {
+                decimal::shifted_quotient(total, wider - scale, rows).and_then(|mean| decimal::fit(mean, precision))
+            };
+            Function::of_rows("/", returns.clone(), move |row| {
+                quotient(row.decimal(0), row.decimal(1)).ok_or_else(|| overflow("avg", &returns))
+            })
+            .failing(precision == MAX_PRECISION)
         }
         _ if source.is_interval() => return environment.arithmetic(total, Operator::Divide, rows),
         _ => Function::of_rows("/", Type::Double, |row| row.double(0) / row.double(1)),
@@ -171,8 +247,11 @@ fn extreme(call: Invocation, emit: Emit) -> Result<Expr> {
         }
         // DataFusion has no one place for NaN, which to Spark is the largest number.
         float if float.is_floating() => {
-            let encode = Function::of_rows("ordered_bits", Type::BigInt, |row| ordered_bits(if row.double(0).is_nan() { f64::NAN } else { row.double(0) }.to_bits() as i64));
-            let decode = Function::of_rows("from_ordered_bits", float, |row| f64::from_bits(ordered_bits(row.int(0)) as u64));
+            let encode = Function::of_rows("ordered_bits", Type::BigInt, |row| {
+                ordered_bits(if row.double(0).is_nan() { f64::NAN } else { row.double(0) }.to_bits() as i64)
+            });
+            let decode =
+                Function::of_rows("from_ordered_bits", float, |row| f64::from_bits(ordered_bits(row.int(0)) as u64));
             call.operands = vec![encode.written(Notation::Hidden).call(call.operands)];
             Ok(decode.written(Notation::Hidden).call(vec![same_type(call, emit, function)?]))
         }
@@ -183,14 +262,21 @@ fn extreme(call: Invocation, emit: Emit) -> Result<Expr> {
 fn extreme_by(call: Invocation, emit: Emit) -> Result<Expr> {
     let mut call = call.arity(2..=2)?.orderable(1)?;
     let (environment, key) = (call.environment, call.operand(1));
-    call.operands = vec![environment.call("struct", vec![crate::expr::compile::normalized(&key), call.operand(0)])?.only_if(key.present())];
+    call.operands = vec![
+        environment
+            .call("struct", vec![crate::expr::compile::normalized(&key), call.operand(0)])?
+            .only_if(key.present()),
+    ];
     member(environment, extreme(call, emit)?, "col2")
 }
 
 fn pick(call: Invocation, emit: Emit, name: &'static str, function: Arc<AggregateUDF>) -> Result<Expr> {
     let call = call.defaults(1, &[Expr::boolean(false)])?.convert(1, &Type::Boolean)?;
     let ignore_nulls = call.ignore_nulls || call.constant(1)?.as_boolean() == Some(true);
-    Ok(emit(AggregateCall { ignore_nulls, ..AggregateCall::new(name, function, vec![call.operand(0)], call.type_of(0)) }))
+    Ok(emit(AggregateCall {
+        ignore_nulls,
+        ..AggregateCall::new(name, function, vec![call.operand(0)], call.type_of(0))
+    }))
 }
 
 fn moment(call: Invocation, emit: Emit, operands: usize, function: Arc<AggregateUDF>) -> Result<Expr> {
@@ -200,8 +286,11 @@ fn moment(call: Invocation, emit: Emit, operands: usize, function: Arc<Aggregate
 fn correlation(call: Invocation, emit: Emit) -> Result<Expr> {
     let call = call.takes(&[Type::Double, Type::Double])?;
     let filter = Some(Expr::And(call.operands.iter().cloned().map(Expr::present).collect()));
-    let mut part = |name, function, operands| emit(AggregateCall { filter: filter.clone(), ..AggregateCall::new(name, function, operands, Type::Double) });
-    let [x, y] = [0, 1].map(|position| part("var_samp", engine::variance::var_samp_udaf(), vec![call.operand(position)]));
+    let mut part = |name, function, operands| {
+        emit(AggregateCall { filter: filter.clone(), ..AggregateCall::new(name, function, operands, Type::Double) })
+    };
+    let [x, y] =
+        [0, 1].map(|position| part("var_samp", engine::variance::var_samp_udaf(), vec![call.operand(position)]));
     let covariance = part("covar_samp", engine::covariance::covar_samp_udaf(), call.operands.clone());
     let spread = call.environment.call("sqrt", vec![call.environment.arithmetic(x, Operator::Multiply, y)?])?;
     let varies = spread.clone().compare(Comparison::NotEq, Expr::double(0.0));

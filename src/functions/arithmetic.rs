@@ -17,16 +17,28 @@ use crate::types::Type;
 pub const FUNCTIONS: &[Definition] = &[
     scalar("mod", "(a, b): the remainder, with the sign of a", |call| binary(call, Operator::Remainder)),
     scalar("pmod", "(a, b): the remainder, made positive", |call| binary(call, Operator::PositiveRemainder)),
-    scalar("try_add", "(a, b): a + b, or NULL on overflow", |call| binary(call, Operator::Add).map(|sum| null_on_error("try_add", sum))),
-    scalar("try_subtract", "(a, b): a - b, or NULL on overflow", |call| binary(call, Operator::Subtract).map(|sum| null_on_error("try_subtract", sum))),
-    scalar("try_multiply", "(a, b): a * b, or NULL on overflow", |call| binary(call, Operator::Multiply).map(|sum| null_on_error("try_multiply", sum))),
-    scalar("try_divide", "(a, b): a / b, or NULL if b is 0", |call| binary(call, Operator::Divide).map(|sum| null_on_error("try_divide", sum))),
-    scalar("try_mod", "(a, b): a % b, or NULL if b is 0", |call| binary(call, Operator::Remainder).map(|sum| null_on_error("try_mod", sum))),
+    scalar("try_add", "(a, b): a + b, or NULL on overflow", |call| {
+        binary(call, Operator::Add).map(|sum| null_on_error("try_add", sum))
+    }),
+    scalar("try_subtract", "(a, b): a - b, or NULL on overflow", |call| {
+        binary(call, Operator::Subtract).map(|sum| null_on_error("try_subtract", sum))
+    }),
+    scalar("try_multiply", "(a, b): a * b, or NULL on overflow", |call| {
+        binary(call, Operator::Multiply).map(|sum| null_on_error("try_multiply", sum))
+    }),
+    scalar("try_divide", "(a, b): a / b, or NULL if b is 0", |call| {
+        binary(call, Operator::Divide).map(|sum| null_on_error("try_divide", sum))
+    }),
+    scalar("try_mod", "(a, b): a % b, or NULL if b is 0", |call| {
+        binary(call, Operator::Remainder).map(|sum| null_on_error("try_mod", sum))
+    }),
     scalar("negative", "(x): -x", |call| change_sign(call, |_| true)),
     scalar("abs", "(x): x without its sign", |call| change_sign(call, |is_negative| is_negative)),
     scalar("positive", "(x): x", |call| Ok(signed(call)?.operand(0))),
     scalar("shiftleft", "(integer, bits): the bits moved left", |call| shift(call, |value, bits, _| value << bits)),
-    scalar("shiftright", "(integer, bits): the bits moved right, keeping the sign", |call| shift(call, |value, bits, _| value >> bits)),
+    scalar("shiftright", "(integer, bits): the bits moved right, keeping the sign", |call| {
+        shift(call, |value, bits, _| value >> bits)
+    }),
     scalar("shiftrightunsigned", "(integer, bits): the bits moved right, filled with zeros", |call| {
         shift(call, |value, bits, width| ((value as u64 & (u64::MAX >> (64 - width))) >> bits) as i64)
     }),
@@ -63,13 +75,19 @@ impl Operator {
 
 pub fn divide_by_zero(operator: Operator) -> Error {
     match operator {
-        Operator::Remainder | Operator::PositiveRemainder => error!("REMAINDER_BY_ZERO", "Remainder by zero. Use `try_mod` to get NULL instead."),
+        Operator::Remainder | Operator::PositiveRemainder => {
+            error!("REMAINDER_BY_ZERO", "Remainder by zero. Use `try_mod` to get NULL instead.")
+        }
         _ => error!("DIVIDE_BY_ZERO", "Division by zero. Use `try_divide` to get NULL instead."),
     }
 }
 
 pub fn overflow(what: &str, data_type: &Type) -> Error {
-    error!("ARITHMETIC_OVERFLOW", "The result of {what} does not fit in {}. Cast to a wider type, or use a `try_` function to get NULL.", data_type.sql())
+    error!(
+        "ARITHMETIC_OVERFLOW",
+        "The result of {what} does not fit in {}. Cast to a wider type, or use a `try_` function to get NULL.",
+        data_type.sql()
+    )
 }
 
 fn binary(call: Invocation, operator: Operator) -> Result<Expr> {
@@ -81,7 +99,9 @@ fn binary(call: Invocation, operator: Operator) -> Result<Expr> {
 pub fn null_on_error(name: &'static str, call: Expr) -> Expr {
     fn attempt(kernel: &Kernel, operands: &[Operand], rows: usize, returns: &Type) -> Result<ArrayRef> {
         let half = |offset: usize, length: usize| {
-            let slice = |operand: &Operand| if operand.constant { operand.clone() } else { Operand::varying(operand.array.slice(offset, length)) };
+            let slice = |operand: &Operand| {
+                if operand.constant { operand.clone() } else { Operand::varying(operand.array.slice(offset, length)) }
+            };
             attempt(kernel, &operands.iter().map(slice).collect::<Vec<_>>(), length, returns)
         };
         kernel(operands, rows).or_else(|_| match rows {
@@ -92,7 +112,8 @@ pub fn null_on_error(name: &'static str, call: Expr) -> Expr {
     let Expr::Call(function, operands) = call else { return call };
     let (kernel, returns) = (function.kernel.clone(), function.returns.clone());
     let kernel: Kernel = Arc::new(move |operands, rows| attempt(&kernel, operands, rows, &returns));
-    Function { name, notation: Notation::Call, kernel, can_fail: false, inverse: None, ..(*function).clone() }.call(operands)
+    Function { name, notation: Notation::Call, kernel, can_fail: false, inverse: None, ..(*function).clone() }
+        .call(operands)
 }
 
 impl Environment {
@@ -101,10 +122,19 @@ impl Environment {
         if [&left_type, &right_type].iter().any(|side| side.is_datetime() || side.is_interval()) {
             return self.time_arithmetic(left, operator, right);
         }
-        let describe = || format!("\"({left} {} {right})\", on {} and {}", operator.symbol(), left.data_type().sql(), right.data_type().sql());
+        let describe = || {
+            format!(
+                "\"({left} {} {right})\", on {} and {}",
+                operator.symbol(),
+                left.data_type().sql(),
+                right.data_type().sql()
+            )
+        };
         let common = match common_type(&left_type, &right_type) {
             None => bail!("DATATYPE_MISMATCH.BINARY_OP_DIFF_TYPES", "Cannot compute {}.", describe()),
-            Some(common) if operator == Operator::IntegerDivide && (common.is_integral() || common == Type::Null) => Type::BigInt,
+            Some(common) if operator == Operator::IntegerDivide && (common.is_integral() || common == Type::Null) => {
+                Type::BigInt
+            }
             Some(Type::Null) => Type::Double,
             Some(common) if !common.is_numeric() || (operator == Operator::IntegerDivide && common.is_floating()) => {
                 bail!("DATATYPE_MISMATCH.BINARY_OP_WRONG_TYPE", "Cannot compute {}.", describe())
@@ -120,7 +150,9 @@ impl Environment {
             _ => (plain_function(operator, common.clone()), common.clone(), common),
         };
         let (left, right) = (self.cast(left, &left_type)?, self.cast(right, &right_type)?);
-        let is_safe_divisor = operator.divides() && (right.as_integer().is_some_and(|divisor| divisor > 0) || (left_type.is_floating() && is_nonzero(&right)));
+        let is_safe_divisor = operator.divides()
+            && (right.as_integer().is_some_and(|divisor| divisor > 0)
+                || (left_type.is_floating() && is_nonzero(&right)));
         let can_fail = function.can_fail && !is_safe_divisor;
         Ok(function.failing(can_fail).written(Notation::Infix).call(vec![left, right]))
     }
@@ -170,7 +202,9 @@ fn plain_function(operator: Operator, data_type: Type) -> Function {
         _ => {
             return Function::of_rows(symbol, data_type, move |row| match (row.int(0), row.int(1)) {
                 (_, 0) => Err(divide_by_zero(operator)),
-                (a, b) if operator == Operator::PositiveRemainder && a.wrapping_rem(b) < 0 => Ok((a % b).wrapping_add(b) % b),
+                (a, b) if operator == Operator::PositiveRemainder && a.wrapping_rem(b) < 0 => {
+                    Ok((a % b).wrapping_add(b) % b)
+                }
                 (a, b) => Ok(a.wrapping_rem(b)),
             });
         }
@@ -178,7 +212,9 @@ fn plain_function(operator: Operator, data_type: Type) -> Function {
     let (can_fail, returns) = (data_type.is_integral(), data_type.clone());
     let kernel = move |operands: &[Operand], _| {
         whole_array(&operands[0], &operands[1]).map_err(|_| match data_type {
-            Type::TinyInt | Type::SmallInt => error!("BINARY_ARITHMETIC_OVERFLOW", "{}", overflow(symbol, &data_type).message()),
+            Type::TinyInt | Type::SmallInt => {
+                error!("BINARY_ARITHMETIC_OVERFLOW", "{}", overflow(symbol, &data_type).message())
+            }
             _ => overflow(symbol, &data_type),
         })
     };
@@ -196,9 +232,16 @@ fn change_sign(call: Invocation, negates: fn(bool) -> bool) -> Result<Expr> {
     let (name, returns) = (call.name, call.type_of(0));
     let exact = move |value: i128| if negates(value < 0) { -value } else { value };
     match returns.clone() {
-        Type::Float | Type::Double => call.rows(returns, move |row| if negates(row.double(0).is_sign_negative()) { -row.double(0) } else { row.double(0) }),
+        Type::Float | Type::Double => {
+            call.rows(
+                returns,
+                move |row| if negates(row.double(0).is_sign_negative()) { -row.double(0) } else { row.double(0) },
+            )
+        }
         Type::Decimal(..) => call.rows(returns, move |row| exact(row.decimal(0))),
-        integer => call.rows(returns, move |row| in_range(exact(row.decimal(0)), &integer).ok_or_else(|| overflow(name, &integer))),
+        integer => call.rows(returns, move |row| {
+            in_range(exact(row.decimal(0)), &integer).ok_or_else(|| overflow(name, &integer))
+        }),
     }
 }
 
@@ -206,5 +249,6 @@ fn change_sign(call: Invocation, negates: fn(bool) -> bool) -> Result<Expr> {
 fn shift(call: Invocation, rule: fn(i64, i64, i64) -> i64) -> Result<Expr> {
     let call = call.arity(2..=2)?;
     let (returns, width) = if call.type_of(0) == Type::BigInt { (Type::BigInt, 64) } else { (Type::Int, 32) };
-    call.takes(&[returns.clone(), Type::Int])?.rows(returns, move |row| rule(row.int(0), row.int(1) & (width - 1), width))
+    call.takes(&[returns.clone(), Type::Int])?
+        .rows(returns, move |row| rule(row.int(0), row.int(1) & (width - 1), width))
 }

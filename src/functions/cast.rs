@@ -17,11 +17,17 @@ use crate::types::time::*;
 use crate::types::{Type, map_entries_field, quote_text, struct_fields};
 
 pub const FUNCTIONS: &[Definition] = &[
-    scalar("bigint binary boolean date decimal double float int smallint string timestamp tinyint", "(value): the value cast to this type", |call| {
-        let call = call.arity(1..=1)?;
-        call.environment.cast(call.operand(0), &crate::sql::parse_type(call.name)?)
+    scalar(
+        "bigint binary boolean date decimal double float int smallint string timestamp tinyint",
+        "(value): the value cast to this type",
+        |call| {
+            let call = call.arity(1..=1)?;
+            call.environment.cast(call.operand(0), &crate::sql::parse_type(call.name)?)
+        },
+    ),
+    scalar("typeof", "(value): the name of the value's type", |call: Invocation| {
+        Ok(Expr::string(call.arity(1..=1)?.type_of(0).to_string()))
     }),
-    scalar("typeof", "(value): the name of the value's type", |call: Invocation| Ok(Expr::string(call.arity(1..=1)?.type_of(0).to_string()))),
 ];
 
 /// What a cast does with a value that it cannot convert.
@@ -45,7 +51,9 @@ impl Environment {
         }
         if !can_cast(&source, target) {
             let class = match (&source, target) {
-                (Type::Date, number) | (number, Type::Date) if number.is_numeric() => "DATATYPE_MISMATCH.CAST_WITH_FUNC_SUGGESTION",
+                (Type::Date, number) | (number, Type::Date) if number.is_numeric() => {
+                    "DATATYPE_MISMATCH.CAST_WITH_FUNC_SUGGESTION"
+                }
                 _ => "DATATYPE_MISMATCH.CAST_WITHOUT_SUGGESTION",
             };
             bail!(class, "Cannot cast \"{operand}\" from {} to {}.", source.sql(), target.sql());
@@ -58,7 +66,10 @@ impl Environment {
             Arc::new(move |operands, _| cast.apply(&operands[0].array))
         };
         let lossless = is_lossless(&source, target);
-        let total = lossless || *target == Type::String || (source.is_numeric() && target.is_floating()) || (source.is_datetime() && target.is_datetime());
+        let total = lossless
+            || *target == Type::String
+            || (source.is_numeric() && target.is_floating())
+            || (source.is_datetime() && target.is_datetime());
         let function = Function {
             name: if on_failure == OnFailure::Null { "try_cast" } else { "cast" },
             notation: Notation::Cast,
@@ -79,12 +90,18 @@ fn can_cast(source: &Type, target: &Type) -> bool {
         (Null, _) | (_, String) => true,
         (Array(source), Array(target)) => can_cast(source, target),
         (Map(key1, value1), Map(key2, value2)) => can_cast(key1, key2) && can_cast(value1, value2),
-        (Struct(source), Struct(target)) => source.len() == target.len() && source.iter().zip(&**target).all(|(a, b)| can_cast(&a.1, &b.1)),
+        (Struct(source), Struct(target)) => {
+            source.len() == target.len() && source.iter().zip(&**target).all(|(a, b)| can_cast(&a.1, &b.1))
+        }
         (String, _) => !target.is_nested() && *target != Null,
         (YearMonth(..), YearMonth(..)) | (DayTime(..), DayTime(..)) => true,
         (Boolean | Timestamp, other) | (other, Boolean | Timestamp) if other.is_numeric() => true,
         (YearMonth(..) | DayTime(..), other) | (other, YearMonth(..) | DayTime(..)) => other.as_decimal().is_some(),
-        _ => source == target || (source.is_numeric() && target.is_numeric()) || (source.is_datetime() && target.is_datetime()),
+        _ => {
+            source == target
+                || (source.is_numeric() && target.is_numeric())
+                || (source.is_datetime() && target.is_datetime())
+        }
     }
 }
 
@@ -92,7 +109,9 @@ fn can_cast(source: &Type, target: &Type) -> bool {
 pub fn is_lossless(source: &Type, target: &Type) -> bool {
     match (source, target) {
         (Type::Decimal(..), _) if target.is_integral() => false,
-        _ if let (Some((p1, s1)), Some((p2, s2))) = (source.as_decimal(), target.as_decimal()) => s2 >= s1 && p2 - s2 >= p1 - s1,
+        _ if let (Some((p1, s1)), Some((p2, s2))) = (source.as_decimal(), target.as_decimal()) => {
+            s2 >= s1 && p2 - s2 >= p1 - s1
+        }
         (Type::TinyInt | Type::SmallInt | Type::Int | Type::Float, Type::Double) => true,
         (Type::Date, Type::Timestamp | Type::TimestampNtz) => true,
         _ => false,
@@ -107,7 +126,11 @@ pub fn in_range(value: i128, target: &Type) -> Option<i64> {
 
 fn parse_double(text: &str) -> Option<f64> {
     let text = trim_blanks(text);
-    text.strip_suffix(['d', 'D', 'f', 'F']).filter(|digits| digits.ends_with(|c: char| c.is_ascii_digit() || c == '.')).unwrap_or(text).parse().ok()
+    text.strip_suffix(['d', 'D', 'f', 'F'])
+        .filter(|digits| digits.ends_with(|c: char| c.is_ascii_digit() || c == '.'))
+        .unwrap_or(text)
+        .parse()
+        .ok()
 }
 
 fn parse_boolean(text: &str) -> Option<bool> {
@@ -130,7 +153,9 @@ impl Cast {
     pub fn apply(&self, array: &ArrayRef) -> Result<ArrayRef> {
         use Type::*;
         let (source, target) = (&self.source, &self.target);
-        let member = |source: &Type, target: &Type, array: &ArrayRef| Cast { source: source.clone(), target: target.clone(), ..*self }.apply(array);
+        let member = |source: &Type, target: &Type, array: &ArrayRef| {
+            Cast { source: source.clone(), target: target.clone(), ..*self }.apply(array)
+        };
         match (source, target) {
             _ if source == target => Ok(array.clone()),
             (Null, _) => Ok(new_null_array(&target.to_arrow(), array.len())),
@@ -142,21 +167,38 @@ impl Cast {
             }
             (Map(key1, value1), Map(key2, value2)) => {
                 let (map, field) = (array.as_map(), map_entries_field(key2, value2));
-                let datafusion::arrow::datatypes::DataType::Struct(pair) = field.data_type() else { unreachable!("entries are pairs") };
-                let entries = StructArray::try_new(pair.clone(), vec![member(key1, key2, map.keys())?, member(value1, value2, map.values())?], None)?;
+                let datafusion::arrow::datatypes::DataType::Struct(pair) = field.data_type() else {
+                    unreachable!("entries are pairs")
+                };
+                let entries = StructArray::try_new(
+                    pair.clone(),
+                    vec![member(key1, key2, map.keys())?, member(value1, value2, map.values())?],
+                    None,
+                )?;
                 Ok(Arc::new(MapArray::try_new(field, map.offsets().clone(), entries, map.nulls().cloned(), false)?))
             }
             (Struct(sources), Struct(targets)) => {
-                let members = itertools::izip!(&**sources, &**targets, array.as_struct().columns()).map(|(source, target, values)| member(&source.1, &target.1, values));
-                Ok(Arc::new(StructArray::try_new(struct_fields(targets), members.collect::<Result<_>>()?, array.nulls().cloned())?))
+                let members = itertools::izip!(&**sources, &**targets, array.as_struct().columns())
+                    .map(|(source, target, values)| member(&source.1, &target.1, values));
+                Ok(Arc::new(StructArray::try_new(
+                    struct_fields(targets),
+                    members.collect::<Result<_>>()?,
+                    array.nulls().cloned(),
+                )?))
             }
             _ if source.is_datetime() && target.is_datetime() => self.rows(array, |row| self.move_in_time(row.int(0))),
-            (YearMonth(..) | DayTime(..), YearMonth(_, to) | DayTime(_, to)) => self.rows(array, |row| row.int(0) / to.size() * to.size()),
+            (YearMonth(..) | DayTime(..), YearMonth(_, to) | DayTime(_, to)) => {
+                self.rows(array, |row| row.int(0) / to.size() * to.size())
+            }
             (Decimal(..), Boolean) => self.rows(array, |row| row.decimal(0) != 0),
             (_, Boolean) => self.rows(array, |row| row.double(0) != 0.0),
             (Decimal(_, scale), Float | Double) => self.rows(array, |row| to_double(row.decimal(0), *scale)),
             (Timestamp, Float | Double) => self.rows(array, |row| to_double(row.decimal(0), 6)),
-            _ if target.is_floating() || (source.is_integral() && target.is_integral() && is_lossless(source, target)) => Ok(arrow_cast(array, &target.to_arrow())?),
+            _ if target.is_floating()
+                || (source.is_integral() && target.is_integral() && is_lossless(source, target)) =>
+            {
+                Ok(arrow_cast(array, &target.to_arrow())?)
+            }
             (Float | Double, _) => self.convert_float(array),
             _ => self.convert_exact(array),
         }
@@ -183,7 +225,11 @@ impl Cast {
         let to_decimal = matches!(self.target, Type::Decimal(..));
         if self.source == Type::String && !(to_decimal && parse_decimal(&value, 0).is_some()) {
             let class = if self.target.is_interval() { "INVALID_INTERVAL_FORMAT" } else { "CAST_INVALID_INPUT" };
-            return error!(class, "The value {} cannot be cast to {target} because it is malformed. Use `try_cast` to get NULL instead.", quote_text(&value));
+            return error!(
+                class,
+                "The value {} cannot be cast to {target} because it is malformed. Use `try_cast` to get NULL instead.",
+                quote_text(&value)
+            );
         }
         let class = match self.on_failure {
             OnFailure::FailInsert => "CAST_OVERFLOW_IN_TABLE_INSERT",
@@ -199,14 +245,25 @@ impl Cast {
             Type::Binary => self.rows(array, |row| row.bytes(0).to_vec()),
             Type::Boolean => self.checked(array, |row| parse_boolean(row.text(0))),
             Type::Float | Type::Double => self.checked(array, |row| parse_double(row.text(0))),
-            Type::Decimal(precision, scale) => self.checked(array, |row| fit(parse_decimal(row.text(0), *scale)?, *precision)),
+            Type::Decimal(precision, scale) => {
+                self.checked(array, |row| fit(parse_decimal(row.text(0), *scale)?, *precision))
+            }
             Type::Date => self.checked(array, |row| parse_date(row.text(0)).map(i64::from)),
-            Type::Timestamp => self.checked(array, |row| parse_timestamp(row.text(0)).map(|(time, zone)| zone.unwrap_or(self.zone).instant(time))),
-            Type::TimestampNtz => self.checked(array, |row| parse_timestamp(row.text(0)).map(|(time, _)| micros_of(time))),
+            Type::Timestamp => self.checked(array, |row| {
+                parse_timestamp(row.text(0)).map(|(time, zone)| zone.unwrap_or(self.zone).instant(time))
+            }),
+            Type::TimestampNtz => {
+                self.checked(array, |row| parse_timestamp(row.text(0)).map(|(time, _)| micros_of(time)))
+            }
             Type::YearMonth(from, to) | Type::DayTime(from, to) => self.checked(array, |row| {
                 let text = row.text(0);
-                let in_units = || parse_units(text).filter(|(_, found)| found.to_arrow() == target.to_arrow()).map(|(value, _)| value);
-                in_range(parse_fields(text.split('\'').nth(1).unwrap_or(text), *from, *to).or_else(in_units)?.into(), target)
+                let in_units = || {
+                    parse_units(text).filter(|(_, found)| found.to_arrow() == target.to_arrow()).map(|(value, _)| value)
+                };
+                in_range(
+                    parse_fields(text.split('\'').nth(1).unwrap_or(text), *from, *to).or_else(in_units)?.into(),
+                    target,
+                )
             }),
             _ => self.checked(array, |row| in_range(trim_blanks(row.text(0)).parse().ok()?, target)),
         }
@@ -228,15 +285,21 @@ impl Cast {
     fn convert_float(&self, array: &ArrayRef) -> Result<ArrayRef> {
         match &self.target {
             // NaN and the infinities become NULL, even in ANSI mode.
-            Type::Decimal(precision, scale) => self.rows(array, |row| match parse_decimal(&float_text(row.double(0)), *scale).map(|value| fit(value, *precision)) {
-                Some(None) if self.on_failure != OnFailure::Null => Err(self.failure(array, row.index)),
-                fitted => Ok(fitted.flatten()),
+            Type::Decimal(precision, scale) => self.rows(array, |row| {
+                match parse_decimal(&float_text(row.double(0)), *scale).map(|value| fit(value, *precision)) {
+                    Some(None) if self.on_failure != OnFailure::Null => Err(self.failure(array, row.index)),
+                    fitted => Ok(fitted.flatten()),
+                }
             }),
             target => {
                 let factor = if *target == Type::Timestamp { 1e6 } else { 1.0 };
                 // 2^63 is the double nearest to the largest BIGINT, and Spark lets it pass.
                 let whole = |value: f64| if value == i64::MAX as f64 { i64::MAX.into() } else { value as i128 };
-                self.checked(array, |row| Some(row.double(0) * factor).filter(|value| !value.is_nan()).and_then(|value| in_range(whole(value), target)))
+                self.checked(array, |row| {
+                    Some(row.double(0) * factor)
+                        .filter(|value| !value.is_nan())
+                        .and_then(|value| in_range(whole(value), target))
+                })
             }
         }
     }
@@ -252,12 +315,18 @@ impl Cast {
         let value = |row: &Row| if divisor == 1 { row.decimal(0) } else { row.decimal(0) / divisor };
         let (target, one) = (&self.target, 10i128.pow(scale.into()));
         match target {
-            Type::Decimal(precision, new_scale) => self.checked(array, |row| fit(rescale(value(row), scale, *new_scale)?, *precision)),
-            Type::Timestamp => self.checked(array, |row| in_range(value(row).checked_mul(MICROS_PER_SECOND.into())? / one, target)),
-            Type::YearMonth(_, unit) | Type::DayTime(_, unit) => {
-                self.checked(array, |row| in_range(rescale(value(row).checked_mul(unit.size().into())?, scale, 0)?, target))
+            Type::Decimal(precision, new_scale) => {
+                self.checked(array, |row| fit(rescale(value(row), scale, *new_scale)?, *precision))
             }
-            _ if self.source == Type::Timestamp => self.checked(array, |row| in_range(value(row).div_euclid(one), target)),
+            Type::Timestamp => {
+                self.checked(array, |row| in_range(value(row).checked_mul(MICROS_PER_SECOND.into())? / one, target))
+            }
+            Type::YearMonth(_, unit) | Type::DayTime(_, unit) => self.checked(array, |row| {
+                in_range(rescale(value(row).checked_mul(unit.size().into())?, scale, 0)?, target)
+            }),
+            _ if self.source == Type::Timestamp => {
+                self.checked(array, |row| in_range(value(row).div_euclid(one), target))
+            }
             _ => self.checked(array, |row| in_range(if scale == 0 { value(row) } else { value(row) / one }, target)),
         }
     }

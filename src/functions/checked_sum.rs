@@ -8,7 +8,9 @@ use datafusion::arrow::compute::nullif;
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, FieldRef};
 use datafusion::error::Result as EngineResult;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
-use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, Signature, Volatility};
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, Signature, Volatility,
+};
 use datafusion::scalar::ScalarValue;
 
 use super::arithmetic::overflow;
@@ -93,7 +95,9 @@ impl Sums {
             overflowed |= wrapped;
         };
         match values.as_primitive_opt::<Decimal128Type>() {
-            Some(decimals) if decimals.null_count() == 0 => decimals.values().iter().enumerate().for_each(|(row, value)| add(row, *value)),
+            Some(decimals) if decimals.null_count() == 0 => {
+                decimals.values().iter().enumerate().for_each(|(row, value)| add(row, *value))
+            }
             _ => {
                 let operands = [Operand::varying(values.clone())];
                 let (mut row, nulls) = (Row::over(&operands), values.nulls());
@@ -109,8 +113,15 @@ impl Sums {
     fn finish(&self, totals: Vec<i128>, seen: Vec<bool>) -> EngineResult<ArrayRef> {
         let nulls = Some(NullBuffer::from(seen));
         let array = match self.returns {
-            Type::Decimal(precision, _) => totals.iter().all(|total| fit(*total, precision).is_some()).then(|| Cell::collect(totals, nulls, &self.returns)),
-            _ => totals.iter().map(|total| in_range(*total, &self.returns)).collect::<Option<Vec<_>>>().map(|totals| Cell::collect(totals, nulls, &self.returns)),
+            Type::Decimal(precision, _) => totals
+                .iter()
+                .all(|total| fit(*total, precision).is_some())
+                .then(|| Cell::collect(totals, nulls, &self.returns)),
+            _ => totals
+                .iter()
+                .map(|total| in_range(*total, &self.returns))
+                .collect::<Option<Vec<_>>>()
+                .map(|totals| Cell::collect(totals, nulls, &self.returns)),
         };
         array.ok_or_else(|| overflow("sum", &self.returns).into())
     }
@@ -124,7 +135,13 @@ fn filtered(values: &ArrayRef, filter: Option<&BooleanArray>) -> EngineResult<Ar
 }
 
 impl GroupsAccumulator for Sums {
-    fn update_batch(&mut self, values: &[ArrayRef], groups: &[usize], filter: Option<&BooleanArray>, total_groups: usize) -> EngineResult<()> {
+    fn update_batch(
+        &mut self,
+        values: &[ArrayRef],
+        groups: &[usize],
+        filter: Option<&BooleanArray>,
+        total_groups: usize,
+    ) -> EngineResult<()> {
         self.add(&filtered(&values[0], filter)?, total_groups, |row| groups[row])
     }
 

@@ -32,9 +32,16 @@ pub fn common_type(a: &Type, b: &Type) -> Option<Type> {
         (YearMonth(from1, to1), YearMonth(from2, to2)) => YearMonth(*from1.min(from2), *to1.max(to2)),
         (DayTime(from1, to1), DayTime(from2, to2)) => DayTime(*from1.min(from2), *to1.max(to2)),
         (Array(a), Array(b)) => Type::array_of(common_type(a, b)?),
-        (Map(key1, value1), Map(key2, value2)) => Map(common_type(key1, key2)?.into(), common_type(value1, value2)?.into()),
+        (Map(key1, value1), Map(key2, value2)) => {
+            Map(common_type(key1, key2)?.into(), common_type(value1, value2)?.into())
+        }
         (Struct(a), Struct(b)) if a.len() == b.len() && a.iter().zip(&**b).all(|(a, b)| same_name(&a.0, &b.0)) => {
-            Struct(a.iter().zip(&**b).map(|(a, b)| Some((a.0.clone(), common_type(&a.1, &b.1)?))).collect::<Option<_>>()?)
+            Struct(
+                a.iter()
+                    .zip(&**b)
+                    .map(|(a, b)| Some((a.0.clone(), common_type(&a.1, &b.1)?)))
+                    .collect::<Option<_>>()?,
+            )
         }
         _ => return None,
     })
@@ -43,9 +50,12 @@ pub fn common_type(a: &Type, b: &Type) -> Option<Type> {
 /// As [`common_type`], but structs are matched by position whatever their fields are named.
 pub fn positional_common_type(a: &Type, b: &Type) -> Option<Type> {
     match (a, b) {
-        (Type::Struct(a), Type::Struct(b)) if a.len() == b.len() => {
-            a.iter().zip(&**b).map(|(a, b)| Some((a.0.clone(), positional_common_type(&a.1, &b.1)?))).collect::<Option<_>>().map(Type::Struct)
-        }
+        (Type::Struct(a), Type::Struct(b)) if a.len() == b.len() => a
+            .iter()
+            .zip(&**b)
+            .map(|(a, b)| Some((a.0.clone(), positional_common_type(&a.1, &b.1)?)))
+            .collect::<Option<_>>()
+            .map(Type::Struct),
         _ => common_type(a, b),
     }
 }
@@ -57,17 +67,27 @@ pub fn can_assign(source: &Type, target: &Type) -> bool {
         (Null, _) => true,
         (Array(source), Array(target)) => can_assign(source, target),
         (Map(key1, value1), Map(key2, value2)) => can_assign(key1, key2) && can_assign(value1, value2),
-        (Struct(source), Struct(target)) => source.len() == target.len() && source.iter().zip(&**target).all(|(a, b)| can_assign(&a.1, &b.1)),
+        (Struct(source), Struct(target)) => {
+            source.len() == target.len() && source.iter().zip(&**target).all(|(a, b)| can_assign(&a.1, &b.1))
+        }
         (_, String) => !source.is_nested(),
         (YearMonth(..), YearMonth(..)) | (DayTime(..), DayTime(..)) => true,
-        _ => source == target || (source.is_numeric() && target.is_numeric()) || (source.is_datetime() && target.is_datetime()),
+        _ => {
+            source == target
+                || (source.is_numeric() && target.is_numeric())
+                || (source.is_datetime() && target.is_datetime())
+        }
     }
 }
 
 pub fn require_orderable(expr: &Expr, user: &str) -> Result<()> {
     match expr.data_type() {
         orderable if orderable.is_orderable() => Ok(()),
-        other => bail!("DATATYPE_MISMATCH.INVALID_ORDERING_TYPE", "{user} cannot compare \"{expr}\", which is {}.", other.sql()),
+        other => bail!(
+            "DATATYPE_MISMATCH.INVALID_ORDERING_TYPE",
+            "{user} cannot compare \"{expr}\", which is {}.",
+            other.sql()
+        ),
     }
 }
 
@@ -84,10 +104,16 @@ pub fn type_beside(operand: &Expr, other: &Expr) -> Type {
 impl Environment {
     /// Casts values to their common type. `user` names what needs them so.
     pub fn unify(&self, values: Vec<Expr>, user: &str) -> Result<Vec<Expr>> {
-        let common = values.iter().try_fold(Type::Null, |common, value| common_type(&common, &value.data_type())).ok_or_else(|| {
-            let types = values.iter().map(|value| value.data_type().sql()).unique().join(" and ");
-            error!("DATATYPE_MISMATCH.DATA_DIFF_TYPES", "The values of {user} must have one type, but {types} have none in common.")
-        })?;
+        let common = values
+            .iter()
+            .try_fold(Type::Null, |common, value| common_type(&common, &value.data_type()))
+            .ok_or_else(|| {
+                let types = values.iter().map(|value| value.data_type().sql()).unique().join(" and ");
+                error!(
+                    "DATATYPE_MISMATCH.DATA_DIFF_TYPES",
+                    "The values of {user} must have one type, but {types} have none in common."
+                )
+            })?;
         values.into_iter().map(|value| self.cast(value, &common)).collect()
     }
 
@@ -98,19 +124,30 @@ impl Environment {
             Some(common) => common,
             None if left_type == Type::String && right_type.is_interval() => right_type,
             None if right_type == Type::String && left_type.is_interval() => left_type,
-            None => bail!("DATATYPE_MISMATCH.BINARY_OP_DIFF_TYPES", "Cannot compare {} with {} in \"({left} {comparison} {right})\".", left_type.sql(), right_type.sql()),
+            None => bail!(
+                "DATATYPE_MISMATCH.BINARY_OP_DIFF_TYPES",
+                "Cannot compare {} with {} in \"({left} {comparison} {right})\".",
+                left_type.sql(),
+                right_type.sql()
+            ),
         };
         require_orderable(&left, &comparison.to_string())?;
         Ok(self.cast(left, &common)?.compare(comparison, self.cast(right, &common)?))
     }
 
     pub fn is_in(&self, operand: Expr, list: Vec<Expr>) -> Result<Expr> {
-        let mut values = if operand.data_type().is_nested() { [vec![operand], list].concat() } else { self.unify([vec![operand], list].concat(), "IN")? };
+        let mut values = if operand.data_type().is_nested() {
+            [vec![operand], list].concat()
+        } else {
+            self.unify([vec![operand], list].concat(), "IN")?
+        };
         let operand = values.remove(0);
         let (mut constants, mut terms) = (Vec::new(), Vec::new());
         for value in values {
             match value.simplified() {
-                Expr::Literal(constant, data_type) if !constant.is_null() && !data_type.is_nested() => constants.push(constant),
+                Expr::Literal(constant, data_type) if !constant.is_null() && !data_type.is_nested() => {
+                    constants.push(constant)
+                }
                 other => terms.push(self.compare(operand.clone(), Comparison::Eq, other)?),
             }
         }
@@ -125,7 +162,11 @@ impl Environment {
         match value.data_type() {
             Type::Boolean | Type::Null | Type::String => self.cast(value, &Type::Boolean),
             other => {
-                let class = if user == "WHERE" || user == "HAVING" { "DATATYPE_MISMATCH.FILTER_NOT_BOOLEAN" } else { "DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE" };
+                let class = if user == "WHERE" || user == "HAVING" {
+                    "DATATYPE_MISMATCH.FILTER_NOT_BOOLEAN"
+                } else {
+                    "DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE"
+                };
                 bail!(class, "{user} needs a BOOLEAN, but \"{value}\" is {}.", other.sql())
             }
         }
@@ -139,7 +180,8 @@ impl Environment {
         if otherwise.data_type() == Type::Null {
             return Ok(otherwise);
         }
-        let conditions = conditions.into_iter().map(|condition| self.condition(condition, "WHEN")).collect::<Result<Vec<_>>>()?;
+        let conditions =
+            conditions.into_iter().map(|condition| self.condition(condition, "WHEN")).collect::<Result<Vec<_>>>()?;
         Ok(Expr::Case(conditions.into_iter().zip(results).collect(), Box::new(otherwise)))
     }
 }

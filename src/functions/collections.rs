@@ -23,12 +23,22 @@ pub const FUNCTIONS: &[Definition] = &[
     }),
     scalar("named_struct", "(name, value, ...): a struct with these fields", |call| {
         let call = pairs(call)?;
-        let name = |position| call.constant(position)?.as_text().map(str::to_owned).ok_or_else(|| call.wrong_type(position, "a constant STRING"));
-        structure((0..call.operands.len()).step_by(2).map(name).collect::<Result<_>>()?, call.operands.iter().skip(1).step_by(2).cloned().collect())
+        let name = |position| {
+            call.constant(position)?
+                .as_text()
+                .map(str::to_owned)
+                .ok_or_else(|| call.wrong_type(position, "a constant STRING"))
+        };
+        structure(
+            (0..call.operands.len()).step_by(2).map(name).collect::<Result<_>>()?,
+            call.operands.iter().skip(1).step_by(2).cloned().collect(),
+        )
     }),
     scalar("map", "(key, value, ...): a map of the pairs", |call| {
         let call = pairs(call)?;
-        let column = |first: usize| call.environment.call("array", call.operands.iter().skip(first).step_by(2).cloned().collect());
+        let column = |first: usize| {
+            call.environment.call("array", call.operands.iter().skip(first).step_by(2).cloned().collect())
+        };
         call.environment.call("map_from_arrays", vec![column(0)?, column(1)?])
     }),
     scalar("map_from_arrays", "(keys, values): a map from two arrays", map_from_arrays),
@@ -36,29 +46,47 @@ pub const FUNCTIONS: &[Definition] = &[
     scalar("map_values", "(map): an array of its values", |call| map_part(call, 1)),
     scalar("map_contains_key", "(map, key): whether it has the key", |call| {
         let call = call.arity(2..=2)?;
-        call.environment.call("array_contains", vec![call.environment.call("map_keys", vec![call.operand(0)])?, call.operand(1)])
+        call.environment
+            .call("array_contains", vec![call.environment.call("map_keys", vec![call.operand(0)])?, call.operand(1)])
     }),
     scalar("size cardinality array_size", "(array or map): its number of elements", |call| {
         let call = call.arity(1..=1)?;
         match call.type_of(0) {
             Type::Map(..) => call.environment.call("size", vec![call.environment.call("map_keys", call.operands)?]),
-            _ => array_at(call, 0)?.rows(Type::Int, |row| i64::from(row.cell(0).0.as_list::<i32>().value_length(row.cell(0).1))),
+            _ => array_at(call, 0)?
+                .rows(Type::Int, |row| i64::from(row.cell(0).0.as_list::<i32>().value_length(row.cell(0).1))),
         }
     }),
-    scalar("element_at", "(array or map, position or key): the element at a position from 1 or from the end, or a key's value", |call| {
-        element_at(call, |index, length| from_either_end(index, length)?.map(Some).ok_or_else(|| out_of_bounds("INVALID_ARRAY_INDEX_IN_ELEMENT_AT", index, length, "try_element_at")))
+    scalar(
+        "element_at",
+        "(array or map, position or key): the element at a position from 1 or from the end, or a key's value",
+        |call| {
+            element_at(call, |index, length| {
+                from_either_end(index, length)?
+                    .map(Some)
+                    .ok_or_else(|| out_of_bounds("INVALID_ARRAY_INDEX_IN_ELEMENT_AT", index, length, "try_element_at"))
+            })
+        },
+    ),
+    scalar("try_element_at", "(array or map, position or key): as element_at, but NULL past the array's end", |call| {
+        element_at(call, from_either_end)
     }),
-    scalar("try_element_at", "(array or map, position or key): as element_at, but NULL past the array's end", |call| element_at(call, from_either_end)),
 ];
 
 pub fn empty_array(element: Type) -> Expr {
-    let list = ListArray::new(element.list_field(), OffsetBuffer::new_zeroed(1), new_empty_array(&element.to_arrow()), None);
+    let list =
+        ListArray::new(element.list_field(), OffsetBuffer::new_zeroed(1), new_empty_array(&element.to_arrow()), None);
     Expr::Literal(ScalarValue::List(Arc::new(list)), Type::array_of(element))
 }
 
 fn pairs(call: Invocation) -> Result<Invocation> {
     if !call.operands.len().is_multiple_of(2) {
-        bail!("WRONG_NUM_ARGS.WITHOUT_SUGGESTION", "`{}` takes an even number of arguments, not {}.", call.name, call.operands.len());
+        bail!(
+            "WRONG_NUM_ARGS.WITHOUT_SUGGESTION",
+            "`{}` takes an even number of arguments, not {}.",
+            call.name,
+            call.operands.len()
+        );
     }
     Ok(call)
 }
@@ -70,27 +98,41 @@ fn structure(names: Vec<String>, values: Vec<Expr>) -> Result<Expr> {
     let members: Arc<[(String, Type)]> = names.into_iter().zip(values.iter().map(Expr::data_type)).collect();
     let fields = struct_fields(&members);
     let function = Function::new("struct", Type::Struct(members), move |operands, rows| {
-        Ok(Arc::new(StructArray::try_new(fields.clone(), operands.iter().map(|operand| operand.expanded(rows)).collect::<Result<_>>()?, None)?))
+        Ok(Arc::new(StructArray::try_new(
+            fields.clone(),
+            operands.iter().map(|operand| operand.expanded(rows)).collect::<Result<_>>()?,
+            None,
+        )?))
     });
     Ok(function.lenient().call(values))
 }
 
 fn member_of(structs: &ArrayRef, position: usize) -> Result<ArrayRef> {
     let member = structs.as_struct().column(position);
-    Ok(if structs.null_count() == 0 || member.data_type().is_null() { member.clone() } else { nullif(member, &is_null(structs)?)? })
+    Ok(if structs.null_count() == 0 || member.data_type().is_null() {
+        member.clone()
+    } else {
+        nullif(member, &is_null(structs)?)?
+    })
 }
 
 /// `value.name`: a struct's field, that field of each struct in an array, or a map's value.
 pub fn member(environment: &Environment, value: Expr, name: &str) -> Result<Expr> {
-    let (members, in_array) = match value.data_type() {
-        Type::Struct(members) => (members, false),
-        Type::Array(element) if let Type::Struct(members) = &*element => (members.clone(), true),
+    let (members, in_array) = match &value.data_type() {
+        Type::Struct(members) => (members.clone(), false),
+        Type::Array(element) if let Type::Struct(members) = &**element => (members.clone(), true),
         Type::Map(..) => return element(environment, value, Expr::string(name)),
-        other => bail!("INVALID_EXTRACT_BASE_FIELD_TYPE", "\"{value}\" is {}, which has no field `{name}`.", other.sql()),
+        other => {
+            bail!("INVALID_EXTRACT_BASE_FIELD_TYPE", "\"{value}\" is {}, which has no field `{name}`.", other.sql())
+        }
     };
     let position = match members.iter().positions(|(own, _)| same_name(own, name)).at_most_one() {
         Ok(Some(position)) => position,
-        Ok(None) => bail!("FIELD_NOT_FOUND", "\"{value}\" has no field `{name}`. Its fields are {}.", members.iter().map(|(own, _)| format!("`{own}`")).join(", ")),
+        Ok(None) => bail!(
+            "FIELD_NOT_FOUND",
+            "\"{value}\" has no field `{name}`. Its fields are {}.",
+            members.iter().map(|(own, _)| format!("`{own}`")).join(", ")
+        ),
         Err(_) => bail!("AMBIGUOUS_REFERENCE_TO_FIELDS", "\"{value}\" has more than one field `{name}`."),
     };
     let (name, member) = members[position].clone();
@@ -109,12 +151,20 @@ pub fn member(environment: &Environment, value: Expr, name: &str) -> Result<Expr
 pub fn element(environment: &Environment, value: Expr, index: Expr) -> Result<Expr> {
     match (value.data_type(), index.as_text()) {
         (Type::Map(..), _) => environment.call("element_at", vec![value, index]),
-        (Type::Array(_), None) => indexed(Invocation::new("element", vec![value, index], environment), |index, length| match (0..length).contains(&index) {
-            true => Ok(Some(index)),
-            false => Err(out_of_bounds("INVALID_ARRAY_INDEX", index, length, "get")),
-        }),
+        (Type::Array(_), None) => {
+            indexed(Invocation::new("element", vec![value, index], environment), |index, length| {
+                match (0..length).contains(&index) {
+                    true => Ok(Some(index)),
+                    false => Err(out_of_bounds("INVALID_ARRAY_INDEX", index, length, "get")),
+                }
+            })
+        }
         (_, Some(name)) => member(environment, value, name),
-        (other, _) => bail!("INVALID_EXTRACT_BASE_FIELD_TYPE", "\"{value}\" is {}, which cannot be indexed by \"{index}\".", other.sql()),
+        (other, _) => bail!(
+            "INVALID_EXTRACT_BASE_FIELD_TYPE",
+            "\"{value}\" is {}, which cannot be indexed by \"{index}\".",
+            other.sql()
+        ),
     }
 }
 
@@ -135,8 +185,15 @@ fn element_at(call: Invocation, locate: fn(i64, i64) -> Result<Option<i64>>) -> 
         return indexed(call, locate);
     }
     let environment = call.environment;
-    let position = environment.call("array_position", vec![environment.call("map_keys", vec![call.operand(0)])?, call.operand(1)])?;
-    environment.call("get", vec![environment.call("map_values", vec![call.operand(0)])?, environment.arithmetic(position, Operator::Subtract, Expr::int(1))?])
+    let position = environment
+        .call("array_position", vec![environment.call("map_keys", vec![call.operand(0)])?, call.operand(1)])?;
+    environment.call(
+        "get",
+        vec![
+            environment.call("map_values", vec![call.operand(0)])?,
+            environment.arithmetic(position, Operator::Subtract, Expr::int(1))?,
+        ],
+    )
 }
 
 fn map_part(call: Invocation, part: usize) -> Result<Expr> {
@@ -145,15 +202,23 @@ fn map_part(call: Invocation, part: usize) -> Result<Expr> {
     let element = [key, value][part].clone();
     call.arrays(Type::Array(element.clone()), move |operands, _| {
         let map = operands[0].array.as_map();
-        Ok(Arc::new(ListArray::try_new(element.list_field(), map.offsets().clone(), map.entries().column(part).clone(), map.nulls().cloned())?))
+        Ok(Arc::new(ListArray::try_new(
+            element.list_field(),
+            map.offsets().clone(),
+            map.entries().column(part).clone(),
+            map.nulls().cloned(),
+        )?))
     })
 }
 
 fn map_from_arrays(call: Invocation) -> Result<Expr> {
     let call = array_at(array_at(call.arity(2..=2)?, 0)?, 1)?.orderable(0)?;
-    let (Type::Array(key), Type::Array(value)) = (call.type_of(0), call.type_of(1)) else { return Err(call.wrong_type(0, "an ARRAY")) };
+    let (Type::Array(key), Type::Array(value)) = (call.type_of(0), call.type_of(1)) else {
+        return Err(call.wrong_type(0, "an ARRAY"));
+    };
     let function = Function::new(call.name, Type::Map(key.clone(), value.clone()), move |operands, rows| {
-        let values = Elements::of(operands, &[1], &[])?.lists(rows, true, |all, row| Ok(Some(all.span(1, row).collect())))?;
+        let values =
+            Elements::of(operands, &[1], &[])?.lists(rows, true, |all, row| Ok(Some(all.span(1, row).collect())))?;
         let keys = Elements::of(operands, &[0], &[])?.keyed()?.lists(rows, true, |all, row| {
             let span = all.span(0, row);
             if span.clone().any(|index| all.is_null(index)) {

@@ -1,9 +1,9 @@
 //! Functions that choose among their operands. Most are CASE expressions, and as lazy.
 
-use datafusion::arrow::array::{Array, BooleanArray, make_comparator};
-use datafusion::arrow::compute::{SortOptions, is_not_null};
 use crate::expr::kernel::Operand;
+use datafusion::arrow::array::{Array, BooleanArray, make_comparator};
 use datafusion::arrow::compute::kernels::zip::zip;
+use datafusion::arrow::compute::{SortOptions, is_not_null};
 
 use super::{Definition, Invocation, scalar};
 use crate::error::Result;
@@ -14,9 +14,13 @@ use crate::types::Type;
 pub const FUNCTIONS: &[Definition] = &[
     scalar("coalesce", "(value, ...): the first value that is not NULL", |call| coalesce(call.arity(1..=usize::MAX)?)),
     scalar("ifnull nvl", "(value, fallback): the fallback if the value is NULL", |call| coalesce(call.arity(2..=2)?)),
-    scalar("zeroifnull", "(value): 0 if the value is NULL", |call| coalesce(call.arity(1..=1)?.defaults(1, &[Expr::int(0)])?)),
+    scalar("zeroifnull", "(value): 0 if the value is NULL", |call| {
+        coalesce(call.arity(1..=1)?.defaults(1, &[Expr::int(0)])?)
+    }),
     scalar("nullif", "(a, b): NULL if a equals b, else a", |call| null_if(call.arity(2..=2)?)),
-    scalar("nullifzero", "(value): NULL if the value is 0", |call| null_if(call.arity(1..=1)?.defaults(1, &[Expr::int(0)])?)),
+    scalar("nullifzero", "(value): NULL if the value is 0", |call| {
+        null_if(call.arity(1..=1)?.defaults(1, &[Expr::int(0)])?)
+    }),
     scalar("if", "(condition, a, b): a if the condition is true, else b", |call| {
         let call = call.arity(3..=3)?;
         call.environment.case(vec![(call.operand(0), call.operand(1))], call.operand(2))
@@ -34,7 +38,8 @@ pub const FUNCTIONS: &[Definition] = &[
     scalar("isnan", "(x): whether it is NaN", |call| Ok(is_nan(call.takes(&[Type::Double])?.operand(0)))),
     scalar("nanvl", "(x, fallback): the fallback if x is NaN", |call| {
         let call = call.arity(2..=2)?;
-        let returns = if call.type_of(0) == Type::Float && call.type_of(1) == Type::Float { Type::Float } else { Type::Double };
+        let returns =
+            if call.type_of(0) == Type::Float && call.type_of(1) == Type::Float { Type::Float } else { Type::Double };
         let call = call.takes(&[returns.clone(), returns])?;
         Ok(Expr::when(is_nan(call.environment.cast(call.operand(0), &Type::Double)?), call.operand(1), call.operand(0)))
     }),
@@ -48,10 +53,13 @@ fn coalesce(call: Invocation) -> Result<Expr> {
     if values.is_empty() || last.data_type() == Type::Null {
         return Ok(last);
     }
-    if values.iter().any(|value| !value.children().is_empty()) && !values[1..].iter().chain([&last]).any(Expr::can_fail) {
+    if values.iter().any(|value| !value.children().is_empty()) && !values[1..].iter().chain([&last]).any(Expr::can_fail)
+    {
         // A CASE would compute each value twice, and nested calls would double again.
         let kernel = |operands: &[Operand], rows| {
-            operands[1..].iter().try_fold(operands[0].expanded(rows)?, |first, next| Ok(zip(&is_not_null(&first)?, &first, next)?))
+            operands[1..]
+                .iter()
+                .try_fold(operands[0].expanded(rows)?, |first, next| Ok(zip(&is_not_null(&first)?, &first, next)?))
         };
         return Ok(Function::new("coalesce", last.data_type(), kernel).lenient().call([values, vec![last]].concat()));
     }
@@ -72,7 +80,11 @@ fn extreme(call: Invocation, descending: bool) -> Result<Expr> {
     let function = Function::new(call.name, call.type_of(0), move |operands, rows| {
         operands[1..].iter().try_fold(operands[0].expanded(rows)?, |best, operand| {
             let next = operand.expanded(rows)?;
-            let order = make_comparator(&normalize_floats(&next), &normalize_floats(&best), SortOptions { descending, nulls_first: true })?;
+            let order = make_comparator(
+                &normalize_floats(&next),
+                &normalize_floats(&best),
+                SortOptions { descending, nulls_first: true },
+            )?;
             let wins: BooleanArray = (0..next.len()).map(|row| order(row, row).is_gt()).collect();
             Ok(zip(&wins, &next, &best)?)
         })

@@ -109,7 +109,8 @@ pub fn function(operator: Operator, left: (u8, u8), right: (u8, u8)) -> Function
     let can_fail = exact_precision > MAX_PRECISION || operator.divides();
 
     let exact = move |a: i128, b: i128| {
-        let aligned = || (i256::from_i128(a) * i256::from_i128(left_factor), i256::from_i128(b) * i256::from_i128(right_factor));
+        let aligned =
+            || (i256::from_i128(a) * i256::from_i128(left_factor), i256::from_i128(b) * i256::from_i128(right_factor));
         let wide = match operator {
             Operator::Divide => return shifted_quotient(a, scale + right.1 - left.1, b),
             Operator::Multiply if let (Ok(a), Ok(b), ..=38) = (i64::try_from(a), i64::try_from(b), exact_scale) => {
@@ -132,13 +133,19 @@ pub fn function(operator: Operator, left: (u8, u8), right: (u8, u8)) -> Function
                 (_, 0) if operator.divides() => Err(divide_by_zero(operator)),
                 (a, b) => exact(a, b).and_then(|result| fit(result, precision)).ok_or_else(|| {
                     let (a, b, symbol) = (decimal_text(a, left.1), decimal_text(b, right.1), operator.symbol());
-                    error!("NUMERIC_VALUE_OUT_OF_RANGE.WITH_SUGGESTION", "{a} {symbol} {b} does not fit in {}.", returns.sql())
+                    error!(
+                        "NUMERIC_VALUE_OUT_OF_RANGE.WITH_SUGGESTION",
+                        "{a} {symbol} {b} does not fit in {}.",
+                        returns.sql()
+                    )
                 }),
             }),
             Operator::Multiply => unchecked(operands, rows, &returns, i128::wrapping_mul),
             _ => {
                 let right_factor = if operator == Operator::Add { right_factor } else { -right_factor };
-                unchecked(operands, rows, &returns, |a, b| a.wrapping_mul(left_factor).wrapping_add(b.wrapping_mul(right_factor)))
+                unchecked(operands, rows, &returns, |a, b| {
+                    a.wrapping_mul(left_factor).wrapping_add(b.wrapping_mul(right_factor))
+                })
             }
         }
     };

@@ -31,7 +31,10 @@ pub struct Elements<'a> {
 
 pub fn check_length(length: usize) -> Result<()> {
     if length > MAX_ELEMENTS {
-        bail!("COLLECTION_SIZE_LIMIT_EXCEEDED", "The arrays of one batch of rows may hold at most {MAX_ELEMENTS} elements.");
+        bail!(
+            "COLLECTION_SIZE_LIMIT_EXCEEDED",
+            "The arrays of one batch of rows may hold at most {MAX_ELEMENTS} elements."
+        );
     }
     Ok(())
 }
@@ -89,7 +92,11 @@ impl<'a> Elements<'a> {
     }
 
     fn gather(&self, picked: Vec<Picked>) -> Result<ArrayRef> {
-        Ok(take(&self.values, &picked.into_iter().map(|index| index.map(|index| index as u64)).collect::<UInt64Array>(), None)?)
+        Ok(take(
+            &self.values,
+            &picked.into_iter().map(|index| index.map(|index| index as u64)).collect::<UInt64Array>(),
+            None,
+        )?)
     }
 
     /// One element for each row. If `strict`, a row with a NULL operand gives NULL.
@@ -103,7 +110,12 @@ impl<'a> Elements<'a> {
     }
 
     /// An array for each row.
-    pub fn lists(&self, rows: usize, strict: bool, rule: impl Fn(&Self, &Row) -> Result<Option<Vec<usize>>>) -> Result<ArrayRef> {
+    pub fn lists(
+        &self,
+        rows: usize,
+        strict: bool,
+        rule: impl Fn(&Self, &Row) -> Result<Option<Vec<usize>>>,
+    ) -> Result<ArrayRef> {
         let (mut picked, mut lengths, mut nulls) = (Vec::new(), Vec::with_capacity(rows), NullBufferBuilder::new(rows));
         self.each_row(rows, strict, |row| {
             let list = row.map_or(Ok(None), |row| rule(self, row))?;
@@ -113,6 +125,11 @@ impl<'a> Elements<'a> {
             check_length(picked.len())
         })?;
         let field = Arc::new(Field::new_list_field(self.values.data_type().clone(), true));
-        Ok(Arc::new(ListArray::try_new(field, OffsetBuffer::from_lengths(lengths), self.gather(picked)?, nulls.finish())?))
+        Ok(Arc::new(ListArray::try_new(
+            field,
+            OffsetBuffer::from_lengths(lengths),
+            self.gather(picked)?,
+            nulls.finish(),
+        )?))
     }
 }

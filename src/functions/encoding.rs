@@ -14,30 +14,47 @@ const BASE64_LINE: usize = 76;
 
 const LENIENT_BASE64: GeneralPurpose = GeneralPurpose::new(
     &base64::alphabet::STANDARD,
-    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true).with_decode_padding_mode(DecodePaddingMode::Indifferent),
+    GeneralPurposeConfig::new()
+        .with_decode_allow_trailing_bits(true)
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
 pub const FUNCTIONS: &[Definition] = &[
     scalar("hex", "(integer, text or binary): in hexadecimal", |call| match call.arity(1..=1)? {
         call if call.type_of(0).is_numeric() => call.takes(&[BigInt])?.rows(Text, |row| format!("{:X}", row.int(0))),
-        call => text_or_binary(call)?.0.rows(Text, |row| row.bytes(0).iter().map(|byte| format!("{byte:02X}")).join("")),
+        call => {
+            text_or_binary(call)?.0.rows(Text, |row| row.bytes(0).iter().map(|byte| format!("{byte:02X}")).join(""))
+        }
     }),
-    scalar("unhex", "(text): the bytes that it spells in hexadecimal, or NULL", |call| call.takes(&[Text])?.rows(Binary, |row| unhex(row.bytes(0)))),
+    scalar("unhex", "(text): the bytes that it spells in hexadecimal, or NULL", |call| {
+        call.takes(&[Text])?.rows(Binary, |row| unhex(row.bytes(0)))
+    }),
     scalar("bin", "(integer): in binary", |call| call.takes(&[BigInt])?.rows(Text, |row| format!("{:b}", row.int(0)))),
-    scalar("conv", "(text, from, to): a number in another base", |call| call.takes(&[Text, Int, Int])?.rows(Text, |row| convert_base(row.text(0), row.int(1), row.int(2)))),
+    scalar("conv", "(text, from, to): a number in another base", |call| {
+        call.takes(&[Text, Int, Int])?.rows(Text, |row| convert_base(row.text(0), row.int(1), row.int(2)))
+    }),
     scalar("base64", "(binary): in base 64", |call| {
-        call.takes(&[Binary])?.rows(Text, |row| row.bytes(0).chunks(BASE64_LINE / 4 * 3).map(|line| LENIENT_BASE64.encode(line)).join("\r\n"))
+        call.takes(&[Binary])?.rows(Text, |row| {
+            row.bytes(0).chunks(BASE64_LINE / 4 * 3).map(|line| LENIENT_BASE64.encode(line)).join("\r\n")
+        })
     }),
     scalar("unbase64", "(text): the bytes that it spells in base 64", |call| {
         call.takes(&[Text])?.rows(Binary, |row| {
-            let digits = row.text(0).bytes().filter(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(byte)).collect_vec();
-            LENIENT_BASE64.decode(digits).map_err(|_| error!("CONVERSION_INVALID_INPUT", "'{}' is not base 64.", row.text(0)))
+            let digits =
+                row.text(0).bytes().filter(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(byte)).collect_vec();
+            LENIENT_BASE64
+                .decode(digits)
+                .map_err(|_| error!("CONVERSION_INVALID_INPUT", "'{}' is not base 64.", row.text(0)))
         })
     }),
 ];
 
 pub fn unhex(digits: &[u8]) -> Option<Vec<u8>> {
-    digits.rchunks(2).rev().map(|pair| pair.iter().try_fold(0, |byte, digit| Some(byte << 4 | char::from(*digit).to_digit(16)? as u8))).collect()
+    digits
+        .rchunks(2)
+        .rev()
+        .map(|pair| pair.iter().try_fold(0, |byte, digit| Some(byte << 4 | char::from(*digit).to_digit(16)? as u8)))
+        .collect()
 }
 
 /// Numbers are unsigned 64-bit, unless the target base is negative.
@@ -48,7 +65,8 @@ fn convert_base(text: &str, from: i64, to: i64) -> Result<Option<String>> {
     }
     let mut digits = text.strip_prefix('-').unwrap_or(text).chars().map_while(|digit| digit.to_digit(from as u32));
     let value = digits.try_fold(0u64, |value, digit| value.checked_mul(from as u64)?.checked_add(digit.into()));
-    let value = value.ok_or_else(|| error!("ARITHMETIC_OVERFLOW", "'{text}' does not fit in the 64 bits of `conv`."))?;
+    let value =
+        value.ok_or_else(|| error!("ARITHMETIC_OVERFLOW", "'{text}' does not fit in the 64 bits of `conv`."))?;
     let (negative, is_high) = (text.starts_with('-'), (value as i64) < 0);
     let (sign, mut value) = match (to > 0, negative) {
         (true, true) => ("", if is_high { u64::MAX } else { value.wrapping_neg() }),

@@ -33,12 +33,20 @@ pub const FUNCTIONS: &[Definition] = &[
                 None => {
                     // Java rounds the exact binary value, but never writes more than the shortest digits.
                     let (unscaled, scale) = shortest(row.double(0));
-                    grouped(&if scale <= decimals as i64 && unscaled != 0 { fixed(unscaled, scale, decimals, Rounding::HalfEven) } else { format!("{:.decimals$}", row.double(0)) })
+                    grouped(&if scale <= decimals as i64 && unscaled != 0 {
+                        fixed(unscaled, scale, decimals, Rounding::HalfEven)
+                    } else {
+                        format!("{:.decimals$}", row.double(0))
+                    })
                 }
             })
         })
     }),
-    scalar("format_string printf", "(format, value, ...): the values laid out by %s, %d, %f, %e, %x, %o and %b", format_string),
+    scalar(
+        "format_string printf",
+        "(format, value, ...): the values laid out by %s, %d, %f, %e, %x, %o and %b",
+        format_string,
+    ),
 ];
 
 /// The shortest digits that give a finite double, and the number of them after the point.
@@ -65,7 +73,9 @@ fn grouped(number: &str) -> String {
 }
 
 fn format_string(call: Invocation) -> Result<Expr> {
-    static SPECIFIER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?s)%(?:(\d{1,4})\$)?([-+ 0,]*)(\d{1,6})?(?:\.(\d{1,3}))?(.?)").expect("a valid pattern"));
+    static SPECIFIER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?s)%(?:(\d{1,4})\$)?([-+ 0,]*)(\d{1,6})?(?:\.(\d{1,3}))?(.?)").expect("a valid pattern")
+    });
     let call = call.arity(1..=usize::MAX)?.convert(0, &Text)?;
     let (types, zone) = (call.operands.iter().map(Expr::data_type).collect_vec(), call.environment.zone);
     let function = Function::new(call.name, Text, move |operands, rows| {
@@ -80,9 +90,13 @@ fn format_string(call: Invocation) -> Result<Expr> {
                 }
                 next += usize::from(parts.get(1).is_none());
                 let position = number(&parts, 1).unwrap_or(next);
-                let data_type = types.get(position).filter(|_| position > 0).ok_or_else(|| error!("INVALID_FORMAT", "The format '{format}' has no argument for {}.", &parts[0]))?;
+                let data_type = types.get(position).filter(|_| position > 0).ok_or_else(|| {
+                    error!("INVALID_FORMAT", "The format '{format}' has no argument for {}.", &parts[0])
+                })?;
                 let text = cell_text(row.cell(position).0, row.cell(position).1, data_type, zone)?;
-                result += &convert(&parts, row, position, data_type, text).ok_or_else(|| error!("UNSUPPORTED_FEATURE", "costql cannot format {} with {}.", data_type.sql(), &parts[0]))?;
+                result += &convert(&parts, row, position, data_type, text).ok_or_else(|| {
+                    error!("UNSUPPORTED_FEATURE", "costql cannot format {} with {}.", data_type.sql(), &parts[0])
+                })?;
             }
             Result::Ok(result + &format[copied..])
         })
@@ -95,11 +109,16 @@ fn number(parts: &Captures, group: usize) -> Option<usize> {
 }
 
 fn convert(parts: &Captures, row: &Row, position: usize, data_type: &Type, text: Option<String>) -> Option<String> {
-    let (flags, width, precision, letter) = (&parts[2], number(parts, 3).unwrap_or(0), number(parts, 4), parts[5].chars().next()?);
+    let (flags, width, precision, letter) =
+        (&parts[2], number(parts, 3).unwrap_or(0), number(parts, 4), parts[5].chars().next()?);
     let cut = |text: &str| text.chars().take(precision.unwrap_or(usize::MAX)).collect::<String>();
     let unsigned = || row.int(position) as u64 & (u64::MAX >> (64 - 8 * data_type.default_size()));
     let mut body = match (letter.to_ascii_lowercase(), text) {
-        ('b', text) => cut(if present(row, position) { text.as_deref().filter(|_| *data_type == Type::Boolean).unwrap_or("true") } else { "false" }),
+        ('b', text) => cut(if present(row, position) {
+            text.as_deref().filter(|_| *data_type == Type::Boolean).unwrap_or("true")
+        } else {
+            "false"
+        }),
         ('s' | 'd' | 'f' | 'e' | 'x' | 'o', None) => cut("null"),
         ('s', Some(text)) if data_type.is_numeric() || matches!(data_type, Text | Type::Boolean) => cut(&text),
         ('d', Some(text)) if data_type.is_integral() && precision.is_none() => text,
@@ -107,23 +126,38 @@ fn convert(parts: &Captures, row: &Row, position: usize, data_type: &Type, text:
         ('o', _) if data_type.is_integral() => format!("{:o}", unsigned()),
         ('f' | 'e', Some(text)) if data_type.is_floating() && !row.double(position).is_finite() => text,
         ('f' | 'e', _) if data_type.is_numeric() && !data_type.is_integral() => {
-            let (unscaled, scale) = data_type.as_decimal().map_or_else(|| shortest(row.double(position)), |(_, scale)| (row.decimal(position), scale.into()));
-            let sign = if unscaled == 0 && data_type.is_floating() && row.double(position).is_sign_negative() { "-" } else { "" };
+            let (unscaled, scale) = data_type
+                .as_decimal()
+                .map_or_else(|| shortest(row.double(position)), |(_, scale)| (row.decimal(position), scale.into()));
+            let sign = if unscaled == 0 && data_type.is_floating() && row.double(position).is_sign_negative() {
+                "-"
+            } else {
+                ""
+            };
             let decimals = precision.unwrap_or(6);
-            sign.to_owned() + &if letter == 'f' { fixed(unscaled, scale, decimals, Rounding::HalfUp) } else { scientific(unscaled, scale, decimals) }
+            sign.to_owned()
+                + &if letter == 'f' {
+                    fixed(unscaled, scale, decimals, Rounding::HalfUp)
+                } else {
+                    scientific(unscaled, scale, decimals)
+                }
         }
         _ => return None,
     };
     if flags.contains(',') && matches!(letter, 'd' | 'f') && body.ends_with(|last: char| last.is_ascii_digit()) {
         body = grouped(&body);
     }
-    if let Some(sign) = flags.chars().find(|flag| matches!(flag, '+' | ' ')).filter(|_| !body.starts_with(['-', 'n', 'N'])) {
+    if let Some(sign) =
+        flags.chars().find(|flag| matches!(flag, '+' | ' ')).filter(|_| !body.starts_with(['-', 'n', 'N']))
+    {
         body.insert(0, sign);
     }
     let padding = width.saturating_sub(body.chars().count());
     match flags {
         _ if flags.contains('-') => body += &" ".repeat(padding),
-        _ if flags.contains('0') && !body.ends_with(['l', 'N', 'y']) => body.insert_str(usize::from(body.starts_with(['-', '+', ' '])), &"0".repeat(padding)),
+        _ if flags.contains('0') && !body.ends_with(['l', 'N', 'y']) => {
+            body.insert_str(usize::from(body.starts_with(['-', '+', ' '])), &"0".repeat(padding))
+        }
         _ => body.insert_str(0, &" ".repeat(padding)),
     }
     Some(if letter.is_uppercase() { body.to_uppercase() } else { body })

@@ -14,10 +14,18 @@ use crate::types::text::is_null;
 const SEED: u64 = 42;
 
 pub const FUNCTIONS: &[Definition] = &[
-    scalar("md5", "(binary): its MD5 digest, in hexadecimal", |call| call.takes(&[Binary])?.delegate(Text, datafusion::functions::crypto::md5())),
-    scalar("sha1 sha", "(binary): its SHA-1 digest, in hexadecimal", |call| call.takes(&[Binary])?.delegate(Text, hash::sha1())),
-    scalar("sha2", "(binary, bits): its SHA-2 digest, in hexadecimal", |call| call.takes(&[Binary, Type::Int])?.delegate(Text, hash::sha2())),
-    scalar("crc32", "(binary): its CRC-32 checksum", |call| call.takes(&[Binary])?.delegate(Type::BigInt, hash::crc32())),
+    scalar("md5", "(binary): its MD5 digest, in hexadecimal", |call| {
+        call.takes(&[Binary])?.delegate(Text, datafusion::functions::crypto::md5())
+    }),
+    scalar("sha1 sha", "(binary): its SHA-1 digest, in hexadecimal", |call| {
+        call.takes(&[Binary])?.delegate(Text, hash::sha1())
+    }),
+    scalar("sha2", "(binary, bits): its SHA-2 digest, in hexadecimal", |call| {
+        call.takes(&[Binary, Type::Int])?.delegate(Text, hash::sha2())
+    }),
+    scalar("crc32", "(binary): its CRC-32 checksum", |call| {
+        call.takes(&[Binary])?.delegate(Type::BigInt, hash::crc32())
+    }),
     scalar("hash", "(value, ...): Spark's 32-bit Murmur3 hash", |call| hash_row(call, Type::Int, murmur3)),
     scalar("xxhash64", "(value, ...): Spark's 64-bit xxHash", |call| hash_row(call, Type::BigInt, XxHash64::oneshot)),
 ];
@@ -27,8 +35,14 @@ type Hasher = fn(u64, &[u8]) -> u64;
 /// Spark's variant, which mixes each trailing byte as a block of its own.
 fn murmur3(seed: u64, bytes: &[u8]) -> u64 {
     let (blocks, tail) = bytes.as_chunks::<4>();
-    let blocks = blocks.iter().map(|block| u32::from_le_bytes(*block)).chain(tail.iter().map(|byte| *byte as i8 as u32));
-    let mix = |hash: u32, block: u32| (hash ^ block.wrapping_mul(0xcc9e2d51).rotate_left(15).wrapping_mul(0x1b873593)).rotate_left(13).wrapping_mul(5).wrapping_add(0xe6546b64);
+    let blocks =
+        blocks.iter().map(|block| u32::from_le_bytes(*block)).chain(tail.iter().map(|byte| *byte as i8 as u32));
+    let mix = |hash: u32, block: u32| {
+        (hash ^ block.wrapping_mul(0xcc9e2d51).rotate_left(15).wrapping_mul(0x1b873593))
+            .rotate_left(13)
+            .wrapping_mul(5)
+            .wrapping_add(0xe6546b64)
+    };
     let hash = blocks.fold(seed as u32, mix) ^ bytes.len() as u32;
     let hash = (hash ^ hash >> 16).wrapping_mul(0x85ebca6b);
     let hash = (hash ^ hash >> 13).wrapping_mul(0xc2b2ae35);
@@ -42,7 +56,13 @@ fn hash_row(call: Invocation, returns: Type, hasher: Hasher) -> Result<Expr> {
         bail!("DATATYPE_MISMATCH.HASH_MAP_TYPE", "`{}` cannot hash a map.", call.name);
     }
     let function = Function::new(call.name, returns.clone(), move |operands, rows| {
-        map_rows_except(None, operands, rows, &returns, |row| types.iter().enumerate().fold(SEED, |seed, (position, data_type)| hash_value(seed, row, position, data_type, hasher)) as i64)
+        map_rows_except(None, operands, rows, &returns, |row| {
+            types
+                .iter()
+                .enumerate()
+                .fold(SEED, |seed, (position, data_type)| hash_value(seed, row, position, data_type, hasher))
+                as i64
+        })
     });
     call.finish(function.lenient())
 }
@@ -70,7 +90,12 @@ fn hash_value(seed: u64, row: &Row, position: usize, data_type: &Type, hasher: H
             hasher(seed, &value.to_be_bytes()[(spare as usize - 1) / 8..])
         }
         Type::Array(element) => hash_all(seed, array.as_list::<i32>().value(index), element),
-        Type::Struct(members) => array.as_struct().columns().iter().zip(&**members).fold(seed, |seed, (member, (_, data_type))| hash_all(seed, member.slice(index, 1), data_type)),
+        Type::Struct(members) => array
+            .as_struct()
+            .columns()
+            .iter()
+            .zip(&**members)
+            .fold(seed, |seed, (member, (_, data_type))| hash_all(seed, member.slice(index, 1), data_type)),
         _ if data_type.default_size() <= 4 => hasher(seed, &(row.int(position) as i32).to_le_bytes()),
         _ => hasher(seed, &(row.decimal(position) as i64).to_le_bytes()),
     }

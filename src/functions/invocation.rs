@@ -36,7 +36,12 @@ impl<'a> Invocation<'a> {
             (min, max) if min == max => min.to_string(),
             (min, max) => format!("{min} to {max}"),
         };
-        bail!("WRONG_NUM_ARGS.WITHOUT_SUGGESTION", "The number of arguments of `{}` must be {wanted}, not {}.", self.name, self.operands.len())
+        bail!(
+            "WRONG_NUM_ARGS.WITHOUT_SUGGESTION",
+            "The number of arguments of `{}` must be {wanted}, not {}.",
+            self.name,
+            self.operands.len()
+        )
     }
 
     /// Requires one operand for each type, and converts it to that type.
@@ -89,14 +94,23 @@ impl<'a> Invocation<'a> {
 
     pub fn wrong_type(&self, position: usize, wanted: &str) -> Error {
         let (name, operand, found) = (self.name, &self.operands[position], self.type_of(position).sql());
-        error!("DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE", "Argument {} of `{name}` must be {wanted}, but \"{operand}\" is {found}.", position + 1)
+        error!(
+            "DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE",
+            "Argument {} of `{name}` must be {wanted}, but \"{operand}\" is {found}.",
+            position + 1
+        )
     }
 
     /// An operand that must be known while planning.
     pub fn constant(&self, position: usize) -> Result<Expr> {
         match self.operand(position).simplified() {
             literal @ Expr::Literal(..) => Ok(literal),
-            other => bail!("DATATYPE_MISMATCH.NON_FOLDABLE_INPUT", "Argument {} of `{}` must be a constant, not \"{other}\".", position + 1, self.name),
+            other => bail!(
+                "DATATYPE_MISMATCH.NON_FOLDABLE_INPUT",
+                "Argument {} of `{}` must be a constant, not \"{other}\".",
+                position + 1,
+                self.name
+            ),
         }
     }
 
@@ -111,7 +125,11 @@ impl<'a> Invocation<'a> {
     }
 
     /// Finishes with a kernel that gives NULL for a NULL operand, and does not fail.
-    pub fn arrays(self, returns: Type, kernel: impl Fn(&[Operand], usize) -> Result<ArrayRef> + Send + Sync + 'static) -> Result<Expr> {
+    pub fn arrays(
+        self,
+        returns: Type,
+        kernel: impl Fn(&[Operand], usize) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Result<Expr> {
         let function = Function::new(self.name, returns, kernel);
         self.finish(function)
     }
@@ -120,7 +138,8 @@ impl<'a> Invocation<'a> {
     pub fn delegate(self, returns: Type, function: Arc<ScalarUDF>) -> Result<Expr> {
         let fields: Vec<_> = self.operands.iter().map(|operand| Arc::new(operand.data_type().field(""))).collect();
         let literals: Vec<_> = self.operands.iter().map(Expr::as_literal).collect();
-        let return_field = function.return_field_from_args(ReturnFieldArgs { arg_fields: &fields, scalar_arguments: &literals })?;
+        let return_field =
+            function.return_field_from_args(ReturnFieldArgs { arg_fields: &fields, scalar_arguments: &literals })?;
         let (wanted, config_options) = (returns.to_arrow(), Arc::new(ConfigOptions::default()));
         self.arrays(returns, move |operands, rows| {
             let value = |operand: &Operand| match operand.constant {

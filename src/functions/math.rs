@@ -32,10 +32,14 @@ pub const FUNCTIONS: &[Definition] = &[
     scalar("cbrt", "(x): the cube root", |call| unary(call, f64::cbrt)),
     scalar("exp", "(x): e to the power of x", |call| unary(call, f64::exp)),
     scalar("expm1", "(x): exp(x) - 1", |call| unary(call, f64::exp_m1)),
-    scalar("pow power", "(x, y): x to the power of y", |call| binary(call, |x, y| if x.abs() == 1.0 && !y.is_finite() { f64::NAN } else { x.powf(y) })),
+    scalar("pow power", "(x, y): x to the power of y", |call| {
+        binary(call, |x, y| if x.abs() == 1.0 && !y.is_finite() { f64::NAN } else { x.powf(y) })
+    }),
     scalar("ln", "(x): the natural logarithm, or NULL unless x > 0", |call| unary(call, |x| positive(x).map(f64::ln))),
     scalar("log10", "(x): the logarithm to base 10", |call| unary(call, |x| positive(x).map(f64::log10))),
-    scalar("log2", "(x): the logarithm to base 2", |call| unary(call, |x| positive(x).map(|x| x.ln() / std::f64::consts::LN_2))),
+    scalar("log2", "(x): the logarithm to base 2", |call| {
+        unary(call, |x| positive(x).map(|x| x.ln() / std::f64::consts::LN_2))
+    }),
     scalar("log1p", "(x): ln(1 + x)", |call| unary(call, |x| (x > -1.0 || x.is_nan()).then(|| x.ln_1p()))),
     scalar("log", "([base,] x): the logarithm, natural by default", |call| match call.operands.len() {
         1 => unary(call, |x| positive(x).map(f64::ln)),
@@ -45,20 +49,32 @@ pub const FUNCTIONS: &[Definition] = &[
     scalar("rint", "(x): the nearest whole double, halves to even", |call| unary(call, f64::round_ties_even)),
     scalar("e", "(): Euler's number", |call| call.takes(&[]).map(|_| Expr::double(std::f64::consts::E))),
     scalar("pi", "(): pi", |call| call.takes(&[]).map(|_| Expr::double(std::f64::consts::PI))),
-    scalar("factorial", "(n): n!, or NULL outside 0 to 20", |call| call.takes(&[Type::Int])?.rows(Type::BigInt, |row| (0..=20).contains(&row.int(0)).then(|| (1..=row.int(0)).product::<i64>()))),
+    scalar("factorial", "(n): n!, or NULL outside 0 to 20", |call| {
+        call.takes(&[Type::Int])?
+            .rows(Type::BigInt, |row| (0..=20).contains(&row.int(0)).then(|| (1..=row.int(0)).product::<i64>()))
+    }),
     scalar("round", "(x[, digits]): x rounded, halves away from zero", |call| round(call, Rounding::HalfUp)),
     scalar("bround", "(x[, digits]): x rounded, halves to even", |call| round(call, Rounding::HalfEven)),
     scalar("floor", "(x[, digits]): x rounded down", |call| floor_or_ceiling(call, Rounding::Floor)),
     scalar("ceil ceiling", "(x[, digits]): x rounded up", |call| floor_or_ceiling(call, Rounding::Ceiling)),
     scalar("width_bucket", "(x, min, max, n): which of n equal buckets holds x", |call| {
-        call.takes(&[Type::Double, Type::Double, Type::Double, Type::BigInt])?.rows(Type::BigInt, |row| width_bucket(row.double(0), row.double(1), row.double(2), row.int(3)))
+        call.takes(&[Type::Double, Type::Double, Type::Double, Type::BigInt])?
+            .rows(Type::BigInt, |row| width_bucket(row.double(0), row.double(1), row.double(2), row.int(3)))
     }),
-    scalar("rand random", "([seed]): a random number from 0 to 1", |call| random(call, Type::Double, |draw| unit(draw()))),
+    scalar("rand random", "([seed]): a random number from 0 to 1", |call| {
+        random(call, Type::Double, |draw| unit(draw()))
+    }),
     scalar("randn", "([seed]): a random number from the standard normal distribution", |call| {
-        random(call, Type::Double, |draw| (-2.0 * (1.0 - unit(draw())).ln()).sqrt() * (std::f64::consts::TAU * unit(draw())).cos())
+        random(call, Type::Double, |draw| {
+            (-2.0 * (1.0 - unit(draw())).ln()).sqrt() * (std::f64::consts::TAU * unit(draw())).cos()
+        })
     }),
     scalar("uuid", "([seed]): a random UUID", |call| {
-        random(call, Type::String, |draw| uuid::Builder::from_random_bytes((u128::from(draw()) << 64 | u128::from(draw())).to_le_bytes()).into_uuid().to_string())
+        random(call, Type::String, |draw| {
+            uuid::Builder::from_random_bytes((u128::from(draw()) << 64 | u128::from(draw())).to_le_bytes())
+                .into_uuid()
+                .to_string()
+        })
     }),
 ];
 
@@ -97,7 +113,8 @@ pub enum Rounding {
 /// `value / 10^digits`, rounded.
 pub fn drop_digits(value: i128, digits: i64, rounding: Rounding) -> i128 {
     // Past 38 digits, only the sign matters.
-    let (value, unit) = if digits > MAX_PRECISION.into() { (value.signum(), 10) } else { (value, power(digits.max(0) as u8)) };
+    let (value, unit) =
+        if digits > MAX_PRECISION.into() { (value.signum(), 10) } else { (value, power(digits.max(0) as u8)) };
     let (below, rest) = (value.div_euclid(unit), value.rem_euclid(unit));
     let rounds_up = match (rounding, rest.cmp(&(unit - rest))) {
         (Rounding::Floor, _) => false,
@@ -112,7 +129,9 @@ pub fn drop_digits(value: i128, digits: i64, rounding: Rounding) -> i128 {
 /// Rounds the shortest decimal spelling of `x`, as Java's BigDecimal does: 2.675 becomes 2.68.
 fn round_double(x: f64, digits: i64, rounding: Rounding) -> f64 {
     match shortest(x) {
-        (unscaled, scale) if x.is_finite() && scale > digits => format!("{}e{}", drop_digits(unscaled, scale - digits, rounding), -digits).parse().unwrap_or(x),
+        (unscaled, scale) if x.is_finite() && scale > digits => {
+            format!("{}e{}", drop_digits(unscaled, scale - digits, rounding), -digits).parse().unwrap_or(x)
+        }
         _ => x + 0.0,
     }
 }
@@ -123,18 +142,31 @@ fn round(call: Invocation, rounding: Rounding) -> Result<Expr> {
     let Some(digits) = call.constant(1)?.as_integer() else { return Ok(Expr::null(source)) };
     let rounded = move |value: i128, scale: u8| {
         let kept = drop_digits(value, i64::from(scale) - digits, rounding);
-        if kept == 0 || digits >= 0 { Some(kept) } else { 10i128.checked_pow(digits.unsigned_abs() as u32)?.checked_mul(kept) }
+        if kept == 0 || digits >= 0 {
+            Some(kept)
+        } else {
+            10i128.checked_pow(digits.unsigned_abs() as u32)?.checked_mul(kept)
+        }
     };
     match source.clone() {
         Type::Float | Type::Double => call.rows(source, move |row| round_double(row.double(0), digits, rounding)),
         Type::Decimal(precision, scale) => {
             let (whole, kept) = (i64::from(precision - scale) + 1, digits.clamp(0, scale.into()));
-            let precision = if digits < 0 { whole.max(1 - digits) } else { whole + kept }.min(MAX_PRECISION.into()) as u8;
+            let precision =
+                if digits < 0 { whole.max(1 - digits) } else { whole + kept }.min(MAX_PRECISION.into()) as u8;
             let returns = Type::Decimal(precision, kept as u8);
-            let function = Function::of_rows(name, returns.clone(), move |row| rounded(row.decimal(0), scale).and_then(|value| decimal::fit(value, precision)).ok_or_else(|| overflow(name, &returns)));
+            let function = Function::of_rows(name, returns.clone(), move |row| {
+                rounded(row.decimal(0), scale)
+                    .and_then(|value| decimal::fit(value, precision))
+                    .ok_or_else(|| overflow(name, &returns))
+            });
             call.finish(function.failing(precision == MAX_PRECISION))
         }
-        integer => call.rows(source, move |row| rounded(row.decimal(0), 0).and_then(|value| in_range(value, &integer)).ok_or_else(|| overflow(name, &integer))),
+        integer => call.rows(source, move |row| {
+            rounded(row.decimal(0), 0)
+                .and_then(|value| in_range(value, &integer))
+                .ok_or_else(|| overflow(name, &integer))
+        }),
     }
 }
 
@@ -142,13 +174,17 @@ fn floor_or_ceiling(call: Invocation, rounding: Rounding) -> Result<Expr> {
     let call = call.arity(1..=2)?.numeric(0)?;
     match (call.type_of(0), call.operands.len()) {
         (source, 2) => {
-            let (precision, scale) = source.as_decimal().unwrap_or(if source == Type::Float { (14, 7) } else { (30, 15) });
+            let (precision, scale) =
+                source.as_decimal().unwrap_or(if source == Type::Float { (14, 7) } else { (30, 15) });
             round(call.convert(0, &Type::Decimal(precision, scale))?, rounding)
         }
         (Type::Decimal(_, 0), _) => Ok(call.operand(0)),
         (Type::Decimal(..), _) => round(call, rounding),
         (integer, _) if integer.is_integral() => call.environment.cast(call.operand(0), &Type::BigInt),
-        _ => call.rows(Type::BigInt, move |row| if rounding == Rounding::Floor { row.double(0).floor() } else { row.double(0).ceil() } as i64),
+        _ => call.rows(
+            Type::BigInt,
+            move |row| if rounding == Rounding::Floor { row.double(0).floor() } else { row.double(0).ceil() } as i64,
+        ),
     }
 }
 
@@ -158,7 +194,8 @@ fn unit(bits: u64) -> f64 {
 
 /// Draws are hashes of a counter, so that a seed gives the same values again.
 fn random<R: Outcome + 'static>(call: Invocation, returns: Type, rule: fn(&dyn Fn() -> u64) -> R) -> Result<Expr> {
-    let call = call.defaults(0, &[Expr::bigint(uuid::Uuid::new_v4().as_u64_pair().1 as i64)])?.convert(0, &Type::BigInt)?;
+    let call =
+        call.defaults(0, &[Expr::bigint(uuid::Uuid::new_v4().as_u64_pair().1 as i64)])?.convert(0, &Type::BigInt)?;
     let (seed, counter) = (call.constant(0)?.as_integer().unwrap_or(0) as u64, AtomicU64::new(0));
     let draw = move || XxHash3_64::oneshot_with_seed(seed, &counter.fetch_add(1, Ordering::Relaxed).to_le_bytes());
     Ok(Function { volatile: true, ..Function::of_rows(call.name, returns, move |_| rule(&draw)) }.call(Vec::new()))

@@ -86,11 +86,21 @@ const GENERATORS: &[Definition] = &[
 ];
 
 const SESSION: &[Definition] = &[
-    scalar("current_catalog", "(): always spark_catalog", |call| call.takes(&[]).map(|_| Expr::string("spark_catalog"))),
-    scalar("current_database current_schema", "(): the database chosen by USE", |call| call.takes(&[]).map(|call| Expr::string(&call.environment.database))),
-    scalar("current_user user", "(): the user's login name", |call| call.takes(&[]).map(|_| Expr::string(crate::settings::user_name()))),
-    scalar("current_timezone", "(): the session's time zone", |call| call.takes(&[]).map(|call| Expr::string(&call.environment.zone_name))),
-    scalar("version", "(): costql's version", |call| call.takes(&[]).map(|_| Expr::string(concat!(env!("CARGO_PKG_VERSION"), " costql")))),
+    scalar("current_catalog", "(): always spark_catalog", |call| {
+        call.takes(&[]).map(|_| Expr::string("spark_catalog"))
+    }),
+    scalar("current_database current_schema", "(): the database chosen by USE", |call| {
+        call.takes(&[]).map(|call| Expr::string(&call.environment.database))
+    }),
+    scalar("current_user user", "(): the user's login name", |call| {
+        call.takes(&[]).map(|_| Expr::string(crate::settings::user_name()))
+    }),
+    scalar("current_timezone", "(): the session's time zone", |call| {
+        call.takes(&[]).map(|call| Expr::string(&call.environment.zone_name))
+    }),
+    scalar("version", "(): costql's version", |call| {
+        call.takes(&[]).map(|_| Expr::string(concat!(env!("CARGO_PKG_VERSION"), " costql")))
+    }),
 ];
 
 const TABLES: &[&[Definition]] = &[
@@ -116,7 +126,11 @@ const TABLES: &[&[Definition]] = &[
 
 /// Every function under each of its names.
 pub fn all() -> impl Iterator<Item = (&'static str, &'static Definition)> {
-    TABLES.iter().copied().flatten().flat_map(|definition| definition.names.split(' ').map(move |name| (name, definition)))
+    TABLES
+        .iter()
+        .copied()
+        .flatten()
+        .flat_map(|definition| definition.names.split(' ').map(move |name| (name, definition)))
 }
 
 pub fn find(name: &str) -> Result<(&'static str, &'static Definition)> {
@@ -130,7 +144,9 @@ impl Environment {
     /// Binds a call of a scalar function.
     pub fn call(&self, name: &str, operands: Vec<Expr>) -> Result<Expr> {
         match find(name)? {
-            (name, Definition { builder: Builder::Scalar(build), .. }) => Ok(build(Invocation::new(name, operands, self))?.folded()),
+            (name, Definition { builder: Builder::Scalar(build), .. }) => {
+                Ok(build(Invocation::new(name, operands, self))?.folded())
+            }
             _ => Err(crate::error::Error::internal(format_args!("{name} is not a scalar function"))),
         }
     }

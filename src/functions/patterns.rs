@@ -22,10 +22,22 @@ pub const FUNCTIONS: &[Definition] = &[
         }
         like(call)
     }),
-    scalar("rlike regexp_like regexp", "(text, regex): whether a part of it matches", |call| with_regex(call.takes(&[Text, Text])?, Type::Boolean, false, |regex, row| regex.is_match(row.text(0)).map_err(gave_up))),
-    scalar("regexp_count", "(text, regex): the number of matches", |call| with_regex(call.takes(&[Text, Text])?, Int, false, |regex, row| Ok(matches(regex, row.text(0))?.len() as i64))),
+    scalar("rlike regexp_like regexp", "(text, regex): whether a part of it matches", |call| {
+        with_regex(call.takes(&[Text, Text])?, Type::Boolean, false, |regex, row| {
+            regex.is_match(row.text(0)).map_err(gave_up)
+        })
+    }),
+    scalar("regexp_count", "(text, regex): the number of matches", |call| {
+        with_regex(call.takes(&[Text, Text])?, Int, false, |regex, row| Ok(matches(regex, row.text(0))?.len() as i64))
+    }),
     scalar("regexp_substr", "(text, regex): the first match, or NULL", |call| {
-        with_regex(call.takes(&[Text, Text])?, Text, false, |regex, row| Ok(regex.find(row.text(0)).map_err(gave_up)?.map(|found| found.as_str().to_owned()).filter(|found| !found.is_empty())))
+        with_regex(call.takes(&[Text, Text])?, Text, false, |regex, row| {
+            Ok(regex
+                .find(row.text(0))
+                .map_err(gave_up)?
+                .map(|found| found.as_str().to_owned())
+                .filter(|found| !found.is_empty()))
+        })
     }),
     scalar("regexp_extract", "(text, regex[, group]): a group of the first match, or ''", |call| {
         with_regex(call.defaults(2, &[Expr::int(1)])?.takes(&[Text, Text, Int])?, Text, true, |regex, row| {
@@ -33,9 +45,14 @@ pub const FUNCTIONS: &[Definition] = &[
         })
     }),
     scalar("regexp_extract_all", "(text, regex[, group]): that group of each match", |call| {
-        with_regex(call.defaults(2, &[Expr::int(1)])?.takes(&[Text, Text, Int])?, Type::array_of(Text), true, |regex, row| {
-            matches(regex, row.text(0))?.iter().map(|found| group(found, row.int(2))).collect::<Result<Vec<_>>>()
-        })
+        with_regex(
+            call.defaults(2, &[Expr::int(1)])?.takes(&[Text, Text, Int])?,
+            Type::array_of(Text),
+            true,
+            |regex, row| {
+                matches(regex, row.text(0))?.iter().map(|found| group(found, row.int(2))).collect::<Result<Vec<_>>>()
+            },
+        )
     }),
     scalar("regexp_replace", "(text, regex, replacement[, start]): with each match replaced; $1 is a group", |call| {
         with_regex(call.defaults(3, &[Expr::int(1)])?.takes(&[Text, Text, Text, Int])?, Text, true, replace)
@@ -53,8 +70,14 @@ fn like_pattern(pattern: &str, escape: char) -> Result<String> {
             _ if character != escape => (character, false),
             _ => match characters.next() {
                 Some(next) if next == escape || next == '%' || next == '_' => (next, true),
-                Some(next) => bail!("INVALID_FORMAT.ESC_IN_THE_MIDDLE", "In the pattern '{pattern}', the escape character cannot come before '{next}'."),
-                None => bail!("INVALID_FORMAT.ESC_AT_THE_END", "The pattern '{pattern}' cannot end with its escape character."),
+                Some(next) => bail!(
+                    "INVALID_FORMAT.ESC_IN_THE_MIDDLE",
+                    "In the pattern '{pattern}', the escape character cannot come before '{next}'."
+                ),
+                None => bail!(
+                    "INVALID_FORMAT.ESC_AT_THE_END",
+                    "The pattern '{pattern}' cannot end with its escape character."
+                ),
             },
         };
         if character == '\\' || (is_literal && matches!(character, '%' | '_')) {
@@ -71,27 +94,38 @@ fn like(call: Invocation) -> Result<Expr> {
     let escape = escape.ok_or_else(|| error!("INVALID_ESCAPE_CHAR", "The escape of LIKE must be one character."))?;
     let rewrite = Function::of_rows("like_pattern", Text, move |row| like_pattern(row.text(0), escape));
     let pattern = rewrite.written(Notation::Hidden).call(call.operands.split_off(1)).folded();
-    let function = Function::new("LIKE", Type::Boolean, |operands, _| Ok(Arc::new(comparison::like(&operands[0], &operands[1])?) as ArrayRef));
+    let function = Function::new("LIKE", Type::Boolean, |operands, _| {
+        Ok(Arc::new(comparison::like(&operands[0], &operands[1])?) as ArrayRef)
+    });
     Ok(function.written(Notation::Infix).call(vec![call.operand(0), pattern]))
 }
 
 /// Java's character classes are ASCII only, and it has a few escapes of its own.
 fn translate(java: &str) -> String {
-    const POSIX: [&str; 13] = ["Lower", "Upper", "ASCII", "Alpha", "Digit", "Alnum", "Punct", "Graph", "Print", "Blank", "Cntrl", "XDigit", "Space"];
+    const POSIX: [&str; 13] = [
+        "Lower", "Upper", "ASCII", "Alpha", "Digit", "Alnum", "Punct", "Graph", "Print", "Blank", "Cntrl", "XDigit",
+        "Space",
+    ];
     let (mut rest, mut pattern, mut depth) = (java, String::new(), 0usize);
     while let Some(character) = rest.chars().next() {
         rest = &rest[character.len_utf8()..];
         match (character, rest.chars().next()) {
             ('\\', Some(escaped)) => {
                 rest = &rest[escaped.len_utf8()..];
-                let posix = POSIX.iter().find(|name| rest.strip_prefix('{').and_then(|rest| rest.strip_prefix(**name)).is_some_and(|rest| rest.starts_with('}')));
+                let posix = POSIX.iter().find(|name| {
+                    rest.strip_prefix('{')
+                        .and_then(|rest| rest.strip_prefix(**name))
+                        .is_some_and(|rest| rest.starts_with('}'))
+                });
                 let class = |members: &str| format!("[{}{members}]", if escaped.is_uppercase() { "^" } else { "" });
                 pattern += &match (escaped, posix) {
                     ('d' | 'D', _) => class("0-9"),
                     ('w' | 'W', _) => class("0-9A-Za-z_"),
                     ('s' | 'S', _) => class(r"\x20\t\n\x0B\f\r"),
                     ('h' | 'H', _) => class(r"\t\p{Zs}"),
-                    ('b', _) if depth == 0 => r"(?:(?<![0-9A-Za-z_])(?=[0-9A-Za-z_])|(?<=[0-9A-Za-z_])(?![0-9A-Za-z_]))".to_owned(),
+                    ('b', _) if depth == 0 => {
+                        r"(?:(?<![0-9A-Za-z_])(?=[0-9A-Za-z_])|(?<=[0-9A-Za-z_])(?![0-9A-Za-z_]))".to_owned()
+                    }
                     ('p' | 'P', Some(name)) => {
                         rest = &rest[name.len() + 2..];
                         class(&format!("[:{}:]", name.to_lowercase()))
@@ -116,7 +150,9 @@ fn translate(java: &str) -> String {
             }
             // Java's end of input also matches before a last line break.
             ('$', _) if depth == 0 && !java.contains("(?m") => pattern += r"(?=(?:\r\n|\n|\r)?\z)",
-            ('.', _) if depth == 0 && !java.contains("(?s") && !java.contains("(?is") => pattern += r"[^\n\r\u{85}\u{2028}\u{2029}]",
+            ('.', _) if depth == 0 && !java.contains("(?s") && !java.contains("(?is") => {
+                pattern += r"[^\n\r\u{85}\u{2028}\u{2029}]"
+            }
             _ => pattern.push(character),
         }
     }
@@ -124,7 +160,9 @@ fn translate(java: &str) -> String {
 }
 
 fn compile(pattern: &str) -> Result<Regex> {
-    Regex::new(&translate(pattern)).map_err(|_| error!("INVALID_PARAMETER_VALUE.PATTERN", "'{pattern}' is not a regular expression that costql can read."))
+    Regex::new(&translate(pattern)).map_err(|_| {
+        error!("INVALID_PARAMETER_VALUE.PATTERN", "'{pattern}' is not a regular expression that costql can read.")
+    })
 }
 
 fn gave_up(_: fancy_regex::Error) -> Error {
@@ -132,7 +170,12 @@ fn gave_up(_: fancy_regex::Error) -> Error {
 }
 
 /// Finishes with a rule that is given the second operand, compiled.
-fn with_regex<V: 'static>(call: Invocation, returns: Type, can_fail: bool, rule: fn(&Regex, &Row) -> Result<V>) -> Result<Expr>
+fn with_regex<V: 'static>(
+    call: Invocation,
+    returns: Type,
+    can_fail: bool,
+    rule: fn(&Regex, &Row) -> Result<V>,
+) -> Result<Expr>
 where
     Result<V>: Outcome,
 {
@@ -142,7 +185,9 @@ where
         let mut latest: Option<(usize, Regex)> = None;
         map_rows(operands, rows, &returns, |row| match (&fixed, &latest) {
             (Some(regex), _) => rule(regex, row),
-            (_, Some((index, regex))) if operands[1].array.as_string_view().value(*index) == row.text(1) => rule(regex, row),
+            (_, Some((index, regex))) if operands[1].array.as_string_view().value(*index) == row.text(1) => {
+                rule(regex, row)
+            }
             _ => rule(&latest.insert((row.cell(1).1, compile(row.text(1))?)).1, row),
         })
     });
@@ -150,25 +195,30 @@ where
 }
 
 /// Unlike Rust, Java also finds an empty match right after a longer one.
-fn matches<'t>(regex: &Regex, text: &'t str) -> Result<Vec<Captures<'t>>> {
+fn matches<'t>(regex: &Regex, text: &'t str) -> Result<Vec<Captures<'t, str>>> {
     let (mut all, mut from) = (Vec::new(), 0);
     while from <= text.len()
         && let Some(found) = regex.captures_from_pos(text, from).map_err(gave_up)?
     {
         let range = whole(&found);
-        from = range.end + if range.is_empty() { text[range.end..].chars().next().map_or(1, char::len_utf8) } else { 0 };
+        from =
+            range.end + if range.is_empty() { text[range.end..].chars().next().map_or(1, char::len_utf8) } else { 0 };
         all.push(found);
     }
     Ok(all)
 }
 
-fn whole(found: &Captures) -> std::ops::Range<usize> {
+fn whole(found: &Captures<str>) -> std::ops::Range<usize> {
     found.get(0).map_or(0..0, |whole| whole.range())
 }
 
-fn group(found: &Captures, index: i64) -> Result<String> {
+fn group(found: &Captures<str>, index: i64) -> Result<String> {
     if !(0..found.len() as i64).contains(&index) {
-        bail!("INVALID_PARAMETER_VALUE.REGEX_GROUP_INDEX", "The regular expression has groups 0 to {}, and no group {index}.", found.len() - 1);
+        bail!(
+            "INVALID_PARAMETER_VALUE.REGEX_GROUP_INDEX",
+            "The regular expression has groups 0 to {}, and no group {index}.",
+            found.len() - 1
+        );
     }
     Ok(found.get(index as usize).map_or("", |group| group.as_str()).to_owned())
 }
@@ -184,21 +234,35 @@ fn replace(regex: &Regex, row: &Row) -> Result<String> {
     let (mut result, mut copied) = (before.to_owned(), 0);
     for found in matches(regex, text)? {
         result += &text[copied..whole(&found).start];
-        expand(row.text(2), &found, &mut result).ok_or_else(|| error!("INVALID_REGEXP_REPLACE", "The replacement '{}' has a stray $ or \\, or names a group that is not there.", row.text(2)))?;
+        expand(row.text(2), &found, &mut result).ok_or_else(|| {
+            error!(
+                "INVALID_REGEXP_REPLACE",
+                "The replacement '{}' has a stray $ or \\, or names a group that is not there.",
+                row.text(2)
+            )
+        })?;
         copied = whole(&found).end;
     }
     Ok(result + &text[copied..])
 }
 
-fn expand(replacement: &str, found: &Captures, result: &mut String) -> Option<()> {
+fn expand(replacement: &str, found: &Captures<str>, result: &mut String) -> Option<()> {
     let mut characters = replacement.chars().peekable();
     while let Some(character) = characters.next() {
         match character {
             '\\' => result.push(characters.next()?),
-            '$' if characters.next_if_eq(&'{').is_some() => *result += found.name(&characters.by_ref().take_while(|next| *next != '}').collect::<String>())?.as_str(),
+            '$' if characters.next_if_eq(&'{').is_some() => {
+                *result +=
+                    found.name(&characters.by_ref().take_while(|next| *next != '}').collect::<String>())?.as_str()
+            }
             '$' => {
                 let mut index = i64::from(characters.next()?.to_digit(10)?);
-                while let Some(longer) = characters.peek().and_then(|next| next.to_digit(10)).map(|digit| index * 10 + i64::from(digit)).filter(|longer| *longer < found.len() as i64) {
+                while let Some(longer) = characters
+                    .peek()
+                    .and_then(|next| next.to_digit(10))
+                    .map(|digit| index * 10 + i64::from(digit))
+                    .filter(|longer| *longer < found.len() as i64)
+                {
                     index = longer;
                     characters.next();
                 }
@@ -211,7 +275,8 @@ fn expand(replacement: &str, found: &Captures, result: &mut String) -> Option<()
 }
 
 fn split(regex: &Regex, row: &Row) -> Result<Vec<String>> {
-    let (text, limit) = (row.text(0), usize::try_from(row.int(2)).ok().filter(|limit| *limit > 0).unwrap_or(usize::MAX));
+    let (text, limit) =
+        (row.text(0), usize::try_from(row.int(2)).ok().filter(|limit| *limit > 0).unwrap_or(usize::MAX));
     let is_cut = |range: &std::ops::Range<usize>| range.end > 0 && !(row.text(1).is_empty() && range.end == text.len());
     let (mut parts, mut start) = (Vec::new(), 0);
     for range in matches(regex, text)?.iter().map(whole).filter(is_cut).take(limit - 1) {

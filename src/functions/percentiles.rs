@@ -18,7 +18,10 @@ fn for_shares(call: Invocation, emit: Emit, at: impl Fn(Expr, Expr) -> Expr) -> 
     let call = call.convert(1, &if is_list { Type::array_of(Type::Double) } else { Type::Double })?;
     let shares = call.constant(1)?.as_literal().map(|shares| shares.to_array()).transpose()?;
     let shares = shares.map(|shares| if is_list { shares.as_list::<i32>().values().clone() } else { shares });
-    let shares = shares.iter().flat_map(|shares| shares.as_primitive::<Float64Type>()).map(|share| share.filter(|share| (0.0..=1.0).contains(share)));
+    let shares = shares
+        .iter()
+        .flat_map(|shares| shares.as_primitive::<Float64Type>())
+        .map(|share| share.filter(|share| (0.0..=1.0).contains(share)));
     let Some(shares) = shares.collect::<Option<Vec<f64>>>() else {
         bail!("DATATYPE_MISMATCH.VALUE_OUT_OF_RANGE", "The percentiles of `{}` must lie between 0 and 1.", call.name);
     };
@@ -38,7 +41,11 @@ pub fn interpolated(call: Invocation, emit: Emit) -> Result<Expr> {
             let values = lists.as_list::<i32>().value(index);
             let (values, position) = (values.as_primitive::<Float64Type>(), (values.len() - 1) as f64 * row.double(1));
             let (below, above) = (values.value(position.floor() as usize), values.value(position.ceil() as usize));
-            if below == above || position.fract() == 0.0 { below } else { (position.ceil() - position) * below + position.fract() * above }
+            if below == above || position.fract() == 0.0 {
+                below
+            } else {
+                (position.ceil() - position) * below + position.fract() * above
+            }
         });
         function.call(vec![sorted, share])
     })

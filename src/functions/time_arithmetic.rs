@@ -17,20 +17,32 @@ use crate::types::time::{MICROS_PER_DAY, Zone, date_of, days_of, micros_of, out_
 pub const FUNCTIONS: &[Definition] = &[
     scalar("date_add dateadd", "(date, days): so many days later", |call| add_days(call, 1)),
     scalar("date_sub", "(date, days): so many days earlier", |call| add_days(call, -1)),
-    scalar("datediff date_diff", "(end, start): the days between two dates", |call| call.takes(&[Date, Date])?.rows(Int, |row| row.int(0) - row.int(1))),
-    scalar("add_months", "(date, months): so many months later", |call| call.takes(&[Date, Int])?.rows(Date, |row| shift_date(row.int(0), row.int(1)))),
+    scalar("datediff date_diff", "(end, start): the days between two dates", |call| {
+        call.takes(&[Date, Date])?.rows(Int, |row| row.int(0) - row.int(1))
+    }),
+    scalar("add_months", "(date, months): so many months later", |call| {
+        call.takes(&[Date, Int])?.rows(Date, |row| shift_date(row.int(0), row.int(1)))
+    }),
     scalar("last_day", "(date): the last day of its month", |call| {
-        call.takes(&[Date])?.rows(Date, |row| date_of(row.int(0) as i32).map(|date| row.int(0) + i64::from(days_left(date))))
+        call.takes(&[Date])?
+            .rows(Date, |row| date_of(row.int(0) as i32).map(|date| row.int(0) + i64::from(days_left(date))))
     }),
     scalar("next_day", "(date, weekday): the next date that is that day of the week", |call| {
-        call.takes(&[Date, Text])?.rows(Date, |row| Ok(row.int(0) + 1 + i64::from(weekday(row.text(1))?.days_since(date_of(row.int(0) as i32)?.weekday().succ()))))
+        call.takes(&[Date, Text])?.rows(Date, |row| {
+            Ok(row.int(0)
+                + 1
+                + i64::from(weekday(row.text(1))?.days_since(date_of(row.int(0) as i32)?.weekday().succ())))
+        })
     }),
     scalar("months_between", "(end, start[, round]): the months between them, of 31 days each", |call| {
         let zone = call.environment.zone;
-        call.defaults(2, &[Expr::boolean(true)])?.takes(&[Timestamp, Timestamp, Type::Boolean])?.rows(Type::Double, move |row| {
-            let months = months_between(zone.local(row.int(0))?, zone.local(row.int(1))?);
-            Result::Ok(if row.int(2) == 1 { (months * 1e8 + 0.5).floor() / 1e8 } else { months })
-        })
+        call.defaults(2, &[Expr::boolean(true)])?.takes(&[Timestamp, Timestamp, Type::Boolean])?.rows(
+            Type::Double,
+            move |row| {
+                let months = months_between(zone.local(row.int(0))?, zone.local(row.int(1))?);
+                Result::Ok(if row.int(2) == 1 { (months * 1e8 + 0.5).floor() / 1e8 } else { months })
+            },
+        )
     }),
     scalar("timestampadd", "(unit, count, timestamp): so many units later", |call| {
         let (call, zone, (unit, size)) = with_unit(call, Type::BigInt)?;
@@ -45,7 +57,9 @@ pub const FUNCTIONS: &[Definition] = &[
         let data_type = call.type_of(2);
         call.convert(1, &data_type)?.rows(Type::BigInt, move |row| {
             let (start, end) = (zone.local(row.int(1))?, zone.local(row.int(2))?);
-            Result::Ok(if unit <= Unit::Month { whole_months(start, end) } else { micros_of(end) - micros_of(start) } / size)
+            Result::Ok(
+                if unit <= Unit::Month { whole_months(start, end) } else { micros_of(end) - micros_of(start) } / size,
+            )
         })
     }),
 ];
@@ -58,8 +72,10 @@ fn with_unit(call: Invocation, second: Type) -> Result<(Invocation, Zone, (Unit,
         "dayofyear" => unit_word("day"),
         other => unit_word(other),
     };
-    let unit = unit.ok_or_else(|| error!("INVALID_PARAMETER_VALUE.DATETIME_UNIT", "`{word}` is not a unit of time."))?;
-    let (data_type, zone) = if call.type_of(2) == TimestampNtz { (TimestampNtz, Zone::UTC) } else { (Timestamp, call.environment.zone) };
+    let unit =
+        unit.ok_or_else(|| error!("INVALID_PARAMETER_VALUE.DATETIME_UNIT", "`{word}` is not a unit of time."))?;
+    let (data_type, zone) =
+        if call.type_of(2) == TimestampNtz { (TimestampNtz, Zone::UTC) } else { (Timestamp, call.environment.zone) };
     Ok((call.takes(&[Text, second, data_type])?, zone, unit))
 }
 
@@ -68,14 +84,19 @@ fn add_days(call: Invocation, sign: i64) -> Result<Expr> {
     if !matches!(call.type_of(1), Type::TinyInt | Type::SmallInt | Int | Text | Type::Null) {
         return Err(call.wrong_type(1, "an INT"));
     }
-    let function = Function::of_rows(call.name, Date, move |row| in_range((row.int(0) + sign * row.int(1)).into(), &Date).ok_or_else(out_of_range));
+    let function = Function::of_rows(call.name, Date, move |row| {
+        in_range((row.int(0) + sign * row.int(1)).into(), &Date).ok_or_else(out_of_range)
+    });
     call.takes(&[Date, Int])?.finish(function)
 }
 
 fn weekday(name: &str) -> Result<Weekday> {
     let week = std::iter::successors(Some(Weekday::Mon), |day| Some(day.succ())).take(7);
     let by_two_letters = || week.into_iter().find(|day| day.to_string()[..2].eq_ignore_ascii_case(name));
-    name.parse().ok().or_else(by_two_letters).ok_or_else(|| error!("ILLEGAL_DAY_OF_WEEK", "'{name}' is not a day of the week."))
+    name.parse()
+        .ok()
+        .or_else(by_two_letters)
+        .ok_or_else(|| error!("ILLEGAL_DAY_OF_WEEK", "'{name}' is not a day of the week."))
 }
 
 fn days_left(date: NaiveDate) -> u32 {
@@ -91,12 +112,14 @@ fn months_between(end: NaiveDateTime, start: NaiveDateTime) -> f64 {
     if end.day() == start.day() || (days_left(end.date()) == 0 && days_left(start.date()) == 0) {
         return months;
     }
-    let seconds = |time: NaiveDateTime| i64::from(time.day() * 86_400 + chrono::Timelike::num_seconds_from_midnight(&time));
+    let seconds =
+        |time: NaiveDateTime| i64::from(time.day() * 86_400 + chrono::Timelike::num_seconds_from_midnight(&time));
     months + (seconds(end) - seconds(start)) as f64 / (31.0 * 86_400.0)
 }
 
 fn whole_months(start: NaiveDateTime, end: NaiveDateTime) -> i64 {
-    let (months, rest) = (month_number(end) - month_number(start), (end.day(), end.time()).cmp(&(start.day(), start.time())));
+    let (months, rest) =
+        (month_number(end) - month_number(start), (end.day(), end.time()).cmp(&(start.day(), start.time())));
     months - i64::from(months > 0 && rest.is_lt()) + i64::from(months < 0 && rest.is_gt())
 }
 
@@ -114,7 +137,9 @@ fn shift(instant: i64, months: i64, micros: i64, zone: Zone) -> Result<i64> {
     let days = TimeDelta::days(micros / MICROS_PER_DAY);
     let moved = match months == 0 && days.is_zero() {
         true => instant,
-        false => zone.instant(add_months(zone.local(instant)?, months)?.checked_add_signed(days).ok_or_else(out_of_range)?),
+        false => {
+            zone.instant(add_months(zone.local(instant)?, months)?.checked_add_signed(days).ok_or_else(out_of_range)?)
+        }
     };
     moved.checked_add(micros % MICROS_PER_DAY).ok_or_else(out_of_range)
 }
@@ -128,16 +153,29 @@ fn scale_interval(row: &Row, operator: Operator, factor: &Type) -> Result<i128> 
     let units = row.decimal(0);
     let Some((_, scale)) = factor.as_decimal() else {
         return match (operator, row.double(1)) {
-            (Operator::Divide, 0.0) => Err(error!("INTERVAL_DIVIDED_BY_ZERO", "An interval cannot be divided by zero.")),
-            (_, factor) => Some(if operator == Operator::Divide { units as f64 / factor } else { units as f64 * factor }).filter(|result| result.is_finite()).map(|result| result.round() as i128).ok_or_else(interval_overflow),
+            (Operator::Divide, 0.0) => {
+                Err(error!("INTERVAL_DIVIDED_BY_ZERO", "An interval cannot be divided by zero."))
+            }
+            (_, factor) => {
+                Some(if operator == Operator::Divide { units as f64 / factor } else { units as f64 * factor })
+                    .filter(|result| result.is_finite())
+                    .map(|result| result.round() as i128)
+                    .ok_or_else(interval_overflow)
+            }
         };
     };
-    let (above, below) = if operator == Operator::Divide { (super::decimal::power(scale), row.decimal(1)) } else { (row.decimal(1), super::decimal::power(scale)) };
+    let (above, below) = if operator == Operator::Divide {
+        (super::decimal::power(scale), row.decimal(1))
+    } else {
+        (row.decimal(1), super::decimal::power(scale))
+    };
     if below == 0 {
         bail!("INTERVAL_DIVIDED_BY_ZERO", "An interval cannot be divided by zero.");
     }
     Ok(divide_rounding(units.checked_mul(above).ok_or_else(interval_overflow)?, below))
 }
+
+type RowRule = Box<dyn Fn(&Row) -> Result<i64> + Send + Sync>;
 
 impl Environment {
     fn zone_of(&self, data_type: &Type) -> Zone {
@@ -147,39 +185,98 @@ impl Environment {
     pub fn time_arithmetic(&self, left: Expr, operator: Operator, right: Expr) -> Result<Expr> {
         use Operator::{Add, Divide, Multiply, Subtract};
         let (a, b, sign) = (left.data_type(), right.data_type(), if operator == Subtract { -1 } else { 1 });
-        let infix = |operands: [(&Expr, &Type); 2], returns: &Type, rule: Box<dyn Fn(&Row) -> Result<i64> + Send + Sync>| {
-            let operands = operands.into_iter().map(|(operand, data_type)| self.cast(operand.clone(), data_type)).collect::<Result<_>>()?;
+        let infix = |operands: [(&Expr, &Type); 2], returns: &Type, rule: RowRule| {
+            let operands = operands
+                .into_iter()
+                .map(|(operand, data_type)| self.cast(operand.clone(), data_type))
+                .collect::<Result<_>>()?;
             Ok(Function::of_rows(operator.symbol(), returns.clone(), rule).written(Notation::Infix).call(operands))
         };
         match (&a, operator, &b) {
-            (Date, Add | Subtract, days) if days.is_integral() || (*days == Type::Null && operator == Add) => self.call(if sign == 1 { "date_add" } else { "date_sub" }, vec![left, right]),
+            (Date, Add | Subtract, days) if days.is_integral() || (*days == Type::Null && operator == Add) => {
+                self.call(if sign == 1 { "date_add" } else { "date_sub" }, vec![left, right])
+            }
             (_, Add, _) if b.is_datetime() && !a.is_datetime() && a != Text => self.time_arithmetic(right, Add, left),
             (YearMonth(..) | DayTime(..), Add, Text) => self.time_arithmetic(right, Add, left),
-            (_, Multiply, YearMonth(..) | DayTime(..)) if !a.is_interval() => self.time_arithmetic(right, Multiply, left),
-            (Text, Add | Subtract, DayTime(..)) => self.cast(self.time_arithmetic(self.cast(left, &Timestamp)?, operator, right)?, &Text),
-            (Date, Add | Subtract, YearMonth(..)) => infix([(&left, &a), (&right, &b)], &Date, Box::new(move |row| shift_date(row.int(0), sign * row.int(1)))),
-            (Date, Add | Subtract, DayTime(Unit::Day, Unit::Day)) => infix([(&left, &a), (&right, &b)], &Date, Box::new(move |row| Ok(row.int(0) + sign * (row.int(1) / MICROS_PER_DAY)))),
+            (_, Multiply, YearMonth(..) | DayTime(..)) if !a.is_interval() => {
+                self.time_arithmetic(right, Multiply, left)
+            }
+            (Text, Add | Subtract, DayTime(..)) => {
+                self.cast(self.time_arithmetic(self.cast(left, &Timestamp)?, operator, right)?, &Text)
+            }
+            (Date, Add | Subtract, YearMonth(..)) => infix(
+                [(&left, &a), (&right, &b)],
+                &Date,
+                Box::new(move |row| shift_date(row.int(0), sign * row.int(1))),
+            ),
+            (Date, Add | Subtract, DayTime(Unit::Day, Unit::Day)) => infix(
+                [(&left, &a), (&right, &b)],
+                &Date,
+                Box::new(move |row| Ok(row.int(0) + sign * (row.int(1) / MICROS_PER_DAY))),
+            ),
             (Date | Timestamp | TimestampNtz, Add | Subtract, YearMonth(..) | DayTime(..)) => {
                 let returns = if a == Date { Timestamp } else { a.clone() };
                 let (zone, months) = (self.zone_of(&returns), i64::from(matches!(b, YearMonth(..))));
-                let rule = move |row: &Row| shift(row.int(0), sign * months * row.int(1), (sign * (1 - months)).saturating_mul(row.int(1)), zone);
+                let rule = move |row: &Row| {
+                    shift(
+                        row.int(0),
+                        sign * months * row.int(1),
+                        (sign * (1 - months)).saturating_mul(row.int(1)),
+                        zone,
+                    )
+                };
                 infix([(&left, &returns), (&right, &b)], &returns, Box::new(rule))
             }
-            (_, Add | Subtract, _) if let Some(common) = super::coercion::common_type(&a, &b) && (operator == Subtract || common.is_interval()) => {
+            (_, Add | Subtract, _)
+                if let Some(common) = super::coercion::common_type(&a, &b)
+                    && (operator == Subtract || common.is_interval()) =>
+            {
                 let (zone, operands) = (self.zone_of(&common), [(&left, &common), (&right, &common)]);
                 match common.clone() {
-                    Date => infix(operands, &DayTime(Unit::Day, Unit::Day), Box::new(|row| (row.int(0) - row.int(1)).checked_mul(MICROS_PER_DAY).ok_or_else(interval_overflow))),
-                    Timestamp | TimestampNtz => infix(operands, &Type::DAY_TO_SECOND, Box::new(move |row| micros_of(zone.local(row.int(0))?).checked_sub(micros_of(zone.local(row.int(1))?)).ok_or_else(interval_overflow))),
-                    interval => infix(operands, &common, Box::new(move |row| in_range(row.decimal(0) + i128::from(sign) * row.decimal(1), &interval).ok_or_else(interval_overflow))),
+                    Date => infix(
+                        operands,
+                        &DayTime(Unit::Day, Unit::Day),
+                        Box::new(|row| {
+                            (row.int(0) - row.int(1)).checked_mul(MICROS_PER_DAY).ok_or_else(interval_overflow)
+                        }),
+                    ),
+                    Timestamp | TimestampNtz => infix(
+                        operands,
+                        &Type::DAY_TO_SECOND,
+                        Box::new(move |row| {
+                            micros_of(zone.local(row.int(0))?)
+                                .checked_sub(micros_of(zone.local(row.int(1))?))
+                                .ok_or_else(interval_overflow)
+                        }),
+                    ),
+                    interval => infix(
+                        operands,
+                        &common,
+                        Box::new(move |row| {
+                            in_range(row.decimal(0) + i128::from(sign) * row.decimal(1), &interval)
+                                .ok_or_else(interval_overflow)
+                        }),
+                    ),
                 }
             }
             (YearMonth(..) | DayTime(..), Multiply | Divide, _) if b.is_numeric() || matches!(b, Text | Type::Null) => {
-                let (factor, returns) = (if b.is_numeric() { b.clone() } else { Type::Double }, if matches!(a, YearMonth(..)) { Type::YEAR_TO_MONTH } else { Type::DAY_TO_SECOND });
+                let (factor, returns) = (
+                    if b.is_numeric() { b.clone() } else { Type::Double },
+                    if matches!(a, YearMonth(..)) { Type::YEAR_TO_MONTH } else { Type::DAY_TO_SECOND },
+                );
                 let (factor_type, result_type) = (factor.clone(), returns.clone());
-                let rule = move |row: &Row| in_range(scale_interval(row, operator, &factor_type)?, &result_type).ok_or_else(interval_overflow);
+                let rule = move |row: &Row| {
+                    in_range(scale_interval(row, operator, &factor_type)?, &result_type).ok_or_else(interval_overflow)
+                };
                 infix([(&left, &a), (&right, &factor)], &returns, Box::new(rule))
             }
-            _ => bail!("DATATYPE_MISMATCH.BINARY_OP_DIFF_TYPES", "Cannot compute \"({left} {} {right})\", on {} and {}.", operator.symbol(), a.sql(), b.sql()),
+            _ => bail!(
+                "DATATYPE_MISMATCH.BINARY_OP_DIFF_TYPES",
+                "Cannot compute \"({left} {} {right})\", on {} and {}.",
+                operator.symbol(),
+                a.sql(),
+                b.sql()
+            ),
         }
     }
 }
@@ -192,18 +289,32 @@ pub fn sequence(call: Invocation) -> Result<Expr> {
     call.operands.extend(interval);
     let element = call.type_of(0);
     if !(element.is_integral() && step.is_none() || element.is_datetime()) {
-        bail!("DATATYPE_MISMATCH.SEQUENCE_WRONG_INPUT_TYPES", "`sequence` takes integers, or dates or timestamps with an interval.");
+        bail!(
+            "DATATYPE_MISMATCH.SEQUENCE_WRONG_INPUT_TYPES",
+            "`sequence` takes integers, or dates or timestamps with an interval."
+        );
     }
     let (zone, by_months) = (call.environment.zone_of(&element), matches!(step, Some(YearMonth(..))));
     call.rows(Type::array_of(element.clone()), move |row| {
         let (start, stop, unit) = (row.int(0), row.int(1), if element.is_datetime() { MICROS_PER_DAY } else { 1 });
-        let step = if row.width() == 3 { row.int(2) } else if stop < start { -unit } else { unit };
-        if (stop.cmp(&start) != step.cmp(&0) && start != stop) || (element == Date && !by_months && step % MICROS_PER_DAY != 0) {
+        let step = if row.width() == 3 {
+            row.int(2)
+        } else if stop < start {
+            -unit
+        } else {
+            unit
+        };
+        if (stop.cmp(&start) != step.cmp(&0) && start != stop)
+            || (element == Date && !by_months && step % MICROS_PER_DAY != 0)
+        {
             bail!("INVALID_PARAMETER_VALUE", "The step of `sequence` does not lead from its start to its stop.");
         }
         let scale = if element == Date { MICROS_PER_DAY } else { 1 };
         if !by_months && step != 0 {
-            check_length(((i128::from(stop) - i128::from(start)) * i128::from(scale) / i128::from(step)).min(i64::MAX.into()) as usize)?;
+            check_length(
+                ((i128::from(stop) - i128::from(start)) * i128::from(scale) / i128::from(step)).min(i64::MAX.into())
+                    as usize,
+            )?;
         }
         let nth = |count: i64| match (element.is_integral(), by_months) {
             (true, _) => i64::try_from(i128::from(start) + i128::from(count) * i128::from(step)).ok(),

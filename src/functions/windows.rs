@@ -16,16 +16,30 @@ const fn window(names: &'static str, usage: &'static str, build: fn(Invocation, 
 }
 
 pub const FUNCTIONS: &[Definition] = &[
-    window("row_number", "(): the row's place, from 1", |call, emit| place(call.takes(&[])?, emit, row_number::row_number_udwf())),
-    window("rank", "(): the place of the row's first peer", |call, emit| place(call.takes(&[])?, emit, rank::rank_udwf())),
-    window("dense_rank", "(): the rank, without gaps after ties", |call, emit| place(call.takes(&[])?, emit, rank::dense_rank_udwf())),
+    window("row_number", "(): the row's place, from 1", |call, emit| {
+        place(call.takes(&[])?, emit, row_number::row_number_udwf())
+    }),
+    window("rank", "(): the place of the row's first peer", |call, emit| {
+        place(call.takes(&[])?, emit, rank::rank_udwf())
+    }),
+    window("dense_rank", "(): the rank, without gaps after ties", |call, emit| {
+        place(call.takes(&[])?, emit, rank::dense_rank_udwf())
+    }),
     window("ntile", "(n): which of n even buckets the row is in", |call, emit| {
         place(positive(call.defaults(0, &[Expr::int(1)])?, 0)?, emit, ntile::ntile_udwf())
     }),
-    window("percent_rank", "(): the rank, from 0 to 1", |call, emit| Ok(emit(over(call.takes(&[])?, rank::percent_rank_udwf(), Type::Double)))),
-    window("cume_dist", "(): the share of rows up to the row's last peer", |call, emit| Ok(emit(over(call.takes(&[])?, cume_dist::cume_dist_udwf(), Type::Double)))),
-    window("lag", "(value[, offset[, default]]): the value in an earlier row", |call, emit| neighbour(call, emit, lead_lag::lag_udwf())),
-    window("lead", "(value[, offset[, default]]): the value in a later row", |call, emit| neighbour(call, emit, lead_lag::lead_udwf())),
+    window("percent_rank", "(): the rank, from 0 to 1", |call, emit| {
+        Ok(emit(over(call.takes(&[])?, rank::percent_rank_udwf(), Type::Double)))
+    }),
+    window("cume_dist", "(): the share of rows up to the row's last peer", |call, emit| {
+        Ok(emit(over(call.takes(&[])?, cume_dist::cume_dist_udwf(), Type::Double)))
+    }),
+    window("lag", "(value[, offset[, default]]): the value in an earlier row", |call, emit| {
+        neighbour(call, emit, lead_lag::lag_udwf())
+    }),
+    window("lead", "(value[, offset[, default]]): the value in a later row", |call, emit| {
+        neighbour(call, emit, lead_lag::lead_udwf())
+    }),
     window("nth_value", "(value, n): the value in the frame's nth row", |call, emit| {
         let call = positive(call.arity(2..=2)?, 1)?;
         let returns = call.type_of(0);
@@ -34,7 +48,10 @@ pub const FUNCTIONS: &[Definition] = &[
 ];
 
 fn over(call: Invocation, function: Arc<WindowUDF>, returns: Type) -> AggregateCall {
-    AggregateCall { ignore_nulls: call.ignore_nulls, ..AggregateCall::of(call.name, Implementation::Window(function), call.operands, returns) }
+    AggregateCall {
+        ignore_nulls: call.ignore_nulls,
+        ..AggregateCall::of(call.name, Implementation::Window(function), call.operands, returns)
+    }
 }
 
 fn positive(call: Invocation, position: usize) -> Result<Invocation> {
@@ -60,7 +77,8 @@ fn place(call: Invocation, emit: Emit, function: Arc<WindowUDF>) -> Result<Expr>
 /// A `row_number()` for costql's own use: its column, its call, and the expression that reads it.
 pub fn row_numbers() -> (Column, WindowCall, Expr) {
     let column = Column::new("row_number", Type::Int);
-    let call = AggregateCall::of("row_number", Implementation::Window(row_number::row_number_udwf()), Vec::new(), Type::Int);
+    let call =
+        AggregateCall::of("row_number", Implementation::Window(row_number::row_number_udwf()), Vec::new(), Type::Int);
     (column.clone(), WindowCall { call, frame: WindowFrame::new(Some(true)) }, as_int(column.expr()))
 }
 
@@ -78,6 +96,7 @@ fn neighbour(call: Invocation, emit: Emit, function: Arc<WindowUDF>) -> Result<E
     call.operands.truncate(2);
     let probe = if call.ignore_nulls { call.operand(0) } else { Expr::boolean(true) };
     let value = over(call, function, returns);
-    let exists = AggregateCall { returns: probe.data_type(), operands: vec![probe, value.operands[1].clone()], ..value.clone() };
+    let exists =
+        AggregateCall { returns: probe.data_type(), operands: vec![probe, value.operands[1].clone()], ..value.clone() };
     Ok(Expr::when(emit(exists).present(), emit(value), default))
 }

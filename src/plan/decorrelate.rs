@@ -65,7 +65,9 @@ pub fn is_global_aggregate(plan: &Plan) -> bool {
 
 fn results_or_empty(aggregate: &Plan, results: &[Column]) -> Vec<Expr> {
     let Node::Aggregate { calls, .. } = &aggregate.node else { return Vec::new() };
-    let filled = |(column, empty): (&Column, Expr)| if empty.is_null_literal() { column.expr() } else { column.expr().or_else(empty) };
+    let filled = |(column, empty): (&Column, Expr)| {
+        if empty.is_null_literal() { column.expr() } else { column.expr().or_else(empty) }
+    };
     results.iter().zip(calls.iter().map(|call| call.on_empty())).map(filled).collect()
 }
 
@@ -85,7 +87,9 @@ fn pull_up(mut plan: Plan, outer: &[Column], may_lose_empty: bool) -> Option<Dec
     let mut pulled = Vec::new();
     for (position, input) in std::mem::take(&mut plan.inputs).into_iter().enumerate() {
         let (input, conditions) = pull_up(input, outer, false)?;
-        let passes = plan.as_join().is_none_or(|join| join.kind == JoinKind::Inner || (position == 0 && !join.kind.pads(super::Side::Left)));
+        let passes = plan
+            .as_join()
+            .is_none_or(|join| join.kind == JoinKind::Inner || (position == 0 && !join.kind.pads(super::Side::Left)));
         if !passes && !conditions.is_empty() {
             return None;
         }
@@ -106,7 +110,12 @@ fn pull_up(mut plan: Plan, outer: &[Column], may_lose_empty: bool) -> Option<Dec
     let inner = plan.input().columns.clone();
     match &mut plan.node {
         Node::Project(exprs) => {
-            let needed = pulled.iter().flat_map(Expr::columns).filter(|column| inner.contains(column) && !plan.columns.contains(column)).unique().collect_vec();
+            let needed = pulled
+                .iter()
+                .flat_map(Expr::columns)
+                .filter(|column| inner.contains(column) && !plan.columns.contains(column))
+                .unique()
+                .collect_vec();
             exprs.extend(exprs_of(&needed));
             plan.columns.extend(needed);
         }
@@ -114,7 +123,9 @@ fn pull_up(mut plan: Plan, outer: &[Column], may_lose_empty: bool) -> Option<Dec
             for condition in pulled.iter_mut().filter(|condition| condition.reads_any(&inner)) {
                 let key = JoinKey::of(condition, outer, &inner)?;
                 let column = plan.inputs[0].column_for(&key.right);
-                *condition = key.left.compare(if key.null_safe { Comparison::NullSafeEq } else { Comparison::Eq }, column.expr());
+                *condition = key
+                    .left
+                    .compare(if key.null_safe { Comparison::NullSafeEq } else { Comparison::Eq }, column.expr());
                 if !plan.columns.contains(&column) {
                     plan.columns.insert(keys.len(), column);
                     keys.push(key.right);
@@ -135,7 +146,10 @@ struct Domain<'a> {
 
 impl Domain<'_> {
     fn plan(&self) -> Plan {
-        self.outer.clone().project(self.correlated.iter().map(|column| (column.twin(), column.expr())).collect()).distinct()
+        self.outer
+            .clone()
+            .project(self.correlated.iter().map(|column| (column.twin(), column.expr())).collect())
+            .distinct()
     }
 
     /// The rows of `plan` for every value of the domain, and the added columns that hold that value.
@@ -176,17 +190,21 @@ impl Domain<'_> {
             Node::Window { partition, .. } => partition.extend(exprs_of(&domain)),
             Node::Union => {
                 for (input, own) in plan.inputs.iter_mut().zip(&domains) {
-                    let columns = input.columns.iter().filter(|column| !own.contains(column)).chain(own).cloned().collect_vec();
+                    let columns =
+                        input.columns.iter().filter(|column| !own.contains(column)).chain(own).cloned().collect_vec();
                     *input = std::mem::take(input).select(&columns);
                 }
                 domain = domain.iter().map(Column::twin).collect();
                 plan.columns.extend(domain.clone());
             }
-            Node::Join(Join { kind: JoinKind::Full, .. }) => return Err(Error::unsupported("a correlated column under a full join")),
+            Node::Join(Join { kind: JoinKind::Full, .. }) => {
+                return Err(Error::unsupported("a correlated column under a full join"));
+            }
             Node::Join(join) => {
                 if join.kind == JoinKind::NullAwareAnti {
                     join.kind = JoinKind::Anti;
-                    join.conditions = join.conditions.drain(..).map(|equal| equal.or_else(Expr::boolean(true))).collect();
+                    join.conditions =
+                        join.conditions.drain(..).map(|equal| equal.or_else(Expr::boolean(true))).collect();
                 }
                 join.conditions.splice(0..0, same_values(&domains[0], &domains[1]));
             }
@@ -205,7 +223,12 @@ impl Domain<'_> {
         let values = self.plan();
         let all = values.columns.clone();
         let joined = values.join(Join::new(JoinKind::Left, same_values(&all, domain)), grouped);
-        let outputs = original.columns.iter().chain(&all).cloned().zip([results_or_empty(original, &results), exprs_of(&all)].concat());
+        let outputs = original
+            .columns
+            .iter()
+            .chain(&all)
+            .cloned()
+            .zip([results_or_empty(original, &results), exprs_of(&all)].concat());
         (joined.project(outputs.collect()), all)
     }
 
@@ -220,12 +243,16 @@ impl Domain<'_> {
             _ => (Vec::new(), input),
         };
         let (rows, domain) = self.push(rows)?;
-        let order = order.into_iter().map(|key| SortKey { expr: key.expr.substituted(self.correlated, &exprs_of(&domain)), ..key }).collect();
+        let order = order
+            .into_iter()
+            .map(|key| SortKey { expr: key.expr.substituted(self.correlated, &exprs_of(&domain)), ..key })
+            .collect();
         let (column, call, number) = row_numbers();
         let bound = |count: usize| Expr::int(i32::try_from(count).unwrap_or(i32::MAX));
         let mut conditions = vec![number.clone().compare(Comparison::Gt, bound(skip))];
         conditions.extend(fetch.map(|fetch| number.compare(Comparison::LtEq, bound(skip.saturating_add(fetch)))));
-        let numbered = rows.extended(Node::Window { partition: exprs_of(&domain), order, calls: vec![call] }, vec![column]);
+        let numbered =
+            rows.extended(Node::Window { partition: exprs_of(&domain), order, calls: vec![call] }, vec![column]);
         Ok((numbered.filter(conditions).select(&[columns, domain.clone()].concat()), domain))
     }
 }

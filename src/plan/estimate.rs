@@ -5,6 +5,8 @@ pub struct Estimate {
     /// Unknown to Spark's planners where they have only a size.
     pub rows: Option<f64>,
     pub bytes: f64,
+    /// The size to allow for. It is larger than `bytes` where the rows are a guess.
+    pub safe_bytes: f64,
     pub source: Source,
 }
 

@@ -132,10 +132,16 @@ impl JoinKind {
 impl JoinKey {
     /// `condition` as a key, if each of its sides reads one input.
     pub fn of(condition: &Expr, left: &[Column], right: &[Column]) -> Option<JoinKey> {
-        let Expr::Compare(comparison @ (Comparison::Eq | Comparison::NullSafeEq), a, b) = condition else { return None };
+        let Expr::Compare(comparison @ (Comparison::Eq | Comparison::NullSafeEq), a, b) = condition else {
+            return None;
+        };
         let reads = |expr: &Expr, side: &[Column]| expr.reads_any(side) && expr.reads_only(side) && !expr.is_volatile();
         let (left, right) = [(a, b), (b, a)].into_iter().find(|(a, b)| reads(a, left) && reads(b, right))?;
-        Some(JoinKey { left: (**left).clone(), right: (**right).clone(), null_safe: *comparison == Comparison::NullSafeEq })
+        Some(JoinKey {
+            left: (**left).clone(),
+            right: (**right).clone(),
+            null_safe: *comparison == Comparison::NullSafeEq,
+        })
     }
 
     pub fn side(&self, side: Side) -> &Expr {

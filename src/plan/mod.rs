@@ -43,23 +43,46 @@ pub struct Plan {
 pub enum Node {
     Scan(Scan),
     /// An array for each column.
-    Values { arrays: Vec<ArrayRef>, rows: usize },
-    Range { start: i64, step: i64, rows: u64 },
+    Values {
+        arrays: Vec<ArrayRef>,
+        rows: usize,
+    },
+    Range {
+        start: i64,
+        step: i64,
+        rows: u64,
+    },
     /// Conditions in their written order, each guarding those after it.
     Filter(Vec<Expr>),
     /// An expression for each column.
     Project(Vec<Expr>),
     /// Gives the keys, then the results of the calls.
-    Aggregate { keys: Vec<Expr>, calls: Vec<AggregateCall> },
+    Aggregate {
+        keys: Vec<Expr>,
+        calls: Vec<AggregateCall>,
+    },
     /// Gives each row once for each list of expressions.
     Expand(Vec<Vec<Expr>>),
     /// Gives the input, then the results of the calls.
-    Window { partition: Vec<Expr>, order: Vec<SortKey>, calls: Vec<WindowCall> },
+    Window {
+        partition: Vec<Expr>,
+        order: Vec<SortKey>,
+        calls: Vec<WindowCall>,
+    },
     /// Gives the input, then the position and the element, or the position, key and value.
-    Generate { collection: Expr, outer: bool },
+    Generate {
+        collection: Expr,
+        outer: bool,
+    },
     /// A sort that is not `global` orders each partition alone.
-    Sort { keys: Vec<SortKey>, global: bool },
-    Limit { skip: usize, fetch: Option<usize> },
+    Sort {
+        keys: Vec<SortKey>,
+        global: bool,
+    },
+    Limit {
+        skip: usize,
+        fetch: Option<usize>,
+    },
     Repartition(Vec<Expr>),
     /// Matches its inputs' columns by position.
     Union,
@@ -77,11 +100,6 @@ pub struct Scan {
 }
 
 impl Scan {
-    /// The place of a column in the table.
-    pub fn position(&self, column: &Column) -> Option<usize> {
-        self.table_columns.iter().position(|candidate| candidate == column)
-    }
-
     pub fn partition_columns(&self) -> &[Column] {
         &self.table_columns[self.source.table.data_columns().len()..]
     }
@@ -109,7 +127,12 @@ impl Plan {
     pub fn scan(source: Arc<Snapshot>) -> Plan {
         let columns = source.table.definition.columns.iter();
         let columns = columns.map(|column| Column::new(column.name.as_str(), column.data_type.clone())).collect_vec();
-        let scan = Scan { table_columns: columns.clone().into(), files: source.files.clone(), source, partition_filters: Vec::new() };
+        let scan = Scan {
+            table_columns: columns.clone().into(),
+            files: source.files.clone(),
+            source,
+            partition_filters: Vec::new(),
+        };
         Plan::new(Node::Scan(scan), Vec::new(), columns)
     }
 
@@ -136,7 +159,12 @@ impl Plan {
     }
 
     pub fn project(self, outputs: Vec<(Column, Expr)>) -> Plan {
-        if outputs.len() == self.columns.len() && outputs.iter().zip(&self.columns).all(|((column, expr), own)| column == own && expr.as_column() == Some(own)) {
+        if outputs.len() == self.columns.len()
+            && outputs
+                .iter()
+                .zip(&self.columns)
+                .all(|((column, expr), own)| column == own && expr.as_column() == Some(own))
+        {
             return self;
         }
         let (columns, exprs) = outputs.into_iter().unique_by(|(column, _)| column.clone()).unzip();
@@ -155,7 +183,10 @@ impl Plan {
 
     /// The column to hold `expr` above this plan: the column itself, if it is one of the plan's.
     pub fn column_for(&self, expr: &Expr) -> Column {
-        expr.as_column().filter(|column| self.columns.contains(column)).cloned().unwrap_or_else(|| Column::holding(expr))
+        expr.as_column()
+            .filter(|column| self.columns.contains(column))
+            .cloned()
+            .unwrap_or_else(|| Column::holding(expr))
     }
 
     pub fn aggregate(self, keys: Vec<(Column, Expr)>, calls: Vec<(Column, AggregateCall)>) -> Plan {
@@ -196,7 +227,9 @@ impl Plan {
     pub fn refreshed(mut self) -> Plan {
         let last = |count: usize| &self.columns[self.columns.len() - count..];
         self.columns = match &self.node {
-            Node::Filter(_) | Node::Sort { .. } | Node::Limit { .. } | Node::Repartition(_) => self.input().columns.clone(),
+            Node::Filter(_) | Node::Sort { .. } | Node::Limit { .. } | Node::Repartition(_) => {
+                self.input().columns.clone()
+            }
             Node::Window { calls, .. } => [&self.input().columns, last(calls.len())].concat(),
             Node::Generate { collection, .. } => [&self.input().columns, last(generated_width(collection))].concat(),
             Node::Join(join) => join.kind.output(&self.inputs[0].columns, &self.inputs[1].columns),
@@ -225,12 +258,17 @@ impl Node {
     pub fn exprs(&self) -> Vec<&Expr> {
         match self {
             Node::Scan(_) | Node::Values { .. } | Node::Range { .. } | Node::Limit { .. } | Node::Union => Vec::new(),
-            Node::Filter(exprs) | Node::Project(exprs) | Node::Repartition(exprs) | Node::Join(Join { conditions: exprs, .. }) => exprs.iter().collect(),
+            Node::Filter(exprs)
+            | Node::Project(exprs)
+            | Node::Repartition(exprs)
+            | Node::Join(Join { conditions: exprs, .. }) => exprs.iter().collect(),
             Node::Aggregate { keys, calls } => keys.iter().chain(calls.iter().flat_map(AggregateCall::exprs)).collect(),
             Node::Expand(lists) => lists.iter().flatten().collect(),
-            Node::Window { partition, order, calls } => {
-                partition.iter().chain(order.iter().map(|key| &key.expr)).chain(calls.iter().flat_map(|window| window.call.exprs())).collect()
-            }
+            Node::Window { partition, order, calls } => partition
+                .iter()
+                .chain(order.iter().map(|key| &key.expr))
+                .chain(calls.iter().flat_map(|window| window.call.exprs()))
+                .collect(),
             Node::Generate { collection, .. } => vec![collection],
             Node::Sort { keys, .. } => keys.iter().map(|key| &key.expr).collect(),
         }
@@ -239,8 +277,13 @@ impl Node {
     pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
         match self {
             Node::Scan(_) | Node::Values { .. } | Node::Range { .. } | Node::Limit { .. } | Node::Union => Vec::new(),
-            Node::Filter(exprs) | Node::Project(exprs) | Node::Repartition(exprs) | Node::Join(Join { conditions: exprs, .. }) => exprs.iter_mut().collect(),
-            Node::Aggregate { keys, calls } => keys.iter_mut().chain(calls.iter_mut().flat_map(AggregateCall::exprs_mut)).collect(),
+            Node::Filter(exprs)
+            | Node::Project(exprs)
+            | Node::Repartition(exprs)
+            | Node::Join(Join { conditions: exprs, .. }) => exprs.iter_mut().collect(),
+            Node::Aggregate { keys, calls } => {
+                keys.iter_mut().chain(calls.iter_mut().flat_map(AggregateCall::exprs_mut)).collect()
+            }
             Node::Expand(lists) => lists.iter_mut().flatten().collect(),
             Node::Window { partition, order, calls } => {
                 let operands = calls.iter_mut().flat_map(|window| window.call.exprs_mut());
@@ -250,4 +293,12 @@ impl Node {
             Node::Sort { keys, .. } => keys.iter_mut().map(|key| &mut key.expr).collect(),
         }
     }
+}
+
+/// `[a, (b + 1) AS c]`.
+pub fn named_list(columns: &[Column], exprs: &[Expr]) -> String {
+    let item = |(column, expr): (&Column, &Expr)| {
+        Some(expr.to_string()).map(|text| if text == *column.name { text } else { format!("{text} AS {column}") })
+    };
+    format!("[{}]", columns.iter().zip(exprs).filter_map(item).join(", "))
 }

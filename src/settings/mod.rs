@@ -13,6 +13,9 @@ pub const UNDEFINED: &str = "<undefined>";
 /// The shorthand for both of the CBO's switches.
 pub const CBO_SHORTHAND: &str = "cbo";
 
+/// For a system that does not say how much it has.
+const ASSUMED_MEMORY: u64 = 8 << 30;
+
 pub struct Setting {
     pub name: &'static str,
     kind: Kind,
@@ -67,17 +70,28 @@ impl Setting {
                 bail!("INVALID_CONF_VALUE.TYPE_MISMATCH", "{name} takes true or false, not '{value}'.")
             }
             Kind::Choice(choices) if !is_one_of(choices) => {
-                bail!("INVALID_CONF_VALUE.OUT_OF_RANGE_OF_OPTIONS", "{name} takes {}, not '{value}'.", choices.join(" or "))
+                bail!(
+                    "INVALID_CONF_VALUE.OUT_OF_RANGE_OF_OPTIONS",
+                    "{name} takes {}, not '{value}'.",
+                    choices.join(" or ")
+                )
             }
             Kind::Zone if Zone::parse(value).is_none() => {
-                bail!("INVALID_CONF_VALUE.TIME_ZONE", "'{value}' is not a time zone. Give a region (Asia/Tokyo) or an offset (+09:00).")
+                bail!(
+                    "INVALID_CONF_VALUE.TIME_ZONE",
+                    "'{value}' is not a time zone. Give a region (Asia/Tokyo) or an offset (+09:00)."
+                )
             }
             _ => return Ok(()),
         };
         match self.number(value) {
             None => bail!("INVALID_CONF_VALUE.TYPE_MISMATCH", "{name} takes {wanted}, not '{value}'."),
-            Some(number) if number < min => bail!("INVALID_CONF_VALUE.REQUIREMENT", "{name} must be at least {min}, not {value}."),
-            Some(number) if number > max => bail!("INVALID_CONF_VALUE.REQUIREMENT", "{name} must be at most {max}, not {value}."),
+            Some(number) if number < min => {
+                bail!("INVALID_CONF_VALUE.REQUIREMENT", "{name} must be at least {min}, not {value}.")
+            }
+            Some(number) if number > max => {
+                bail!("INVALID_CONF_VALUE.REQUIREMENT", "{name} must be at most {max}, not {value}.")
+            }
             Some(_) => Ok(()),
         }
     }
@@ -183,7 +197,7 @@ impl Settings {
     /// The bytes that one query may hold.
     pub fn memory_limit(&self) -> f64 {
         static MACHINE: std::sync::LazyLock<u64> = std::sync::LazyLock::new(|| {
-            let mut system = sysinfo::System::new();
+            let Ok(mut system) = sysinfo::System::new() else { return ASSUMED_MEMORY };
             system.refresh_memory();
             system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
         });

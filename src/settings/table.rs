@@ -92,7 +92,12 @@ pub const INERT: &[Setting] = &[
     inert("spark.sql.statistics.fallBackToHdfs", Kind::Boolean, "false", FILES_LISTED),
     inert("spark.sql.statistics.parallelFileListingInStatsComputation.enabled", Kind::Boolean, "true", FILES_LISTED),
     inert("spark.sql.statistics.ndv.maxError", Kind::Number(ANY), "0.05", "distinct counts are always within 2%"),
-    inert("spark.sql.statistics.percentile.accuracy", Kind::Integer(ANY), "10000", "histograms come from the row sample"),
+    inert(
+        "spark.sql.statistics.percentile.accuracy",
+        Kind::Integer(ANY),
+        "10000",
+        "histograms come from the row sample",
+    ),
 ];
 
 /// Settings that would change answers in Spark, with the only value that costql implements.

@@ -14,28 +14,35 @@ use crate::error::{Error, Result, bail, did_you_mean};
 use crate::settings::TIME_ZONE;
 
 const VERBS: &[&str] = &[
-    "ALTER", "ANALYZE", "CREATE", "DESCRIBE", "DROP", "EXPLAIN", "INSERT", "MSCK", "REFRESH", "RESET", "SELECT", "SET", "SHOW",
-    "TRUNCATE", "USE", "VALUES", "WITH",
+    "ALTER", "ANALYZE", "CREATE", "DESCRIBE", "DROP", "EXPLAIN", "INSERT", "MSCK", "REFRESH", "RESET", "SELECT", "SET",
+    "SHOW", "TRUNCATE", "USE", "VALUES", "WITH",
 ];
 
 /// Statements of Spark and Databricks that are refused by name.
 const UNSUPPORTED: &[&str] = &[
-    "ADD", "BEGIN", "CACHE", "CALL", "CLEAR", "COMMENT", "COMMIT", "COPY", "DECLARE", "DELETE", "DENY", "EXECUTE", "GRANT", "LOAD",
-    "MERGE", "OPTIMIZE", "REPLACE", "RESTORE", "REVOKE", "ROLLBACK", "UNCACHE", "UPDATE", "VACUUM",
+    "ADD", "BEGIN", "CACHE", "CALL", "CLEAR", "COMMENT", "COMMIT", "COPY", "DECLARE", "DELETE", "DENY", "EXECUTE",
+    "GRANT", "LOAD", "MERGE", "OPTIMIZE", "REPLACE", "RESTORE", "REVOKE", "ROLLBACK", "UNCACHE", "UPDATE", "VACUUM",
 ];
 
 /// SET and RESET, whose keys and values are not SQL tokens.
 pub fn setting_statement(text: &str) -> Option<Result<Statement>> {
-    static VERB: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?is)^\s*(?:--[^\n]*\n\s*|/\*.*?\*/\s*)*?(re)?set\b").expect("a valid pattern"));
-    static TIME_ZONE_FORM: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(?i)^time\s+zone\s+['"](.*)['"]$"#).expect("a valid pattern"));
+    static VERB: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?is)^\s*(?:--[^\n]*\n\s*|/\*.*?\*/\s*)*?(re)?set\b").expect("a valid pattern"));
+    static TIME_ZONE_FORM: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"(?i)^time\s+zone\s+['"](.*)['"]$"#).expect("a valid pattern"));
     let first = text.trim_start().bytes().next()?;
     let verb = b"sSrR-/".contains(&first).then(|| VERB.captures(text))??;
     let rest = without_comments(&text[verb[0].len()..]);
     let rest = rest.trim().trim_end_matches(';').trim_end();
     let key = |text: &str| match text.trim() {
         quoted if let Some(key) = quoted.strip_prefix('`').and_then(|key| key.strip_suffix('`')) => Ok(key.to_owned()),
-        plain if !plain.is_empty() && plain.chars().all(|c| c.is_alphanumeric() || "_.:".contains(c)) => Ok(plain.to_owned()),
-        _ => bail!("INVALID_SET_SYNTAX", "Expected SET, SET key, SET key=value or RESET key. A key with other characters needs backticks."),
+        plain if !plain.is_empty() && plain.chars().all(|c| c.is_alphanumeric() || "_.:".contains(c)) => {
+            Ok(plain.to_owned())
+        }
+        _ => bail!(
+            "INVALID_SET_SYNTAX",
+            "Expected SET, SET key, SET key=value or RESET key. A key with other characters needs backticks."
+        ),
     };
     if verb.get(1).is_some() {
         return Some((!rest.is_empty()).then(|| key(rest)).transpose().map(Statement::Reset));
@@ -43,7 +50,9 @@ pub fn setting_statement(text: &str) -> Option<Result<Statement>> {
     let set = match rest.split_once('=') {
         _ if rest.is_empty() => Ok(Set::ListAssigned),
         _ if rest == "-v" => Ok(Set::ListAll),
-        _ if let Some(zone) = TIME_ZONE_FORM.captures(rest) => Ok(Set::Assign(TIME_ZONE.name.to_owned(), zone[1].to_owned())),
+        _ if let Some(zone) = TIME_ZONE_FORM.captures(rest) => {
+            Ok(Set::Assign(TIME_ZONE.name.to_owned(), zone[1].to_owned()))
+        }
         Some((name, value)) => key(name).map(|name| Set::Assign(name, value.trim().trim_matches('`').to_owned())),
         None => key(rest).map(Set::Show),
     };
@@ -70,7 +79,8 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
             Ok(Statement::Refresh(cursor.name()?))
         },
         "TABLE" => |cursor| {
-            let quoted: Vec<String> = cursor.name()?.0.iter().map(|part| format!("`{}`", part.replace('`', "``"))).collect();
+            let quoted: Vec<String> =
+                cursor.name()?.0.iter().map(|part| format!("`{}`", part.replace('`', "``"))).collect();
             Ok(Statement::Query(super::parse_query(&format!("SELECT * FROM {}", quoted.join(".")))?))
         },
         "TRUNCATE" => |cursor| {
@@ -88,7 +98,11 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
             Ok(Statement::Use(cursor.name()?))
         },
         _ if UNSUPPORTED.contains(&verb.as_str()) => return Err(Error::unsupported(format_args!("{verb} statements"))),
-        _ => return cursor.expected("a statement").map_err(|error| error.with_note(did_you_mean(&verb, VERBS).trim_start())),
+        _ => {
+            return cursor
+                .expected("a statement")
+                .map_err(|error| error.with_note(did_you_mean(&verb, VERBS).trim_start()));
+        }
     };
     cursor.parser.advance_token();
     rule(cursor)
@@ -117,7 +131,11 @@ fn explain(cursor: &mut Cursor) -> Result<Statement> {
 fn drop(cursor: &mut Cursor) -> Result<Statement> {
     if cursor.any_words(&["DATABASE", "SCHEMA", "NAMESPACE"]) {
         let (if_exists, name) = (cursor.words("IF EXISTS"), cursor.name()?);
-        return Ok(Statement::DropDatabase { name, if_exists, cascade: !cursor.words("RESTRICT") && cursor.words("CASCADE") });
+        return Ok(Statement::DropDatabase {
+            name,
+            if_exists,
+            cascade: !cursor.words("RESTRICT") && cursor.words("CASCADE"),
+        });
     }
     let view = cursor.words("VIEW");
     if !view && !cursor.words("TABLE") {
@@ -202,7 +220,8 @@ fn analyze(cursor: &mut Cursor) -> Result<Statement> {
 fn describe(cursor: &mut Cursor) -> Result<Statement> {
     // A keyword with nothing after it is a table's name.
     let keyword = |cursor: &mut Cursor, choices: &[&str]| {
-        !matches!(cursor.parser.peek_nth_token_ref(1).token, Token::EOF | Token::SemiColon | Token::Period) && cursor.any_words(choices)
+        !matches!(cursor.parser.peek_nth_token_ref(1).token, Token::EOF | Token::SemiColon | Token::Period)
+            && cursor.any_words(choices)
     };
     if keyword(cursor, &["QUERY"]) || cursor.sees_query() {
         return Ok(Statement::DescribeQuery(cursor.query()?));
@@ -223,7 +242,8 @@ fn describe(cursor: &mut Cursor) -> Result<Statement> {
 }
 
 fn show(cursor: &mut Cursor) -> Result<Statement> {
-    let pattern = |cursor: &mut Cursor| if cursor.words("LIKE") { cursor.string().map(Some) } else { Ok(cursor.maybe_string()) };
+    let pattern =
+        |cursor: &mut Cursor| if cursor.words("LIKE") { cursor.string().map(Some) } else { Ok(cursor.maybe_string()) };
     let views_only = cursor.words("VIEWS");
     Ok(Statement::Show(if views_only || cursor.words("TABLES") {
         Show::Tables { database: maybe_database(cursor)?, pattern: pattern(cursor)?, views_only }
@@ -247,14 +267,17 @@ fn show(cursor: &mut Cursor) -> Result<Statement> {
     } else if cursor.any_words(&["GRANT", "GRANTS", "CATALOGS"]) {
         return Err(Error::unsupported("grants, or catalogs other than spark_catalog"));
     } else {
-        return cursor.expected("DATABASES, TABLES, VIEWS, COLUMNS IN, PARTITIONS, TBLPROPERTIES, CREATE TABLE, FUNCTIONS or STATISTICS");
+        return cursor.expected(
+            "DATABASES, TABLES, VIEWS, COLUMNS IN, PARTITIONS, TBLPROPERTIES, CREATE TABLE, FUNCTIONS or STATISTICS",
+        );
     }))
 }
 
 fn show_statistics(cursor: &mut Cursor) -> Result<Statement> {
     cursor.any_words(&["FROM", "IN"]);
     let name = cursor.name()?;
-    if cursor.any_words(&["VERSION", "TIMESTAMP", "FOR VERSION", "FOR TIMESTAMP", "WITH"]) || cursor.sees(Token::AtSign) {
+    if cursor.any_words(&["VERSION", "TIMESTAMP", "FOR VERSION", "FOR TIMESTAMP", "WITH"]) || cursor.sees(Token::AtSign)
+    {
         return Err(Error::unsupported("time travel or options in SHOW STATISTICS"));
     }
     let columns = column_choice(cursor)?;

@@ -24,14 +24,21 @@ pub struct Cursor<'a> {
 impl From<ParserError> for Error {
     fn from(error: ParserError) -> Self {
         let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error else {
-            return error!("STATEMENT_TOO_COMPLEX", "A statement may nest {MAX_DEPTH} levels deep and have {MAX_OPERATORS} operators.");
+            return error!(
+                "STATEMENT_TOO_COMPLEX",
+                "A statement may nest {MAX_DEPTH} levels deep and have {MAX_OPERATORS} operators."
+            );
         };
         let (message, place) = message.rsplit_once(" at Line: ").unwrap_or((&message, ""));
         let (line, column) = place.split_once(", Column: ").unwrap_or_default();
         let (class, message) = match message.strip_prefix("Expected: ").and_then(|rest| rest.rsplit_once(", found: ")) {
-            Some((wanted, "EOF")) => ("PARSE_SYNTAX_ERROR", format!("Syntax error at the end of the statement: expected {wanted}")),
+            Some((wanted, "EOF")) => {
+                ("PARSE_SYNTAX_ERROR", format!("Syntax error at the end of the statement: expected {wanted}"))
+            }
             Some(("a data type", found)) => ("UNSUPPORTED_DATATYPE", format!("Unsupported data type {found}")),
-            Some((wanted, found)) => ("PARSE_SYNTAX_ERROR", format!("Syntax error at or near {found}: expected {wanted}")),
+            Some((wanted, found)) => {
+                ("PARSE_SYNTAX_ERROR", format!("Syntax error at or near {found}: expected {wanted}"))
+            }
             None => ("PARSE_SYNTAX_ERROR", message.to_owned()),
         };
         error!(class, "{message}.").at(line.parse().unwrap_or(0), column.parse().unwrap_or(0))
@@ -40,7 +47,8 @@ impl From<ParserError> for Error {
 
 impl<'a> Cursor<'a> {
     pub fn new(dialect: &'a SparkDialect, text: &'a str) -> Result<Self> {
-        let parser = Parser::new(dialect).with_recursion_limit(MAX_DEPTH).with_tokens_with_locations(tokenize(dialect, text)?);
+        let parser =
+            Parser::new(dialect).with_recursion_limit(MAX_DEPTH).with_tokens_with_locations(tokenize(dialect, text)?);
         Ok(Self { parser, text })
     }
 
@@ -67,7 +75,10 @@ impl<'a> Cursor<'a> {
 
     /// Whether these space-separated words come next.
     pub fn sees_words(&self, words: &str) -> bool {
-        words.split(' ').enumerate().all(|(ahead, word)| peek_word(&self.parser, ahead).is_some_and(|next| next.eq_ignore_ascii_case(word)))
+        words
+            .split(' ')
+            .enumerate()
+            .all(|(ahead, word)| peek_word(&self.parser, ahead).is_some_and(|next| next.eq_ignore_ascii_case(word)))
     }
 
     pub fn words(&mut self, words: &str) -> bool {
@@ -187,8 +198,10 @@ impl<'a> Cursor<'a> {
 
     /// Whether a query starts here, perhaps inside parentheses.
     pub fn sees_query(&self) -> bool {
-        let parentheses = (0..MAX_DEPTH).take_while(|ahead| self.parser.peek_nth_token_ref(*ahead).token == Token::LParen).count();
-        let starts_query = |word: &str| ["SELECT", "WITH", "VALUES"].iter().any(|start| start.eq_ignore_ascii_case(word));
+        let parentheses =
+            (0..MAX_DEPTH).take_while(|ahead| self.parser.peek_nth_token_ref(*ahead).token == Token::LParen).count();
+        let starts_query =
+            |word: &str| ["SELECT", "WITH", "VALUES"].iter().any(|start| start.eq_ignore_ascii_case(word));
         parentheses == MAX_DEPTH || peek_word(&self.parser, parentheses).is_some_and(starts_query)
     }
 
@@ -200,7 +213,8 @@ impl<'a> Cursor<'a> {
     pub fn query_with_text(&mut self) -> Result<(Box<ast::Query>, String)> {
         let start = self.offset(self.parser.peek_token_ref().span.start);
         let query = self.query()?;
-        let end = if self.sees(Token::EOF) { self.text.len() } else { self.offset(self.parser.peek_token_ref().span.start) };
+        let end =
+            if self.sees(Token::EOF) { self.text.len() } else { self.offset(self.parser.peek_token_ref().span.start) };
         Ok((query, self.text[start..end].trim_end().to_owned()))
     }
 

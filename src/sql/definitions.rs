@@ -15,7 +15,9 @@ pub fn create(cursor: &mut Cursor) -> Result<Statement> {
     }
     let temporary = cursor.any_words(&["TEMPORARY", "TEMP"]);
     let external = cursor.words("EXTERNAL");
-    if let Some(what) = ["CATALOG", "FUNCTION", "GLOBAL", "INDEX", "MATERIALIZED"].iter().find(|word| cursor.sees_words(word)) {
+    if let Some(what) =
+        ["CATALOG", "FUNCTION", "GLOBAL", "INDEX", "MATERIALIZED"].iter().find(|word| cursor.sees_words(word))
+    {
         return Err(Error::unsupported(format_args!("CREATE {what} statements")));
     }
     let view = cursor.words("VIEW");
@@ -32,12 +34,14 @@ pub fn create(cursor: &mut Cursor) -> Result<Statement> {
         (false, false) => IfExists::Fail,
     };
     let name = cursor.name()?;
-    let has_provider = || (0..).map(|ahead| &cursor.parser.peek_nth_token_ref(ahead).token).find_map(|token| match token {
-        Token::Word(word) if word.value.eq_ignore_ascii_case("USING") => Some(true),
-        Token::Word(word) if word.value.eq_ignore_ascii_case("AS") => Some(false),
-        Token::EOF => Some(false),
-        _ => None,
-    });
+    let has_provider = || {
+        (0..).map(|ahead| &cursor.parser.peek_nth_token_ref(ahead).token).find_map(|token| match token {
+            Token::Word(word) if word.value.eq_ignore_ascii_case("USING") => Some(true),
+            Token::Word(word) if word.value.eq_ignore_ascii_case("AS") => Some(false),
+            Token::EOF => Some(false),
+            _ => None,
+        })
+    };
     if view && !(temporary && has_provider() == Some(true)) {
         return create_view(cursor, name, if_exists, temporary);
     }
@@ -57,7 +61,11 @@ fn create_database(cursor: &mut Cursor) -> Result<Statement> {
     if cursor.sees_words("LOCATION") {
         return Err(Error::unsupported("a LOCATION for a database. Give each table its own"));
     }
-    let properties = if cursor.any_words(&["WITH DBPROPERTIES", "WITH PROPERTIES"]) { cursor.properties()? } else { Properties::new() };
+    let properties = if cursor.any_words(&["WITH DBPROPERTIES", "WITH PROPERTIES"]) {
+        cursor.properties()?
+    } else {
+        Properties::new()
+    };
     Ok(Statement::CreateDatabase { name, if_not_exists, comment, properties })
 }
 
@@ -83,7 +91,8 @@ fn column_named(cursor: &mut Cursor, name: String) -> Result<ColumnDefinition> {
         column.data_type = type_syntax::data_type(&mut cursor.parser)?;
     }
     column.not_null = cursor.words("NOT NULL");
-    if let Some(what) = ["DEFAULT", "GENERATED", "COLLATE", "PRIMARY KEY"].iter().find(|words| cursor.sees_words(words)) {
+    if let Some(what) = ["DEFAULT", "GENERATED", "COLLATE", "PRIMARY KEY"].iter().find(|words| cursor.sees_words(words))
+    {
         return Err(Error::unsupported(format_args!("{what} in a column's definition")));
     }
     column.comment = maybe_comment(cursor)?;
@@ -111,7 +120,8 @@ fn create_table(cursor: &mut Cursor, name: Name, if_exists: IfExists, temporary:
         query: None,
     };
     let mut seen = Vec::new();
-    const CLAUSES: [&str; 7] = ["USING", "STORED AS", "OPTIONS", "PARTITIONED BY", "LOCATION", "COMMENT", "TBLPROPERTIES"];
+    const CLAUSES: [&str; 7] =
+        ["USING", "STORED AS", "OPTIONS", "PARTITIONED BY", "LOCATION", "COMMENT", "TBLPROPERTIES"];
     while let Some(clause) = CLAUSES.into_iter().find(|clause| cursor.words(clause)) {
         if seen.contains(&clause) {
             bail!("DUPLICATE_CLAUSES", "{clause} is given twice.");
@@ -126,7 +136,9 @@ fn create_table(cursor: &mut Cursor, name: Name, if_exists: IfExists, temporary:
             _ => table.partitioned_by = cursor.parenthesized(|cursor| partition_column(cursor, &mut table.columns))?,
         }
     }
-    if let Some(what) = ["CLUSTERED BY", "CLUSTER BY", "ROW FORMAT", "LIKE"].iter().find(|words| cursor.sees_words(words)) {
+    if let Some(what) =
+        ["CLUSTERED BY", "CLUSTER BY", "ROW FORMAT", "LIKE"].iter().find(|words| cursor.sees_words(words))
+    {
         return Err(Error::unsupported(format_args!("{what} in CREATE TABLE")));
     }
     let path = table.options.extract_if(.., |key, _| key.eq_ignore_ascii_case("path")).last();
@@ -171,14 +183,22 @@ pub fn alter(cursor: &mut Cursor) -> Result<Statement> {
     } else if cursor.any_words(&["UNSET TBLPROPERTIES IF EXISTS", "UNSET TBLPROPERTIES"]) {
         Alteration::UnsetProperties(cursor.parenthesized(Cursor::property_key)?)
     } else if cursor.any_words(&["ADD COLUMNS", "ADD COLUMN"]) {
-        Alteration::AddColumns(if cursor.sees(Token::LParen) { cursor.parenthesized(column)? } else { cursor.list(column)? })
-    } else if let Some(what) = ["DROP COLUMN", "DROP COLUMNS", "RENAME COLUMN", "ALTER", "CHANGE", "SET LOCATION"].iter().find(|words| cursor.sees_words(words)) {
+        Alteration::AddColumns(if cursor.sees(Token::LParen) {
+            cursor.parenthesized(column)?
+        } else {
+            cursor.list(column)?
+        })
+    } else if let Some(what) = ["DROP COLUMN", "DROP COLUMNS", "RENAME COLUMN", "ALTER", "CHANGE", "SET LOCATION"]
+        .iter()
+        .find(|words| cursor.sees_words(words))
+    {
         return Err(Error::unsupported(format_args!("ALTER TABLE ... {what}")));
     } else if cursor.words("ADD") {
         let if_not_exists = cursor.words("IF NOT EXISTS");
         let mut partitions = Vec::new();
         while partitions.is_empty() || cursor.sees_words("PARTITION") {
-            partitions.push((required_partition(cursor)?, cursor.words("LOCATION").then(|| cursor.string()).transpose()?));
+            partitions
+                .push((required_partition(cursor)?, cursor.words("LOCATION").then(|| cursor.string()).transpose()?));
         }
         Alteration::AddPartitions { partitions, if_not_exists }
     } else if cursor.words("DROP") {

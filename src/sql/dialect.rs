@@ -20,8 +20,19 @@ pub const MAX_OPERATORS: usize = 200_000;
 
 /// Words that `sqlparser` reserves for other databases' clauses.
 const FREE_IN_SPARK: &[Keyword] = &[
-    Keyword::TOP, Keyword::RETURNING, Keyword::OUTPUT, Keyword::GLOBAL, Keyword::PREWHERE, Keyword::SETTINGS,
-    Keyword::FORMAT, Keyword::START, Keyword::CONNECT, Keyword::SAMPLE, Keyword::OPEN, Keyword::EXCLUDE, Keyword::VIEW,
+    Keyword::TOP,
+    Keyword::RETURNING,
+    Keyword::OUTPUT,
+    Keyword::GLOBAL,
+    Keyword::PREWHERE,
+    Keyword::SETTINGS,
+    Keyword::FORMAT,
+    Keyword::START,
+    Keyword::CONNECT,
+    Keyword::SAMPLE,
+    Keyword::OPEN,
+    Keyword::EXCLUDE,
+    Keyword::VIEW,
 ];
 
 #[derive(Debug, Default)]
@@ -35,12 +46,27 @@ macro_rules! supports {
 
 impl Dialect for SparkDialect {
     supports!(
-        allow_extract_custom, allow_extract_single_quotes, supports_bang_not_operator, supports_bitwise_shift_operators,
-        supports_comma_separated_trim, supports_comment_optimizer_hint, supports_cross_join_constraint, supports_cte_without_as,
-        supports_filter_during_aggregation, supports_group_by_expr, supports_group_by_with_modifier, supports_nested_comments,
-        supports_order_by_all, supports_parens_around_table_factor, supports_select_item_multi_column_alias,
-        supports_select_wildcard_except, supports_string_literal_backslash_escape, supports_string_literal_concatenation,
-        supports_table_sample_before_alias, supports_values_as_table_factor, supports_window_clause_named_window_reference
+        allow_extract_custom,
+        allow_extract_single_quotes,
+        supports_bang_not_operator,
+        supports_bitwise_shift_operators,
+        supports_comma_separated_trim,
+        supports_comment_optimizer_hint,
+        supports_cross_join_constraint,
+        supports_cte_without_as,
+        supports_filter_during_aggregation,
+        supports_group_by_expr,
+        supports_group_by_with_modifier,
+        supports_nested_comments,
+        supports_order_by_all,
+        supports_parens_around_table_factor,
+        supports_select_item_multi_column_alias,
+        supports_select_wildcard_except,
+        supports_string_literal_backslash_escape,
+        supports_string_literal_concatenation,
+        supports_table_sample_before_alias,
+        supports_values_as_table_factor,
+        supports_window_clause_named_window_reference
     );
 
     fn is_delimited_identifier_start(&self, character: char) -> bool {
@@ -83,7 +109,11 @@ impl Dialect for SparkDialect {
         let left = || Box::new(left.clone());
         if take_word(parser, "DIV") {
             let right = parser.parse_subexpr(precedence).map(Box::new);
-            return Some(right.map(|right| Expr::BinaryOp { left: left(), op: BinaryOperator::MyIntegerDivide, right }));
+            return Some(right.map(|right| Expr::BinaryOp {
+                left: left(),
+                op: BinaryOperator::MyIntegerDivide,
+                right,
+            }));
         }
         // sqlparser's own rule would take a following AND into the right side.
         let negated = parser.parse_keywords(&[Keyword::IS, Keyword::NOT, Keyword::DISTINCT, Keyword::FROM]);
@@ -98,7 +128,9 @@ impl Dialect for SparkDialect {
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Parsed<Expr>> {
-        if let sign @ (Token::Minus | Token::Plus | Token::Tilde | Token::ExclamationMark) = &parser.peek_token_ref().token {
+        if let sign @ (Token::Minus | Token::Plus | Token::Tilde | Token::ExclamationMark) =
+            &parser.peek_token_ref().token
+        {
             let (op, precedence) = match sign {
                 Token::Minus => (UnaryOperator::Minus, Precedence::MulDivModOp),
                 Token::Plus => (UnaryOperator::Plus, Precedence::MulDivModOp),
@@ -106,17 +138,23 @@ impl Dialect for SparkDialect {
                 _ => (UnaryOperator::Not, Precedence::UnaryNot),
             };
             parser.advance_token();
-            return Some(parser.parse_subexpr(self.prec_value(precedence)).map(|operand| Expr::UnaryOp { op, expr: Box::new(operand) }));
+            return Some(
+                parser
+                    .parse_subexpr(self.prec_value(precedence))
+                    .map(|operand| Expr::UnaryOp { op, expr: Box::new(operand) }),
+            );
         }
         let word = peek_word(parser, 0)?.to_ascii_uppercase();
         match (word.as_str(), &parser.peek_nth_token_ref(1).token) {
             ("CAST", Token::LParen) => Some(parse_cast(parser, CastKind::Cast)),
             ("TRY_CAST", Token::LParen) => Some(parse_cast(parser, CastKind::TryCast)),
             ("ARRAY" | "MAP" | "STRUCT" | "CEIL" | "FLOOR", Token::LParen) => Some(parse_plain_call(parser)),
-            ("DATE" | "TIMESTAMP" | "TIMESTAMP_LTZ" | "TIMESTAMP_NTZ", Token::SingleQuotedString(_)) => {
-                Some(type_syntax::data_type(parser).and_then(|target| Ok(typed_literal(&target, parser.parse_value()?))))
+            ("DATE" | "TIMESTAMP" | "TIMESTAMP_LTZ" | "TIMESTAMP_NTZ", Token::SingleQuotedString(_)) => Some(
+                type_syntax::data_type(parser).and_then(|target| Ok(typed_literal(&target, parser.parse_value()?))),
+            ),
+            ("INTERVAL", Token::SingleQuotedString(_) | Token::Number(..) | Token::Minus | Token::Plus) => {
+                Some(parse_interval(parser))
             }
-            ("INTERVAL", Token::SingleQuotedString(_) | Token::Number(..) | Token::Minus | Token::Plus) => Some(parse_interval(parser)),
             // sqlparser would take a keyword for a column's name, and report the error further on.
             ("FROM" | "WHERE" | "SELECT", _) => Some(parser.expected_ref("an expression", parser.peek_token_ref())),
             _ => None,
@@ -178,7 +216,10 @@ fn parse_interval(parser: &mut Parser) -> Parsed<Expr> {
     let mut words = Vec::new();
     loop {
         let signs = usize::from(matches!(parser.peek_token_ref().token, Token::Minus | Token::Plus));
-        let (Token::Number(amount, _) | Token::SingleQuotedString(amount)) = &parser.peek_nth_token_ref(signs).token else { break };
+        let (Token::Number(amount, _) | Token::SingleQuotedString(amount)) = &parser.peek_nth_token_ref(signs).token
+        else {
+            break;
+        };
         let unit = peek_word(parser, signs + 1).filter(|word| interval::unit_word(word).is_some()).map(str::to_owned);
         if unit.is_none() && !words.is_empty() {
             break;
@@ -196,12 +237,16 @@ fn parse_interval(parser: &mut Parser) -> Parsed<Expr> {
     let parsed = match words.as_slice() {
         [fields, from] if take_word(parser, "TO") => {
             let units = Unit::named(from).zip(Unit::named(&parser.parse_identifier()?.value));
-            units.and_then(|(from, to)| Some((interval::spanning(from, to)?, interval::parse_fields(fields, from, to)?))).map(|(data_type, value)| (value, data_type))
+            units
+                .and_then(|(from, to)| Some((interval::spanning(from, to)?, interval::parse_fields(fields, from, to)?)))
+                .map(|(data_type, value)| (value, data_type))
         }
         _ => interval::parse_units(&words.join(" ")),
     };
     match parsed {
-        Some((value, data_type)) => Ok(typed_literal(&data_type, Value::Number(value.to_string(), false).with_span(start.span))),
+        Some((value, data_type)) => {
+            Ok(typed_literal(&data_type, Value::Number(value.to_string(), false).with_span(start.span)))
+        }
         None => Err(ParserError::ParserError(format!(
             "'{}' is not an interval of years and months, or of days and smaller units{}",
             words.join(" "),

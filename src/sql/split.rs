@@ -5,9 +5,14 @@
 enum Context {
     #[default]
     Code,
-    Quoted { quote: u8, escapes: bool },
+    Quoted {
+        quote: u8,
+        escapes: bool,
+    },
     LineComment,
-    BlockComment { depth: usize },
+    BlockComment {
+        depth: usize,
+    },
 }
 
 impl Context {
@@ -130,7 +135,11 @@ pub fn without_comments(text: &str) -> String {
     let (mut context, mut at) = (Context::Code, 0);
     while at < bytes.len() {
         let (mut next, length) = context.step(bytes, at);
-        if context == Context::Code && next != Context::LineComment && next.is_comment() && kept.last().is_some_and(|last: &u8| !last.is_ascii_whitespace()) {
+        if context == Context::Code
+            && next != Context::LineComment
+            && next.is_comment()
+            && kept.last().is_some_and(|last: &u8| !last.is_ascii_whitespace())
+        {
             next = Context::Code;
         }
         if !context.is_comment() && !next.is_comment() {

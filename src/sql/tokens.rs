@@ -28,14 +28,17 @@ pub fn tokenize(dialect: &SparkDialect, text: &str) -> Result<Vec<TokenWithSpan>
             (Some(Token::Number(digits, _)), Token::Word(word)) if word.quote_style.is_none() => {
                 if !NUMBER_SUFFIXES.contains(&word.value.to_ascii_uppercase().as_str()) {
                     let start = current.span.start;
-                    let error = error!("PARSE_SYNTAX_ERROR", "{digits}{word} is not a number. As a name it needs backticks.");
+                    let error =
+                        error!("PARSE_SYNTAX_ERROR", "{digits}{word} is not a number. As a name it needs backticks.");
                     return Err(error.at(start.line, start.column));
                 }
                 digits.push_str(&word.value);
                 continue;
             }
             (_, Token::Number(digits, true)) => current.token = Token::Number(format!("{digits}L"), false),
-            (Some(previous), Token::SingleQuotedString(raw) | Token::DoubleQuotedString(raw)) if is_raw_prefix(previous) => {
+            (Some(previous), Token::SingleQuotedString(raw) | Token::DoubleQuotedString(raw))
+                if is_raw_prefix(previous) =>
+            {
                 *previous = Token::SingleQuotedString(std::mem::take(raw));
                 continue;
             }
@@ -43,7 +46,10 @@ pub fn tokenize(dialect: &SparkDialect, text: &str) -> Result<Vec<TokenWithSpan>
             (_, Token::DoubleQuotedString(raw)) => current.token = Token::SingleQuotedString(unescape(raw, '"')),
             (_, Token::Word(word)) if word.quote_style.is_some() => word.value = word.value.replace("``", "`"),
             (_, Token::Word(word)) => {
-                set_operations += usize::from(matches!(word.keyword, Keyword::UNION | Keyword::EXCEPT | Keyword::INTERSECT | Keyword::MINUS));
+                set_operations += usize::from(matches!(
+                    word.keyword,
+                    Keyword::UNION | Keyword::EXCEPT | Keyword::INTERSECT | Keyword::MINUS
+                ));
             }
             _ => {}
         }

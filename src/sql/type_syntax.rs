@@ -68,7 +68,11 @@ impl TypeParser<'_, '_> {
             }
             "INTERVAL" => {
                 let from = Unit::named(&self.parser.parse_identifier()?.value);
-                let to = if take_word(self.parser, "TO") { Unit::named(&self.parser.parse_identifier()?.value) } else { from };
+                let to = if take_word(self.parser, "TO") {
+                    Unit::named(&self.parser.parse_identifier()?.value)
+                } else {
+                    from
+                };
                 match from.zip(to).and_then(|(from, to)| spanning(from, to)) {
                     Some(interval) => interval,
                     None => return self.parser.expected("an interval's units, such as DAY TO SECOND", token),

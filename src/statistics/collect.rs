@@ -52,6 +52,8 @@ struct Lane {
 }
 
 pub struct Pass<'a> {
+    /// Seeds the sample, so that the samples of two tables are independent.
+    pub table: &'a str,
     pub reader: Arc<Reader>,
     pub files: &'a [DataFile],
     pub settings: &'a Settings,
@@ -63,7 +65,10 @@ pub struct Pass<'a> {
 fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
     std::thread::scope(|scope| {
         let threads = items.iter().map(|item| scope.spawn(|| work(item))).collect_vec();
-        threads.into_iter().map(|thread| thread.join().unwrap_or_else(|_| Err(Error::internal("ANALYZE stopped unexpectedly")))).collect()
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|_| Err(Error::internal("ANALYZE stopped unexpectedly"))))
+            .collect()
     })
 }
 
@@ -87,15 +92,23 @@ impl Pass<'_> {
                 Format::Parquet => Footer::of(file)?.row_groups().iter().map(start_of).dedup().collect(),
                 _ => vec![0],
             };
-            let task = |start: u64| Task { file: number, split: Split { file: file.clone(), bytes: start..start + 1 }, seed: XxHash3_64::oneshot(format!("{number} {start}").as_bytes()) };
+            let task = |start: u64| Task {
+                file: number,
+                split: Split { file: file.clone(), bytes: start..start + 1 },
+                seed: XxHash3_64::oneshot(format!("{} {number} {start}", self.table).as_bytes()),
+            };
             tasks.extend(starts.into_iter().map(task));
         }
         Ok(tasks)
     }
 
     fn new_lane(&self, threshold: u64) -> Lane {
-        let capacity = (COUNTED_IN_ALL / self.reader.wanted.len().max(1)).clamp(*COUNTED_PER_COLUMN.start(), *COUNTED_PER_COLUMN.end());
-        let columns = self.types().map(|data_type| ColumnCollector::new(data_type, capacity, self.settings.is_on(settings::KLL))).collect();
+        let capacity = (COUNTED_IN_ALL / self.reader.wanted.len().max(1))
+            .clamp(*COUNTED_PER_COLUMN.start(), *COUNTED_PER_COLUMN.end());
+        let columns = self
+            .types()
+            .map(|data_type| ColumnCollector::new(data_type, capacity, self.settings.is_on(settings::KLL)))
+            .collect();
         Lane { rows: Vec::new(), columns, sampler: Sampler::new(self.types(), self.sample_rows(), threshold) }
     }
 
@@ -125,19 +138,44 @@ impl Pass<'_> {
                 whole.sampler.merge(lane.sampler)?;
             }
         }
-        let count = Count { rows: file_rows.iter().sum(), bytes: self.files.iter().map(|file| file.size).sum(), fingerprint: fingerprint(self.files) };
-        let integers = |numbers: Vec<u64>| Arc::new(Int64Array::from_iter_values(numbers.into_iter().map(|number| number as i64))) as ArrayRef;
-        let mut blobs = vec![(FILES.to_owned(), encode(&[integers(self.files.iter().map(file_key).collect()), integers(file_rows.clone())])?)];
+        let count = Count {
+            rows: file_rows.iter().sum(),
+            bytes: self.files.iter().map(|file| file.size).sum(),
+            fingerprint: fingerprint(self.files),
+        };
+        let integers = |numbers: Vec<u64>| {
+            Arc::new(Int64Array::from_iter_values(numbers.into_iter().map(|number| number as i64))) as ArrayRef
+        };
+        let mut blobs = vec![(
+            FILES.to_owned(),
+            encode(&[integers(self.files.iter().map(file_key).collect()), integers(file_rows.clone())])?,
+        )];
         let (sample, mut columns) = (whole.sampler.thin(self.sample_rows())?, Vec::new());
         let names = self.reader.wanted.iter().map(|position| &self.reader.columns[*position].name).collect_vec();
         for ((collector, sample), name) in whole.columns.iter().zip(&sample).zip(&names) {
-            let common = collector.frequencies.most_common(if self.settings.is_on(settings::MCV) { MAX_COMMON_VALUES } else { 0 });
+            let common = collector.frequencies.most_common(if self.settings.is_on(settings::MCV) {
+                MAX_COMMON_VALUES
+            } else {
+                0
+            });
             let (counts, values): (Vec<_>, Vec<_>) = common.into_iter().unzip();
-            columns.push(ColumnStatistics { has_common_values: counts.iter().any(|count| *count > 1), ..self.summarize(collector, sample, count)? });
+            columns.push(ColumnStatistics {
+                has_common_values: counts.iter().any(|count| *count > 1),
+                ..self.summarize(collector, sample, count)
+            });
             if !counts.is_empty() {
-                blobs.push((format!("{COMMON_VALUES}{name}"), encode(&[collector.array_of(&values), integers(counts)])?));
+                blobs.push((
+                    format!("{COMMON_VALUES}{name}"),
+                    encode(&[collector.array_of(&values), integers(counts)])?,
+                ));
             }
-            blobs.extend(collector.quantiles.iter().filter(|sketch| !sketch.is_empty()).map(|sketch| (format!("{KLL}{name}"), sketch.serialize())));
+            blobs.extend(
+                collector
+                    .quantiles
+                    .iter()
+                    .filter(|sketch| !sketch.is_empty())
+                    .map(|sketch| (format!("{KLL}{name}"), sketch.serialize())),
+            );
         }
         if self.settings.count(settings::SAMPLE_ROWS) > 0 {
             blobs.extend(names.iter().map(|name| format!("{SAMPLE}{name}")).zip(self.encode_sample(whole.sampler)?));
@@ -145,37 +183,50 @@ impl Pass<'_> {
         Ok(Collected { count, file_rows, columns, blobs })
     }
 
-    fn summarize(&self, collector: &ColumnCollector, sample: &ArrayRef, counted: Count) -> Result<ColumnStatistics> {
+    fn summarize(&self, collector: &ColumnCollector, sample: &ArrayRef, counted: Count) -> ColumnStatistics {
         let (data_type, bounds, present) = (&collector.data_type, collector.bounds(), counted.rows - collector.nulls);
-        let bound = |index| bounds.as_ref().map_or(Ok(None), |bounds| cell_text(bounds, index, data_type, Zone::UTC));
-        let (distinct, is_measured) = (collector.frequencies.distinct().min(present), matches!(data_type, Type::String | Type::Binary) && present > 0);
-        let has_histogram = self.settings.is_on(settings::HISTOGRAMS) && (data_type.is_numeric() || data_type.is_datetime());
-        Ok(ColumnStatistics {
-            min: bound(0)?,
-            max: bound(1)?,
+        // A time too far off to be spelled leaves that bound unknown.
+        let bound = |index| cell_text(bounds.as_ref()?, index, data_type, Zone::UTC).ok()?;
+        let (distinct, is_measured) = (
+            collector.frequencies.distinct().min(present),
+            matches!(data_type, Type::String | Type::Binary) && present > 0,
+        );
+        let has_histogram =
+            self.settings.is_on(settings::HISTOGRAMS) && (data_type.is_numeric() || data_type.is_datetime());
+        ColumnStatistics {
+            min: bound(0),
+            max: bound(1),
             distinct,
             nulls: collector.nulls,
-            average_length: if is_measured { collector.total_length.div_ceil(present) } else { data_type.default_size() },
+            average_length: if is_measured {
+                collector.total_length.div_ceil(present)
+            } else {
+                data_type.default_size()
+            },
             max_length: if is_measured { collector.max_length } else { data_type.default_size() },
-            histogram: bounds.as_ref().filter(|_| has_histogram).and_then(|bounds| Histogram::new(sample, bounds, present, distinct, self.settings.count(settings::HISTOGRAM_BINS))),
+            histogram: bounds.as_ref().filter(|_| has_histogram).and_then(|bounds| {
+                Histogram::new(sample, bounds, present, distinct, self.settings.count(settings::HISTOGRAM_BINS))
+            }),
             has_common_values: false,
             has_kll_sketch: collector.quantiles.as_ref().is_some_and(|sketch| !sketch.is_empty()),
             is_sampled: self.settings.count(settings::SAMPLE_ROWS) > 0,
             counted,
             collected_at: self.now,
             hidden: false,
-        })
+        }
     }
 
     /// Thins the sample until it is stored within its target size, or has reached its fewest rows.
     fn encode_sample(&self, mut sampler: Sampler) -> Result<Vec<Vec<u8>>> {
         /// A thinner sample compresses a little worse.
         const MARGIN: f64 = 0.96;
-        let (target, fewest, mut rows) = (self.settings.number(settings::SAMPLE_SIZE), self.sample_rows().div_ceil(4), sampler.rows());
+        let (target, fewest, mut rows) =
+            (self.settings.number(settings::SAMPLE_SIZE), self.sample_rows().div_ceil(4), sampler.rows());
         loop {
             let sample = sampler.thin(rows)?;
             let shares = sample.chunks(sample.len().div_ceil(self.settings.threads()).max(1)).collect_vec();
-            let blobs = in_parallel(&shares, |arrays| arrays.chunks(1).map(encode).collect::<Result<Vec<_>>>())?.concat();
+            let blobs =
+                in_parallel(&shares, |arrays| arrays.chunks(1).map(encode).collect::<Result<Vec<_>>>())?.concat();
             let size = blobs.iter().map(Vec::len).sum::<usize>() as f64;
             if size <= target || rows <= fewest {
                 return Ok(blobs);

@@ -22,13 +22,23 @@ pub struct ColumnCollector {
 
 impl ColumnCollector {
     pub fn new(data_type: Type, capacity: usize, with_quantiles: bool) -> Self {
-        let quantiles = (with_quantiles && (data_type.is_numeric() || data_type.is_datetime())).then(KllSketch::default);
-        Self { data_type, nulls: 0, total_length: 0, max_length: 0, bounds: None, frequencies: Frequencies::new(capacity), quantiles }
+        let quantiles =
+            (with_quantiles && (data_type.is_numeric() || data_type.is_datetime())).then(KllSketch::default);
+        Self {
+            data_type,
+            nulls: 0,
+            total_length: 0,
+            max_length: 0,
+            bounds: None,
+            frequencies: Frequencies::new(capacity),
+            quantiles,
+        }
     }
 
     pub fn add(&mut self, array: &ArrayRef) {
         let (operands, nulls) = ([Operand::varying(array.clone())], array.logical_nulls());
-        let (mut row, is_bytes, is_float) = (Row::over(&operands), matches!(self.data_type, Type::String | Type::Binary), self.data_type.is_floating());
+        let (mut row, is_bytes, is_float) =
+            (Row::over(&operands), matches!(self.data_type, Type::String | Type::Binary), self.data_type.is_floating());
         self.nulls += array.logical_null_count() as u64;
         for index in (0..array.len()).filter(|index| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*index))) {
             row.index = index;
@@ -38,7 +48,10 @@ impl ColumnCollector {
                 self.max_length = self.max_length.max(bytes.len() as u64);
                 Value::Bytes(bytes)
             } else if is_float {
-                Value::Number(ordered_bits(if row.double(0).is_nan() { f64::NAN } else { row.double(0) + 0.0 }.to_bits() as i64).into())
+                Value::Number(
+                    ordered_bits(if row.double(0).is_nan() { f64::NAN } else { row.double(0) + 0.0 }.to_bits() as i64)
+                        .into(),
+                )
             } else {
                 Value::Number(row.decimal(0))
             };
@@ -48,7 +61,11 @@ impl ColumnCollector {
         }
         self.frequencies.trim();
         if let Some(quantiles) = &mut self.quantiles {
-            numbers(array).into_iter().flatten().filter_map(|number| KllFloat::<f64>::new(number).ok()).for_each(|number| quantiles.update(number));
+            numbers(array)
+                .into_iter()
+                .flatten()
+                .filter_map(|number| KllFloat::<f64>::new(number).ok())
+                .for_each(|number| quantiles.update(number));
         }
     }
 
@@ -79,12 +96,24 @@ impl ColumnCollector {
 
     pub fn array_of(&self, values: &[&Owned]) -> ArrayRef {
         let numbers = values.iter().map(|value| if let Value::Number(number) = value { *number } else { 0 });
-        let bytes = values.iter().map(|value| if let Value::Bytes(bytes) = value { &bytes[..bytes.len().min(MAX_VALUE_BYTES)] } else { &[][..] });
+        let bytes = values.iter().map(|value| {
+            if let Value::Bytes(bytes) = value { &bytes[..bytes.len().min(MAX_VALUE_BYTES)] } else { &[][..] }
+        });
         match &self.data_type {
-            Type::String => Cell::collect(bytes.map(|bytes| bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()).to_owned()).collect_vec(), None, &self.data_type),
+            Type::String => Cell::collect(
+                bytes
+                    .map(|bytes| bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()).to_owned())
+                    .collect_vec(),
+                None,
+                &self.data_type,
+            ),
             Type::Binary => Cell::collect(bytes.map(<[u8]>::to_vec).collect_vec(), None, &self.data_type),
             Type::Boolean => Cell::collect(numbers.map(|number| number == 1).collect_vec(), None, &self.data_type),
-            Type::Float | Type::Double => Cell::collect(numbers.map(|number| f64::from_bits(ordered_bits(number as i64) as u64)).collect_vec(), None, &self.data_type),
+            Type::Float | Type::Double => Cell::collect(
+                numbers.map(|number| f64::from_bits(ordered_bits(number as i64) as u64)).collect_vec(),
+                None,
+                &self.data_type,
+            ),
             Type::Decimal(..) => Cell::collect(numbers.collect_vec(), None, &self.data_type),
             _ => Cell::collect(numbers.map(|number| number as i64).collect_vec(), None, &self.data_type),
         }

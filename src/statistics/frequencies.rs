@@ -83,7 +83,9 @@ impl Frequencies {
         let mut ranks = self.counts.iter().map(|(hash, (count, _))| (Reverse(*count), *hash)).collect_vec();
         let cut = *ranks.select_nth_unstable(self.capacity / 2).1;
         let forgotten = self.forgotten.get_or_insert_with(new_sketch);
-        self.counts.extract_if(|hash, (count, _)| (Reverse(*count), *hash) >= cut).for_each(|(hash, _)| forgotten.update(hash));
+        self.counts
+            .extract_if(|hash, (count, _)| (Reverse(*count), *hash) >= cut)
+            .for_each(|(hash, _)| forgotten.update(hash));
     }
 
     pub fn merge(&mut self, other: Frequencies) {
@@ -112,6 +114,10 @@ impl Frequencies {
         let fewest = if self.forgotten.is_none() && self.counts.len() <= limit { 1 } else { 2 };
         let is_whole = |value: &Owned| !matches!(value, Value::Bytes(bytes) if bytes.len() > MAX_VALUE_BYTES);
         let listed = self.counts.iter().filter(|(_, (count, value))| *count >= fewest && is_whole(value));
-        listed.k_smallest_by_key(limit, |(hash, (count, _))| (Reverse(*count), **hash)).map(|(_, (count, value))| (*count, value)).sorted_by_key(|(_, value)| *value).collect()
+        listed
+            .k_smallest_by_key(limit, |(hash, (count, _))| (Reverse(*count), **hash))
+            .map(|(_, (count, value))| (*count, value))
+            .sorted_by_key(|(_, value)| *value)
+            .collect()
     }
 }

@@ -14,7 +14,8 @@ use twox_hash::XxHash3_64;
 
 use crate::files::{DataFile, partition_array};
 use crate::types::Type;
-pub use histogram::{Histogram, numbers};
+use crate::types::time::{Zone, micros_of, parse_timestamp};
+pub use histogram::{Bin, Histogram, number, numbers};
 
 /// Strings are cut to this many bytes in bounds and samples, and longer ones are never common values.
 pub const MAX_VALUE_BYTES: usize = 1024;
@@ -25,6 +26,8 @@ pub struct Statistics {
     pub shown: Option<Totals>,
     /// The latest count of the rows, which costql's planner keeps using.
     pub counted: Option<Count>,
+    /// The files that the sample was drawn from.
+    pub sampled: Option<Count>,
     pub columns: IndexMap<String, ColumnStatistics>,
     /// Changes whenever the sketches do.
     pub stamp: i64,
@@ -83,6 +86,24 @@ impl Statistics {
 }
 
 impl ColumnStatistics {
+    /// The minimum and the maximum as Spark prints them. With a zone, a timestamp shows its offset.
+    pub fn shown_bounds(&self, data_type: &Type, zone: Option<Zone>) -> [Option<String>; 2] {
+        const TIME: &str = "%Y-%m-%d %H:%M:%S%.6f";
+        [&self.min, &self.max].map(|bound| {
+            let bound = bound.as_ref()?;
+            let Some((time, _)) =
+                parse_timestamp(bound).filter(|_| matches!(data_type, Type::Timestamp | Type::TimestampNtz))
+            else {
+                return Some(bound.clone());
+            };
+            let Some(zone) = zone.filter(|_| *data_type == Type::Timestamp) else {
+                return Some(time.format(TIME).to_string());
+            };
+            let offset = chrono::FixedOffset::east_opt(zone.offset_at(micros_of(time)).ok()?)?;
+            Some(time.and_utc().with_timezone(&offset).format(&format!("{TIME} %z")).to_string())
+        })
+    }
+
     pub fn bounds(&self, data_type: &Type) -> Option<(ScalarValue, ScalarValue)> {
         let both = partition_array([Some(self.min.as_deref()?), Some(self.max.as_deref()?)], data_type).ok()?;
         ScalarValue::try_from_array(&both, 0).ok().zip(ScalarValue::try_from_array(&both, 1).ok())
@@ -91,7 +112,9 @@ impl ColumnStatistics {
 
 /// Tells a file from any other, and from itself once changed, wherever its table is moved.
 pub fn file_key(file: &DataFile) -> u64 {
-    XxHash3_64::oneshot(format!("{:?} {:?} {} {}", file.partition, file.path.file_name(), file.size, file.modified).as_bytes())
+    XxHash3_64::oneshot(
+        format!("{:?} {:?} {} {}", file.partition, file.path.file_name(), file.size, file.modified).as_bytes(),
+    )
 }
 
 pub fn fingerprint(files: &[DataFile]) -> u64 {

@@ -24,17 +24,32 @@ pub struct Sampler {
 /// A copy that holds on to no buffer of the batch, with long values cut.
 fn compacted(array: ArrayRef) -> ArrayRef {
     if let Some(strings) = array.as_string_view_opt() {
-        return Arc::new(strings.iter().map(|text| text.map(|text| &text[..text.floor_char_boundary(MAX_VALUE_BYTES)])).collect::<StringViewArray>());
+        return Arc::new(
+            strings
+                .iter()
+                .map(|text| text.map(|text| &text[..text.floor_char_boundary(MAX_VALUE_BYTES)]))
+                .collect::<StringViewArray>(),
+        );
     }
     match array.as_binary_opt::<i32>() {
-        Some(values) => Arc::new(values.iter().map(|bytes| bytes.map(|bytes| &bytes[..bytes.len().min(MAX_VALUE_BYTES)])).collect::<BinaryArray>()),
+        Some(values) => Arc::new(
+            values
+                .iter()
+                .map(|bytes| bytes.map(|bytes| &bytes[..bytes.len().min(MAX_VALUE_BYTES)]))
+                .collect::<BinaryArray>(),
+        ),
         None => array,
     }
 }
 
 impl Sampler {
     pub fn new(types: impl Iterator<Item = Type>, capacity: usize, threshold: u64) -> Self {
-        Self { capacity, threshold, hashes: Vec::new(), parts: types.map(|data_type| vec![new_empty_array(&data_type.to_arrow())]).collect() }
+        Self {
+            capacity,
+            threshold,
+            hashes: Vec::new(),
+            parts: types.map(|data_type| vec![new_empty_array(&data_type.to_arrow())]).collect(),
+        }
     }
 
     pub fn rows(&self) -> usize {
@@ -43,8 +58,12 @@ impl Sampler {
 
     /// Offers the rows from `first_row` on of the split with this seed.
     pub fn add(&mut self, arrays: &[ArrayRef], seed: u64, first_row: u64) -> Result<()> {
-        let Some(rows) = arrays.first().filter(|_| self.capacity > 0).map(|array| array.len() as u64) else { return Ok(()) };
-        let hashes = (first_row..first_row + rows).map(|row| XxHash3_64::oneshot_with_seed(seed, &row.to_le_bytes())).collect_vec();
+        let Some(rows) = arrays.first().filter(|_| self.capacity > 0).map(|array| array.len() as u64) else {
+            return Ok(());
+        };
+        let hashes = (first_row..first_row + rows)
+            .map(|row| XxHash3_64::oneshot_with_seed(seed, &row.to_le_bytes()))
+            .collect_vec();
         let chosen: BooleanArray = hashes.iter().map(|hash| *hash <= self.threshold).collect();
         self.hashes.extend(hashes.into_iter().filter(|hash| *hash <= self.threshold));
         for (parts, array) in self.parts.iter_mut().zip(arrays).filter(|_| chosen.true_count() > 0) {

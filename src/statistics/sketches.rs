@@ -1,5 +1,6 @@
 //! The larger parts of a table's statistics, which are stored as named blobs and read on demand.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
@@ -26,19 +27,38 @@ const ZSTD_LEVEL: i32 = 6;
 
 /// Arrays of one length as a Parquet file, in whichever encoding makes it smallest.
 pub fn encode(arrays: &[ArrayRef]) -> Result<Vec<u8>> {
-    let batch = RecordBatch::try_from_iter(arrays.iter().enumerate().map(|(position, array)| (position.to_string(), array.clone())))?;
+    let batch = RecordBatch::try_from_iter(
+        arrays.iter().enumerate().map(|(position, array)| (position.to_string(), array.clone())),
+    )?;
     let special = match arrays[0].data_type() {
-        DataType::Int8 | DataType::Int16 | DataType::Int32 | DataType::Int64 | DataType::Date32 | DataType::Timestamp(..) | DataType::Decimal128(..=18, _) => {
+        DataType::Int8
+        | DataType::Int16
+        | DataType::Int32
+        | DataType::Int64
+        | DataType::Date32
+        | DataType::Timestamp(..)
+        | DataType::Decimal128(..=18, _) => {
             vec![Encoding::DELTA_BINARY_PACKED, Encoding::BYTE_STREAM_SPLIT]
         }
         DataType::Utf8View | DataType::Binary if arrays.len() == 1 => vec![Encoding::DELTA_BYTE_ARRAY],
         _ => vec![Encoding::PLAIN],
     };
     let attempt = |encoding: Option<Encoding>| {
-        let builder = WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?)).set_statistics_enabled(EnabledStatistics::None);
-        let builder = builder.set_data_page_row_count_limit(usize::MAX).set_offset_index_disabled(true).set_created_by(String::new());
-        let properties = encoding.map_or(builder.clone(), |encoding| builder.set_dictionary_enabled(false).set_encoding(encoding)).build();
-        let mut writer = ArrowWriter::try_new_with_options(Vec::new(), batch.schema(), ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true))?;
+        let builder = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
+            .set_statistics_enabled(EnabledStatistics::None);
+        let builder = builder
+            .set_data_page_row_count_limit(usize::MAX)
+            .set_offset_index_disabled(true)
+            .set_created_by(String::new());
+        let properties = encoding
+            .map_or(builder.clone(), |encoding| builder.set_dictionary_enabled(false).set_encoding(encoding))
+            .build();
+        let mut writer = ArrowWriter::try_new_with_options(
+            Vec::new(),
+            batch.schema(),
+            ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true),
+        )?;
         writer.write(&batch)?;
         Ok(writer.into_inner()?)
     };
@@ -61,6 +81,7 @@ type Loader = Box<dyn Fn(&str) -> Option<Vec<u8>> + Send + Sync>;
 pub struct Sketches {
     load: Loader,
     decoded: Mutex<HashMap<String, Option<Vec<ArrayRef>>>>,
+    derived: Mutex<HashMap<String, Arc<dyn Any + Send + Sync>>>,
 }
 
 pub struct CommonValues {
@@ -70,13 +91,34 @@ pub struct CommonValues {
 
 impl Sketches {
     pub fn new(load: impl Fn(&str) -> Option<Vec<u8>> + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { load: Box::new(load), decoded: Mutex::default() })
+        Arc::new(Self { load: Box::new(load), decoded: Mutex::default(), derived: Mutex::default() })
+    }
+
+    /// Something computed from these sketches, kept under `name` for later statements.
+    pub fn derived<T: Any + Send + Sync>(&self, name: String, compute: impl FnOnce() -> T) -> Arc<T> {
+        const MAX_KEPT: usize = 128;
+        let known = self.derived.lock().ok().and_then(|derived| derived.get(&name)?.clone().downcast().ok());
+        known.unwrap_or_else(|| {
+            let value = Arc::new(compute());
+            if let Ok(mut derived) = self.derived.lock() {
+                if derived.len() >= MAX_KEPT {
+                    derived.clear();
+                }
+                derived.insert(name, value.clone());
+            }
+            value
+        })
     }
 
     /// A blob that is missing or damaged only makes estimates worse.
     fn arrays(&self, name: String, types: &[DataType]) -> Option<Vec<ArrayRef>> {
         let mut decoded = self.decoded.lock().ok()?;
-        decoded.entry(name).or_insert_with_key(|name| crate::error::catching(|| (self.load)(name).map(|blob| decode(blob, types)).transpose()).ok()?).clone()
+        decoded
+            .entry(name)
+            .or_insert_with_key(|name| {
+                crate::error::catching(|| (self.load)(name).map(|blob| decode(blob, types)).transpose()).ok()?
+            })
+            .clone()
     }
 
     /// The column's values in the sampled rows, which are the same rows for every column.
@@ -86,13 +128,19 @@ impl Sketches {
 
     pub fn common_values(&self, column: &str, data_type: &Type) -> Option<CommonValues> {
         let arrays = self.arrays(format!("{COMMON_VALUES}{column}"), &[data_type.to_arrow(), DataType::Int64])?;
-        Some(CommonValues { values: arrays[0].clone(), counts: arrays[1].as_primitive::<Int64Type>().values().iter().map(|count| *count as f64).collect() })
+        Some(CommonValues {
+            values: arrays[0].clone(),
+            counts: arrays[1].as_primitive::<Int64Type>().values().iter().map(|count| *count as f64).collect(),
+        })
     }
 
     /// The rows of each file that was counted, by its `file_key`.
     pub fn file_rows(&self) -> HashMap<u64, u64> {
-        let Some(arrays) = self.arrays(FILES.to_owned(), &[DataType::Int64, DataType::Int64]) else { return HashMap::new() };
-        let [keys, rows] = [0, 1].map(|position| arrays[position].as_primitive::<Int64Type>().values().iter().map(|number| *number as u64));
+        let Some(arrays) = self.arrays(FILES.to_owned(), &[DataType::Int64, DataType::Int64]) else {
+            return HashMap::new();
+        };
+        let [keys, rows] = [0, 1]
+            .map(|position| arrays[position].as_primitive::<Int64Type>().values().iter().map(|number| *number as u64));
         keys.zip(rows).collect()
     }
 }

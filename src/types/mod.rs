@@ -225,7 +225,8 @@ pub fn same_name(a: &str, b: &str) -> bool {
 
 /// A name as it must be written in a statement.
 pub fn quote_name(name: &str) -> String {
-    let plain = name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let plain =
+        name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     if plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
 }
 

@@ -173,7 +173,8 @@ pub fn write_json(out: &mut String, array: &dyn Array, row: usize, data_type: &T
         }
         _ => {
             let text = cell_text(array, row, data_type, zone)?.unwrap_or_default();
-            let bare = *data_type == Type::Boolean || (data_type.is_numeric() && text.ends_with(|c: char| c.is_ascii_digit()));
+            let bare =
+                *data_type == Type::Boolean || (data_type.is_numeric() && text.ends_with(|c: char| c.is_ascii_digit()));
             *out += &if bare { text } else { json_string(&text) };
         }
     }

@@ -2,7 +2,9 @@
 
 use std::sync::LazyLock;
 
-use chrono::{DateTime, Datelike, LocalResult, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Timelike};
+use chrono::{
+    DateTime, Datelike, LocalResult, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Timelike,
+};
 use datafusion::arrow::array::timezone::Tz;
 use regex::Regex;
 
@@ -36,20 +38,19 @@ impl Zone {
 
     /// Reads a region (`Asia/Tokyo`) or an offset (`+09:00`, `GMT+9`).
     pub fn parse(name: &str) -> Option<Zone> {
-        static OFFSET: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"^(?:UTC|GMT|UT)?([+-])([0-9]{1,2})(?::?([0-9]{2}))?$").expect("a valid pattern"));
+        static OFFSET: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"^(?:UTC|GMT|UT)?([+-])([0-9]{1,2})(?::?([0-9]{2}))?$").expect("a valid pattern")
+        });
         if matches!(name, "UTC" | "Z" | "GMT" | "UT") {
             return Some(Zone::UTC);
         }
         let name = match OFFSET.captures(name) {
-            Some(parts) => format!("{}{:0>2}:{}", &parts[1], &parts[2], parts.get(3).map_or("00", |minutes| minutes.as_str())),
+            Some(parts) => {
+                format!("{}{:0>2}:{}", &parts[1], &parts[2], parts.get(3).map_or("00", |minutes| minutes.as_str()))
+            }
             None => name.to_owned(),
         };
         name.parse().ok().map(|zone| Zone(Some(zone)))
-    }
-
-    pub fn is_utc(self) -> bool {
-        self.0.is_none()
     }
 
     /// Seconds that the zone is ahead of UTC at an instant.
@@ -70,7 +71,9 @@ impl Zone {
         let Some(zone) = self.0 else { return micros_of(local) };
         let offset = match zone.offset_from_local_datetime(&local) {
             LocalResult::Single(offset) | LocalResult::Ambiguous(offset, _) => offset,
-            LocalResult::None => zone.offset_from_utc_datetime(&local.checked_sub_signed(TimeDelta::days(1)).unwrap_or(local)),
+            LocalResult::None => {
+                zone.offset_from_utc_datetime(&local.checked_sub_signed(TimeDelta::days(1)).unwrap_or(local))
+            }
         };
         micros_of(local) - i64::from(offset.fix().local_minus_utc()) * MICROS_PER_SECOND
     }

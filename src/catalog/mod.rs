@@ -1,0 +1,289 @@
+//! Databases, tables and views, with their files and stored statistics.
+
+mod change;
+mod garbage;
+mod snapshot;
+mod store;
+mod system;
+mod table;
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use datafusion::arrow::array::ArrayRef;
+use tempfile::TempDir;
+
+use crate::error::{Error, Result, bail, did_you_mean, error};
+pub use crate::files::DataFile;
+use crate::files::Format;
+use crate::files::listing::local_path;
+use crate::sql::{Name, Properties};
+use crate::statistics::sketches::Sketches;
+use crate::types::same_name;
+use crate::types::time::Zone;
+pub use change::Change;
+pub use garbage::Lease;
+pub use snapshot::{Snapshot, define_external};
+use store::Store;
+pub use table::*;
+
+pub const CATALOG_NAME: &str = "spark_catalog";
+pub const DEFAULT_DATABASE: &str = "default";
+pub const SYSTEM_DATABASE: &str = "sys";
+const MAX_NAME_BYTES: usize = 128;
+
+pub struct Catalog {
+    store: Arc<Store>,
+    pub temporary: BTreeMap<String, Table>,
+    /// A permanent view does not see temporary ones.
+    shows_temporary: Cell<bool>,
+    /// By table, with the stamp of its statistics.
+    sketches: RefCell<HashMap<i64, (i64, Arc<Sketches>)>>,
+    /// So that a statement which names a table twice sees the same files twice.
+    snapshots: RefCell<HashMap<String, Arc<Snapshot>>>,
+    lease: RefCell<Option<Lease>>,
+    scratch: Option<TempDir>,
+}
+
+pub enum Resolved {
+    Files(Arc<Snapshot>),
+    View(Table, View),
+    Rows(Table, Vec<ArrayRef>),
+}
+
+pub fn already_exists(table: &Table) -> Error {
+    error!(
+        "TABLE_OR_VIEW_ALREADY_EXISTS",
+        "The {} {} already exists.",
+        if table.is_view() { "view" } else { "table" },
+        table.qualified_name()
+    )
+}
+
+/// A new name must be usable as a folder's.
+pub fn check_name(name: &str) -> Result<()> {
+    if name.is_empty()
+        || name.len() > MAX_NAME_BYTES
+        || !name.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
+    {
+        bail!(
+            "INVALID_SCHEMA_OR_RELATION_NAME",
+            "`{name}` cannot name a table or a database. Use letters, digits and _, in at most {MAX_NAME_BYTES} bytes."
+        );
+    }
+    Ok(())
+}
+
+/// The lower-cased last `count` parts of a name that may start with the catalog's.
+fn local_parts(name: &Name, count: usize) -> Result<Vec<String>> {
+    match name.0.split_at(name.0.len().saturating_sub(count)) {
+        ([], parts) => Ok(parts),
+        ([catalog], parts) if same_name(catalog, CATALOG_NAME) => Ok(parts),
+        _ => {
+            Err(error!("UNSUPPORTED_FEATURE.CATALOG", "{name} is in another catalog. costql has only {CATALOG_NAME}."))
+        }
+    }
+    .map(|parts| parts.iter().map(|part| part.to_lowercase()).collect())
+}
+
+pub fn database_name(name: &Name) -> Result<String> {
+    Ok(local_parts(name, 1)?.concat())
+}
+
+/// The database and the name of a table.
+pub fn qualify(name: &Name, current: &str) -> Result<(String, String)> {
+    let mut parts = local_parts(name, 2)?;
+    let table = parts.pop().unwrap_or_default();
+    Ok((parts.pop().unwrap_or_else(|| current.to_owned()), table))
+}
+
+impl Catalog {
+    /// Touches nothing before the first write. Without a folder, it leaves nothing behind.
+    pub fn open(folder: Option<&Path>) -> Result<Catalog> {
+        let scratch = folder
+            .is_none()
+            .then(|| TempDir::with_prefix("costql-"))
+            .transpose()
+            .map_err(|cause| Error::writing(&std::env::temp_dir(), cause))?;
+        let root = folder.or(scratch.as_ref().map(TempDir::path)).unwrap_or(Path::new("."));
+        let root = std::path::absolute(root).map_err(|cause| Error::reading(root, cause))?.components().collect();
+        Ok(Catalog {
+            store: Arc::new(Store::new(root)),
+            temporary: BTreeMap::new(),
+            shows_temporary: Cell::new(true),
+            sketches: RefCell::default(),
+            snapshots: RefCell::default(),
+            lease: RefCell::default(),
+            scratch,
+        })
+    }
+
+    /// Starts a statement, which sees the warehouse afresh.
+    pub fn begin(&self) -> Result<()> {
+        self.shows_temporary.set(true);
+        self.lease.replace(Some(Lease::take(&self.store)?));
+        Ok(())
+    }
+
+    /// Returns what keeps the statement's files alive while its rows are read.
+    pub fn end(&self) -> Option<Lease> {
+        self.snapshots.borrow_mut().clear();
+        self.lease.take()
+    }
+
+    pub fn scratch_folder(&self) -> Option<PathBuf> {
+        self.scratch.as_ref().map(|scratch| scratch.path().to_owned())
+    }
+
+    /// Makes a path from the warehouse absolute.
+    pub fn path(&self, location: &Path) -> PathBuf {
+        self.store.root.join(location).components().collect()
+    }
+
+    /// Returns whether they were shown before.
+    pub fn show_temporary(&self, shown: bool) -> bool {
+        self.shows_temporary.replace(shown)
+    }
+
+    pub fn databases(&self) -> Result<BTreeMap<String, Database>> {
+        let default = Database { comment: Some("default database".to_owned()), ..Database::default() };
+        Ok(self
+            .store
+            .read(|records| records.databases())?
+            .into_iter()
+            .chain([(DEFAULT_DATABASE.to_owned(), default)])
+            .collect())
+    }
+
+    pub fn database(&self, name: &str) -> Result<Database> {
+        let mut databases = self.databases()?;
+        match databases.remove(name) {
+            Some(database) => Ok(database),
+            None if name == SYSTEM_DATABASE => {
+                Ok(Database { comment: Some("the metastore, as tables".to_owned()), ..Database::default() })
+            }
+            None => bail!("SCHEMA_NOT_FOUND", "There is no database `{name}`.{}", did_you_mean(name, databases.keys())),
+        }
+    }
+
+    /// The tables and permanent views of a database.
+    pub fn tables(&self, database: &str) -> Result<Vec<Table>> {
+        if database == SYSTEM_DATABASE {
+            Ok(system::tables())
+        } else {
+            self.store.read(|records| records.tables(Some(database)))
+        }
+    }
+
+    /// A table or a permanent view.
+    pub fn stored(&self, database: &str, name: &str) -> Result<Option<Table>> {
+        match database {
+            SYSTEM_DATABASE => Ok(system::tables().into_iter().find(|table| table.name == name)),
+            _ => self.store.read(|records| records.table(database, name)),
+        }
+    }
+
+    /// A temporary view hides a table of its name.
+    pub fn find(&self, name: &Name, current: &str) -> Result<Option<Table>> {
+        let (database, table) = qualify(name, current)?;
+        match self.temporary.get(&table).filter(|_| name.0.len() == 1 && self.shows_temporary.get()) {
+            Some(view) => Ok(Some(view.clone())),
+            None => self.stored(&database, &table),
+        }
+    }
+
+    pub fn table(&self, name: &Name, current: &str) -> Result<Table> {
+        if let Some(table) = self.find(name, current)? {
+            return Ok(table);
+        }
+        let ((database, table), all) = (qualify(name, current)?, self.store.read(|records| records.tables(None))?);
+        let nearby = self.tables(&database)?.into_iter().map(|table| table.name).chain(self.temporary.keys().cloned());
+        let hint = match all.iter().find(|other| other.name == table) {
+            Some(elsewhere) => format!(" Did you mean `{}`?", elsewhere.qualified_name()),
+            None => did_you_mean(&table, nearby),
+        };
+        let warehouse = if self.scratch.is_some() { ":memory:".into() } else { self.store.root.to_string_lossy() };
+        bail!(
+            "TABLE_OR_VIEW_NOT_FOUND",
+            "There is no table or view `{database}`.`{table}` in the warehouse {warehouse}.{hint}"
+        )
+    }
+
+    /// What a name in a query stands for.
+    pub fn resolve(&self, name: &Name, current: &str, zone: Zone) -> Result<Resolved> {
+        if let [format, path] = &name.0[..]
+            && self.find(name, current)?.is_none()
+            && self.database(&format.to_lowercase()).is_err()
+        {
+            match Format::named(format) {
+                Ok(format) => return self.files_at(format, path, zone).map(Resolved::Files),
+                Err(error) if error.class() != "DATA_SOURCE_NOT_FOUND" => return Err(error),
+                Err(_) => {}
+            }
+        }
+        let table = self.table(name, current)?;
+        Ok(match table.definition.body.clone() {
+            Body::Files(_) => Resolved::Files(self.snapshot(table)?),
+            Body::View(view) => Resolved::View(table, view),
+            Body::System => {
+                let arrays = system::rows(self, &table)?;
+                Resolved::Rows(table, arrays)
+            }
+        })
+    }
+
+    fn files_at(&self, format: Format, path: &str, zone: Zone) -> Result<Arc<Snapshot>> {
+        let storage = Storage {
+            format,
+            options: Properties::new(),
+            location: local_path(path)?,
+            managed: false,
+            partition_columns: 0,
+        };
+        let (definition, notice) = define_external(Vec::new(), storage, zone)?;
+        let table = Table::new(format.name(), path, definition);
+        let files = snapshot::files_of(None, &self.store.root, &table)?;
+        Ok(Arc::new(Snapshot { notice, ..Snapshot::new(table, files, Sketches::new(|_| None))? }))
+    }
+
+    pub fn snapshot(&self, table: Table) -> Result<Arc<Snapshot>> {
+        let name = table.qualified_name();
+        if let Some(snapshot) = self.snapshots.borrow().get(&name) {
+            return Ok(snapshot.clone());
+        }
+        let (table, files) =
+            self.list(table).map_err(|error| error.with_note(format_args!("This is the table {name}.")))?;
+        let sketches = self.sketches_of(&table);
+        let snapshot = Arc::new(Snapshot::new(table, files, sketches)?);
+        self.snapshots.borrow_mut().insert(name, snapshot.clone());
+        Ok(snapshot)
+    }
+
+    /// Lists an external table within a read transaction, so that no write commits half-way through.
+    fn list(&self, table: Table) -> Result<(Table, Vec<DataFile>)> {
+        let root = &self.store.root;
+        if table.id == 0 || table.storage().is_some_and(|storage| storage.managed) {
+            return snapshot::files_of(None, root, &table).map(|files| (table, files));
+        }
+        let listed = self.store.read(|records| {
+            let _transaction = records.0.unchecked_transaction()?;
+            let table = records.current(&table)?;
+            Ok(Some((snapshot::files_of(Some(&records), root, &table)?, table)))
+        })?;
+        listed.map(|(files, table)| (table, files)).ok_or_else(|| Error::internal("The metastore is gone"))
+    }
+
+    fn sketches_of(&self, table: &Table) -> Arc<Sketches> {
+        let (id, stamp, mut cache) = (table.id, table.statistics.stamp, self.sketches.borrow_mut());
+        if cache.get(&id).is_none_or(|(cached, _)| *cached != stamp) {
+            let store = self.store.clone();
+            cache.insert(
+                id,
+                (stamp, Sketches::new(move |name| store.read(|records| records.blob(id, stamp, name)).ok()?)),
+            );
+        }
+        cache[&id].1.clone()
+    }
+}

@@ -1,0 +1,146 @@
+//! A table as one statement sees it: its definition, its files and its statistics.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::store::Records;
+use super::table::{Body, Definition, Storage, Table};
+use crate::error::{Error, Result, bail};
+use crate::expr::Column;
+use crate::files::listing::{Found, infer_partition_columns, list, partitioned};
+use crate::files::{DataFile, Options, PartitionValues, Reader};
+use crate::sql::ColumnDefinition;
+use crate::statistics::sketches::Sketches;
+use crate::types::same_name;
+use crate::types::time::Zone;
+
+pub struct Snapshot {
+    pub table: Table,
+    pub storage: Storage,
+    /// With absolute paths.
+    pub files: Arc<[DataFile]>,
+    pub sketches: Arc<Sketches>,
+    /// Something to say about how the files were read.
+    pub notice: Option<String>,
+}
+
+impl Snapshot {
+    pub fn new(table: Table, files: Vec<DataFile>, sketches: Arc<Sketches>) -> Result<Snapshot> {
+        let storage = table.storage().cloned().ok_or_else(|| Error::internal("A view has no files"))?;
+        Ok(Snapshot { table, storage, files: files.into(), sketches, notice: None })
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.files.iter().map(|file| file.size).sum()
+    }
+
+    pub fn partitions(&self) -> BTreeSet<PartitionValues> {
+        let recorded = self
+            .table
+            .contents
+            .partitions
+            .iter()
+            .filter(|partition| !partition.dropped)
+            .map(|partition| &partition.values);
+        self.files
+            .iter()
+            .map(|file| &file.partition)
+            .chain(recorded)
+            .filter(|values| !values.is_empty())
+            .cloned()
+            .collect()
+    }
+
+    /// A reader of the `wanted` places among `columns`, which stand for the table's.
+    pub fn reader(&self, columns: Arc<[Column]>, wanted: Vec<usize>, zone: Zone) -> Result<Reader> {
+        let (format, data_columns) = (self.storage.format, self.table.data_columns().len());
+        let options = Options::new(format, &self.storage.options)?;
+        Ok(Reader {
+            format,
+            options,
+            zone,
+            columns,
+            data_columns,
+            wanted,
+            skip_unless: Vec::new(),
+            row_groups: Default::default(),
+            row_groups_skipped: Default::default(),
+        })
+    }
+}
+
+/// What a table's folder holds now, whatever the metastore lists.
+pub(super) fn files_on_disk(
+    records: Option<&Records>,
+    root: &Path,
+    table: &Table,
+    storage: &Storage,
+) -> Result<Vec<DataFile>> {
+    let mut found = list(&root.join(&storage.location), &Options::new(storage.format, &storage.options)?)?;
+    let garbage = records.map(|records| records.garbage_under(root)).transpose()?.unwrap_or_default();
+    let elsewhere: Vec<_> =
+        table.contents.partitions.iter().filter_map(|partition| partition.location.as_ref()).collect();
+    found.retain(|found| {
+        !garbage.contains(&found.file.path) && !elsewhere.iter().any(|location| found.file.path.starts_with(location))
+    });
+    let mut files = partitioned(found, table.partition_columns())?;
+    files.retain(|file| {
+        table
+            .contents
+            .recorded(&file.partition)
+            .is_none_or(|partition| !partition.dropped && partition.location.is_none())
+    });
+    Ok(files)
+}
+
+/// The files that make up a table.
+pub(super) fn files_of(records: Option<&Records>, root: &Path, table: &Table) -> Result<Vec<DataFile>> {
+    let Some(storage) = table.storage() else { return Ok(Vec::new()) };
+    let folder = root.join(&storage.location);
+    let mut files = match storage.managed {
+        true => {
+            table.contents.files.iter().map(|file| DataFile { path: folder.join(&file.path), ..file.clone() }).collect()
+        }
+        false => files_on_disk(records, root, table, storage)?,
+    };
+    for partition in &table.contents.partitions {
+        if let Some(location) = &partition.location {
+            let found = partitioned(list(location, &Options::new(storage.format, &storage.options)?)?, &[])?;
+            files.extend(found.into_iter().map(|file| DataFile { partition: partition.values.clone(), ..file }));
+        }
+    }
+    Ok(files)
+}
+
+/// Defines a table over existing files. What `columns` and `storage` leave open, the files say.
+pub fn define_external(
+    mut columns: Vec<ColumnDefinition>,
+    mut storage: Storage,
+    zone: Zone,
+) -> Result<(Definition, Option<String>)> {
+    let options = Options::new(storage.format, &storage.options)?;
+    let found: Vec<Found> = list(&storage.location, &options)?;
+    let mut partitioning = columns.split_off(columns.len() - storage.partition_columns);
+    if partitioning.is_empty() {
+        let declared = |inferred: ColumnDefinition| {
+            columns.iter().find(|column| same_name(&column.name, &inferred.name)).cloned().unwrap_or(inferred)
+        };
+        partitioning = infer_partition_columns(&found).into_iter().map(declared).collect();
+    }
+    let (files, mut notice) = (partitioned(found, &partitioning)?, None);
+    if columns.is_empty() {
+        (columns, notice) = storage.format.infer(&files, &options, zone)?;
+    }
+    columns.retain(|column| !partitioning.iter().any(|other| same_name(&column.name, &other.name)));
+    if columns.is_empty() {
+        bail!(
+            "UNABLE_TO_INFER_SCHEMA",
+            "{} has no {} data to take the columns from. List them in CREATE TABLE.",
+            storage.location.display(),
+            storage.format.name()
+        );
+    }
+    storage.partition_columns = partitioning.len();
+    Ok((Definition::new([columns, partitioning].concat(), Body::Files(storage)), notice))
+}

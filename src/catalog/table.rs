@@ -1,0 +1,229 @@
+//! What the metastore records of a database, a table or a view. These types are the warehouse's
+//! format: a change to one needs a default, or a new format version.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, bail, did_you_mean, error};
+use crate::files::listing::canonical;
+use crate::files::{DataFile, Format, PartitionValues};
+use crate::settings::user_name;
+use crate::sql::{ColumnDefinition, PartitionSpec, Properties};
+use crate::statistics::Statistics;
+use crate::types::same_name;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Database {
+    pub comment: Option<String>,
+    pub properties: Properties,
+    pub owner: String,
+}
+
+#[derive(Clone)]
+pub struct Table {
+    /// 0 for what is not in the metastore.
+    pub id: i64,
+    /// Empty for a temporary view.
+    pub database: String,
+    pub name: String,
+    pub definition: Definition,
+    pub contents: Contents,
+    pub statistics: Statistics,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Definition {
+    /// The data columns, then the partition columns.
+    pub columns: Vec<ColumnDefinition>,
+    pub body: Body,
+    pub comment: Option<String>,
+    pub properties: Properties,
+    pub owner: String,
+    /// Milliseconds since 1970.
+    pub created_at: i64,
+    pub created_by: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Body {
+    Files(Storage),
+    View(View),
+    System,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Storage {
+    pub format: Format,
+    pub options: Properties,
+    /// A managed table's is relative to the warehouse, so that the warehouse can be moved.
+    pub location: PathBuf,
+    pub managed: bool,
+    pub partition_columns: usize,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct View {
+    pub text: String,
+    /// The database that was current when the view was made.
+    pub database: String,
+    /// The query's own name for each column.
+    pub outputs: Vec<String>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Contents {
+    /// A managed table's files, with paths from its folder.
+    pub files: Vec<DataFile>,
+    /// The partitions of which more is known than that they have files.
+    pub partitions: Vec<Partition>,
+    /// Counts the changes to the table's files.
+    pub version: u64,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Partition {
+    pub values: PartitionValues,
+    /// Where its files are, if not under the table's folder.
+    pub location: Option<PathBuf>,
+    /// Dropped from an external table, whose files stay where they are.
+    pub dropped: bool,
+    pub bytes: Option<u64>,
+    pub rows: Option<u64>,
+    pub created_at: i64,
+}
+
+/// For each partition column, the value that a PARTITION clause gives it, if any.
+pub struct Selection(pub Vec<Option<Option<String>>>);
+
+pub fn now() -> i64 {
+    chrono::Utc::now().timestamp_millis()
+}
+
+impl Definition {
+    pub fn new(columns: Vec<ColumnDefinition>, body: Body) -> Self {
+        let created_by = concat!("costql ", env!("CARGO_PKG_VERSION")).to_owned();
+        Self {
+            columns,
+            body,
+            comment: None,
+            properties: Properties::new(),
+            owner: user_name(),
+            created_at: now(),
+            created_by,
+        }
+    }
+}
+
+impl Table {
+    pub fn new(database: &str, name: &str, definition: Definition) -> Self {
+        Self {
+            id: 0,
+            database: database.to_owned(),
+            name: name.to_owned(),
+            definition,
+            contents: Contents::default(),
+            statistics: Statistics::default(),
+        }
+    }
+
+    pub fn is_temporary(&self) -> bool {
+        self.database.is_empty()
+    }
+
+    pub fn is_view(&self) -> bool {
+        self.is_temporary() || matches!(self.definition.body, Body::View(_))
+    }
+
+    pub fn qualified_name(&self) -> String {
+        if self.is_temporary() { self.name.clone() } else { format!("{}.{}", self.database, self.name) }
+    }
+
+    pub fn storage(&self) -> Option<&Storage> {
+        if let Body::Files(storage) = &self.definition.body { Some(storage) } else { None }
+    }
+
+    /// Spark's word for it.
+    pub fn kind(&self) -> &'static str {
+        match self.storage() {
+            _ if self.is_view() => "VIEW",
+            Some(storage) if storage.managed => "MANAGED",
+            Some(_) => "EXTERNAL",
+            None => "SYSTEM",
+        }
+    }
+
+    pub fn data_columns(&self) -> &[ColumnDefinition] {
+        &self.definition.columns
+            [..self.definition.columns.len() - self.storage().map_or(0, |storage| storage.partition_columns)]
+    }
+
+    pub fn partition_columns(&self) -> &[ColumnDefinition] {
+        &self.definition.columns[self.data_columns().len()..]
+    }
+
+    /// The place of a column.
+    pub fn column(&self, name: &str) -> Result<usize> {
+        let names = || self.definition.columns.iter().map(|column| &column.name);
+        let missing = || {
+            error!(
+                "COLUMN_NOT_FOUND",
+                "{} has no column `{name}`.{}",
+                self.qualified_name(),
+                did_you_mean(name, names())
+            )
+        };
+        names().position(|candidate| same_name(candidate, name)).ok_or_else(missing)
+    }
+
+    pub fn select(&self, spec: &PartitionSpec) -> Result<Selection> {
+        let columns = self.partition_columns();
+        let mut selection = vec![None; columns.len()];
+        for (name, value) in &spec.0 {
+            let Some(position) = columns.iter().position(|column| same_name(&column.name, name)) else {
+                let nearest = did_you_mean(name, columns.iter().map(|column| &column.name));
+                bail!(
+                    "PARTITIONS_NOT_FOUND",
+                    "`{name}` is not a partition column of {}.{nearest}",
+                    self.qualified_name()
+                );
+            };
+            if let Some(value) = value {
+                selection[position] = canonical([value.as_deref()], &columns[position].data_type)?.pop();
+            }
+        }
+        Ok(Selection(selection))
+    }
+}
+
+impl Contents {
+    /// The record of a partition, which is added if there is none.
+    pub fn partition(&mut self, values: &PartitionValues) -> &mut Partition {
+        let position =
+            self.partitions.binary_search_by(|partition| partition.values.cmp(values)).unwrap_or_else(|position| {
+                self.partitions
+                    .insert(position, Partition { values: values.clone(), created_at: now(), ..Partition::default() });
+                position
+            });
+        &mut self.partitions[position]
+    }
+
+    pub fn recorded(&self, values: &PartitionValues) -> Option<&Partition> {
+        self.partitions
+            .binary_search_by(|partition| partition.values.cmp(values))
+            .ok()
+            .map(|position| &self.partitions[position])
+    }
+}
+
+impl Selection {
+    pub fn matches(&self, values: &PartitionValues) -> bool {
+        self.0.iter().zip(values).all(|(wanted, value)| wanted.as_ref().is_none_or(|wanted| wanted == value))
+    }
+
+    /// The one partition that this names, if it gives every column a value.
+    pub fn complete(&self) -> Option<PartitionValues> {
+        self.0.iter().cloned().collect()
+    }
+}

@@ -1,0 +1,132 @@
+//! What each statement does.
+
+mod alter;
+mod analyze;
+mod create;
+mod describe;
+mod describe_json;
+mod insert;
+mod query;
+mod reply;
+mod set;
+mod show;
+mod show_statistics;
+
+use crate::catalog::{Catalog, Table, database_name};
+use crate::error::{Result, bail};
+use crate::functions::Environment;
+use crate::interrupt::Interrupt;
+use crate::settings::{self, Settings};
+use crate::sql::{self, Name, Statement};
+pub use reply::{Reply, Shape};
+
+/// What a session keeps between statements.
+pub struct State {
+    pub catalog: Catalog,
+    pub settings: Settings,
+    pub database: String,
+    pub interrupt: Interrupt,
+    pub has_mentioned_cbo: bool,
+}
+
+/// One statement's view of its session.
+struct Command<'a> {
+    state: &'a mut State,
+    environment: Environment,
+    notices: Vec<String>,
+}
+
+/// Returns the reply and the notices.
+pub fn run(state: &mut State, text: &str) -> Result<(Reply, Vec<String>)> {
+    let (zone, zone_name) = (state.settings.zone(), state.settings.text(settings::TIME_ZONE).to_owned());
+    let environment =
+        Environment { zone, zone_name, now: chrono::Utc::now().timestamp_micros(), database: state.database.clone() };
+    let mut command = Command { state, environment, notices: Vec::new() };
+    let text = command.substitute_variables(text);
+    let reply =
+        sql::parse(&text).and_then(|statement| command.dispatch(statement)).map_err(|error| error.within(&text))?;
+    Ok((reply, command.notices))
+}
+
+impl Command<'_> {
+    fn dispatch(&mut self, statement: Statement) -> Result<Reply> {
+        match statement {
+            Statement::Query(query) => return self.query(&query),
+            Statement::Explain(explain) => return self.explain(explain),
+            Statement::Set(set) => return self.set(set),
+            Statement::Describe(describe) => return self.describe(describe),
+            Statement::DescribeDatabase(name) => return self.describe_database(&name),
+            Statement::DescribeFunction(name) => return describe::function(&name),
+            Statement::DescribeQuery(query) => return self.describe_query(&query),
+            Statement::Show(show) => return self.show(show),
+            Statement::ShowStatistics { name, columns } => return self.show_statistics(&name, columns),
+            Statement::Reset(key) => self.reset(key),
+            Statement::Use(name) => self.state.database = self.database_or_current(Some(&name))?,
+            Statement::CreateDatabase { name, if_not_exists, comment, properties } => {
+                self.create_database(&name, if_not_exists, comment, properties)?
+            }
+            Statement::DropDatabase { name, if_exists, cascade } => self.drop_database(&name, if_exists, cascade)?,
+            Statement::CreateTable(table) => self.create_table(*table)?,
+            Statement::CreateView(view) => self.create_view(view)?,
+            Statement::Drop { name, view, if_exists } => self.drop_table(&name, view, if_exists)?,
+            Statement::Alter { name, change } => self.alter(&name, change)?,
+            Statement::Insert(insert) => self.insert(insert)?,
+            Statement::Truncate { name, partition } => self.truncate(&name, partition)?,
+            Statement::Refresh(name) => self.refresh(&name)?,
+            Statement::Repair(name) => self.repair(&name)?,
+            Statement::Analyze { name, partition, depth } => self.analyze(&name, partition, &depth)?,
+            Statement::AnalyzeTables { database, depth } => self.analyze_tables(database.as_ref(), &depth)?,
+        }
+        Ok(Reply::nothing())
+    }
+
+    fn catalog(&self) -> &Catalog {
+        &self.state.catalog
+    }
+
+    fn settings(&self) -> &Settings {
+        &self.state.settings
+    }
+
+    fn table(&self, name: &Name) -> Result<Table> {
+        self.catalog().table(name, &self.state.database)
+    }
+
+    /// A table with files of its own, as `statement` needs.
+    fn stored_table(&self, name: &Name, statement: &str) -> Result<Table> {
+        let table = self.table(name)?;
+        if table.is_view() {
+            bail!(
+                "EXPECT_TABLE_NOT_VIEW.NO_ALTERNATIVE",
+                "{statement} needs a table, and {} is a view. DESCRIBE EXTENDED shows what is known of it.",
+                table.qualified_name()
+            );
+        }
+        refuse_system(&table.database)?;
+        Ok(table)
+    }
+
+    /// A database that exists.
+    fn database_or_current(&self, name: Option<&Name>) -> Result<String> {
+        let name = name.map_or_else(|| Ok(self.state.database.clone()), database_name)?;
+        self.catalog().database(&name).map(|_| name)
+    }
+}
+
+fn refuse_system(database: &str) -> Result<()> {
+    if database == crate::catalog::SYSTEM_DATABASE {
+        bail!(
+            "UNSUPPORTED_FEATURE.SYSTEM_DATABASE",
+            "The database `{database}` shows the metastore, and can only be queried."
+        );
+    }
+    Ok(())
+}
+
+fn require_distinct_names<'a>(names: impl IntoIterator<Item = &'a String>) -> Result<()> {
+    let mut seen = std::collections::HashSet::new();
+    match names.into_iter().find(|name| !seen.insert(name.to_lowercase())) {
+        Some(name) => bail!("COLUMN_ALREADY_EXISTS", "The column `{name}` is given twice."),
+        None => Ok(()),
+    }
+}

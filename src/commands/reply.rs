@@ -1,0 +1,74 @@
+//! A statement's result.
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::Schema;
+use itertools::Itertools;
+
+use crate::error::Result;
+use crate::expr::compile::batch_of;
+use crate::files::partition_array;
+use crate::types::Type;
+
+pub struct Reply {
+    pub columns: Vec<(String, Type)>,
+    pub batches: Box<dyn Iterator<Item = Result<RecordBatch>> + Send>,
+    pub shape: Shape,
+}
+
+/// What a result is, for those who print it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    Rows,
+    /// One cell of many lines, such as a plan.
+    Text,
+    Json,
+    /// Only repeats what the statement said.
+    Echo,
+}
+
+/// Values as a cast to STRING spells them.
+pub type Row = Vec<Option<String>>;
+
+pub fn row<const N: usize>(cells: [&str; N]) -> Row {
+    cells.map(|cell| Some(cell.to_owned())).to_vec()
+}
+
+impl Reply {
+    pub fn nothing() -> Reply {
+        Reply { columns: Vec::new(), batches: Box::new(std::iter::empty()), shape: Shape::Echo }
+    }
+
+    /// Gives the batches the result's own column names.
+    pub fn new(
+        columns: Vec<(String, Type)>,
+        batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
+    ) -> Reply {
+        let schema = std::sync::Arc::new(Schema::new(
+            columns.iter().map(|(name, data_type)| data_type.field(name.clone())).collect_vec(),
+        ));
+        let named = batches.map(move |batch| {
+            batch.and_then(|batch| batch_of(schema.clone(), batch.columns().to_vec(), batch.num_rows()))
+        });
+        Reply { columns, batches: Box::new(named), shape: Shape::Rows }
+    }
+
+    pub fn typed(columns: &[(&str, Type)], rows: impl IntoIterator<Item = Row>) -> Result<Reply> {
+        let rows = rows.into_iter().collect_vec();
+        let array = |(position, (name, data_type)): (usize, &(&str, Type))| {
+            Ok((name.to_string(), partition_array(rows.iter().map(|row| row[position].as_deref()), data_type)?))
+        };
+        let batch = RecordBatch::try_from_iter(columns.iter().enumerate().map(array).collect::<Result<Vec<_>>>()?)?;
+        Ok(Reply::new(
+            columns.iter().map(|(name, data_type)| (name.to_string(), data_type.clone())).collect(),
+            (!rows.is_empty()).then_some(Ok(batch)).into_iter(),
+        ))
+    }
+
+    pub fn strings(names: &[&str], rows: impl IntoIterator<Item = Row>) -> Result<Reply> {
+        Reply::typed(&names.iter().map(|name| (*name, Type::String)).collect_vec(), rows)
+    }
+
+    pub fn cell(name: &str, text: &str, shape: Shape) -> Result<Reply> {
+        Ok(Reply { shape, ..Reply::strings(&[name], [row([text])])? })
+    }
+}

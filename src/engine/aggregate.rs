@@ -1,0 +1,104 @@
+//! Aggregates, in two steps around an exchange unless each group is already in one partition.
+
+use std::sync::Arc;
+
+use datafusion::physical_expr::aggregate::AggregateExprBuilder;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
+use itertools::Itertools;
+
+use super::custom::partitions_of;
+use super::exchange::is_clustered;
+use super::lower::{Lowered, Lowering, list, with_read};
+use crate::error::{Error, Result};
+use crate::expr::compile::{Compiled, compile, compile_key};
+use crate::expr::{AggregateCall, Column, Expr, Implementation};
+use crate::optimizer::Planner;
+use crate::plan::{Estimate, Plan};
+
+/// A call's operands and its filter. DataFusion computes the operands for every row, so the filter must guard them.
+pub fn compile_call(call: &AggregateCall, input: &[Column]) -> Result<(Vec<Compiled>, Option<Compiled>)> {
+    let guarded = |operand: &Expr| {
+        call.filter
+            .iter()
+            .filter(|_| operand.can_fail())
+            .fold(operand.clone(), |operand, filter| operand.only_if(filter.clone()))
+    };
+    let operands = call.operands.iter().map(|operand| compile(&guarded(operand), input)).try_collect()?;
+    Ok((operands, call.filter.as_ref().map(|filter| compile(filter, input)).transpose()?))
+}
+
+impl Lowering {
+    pub(super) fn aggregate(&self, plan: &Plan, keys: &[Expr], calls: &[AggregateCall]) -> Result<Lowered> {
+        let input = self.lower(plan.input(), &with_read(&[], plan.node.exprs()))?;
+        let (schema, (key_columns, results), mut functions, mut filters) =
+            (input.exec.schema(), plan.columns.split_at(keys.len()), Vec::new(), Vec::new());
+        for (call, column) in calls.iter().zip(results) {
+            let Implementation::Aggregate(function) = &call.implementation else {
+                return Err(Error::internal("A window function has no window"));
+            };
+            let (operands, filter) = compile_call(call, &input.columns)?;
+            let builder =
+                AggregateExprBuilder::new(function.clone(), operands).schema(schema.clone()).alias(column.field_name());
+            functions.push(Arc::new(builder.with_ignore_nulls(call.ignore_nulls).build()?));
+            filters.push(filter);
+        }
+        let group = |(key, column): (&Expr, &Column)| Ok((compile_key(key, &input.columns)?, column.field_name()));
+        let groups = PhysicalGroupBy::new_single(keys.iter().zip(key_columns).map(group).collect::<Result<_>>()?);
+        let step = |input: Lowered,
+                    mode: AggregateMode,
+                    groups: PhysicalGroupBy,
+                    estimate: Option<Estimate>|
+         -> Result<Lowered> {
+            let exec = AggregateExec::try_new(
+                mode,
+                groups,
+                functions.clone(),
+                filters.clone(),
+                input.exec.clone(),
+                schema.clone(),
+            )?;
+            let shown = list(
+                calls
+                    .iter()
+                    .map(|call| format!("{}{call}", if mode == AggregateMode::Partial { "partial_" } else { "" })),
+            );
+            let mut output = input.under(
+                "HashAggregate",
+                format!("(keys={}, functions={shown})", list(keys)),
+                Arc::new(exec),
+                estimate,
+            );
+            output.operator.details = vec![("Keys", list(keys)), ("Functions", shown)];
+            // A partial step has more columns than this, but only its keys are read.
+            Ok(Lowered { columns: plan.columns.clone(), ..output })
+        };
+        let (partitions, outputs) = (partitions_of(&input.exec), key_columns.iter().map(Column::expr).collect_vec());
+        let restate = |own: &Vec<Expr>| {
+            own.iter().map(|expr| Some(outputs[keys.iter().position(|key| key == expr)?].clone())).collect()
+        };
+        let (hashed_by, is_clustered) =
+            (input.hashed_by.iter().filter_map(restate).collect(), is_clustered(&input, keys));
+        if self.planner == Planner::Costql && (is_clustered || partitions == 1) {
+            let mode = if partitions == 1 { AggregateMode::Single } else { AggregateMode::SinglePartitioned };
+            return Lowered { hashed_by, ..step(input, mode, groups, plan.estimate)? }.selecting(&plan.columns);
+        }
+        let most = input
+            .operator
+            .estimate
+            .and_then(|estimate| estimate.rows)
+            .filter(|_| !keys.is_empty())
+            .unwrap_or(f64::INFINITY);
+        let copies = if is_clustered { 1.0 } else { partitions as f64 };
+        let estimate = plan.estimate.map(|estimate| Estimate {
+            rows: estimate.rows.map(|rows| (rows * copies).min(most.max(rows))),
+            ..estimate
+        });
+        let partial = Lowered { hashed_by, ..step(input, AggregateMode::Partial, groups.clone(), estimate)? };
+        let (exchanged, mode) = match () {
+            _ if keys.is_empty() => (partial.collected("Exchange", "SinglePartition"), AggregateMode::Final),
+            _ if is_clustered => (partial, AggregateMode::FinalPartitioned),
+            _ => (self.hashed(partial, &outputs)?, AggregateMode::FinalPartitioned),
+        };
+        step(exchanged, mode, groups.as_final(), plan.estimate)?.selecting(&plan.columns)
+    }
+}

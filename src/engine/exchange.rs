@@ -1,0 +1,119 @@
+//! Moving rows between partitions, and sorting them.
+
+use std::sync::Arc;
+
+use datafusion::physical_expr::LexOrdering;
+use datafusion::physical_plan::Partitioning;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use futures::{StreamExt, stream};
+use itertools::Itertools;
+
+use super::custom::{self, partitions_of};
+use super::lower::{Lowered, Lowering, list};
+use super::{Exec, in_background};
+use crate::error::Result;
+use crate::expr::compile::{compile_key, compile_sort_key, normalized};
+use crate::expr::{Expr, SortKey};
+
+impl Lowered {
+    /// All the rows in one partition: in the order of the files, if nothing has shuffled them.
+    pub fn gathered(&self) -> Exec {
+        let (input, partitions) = (self.exec.clone(), partitions_of(&self.exec));
+        match partitions {
+            1 => input,
+            _ if !self.is_independent => Arc::new(CoalescePartitionsExec::new(input)),
+            _ => custom::operator(input.schema(), 1, move |_, context, _| {
+                Ok(stream::iter(
+                    (0..partitions)
+                        .map(|partition| in_background(input.clone(), partition, context.clone()))
+                        .collect_vec(),
+                )
+                .flatten()
+                .boxed())
+            }),
+        }
+    }
+
+    /// An exchange that EXPLAIN shows, into one partition.
+    pub fn collected(self, name: &'static str, arguments: &str) -> Self {
+        let (exec, estimate) = (self.gathered(), self.operator.estimate);
+        let mut collected = Self {
+            hashed_by: Vec::new(),
+            is_independent: true,
+            ..self.under(name, arguments.to_owned(), exec, estimate)
+        };
+        collected.operator.exec = None;
+        collected
+    }
+
+    pub fn in_one_partition(self) -> Self {
+        if partitions_of(&self.exec) == 1 { self } else { self.collected("Exchange", "SinglePartition") }
+    }
+
+    fn ordering(self, keys: &[SortKey]) -> Result<(Self, Option<LexOrdering>)> {
+        let (input, columns) = self.materializing(keys.iter().map(|key| normalized(&key.expr)).collect())?;
+        let plain = |(key, column): (&SortKey, &crate::expr::Column)| {
+            let compiled = crate::expr::compile::compile(&column.expr(), &input.columns)?;
+            Ok(datafusion::physical_expr::PhysicalSortExpr { expr: compiled, ..compile_sort_key(key, &input.columns)? })
+        };
+        let ordering = LexOrdering::new(keys.iter().zip(&columns).map(plain).collect::<Result<Vec<_>>>()?);
+        Ok((input, ordering))
+    }
+
+    /// Sorts each partition.
+    pub fn sorted(self, keys: &[SortKey]) -> Result<Self> {
+        let (input, ordering) = self.ordering(keys)?;
+        Ok(input.sorted_by(ordering, keys))
+    }
+
+    pub fn sorted_by(self, ordering: Option<LexOrdering>, shown: &[SortKey]) -> Self {
+        let Some(ordering) = ordering else { return self };
+        let (exec, estimate) = (
+            Arc::new(SortExec::new(ordering, self.exec.clone()).with_preserve_partitioning(true)),
+            self.operator.estimate,
+        );
+        let mut sorted = self.under("Sort", list(shown), exec, estimate);
+        sorted.operator.details.push(("Order", list(shown)));
+        sorted
+    }
+
+    /// Sorts each partition and merges them, keeping at most `fetch` rows.
+    pub fn sorted_whole(self, keys: &[SortKey], fetch: Option<usize>) -> Result<Self> {
+        let (input, ordering) = self.ordering(keys)?;
+        let (Some(ordering), estimate) = (ordering, input.operator.estimate) else { return Ok(input) };
+        let mut exec: Exec = Arc::new(
+            SortExec::new(ordering.clone(), input.exec.clone()).with_preserve_partitioning(true).with_fetch(fetch),
+        );
+        if partitions_of(&exec) > 1 {
+            exec = Arc::new(SortPreservingMergeExec::new(ordering, exec).with_fetch(fetch));
+        }
+        let (name, arguments) = fetch.map_or(("Sort", format!("{}, global", list(keys))), |fetch| {
+            ("TakeOrderedAndProject", format!("(limit={fetch}, orderBy={})", list(keys)))
+        });
+        Ok(Self { hashed_by: Vec::new(), is_independent: true, ..input.under(name, arguments, exec, estimate) })
+    }
+}
+
+impl Lowering {
+    /// Partitions the rows by exactly these keys, unless they already are.
+    pub fn hashed(&self, input: Lowered, keys: &[Expr]) -> Result<Lowered> {
+        if input.hashed_by.iter().any(|own| own == keys) {
+            return Ok(input);
+        }
+        let partitioning =
+            Partitioning::Hash(keys.iter().map(|key| compile_key(key, &input.columns)).try_collect()?, self.partitions);
+        let (exec, estimate) =
+            (Arc::new(RepartitionExec::try_new(input.exec.clone(), partitioning)?), input.operator.estimate);
+        let arguments = format!("hashpartitioning({}, {})", keys.iter().join(", "), self.partitions);
+        let hashed_by = if keys.iter().any(Expr::is_volatile) { Vec::new() } else { vec![keys.to_vec()] };
+        Ok(Lowered { hashed_by, is_independent: false, ..input.under("Exchange", arguments, exec, estimate) })
+    }
+}
+
+/// Whether all the rows with equal `keys` are in one partition.
+pub fn is_clustered(input: &Lowered, keys: &[Expr]) -> bool {
+    input.hashed_by.iter().any(|own| own.iter().all(|key| keys.contains(key)))
+}

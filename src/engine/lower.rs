@@ -1,0 +1,245 @@
+//! Turns a plan into DataFusion's operators, one for one.
+
+use std::sync::Arc;
+
+use datafusion::physical_expr::expressions::CastExpr;
+use datafusion::physical_plan::filter::FilterExecBuilder;
+use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::union::UnionExec;
+use itertools::Itertools;
+
+use super::{Exec, Operator};
+use crate::error::Result;
+use crate::expr::compile::{Compiled, compile, compile_filter};
+use crate::expr::{Column, Expr};
+use crate::optimizer::Planner;
+use crate::plan::{Estimate, Node, Plan};
+use crate::settings::{self, Settings};
+use crate::types::time::Zone;
+
+pub struct Lowering {
+    pub threads: usize,
+    /// In an exchange.
+    pub partitions: usize,
+    pub zone: Zone,
+    pub planner: Planner,
+}
+
+/// A lowered plan. It has the columns that were asked for, in any order, and perhaps more.
+pub struct Lowered {
+    pub exec: Exec,
+    pub columns: Vec<Column>,
+    pub operator: Operator,
+    /// Each list of keys by whose hash the rows are partitioned.
+    pub hashed_by: Vec<Vec<Expr>>,
+    /// Whether no partition waits for another, so that they can be read one after the other.
+    pub is_independent: bool,
+}
+
+pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    format!("[{}]", items.into_iter().map(|item| item.to_string()).join(", "))
+}
+
+/// `needed`, and what `exprs` read.
+pub fn with_read<'a>(needed: &[Column], exprs: impl IntoIterator<Item = &'a Expr>) -> Vec<Column> {
+    needed.iter().cloned().chain(exprs.into_iter().flat_map(Expr::columns)).unique().collect()
+}
+
+impl Lowered {
+    pub fn leaf(exec: Exec, columns: Vec<Column>, operator: Operator) -> Self {
+        Self { exec, columns, operator, hashed_by: Vec::new(), is_independent: true }
+    }
+
+    /// Puts an operator that EXPLAIN shows on top.
+    pub fn under(self, name: &'static str, arguments: String, exec: Exec, estimate: Option<Estimate>) -> Self {
+        Self { operator: Operator::new(name, arguments, &exec, estimate, vec![self.operator]), exec, ..self }
+    }
+
+    /// Computes columns, with the types that they are declared to have.
+    fn computing(self, outputs: Vec<(Column, Expr)>) -> Result<Self> {
+        let schema = self.exec.schema();
+        let compiled = |(column, expr): &(Column, Expr)| {
+            let (compiled, wanted) = (compile(expr, &self.columns)?, column.data_type.to_arrow());
+            let typed: Compiled = if compiled.data_type(&schema)? == wanted {
+                compiled
+            } else {
+                Arc::new(CastExpr::new(compiled, wanted, None))
+            };
+            Ok((typed, column.field_name()))
+        };
+        let exec = Arc::new(ProjectionExec::try_new(
+            outputs.iter().map(compiled).collect::<Result<Vec<_>>>()?,
+            self.exec.clone(),
+        )?);
+        let (old, new): (Vec<_>, Vec<_>) =
+            outputs.iter().filter_map(|(column, expr)| Some((expr.as_column()?.clone(), column.expr()))).unzip();
+        let restate = |keys: &Vec<Expr>| {
+            keys.iter().map(|key| key.reads_only(&old).then(|| key.substituted(&old, &new))).collect()
+        };
+        Ok(Self {
+            exec,
+            hashed_by: self.hashed_by.iter().filter_map(restate).collect(),
+            columns: outputs.into_iter().map(|(column, _)| column).collect(),
+            ..self
+        })
+    }
+
+    /// Exactly these columns, with their declared types.
+    pub fn selecting(self, columns: &[Column]) -> Result<Self> {
+        let is_typed = self
+            .exec
+            .schema()
+            .fields()
+            .iter()
+            .zip(&self.columns)
+            .all(|(field, column)| *field.data_type() == column.data_type.to_arrow());
+        if self.columns == columns && is_typed {
+            Ok(self)
+        } else {
+            self.computing(columns.iter().map(|column| (column.clone(), column.expr())).collect())
+        }
+    }
+
+    /// A column for each of `exprs`, so that each is computed once.
+    pub fn materializing(self, exprs: Vec<Expr>) -> Result<(Self, Vec<Column>)> {
+        let columns =
+            exprs.iter().map(|expr| expr.as_column().cloned().unwrap_or_else(|| Column::holding(expr))).collect_vec();
+        let added =
+            columns.iter().cloned().zip(exprs).filter(|(column, _)| !self.columns.contains(column)).collect_vec();
+        let kept = self.columns.iter().map(|column| (column.clone(), column.expr())).collect_vec();
+        Ok((if added.is_empty() { self } else { self.computing([kept, added].concat())? }, columns))
+    }
+}
+
+/// The places of the `needed` ones among `columns`, and those columns.
+pub fn projection(columns: &[Column], needed: &[Column]) -> (Vec<usize>, Vec<Column>) {
+    columns.iter().cloned().enumerate().filter(|(_, column)| needed.contains(column)).unzip()
+}
+
+impl Lowering {
+    pub fn new(settings: &Settings) -> Self {
+        let threads = settings.threads();
+        Self {
+            threads,
+            partitions: threads.min(settings.count(settings::SHUFFLE_PARTITIONS)),
+            zone: settings.zone(),
+            planner: Planner::chosen_by(settings),
+        }
+    }
+
+    /// A plan with its own columns, in one partition.
+    pub fn whole(&self, plan: &Plan) -> Result<(Exec, Operator)> {
+        let lowered = self.lower(plan, &plan.columns)?.selecting(&plan.columns)?;
+        Ok((lowered.gathered(), lowered.operator))
+    }
+
+    pub fn lower(&self, plan: &Plan, needed: &[Column]) -> Result<Lowered> {
+        let passing_on = |exprs: Vec<&Expr>| self.lower(plan.input(), &with_read(needed, exprs));
+        match &plan.node {
+            Node::Scan(scan) => self.scan(plan, scan, needed, &[]),
+            Node::Values { arrays, rows } => self.values(plan, arrays, *rows),
+            Node::Range { start, step, rows } => Ok(self.range(plan, *start, *step, *rows)),
+            Node::Filter(conditions) => self.filter(plan, conditions, needed),
+            Node::Project(exprs) => self.project(plan, exprs),
+            Node::Aggregate { keys, calls } => self.aggregate(plan, keys, calls),
+            Node::Expand(lists) => self.expand(plan, lists),
+            Node::Generate { collection, outer } => self.generate(plan, collection, *outer, needed),
+            Node::Window { partition, order, calls } => self.window(plan, partition, order, calls),
+            Node::Sort { keys, global: true } => passing_on(plan.node.exprs())?.sorted_whole(keys, None),
+            Node::Sort { keys, global: false } => passing_on(plan.node.exprs())?.sorted(keys),
+            Node::Limit { skip, fetch } => self.limit(plan, *skip, *fetch, needed),
+            Node::Repartition(keys) => self.hashed(passing_on(plan.node.exprs())?, keys),
+            Node::Union => self.union(plan),
+            Node::Join(join) => self.join(plan, join, needed),
+        }
+    }
+
+    fn filter(&self, plan: &Plan, conditions: &[Expr], needed: &[Column]) -> Result<Lowered> {
+        let read = with_read(needed, conditions);
+        let input = match &plan.input().node {
+            Node::Scan(scan) => self.scan(plan.input(), scan, &read, conditions)?,
+            _ => self.lower(plan.input(), &read)?,
+        };
+        let (places, columns) = projection(&input.columns, needed);
+        let exec = FilterExecBuilder::new(compile_filter(conditions, &input.columns)?, input.exec.clone())
+            .apply_projection(Some(places))?
+            .build()?;
+        Ok(Lowered {
+            columns,
+            ..input.under("Filter", Expr::all(conditions.to_vec()).to_string(), Arc::new(exec), plan.estimate)
+        })
+    }
+
+    fn project(&self, plan: &Plan, exprs: &[Expr]) -> Result<Lowered> {
+        let input = self.lower(plan.input(), &with_read(&[], exprs))?;
+        let outputs = plan.columns.iter().cloned().zip(exprs.iter().cloned()).collect_vec();
+        // The operator below drops columns by itself.
+        if outputs.iter().all(|(column, expr)| expr.as_column() == Some(column)) {
+            return input.selecting(&plan.columns);
+        }
+        let output = input.computing(outputs)?;
+        let exec = output.exec.clone();
+        Ok(output.under("Project", crate::plan::named_list(&plan.columns, exprs), exec, plan.estimate))
+    }
+
+    fn limit(&self, plan: &Plan, skip: usize, fetch: Option<usize>, needed: &[Column]) -> Result<Lowered> {
+        let kept = fetch.map(|fetch| fetch.saturating_add(skip)).filter(|kept| (1..=MAX_TOP_ROWS).contains(kept));
+        let input = match kept.map(|kept| self.top(plan.input(), kept, needed, plan.estimate)).transpose()?.flatten() {
+            Some(top) if skip == 0 => return Ok(top),
+            Some(top) => top,
+            None => self.lower(plan.input(), needed)?,
+        };
+        let arguments = fetch
+            .map(|fetch| fetch.to_string())
+            .into_iter()
+            .chain((skip > 0).then(|| format!("offset {skip}")))
+            .join(", ");
+        let exec = Arc::new(GlobalLimitExec::new(input.gathered(), skip, fetch));
+        Ok(Lowered { hashed_by: Vec::new(), ..input.under("GlobalLimit", arguments, exec, plan.estimate) })
+    }
+
+    /// The first rows of a sort, found without sorting the others.
+    fn top(&self, plan: &Plan, rows: usize, needed: &[Column], estimate: Option<Estimate>) -> Result<Option<Lowered>> {
+        Ok(match &plan.node {
+            Node::Sort { keys, global: true } => {
+                let mut top =
+                    self.lower(plan.input(), &with_read(needed, plan.node.exprs()))?.sorted_whole(keys, Some(rows))?;
+                top.operator.estimate = estimate;
+                Some(top)
+            }
+            Node::Project(exprs) => {
+                let input = self.top(plan.input(), rows, &with_read(&[], exprs), estimate)?;
+                input
+                    .map(|input| input.computing(plan.columns.iter().cloned().zip(exprs.iter().cloned()).collect()))
+                    .transpose()?
+            }
+            _ => None,
+        })
+    }
+
+    fn union(&self, plan: &Plan) -> Result<Lowered> {
+        let part = |input: &Plan| {
+            self.lower(input, &input.columns)?
+                .computing(plan.columns.iter().cloned().zip(input.columns.iter().map(Column::expr)).collect())
+        };
+        let parts: Vec<Lowered> = plan.inputs.iter().map(part).try_collect()?;
+        // DataFusion would take a column that is constant in each part to be sorted in all.
+        let exec = super::expand::opaque(
+            UnionExec::try_new(parts.iter().map(|part| part.exec.clone()).collect())?,
+            &plan.columns,
+        );
+        let is_independent = parts.iter().all(|part| part.is_independent);
+        let operator = Operator::new(
+            "Union",
+            String::new(),
+            &exec,
+            plan.estimate,
+            parts.into_iter().map(|part| part.operator).collect(),
+        );
+        Ok(Lowered { is_independent, ..Lowered::leaf(exec, plan.columns.clone(), operator) })
+    }
+}
+
+/// More rows than this are sorted by the operator that can spill.
+const MAX_TOP_ROWS: usize = 100_000;

@@ -1,0 +1,137 @@
+//! Runs a plan on DataFusion's operators, exactly as the optimizer left it.
+
+mod aggregate;
+mod custom;
+mod exchange;
+mod expand;
+mod join;
+mod lower;
+mod operator;
+mod scan;
+mod sliding;
+mod window;
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchReceiverStream;
+use datafusion::scalar::ScalarValue;
+use futures::StreamExt;
+use futures::future::{Either, select};
+use tokio::runtime::Runtime;
+
+use crate::error::{Error, Result, catching};
+use crate::expr::Parameter;
+use crate::interrupt::Interrupt;
+use crate::plan::Query;
+use crate::settings::Settings;
+use lower::Lowering;
+pub use operator::Operator;
+
+/// Enough for the deepest plan that the binder accepts, in a debug build. Unused stack costs nothing.
+pub const STACK_BYTES: usize = 256 << 20;
+
+type Exec = Arc<dyn ExecutionPlan>;
+
+static RUNTIME: LazyLock<std::io::Result<Runtime>> =
+    LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_time().build());
+
+/// A query that is ready to run once.
+pub struct Program {
+    pub root: Operator,
+    pub subqueries: Vec<(Parameter, Operator)>,
+    main: Exec,
+    subquery_plans: Vec<Exec>,
+    context: Arc<TaskContext>,
+}
+
+/// A running query's output. Dropping it stops the query.
+pub struct Batches {
+    stream: Option<SendableRecordBatchStream>,
+    interrupt: Interrupt,
+}
+
+impl Program {
+    pub fn new(query: &Query, settings: &Settings) -> Result<Program> {
+        let (lowering, mut subqueries, mut subquery_plans) = (Lowering::new(settings), Vec::new(), Vec::new());
+        for (parameter, plan) in &query.subqueries {
+            let (exec, operator) = lowering.whole(plan)?;
+            subqueries.push((parameter.clone(), operator));
+            subquery_plans.push(exec);
+        }
+        let (main, root) = lowering.whole(&query.plan)?;
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::new(FairSpillPool::new(settings.memory_limit() as usize)))
+            .build_arc()?;
+        Ok(Program {
+            root,
+            subqueries,
+            main,
+            subquery_plans,
+            context: Arc::new(TaskContext::default().with_runtime(runtime)),
+        })
+    }
+
+    /// Runs the subqueries to their end, and starts the main plan.
+    pub fn start(&self, interrupt: &Interrupt) -> Result<Batches> {
+        for ((parameter, _), plan) in self.subqueries.iter().zip(&self.subquery_plans) {
+            let mut value = ScalarValue::try_new_null(&parameter.data_type.to_arrow())?;
+            for batch in self.spawn(plan, interrupt)? {
+                value = ScalarValue::try_from_array(batch?.column(0), 0)?;
+            }
+            _ = parameter.value.0.set(value);
+        }
+        self.spawn(&self.main, interrupt)
+    }
+
+    fn spawn(&self, plan: &Exec, interrupt: &Interrupt) -> Result<Batches> {
+        let runtime =
+            RUNTIME.as_ref().map_err(|cause| Error::internal(format_args!("The threads could not start: {cause}")))?;
+        let _inside = runtime.enter();
+        Ok(Batches { stream: Some(in_background(plan.clone(), 0, self.context.clone())), interrupt: interrupt.clone() })
+    }
+}
+
+/// Runs one partition on a worker thread, a few batches ahead of its reader.
+fn in_background(plan: Exec, partition: usize, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+    const BATCHES_AHEAD: usize = 8;
+    let mut builder = RecordBatchReceiverStream::builder(plan.schema(), BATCHES_AHEAD);
+    let sender = builder.tx();
+    builder.spawn(async move {
+        let mut stream = plan.execute(partition, context)?;
+        while let Some(batch) = stream.next().await {
+            if sender.send(Ok(batch?)).await.is_err() {
+                break;
+            }
+        }
+        Ok(())
+    });
+    builder.build()
+}
+
+impl Iterator for Batches {
+    type Item = Result<RecordBatch>;
+
+    /// Gives no empty batch, and nothing after an error.
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let (stream, interrupt) = (self.stream.as_mut()?, &self.interrupt);
+            let wait = || match futures::executor::block_on(select(std::pin::pin!(interrupt.raised()), stream.next())) {
+                Either::Left((error, _)) => Err(error),
+                Either::Right((batch, _)) => Ok(batch.transpose()?),
+            };
+            match catching(wait).transpose() {
+                Some(Ok(batch)) if batch.num_rows() == 0 => {}
+                Some(Ok(batch)) => return Some(Ok(batch)),
+                end => {
+                    self.stream = None;
+                    return end;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What a join costs on this engine, in nanoseconds, and which strategy is cheapest.
+//! `docs/optimizer.md` says how the constants were measured.
+
+use super::hints::JoinFacts;
+use crate::plan::{Estimate, JoinKind, Side, Strategy};
+use crate::settings::{self, Settings};
+
+/// For each row, and for each of its bytes.
+struct Rate(f64, f64);
+
+const BUILD: Rate = Rate(40.0, 0.06);
+const PROBE: Rate = Rate(4.0, 0.08);
+const OUTPUT: Rate = Rate(0.0, 0.2);
+const EXCHANGE: Rate = Rate(2.0, 0.09);
+const SORT: Rate = Rate(26.0, 1.7);
+/// For each pair of rows in a nested loop.
+const COMPARE: f64 = 1.5;
+/// Arbitrary. It keeps a cross product from being chosen to save a few microseconds.
+const START_LOOP: f64 = 100_000.0;
+
+/// A hash join cannot spill, its table needs room too, and several may be held at once.
+const MEMORY_SHARE_OF_ONE_BUILD: f64 = 0.125;
+
+/// The size of a join's input or output.
+#[derive(Clone, Copy, Debug)]
+pub struct Input {
+    pub rows: f64,
+    pub bytes: f64,
+    /// The size to allow for, if the rows are a guess.
+    pub safe_bytes: f64,
+}
+
+pub struct CostModel {
+    pub broadcast_bytes: f64,
+    pub hash_bytes: f64,
+}
+
+impl From<Estimate> for Input {
+    fn from(estimate: Estimate) -> Self {
+        Self { rows: estimate.rows.unwrap_or(0.0), bytes: estimate.bytes, safe_bytes: estimate.safe_bytes }
+    }
+}
+
+impl Rate {
+    fn of(&self, input: Input) -> f64 {
+        self.0 * input.rows + self.1 * input.bytes
+    }
+}
+
+impl CostModel {
+    pub fn new(settings: &Settings) -> Self {
+        let hash_bytes = settings.memory_limit() * MEMORY_SHARE_OF_ONE_BUILD;
+        Self { broadcast_bytes: settings.number(settings::BROADCAST_THRESHOLD).min(hash_bytes), hash_bytes }
+    }
+
+    /// Sides are judged by their safe sizes, so nothing is broadcast on a guess.
+    fn cheapest(&self, sides: [Input; 2], has_keys: bool) -> Strategy {
+        let side = if sides[0].safe_bytes < sides[1].safe_bytes { Side::Left } else { Side::Right };
+        match sides[side as usize].safe_bytes {
+            _ if !has_keys => Strategy::NestedLoop(side),
+            bytes if bytes <= self.broadcast_bytes => Strategy::BroadcastHash(side),
+            bytes if bytes <= self.hash_bytes => Strategy::ShuffledHash(side),
+            _ => Strategy::SortMerge,
+        }
+    }
+
+    pub fn join(&self, sides: [Input; 2], output: Input, has_keys: bool) -> f64 {
+        let (both, hashed) = (
+            |rate: Rate| rate.of(sides[0]) + rate.of(sides[1]),
+            |side: Side| BUILD.of(sides[side as usize]) + PROBE.of(sides[side.other() as usize]),
+        );
+        OUTPUT.of(output)
+            + match self.cheapest(sides, has_keys) {
+                Strategy::BroadcastHash(side) => hashed(side),
+                Strategy::ShuffledHash(side) => hashed(side) + both(EXCHANGE),
+                Strategy::SortMerge => both(EXCHANGE) + both(SORT),
+                Strategy::NestedLoop(_) | Strategy::Cartesian(_) => {
+                    START_LOOP + both(PROBE) + COMPARE * sides[0].rows * sides[1].rows
+                }
+            }
+    }
+
+    pub fn strategy(&self, join: &JoinFacts) -> Strategy {
+        match self.cheapest(join.sides.map(Input::from), join.has_keys) {
+            Strategy::NestedLoop(side)
+                if *join.kind == JoinKind::Inner && join.sides[side as usize].safe_bytes > self.broadcast_bytes =>
+            {
+                Strategy::Cartesian(side)
+            }
+            strategy => strategy,
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! The profile of a scan: from stored statistics, else from Parquet footers, else from sizes.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use itertools::Itertools;
+
+use super::guesses::{UNKNOWN_CSV_BYTES, UNKNOWN_JSON_BYTES};
+use super::profile::{Attribute, Common, Profile, STRING_OVERHEAD, lazy};
+use super::summary::{Summary, is_whole};
+use crate::catalog::{DataFile, Snapshot};
+use crate::expr::Column;
+use crate::files::parquet::Footer;
+use crate::files::{Format, partition_array};
+use crate::plan::{Scan, Source};
+use crate::statistics::{ColumnStatistics, file_key, fingerprint, number, numbers};
+use crate::types::Type;
+
+/// Of more files than this, an evenly spaced choice is read.
+const MAX_FOOTERS: usize = 64;
+/// A distinct count may be this far below the truth, so a column that comes this close is a key.
+const NEARLY_ALL: f64 = 0.98;
+
+pub fn scan_profile(scan: &Scan) -> Profile {
+    let (source, statistics) = (&scan.source, &scan.source.table.statistics);
+    let current = fingerprint(&source.files);
+    let fresh = statistics.counted.filter(|count| count.fingerprint == current);
+    let (population, ground) =
+        fresh.map_or_else(|| count_rows(source, &source.files), |count| (count.rows as f64, Source::Exact));
+    let sample_of = |column: &Column| {
+        statistics
+            .columns
+            .get(&*column.name)
+            .filter(|known| known.is_sampled)
+            .and_then(|_| source.sketches.sample(&column.name, &column.data_type))
+    };
+    let sampled = scan.table_columns.iter().find_map(sample_of).map_or(0, |values| values.len());
+    let attribute = |column: &Column| match statistics.columns.get(&*column.name) {
+        Some(known) => analyzed(source, column, known, population),
+        None => unanalyzed(scan, column),
+    };
+    let attributes: HashMap<_, _> =
+        scan.table_columns.iter().map(|column| (column.clone(), Rc::new(attribute(column)))).collect();
+    let is_stale = statistics.sampled.is_some_and(|count| count.fingerprint != current);
+    // A stale sample is never the whole table, however small that is now.
+    let whole = Profile::new(
+        if is_stale { population.max(sampled as f64 + 1.0) } else { population },
+        sampled,
+        attributes,
+        ground,
+    )
+    .with_rows(population, ground);
+    if scan.partition_filters.is_empty() {
+        return whole;
+    }
+    let (rows, pruned_ground) = count_rows(source, &scan.files);
+    Profile {
+        source: pruned_ground,
+        ceiling: rows,
+        ..whole.filtered(&scan.partition_filters).with_rows(rows, pruned_ground)
+    }
+}
+
+fn footers(source: &Snapshot, files: &[&DataFile]) -> Option<Vec<(u64, Footer)>> {
+    let chosen = files.iter().step_by(files.len().div_ceil(MAX_FOOTERS).max(1));
+    chosen
+        .map(|file| {
+            Footer::of(file).ok().filter(|_| source.storage.format == Format::Parquet).map(|footer| (file.size, footer))
+        })
+        .collect()
+}
+
+/// Files that ANALYZE counted are known exactly.
+fn count_rows(source: &Snapshot, files: &[DataFile]) -> (f64, Source) {
+    let (counted, mut rows, mut unknown) = (source.sketches.file_rows(), 0.0, Vec::new());
+    for file in files.iter().filter(|file| file.size > 0) {
+        match counted.get(&file_key(file)) {
+            Some(count) => rows += *count as f64,
+            None => unknown.push(file),
+        }
+    }
+    let (bytes, columns) =
+        (unknown.iter().map(|file| file.size as f64).sum::<f64>(), source.table.data_columns().len() as f64);
+    let (rows_per_byte, ground) =
+        match (source.storage.format, source.table.statistics.counted.filter(|count| count.rows > 0)) {
+            _ if unknown.is_empty() => (0.0, Source::Exact),
+            (Format::Parquet, _) if let Some(read) = footers(source, &unknown) => (
+                read.iter().map(|(_, footer)| footer.rows() as f64).sum::<f64>()
+                    / read.iter().map(|(size, _)| *size as f64).sum::<f64>(),
+                Source::Footer,
+            ),
+            (_, Some(count)) => (count.rows as f64 / count.bytes as f64, Source::Summary),
+            (Format::Json, _) => (1.0 / (columns * UNKNOWN_JSON_BYTES), Source::Guess),
+            _ => (1.0 / (columns * UNKNOWN_CSV_BYTES), Source::Guess),
+        };
+    (rows + (bytes * rows_per_byte).round(), ground)
+}
+
+fn analyzed(source: &Snapshot, column: &Column, known: &ColumnStatistics, population: f64) -> Attribute {
+    let (rows, distinct, is_sampled) = ((known.counted.rows as f64).max(1.0), known.distinct as f64, known.is_sampled);
+    let present = known.counted.rows as f64 - known.nulls as f64;
+    let is_key = distinct >= NEARLY_ALL * present;
+    let (figures, data_type) = (known.clone(), column.data_type.clone());
+    let summary = move || Summary {
+        // A key stays a key as its table grows.
+        distinct: Some(if is_key { distinct * population / rows } else { distinct })
+            .filter(|_| figures.counted.rows > 0),
+        distinct_limit: None,
+        null_share: Some(figures.nulls as f64 / rows),
+        range: figures
+            .bounds(&data_type)
+            .and_then(|(min, max)| number(&min).zip(number(&max)))
+            .filter(|(min, max)| min <= max),
+        histogram: figures.histogram.map(Rc::new),
+    };
+    let width = known.average_length as f64 + if column.data_type == Type::String { STRING_OVERHEAD } else { 0.0 };
+    let (sketches, own) = (source.sketches.clone(), column.clone());
+    let mut attribute =
+        Attribute::new(width, summary, move || is_sampled.then(|| sketches.sample(&own.name, &own.data_type))?);
+    let (sketches, own) = (source.sketches.clone(), column.clone());
+    attribute.common = lazy(move || {
+        let Some(common) = sketches.common_values(&own.name, &own.data_type) else {
+            return is_key.then(|| Common {
+                values: datafusion::arrow::array::new_empty_array(&own.data_type.to_arrow()),
+                shares: Vec::new(),
+                rest_limit: 1.0 / rows,
+            });
+        };
+        let (listed, rarest) =
+            (common.counts.iter().sum::<f64>(), common.counts.iter().copied().fold(f64::INFINITY, f64::min));
+        let mean_of_rest = (present - listed) / (distinct - common.counts.len() as f64).max(1.0);
+        let rest_limit = match () {
+            _ if listed >= present && population <= rows => 0.0,
+            _ if mean_of_rest * NEARLY_ALL <= 1.0 => 1.0,
+            _ => rarest.max(2.0 * mean_of_rest),
+        };
+        Some(Common {
+            shares: common.counts.iter().map(|count| count / rows).collect(),
+            values: common.values,
+            rest_limit: rest_limit / rows,
+        })
+    });
+    attribute.stored = is_sampled.then(|| (source.sketches.clone(), column.name.to_string()));
+    attribute
+}
+
+fn unanalyzed(scan: &Scan, column: &Column) -> Attribute {
+    let (source, own) = (scan.source.clone(), column.clone());
+    let partition = scan.partition_columns().iter().position(|candidate| candidate == column);
+    let summary = move || match partition {
+        Some(position) => {
+            let values =
+                source.files.iter().filter_map(|file| file.partition[position].as_deref()).unique().collect_vec();
+            let range = partition_array(values.iter().copied().map(Some), &own.data_type)
+                .ok()
+                .and_then(|values| numbers(&values).into_iter().flatten().minmax().into_option());
+            Summary { distinct: Some(values.len() as f64), range, ..Summary::default() }
+        }
+        None => from_footers(&source, &own).unwrap_or_default(),
+    };
+    Attribute::new(column.data_type.default_size() as f64, summary, || None)
+}
+
+fn from_footers(source: &Snapshot, column: &Column) -> Option<Summary> {
+    let footers = footers(source, &source.files.iter().filter(|file| file.size > 0).collect_vec())?;
+    let bounds = footers.iter().map(|(_, footer)| footer.bounds(column)).collect::<Option<Vec<_>>>()?;
+    let rows = footers.iter().map(|(_, footer)| footer.rows() as f64).sum::<f64>();
+    let nulls = bounds.iter().flat_map(|bounds| bounds.nulls.iter()).sum::<Option<u64>>();
+    let range = bounds
+        .iter()
+        .flat_map(|bounds| [numbers(&bounds.min), numbers(&bounds.max)])
+        .flatten()
+        .flatten()
+        .minmax()
+        .into_option();
+    let distinct_limit = range.filter(|_| is_whole(&column.expr())).map(|(min, max)| max - min + 1.0);
+    Some(Summary {
+        distinct_limit,
+        null_share: nulls.map(|nulls| nulls as f64 / rows.max(1.0)),
+        range,
+        ..Summary::default()
+    })
+}

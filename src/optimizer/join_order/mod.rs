@@ -1,0 +1,83 @@
+//! costql's search for the order of a region's joins.
+
+mod dphyp;
+mod graph;
+mod greedy;
+
+use super::cost::{CostModel, Input};
+use super::region::Tree;
+use super::set::Set;
+pub use graph::{Class, Graph};
+
+/// A way to join a set of leaves.
+#[derive(Clone)]
+struct Candidate {
+    tree: Tree,
+    set: Set,
+    output: Input,
+    cost: f64,
+}
+
+/// What a search asks of an estimator: the size of a set, when it may look at `depth` leaves together.
+pub type Sizer<'a> = &'a dyn Fn(Set, usize) -> Input;
+
+struct Search<'a> {
+    graph: &'a Graph,
+    model: &'a CostModel,
+    size: Sizer<'a>,
+    depth: usize,
+}
+
+/// The sets of two or more leaves that a search may have estimated in full.
+const MAX_FULL_ESTIMATES: usize = 64;
+
+/// The best order found, and how it was found.
+pub fn search(graph: &Graph, model: &CostModel, size: Sizer, max_exhaustive: usize) -> (Tree, String) {
+    let (count, mut search) = (graph.all.len(), Search { graph, model, size, depth: 2 });
+    let reason = match (count <= max_exhaustive).then(|| dphyp::pairs(graph)) {
+        None => format!("more than dp.threshold, {max_exhaustive}"),
+        Some(None) => "too many orders to try".to_owned(),
+        Some(Some(pairs)) => {
+            let sets: std::collections::HashSet<Set> = pairs.iter().map(|(left, right)| *left | *right).collect();
+            search.depth = (3..=count)
+                .take_while(|depth| sets.iter().filter(|set| set.len() <= *depth).count() <= MAX_FULL_ESTIMATES)
+                .last()
+                .unwrap_or(2);
+            match dphyp::best(&search, &pairs) {
+                Some(best) => return (best.tree, format!("DPhyp over {count} tables")),
+                None => "a cross product is needed".to_owned(),
+            }
+        }
+    };
+    (greedy::best(&search).tree, format!("greedy operator ordering over {count} tables: {reason}"))
+}
+
+impl Search<'_> {
+    fn leaf(&self, leaf: usize) -> Candidate {
+        Candidate {
+            tree: Tree::Leaf(leaf),
+            set: Set::of(leaf),
+            output: (self.size)(Set::of(leaf), self.depth),
+            cost: 0.0,
+        }
+    }
+
+    fn cost(&self, a: &Candidate, b: &Candidate, output: Input) -> f64 {
+        a.cost + b.cost + self.model.join([a.output, b.output], output, self.graph.has_keys(a.set, b.set))
+    }
+
+    /// The side that is built goes on the right, unless a join's kind fixes the sides.
+    fn joined(&self, a: &Candidate, b: &Candidate, output: Input) -> Candidate {
+        let rank = |side: &Candidate| (self.graph.is_lone_attachment(side.set), -side.output.safe_bytes, side.set);
+        let (left, right) = if rank(a) < rank(b) { (a, b) } else { (b, a) };
+        Candidate {
+            tree: Tree::join(left.tree.clone(), right.tree.clone()),
+            set: a.set | b.set,
+            output,
+            cost: self.cost(a, b, output),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

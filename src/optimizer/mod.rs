@@ -1,0 +1,74 @@
+//! The three planners. Each orders a query's joins, estimates its operators and chooses the
+//! joins' strategies. They read statistics, listings and footers, and never data.
+
+mod cost;
+mod estimate;
+mod hints;
+mod join_order;
+mod own;
+mod region;
+mod set;
+mod spark;
+
+use crate::error::{Result, bail};
+use crate::plan::{Node, Plan, Query, Strategy};
+use crate::rewrite::{Style, rewrite};
+use crate::settings::{self, Settings};
+use hints::JoinFacts;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Planner {
+    SizeOnly,
+    Spark,
+    Costql,
+}
+
+impl Planner {
+    pub fn chosen_by(settings: &Settings) -> Planner {
+        match () {
+            _ if !settings.is_on(settings::CBO) => Planner::SizeOnly,
+            _ if settings.is(settings::OPTIMIZER, "spark") => Planner::Spark,
+            _ => Planner::Costql,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Planner::SizeOnly => "size-only",
+            Planner::Spark => "spark",
+            Planner::Costql => "costql",
+        }
+    }
+}
+
+pub fn optimize(mut query: Query, settings: &Settings, notices: &mut Vec<String>) -> Result<Query> {
+    for plan in query.plans_mut() {
+        let bound = std::mem::take(plan);
+        *plan = match Planner::chosen_by(settings) {
+            Planner::Costql => own::plan(rewrite(bound, Style::Costql), settings, notices),
+            _ => spark::plan(rewrite(bound, Style::Spark), settings, notices),
+        };
+        if !settings.is_on(settings::CROSS_JOIN)
+            && plan
+                .contains(&mut |plan| plan.as_join().is_some_and(|join| join.conditions.is_empty() && !join.may_cross))
+        {
+            bail!(
+                "IMPLICIT_CARTESIAN_PRODUCT",
+                "A join has no condition, and {} is false. Write CROSS JOIN if that is meant.",
+                settings::CROSS_JOIN.name
+            );
+        }
+    }
+    Ok(query)
+}
+
+/// Gives each join of an estimated plan what its hints ask for, or else what `choose` does.
+fn choose_strategies(plan: &mut Plan, choose: &mut impl FnMut(&JoinFacts) -> Strategy, notices: &mut Vec<String>) {
+    plan.inputs.iter_mut().for_each(|input| choose_strategies(input, choose, notices));
+    if let (Node::Join(join), [left, right]) = (&mut plan.node, &plan.inputs[..]) {
+        let sides = [left, right].map(|side| side.estimate.expect("every operator has been estimated"));
+        let facts =
+            JoinFacts { kind: &join.kind, has_keys: !join.split(&left.columns, &right.columns).0.is_empty(), sides };
+        join.strategy = Some(hints::required_strategy(&facts, join.hints, notices).unwrap_or_else(|| choose(&facts)));
+    }
+}

@@ -1,0 +1,228 @@
+//! costql's own planner: estimates a plan from the bottom up, and orders each region on the way.
+
+use std::collections::HashMap;
+use std::hash::BuildHasher;
+use std::rc::Rc;
+
+use itertools::Itertools;
+
+use super::cost::{CostModel, Input};
+use super::estimate::{Profile, ROW_OVERHEAD, SetEstimator, profile_of};
+use super::join_order::{Graph, search};
+use super::region::{Reach, Region};
+use super::set::Set;
+use super::spark::avoid_cross_products;
+use crate::expr::Column;
+use crate::plan::{Estimate, Node, Plan, Source};
+use crate::rewrite::{guards, prune_columns};
+use crate::settings::{self, Settings};
+
+/// In a larger region, the estimate of a set is built from those of its smaller sets.
+const MAX_FULLY_ESTIMATED: usize = 16;
+/// In a small region, two leaves with no more pairs of rows than this may be joined without a condition.
+const CHEAP_PRODUCT: (usize, f64) = (6, 16.0);
+
+/// The sampled rows of a region, each counted once for each leaf that its own is joined to.
+const MAX_COMPARED_ROWS: usize = 2_000_000;
+
+struct Planner<'a> {
+    settings: &'a Settings,
+    model: CostModel,
+    widths: HashMap<Column, f64>,
+}
+
+pub fn plan(plan: Plan, settings: &Settings, notices: &mut Vec<String>) -> Plan {
+    let mut planner = Planner { settings, model: CostModel::new(settings), widths: HashMap::new() };
+    let plan = if settings.is_on(settings::JOIN_REORDER) { plan } else { prune_columns(avoid_cross_products(plan)) };
+    let mut plan = prune_columns(guards::settle(planner.visit(plan).0));
+    planner.resize(&mut plan);
+    super::choose_strategies(&mut plan, &mut |join| planner.model.strategy(join), notices);
+    plan
+}
+
+impl Planner<'_> {
+    fn visit(&mut self, plan: Plan) -> (Plan, Rc<Profile>) {
+        let (mut plan, profile) = match Region::of(plan, Reach::Everything) {
+            Ok(region) => self.order(region),
+            Err(mut plan) => {
+                let profiles: Vec<_>;
+                (plan.inputs, profiles) = plan.inputs.into_iter().map(|input| self.visit(input)).unzip();
+                let profile = Rc::new(profile_of(&plan, &profiles));
+                (plan, profile)
+            }
+        };
+        self.widths.extend(plan.columns.iter().map(|column| (column.clone(), profile.width_of(column))));
+        plan.estimate = Some(profile.estimate());
+        (plan, profile)
+    }
+
+    fn width(&self, column: &Column) -> f64 {
+        self.widths.get(column).copied().unwrap_or(column.data_type.default_size() as f64)
+    }
+
+    /// Gives estimates their sizes, now that it is known which columns each operator passes on.
+    fn resize(&self, plan: &mut Plan) {
+        plan.inputs.iter_mut().for_each(|input| self.resize(input));
+        let one_row = Estimate { rows: Some(1.0), bytes: 1.0, safe_bytes: 1.0, source: Source::Exact };
+        let estimate = plan.estimate.or_else(|| plan.inputs.first()?.estimate).unwrap_or(one_row);
+        let bytes = (estimate.rows.unwrap_or(0.0)
+            * (ROW_OVERHEAD + plan.columns.iter().map(|column| self.width(column)).sum::<f64>()))
+        .max(1.0);
+        plan.estimate =
+            Some(Estimate { bytes, safe_bytes: bytes * (estimate.safe_bytes / estimate.bytes), ..estimate });
+    }
+
+    fn order(&mut self, mut region: Region) -> (Plan, Rc<Profile>) {
+        let profiles: Vec<Rc<Profile>>;
+        (region.leaves, profiles) = region.leaves.into_iter().map(|leaf| self.visit(leaf)).unzip();
+        let order = canonical_order(&region, &profiles);
+        region.renumber(&order);
+        let (profiles, mut graph) =
+            (order.iter().map(|leaf| profiles[*leaf].clone()).collect_vec(), Graph::new(&region));
+        let profiles = within_budget(&graph, &profiles);
+        allow_cheap_products(&mut graph, &profiles);
+        let (estimator, count) = (SetEstimator::new(&graph, &profiles), profiles.len());
+        let (mut tree, mut note) = (region.written.clone(), None);
+        if self.settings.is_on(settings::JOIN_REORDER) {
+            let columns = self.carried_columns(&region, &graph);
+            let size = |set: Set, depth: usize| {
+                let width = ROW_OVERHEAD
+                    + columns
+                        .iter()
+                        .filter(|(leaf, readers, _)| {
+                            set.has(*leaf) && readers.is_none_or(|readers| !set.covers(readers))
+                        })
+                        .map(|(.., width)| width)
+                        .sum::<f64>();
+                let (estimate, rows) = estimator.estimate(set, depth);
+                Input { rows, bytes: rows * width, safe_bytes: rows * width * (estimate.safe_bytes / estimate.bytes) }
+            };
+            let (best, how) = search(&graph, &self.model, &size, self.settings.count(settings::DP_THRESHOLD));
+            region.predicates = graph.predicates_for(&best);
+            (tree, note) = (best, Some(how).filter(|_| count > 2));
+        }
+        let depth = if count > MAX_FULLY_ESTIMATED { 3 } else { count };
+        let plan = region.build_with(&tree, note, &mut |plan, set, unfiltered| {
+            plan.estimate =
+                Some(unfiltered.map_or_else(
+                    || estimator.given_a_row(set, depth).0,
+                    |left| estimator.before_filter(set, left, depth),
+                ));
+        });
+        (plan, estimator.result(depth))
+    }
+
+    /// Each leaf's columns, with the leaves that must be joined before one can go, and its width.
+    fn carried_columns(&self, region: &Region, graph: &Graph) -> Vec<(usize, Option<Set>, f64)> {
+        let mut readers = HashMap::<Column, Option<Set>>::new();
+        let attachments = graph.attached.members().flat_map(|leaf| {
+            graph.attachments[leaf]
+                .iter()
+                .flat_map(|join| &join.conditions)
+                .map(move |condition| (condition, Set::of(leaf)))
+        });
+        let keys = graph
+            .classes
+            .iter()
+            .flat_map(|class| class.leaves.members().filter_map(|leaf| Some((class.member(leaf)?, class.leaves))));
+        for (expr, leaves) in graph
+            .residuals
+            .iter()
+            .map(|predicate| (&predicate.condition, predicate.leaves))
+            .chain(attachments)
+            .chain(keys)
+        {
+            expr.columns().into_iter().for_each(|column| {
+                _ = readers
+                    .entry(column)
+                    .and_modify(|known| *known = known.map(|known| known | leaves))
+                    .or_insert(Some(leaves))
+            });
+        }
+        readers.extend(region.output.iter().map(|column| (column.clone(), None)));
+        let columns = region
+            .leaves
+            .iter()
+            .enumerate()
+            .flat_map(|(leaf, plan)| plan.columns.iter().map(move |column| (leaf, column)));
+        columns.filter_map(|(leaf, column)| Some((leaf, *readers.get(column)?, self.width(column)))).collect()
+    }
+}
+
+/// Halves the largest samples until comparing those of all joined pairs takes little time.
+fn within_budget(graph: &Graph, profiles: &[Rc<Profile>]) -> Vec<Rc<Profile>> {
+    let work = |cap: usize| {
+        profiles
+            .iter()
+            .zip(&graph.keyed)
+            .map(|(profile, partners)| profile.sampled.min(cap) * partners.len())
+            .sum::<usize>()
+    };
+    if work(usize::MAX) <= MAX_COMPARED_ROWS {
+        return profiles.to_vec();
+    }
+    // A thinned sample is not kept for the next query, so it must be cheaper still.
+    let cap = (0..usize::BITS).rev().map(|bits| 1 << bits).find(|cap| work(*cap) <= MAX_COMPARED_ROWS / 4).unwrap_or(0);
+    profiles.iter().map(|profile| profile.thinned(cap)).collect()
+}
+
+fn allow_cheap_products(graph: &mut Graph, profiles: &[Rc<Profile>]) {
+    let known = (graph.all - graph.attached)
+        .members()
+        .filter(|leaf| profiles.len() <= CHEAP_PRODUCT.0 && profiles[*leaf].source <= Source::Sample)
+        .collect_vec();
+    for [a, b] in known
+        .into_iter()
+        .array_combinations()
+        .filter(|[a, b]| profiles[*a].rows().max(1.0) * profiles[*b].rows().max(1.0) <= CHEAP_PRODUCT.1)
+    {
+        graph.connect(Set::of(a), Set::of(b));
+    }
+}
+
+/// The leaves by falling population. Ties go by what a leaf reads and how it is joined, and never
+/// by its place in FROM, so that every written order gives one plan.
+fn canonical_order(region: &Region, profiles: &[Rc<Profile>]) -> Vec<usize> {
+    /// Enough to tell apart the leaves of a short chain of self-joins.
+    const ROUNDS: usize = 3;
+    let hasher = foldhash::fast::FixedState::default();
+    let mut signatures = region.leaves.iter().map(|leaf| hasher.hash_one(description(leaf))).collect_vec();
+    let names = signatures.clone();
+    for _ in 0..ROUNDS {
+        let mut next = signatures.clone();
+        for predicate in &region.predicates {
+            let around = predicate.leaves.members().fold(0u64, |sum, leaf| sum.wrapping_add(signatures[leaf]));
+            for column in predicate.condition.columns() {
+                region
+                    .leaves_read(&column.expr())
+                    .members()
+                    .for_each(|leaf| next[leaf] = next[leaf].wrapping_add(hasher.hash_one((&column.name, around))));
+            }
+        }
+        signatures = next;
+    }
+    let sizes = |leaf: usize| (profiles[leaf].population, profiles[leaf].rows());
+    (0..profiles.len())
+        .sorted_by(|a, b| {
+            sizes(*b)
+                .partial_cmp(&sizes(*a))
+                .unwrap_or(std::cmp::Ordering::Equal)
+                .then((names[*a], signatures[*a]).cmp(&(names[*b], signatures[*b])))
+        })
+        .collect()
+}
+
+/// The tables that a plan reads and its filters.
+fn description(plan: &Plan) -> Vec<String> {
+    let mut parts = Vec::new();
+    plan.contains(&mut |plan| {
+        match &plan.node {
+            Node::Scan(scan) => parts.push(scan.source.table.qualified_name()),
+            Node::Filter(conditions) => parts.extend(conditions.iter().map(ToString::to_string)),
+            _ => {}
+        }
+        false
+    });
+    parts.sort();
+    parts
+}

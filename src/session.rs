@@ -1,0 +1,103 @@
+//! The library's front door.
+
+use std::path::Path;
+
+use datafusion::arrow::array::RecordBatch;
+use itertools::Itertools;
+
+use crate::catalog::{Catalog, DEFAULT_DATABASE, Lease};
+use crate::commands::{self, Reply, State};
+use crate::engine::STACK_BYTES;
+use crate::error::{Error, Result, catching};
+use crate::interrupt::Interrupt;
+use crate::settings::Settings;
+
+/// A warehouse, with settings, a current database and temporary views of its own.
+pub struct Session {
+    pub(crate) state: State,
+}
+
+/// What a statement gives. Its rows stream: an error can come after some of them, and dropping
+/// the outcome stops the query. Any other statement has done all its work by then.
+pub struct Outcome {
+    pub(crate) reply: Reply,
+    notices: Vec<String>,
+    _lease: Option<Lease>,
+}
+
+impl Session {
+    /// Opens the warehouse in a folder, which is created at the first write.
+    pub fn open(warehouse: impl AsRef<Path>) -> Result<Session, Error> {
+        Catalog::open(Some(warehouse.as_ref())).map(Session::new)
+    }
+
+    /// Opens a warehouse that is deleted with the session.
+    pub fn in_memory() -> Result<Session, Error> {
+        Catalog::open(None).map(Session::new)
+    }
+
+    fn new(catalog: Catalog) -> Session {
+        Session {
+            state: State {
+                catalog,
+                settings: Settings::default(),
+                database: DEFAULT_DATABASE.to_owned(),
+                interrupt: Interrupt::default(),
+                has_mentioned_cbo: false,
+            },
+        }
+    }
+
+    /// A handle with which another thread can stop this session's statements.
+    pub fn interrupter(&self) -> Interrupt {
+        self.state.interrupt.clone()
+    }
+
+    /// Runs one statement.
+    pub fn execute(&mut self, statement: &str) -> Result<Outcome, Error> {
+        let state = &mut self.state;
+        state.interrupt.reset();
+        state.catalog.begin()?;
+        let outcome = on_deep_stack(|| catching(|| commands::run(state, statement))).flatten();
+        let lease = self.state.catalog.end();
+        outcome.map(|(reply, notices)| Outcome {
+            reply,
+            notices: notices.into_iter().unique().collect(),
+            _lease: lease,
+        })
+    }
+}
+
+impl Outcome {
+    /// The columns' names, which may repeat. A statement without a result has none.
+    pub fn column_names(&self) -> impl Iterator<Item = &str> {
+        self.reply.columns.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// What the user should know, though the statement succeeded.
+    pub fn notices(&self) -> &[String] {
+        &self.notices
+    }
+}
+
+impl Iterator for Outcome {
+    type Item = Result<RecordBatch, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.reply.batches.next()
+    }
+}
+
+/// Runs `work` with room to recurse as deep as a statement may nest: on a new thread, unless this is such a one.
+pub(crate) fn on_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
+    const NAME: &str = "costql-statements";
+    if std::thread::current().name() == Some(NAME) {
+        return Ok(work());
+    }
+    std::thread::scope(|scope| {
+        let thread =
+            std::thread::Builder::new().name(NAME.to_owned()).stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let thread = thread.map_err(|cause| Error::internal(format_args!("A thread could not start: {cause}")))?;
+        thread.join().map_err(|_| Error::internal("A statement stopped unexpectedly"))
+    })
+}

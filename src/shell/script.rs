@@ -1,0 +1,63 @@
+//! Scripts, run statement by statement as their text arrives.
+
+use std::io::{Read, Write};
+use std::path::Path;
+
+use super::print::Format;
+use super::{Shell, Stop, report, tell};
+use crate::error::{Error, error};
+use crate::settings;
+use crate::sql::MAX_STATEMENT_BYTES;
+use crate::sql::split::{Piece, Splitter};
+
+impl Shell {
+    pub(super) fn run_script(&mut self, source: impl Read, name: &Path) -> Result<(), Stop> {
+        let mut source =
+            encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
+        let (mut splitter, mut buffer) = (Splitter::default(), vec![0; 64 << 10]);
+        loop {
+            let count = match source.read(&mut buffer) {
+                Err(cause) if cause.kind() == std::io::ErrorKind::Interrupted => continue,
+                read => read.map_err(|cause| report(&Error::reading(name, cause)))?,
+            };
+            if count == 0 {
+                return splitter.finish().into_iter().try_for_each(|piece| self.run_piece(piece));
+            }
+            splitter.push(&buffer[..count]).into_iter().try_for_each(|piece| self.run_piece(piece))?;
+            if splitter.pending_bytes() > MAX_STATEMENT_BYTES {
+                return Err(report(&error!(
+                    "STATEMENT_TOO_LARGE",
+                    "A statement may be at most {} MiB long.",
+                    MAX_STATEMENT_BYTES >> 20
+                )));
+            }
+        }
+    }
+
+    fn run_piece(&mut self, Piece { preamble, statement }: Piece) -> Result<(), Stop> {
+        if self.session.state.settings.is_on(settings::ECHO) {
+            self.echo(preamble.trim(), statement.trim())?;
+        }
+        match (!statement.trim().is_empty()).then(|| self.run_statement(&statement)) {
+            Some(Err(Stop::Failed)) if self.flags.continue_on_error => self.has_failed = true,
+            Some(Err(stop)) => return Err(stop),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Beside the results where people read those, and out of their way where programs do.
+    fn echo(&self, comments: &str, statement: &str) -> Result<(), Stop> {
+        let lines = [
+            (!comments.is_empty()).then(|| format!("\n{comments}")),
+            (!statement.is_empty()).then(|| format!("costql> {};", statement.replace('\n', "\n        "))),
+        ];
+        for line in lines.into_iter().flatten() {
+            match self.flags.format {
+                Format::Table => writeln!(std::io::stdout(), "{line}").map_err(|_| Stop::OutputClosed)?,
+                _ => tell(line),
+            }
+        }
+        Ok(())
+    }
+}

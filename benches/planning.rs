@@ -1,0 +1,61 @@
+//! How long costql's planner takes over chains, stars and cliques. `cargo bench --bench planning`.
+
+use std::error::Error;
+
+use costql::Session;
+use datafusion::arrow::array::AsArray;
+use itertools::Itertools;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const TABLES: usize = 60;
+const RUNS: usize = 7;
+
+/// The pairs of tables that a shape joins.
+fn pairs(shape: &str, tables: usize) -> Vec<(usize, usize)> {
+    match shape {
+        "chain" => (0..tables).tuple_windows().collect(),
+        "star" => (1..tables).map(|point| (0, point)).collect(),
+        _ => (0..tables).array_combinations().map(|[a, b]| (a, b)).collect(),
+    }
+}
+
+fn query(shape: &str, tables: usize) -> String {
+    let condition = |(a, b): (usize, usize)| match shape {
+        "clique" => format!("t{a}.id = t{b}.id"),
+        "clique, a key for each pair" => format!("t{a}.k{} + {b} = t{b}.id + {a}", b % 4),
+        _ => format!("t{a}.k{} = t{b}.id", b % 4),
+    };
+    let filters = (0..tables).step_by(2).map(|table| format!("t{table}.v < {}", 50 + table));
+    let conditions = pairs(shape, tables).into_iter().map(condition).chain(filters).join(" AND ");
+    format!("SELECT count(*) FROM {} WHERE {conditions}", (0..tables).map(|table| format!("t{table}")).join(", "))
+}
+
+/// From binding to a runnable plan, as EXPLAIN reports it.
+fn planning_ms(session: &mut Session, query: &str) -> Result<f64, Box<dyn Error>> {
+    let batch = session.execute(&format!("EXPLAIN FORMAT JSON {query}"))?.next().ok_or("no plan")??;
+    let (_, rest) = batch.column(0).as_string_view().value(0).rsplit_once("\"planning_ms\":").ok_or("no time")?;
+    Ok(rest.trim_end_matches('}').parse()?)
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let mut session = Session::in_memory()?;
+    for table in 0..TABLES {
+        let rows = [200_000, 50_000, 5_000, 20_000, 500][table % 5] + table;
+        let keys = (0..4).map(|key| format!("pmod(hash(id, {key}), {}) AS k{key}", 500 << (2 * key))).join(", ");
+        session.execute(&format!("CREATE TABLE t{table} AS SELECT id, {keys}, id % 200 AS v FROM range({rows})"))?;
+    }
+    session.execute("ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS")?;
+    session.execute("SET cbo = on")?;
+    println!("| Shape | Tables | First run, ms | Median of {RUNS}, ms |\n|---|---:|---:|---:|");
+    for (tables, shape) in
+        [5, 12, 20, 60].into_iter().cartesian_product(["chain", "star", "clique", "clique, a key for each pair"])
+    {
+        let mut times: Vec<f64> = (0..=RUNS).map(|_| planning_ms(&mut session, &query(shape, tables))).try_collect()?;
+        let first = times.remove(0);
+        times.sort_by(f64::total_cmp);
+        println!("| {shape} | {tables} | {first:.1} | {:.1} |", times[RUNS / 2]);
+    }
+    Ok(())
+}

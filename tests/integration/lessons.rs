@@ -1,0 +1,119 @@
+//! Runs the scripts in `tests/lessons`, in which each statement is followed by what it prints, on
+//! lines that start with `-->`. `UPDATE_LESSONS=1 cargo test` rewrites those lines.
+
+use regex::Regex;
+
+use crate::harness::{ROOT, Sandbox};
+
+const OUTPUT: &str = "-->";
+
+/// What differs from run to run, or with the Parquet writer's version.
+fn steady(text: &str, sandbox: &Sandbox) -> String {
+    let patterns = [
+        (r"\w{3} \w{3} \d\d \d\d:\d\d:\d\d UTC \d{4}|20\d\d-\d\d-\d\dT[\d:.]+Z", "<time>"),
+        (r"[1-9]\d* bytes", "<n> bytes"),
+        (r#""size_in_bytes":[1-9]\d*"#, r#""size_in_bytes":<n>"#),
+        (r"[\d.]+ ms", "<t> ms"),
+        (r"costql \d+\.\d+\.\d+", "costql <version>"),
+    ];
+    patterns.iter().fold(text.replace(sandbox.path("").to_str().unwrap(), "./"), |text, (pattern, name)| {
+        Regex::new(pattern).unwrap().replace_all(&text, *name).into_owned()
+    })
+}
+
+fn check(name: &str) {
+    let (path, sandbox) = (format!("{ROOT}/tests/lessons/{name}.sql"), Sandbox::new());
+    let written = std::fs::read_to_string(&path).unwrap();
+    let script: String = written.split_inclusive('\n').filter(|line| !line.starts_with(OUTPUT)).collect();
+    let statements: Vec<&str> = script.split_inclusive(";\n").collect();
+    let printed = |output: &String| {
+        steady(output, &sandbox)
+            .lines()
+            .map(|line| format!("{OUTPUT} {}", line.replace('\t', " | ")).trim_end().to_owned() + "\n")
+            .collect::<String>()
+    };
+    let actual: String = statements
+        .iter()
+        .zip(sandbox.transcript("raw", &statements))
+        .map(|(statement, output)| format!("{statement}{}", printed(&output)))
+        .collect();
+    if std::env::var_os("UPDATE_LESSONS").is_some() {
+        return std::fs::write(path, actual).unwrap();
+    }
+    for (number, (expected, actual)) in written.lines().zip(actual.lines()).enumerate() {
+        assert_eq!(actual, expected, "line {} of {name}.sql", number + 1);
+    }
+    assert_eq!(actual, written);
+}
+
+macro_rules! lessons {
+    ($($name:ident)*) => { $(#[test] fn $name() { check(stringify!($name)) })* };
+}
+
+lessons!(tables partitions analyze settings spark_plans own_plans guards);
+
+/// Each lesson in `sample_data` must run twice in a row, and print the same answer with the CBO off and on.
+fn run_twice(script: &str) -> String {
+    let sandbox = Sandbox::new();
+    let run = || {
+        sandbox
+            .command(&["--warehouse", sandbox.path("w").to_str().unwrap(), "-f", script])
+            .current_dir(ROOT)
+            .output()
+            .unwrap()
+    };
+    let outputs = [run(), run()];
+    assert!(outputs.iter().all(|output| output.status.success()), "{}", String::from_utf8_lossy(&outputs[1].stderr));
+    String::from_utf8(outputs[1].stdout.clone()).unwrap()
+}
+
+fn assert_in_order(text: &str, parts: &[&str]) {
+    parts.iter().fold(text, |rest, part| rest.split_once(part).unwrap_or_else(|| panic!("no {part} in {rest}")).1);
+}
+
+#[test]
+fn the_flights_demo_shows_both_plan_changes() {
+    let (boeing, hawaiian) = ("| BOEING                        |       9 |", "| Hawaiian Airlines Inc. |     340 |");
+    let output = run_twice("sample_data/demo.sql");
+    assert_in_order(
+        &output,
+        &[
+            "distinct_count | NULL",
+            "distinct_count | 4043",
+            "SortMergeJoin",
+            boeing,
+            "BroadcastHashJoin",
+            boeing,
+            "335,220",
+            hawaiian,
+            "DPhyp",
+            hawaiian,
+        ],
+    );
+    assert_eq!(output.matches("335,220").count(), 2);
+}
+
+#[test]
+fn the_course_shop_demo_shows_both_plan_changes() {
+    let (one_order, five_courses) = ("|        0 | 40.00 |", "|    100 |");
+    let parts = [
+        "10000 rows",
+        "SortMergeJoin",
+        one_order,
+        "BroadcastHashJoin",
+        one_order,
+        "SortMergeJoin [orderid]",
+        five_courses,
+        "Spark's dynamic programming",
+        five_courses,
+    ];
+    assert_in_order(&run_twice("sample_data/course_shop.sql"), &parts);
+}
+
+#[test]
+fn the_demo_flag_leaves_nothing_behind_and_goes_on_reading() {
+    let sandbox = Sandbox::new();
+    let output = sandbox.run(&["--demo"], "SELECT count(*) AS courses FROM sale_course");
+    assert!(output.code == 0 && output.out.ends_with("|   10000 |\n+---------+\n"), "{}", output.err);
+    assert_eq!(sandbox.files(""), [""; 0]);
+}

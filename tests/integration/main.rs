@@ -1,0 +1,12 @@
+//! Tests through the binary, in one executable, since each takes long to link.
+
+mod estimates;
+mod files;
+mod harness;
+mod lessons;
+mod limits;
+mod planners;
+mod shell;
+mod spark_answers;
+mod statistics;
+mod warehouse;

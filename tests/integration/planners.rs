@@ -1,0 +1,161 @@
+use itertools::Itertools;
+use proptest::prelude::*;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::TestRunner;
+
+use crate::harness::{Sandbox, join_tree};
+
+const CHAIN: &str = "
+    CREATE TABLE big1 AS SELECT id, id % 100 AS k, id % 1000 AS s FROM range(10000);
+    CREATE TABLE big2 AS SELECT id, id % 100 AS k FROM range(5000);
+    CREATE TABLE mid AS SELECT id, id % 50 AS t FROM range(1000);
+    CREATE TABLE tiny AS SELECT id FROM range(5);
+    CREATE TABLE uncounted AS SELECT id FROM range(5);
+    ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS;
+    CREATE TABLE counted AS SELECT id FROM range(5);
+    ANALYZE TABLE counted COMPUTE STATISTICS;
+    CREATE OR REPLACE TABLE uncounted AS SELECT id FROM range(5);";
+
+/// As observed in Spark 4.3.
+#[test]
+fn sparks_cbo_gives_sparks_join_trees() {
+    let (best, written, below) = ("(((mid tiny) big1) big2)", "(((big1 big2) mid) tiny)", "(((big1 mid) big2) tiny)");
+    let cases = [
+        ("", "", "JOIN tiny", best),
+        ("SET spark.sql.cbo.joinReorder.dp.threshold=4", "", "JOIN tiny", best),
+        ("", "", "JOIN counted", "(((counted mid) big1) big2)"),
+        ("SET spark.sql.cbo.enabled=false", "", "JOIN tiny", written),
+        ("SET spark.sql.cbo.joinReorder.enabled=false", "", "JOIN tiny", written),
+        ("", "MERGE(m)", "JOIN tiny", written),
+        ("SET spark.sql.cbo.joinReorder.dp.threshold=3", "", "JOIN tiny", written),
+        ("", "", "JOIN uncounted", "(((big1 big2) mid) uncounted)"),
+        ("", "", "LEFT JOIN tiny", below),
+        ("", "BROADCAST(t)", "JOIN tiny", below),
+        ("", "SHUFFLE_HASH(t)", "JOIN tiny", below),
+        ("", "BROADCAST(b)", "JOIN tiny", "((big1 big2) (mid tiny))"),
+    ];
+    let sandbox = Sandbox::new();
+    sandbox.sql(CHAIN);
+    for (setting, hint, last, tree) in cases {
+        let hint = if hint.is_empty() { String::new() } else { format!("/*+ {hint} */") };
+        let query = format!(
+            "SELECT {hint} count(*) FROM big1 a JOIN big2 b ON a.k = b.k JOIN mid m ON a.s = m.id {last} t ON m.t = t.id"
+        );
+        let script = format!(
+            "SET cbo=on; SET costql.optimizer=spark; SET spark.sql.autoBroadcastJoinThreshold=-1; {setting}; EXPLAIN FORMAT JSON {query}"
+        );
+        assert_eq!(join_tree(&sandbox.documents(&script)[0]["plan"]), tree, "{script}");
+    }
+    let commas = "EXPLAIN FORMAT JSON SELECT 1 FROM big1, tiny, mid WHERE big1.s = mid.id AND mid.t = tiny.id";
+    assert_eq!(join_tree(&sandbox.documents(commas)[0]["plan"]), "((big1 mid) tiny)");
+}
+
+#[test]
+fn every_order_of_from_gives_one_plan() {
+    let sandbox = Sandbox::new();
+    sandbox.sql(CHAIN);
+    let conditions = ["a.k = b.k", "m.id = a.s", "m.t = t.id", "b.id < 900", "c.id = b.k"];
+    let orders = ["big1 a", "big2 b", "mid m", "tiny t", "mid c"]
+        .into_iter()
+        .permutations(5)
+        .step_by(5)
+        .zip(conditions.into_iter().permutations(5).step_by(3));
+    let queries = orders
+        .map(|(tables, conditions)| {
+            format!(
+                "EXPLAIN FORMAT JSON SELECT count(*) FROM {} WHERE {};",
+                tables.join(", "),
+                conditions.join(" AND ")
+            )
+        })
+        .join("");
+    assert_eq!(
+        sandbox
+            .documents(&format!("SET cbo = on; {queries}"))
+            .iter()
+            .map(|document| document["plan"].to_string())
+            .unique()
+            .count(),
+        1
+    );
+}
+
+fn rows() -> impl Strategy<Value = String> {
+    let value =
+        prop::option::weighted(0.8, 0..4).prop_map(|value| value.map_or("NULL".to_owned(), |value| value.to_string()));
+    prop::collection::vec((value.clone(), value), 0..6).prop_map(|rows| {
+        let values = rows.iter().map(|(a, b)| format!(", ({a}, {b}, true)")).join("");
+        format!("SELECT a, b FROM VALUES (0, 0, false){values} AS v(a, b, kept) WHERE kept")
+    })
+}
+
+/// A query with the columns `a` and `b`, which SQLite can run too. `l` and `r` are the sides of each join.
+fn query() -> impl Strategy<Value = String> {
+    let table = (0..4).prop_map(|table| format!("SELECT a, b FROM t{table}"));
+    table.prop_recursive(3, 8, 2, |input| {
+        let kind = prop::sample::select(vec!["", "", "LEFT", "RIGHT", "FULL", "EXISTS", "NOT EXISTS", "NOT IN", "OR EXISTS", "UNION"]);
+        let on = ["l.a = r.a", "l.b = r.a", "l.a = r.b AND l.b = r.a", "l.a <=> r.a", "l.a < r.b", "l.a = r.a AND r.b = 1", "l.a = r.a AND l.b > 1", "coalesce(l.a, 0) = r.b + 1"];
+        let filter = ["true", "true", "a = 1", "a IS NULL", "b > 0 OR a IS NULL", "b <> 0 AND 6 / b > 2", "a IN (1, 2) AND a = b"];
+        (input.clone(), input, kind, prop::sample::select(on.to_vec()), prop::sample::select(filter.to_vec())).prop_map(|(left, right, kind, on, filter)| {
+            let joined = match kind {
+                "EXISTS" | "NOT EXISTS" => format!("SELECT * FROM ({left}) l WHERE {kind} (SELECT 1 FROM ({right}) r WHERE {on})"),
+                "NOT IN" => format!("SELECT * FROM ({left}) l WHERE a NOT IN (SELECT b FROM ({right}))"),
+                "OR EXISTS" => format!("SELECT * FROM ({left}) l WHERE b = 0 OR EXISTS (SELECT 1 FROM ({right}) r WHERE {on})"),
+                "UNION" => format!("SELECT a, max(b) AS b FROM (SELECT * FROM ({left}) UNION ALL SELECT * FROM ({right})) GROUP BY a"),
+                _ => format!("SELECT l.a, r.b FROM ({left}) l {kind} JOIN ({right}) r ON {on}"),
+            };
+            format!("SELECT * FROM ({joined}) WHERE {filter}")
+        })
+    })
+}
+
+fn refereed(referee: &rusqlite::Connection, query: &str) -> String {
+    let cell = |row: &rusqlite::Row, column: usize| {
+        row.get_unwrap::<_, Option<i64>>(column).map_or("NULL".to_owned(), |value| value.to_string())
+    };
+    referee
+        .prepare(query)
+        .unwrap()
+        .query_map([], |row| Ok(format!("{}\t{}\n", cell(row, 0), cell(row, 1))))
+        .unwrap()
+        .map(Result::unwrap)
+        .collect()
+}
+
+/// SQLite is the referee. The statistics describe rows that have since been replaced.
+#[test]
+fn all_planners_give_the_right_rows_with_lying_statistics() {
+    let mut runner = TestRunner::deterministic();
+    for _ in 0..4 {
+        let (sandbox, mut draw) =
+            (Sandbox::new(), |strategy: BoxedStrategy<String>| strategy.new_tree(&mut runner).unwrap().current());
+        let setup = (0..4).map(|table| format!("CREATE TABLE t{table} AS {}; ANALYZE TABLE t{table} COMPUTE STATISTICS FOR ALL COLUMNS; INSERT OVERWRITE t{table} {};", draw(rows().boxed()), draw(rows().boxed())));
+        sandbox.sql(&setup.collect::<String>());
+        let queries = (0..40).map(|_| draw(query().boxed())).collect_vec();
+        let referee = rusqlite::Connection::open_in_memory().unwrap();
+        for table in 0..4 {
+            let inserts = sandbox
+                .sql(&format!("SELECT * FROM t{table}"))
+                .lines()
+                .map(|row| format!("INSERT INTO t{table} VALUES ({});", row.replace('\t', ",")))
+                .join("");
+            referee.execute_batch(&format!("CREATE TABLE t{table} (a, b); {inserts}")).unwrap();
+        }
+        // Makes the stale figures Spark's planner's too.
+        let metastore = rusqlite::Connection::open(sandbox.path("costql-warehouse/metastore.sqlite")).unwrap();
+        let lie = r#"UPDATE tables SET statistics = replace(json_set(statistics, '$.shown', json_object('bytes', id * 999, 'rows', id * id, 'source', '', 'collected_at', 0)), '"hidden":true', '"hidden":false')"#;
+        metastore.execute(lie, []).unwrap();
+        let sorted = queries.iter().map(|query| format!("SELECT * FROM ({query}) ORDER BY 1, 2")).collect_vec();
+        let expected = sorted.iter().map(|query| refereed(&referee, query)).collect_vec();
+        for planner in ["cbo = off", "cbo = on; SET costql.optimizer = spark", "cbo = on"] {
+            for threshold in ["-1", "10m"] {
+                let settings = format!("SET {planner}; SET spark.sql.autoBroadcastJoinThreshold = {threshold}");
+                let outputs = sandbox
+                    .transcript("raw", &std::iter::once(&settings).chain(&sorted).map(String::as_str).collect_vec());
+                for ((query, output), expected) in sorted.iter().zip(&outputs[1..]).zip(&expected) {
+                    assert_eq!(output, expected, "{settings}; {query}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+use std::io::{BufRead, BufReader, Write};
+
+use crate::harness::Sandbox;
+
+const MIXED: &str =
+    r#"SELECT 1.50 AS n, 'a,"b"|\tc' AS s, '' AS n, NULL AS z, double('NaN') AS d, array(1, NULL) AS l"#;
+
+#[test]
+fn each_format_prints_a_row_its_own_way() {
+    let sandbox = Sandbox::new();
+    let print = |flags: &[&str]| sandbox.run(flags, MIXED).out;
+    assert_eq!(print(&["--format", "csv"]), "n,s,n,z,d,l\n1.50,\"a,\"\"b\"\"|\tc\",\"\",,NaN,\"[1, null]\"\n");
+    assert_eq!(print(&["--format", "tsv", "--no-header"]), "1.50\ta,\"b\"|\\tc\t\tNULL\tNaN\t[1, null]\n");
+    assert_eq!(print(&["--format", "raw"]), "1.50\ta,\"b\"|\tc\t\tNULL\tNaN\t[1, null]\n");
+    assert_eq!(
+        print(&["--format", "json"]),
+        r#"[{"n":1.50,"s":"a,\"b\"|\tc","n":"","z":null,"d":"NaN","l":[1,null]}]"#.to_owned() + "\n"
+    );
+    assert_eq!(
+        print(&["--format", "markdown"]).lines().last(),
+        Some("| 1.50 | a,\"b\"\\|\tc |  | NULL | NaN | \\[1, null] |")
+    );
+    assert_eq!(
+        sandbox.run(&[], "SELECT 12 AS number, 'x' AS s").out,
+        "+--------+---+\n| number | s |\n+--------+---+\n|     12 | x |\n+--------+---+\n"
+    );
+}
+
+#[test]
+fn json_prints_one_line_for_each_statement_and_none_for_comments() {
+    let script = "\u{feff}-- a;\n;; CREATE TEMP VIEW v AS SELECT ';' AS `;`; /* x /* ; */ ; */ SELECT * FROM v WHERE false; SET a=b; SELECT * FROM v";
+    assert_eq!(
+        Sandbox::new().run(&["--format", "json"], script).out,
+        "[]\n[]\n[{\"key\":\"a\",\"value\":\"b\"}]\n[{\";\":\";\"}]\n"
+    );
+}
+
+#[test]
+fn a_script_stops_at_its_first_error_unless_told_to_go_on() {
+    let (sandbox, script) = (Sandbox::new(), "SELECT 1; SELECT nope; SELECT 2");
+    let (stopped, continued) =
+        (sandbox.run(&["--format", "raw"], script), sandbox.run(&["--format", "raw", "--continue-on-error"], script));
+    assert_eq!((stopped.code, stopped.out.as_str(), continued.code, continued.out.as_str()), (1, "1\n", 1, "1\n2\n"));
+    assert!(
+        stopped.err.starts_with("[UNRESOLVED_COLUMN") && stopped.err.ends_with("SELECT nope\n         ^\n"),
+        "{}",
+        stopped.err
+    );
+}
+
+#[test]
+fn bad_flags_exit_with_2_and_a_missing_script_with_1() {
+    let code = |flags: &[&str]| Sandbox::new().run(flags, "").code;
+    assert_eq!(
+        [
+            code(&["--format", "xml"]),
+            code(&["-e", "x", "-f", "y"]),
+            code(&["--conf", "x"]),
+            code(&["--conf", "cbo=maybe"]),
+            code(&["-f", "none.sql"])
+        ],
+        [2, 2, 2, 2, 1]
+    );
+}
+
+#[test]
+fn flags_and_the_init_file_come_before_the_script() {
+    let sandbox = Sandbox::new();
+    sandbox.write("init.sql", "CREATE TEMP VIEW v AS SELECT ${n} + 1");
+    let output = sandbox.run(
+        &[
+            "--format",
+            "raw",
+            "--cbo",
+            "--conf",
+            "n=41",
+            "-i",
+            "init.sql",
+            "-e",
+            "SELECT * FROM v; SET spark.sql.cbo.joinReorder.enabled",
+        ],
+        "",
+    );
+    assert_eq!(output.out, "42\nspark.sql.cbo.joinReorder.enabled\ttrue\n");
+}
+
+#[test]
+fn a_piped_statement_is_answered_before_the_input_ends() {
+    let sandbox = Sandbox::new();
+    let mut child = sandbox.command(&["--format", "raw"]).spawn().unwrap();
+    child.stdin.as_mut().unwrap().write_all(b"SELECT 7;").unwrap();
+    assert_eq!(BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap(), "7");
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn an_endless_result_streams_and_a_closed_pipe_ends_it_quietly() {
+    let sandbox = Sandbox::new();
+    let mut child =
+        sandbox.command(&["--format", "raw", "-e", "SELECT * FROM range(1000000000000000)"]).spawn().unwrap();
+    assert_eq!(BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap(), "0");
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}
+
+#[test]
+fn the_library_can_interrupt_a_query_and_go_on() {
+    let mut session = costql::Session::in_memory().unwrap();
+    let mut outcome = session.execute("SELECT max(id % 7) FROM range(1000000000000000)").unwrap();
+    session.interrupter().raise();
+    assert_eq!(outcome.next().unwrap().unwrap_err().class(), "OPERATION_CANCELED");
+    assert_eq!(session.execute("SELECT 1 AS one").unwrap().column_names().collect::<Vec<_>>(), ["one"]);
+}

@@ -1,0 +1,53 @@
+//! Spark's own answers, as `tests/differential/compare.py --record` kept them.
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::harness::Sandbox;
+
+const SETUP: &str = include_str!("../differential/setup.sql");
+const ANSWERS: &str = include_str!("../differential/spark_answers.jsonl");
+
+fn class_family(text: &str) -> Option<&str> {
+    text.split(['.', ']']).next()
+}
+
+fn check(settings: &str, is_chosen: fn(&str) -> bool) {
+    let cases: Vec<(String, Value)> = ANSWERS
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .filter(|(query, _): &(String, _)| is_chosen(query))
+        .collect();
+    let (setup, is_ordered) =
+        (format!("{settings};{}", SETUP.lines().join("\n;")), regex::Regex::new("ORDER BY [^()]*$").unwrap());
+    let outputs = Sandbox::new().transcript(
+        "tsv",
+        &std::iter::once(&setup).chain(cases.iter().map(|(query, _)| query)).map(String::as_str).collect_vec(),
+    );
+    let differs = |((query, expected), output): (&(String, Value), &String)| {
+        let mut lines = output.split_terminator('\n').filter(|line| !line.starts_with("Notice: ")).collect_vec();
+        let agrees = match expected.as_str() {
+            Some(class) => lines
+                .iter()
+                .filter_map(|line| line.strip_prefix('['))
+                .any(|error| class_family(error) == class_family(class)),
+            None => {
+                lines[1..].sort_by_key(|line| (!is_ordered.is_match(query)).then_some(*line));
+                *expected == Value::from(lines)
+            }
+        };
+        (!agrees).then(|| format!("{query}\n  Spark: {expected}\n  costql: {output}"))
+    };
+    let differences: String = cases.iter().zip(&outputs[1..]).filter_map(differs).collect();
+    assert!(cases.len() > 100 && differences.is_empty(), "{differences}");
+}
+
+#[test]
+fn with_the_cbo_off() {
+    check("SET cbo = off", |_| true);
+}
+
+#[test]
+fn with_the_cbo_on() {
+    check("SET cbo = on", |query| !query.contains("typeof("));
+}

@@ -6,7 +6,7 @@ SET costql.shell.echo = true;
 -- All three tables are snappy Parquet, partitioned by day (dt) and site (dn).
 SET cbo = off;
 CREATE OR REPLACE TABLE sale_course USING parquet PARTITIONED BY (dt, dn) AS
-SELECT id AS courseid, concat('course_', id) AS coursename, id % 50 AS majorid,
+SELECT id AS courseid, concat('course_', id) AS coursename, id % 2000 AS majorid,
        '20190722' AS dt, 'webA' AS dn
 FROM range(10000);
 CREATE OR REPLACE TABLE course_shopping_cart USING parquet PARTITIONED BY (dt, dn) AS
@@ -23,7 +23,7 @@ DESC FORMATTED sale_course;
 DESC FORMATTED sale_course courseid;
 
 -- Only the keys and the partition columns are analyzed.
-ANALYZE TABLE sale_course COMPUTE STATISTICS FOR COLUMNS courseid, dt, dn;
+ANALYZE TABLE sale_course COMPUTE STATISTICS FOR COLUMNS courseid, majorid, dt, dn;
 ANALYZE TABLE course_shopping_cart COMPUTE STATISTICS FOR COLUMNS courseid, orderid, dt, dn;
 ANALYZE TABLE course_pay COMPUTE STATISTICS FOR COLUMNS orderid, dt, dn;
 DESC FORMATTED sale_course;
@@ -48,13 +48,13 @@ SET costql.optimizer = spark;
 EXPLAIN SELECT * FROM one_order;
 SELECT * FROM one_order;
 
--- 4. Join reordering. What was paid for the last five courses?
+-- 4. Join reordering. What was paid for the five courses of one major?
 CREATE OR REPLACE TEMPORARY VIEW five_courses AS
 SELECT count(*) AS orders, sum(pay.paymoney) AS paid
 FROM course_pay pay
 JOIN course_shopping_cart cart ON pay.orderid = cart.orderid
 JOIN sale_course course ON cart.courseid = course.courseid
-WHERE course.courseid >= 9995;
+WHERE course.majorid = 7;
 
 -- Without it, the two large tables meet first.
 SET spark.sql.cbo.joinReorder.enabled = false;

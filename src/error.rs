@@ -134,8 +134,8 @@ impl From<DataFusionError> for Error {
         match error.find_root() {
             DataFusionError::ResourcesExhausted(_) => error!(
                 "UNABLE_TO_ACQUIRE_MEMORY",
-                "The query needs more memory than costql.memory.limit allows. Raise the limit, or \
-                 use the MERGE hint: a sort-merge join can spill to disk and a hash join cannot."
+                "The query needs more memory than costql.memory.limit allows. Raise the limit. If it has a \
+                 large hash join, try the MERGE hint: a sort-merge join can spill to disk."
             ),
             DataFusionError::NotImplemented(what) => {
                 error!("UNSUPPORTED_FEATURE", "The engine cannot run this query: {what}")

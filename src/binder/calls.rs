@@ -107,6 +107,7 @@ impl Binder<'_> {
                     column.expr()
                 }))
             }
+            Builder::WithLambda(build) => self.call_with_lambda(call, name, build, scope),
             _ if name == "struct" => self.structure(arguments, scope),
             _ if let (true, [FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Identifier(unit))), _, _]) =
                 (TAKE_A_UNIT.contains(&name), arguments) =>
@@ -139,6 +140,10 @@ impl Binder<'_> {
                 bail!("INVALID_WHERE_CONDITION", "WHERE cannot use the aggregate `{name}`. Use HAVING.")
             }
             Clause::GroupBy if !is_window => bail!("GROUP_BY_AGGREGATE", "GROUP BY cannot use the aggregate `{name}`."),
+            Clause::Where | Clause::Having => bail!(
+                "WINDOW_FUNCTION_NOT_ALLOWED_IN_CLAUSE",
+                "WHERE and HAVING cannot use the window function `{name}`. Use QUALIFY."
+            ),
             _ => {
                 bail!("UNSUPPORTED_EXPR_FOR_OPERATOR", "`{name}` reads many rows, so it cannot be used in this clause.")
             }

@@ -70,7 +70,7 @@ impl Binder<'_> {
 
     fn comparison(&mut self, left: &Syntax, comparison: Comparison, right: &Syntax, scope: &mut Scope) -> Result<Expr> {
         let (left, right) = (self.expr(left, scope)?, self.expr(right, scope)?);
-        self.environment.compare(left, comparison, right)
+        self.compare(left, comparison, right)
     }
 
     fn bind_expr(&mut self, syntax: &Syntax, scope: &mut Scope) -> Result<Expr> {
@@ -124,14 +124,15 @@ impl Binder<'_> {
                     value
                 };
                 let bounds = vec![
-                    self.environment.compare(value.clone(), Comparison::GtEq, low)?,
-                    self.environment.compare(value, Comparison::LtEq, high)?,
+                    self.compare(value.clone(), Comparison::GtEq, low)?,
+                    self.compare(value, Comparison::LtEq, high)?,
                 ];
                 Ok(negated_if(*negated, Expr::And(bounds)))
             }
             Syntax::InList { expr, list, negated } => {
-                let (operand, list) = (self.expr(expr, scope)?, self.exprs(list, scope)?);
-                Ok(negated_if(*negated, self.environment.is_in(operand, list)?))
+                let mut operands = self.exprs(std::iter::once(&**expr).chain(list), scope)?;
+                self.equally_padded(&mut operands);
+                Ok(negated_if(*negated, self.environment.is_in(operands.remove(0), operands)?))
             }
             Syntax::InSubquery { expr, subquery, negated } => {
                 let operands = self.exprs(
@@ -169,7 +170,7 @@ impl Binder<'_> {
                     let when = self.expr(&branch.condition, scope)?;
                     let when = operand
                         .clone()
-                        .map_or(Ok(when.clone()), |operand| self.environment.compare(operand, Comparison::Eq, when))?;
+                        .map_or(Ok(when.clone()), |operand| self.compare(operand, Comparison::Eq, when))?;
                     branches.push((when, self.expr(&branch.result, scope)?));
                 }
                 let otherwise =

@@ -88,7 +88,7 @@ impl Binder<'_> {
             match self.catalog.resolve(&name, &self.environment.database, self.environment.zone)? {
                 Resolved::Files(snapshot) => {
                     self.notices.extend(snapshot.notice.clone());
-                    (Relation::of(Plan::scan(snapshot.clone())), snapshot.table.clone())
+                    (self.scan(snapshot.clone()), snapshot.table.clone())
                 }
                 Resolved::View(table, view) => (self.view(&table, &view)?, table),
                 Resolved::Rows(table, arrays) => {

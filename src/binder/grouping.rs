@@ -170,7 +170,7 @@ impl Binder<'_> {
         let windows = scope.windows.iter_mut().flat_map(|window| window.exprs_mut());
         let deferred = scope.deferred.iter_mut().flat_map(|(_, deferred)| deferred.exprs_mut());
         for expr in outputs.chain(windows).chain(deferred).chain(late.exprs_mut()) {
-            let is_replaced = |key: &Expr, node: &Expr| key == node && key.as_literal().is_none();
+            let is_replaced = |key: &Expr, node: &Expr| is_same(key, node) && key.as_literal().is_none();
             expr.replace(&mut |node| {
                 replacements.iter().find(|(key, _)| is_replaced(key, node)).map(|(_, output)| output.clone())
             });
@@ -180,6 +180,12 @@ impl Binder<'_> {
         }
         Ok(plan)
     }
+}
+
+/// Equal, but perhaps for the order of the operands of + or *.
+fn is_same(a: &Expr, b: &Expr) -> bool {
+    a == b
+        || matches!((a, b), (Expr::Call(f, x), Expr::Call(g, y)) if f == g && matches!(f.name, "+" | "*") && x.iter().eq(y.iter().rev()))
 }
 
 /// A bit for each operand, set where the row's grouping set leaves it out.

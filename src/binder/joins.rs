@@ -235,7 +235,7 @@ impl Binder<'_> {
                 })
             };
             let (left, right) = (find(left, "left").map_err(at(name))?, find(right, "right").map_err(at(name))?);
-            conditions.push(self.environment.compare(left.expr(), Comparison::Eq, right.expr())?);
+            conditions.push(self.compare(left.expr(), Comparison::Eq, right.expr())?);
             let is_key =
                 |field: &Field| (field.column == left || field.column == right) && same_name(&field.name, &name.value);
             let shown = if *kind == JoinKind::Right { &right } else { &left };

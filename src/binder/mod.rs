@@ -5,8 +5,10 @@ mod expression;
 mod from;
 mod grouping;
 mod joins;
+mod lambdas;
 mod literal;
 mod naming;
+mod padding;
 mod query;
 mod reshape;
 mod scope;
@@ -14,16 +16,18 @@ mod select;
 mod subquery;
 mod windows;
 
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use itertools::Itertools;
 
 use crate::catalog::Catalog;
 use crate::error::{Result, bail};
-use crate::expr::Parameter;
+use crate::expr::{Column, Parameter};
 use crate::functions::Environment;
 use crate::plan::{Plan, Query};
 use crate::sql::{ast, hints::Hint};
+use query::Cte;
 use scope::Field;
 
 /// How deep expressions, subqueries and views may nest, all counted together.
@@ -35,7 +39,7 @@ pub struct Binder<'a> {
     catalog: &'a Catalog,
     environment: Environment,
     /// The common table expressions in scope, the innermost last.
-    ctes: Vec<Rc<ast::Cte>>,
+    ctes: Vec<Rc<Cte>>,
     /// The columns of the queries around this one, the innermost last.
     outer: Vec<Vec<Field>>,
     /// The join hints in scope, each with the names that it has not matched yet.
@@ -43,6 +47,8 @@ pub struct Binder<'a> {
     /// The views being expanded.
     views: Vec<String>,
     subqueries: Vec<(Parameter, Plan)>,
+    /// The declared length of each CHAR column.
+    char_lengths: HashMap<Column, usize>,
     depth: usize,
     relations: usize,
     pub notices: Vec<String>,
@@ -60,6 +66,7 @@ impl<'a> Binder<'a> {
             hints: Vec::new(),
             views: Vec::new(),
             subqueries: Vec::new(),
+            char_lengths: HashMap::new(),
             depth: 0,
             relations: 0,
             notices: Vec::new(),

@@ -43,8 +43,9 @@ pub fn result_name(expr: &Expr) -> String {
     match expr {
         Expr::Nested(inner) => result_name(inner),
         Expr::CompoundIdentifier(parts) => parts[parts.len() - 1].value.clone(),
-        Expr::CompoundFieldAccess { access_chain, .. }
+        Expr::CompoundFieldAccess { root, access_chain }
             if let Some(ast::AccessExpr::Dot(last)) = access_chain.last()
+                && matches!(**root, Expr::Identifier(_))
                 && !access_chain.iter().any(|step| matches!(step, ast::AccessExpr::Subscript(_))) =>
         {
             result_name(last)
@@ -94,6 +95,8 @@ fn text(expr: &Expr, depth: usize) -> String {
         }
         Expr::UnaryOp { op: UnaryOperator::BitwiseNot, expr } => format!("~{}", of(expr)),
         Expr::UnaryOp { op, expr } => format!("({op} {})", of(expr)),
+        Expr::IsDistinctFrom(left, right) => format!("(NOT ({} <=> {}))", of(left), of(right)),
+        Expr::IsNotDistinctFrom(left, right) => format!("({} <=> {})", of(left), of(right)),
         Expr::IsNull(operand) => format!("({} IS NULL)", of(operand)),
         Expr::IsNotNull(operand) => format!("({} IS NOT NULL)", of(operand)),
         Expr::InList { expr, list: items, negated } => not(*negated, format!("({} IN ({}))", of(expr), list(items))),
@@ -154,6 +157,16 @@ fn call_text(call: &ast::Function, of: &impl Fn(&Expr) -> String) -> String {
     let arguments = given.iter().map(argument).chain(defaults).join(", ");
     let mut text = match name.as_str() {
         "if" => format!("(IF({arguments}))"),
+        "log" if given.len() == 1 => format!("LOG(E(), {arguments})"),
+        "array_agg" => format!("collect_list({}{arguments})", if is_distinct(call) { "DISTINCT " } else { "" }),
+        "ltrim" | "rtrim" if let [characters, text] = given => {
+            format!(
+                "TRIM({} {} FROM {})",
+                if name == "ltrim" { "LEADING" } else { "TRAILING" },
+                argument(characters),
+                argument(text)
+            )
+        }
         _ if CAPITALIZED.split(' ').any(|known| known == name) => format!("{}({arguments})", name.to_uppercase()),
         "rank" | "dense_rank" | "percent_rank" => format!("{}()", name.to_uppercase()),
         _ => format!("{name}({}{arguments})", if is_distinct(call) { "DISTINCT " } else { "" }),
@@ -162,13 +175,20 @@ fn call_text(call: &ast::Function, of: &impl Fn(&Expr) -> String) -> String {
         text += &format!(" FILTER (WHERE {})", of(filter));
     }
     match &call.over {
-        Some(ast::WindowType::WindowSpec(spec)) => format!("{text} OVER ({})", window_text(spec, &name, of)),
+        Some(ast::WindowType::WindowSpec(spec)) => {
+            format!("{text} OVER ({})", window_text(spec, &name, given.get(1).map(argument), of))
+        }
         Some(named) => format!("{text} OVER {named}"),
         None => text,
     }
 }
 
-fn window_text(spec: &ast::WindowSpec, function: &str, of: &impl Fn(&Expr) -> String) -> String {
+fn window_text(
+    spec: &ast::WindowSpec,
+    function: &str,
+    offset: Option<String>,
+    of: &impl Fn(&Expr) -> String,
+) -> String {
     let key = |key: &ast::OrderByExpr| {
         let descending = key.options.asc == Some(false);
         format!(
@@ -185,6 +205,11 @@ fn window_text(spec: &ast::WindowSpec, function: &str, of: &impl Fn(&Expr) -> St
             frame.start_bound,
             frame.end_bound.as_ref().unwrap_or(&ast::WindowFrameBound::CurrentRow)
         ),
+        None if matches!(function, "lag" | "lead") => {
+            let row =
+                format!("{}{} FOLLOWING", if function == "lag" { "-" } else { "" }, offset.as_deref().unwrap_or("1"));
+            format!("ROWS BETWEEN {row} AND {row}")
+        }
         None if spec.order_by.is_empty() => "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING".to_owned(),
         None if ["row_number", "rank", "dense_rank", "percent_rank", "ntile"].contains(&function) => {
             "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW".to_owned()

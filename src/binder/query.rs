@@ -1,5 +1,6 @@
 //! Whole queries: CTEs, set operations, VALUES, ORDER BY and LIMIT.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use datafusion::arrow::array::new_empty_array;
@@ -16,6 +17,11 @@ use crate::functions::windows::row_numbers;
 use crate::plan::{Join, JoinKind, Node, Plan};
 use crate::sql::ast::{self, SetExpr, SetOperator, SetQuantifier};
 use crate::types::{Type, same_name};
+
+pub struct Cte {
+    syntax: ast::Cte,
+    is_used: Cell<bool>,
+}
 
 impl Binder<'_> {
     pub(super) fn query(&mut self, query: &ast::Query) -> Result<Relation> {
@@ -42,7 +48,9 @@ impl Binder<'_> {
             {
                 bail!("DUPLICATED_CTE_NAMES", "WITH defines `{name}` twice.");
             }
-            self.ctes.extend(with.cte_tables.iter().cloned().map(Rc::new));
+            self.ctes.extend(
+                with.cte_tables.iter().map(|cte| Rc::new(Cte { syntax: cte.clone(), is_used: Cell::new(false) })),
+            );
         }
         let order = query.order_by.as_ref().map(|order| &order.kind);
         let mut relation = match (&*query.body, order) {
@@ -67,12 +75,19 @@ impl Binder<'_> {
 
     /// Binds the CTE that `name` refers to, if it refers to one.
     pub(super) fn cte(&mut self, name: &str) -> Result<Option<Relation>> {
-        let Some(position) = self.ctes.iter().rposition(|cte| same_name(&cte.alias.name.value, name)) else {
+        let Some(position) = self.ctes.iter().rposition(|cte| same_name(&cte.syntax.alias.name.value, name)) else {
             return Ok(None);
         };
         let later = self.ctes.split_off(position);
-        let relation = self.query(&later[0].query).and_then(|relation| self.aliased(relation, Some(&later[0].alias)));
+        let (cte, was_used) = (&later[0].syntax, later[0].is_used.replace(true));
+        let relation = self.query(&cte.query).and_then(|relation| self.aliased(relation, Some(&cte.alias)));
         self.ctes.extend(later);
+        // Each use is computed by itself, and in Spark all uses see the same rows.
+        if was_used && relation.as_ref().is_ok_and(|relation| relation.plan.has_expr(Expr::is_volatile)) {
+            return Err(Error::unsupported(format_args!(
+                "a second use of `{name}`, a CTE with random values. Write it to a table"
+            )));
+        }
         relation.map(Some)
     }
 

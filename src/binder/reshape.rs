@@ -12,7 +12,15 @@ use crate::sql::ast::{self, TableFactor};
 use crate::types::Type;
 
 fn label(item: &ast::ExprWithAlias) -> String {
-    item.alias.as_ref().map_or_else(|| result_name(&item.expr), |alias| alias.value.clone())
+    let name = |expr: &ast::Expr| match expr {
+        ast::Expr::Value(value) if value.value == ast::Value::Null => "null".to_owned(),
+        _ => result_name(expr),
+    };
+    match (&item.alias, &item.expr) {
+        (Some(alias), _) => alias.value.clone(),
+        (_, ast::Expr::Tuple(members)) => format!("{{{}}}", members.iter().map(name).join(", ")),
+        (_, expr) => name(expr),
+    }
 }
 
 fn members(expr: &ast::Expr) -> &[ast::Expr] {

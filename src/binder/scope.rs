@@ -99,6 +99,8 @@ pub struct Scope {
     pub windows: Vec<PendingWindow>,
     pub deferred: Vec<(Column, Deferred)>,
     pub in_aggregate: bool,
+    /// The parameters of the lambdas around this place, the innermost last.
+    pub lambdas: Vec<Vec<Field>>,
 }
 
 impl Scope {
@@ -180,6 +182,11 @@ impl Binder<'_> {
     }
 
     fn resolve_prefix(&mut self, parts: &[Ident], scope: &Scope) -> Result<(Expr, usize)> {
+        for parameters in scope.lambdas.iter().rev() {
+            if let Some((column, length)) = lookup(parameters, parts)? {
+                return Ok((column.expr(), length));
+            }
+        }
         let field = lookup(&scope.fields, parts).map(|found| found.map(|(column, length)| (column.expr(), length)));
         let output = || Ok::<_, crate::Error>(scope.output(&parts[0])?.map(|expr| (expr, 1)));
         let prefers_output = !scope.in_aggregate

@@ -75,7 +75,9 @@ impl Binder<'_> {
         }
         let mut late = LateClauses::default();
         scope.clause = Clause::Select;
-        for item in &select.projection {
+        let star =
+            (select.flavor == ast::SelectFlavor::FromFirstNoSelect).then(|| SelectItem::Wildcard(Default::default()));
+        for item in select.projection.iter().chain(&star) {
             self.select_item(item, &mut scope, &mut late)?;
         }
         let sets = self.group_by(&select.group_by, &mut scope)?;

@@ -139,14 +139,18 @@ impl Binder<'_> {
         if scope.deferred.is_empty() {
             return Ok(plan);
         }
-        for column in exprs.into_iter().flat_map(Expr::columns).collect_vec() {
+        for (expr, column) in
+            exprs.into_iter().flat_map(|expr| expr.columns().into_iter().map(move |column| (expr, column)))
+        {
             let Some(mut deferred) = scope.take(&column, |_| true) else { continue };
             plan = self.attach(plan, deferred.exprs_mut().to_vec().iter(), scope)?;
             let value;
             (plan, value) = match deferred {
                 Deferred::Value(value) => (plan, value),
                 Deferred::Scalar(subquery) => join_scalar(plan, subquery)?,
-                Deferred::Match(subquery, equalities) => marked(plan, subquery, equalities)?,
+                Deferred::Match(subquery, equalities) => {
+                    marked(plan, subquery, equalities, is_negated(expr, &column, false))?
+                }
             };
             plan = plan.with_columns(vec![(column, value)]);
         }
@@ -158,8 +162,21 @@ fn not_false(conditions: &[Expr]) -> Vec<Expr> {
     conditions.iter().map(|condition| Expr::Or(vec![condition.clone(), condition.clone().missing()])).collect()
 }
 
-/// The value of IN or EXISTS for each row. IN is NULL where only a NULL may have matched.
-fn marked(plan: Plan, subquery: Plan, equalities: Vec<Expr>) -> Result<(Plan, Expr)> {
+/// Whether NOT applies to a column, through any ANDs and ORs.
+fn is_negated(expr: &Expr, column: &Column, negated: bool) -> bool {
+    match expr {
+        Expr::Column(own) => negated && own == column,
+        Expr::Not(operand) => is_negated(operand, column, !negated),
+        _ => {
+            let negated = negated && matches!(expr, Expr::And(_) | Expr::Or(_));
+            expr.children().into_iter().any(|child| is_negated(child, column, negated))
+        }
+    }
+}
+
+/// The value of IN or EXISTS for each row. Where only a NULL may have matched, standard SQL has
+/// NULL. In Spark, both IN and NOT IN are false there.
+fn marked(plan: Plan, subquery: Plan, equalities: Vec<Expr>, negated: bool) -> Result<(Plan, Expr)> {
     let (right, correlation) = decorrelate(subquery, &plan)?;
     let mark = |plan: Plan, right: Plan, conditions: Vec<Expr>| {
         let column = Column::new("exists", Type::Boolean);
@@ -168,13 +185,13 @@ fn marked(plan: Plan, subquery: Plan, equalities: Vec<Expr>) -> Result<(Plan, Ex
             column.expr(),
         )
     };
-    let (plan, found) = mark(plan, right.clone(), equalities.clone());
-    let (plan, possible) = match equalities.as_slice() {
-        [] => return Ok((plan, found)),
+    let (plan, found, possible) = match equalities.as_slice() {
+        _ if !negated => return Ok(mark(plan, right, equalities)),
         [only]
             if correlation.is_empty()
                 && let Some(key) = JoinKey::of(only, &plan.columns, &right.columns) =>
         {
+            let (plan, found) = mark(plan, right.clone(), equalities.clone());
             // One row says whether there are rows, and whether one is NULL, in place of a nested loop.
             let (rows, known) = (Column::new("rows", Type::BigInt), Column::new("known", Type::BigInt));
             let counts = right.aggregate(
@@ -186,11 +203,11 @@ fn marked(plan: Plan, subquery: Plan, equalities: Vec<Expr>) -> Result<(Plan, Ex
                 Expr::And(vec![key.left.missing(), has_rows]),
                 known.expr().compare(Comparison::Lt, rows.expr()),
             ]);
-            (plan.join(Join::new(JoinKind::Inner, Vec::new()), counts), possible)
+            (plan.join(Join::new(JoinKind::Inner, Vec::new()), counts), found, possible)
         }
-        _ => mark(plan, right, not_false(&equalities)),
+        _ => return Ok(mark(plan, right, not_false(&equalities))),
     };
-    Ok((plan, Expr::Or(vec![found, Expr::And(vec![possible, Expr::null(Type::Boolean)])])))
+    Ok((plan, Expr::Or(vec![found, possible])))
 }
 
 /// EXISTS depends on neither the select list, nor the order, nor a positive limit.

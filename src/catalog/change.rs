@@ -123,6 +123,13 @@ impl Change<'_> {
     pub fn create(&self, table: &Table) -> Result<()> {
         self.require_free(&table.database, &table.name)?;
         if let Body::Files(Storage { managed: true, location, .. }) = &table.definition.body {
+            if self.records.is_taken(location)? {
+                bail!(
+                    "CONCURRENT_MODIFICATION",
+                    "Another process renamed {} while it was being replaced.",
+                    table.qualified_name()
+                );
+            }
             self.records.keep(&placeholder(location))?;
         }
         self.records.save(table)

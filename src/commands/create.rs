@@ -1,5 +1,7 @@
 //! CREATE and DROP.
 
+use std::path::{Path, PathBuf};
+
 use itertools::Itertools;
 
 use super::query::output_of;
@@ -18,7 +20,9 @@ use crate::types::same_name;
 struct Target {
     database: String,
     name: String,
-    replaces: bool,
+    if_exists: IfExists,
+    /// The folder of the managed table that is being replaced.
+    folder: Option<PathBuf>,
 }
 
 /// Statistics are shown under these keys, so nobody may set them.
@@ -140,7 +144,15 @@ impl Command<'_> {
                 bail!("TEMP_TABLE_OR_VIEW_ALREADY_EXISTS", "The temporary view {} already exists.", table.name)
             }
             (Some(table), _) if if_exists == IfExists::Fail || table.is_view() != view => Err(already_exists(&table)),
-            _ => Ok(Some(Target { database, name: own, replaces: if_exists == IfExists::Replace })),
+            (existing, _) => {
+                let managed = existing.as_ref().and_then(Table::storage).filter(|storage| storage.managed);
+                Ok(Some(Target {
+                    database,
+                    name: own,
+                    if_exists,
+                    folder: managed.map(|storage| storage.location.clone()),
+                }))
+            }
         }
     }
 
@@ -156,12 +168,11 @@ impl Command<'_> {
             return Ok(());
         }
         self.catalog().change(|change| {
-            if let Some(old) = change
-                .records
-                .table(&target.database, &target.name)?
-                .filter(|old| target.replaces && old.is_view() == table.is_view())
-            {
-                change.drop_table(&old)?;
+            // Another process may have taken the name since it was looked up.
+            match (change.records.table(&target.database, &target.name)?, target.if_exists) {
+                (Some(_), IfExists::Keep) => return Ok(()),
+                (Some(old), IfExists::Replace) if old.is_view() == table.is_view() => change.drop_table(&old)?,
+                _ => {}
             }
             complete(&mut table, change)?;
             change.create(&table)
@@ -271,7 +282,8 @@ impl Command<'_> {
         is_written: bool,
     ) -> Result<()> {
         if storage.managed {
-            storage.location = self.catalog().claim_folder(&target.database, &target.name)?;
+            let claim = || self.catalog().claim_folder(&target.database, &target.name);
+            storage.location = target.folder.clone().map_or_else(claim, Ok)?;
         } else if !storage.location.exists() {
             std::fs::create_dir_all(&storage.location).map_err(|cause| Error::writing(&storage.location, cause))?;
             self.notices.extend((!is_written).then(|| {
@@ -289,6 +301,6 @@ impl Command<'_> {
 }
 
 /// A missing path that looks like a file or a glob is a mistake, and not a folder to create.
-fn is_plain_missing_folder(path: &std::path::Path) -> bool {
+fn is_plain_missing_folder(path: &Path) -> bool {
     !path.exists() && path.extension().is_none() && !path.to_string_lossy().contains(['*', '?', '['])
 }

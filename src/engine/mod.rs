@@ -19,13 +19,14 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchReceiverStream;
+use datafusion::prelude::SessionConfig;
 use datafusion::scalar::ScalarValue;
 use futures::StreamExt;
 use futures::future::{Either, select};
 use tokio::runtime::Runtime;
 
 use crate::error::{Error, Result, catching};
-use crate::expr::Parameter;
+use crate::expr::{Expr, Parameter};
 use crate::interrupt::Interrupt;
 use crate::plan::Query;
 use crate::settings::Settings;
@@ -57,7 +58,12 @@ pub struct Batches {
 
 impl Program {
     pub fn new(query: &Query, settings: &Settings) -> Result<Program> {
-        let (lowering, mut subqueries, mut subquery_plans) = (Lowering::new(settings), Vec::new(), Vec::new());
+        let (mut lowering, mut subqueries, mut subquery_plans) = (Lowering::new(settings), Vec::new(), Vec::new());
+        // A seed gives the same rows the same values only if they come in one order.
+        if query.subqueries.iter().map(|(_, plan)| plan).chain([&query.plan]).any(|plan| plan.has_expr(Expr::is_seeded))
+        {
+            (lowering.threads, lowering.partitions) = (1, 1);
+        }
         for (parameter, plan) in &query.subqueries {
             let (exec, operator) = lowering.whole(plan)?;
             subqueries.push((parameter.clone(), operator));
@@ -67,13 +73,12 @@ impl Program {
         let runtime = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(FairSpillPool::new(settings.memory_limit() as usize)))
             .build_arc()?;
-        Ok(Program {
-            root,
-            subqueries,
-            main,
-            subquery_plans,
-            context: Arc::new(TaskContext::default().with_runtime(runtime)),
-        })
+        // Each sort sets room aside for merging its runs, which must leave most of a low limit free.
+        let mut config = SessionConfig::new();
+        let set_aside = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+        *set_aside = (*set_aside).min(settings.memory_limit() as usize / 16 / settings.threads());
+        let context = Arc::new(TaskContext::default().with_session_config(config).with_runtime(runtime));
+        Ok(Program { root, subqueries, main, subquery_plans, context })
     }
 
     /// Runs the subqueries to their end, and starts the main plan.

@@ -118,6 +118,10 @@ pub fn compile(expr: &Expr, input: &[Column]) -> Result<Compiled> {
             let branches = branches.iter().map(|(when, then)| Ok((compile(when, input)?, compile(then, input)?)));
             Arc::new(CaseExpr::try_new(None, branches.collect::<Result<_>>()?, Some(compile(otherwise, input)?))?)
         }
+        // What the estimator drew must not be missing from the query's values.
+        Expr::Call(function, operands) if let Some(restart) = &function.restart => {
+            Operation::Call(Arc::new(Function { kernel: restart(), ..(**function).clone() })).over(all(operands)?)
+        }
         Expr::Call(function, operands) => Operation::Call(function.clone()).over(all(operands)?),
         Expr::Guarded(guard, failed, condition) => {
             Operation::Guarded(*guard, failed.clone()).over(vec![compile(condition, input)?])

@@ -34,7 +34,8 @@ pub struct Function {
     pub returns: Type,
     pub kernel: Kernel,
     pub can_fail: bool,
-    pub volatile: bool,
+    /// For a function whose values differ from call to call: a kernel that starts them afresh.
+    pub restart: Option<Arc<dyn Fn() -> Kernel + Send + Sync>>,
     /// Whether any NULL operand gives NULL.
     pub strict: bool,
     /// For a cast that keeps order and loses nothing, the way back. It may give NULL.
@@ -55,7 +56,7 @@ impl Function {
             returns,
             kernel,
             can_fail: false,
-            volatile: false,
+            restart: None,
             strict: true,
             inverse: None,
         }
@@ -97,7 +98,8 @@ impl fmt::Debug for Function {
 
 impl PartialEq for Function {
     fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self, other) || (self.name == other.name && self.returns == other.returns && !self.volatile)
+        std::ptr::eq(self, other)
+            || (self.name == other.name && self.returns == other.returns && self.restart.is_none())
     }
 }
 

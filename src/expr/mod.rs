@@ -349,7 +349,14 @@ impl Expr {
 
     /// Whether two evaluations on one row may differ, as with `rand()`.
     pub fn is_volatile(&self) -> bool {
-        self.contains(&mut |node| matches!(node, Expr::Call(function, _) if function.volatile))
+        self.contains(&mut |node| matches!(node, Expr::Call(function, _) if function.restart.is_some()))
+    }
+
+    /// Whether it draws random values that should repeat from run to run.
+    pub fn is_seeded(&self) -> bool {
+        self.contains(
+            &mut |node| matches!(node, Expr::Call(function, seed) if function.restart.is_some() && !seed.is_empty()),
+        )
     }
 
     pub fn has_parameter(&self) -> bool {

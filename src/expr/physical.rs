@@ -57,7 +57,7 @@ impl Node {
             ColumnarValue::Scalar(value) => Ok(Operand { array: value.to_array()?, constant: true }),
         };
         let operands = self.operands.iter().map(operand).collect::<EngineResult<Vec<_>>>()?;
-        if !function.volatile && operands.iter().all(|operand| operand.constant) {
+        if function.restart.is_none() && operands.iter().all(|operand| operand.constant) {
             return Ok(ColumnarValue::Scalar(ScalarValue::try_from_array(&(function.kernel)(&operands, 1)?, 0)?));
         }
         Ok(ColumnarValue::Array((function.kernel)(&operands, batch.num_rows())?))
@@ -126,7 +126,7 @@ impl PhysicalExpr for Node {
     }
 
     fn is_volatile_node(&self) -> bool {
-        matches!(&self.operation, Operation::Call(function) if function.volatile)
+        matches!(&self.operation, Operation::Call(function) if function.restart.is_some())
     }
 
     fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

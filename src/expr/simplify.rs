@@ -32,7 +32,7 @@ impl Expr {
     pub fn folded(self) -> Expr {
         let foldable = match &self {
             Expr::Column(_) | Expr::Literal(..) | Expr::Parameter(_) => false,
-            Expr::Call(function, _) if function.volatile => false,
+            Expr::Call(function, _) if function.restart.is_some() => false,
             _ => self.children().iter().all(|child| child.as_literal().is_some()),
         };
         match foldable.then(|| evaluate_constant(&self)) {

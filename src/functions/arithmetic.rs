@@ -130,6 +130,11 @@ impl Environment {
                 right.data_type().sql()
             )
         };
+        // Beside an integer a string is an integer, even in a division.
+        let as_integer = |operand: Expr, other: &Type| match operand.data_type() {
+            Type::String if other.is_integral() => self.cast(operand, &Type::BigInt),
+            _ => Ok(operand),
+        };
         let common = match common_type(&left_type, &right_type) {
             None => bail!("DATATYPE_MISMATCH.BINARY_OP_DIFF_TYPES", "Cannot compute {}.", describe()),
             Some(common) if operator == Operator::IntegerDivide && (common.is_integral() || common == Type::Null) => {
@@ -142,6 +147,7 @@ impl Environment {
             Some(common) if operator == Operator::Divide && !matches!(common, Type::Decimal(..)) => Type::Double,
             Some(common) => common,
         };
+        let (left, right) = (as_integer(left, &right_type)?, as_integer(right, &left_type)?);
         let (function, left_type, right_type) = match common {
             Type::Decimal(precision, scale) if operator != Operator::IntegerDivide => {
                 let [a, b] = [left_type, right_type].map(|side| side.as_decimal().unwrap_or((precision, scale)));

@@ -76,7 +76,7 @@ impl Environment {
             returns: target.clone(),
             kernel: kernel(&source, target, on_failure),
             can_fail: !total && on_failure != OnFailure::Null,
-            volatile: false,
+            restart: None,
             strict: true,
             inverse: lossless.then(|| kernel(target, &source, OnFailure::Null)),
         };
@@ -233,6 +233,9 @@ impl Cast {
         }
         let class = match self.on_failure {
             OnFailure::FailInsert => "CAST_OVERFLOW_IN_TABLE_INSERT",
+            _ if self.target == Type::Timestamp && (value == "NaN" || value.ends_with("Infinity")) => {
+                "CAST_INVALID_INPUT"
+            }
             _ if to_decimal => "NUMERIC_VALUE_OUT_OF_RANGE.WITH_SUGGESTION",
             _ => "CAST_OVERFLOW",
         };

@@ -4,9 +4,10 @@ use crate::expr::kernel::Operand;
 use datafusion::arrow::array::{Array, BooleanArray, make_comparator};
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{SortOptions, is_not_null};
+use itertools::Itertools;
 
 use super::{Definition, Invocation, scalar};
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::expr::compile::normalize_floats;
 use crate::expr::{Comparison, Expr, Function};
 use crate::types::Type;
@@ -76,6 +77,14 @@ fn is_nan(value: Expr) -> Expr {
 }
 
 fn extreme(call: Invocation, descending: bool) -> Result<Expr> {
+    let types = call.operands.iter().map(Expr::data_type).filter(|data_type| *data_type != Type::Null);
+    if !types.map(|data_type| data_type == Type::String).all_equal() {
+        bail!(
+            "DATATYPE_MISMATCH.DATA_DIFF_TYPES",
+            "`{}` cannot compare a STRING with another type. Cast it.",
+            call.name
+        );
+    }
     let call = call.arity(2..=usize::MAX)?.unified_from(0)?.orderable(0)?;
     let function = Function::new(call.name, call.type_of(0), move |operands, rows| {
         operands[1..].iter().try_fold(operands[0].expanded(rows)?, |best, operand| {

@@ -18,36 +18,85 @@ use crate::types::text::{cell_text, decimal_text};
 const MAX_DECIMALS: usize = 340;
 
 pub const FUNCTIONS: &[Definition] = &[
-    scalar("format_number", "(x, decimals): x with that many decimals, and commas between thousands", |call| {
-        let call = call.arity(2..=2)?.numeric(0)?;
-        if call.type_of(1) == Text {
-            return Err(Error::unsupported("`format_number` with a pattern. Give the number of decimals"));
-        }
-        let source = call.type_of(0);
-        call.convert(1, &Type::Int)?.rows(Text, move |row| {
-            let decimals = usize::try_from(row.int(1)).ok()?.min(MAX_DECIMALS);
-            Some(match source.as_decimal() {
-                Some((_, scale)) => grouped(&fixed(row.decimal(0), scale.into(), decimals, Rounding::HalfEven)),
-                None if row.double(0).is_nan() => "NaN".to_owned(),
-                None if row.double(0).is_infinite() => format!("{}∞", if row.double(0) < 0.0 { "-" } else { "" }),
-                None => {
-                    // Java rounds the exact binary value, but never writes more than the shortest digits.
-                    let (unscaled, scale) = shortest(row.double(0));
-                    grouped(&if scale <= decimals as i64 && unscaled != 0 {
-                        fixed(unscaled, scale, decimals, Rounding::HalfEven)
-                    } else {
-                        format!("{:.decimals$}", row.double(0))
-                    })
-                }
+    scalar(
+        "format_number",
+        "(x, decimals or pattern): x with that many decimals, and commas between thousands",
+        |call| {
+            let call = call.arity(2..=2)?.numeric(0)?;
+            let (source, layout) =
+                (call.type_of(0), if call.type_of(1) == Text { Some(Layout::of(&call.constant(1)?)?) } else { None });
+            let call = if layout.is_some() { call } else { call.convert(1, &Type::Int)? };
+            call.rows(Text, move |row| {
+                let decimals = layout
+                    .as_ref()
+                    .map_or_else(|| usize::try_from(row.int(1)).ok(), |layout| Some(layout.decimals))?
+                    .min(MAX_DECIMALS);
+                let text = match source.as_decimal() {
+                    Some((_, scale)) => grouped(&fixed(row.decimal(0), scale.into(), decimals, Rounding::HalfEven)),
+                    None if row.double(0).is_nan() => "NaN".to_owned(),
+                    None if row.double(0).is_infinite() => format!("{}∞", if row.double(0) < 0.0 { "-" } else { "" }),
+                    None => {
+                        // Java rounds the exact binary value, but never writes more than the shortest digits.
+                        let (unscaled, scale) = shortest(row.double(0));
+                        grouped(&if scale <= decimals as i64 && unscaled != 0 {
+                            fixed(unscaled, scale, decimals, Rounding::HalfEven)
+                        } else {
+                            format!("{:.decimals$}", row.double(0))
+                        })
+                    }
+                };
+                Some(layout.as_ref().map_or(text.clone(), |layout| layout.apply(text)))
             })
-        })
-    }),
+        },
+    ),
     scalar(
         "format_string printf",
         "(format, value, ...): the values laid out by %s, %d, %f, %e, %x, %o and %b",
         format_string,
     ),
 ];
+
+/// The patterns of Java's `DecimalFormat` that are like `#,##0.00#`.
+struct Layout {
+    is_grouped: bool,
+    needs_whole: bool,
+    decimals: usize,
+    required_decimals: usize,
+}
+
+impl Layout {
+    fn of(pattern: &Expr) -> Result<Layout> {
+        static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"^(?:(?:#+,)+##(?:#|0)|#*(?:#|0))(?:\.(0+#*|#+))?$").expect("a valid pattern")
+        });
+        let parts = pattern.as_text().and_then(|pattern| PATTERN.captures(pattern));
+        let parts = parts.ok_or_else(|| {
+            Error::unsupported(format_args!(
+                "the pattern '{pattern}' in `format_number`. It takes those like '#,##0.00'"
+            ))
+        })?;
+        let (whole, fraction) = parts[0].split_once('.').unwrap_or((&parts[0], ""));
+        Ok(Layout {
+            is_grouped: whole.contains(','),
+            needs_whole: whole.ends_with('0') || !fraction.starts_with('0'),
+            decimals: fraction.len(),
+            required_decimals: fraction.matches('0').count(),
+        })
+    }
+
+    /// Trims a number that has all its decimals and commas.
+    fn apply(&self, mut number: String) -> String {
+        number.retain(|character| self.is_grouped || character != ',');
+        let Some(point) = number.find('.') else { return number };
+        number.truncate(number.trim_end_matches('0').len().max(point + 1 + self.required_decimals));
+        let is_fraction = number.trim_start_matches('-').starts_with("0.");
+        if is_fraction && !self.needs_whole {
+            number.replacen('0', "", 1)
+        } else {
+            number.trim_end_matches('.').to_owned()
+        }
+    }
+}
 
 /// The shortest digits that give a finite double, and the number of them after the point.
 pub fn shortest(x: f64) -> (i128, i64) {
@@ -74,13 +123,13 @@ fn grouped(number: &str) -> String {
 
 fn format_string(call: Invocation) -> Result<Expr> {
     static SPECIFIER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?s)%(?:(\d{1,4})\$)?([-+ 0,]*)(\d{1,6})?(?:\.(\d{1,3}))?(.?)").expect("a valid pattern")
+        Regex::new(r"(?s)%(?:(\d{1,4})\$|<)?([-+ 0,]*)(\d{1,6})?(?:\.(\d{1,3}))?(.?)").expect("a valid pattern")
     });
     let call = call.arity(1..=usize::MAX)?.convert(0, &Text)?;
     let (types, zone) = (call.operands.iter().map(Expr::data_type).collect_vec(), call.environment.zone);
     let function = Function::new(call.name, Text, move |operands, rows| {
         map_rows_except(nulls_of(&operands[..1], rows), operands, rows, &Text, |row| {
-            let (format, mut result, mut copied, mut next) = (row.text(0), String::new(), 0, 0);
+            let (format, mut result, mut copied, mut next, mut position) = (row.text(0), String::new(), 0, 0, 0);
             for parts in SPECIFIER.captures_iter(format) {
                 result += &format[copied..parts.get_match().start()];
                 copied = parts.get_match().end();
@@ -88,8 +137,10 @@ fn format_string(call: Invocation) -> Result<Expr> {
                     result += if plain == "n" { "\n" } else { "%" };
                     continue;
                 }
-                next += usize::from(parts.get(1).is_none());
-                let position = number(&parts, 1).unwrap_or(next);
+                if !parts[0].starts_with("%<") {
+                    next += usize::from(parts.get(1).is_none());
+                    position = number(&parts, 1).unwrap_or(next);
+                }
                 let data_type = types.get(position).filter(|_| position > 0).ok_or_else(|| {
                     error!("INVALID_FORMAT", "The format '{format}' has no argument for {}.", &parts[0])
                 })?;

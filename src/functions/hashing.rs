@@ -33,7 +33,7 @@ pub const FUNCTIONS: &[Definition] = &[
 type Hasher = fn(u64, &[u8]) -> u64;
 
 /// Spark's variant, which mixes each trailing byte as a block of its own.
-fn murmur3(seed: u64, bytes: &[u8]) -> u64 {
+pub fn murmur3(seed: u64, bytes: &[u8]) -> u64 {
     let (blocks, tail) = bytes.as_chunks::<4>();
     let blocks =
         blocks.iter().map(|block| u32::from_le_bytes(*block)).chain(tail.iter().map(|byte| *byte as i8 as u32));

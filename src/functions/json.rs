@@ -134,6 +134,14 @@ pub fn to_json(array: &dyn Array, index: usize, data_type: &Type, zone: Zone, fr
                 zone,
             )?)
         }
+        // Java writes a small decimal with an exponent.
+        Type::Decimal(_, scale @ 7..)
+            if let unscaled = array.as_primitive::<datafusion::arrow::datatypes::Decimal128Type>().value(index)
+                && unscaled.unsigned_abs() < 10u128.pow(u32::from(*scale) - 6) =>
+        {
+            let decimals = unscaled.unsigned_abs().checked_ilog10().unwrap_or(0) as u8;
+            format!("{}E-{}", crate::types::text::decimal_text(unscaled, decimals), scale - decimals)
+        }
         Type::Binary => json_string(&base64::Engine::encode(
             &base64::prelude::BASE64_STANDARD,
             array.as_binary::<i32>().value(index),

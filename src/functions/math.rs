@@ -1,9 +1,5 @@
 //! Mathematical functions.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
-use twox_hash::XxHash3_64;
-
 use super::arithmetic::overflow;
 use super::cast::in_range;
 use super::decimal::{self, power};
@@ -60,21 +56,6 @@ pub const FUNCTIONS: &[Definition] = &[
     scalar("width_bucket", "(x, min, max, n): which of n equal buckets holds x", |call| {
         call.takes(&[Type::Double, Type::Double, Type::Double, Type::BigInt])?
             .rows(Type::BigInt, |row| width_bucket(row.double(0), row.double(1), row.double(2), row.int(3)))
-    }),
-    scalar("rand random", "([seed]): a random number from 0 to 1", |call| {
-        random(call, Type::Double, |draw| unit(draw()))
-    }),
-    scalar("randn", "([seed]): a random number from the standard normal distribution", |call| {
-        random(call, Type::Double, |draw| {
-            (-2.0 * (1.0 - unit(draw())).ln()).sqrt() * (std::f64::consts::TAU * unit(draw())).cos()
-        })
-    }),
-    scalar("uuid", "([seed]): a random UUID", |call| {
-        random(call, Type::String, |draw| {
-            uuid::Builder::from_random_bytes((u128::from(draw()) << 64 | u128::from(draw())).to_le_bytes())
-                .into_uuid()
-                .to_string()
-        })
     }),
 ];
 
@@ -181,22 +162,12 @@ fn floor_or_ceiling(call: Invocation, rounding: Rounding) -> Result<Expr> {
         (Type::Decimal(_, 0), _) => Ok(call.operand(0)),
         (Type::Decimal(..), _) => round(call, rounding),
         (integer, _) if integer.is_integral() => call.environment.cast(call.operand(0), &Type::BigInt),
-        _ => call.rows(
-            Type::BigInt,
-            move |row| if rounding == Rounding::Floor { row.double(0).floor() } else { row.double(0).ceil() } as i64,
-        ),
+        _ => {
+            let name = call.name;
+            call.rows(Type::BigInt, move |row| {
+                let whole = if rounding == Rounding::Floor { row.double(0).floor() } else { row.double(0).ceil() };
+                if whole.abs() > i64::MAX as f64 { Err(overflow(name, &Type::BigInt)) } else { Ok(whole as i64) }
+            })
+        }
     }
-}
-
-fn unit(bits: u64) -> f64 {
-    (bits >> 11) as f64 / (1u64 << 53) as f64
-}
-
-/// Draws are hashes of a counter, so that a seed gives the same values again.
-fn random<R: Outcome + 'static>(call: Invocation, returns: Type, rule: fn(&dyn Fn() -> u64) -> R) -> Result<Expr> {
-    let call =
-        call.defaults(0, &[Expr::bigint(uuid::Uuid::new_v4().as_u64_pair().1 as i64)])?.convert(0, &Type::BigInt)?;
-    let (seed, counter) = (call.constant(0)?.as_integer().unwrap_or(0) as u64, AtomicU64::new(0));
-    let draw = move || XxHash3_64::oneshot_with_seed(seed, &counter.fetch_add(1, Ordering::Relaxed).to_le_bytes());
-    Ok(Function { volatile: true, ..Function::of_rows(call.name, returns, move |_| rule(&draw)) }.call(Vec::new()))
 }

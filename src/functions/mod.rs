@@ -20,9 +20,11 @@ mod formatting;
 mod hashing;
 mod invocation;
 pub mod json;
+pub mod lambdas;
 mod math;
 mod patterns;
 mod percentiles;
+mod random;
 mod strings;
 mod time_arithmetic;
 pub mod windows;
@@ -51,6 +53,7 @@ pub type BuildOverRows = fn(Invocation, Emit) -> Result<Expr>;
 #[derive(Clone, Copy)]
 pub enum Builder {
     Scalar(fn(Invocation) -> Result<Expr>),
+    WithLambda(lambdas::BuildWithLambda),
     /// An expression over one or more plain aggregates: `avg` is a sum over a count.
     Aggregate(BuildOverRows),
     /// Needs an OVER clause.
@@ -118,6 +121,8 @@ const TABLES: &[&[Definition]] = &[
     datetime::FUNCTIONS,
     encoding::FUNCTIONS,
     math::FUNCTIONS,
+    random::FUNCTIONS,
+    lambdas::FUNCTIONS,
     patterns::FUNCTIONS,
     strings::FUNCTIONS,
     windows::FUNCTIONS,

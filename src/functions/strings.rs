@@ -245,8 +245,7 @@ fn locate(text: &str, part: &str, start: i64) -> i64 {
 /// The places from 0 that Spark's `substring` covers. `size` is asked only for a negative start.
 fn covered(start: i64, length: i64, size: impl FnOnce() -> usize) -> (usize, usize) {
     let first = if start < 0 { size() as i64 + start } else { (start - 1).max(0) };
-    let end = if length == i64::from(i32::MAX) { length } else { first + length };
-    (first.max(0) as usize, end.max(first).max(0) as usize)
+    (first.max(0) as usize, (first + length.max(0)).max(0) as usize)
 }
 
 fn part(text: &str, start: i64, length: i64) -> &str {

@@ -39,7 +39,7 @@ pub const FUNCTIONS: &[Definition] = &[
         call.defaults(2, &[Expr::boolean(true)])?.takes(&[Timestamp, Timestamp, Type::Boolean])?.rows(
             Type::Double,
             move |row| {
-                let months = months_between(zone.local(row.int(0))?, zone.local(row.int(1))?);
+                let months = months_between(row.int(0), row.int(1), zone)?;
                 Result::Ok(if row.int(2) == 1 { (months * 1e8 + 0.5).floor() / 1e8 } else { months })
             },
         )
@@ -107,14 +107,17 @@ fn month_number(time: NaiveDateTime) -> i64 {
     i64::from(time.year()) * 12 + i64::from(time.month())
 }
 
-fn months_between(end: NaiveDateTime, start: NaiveDateTime) -> f64 {
+fn months_between(end_instant: i64, start_instant: i64, zone: Zone) -> Result<f64> {
+    let (end, start) = (zone.local(end_instant)?, zone.local(start_instant)?);
     let months = (month_number(end) - month_number(start)) as f64;
     if end.day() == start.day() || (days_left(end.date()) == 0 && days_left(start.date()) == 0) {
-        return months;
+        return Ok(months);
     }
-    let seconds =
-        |time: NaiveDateTime| i64::from(time.day() * 86_400 + chrono::Timelike::num_seconds_from_midnight(&time));
-    months + (seconds(end) - seconds(start)) as f64 / (31.0 * 86_400.0)
+    // The time since midnight is not the clock's on a day when the clocks change.
+    let seconds = |time: NaiveDateTime, instant: i64| {
+        i64::from(time.day()) * 86_400 + (instant - zone.instant(time.date().into())) / 1_000_000
+    };
+    Ok(months + (seconds(end, end_instant) - seconds(start, start_instant)) as f64 / (31.0 * 86_400.0))
 }
 
 fn whole_months(start: NaiveDateTime, end: NaiveDateTime) -> i64 {

@@ -14,7 +14,7 @@ use crate::error::{Error, Result, bail, error};
 use crate::types::same_name;
 
 /// How deep parentheses, subqueries and calls may nest.
-const MAX_DEPTH: usize = 600;
+pub const MAX_DEPTH: usize = 600;
 
 pub struct Cursor<'a> {
     pub parser: Parser<'a>,
@@ -25,7 +25,7 @@ impl From<ParserError> for Error {
     fn from(error: ParserError) -> Self {
         let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error else {
             return error!(
-                "STATEMENT_TOO_COMPLEX",
+                "QUERY_TOO_COMPLEX",
                 "A statement may nest {MAX_DEPTH} levels deep and have {MAX_OPERATORS} operators."
             );
         };
@@ -43,6 +43,15 @@ impl From<ParserError> for Error {
         };
         error!(class, "{message}.").at(line.parse().unwrap_or(0), column.parse().unwrap_or(0))
     }
+}
+
+/// Whether a query starts so many tokens ahead, perhaps inside parentheses.
+pub fn sees_query(parser: &Parser, ahead: usize) -> bool {
+    let parentheses =
+        (ahead..ahead + MAX_DEPTH).take_while(|ahead| parser.peek_nth_token_ref(*ahead).token == Token::LParen).count();
+    let starts_query =
+        |word: &str| ["SELECT", "WITH", "VALUES", "FROM"].iter().any(|start| start.eq_ignore_ascii_case(word));
+    parentheses == MAX_DEPTH || peek_word(parser, ahead + parentheses).is_some_and(starts_query)
 }
 
 impl<'a> Cursor<'a> {
@@ -196,13 +205,8 @@ impl<'a> Cursor<'a> {
         Ok(Some(PartitionSpec(spec)))
     }
 
-    /// Whether a query starts here, perhaps inside parentheses.
     pub fn sees_query(&self) -> bool {
-        let parentheses =
-            (0..MAX_DEPTH).take_while(|ahead| self.parser.peek_nth_token_ref(*ahead).token == Token::LParen).count();
-        let starts_query =
-            |word: &str| ["SELECT", "WITH", "VALUES"].iter().any(|start| start.eq_ignore_ascii_case(word));
-        parentheses == MAX_DEPTH || peek_word(&self.parser, parentheses).is_some_and(starts_query)
+        sees_query(&self.parser, 0)
     }
 
     pub fn query(&mut self) -> Result<Box<ast::Query>> {

@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS, R
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+use super::cursor::sees_query;
 use super::type_syntax::{self, peek_word, take_word};
 use crate::types::Type;
 use crate::types::interval::{self, Unit};
@@ -55,8 +56,10 @@ impl Dialect for SparkDialect {
         supports_cross_join_constraint,
         supports_cte_without_as,
         supports_filter_during_aggregation,
+        supports_from_first_select,
         supports_group_by_expr,
         supports_group_by_with_modifier,
+        supports_lambda_functions,
         supports_nested_comments,
         supports_order_by_all,
         supports_parens_around_table_factor,
@@ -149,6 +152,7 @@ impl Dialect for SparkDialect {
             ("CAST", Token::LParen) => Some(parse_cast(parser, CastKind::Cast)),
             ("TRY_CAST", Token::LParen) => Some(parse_cast(parser, CastKind::TryCast)),
             ("ARRAY" | "MAP" | "STRUCT" | "CEIL" | "FLOOR", Token::LParen) => Some(parse_plain_call(parser)),
+            ("EXISTS", Token::LParen) if !sees_query(parser, 1) => Some(parse_plain_call(parser)),
             ("DATE" | "TIMESTAMP" | "TIMESTAMP_LTZ" | "TIMESTAMP_NTZ", Token::SingleQuotedString(_)) => Some(
                 type_syntax::data_type(parser).and_then(|target| Ok(typed_literal(&target, parser.parse_value()?))),
             ),

@@ -1,8 +1,12 @@
 //! `sqlparser`'s tokens, adjusted to Spark's literals.
 
 use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
+use itertools::Itertools;
+
+use super::cursor::MAX_DEPTH;
 use super::dialect::SparkDialect;
 use crate::error::{Result, bail, error};
 
@@ -56,9 +60,57 @@ pub fn tokenize(dialect: &SparkDialect, text: &str) -> Result<Vec<TokenWithSpan>
         tokens.push(current);
     }
     if set_operations > MAX_SET_OPERATIONS {
-        bail!("STATEMENT_TOO_COMPLEX", "A statement may have at most {MAX_SET_OPERATIONS} set operations.");
+        bail!("QUERY_TOO_COMPLEX", "A statement may have at most {MAX_SET_OPERATIONS} set operations.");
     }
-    Ok(tokens)
+    Ok(with_rows_in_parentheses(dialect, tokens))
+}
+
+/// Spark reads `VALUES 1, 2` as `VALUES (1), (2)`.
+fn with_rows_in_parentheses(dialect: &SparkDialect, tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let visible = tokens.iter().enumerate().filter(|(_, token)| !matches!(token.token, Token::Whitespace(_)));
+    let end = TokenWithSpan::new_eof();
+    let lists = visible.chain([(0, &end)]).tuple_windows().filter(|((_, keyword), (_, first), (_, second))| {
+        matches!(&keyword.token, Token::Word(word) if word.keyword == Keyword::VALUES)
+            && starts_bare_row(&first.token, &second.token)
+    });
+    let mut starts = lists.map(|(_, (start, _), _)| start).collect_vec().into_iter().peekable();
+    if starts.peek().is_none() {
+        return tokens;
+    }
+    let mut parser = Parser::new(dialect).with_recursion_limit(MAX_DEPTH).with_tokens_with_locations(tokens.clone());
+    let (mut wrapped, mut copied) = (Vec::new(), 0);
+    for start in starts {
+        while parser.index() < start {
+            parser.next_token_no_skip();
+        }
+        let mut row = start;
+        while row == parser.index() && parser.parse_expr().is_ok() {
+            let (end, span) = (parser.index().min(tokens.len()), tokens[row].span);
+            wrapped.extend_from_slice(&tokens[copied..row]);
+            wrapped.push(TokenWithSpan::new(Token::LParen, span));
+            wrapped.extend_from_slice(&tokens[row..end]);
+            wrapped.push(TokenWithSpan::new(Token::RParen, span));
+            copied = end;
+            if !parser.consume_token(&Token::Comma) {
+                break;
+            }
+            row = parser.index();
+        }
+    }
+    [&wrapped, &tokens[copied..]].concat()
+}
+
+/// What follows a column named `values` never does.
+fn starts_bare_row(first: &Token, second: &Token) -> bool {
+    match (first, second) {
+        (Token::Number(..) | Token::SingleQuotedString(_), _) => true,
+        (Token::Word(word), _) if matches!(word.keyword, Keyword::NULL | Keyword::TRUE | Keyword::FALSE) => true,
+        (Token::Word(word), Token::LParen | Token::SingleQuotedString(_)) => matches!(
+            word.keyword,
+            Keyword::NoKeyword | Keyword::ARRAY | Keyword::MAP | Keyword::CAST | Keyword::DATE | Keyword::TIMESTAMP
+        ),
+        _ => false,
+    }
 }
 
 fn is_raw_prefix(token: &Token) -> bool {

@@ -104,7 +104,11 @@ SIGNATURES: dict[str, list[str]] = {
     "make_date": ["n n n"],
     "array struct": ["i l", "s d", "ai a"],
     "map": ["i s", "n d n d"],
-    "array_compact array_distinct array_max array_min array_size cardinality size sort_array reverse": ["ai", "as", "ad"],
+    "array_compact array_distinct array_max array_min array_size cardinality size sort_array reverse": [
+        "ai",
+        "as",
+        "ad",
+    ],
     "array_append array_prepend array_contains array_position array_remove": ["ai n", "as p", "ad d"],
     "element_at try_element_at get": ["ai n"],
     "element_at try_element_at map_contains_key": ["map n"],
@@ -151,7 +155,11 @@ OTHER_CALLS = [
 
 # Each is run over every pool that it names, as a column.
 AGGREGATES: dict[str, list[str]] = {
-    "count min max first last any_value first_value last_value collect_list array_agg approx_count_distinct": ["n", "d", "s"],
+    "count min max first last any_value first_value last_value collect_list array_agg approx_count_distinct": [
+        "n",
+        "d",
+        "s",
+    ],
     "sum try_sum avg mean try_avg": [*NUMBERS, "n", "ym", "ds"],
     "stddev stddev_samp stddev_pop std variance var_samp var_pop median": ["n", "m", "d"],
     "bool_and bool_or every any some count_if": ["b"],

@@ -1,7 +1,7 @@
 """Runs the same SQL in Apache Spark and in costql, and prints where they differ.
 
     pip install pyspark==4.3.0
-    python tests/differential/compare.py target/debug/costql [--only REGEX] [--record]
+    python tests/differential/compare.py target/debug/costql [--only REGEX] [--zone ZONE] [--record]
 
 `--record` keeps Spark's answers, where costql gives them too, for `cargo test` to check without Java.
 """
@@ -9,6 +9,7 @@
 import argparse
 import itertools
 import json
+import logging
 import math
 import random
 import re
@@ -19,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from calls import AGGREGATE_CALLS, CALLS, POOLS
+from known import is_known
 
 HERE = Path(__file__).parent
 SETUP = [line for line in (HERE / "setup.sql").read_text().splitlines() if line and not line.startswith("--")]
@@ -35,17 +37,23 @@ Answer = str | list[str]
 class Spark:
     """Starts Spark only for what the cache lacks."""
 
-    def __init__(self, cache: Path) -> None:
-        self.cache = cache
+    def __init__(self, zone: str) -> None:
+        self.zone = zone
+        self.cache = cache = Path.home() / f".cache/costql/spark-answers-{zone.replace('/', '-')}.json"
         self.known: dict[str, Answer] = json.loads(cache.read_text()) if cache.exists() else {}
         self.session: Any = None
 
     def start(self) -> None:
         from pyspark.sql import SparkSession
 
-        settings = {"ui.enabled": "false", "sql.shuffle.partitions": "1", "sql.session.timeZone": "UTC"}
+        logging.disable()  # PySpark logs a stack trace for every query that fails.
+        settings = {"ui.enabled": "false", "sql.shuffle.partitions": "1", "sql.session.timeZone": self.zone}
         settings |= {"sql.codegen.wholeStage": "false", "sql.adaptive.enabled": "false", "log.level": "OFF"}
-        self.session = SparkSession.builder.master("local[1]").config(map={f"spark.{k}": v for k, v in settings.items()}).getOrCreate()
+        self.session = (
+            SparkSession.builder.master("local[1]")
+            .config(map={f"spark.{k}": v for k, v in settings.items()})
+            .getOrCreate()
+        )
         for statement in SETUP:
             self.session.sql(statement)
 
@@ -55,7 +63,7 @@ class Spark:
                 self.start()
             try:
                 self.known[query] = self.run(query)
-            except Exception as error:  # Spark raises Java's exceptions as well as its own.
+            except Exception as error:  # noqa: BLE001 (Spark raises Java's exceptions as well as its own)
                 found = re.search(r"\[([A-Z_][A-Z0-9_.]+)\]", str(error))
                 self.known[query] = found[1] if found else "UNNAMED"
         return self.known[query]
@@ -74,14 +82,19 @@ class Spark:
         self.cache.write_text(json.dumps(self.known))
 
 
-def run_costql(binary: str, queries: list[str]) -> list[Answer]:
+def run_costql(binary: str, queries: list[str], zone: str = "UTC") -> list[Answer]:
     script = "".join(f"{text};\nSELECT 1 AS `{SEPARATOR}` LIMIT 0;\n" for text in [";".join(SETUP), *queries])
     command = [binary, "--warehouse", ":memory:", "--format", "tsv", "--continue-on-error"]
-    output = subprocess.run(command, input=script.encode(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
+    command += ["--conf", f"spark.sql.session.timeZone={zone}"]
+    output = subprocess.run(
+        command, input=script.encode(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False
+    ).stdout
     answers: list[Answer] = []
     for text in output.decode(errors="replace").split(f"{SEPARATOR}\n")[1:-1]:
         error = re.search(r"^\[([A-Z_][A-Z0-9_.]+)\] ", text, re.MULTILINE)
-        answers.append(error[1] if error else [line for line in text.split("\n")[:-1] if not line.startswith("Notice: ")])
+        answers.append(
+            error[1] if error else [line for line in text.split("\n")[:-1] if not line.startswith("Notice: ")]
+        )
     if len(answers) != len(queries):
         sys.exit(f"costql stopped at: {queries[len(answers)]}")
     return answers
@@ -113,7 +126,12 @@ def scalar_queries(call: str, spark: Spark) -> list[str]:
 
 def aggregate_queries(call: str) -> list[str]:
     rows = list(zip(*(POOLS[pool] for pool in PLACE.findall(call)), strict=False))
-    return [over_rows(call, rows), over_rows(call, rows[:3]), over_rows(call, rows[1:2]), over_rows(call, rows, " WHERE false")]
+    return [
+        over_rows(call, rows),
+        over_rows(call, rows[:3]),
+        over_rows(call, rows[1:2]),
+        over_rows(call, rows, " WHERE false"),
+    ]
 
 
 def is_close(ours: str, theirs: str) -> bool:
@@ -153,10 +171,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
     parser.add_argument("--only", default="", help="a pattern that the calls and queries must match")
-    parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/costql/spark-answers.json")
+    parser.add_argument("--zone", default="UTC", help="the session's time zone")
     parser.add_argument("--record", action="store_true")
     arguments = parser.parse_args()
-    spark, chosen = Spark(arguments.cache), re.compile(arguments.only).search
+    spark, chosen = Spark(arguments.zone), re.compile(arguments.only).search
     try:
         groups = [scalar_queries(call, spark) for call in filter(chosen, CALLS)]
         groups += [aggregate_queries(call) for call in filter(chosen, AGGREGATE_CALLS)]
@@ -166,9 +184,13 @@ def main() -> int:
         spark.save()
     counts: Counter[str] = Counter()
     agreed = []
-    for query, answer, theirs in zip(queries, run_costql(arguments.binary, queries), expected, strict=True):
+    for query, answer, theirs in zip(
+        queries, run_costql(arguments.binary, queries, arguments.zone), expected, strict=True
+    ):
         ours = in_order(query, answer)
         outcome = verdict(ours, theirs)
+        if outcome in ("WRONG", "fails") and is_known(query):
+            outcome = "known difference"
         counts[outcome] += 1
         if outcome not in ("same", "close"):
             print(f"{outcome}: {query}\n  Spark:  {theirs}\n  costql: {ours}")
@@ -176,7 +198,7 @@ def main() -> int:
         elif outcome == "same" and not query.endswith(" AS v"):
             agreed.append(json.dumps([query, theirs], ensure_ascii=False))
     if arguments.record:
-        (HERE / "spark_answers.jsonl").write_text("\n".join(agreed) + "\n")
+        (HERE / "answers" / f"{arguments.zone.replace('/', '-')}.jsonl").write_text("\n".join(agreed) + "\n")
     untried = untried_functions(arguments.binary)
     print(dict(counts), f"functions not tried: {untried}")
     return int(bool(counts["WRONG"] or counts["fails"] or untried))

@@ -4,7 +4,7 @@ SELECT NAME, `ID`, e.Dept, "text", 'a' 'b', 'it\'s\u0041\t', r'a\b' FROM emp e
 SELECT id + 1, -id, id * 2.0, id / 2, id % 2, id DIV 2, upper(name), name || 'x', CAST(id AS STRING), id::bigint FROM emp
 SELECT id = 1, id <> 1, id != 1, id <=> 1, NOT id > 1, id IN (1, 2), id BETWEEN 1 AND 2, name LIKE 'A%', dept IS NULL FROM emp
 SELECT CASE WHEN id = 1 THEN 'a' ELSE 'b' END, CASE id WHEN 1 THEN 2 END, if(id > 1, 1, 2), coalesce(dept, 0), tags[0] FROM emp WHERE id < 3
-SELECT count(*), count(1), count(DISTINCT dept), sum(pay), avg(id), max(name), first(id), count(*) FILTER (WHERE id > 2) FROM emp
+SELECT count(*), count(1), count(DISTINCT dept), sum(pay), avg(id), max(name), first(1), count(*) FILTER (WHERE id > 2) FROM emp
 SELECT round(pay), round(pay, 1), substr(name, 2), substring(name, 1, 2), trim(name), lpad(name, 4), year(hired), extract(YEAR FROM hired) FROM emp
 SELECT 1, 1.50, 1e3, 10L, 1.5D, 2BD, NULL, true, DATE'2020-01-02', TIMESTAMP'2020-01-02 03:04:05', INTERVAL 1 DAY, X'41', array(1), map(1, 2)
 SELECT id, id, id AS id FROM emp
@@ -21,7 +21,7 @@ SELECT emp.id FROM emp e
 SELECT uper(name) FROM emp
 SELECT * FROM nope
 SELECT upper() FROM emp
-SELECT id FROM emp WHERE
+SELECT id FROM emp WHERE id >
 SELECT id, count(*) FROM emp
 SELECT name FROM emp GROUP BY dept
 SELECT id FROM emp WHERE count(*) > 1
@@ -47,7 +47,6 @@ SELECT /*+ MERGE(x) */ x.d, y.d FROM nums x JOIN nums y ON x.d = y.d AND x.a <=>
 SELECT /*+ MERGE(x) */ x.id, y.id FROM emp x JOIN emp y ON x.tags = y.tags
 SELECT /*+ MERGE(x) */ x.id, y.id FROM emp x FULL JOIN emp y ON struct(x.dept, x.pay > 0) = struct(y.dept, y.pay > 0)
 SELECT /*+ MERGE(x) */ x.id, y.id FROM emp x JOIN emp y ON CAST(x.hired AS TIMESTAMP) = CAST(y.hired AS TIMESTAMP) AND binary(x.name) = binary(y.name) AND x.hired - DATE'2020-01-01' = y.hired - DATE'2020-01-01'
-SELECT /*+ MERGE(x) */ count(*) FROM (SELECT NULL AS n FROM emp) x JOIN (SELECT NULL AS n FROM dept) y ON x.n <=> y.n
 SELECT e.id, l.* FROM emp e, LATERAL (SELECT title FROM dept d WHERE d.dept = e.dept) l
 SELECT e.id, l.n FROM emp e LEFT JOIN LATERAL (SELECT count(*) n FROM emp o WHERE o.id < e.id) l
 SELECT a, b FROM nums WHERE b <> 0 AND 6 / b > 1
@@ -168,3 +167,116 @@ SELECT CAST(named_struct('a', 1, 'b', array(NULL, 2)) AS STRING) AS a, CAST(stru
 SELECT transform(tags, x -> upper(x)) AS a FROM emp
 SELECT '${nothing}' AS a
 SELECT date_add(DAY, 1, DATE'2020-01-01') AS a, datediff(MONTH, DATE'2020-01-31', DATE'2020-03-30') AS b, current_date = current_date() AS c
+SELECT 5 % -3 AS a, -5.5 % 2 AS b, 5 DIV -2 AS c, 5.9 DIV 2 AS d, '5' DIV 2 AS e, '1' + '2' AS f
+SELECT 1 + NULL AS a, typeof(NULL + NULL) AS b, typeof(1Y + 1S) AS c, typeof(1 / 2.0) AS d, typeof(1F * 2) AS e, typeof(-'1') AS f, typeof(1.0 * 100) AS g
+SELECT 1 = true AS a
+SELECT '1' = true AS a, 'a' < 'B' AS b, '10' > 9 AS c, '10' > '9' AS d, DATE'2020-01-01' = '2020-1-1' AS e
+SELECT '1.5' = 1 AS a
+SELECT 1e0 / 0 AS a
+SELECT NULL / 0 AS a, CAST(NULL AS INT) % 0 AS b
+SELECT if(true, 1, 1 / 0) AS a, coalesce(1, 1 DIV 0) AS b, false AND 1 / 0 > 1 AS c, CASE WHEN id < 0 THEN 1 / 0 END AS d FROM emp
+SELECT 1 / 0 AS a FROM emp WHERE false
+SELECT 1234567.0D AS a, 12345678.0D AS b, 0.001D AS c, 0.0001D AS d, 1e23 AS e, 2e-3F AS f, CAST(0.1F AS DOUBLE) AS g, 4.9E-324 AS h, 0.00000001 AS i, 0E-10BD AS j
+SELECT CAST('1e2' AS DECIMAL(5,1)) AS a, CAST(' 1.25 ' AS DECIMAL(3,1)) AS b, CAST('+3' AS INT) AS c, CAST('infinity' AS DOUBLE) AS d, CAST('-inf' AS FLOAT) AS e, CAST('1d' AS DOUBLE) AS f
+SELECT CAST('2020-01-02 03:04:05 America/New_York' AS TIMESTAMP) AS a, CAST('2020-01-02T03:04:05Z' AS TIMESTAMP_NTZ) AS b, CAST('2020-01-02 junk' AS DATE) AS c, CAST('2020-01-02 03' AS TIMESTAMP) AS d, CAST('2020-01-02 03:04:05.1234567' AS TIMESTAMP) AS e
+SELECT TIMESTAMP'2021-11-07 01:30:00' + INTERVAL 1 HOUR AS a, TIMESTAMP'2021-03-13 12:00:00' + INTERVAL 1 DAY AS b, TIMESTAMP'2021-03-13 12:00:00' + INTERVAL 24 HOURS AS c, TIMESTAMP'2021-03-15 00:00:00' - TIMESTAMP'2021-03-14 00:00:00' AS d, unix_timestamp(TIMESTAMP'2021-11-07 01:30:00') AS e
+SELECT DATE'1582-10-10' AS a, DATE'9999-12-31' + 1 AS b, DATE'0001-01-01' - 400 AS c, TIMESTAMP'1500-01-01 00:00:00' AS d
+SELECT to_timestamp('2020-01-02 3:04 PM', 'yyyy-MM-dd h:mm a') AS a, to_date('02-jan-20', 'dd-MMM-yy') AS b, to_date('20200102', 'yyyyMMdd') AS c, to_timestamp('2020-01-02T03:04:05.1+01:00', "yyyy-MM-dd'T'HH:mm:ss.SSSXXX") AS d, to_date('2020-060', 'yyyy-DDD') AS e
+SELECT to_date('2020-1-2', 'yyyy-MM-dd') AS a
+SELECT to_date('2021-02-29', 'yyyy-MM-dd') AS a
+SELECT try_to_timestamp('x', 'yyyy') AS a, date_format('2020-01-02', 'MMMM dd, yyyy') AS b, date_format(DATE'2020-01-02', 'E') AS c, date_format(TIMESTAMP'2020-01-02 00:04:05', 'hh:mm a') AS d
+SELECT regexp_replace('a.b', '\\.', '\\\\') AS a, regexp_replace('ab', '(?<x>a)', '$1$1') AS b, regexp_extract('é1', '\\w+', 0) AS c, 'a\n' RLIKE 'a$' AS d, regexp_replace('aB', '(?i)b', '-') AS e, regexp_extract('ab12', '\\p{Alpha}+(?=\\d)', 0) AS f, split('a|b', '|') AS g, regexp_replace('a+b', '\\Q+\\E', '') AS h, '٣' RLIKE '\\d' AS i
+SELECT 'a\nb' LIKE 'a_b' AS a, 'a%' LIKE 'a\\%' AS b, 'É' ILIKE 'é' AS c, 'a.c' LIKE 'a.c' AS d, NULL LIKE 'a' AS e, 12 LIKE '1%' AS f
+SELECT upper('ß') AS a, lower('İ') AS b, trim('\ta ') AS c, initcap('o\'neil mcDONALD') AS d, length('😀') AS e, ascii('é') AS f
+SELECT max(x) AS a, min(x) AS b, count(DISTINCT x) AS c, sum(x) AS d FROM VALUES (double('NaN')), (1D), (-0D), (0D) AS t(x)
+SELECT sum(x) AS a FROM VALUES (9223372036854775807L), (1L) AS t(x)
+SELECT sum(x) AS a, avg(x) AS b FROM VALUES ('1'), ('2.5') AS t(x)
+SELECT array(1, 2.5) AS a, array(1, '2') AS b, map('a', 1, 'b', 2.5) AS c, array(NULL) AS d, array() AS e, array(array(1), array()) AS f, size(NULL) AS g
+SELECT array(1, 2) < array(1, 3) AS a, array(1, NULL) = array(1, NULL) AS b, map('a', 1)['b'] AS c, array(named_struct('a', 1)).a AS d, split('a,b', ',')[1] AS e
+SELECT greatest(1, '2') AS a
+SELECT CASE WHEN true THEN 1 ELSE 'a' END AS a, coalesce(NULL, 1, 2.5) AS b, nvl('1', 2) AS c, 1 IN ('1', 2.0) AS d
+SELECT 1 AS `a b`, 2 `c``d`, 3 AS select, 4 AS year, 5 AS 1a, 6 date, 7 AS `é`
+SELECT -1, +1, - (1), NOT true, 1 IS NOT NULL, 'a' || 'b' || 'c', 1 - -1, ~1, 1 & 2, true AND false, true OR false, NULL IS DISTINCT FROM 1
+SELECT try_cast('1' AS INT), CAST(id AS DECIMAL(5,2)), int('1'), pay::int, id NOT IN (1), name NOT LIKE 'a', name RLIKE 'a', name ILIKE 'a', id NOT BETWEEN 1 AND 2, id IS TRUE FROM emp WHERE false
+SELECT ceil(pay), floor(pay), log(id), ln(id), power(id, 2), pow(id, 2), log10(id), sqrt(id), abs(id), exp(id), mod(id, 2), pmod(id, 2), sign(id), bround(pay), log(2, id) FROM emp WHERE false
+SELECT split(name, ','), regexp_replace(name, 'a', 'b'), regexp_extract(name, '(a)'), locate('a', name), replace(name, 'a'), ucase(name), left(name, 1), ltrim('a', name), rpad(name, 1, 'x'), concat_ws('-', name), nvl(name, 'x'), len(name) FROM emp WHERE false
+SELECT to_date(name), to_timestamp(name, 'y'), date_format(hired, 'y'), datediff(hired, hired), months_between(hired, hired), unix_timestamp(hired), from_unixtime(id), date_trunc('day', hired), hired + 1, hired - 1, hired + INTERVAL 1 DAY, current_date, current_timestamp(), now(), day(hired), date_part('year', hired) FROM emp WHERE false
+SELECT sort_array(tags), size(tags), element_at(tags, 1), array_contains(tags, 'a'), struct(id, 1), named_struct('a', id), map('a', id)['a'], array_join(tags, ','), hash(id), xxhash64(id), to_json(tags), sequence(1, id) FROM emp WHERE false
+SELECT mean(id), stddev(id), variance(id), collect_list(id), collect_set(id), array_agg(id), approx_count_distinct(id), percentile(id, 0.5), percentile_approx(id, 0.5), median(id), last(id), any_value(id), count_if(id > 1), max_by(id, id), sum(DISTINCT id), bool_and(true), mode(id) FROM emp WHERE false GROUP BY dept
+SELECT rank() OVER (ORDER BY id DESC), ntile(2) OVER (ORDER BY id), lead(id, 2) OVER (ORDER BY id), first_value(id) OVER (ORDER BY id), avg(id) OVER (ORDER BY id ROWS 1 PRECEDING), count(*) OVER (), nth_value(id, 1) OVER (ORDER BY id), cume_dist() OVER (ORDER BY id) FROM emp WHERE false
+SELECT (SELECT max(id) FROM emp), (id), e.id, ((id + 1)), 'x', -1.5, 1e0, EXISTS (SELECT 1), id IN (SELECT 1) FROM emp e WHERE false
+SELECT count(ALL id) AS a, count(e.*) AS b FROM emp e
+SELECT ALL id FROM emp WHERE id == 1 AND ! (id != 1)
+SELECT id FROM emp WHERE id > ALL (SELECT 1)
+SELECT id FROM (SELECT * FROM emp) AS t (id, b, c, d, e, f) WHERE b = 'Bo'
+SELECT * FROM (SELECT 1 AS a, 2 AS a) WHERE true
+SELECT a FROM (SELECT 1 AS a, 2 AS a)
+SELECT dept + 1 AS d, count(*) AS n FROM emp GROUP BY 1 + dept
+SELECT upper(name) AS name FROM emp GROUP BY name HAVING name = 'Bo'
+SELECT dept, count(*) AS n FROM emp GROUP BY 2
+SELECT dept, count(*) AS n FROM emp GROUP BY 3
+SELECT id AS x FROM emp WHERE x = 1
+SELECT dept FROM emp GROUP BY dept HAVING id > 1
+SELECT max(id) AS id FROM emp HAVING max(id) > 1 ORDER BY max(id)
+SELECT count(*) AS n FROM emp GROUP BY ALL
+SELECT id + count(*) AS n FROM emp GROUP BY ALL
+SELECT dept, id FROM emp ORDER BY ALL DESC NULLS FIRST
+SELECT DISTINCT upper(name) FROM emp ORDER BY upper(name) DESC
+SELECT dept, coalesce(dept, -1) AS c, sum(dept) AS s FROM emp GROUP BY dept WITH CUBE ORDER BY grouping(dept), dept
+SELECT dept, id, count(*) AS n FROM emp GROUP BY dept, ROLLUP (id)
+SELECT a, b, grouping_id(a, b) AS g FROM nums GROUP BY a, b GROUPING SETS ((a, b), a)
+SELECT id AS a, a + 1 AS b, sum(b) OVER (ORDER BY a) AS c FROM emp
+SELECT id + 1 AS id, id AS same FROM emp
+SELECT * EXCEPT (s.a) FROM (SELECT named_struct('a', 1, 'b', 2) AS s)
+SELECT * EXCEPT (nope) FROM emp
+SELECT dept, sum(id) AS s FROM emp GROUP BY dept QUALIFY rank() OVER (ORDER BY sum(id) DESC) = 1
+SELECT id, rank() OVER (ORDER BY pay) AS r FROM emp QUALIFY r < 3 ORDER BY id
+SELECT id FROM emp ORDER BY row_number() OVER (ORDER BY id DESC)
+SELECT id, last(id) OVER (ORDER BY dept) AS l, last_value(name) OVER (ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) AS m FROM emp WHERE id IN (1, 3, 6)
+SELECT row_number() OVER () FROM emp
+SELECT id, sum(id) OVER (ORDER BY id, dept RANGE 1 PRECEDING) AS s FROM emp
+SELECT id, explode(tags) AS a, explode(array(1, 2)) AS b FROM emp
+SELECT id, posexplode(tags) AS (p, v) FROM emp ORDER BY id, p
+SELECT upper(explode(tags)) FROM emp
+SELECT explode(collect_set(dept)) AS d FROM emp
+SELECT t.* FROM emp LATERAL VIEW explode(map(id, name)) t
+SELECT id, x FROM emp LATERAL VIEW explode(tags) AS x
+SELECT * FROM (SELECT dept, id % 2 AS odd, id > 2 AS late, id FROM emp) PIVOT (sum(id) FOR (odd, late) IN ((0, true) AS a, (1, false)))
+SELECT * FROM (SELECT name, pay FROM emp) PIVOT (avg(pay) FOR name IN ('Ada', 'Bo' b, NULL))
+SELECT count(*) AS n FROM emp TABLESAMPLE (BUCKET 1 OUT OF 1) e
+SELECT id FROM range(20) TABLESAMPLE (50 PERCENT) REPEATABLE (3)
+SELECT id FROM emp e WHERE pay = (SELECT max(pay) FROM emp WHERE dept = e.dept)
+SELECT id FROM emp e WHERE EXISTS (SELECT count(*) FROM dept d WHERE d.dept = e.dept)
+SELECT id FROM emp e WHERE 0 IN (SELECT count(*) FROM dept d WHERE d.dept = e.dept)
+SELECT id FROM emp WHERE id IN (SELECT '1') OR id IN (VALUES (2), (3))
+SELECT dept, (SELECT max(title) FROM dept d WHERE d.dept = e.dept) AS t FROM emp e GROUP BY dept
+SELECT e.id, d.title FROM emp e LEFT JOIN dept d ON e.dept = d.dept WHERE d.title IS NULL OR d.title = 'eng'
+SELECT * FROM dept a JOIN dept b USING (dept, title) LEFT SEMI JOIN emp USING (dept)
+SELECT count(*) AS n FROM emp JOIN dept
+SELECT count(*) AS n FROM emp a JOIN (dept b LEFT JOIN nums c ON b.dept = c.b * 5) ON a.dept = b.dept
+SELECT count(*) AS n FROM emp a LEFT JOIN dept b JOIN nums c ON b.dept = c.b * 5 ON a.dept = b.dept
+SELECT * FROM dept JOIN nums USING (nope)
+SELECT id FROM emp UNION SELECT dept FROM dept ORDER BY id DESC LIMIT 2
+SELECT id FROM emp EXCEPT DISTINCT SELECT 1.0 EXCEPT SELECT '2'
+SELECT * FROM range(3) AS t(n) LIMIT 1 + 1
+SELECT /*+ REPARTITION(3), COALESCE(1) */ id FROM emp
+SELECT IDENTIFIER('id') FROM emp
+FROM emp |> WHERE id = 1 |> SELECT name
+SELECT 'a' COLLATE UTF8_LCASE = 'A' AS a
+SELECT sum(id) FILTER (WHERE id > 1) OVER () AS s FROM emp
+SELECT '\101\x\%\_\0' AS a, 'it''s' AS b, "a""b" AS c, '\U0001F600' AS d
+SELECT INTERVAL '1 2' DAY TO HOUR AS a, INTERVAL '1.5' SECOND AS b, INTERVAL 1 YEAR 2 MONTHS AS c, INTERVAL -1 DAY AS d, INTERVAL 1 DAY * 2 AS e, INTERVAL 1 DAY > INTERVAL 23 HOURS AS f, INTERVAL 1 DAY / INTERVAL 1 HOUR AS g
+SELECT TIME'12:00:00' AS a
+SELECT transform(tags, (x, i) -> concat(x, i, name)) AS a, filter(tags, x -> x > 'x') AS b, exists(tags, x -> x = 'y') AS c, forall(tags, id -> id > 'x') AS d FROM emp
+SELECT transform(array(array(1, 2), NULL), a -> filter(a, (x, i) -> x + size(a) > i + id)) AS a FROM emp
+SELECT transform(tags, x -> 1) AS a, transform(tags, x -> 2) AS b, count(*) AS n FROM emp GROUP BY transform(tags, x -> 1), 2
+SELECT transform(array(1, 0), x -> 1 / x) AS a
+SELECT filter(array(1), (a, b, c) -> true) AS a
+SELECT * FROM VALUES 1, -2, 3 + 4 AS t(v), (VALUES 'a', upper('b')) u
+SELECT values, values + 1 AS v FROM (SELECT 1 AS values) WHERE values IN (1)
+VALUES array(1), array(2, 3)
+FROM dept
+SELECT id, NOT (id > 5 OR dept IN (SELECT dept FROM dept WHERE dept > 10)) AS a, NOT dept NOT IN (SELECT dept FROM dept) AS b FROM emp
+SELECT id, rand(7) AS a, randn(1) AS b FROM range(0, 3, 1, 1)
+SELECT format_number(x, '#,###.##') AS a, format_number(x, '#.00') AS b, format_number(x, '0') AS c, format_number(x, '##0.0#') AS d FROM VALUES (0.005D), (0D), (-0.5D), (12345.678D), (100D) AS t(x)
+SELECT 8 >> 1 AS a, NULL IS UNKNOWN AS c

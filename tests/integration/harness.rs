@@ -104,11 +104,8 @@ impl Sandbox {
         let mut text = String::new();
         reader.read_to_string(&mut text).unwrap();
         child.wait().unwrap();
-        let parts: Vec<String> = text
-            .replace(&format!("{NEXT}\n{NEXT}\n"), &format!("{NEXT}\n"))
-            .split_terminator(&format!("{NEXT}\n"))
-            .map(str::to_owned)
-            .collect();
+        let separator = format!("{NEXT}\n").repeat(if format == "raw" { 1 } else { 2 });
+        let parts: Vec<String> = text.split_terminator(&separator).map(str::to_owned).collect();
         assert_eq!(parts.len(), statements.len(), "{text}");
         parts
     }

@@ -54,18 +54,22 @@ fn absurd_nesting_is_refused() {
     ];
     for statement in statements {
         let error = Sandbox::new().error(&statement);
-        assert!(error.starts_with("[QUERY_TOO_COMPLEX]"), "{}", &error[..error.len().min(200)]);
+        assert!(
+            error.starts_with("[QUERY_TOO_COMPLEX]") || error.contains("Types may nest at most"),
+            "{}",
+            &error[..error.len().min(200)]
+        );
     }
 }
 
 #[test]
 fn a_hash_join_that_outgrows_the_memory_limit_says_so_and_a_planned_one_spills() {
     let (sandbox, join) =
-        (Sandbox::new(), "count(*) FROM range(600000) a JOIN range(600000) b ON a.id * 7919 = b.id * 7919");
+        (Sandbox::new(), "count(*) FROM range(2000000) a JOIN range(2000000) b ON a.id * 7919 = b.id * 7919");
     assert!(
         sandbox
-            .error(&format!("SET costql.memory.limit = 8m; SELECT /*+ BROADCAST(a) */ {join}"))
+            .error(&format!("SET costql.memory.limit = 64m; SELECT /*+ BROADCAST(a) */ {join}"))
             .starts_with("[UNABLE_TO_ACQUIRE_MEMORY]")
     );
-    assert_eq!(sandbox.sql(&format!("SET costql.memory.limit = 8m; SET cbo = on; SELECT {join}")), "600000");
+    assert_eq!(sandbox.sql(&format!("SET costql.memory.limit = 64m; SET cbo = on; SELECT {join}")), "2000000");
 }

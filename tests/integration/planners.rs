@@ -81,8 +81,8 @@ fn every_order_of_from_gives_one_plan() {
 }
 
 fn rows() -> impl Strategy<Value = String> {
-    let value =
-        prop::option::weighted(0.8, 0..4).prop_map(|value| value.map_or("NULL".to_owned(), |value| value.to_string()));
+    let value = prop::option::weighted(0.8, 0..4u8)
+        .prop_map(|value| value.map_or("NULL".to_owned(), |value| value.to_string()));
     prop::collection::vec((value.clone(), value), 0..6).prop_map(|rows| {
         let values = rows.iter().map(|(a, b)| format!(", ({a}, {b}, true)")).join("");
         format!("SELECT a, b FROM VALUES (0, 0, false){values} AS v(a, b, kept) WHERE kept")
@@ -114,7 +114,7 @@ fn refereed(referee: &rusqlite::Connection, query: &str) -> String {
         row.get_unwrap::<_, Option<i64>>(column).map_or("NULL".to_owned(), |value| value.to_string())
     };
     referee
-        .prepare(query)
+        .prepare(&query.replace("<=>", "IS"))
         .unwrap()
         .query_map([], |row| Ok(format!("{}\t{}\n", cell(row, 0), cell(row, 1))))
         .unwrap()

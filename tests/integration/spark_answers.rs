@@ -6,14 +6,15 @@ use serde_json::Value;
 use crate::harness::Sandbox;
 
 const SETUP: &str = include_str!("../differential/setup.sql");
-const ANSWERS: &str = include_str!("../differential/spark_answers.jsonl");
+const IN_UTC: &str = include_str!("../differential/answers/UTC.jsonl");
+const IN_LOS_ANGELES: &str = include_str!("../differential/answers/America-Los_Angeles.jsonl");
 
 fn class_family(text: &str) -> Option<&str> {
     text.split(['.', ']']).next()
 }
 
-fn check(settings: &str, is_chosen: fn(&str) -> bool) {
-    let cases: Vec<(String, Value)> = ANSWERS
+fn check(answers: &str, settings: &str, is_chosen: fn(&str) -> bool) {
+    let cases: Vec<(String, Value)> = answers
         .lines()
         .map(|line| serde_json::from_str(line).unwrap())
         .filter(|(query, _): &(String, _)| is_chosen(query))
@@ -44,10 +45,15 @@ fn check(settings: &str, is_chosen: fn(&str) -> bool) {
 
 #[test]
 fn with_the_cbo_off() {
-    check("SET cbo = off", |_| true);
+    check(IN_UTC, "SET cbo = off", |_| true);
 }
 
 #[test]
 fn with_the_cbo_on() {
-    check("SET cbo = on", |query| !query.contains("typeof("));
+    check(IN_UTC, "SET cbo = on", |query| !query.contains("typeof("));
+}
+
+#[test]
+fn in_a_zone_with_daylight_saving() {
+    check(IN_LOS_ANGELES, "SET TIME ZONE 'America/Los_Angeles'", |_| true);
 }

@@ -11,12 +11,31 @@ UNION ALL SELECT 'outer', t.id FROM u LEFT JOIN t ON t.id = u.id AND ok AND int(
 UNION ALL SELECT 'after IN', id FROM t WHERE id IN (SELECT id FROM u WHERE ok) AND int(s) = 7
 UNION ALL SELECT 'after HAVING', max(id) FROM t GROUP BY b HAVING max(id) > 1 AND 6 / b > 1;
 SELECT * FROM guarded ORDER BY 1;
+--> across a join | 2
+--> after HAVING | 2
+--> after IN | 2
+--> filter | 2
+--> in ON | 2
+--> outer | 2
+--> partition | 2
+--> subquery | 2
 
 -- The same holds once the planner runs the conditions on its samples, and moves the joins.
 SET cbo = on;
 ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS;
+--> Notice: Analyzed 2 tables in default.
 SELECT * FROM guarded ORDER BY 1;
+--> across a join | 2
+--> after HAVING | 2
+--> after IN | 2
+--> filter | 2
+--> in ON | 2
+--> outer | 2
+--> partition | 2
+--> subquery | 2
 
 -- A row that does reach the expression makes it fail.
 SELECT id FROM t JOIN u USING (id) WHERE NOT ok AND 6 / b > 1;
+--> [DIVIDE_BY_ZERO] Division by zero. Use `try_divide` to get NULL instead.
 SELECT id FROM t WHERE 6 / p > 1;
+--> [DIVIDE_BY_ZERO] Division by zero. Use `try_divide` to get NULL instead.

@@ -7,14 +7,51 @@ SELECT c.name, sum(o.price) total FROM course c JOIN cart o ON c.courseid = o.co
 SET spark.sql.autoBroadcastJoinThreshold = 4k;
 SET costql.optimizer = spark;
 ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS;
+--> Notice: Analyzed 2 tables in default.
+--> Notice: The cost-based optimizer is off, as in Spark. To plan with these statistics, run SET cbo = on.
 
 -- With the CBO off, a filter does not make its table smaller.
 EXPLAIN SELECT * FROM one_order;
+--> == Physical Plan ==
+--> HashAggregate(keys=[name], functions=[sum(price)])
+--> +- Exchange hashpartitioning(name, 2)
+-->    +- HashAggregate(keys=[name], functions=[partial_sum(price)])
+-->       +- SortMergeJoin [courseid], [courseid], Inner
+-->          :- Sort [courseid ASC NULLS FIRST]
+-->          :  +- Exchange hashpartitioning(courseid, 2)
+-->          :     +- Filter isnotnull(courseid)
+-->          :        +- FileScan parquet default.course[courseid, name] PushedFilters: [isnotnull(courseid)], Files: 1 of 1
+-->          +- Sort [courseid ASC NULLS FIRST]
+-->             +- Exchange hashpartitioning(courseid, 2)
+-->                +- Filter (isnotnull(orderid) AND (orderid = 77) AND isnotnull(courseid))
+-->                   +- FileScan parquet default.cart[orderid, courseid, price] PushedFilters: [isnotnull(orderid), (orderid = 77), isnotnull(courseid)], Files: 1 of 1
 
 -- With it on, the filtered large table is the one that is broadcast.
 SET cbo = on;
 EXPLAIN COST SELECT * FROM one_order;
+--> == Optimized Logical Plan ==
+--> Aggregate [name], [sum(price)], Statistics(sizeInBytes=47.0 B, rowCount=1)
+--> +- Project [name, price], Statistics(sizeInBytes=39.0 B, rowCount=1)
+-->    +- Join Inner, (courseid = courseid), Statistics(sizeInBytes=55.0 B, rowCount=1)
+-->       :- Project [courseid, name], Statistics(sizeInBytes=76.2 KiB, rowCount=2.00E+3)
+-->       :  +- Filter isnotnull(courseid), Statistics(sizeInBytes=91.8 KiB, rowCount=2.00E+3)
+-->       :     +- Relation default.course[courseid, name, cat] parquet, Statistics(sizeInBytes=91.8 KiB, rowCount=2.00E+3)
+-->       +- Project [courseid, price], Statistics(sizeInBytes=24.0 B, rowCount=1)
+-->          +- Filter (isnotnull(orderid) AND (orderid = 77) AND isnotnull(courseid)), Statistics(sizeInBytes=32.0 B, rowCount=1)
+-->             +- Relation default.cart[orderid, courseid, price] parquet, Statistics(sizeInBytes=625.0 KiB, rowCount=2.00E+4)
+-->
+--> == Physical Plan ==
+--> HashAggregate(keys=[name], functions=[sum(price)])  (estimated rows: 1)
+--> +- Exchange hashpartitioning(name, 2)  (estimated rows: 1)
+-->    +- HashAggregate(keys=[name], functions=[partial_sum(price)])  (estimated rows: 1)
+-->       +- BroadcastHashJoin [courseid], [courseid], Inner, BuildRight  (estimated rows: 1)
+-->          :- Filter isnotnull(courseid)  (estimated rows: 2,000)
+-->          :  +- FileScan parquet default.course[courseid, name] PushedFilters: [isnotnull(courseid)], Files: 1 of 1  (estimated rows: 2,000)
+-->          +- BroadcastExchange  (estimated rows: 1)
+-->             +- Filter (isnotnull(orderid) AND (orderid = 77) AND isnotnull(courseid))  (estimated rows: 1)
+-->                +- FileScan parquet default.cart[orderid, courseid, price] PushedFilters: [isnotnull(orderid), (orderid = 77), isnotnull(courseid)], Files: 1 of 1  (estimated rows: 20,000)
 SELECT * FROM one_order;
+--> course_77 | 77.00
 
 -- Spark's formulas: one value in 2,000; a quarter of the range; both; nothing; no formula.
 EXPLAIN SELECT 1 FROM cart WHERE courseid IN (1, 2, 3)
@@ -23,19 +60,124 @@ UNION ALL SELECT 1 FROM cart WHERE orderid < 5000 AND courseid = 5
 UNION ALL SELECT 1 FROM cart WHERE orderid > 99999
 UNION ALL SELECT 1 FROM cart WHERE orderid = courseid
 UNION ALL SELECT 1 FROM cart WHERE orderid + 1 = 5;
+--> == Physical Plan ==
+--> Union  (estimated rows: 31,701)
+--> :- Project [1]  (estimated rows: 30)
+--> :  +- Filter courseid IN (1,2,3)  (estimated rows: 30)
+--> :     +- FileScan parquet default.cart[courseid] PushedFilters: [courseid IN (1,2,3)], Files: 1 of 1  (estimated rows: 20,000)
+--> :- Project [1]  (estimated rows: 5,001)
+--> :  +- Filter (isnotnull(orderid) AND (orderid < 5000))  (estimated rows: 5,001)
+--> :     +- FileScan parquet default.cart[orderid] PushedFilters: [isnotnull(orderid), (orderid < 5000)], Files: 1 of 1  (estimated rows: 20,000)
+--> :- Project [1]  (estimated rows: 3)
+--> :  +- Filter (isnotnull(orderid) AND isnotnull(courseid) AND (orderid < 5000) AND (courseid = 5))  (estimated rows: 3)
+--> :     +- FileScan parquet default.cart[orderid, courseid] PushedFilters: [isnotnull(orderid), isnotnull(courseid), (orderid < 5000), (courseid = 5)], Files: 1 of 1  (estimated rows: 20,000)
+--> :- Project [1]  (estimated rows: 0)
+--> :  +- Filter (isnotnull(orderid) AND (orderid > 99999))  (estimated rows: 0)
+--> :     +- FileScan parquet default.cart[orderid] PushedFilters: [isnotnull(orderid), (orderid > 99999)], Files: 1 of 1  (estimated rows: 20,000)
+--> :- Project [1]  (estimated rows: 6,667)
+--> :  +- Filter (isnotnull(orderid) AND isnotnull(courseid) AND (orderid = courseid))  (estimated rows: 6,667)
+--> :     +- FileScan parquet default.cart[orderid, courseid] PushedFilters: [isnotnull(orderid), isnotnull(courseid)], Files: 1 of 1  (estimated rows: 20,000)
+--> +- Project [1]  (estimated rows: 20,000)
+-->    +- Filter (isnotnull(orderid) AND ((orderid + 1) = 5))  (estimated rows: 20,000)
+-->       +- FileScan parquet default.cart[orderid] PushedFilters: [isnotnull(orderid)], Files: 1 of 1  (estimated rows: 20,000)
 
 -- Hints beat the threshold, and BROADCAST beats MERGE.
 SET cbo = off;
 EXPLAIN FORMATTED SELECT /*+ BROADCAST(a), MERGE(b) */ 1 FROM range(9000) a JOIN range(9000) b USING (id);
+--> Notice: The MERGE hint is ignored: the hint on the other side of its join comes first.
+--> == Physical Plan ==
+--> Project (7)
+--> +- BroadcastHashJoin Inner BuildLeft (6)
+-->    :- BroadcastExchange (3)
+-->    :  +- Filter (2)
+-->    :     +- Range (1)
+-->    +- Filter (5)
+-->       +- Range (4)
+-->
+--> (1) Range
+--> Arguments: (start=0, step=1, rows=9000)
+-->
+--> (2) Filter
+--> Condition: isnotnull(id)
+-->
+--> (3) BroadcastExchange
+-->
+--> (4) Range
+--> Arguments: (start=0, step=1, rows=9000)
+-->
+--> (5) Filter
+--> Condition: isnotnull(id)
+-->
+--> (6) BroadcastHashJoin
+--> Left keys: [id]
+--> Right keys: [id]
+--> Join type: Inner
+--> Build side: BuildLeft
+-->
+--> (7) Project
+--> Arguments: [1]
 EXPLAIN SELECT /*+ SHUFFLE_HASH(b) */ a.id FROM range(9000) a FULL JOIN range(9000) b ON a.id = b.id;
+--> == Physical Plan ==
+--> ShuffledHashJoin [id], [id], FullOuter, BuildRight
+--> :- Exchange hashpartitioning(id, 2)
+--> :  +- Range (start=0, step=1, rows=9000)
+--> +- Exchange hashpartitioning(id, 2)
+-->    +- Range (start=0, step=1, rows=9000)
 EXPLAIN SELECT /*+ SHUFFLE_REPLICATE_NL(b) */ a.id FROM range(9000) a JOIN range(9000) b ON a.id = b.id;
+--> == Physical Plan ==
+--> CartesianProduct Inner, (id = id)
+--> :- Filter isnotnull(id)
+--> :  +- Range (start=0, step=1, rows=9000)
+--> +- BroadcastExchange
+-->    +- Filter isnotnull(id)
+-->       +- Range (start=0, step=1, rows=9000)
 
 -- A hint that cannot be obeyed gets a notice.
 EXPLAIN SELECT /*+ BROADCAST(a), BRODCAST(b) */ a.id FROM range(9) a LEFT JOIN range(9) b ON a.id = b.id;
+--> Notice: The hint BRODCAST is unknown, and was ignored. Did you mean `BROADCAST`?
+--> Notice: The BROADCAST hint is ignored: a LeftOuter join cannot be run that way for that side.
+--> == Physical Plan ==
+--> BroadcastHashJoin [id], [id], LeftOuter, BuildRight
+--> :- Range (start=0, step=1, rows=9)
+--> +- BroadcastExchange
+-->    +- Filter isnotnull(id)
+-->       +- Range (start=0, step=1, rows=9)
 
 -- With broadcasts off, a join without an equality still needs one side whole, and so does NOT IN.
 SET spark.sql.autoBroadcastJoinThreshold = -1;
 EXPLAIN SELECT a.id FROM range(9) a JOIN range(9) b ON a.id < b.id;
+--> == Physical Plan ==
+--> CartesianProduct Inner, (id < id)
+--> :- Range (start=0, step=1, rows=9)
+--> +- BroadcastExchange
+-->    +- Range (start=0, step=1, rows=9)
 EXPLAIN SELECT a.id FROM range(9) a LEFT JOIN range(9) b ON a.id < b.id;
+--> == Physical Plan ==
+--> BroadcastNestedLoopJoin LeftOuter, BuildRight, (id < id)
+--> :- Range (start=0, step=1, rows=9)
+--> +- BroadcastExchange
+-->    +- Range (start=0, step=1, rows=9)
 EXPLAIN EXTENDED SELECT id FROM range(9) WHERE id NOT IN (SELECT id FROM range(3));
+--> == Parsed Logical Plan ==
+--> SELECT id FROM range(9) WHERE id NOT IN (SELECT id FROM range(3))
+-->
+--> == Analyzed Logical Plan ==
+--> id: bigint
+--> Join LeftAnti, (id = id)
+--> :- Range (start=0, step=1, rows=9)
+--> +- Range (start=0, step=1, rows=3)
+-->
+--> == Optimized Logical Plan ==
+--> Join LeftAnti, (id = id)
+--> :- Range (start=0, step=1, rows=9)
+--> +- Range (start=0, step=1, rows=3)
+-->
+--> == Physical Plan ==
+--> BroadcastHashJoin [id], [id], LeftAnti, BuildRight, null-aware
+--> :- Range (start=0, step=1, rows=9)
+--> +- BroadcastExchange
+-->    +- Range (start=0, step=1, rows=3)
 EXPLAIN SELECT nothing FROM cart;
+--> [UNRESOLVED_COLUMN.WITH_SUGGESTION] There is no column `nothing`. The columns are `orderid`, `courseid`, `price`. (line 1, pos 15)
+-->   EXPLAIN SELECT nothing FROM cart
+-->                  ^

@@ -96,6 +96,13 @@ impl Profile {
         };
         let mut weights =
             self.weights.multiplied(|row| f32::from(u8::from(passing.value(row))), multiplier, self.unseen());
+        // The sample's luck with this term is corrected for. The more surely the earlier terms imply
+        // this one, the less of that luck has reached their rows.
+        let kept = self.weights.entries.iter().filter(|(row, _)| passing.value(*row as usize));
+        let kept = kept.map(|(_, weight)| f64::from(*weight)).sum::<f64>() / self.weights.sum();
+        if kept > sample_mean && selectivity > 0.0 && self.rows() < self.population {
+            weights.total *= (sample_mean / selectivity).powf((kept - sample_mean) / (1.0 - sample_mean));
+        }
         weights.total = weights.total.min(self.rows());
         // An exact selectivity is exact only for the whole population.
         let source = if self.rows() == self.population { source } else { self.sample_source() };
@@ -162,6 +169,10 @@ impl Profile {
         let rest_prior = match (other_values, attribute.summary.distinct) {
             (Some(count), Some(distinct)) if prior > 0.0 => count / (distinct - shares.len() as f64).max(1.0),
             _ if matches!(conditions, [Expr::IsNull(operand)] if operand.as_column().is_some()) => 0.0,
+            // A histogram's share takes in the common values, which bounds alone know nothing of.
+            _ if attribute.summary.histogram.is_some() && sampled.is_none() && Interval::of(conditions).is_some() => {
+                (prior - counted).max(0.0) / rest
+            }
             _ => prior.max(0.0) / (1.0 - null_share),
         };
         let mut rest_share = rest_prior.min(1.0);

@@ -14,6 +14,7 @@ mod join;
 mod keys;
 mod message;
 mod operators;
+mod partition;
 mod partners;
 mod profile;
 mod sets;

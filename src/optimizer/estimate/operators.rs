@@ -35,6 +35,9 @@ pub fn profile_of(plan: &Plan, inputs: &[Rc<Profile>]) -> Profile {
             Profile::new(*rows as f64, *rows, columns.iter().zip(arrays).map(attribute).collect(), Source::Exact)
         }
         Node::Range { start, step, rows } => range(columns, *start, *step, *rows),
+        Node::Filter(conditions) if let Node::Scan(scan) = &plan.input().node => {
+            super::partition::filter_scan(scan, &inputs[0], conditions)
+        }
         Node::Filter(conditions) => inputs[0].filtered(conditions),
         Node::Project(exprs) => inputs[0].projected(exprs, columns),
         Node::Aggregate { keys, calls } => aggregate(&inputs[0], keys, calls, columns),

@@ -2,7 +2,11 @@
 
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
+use datafusion::arrow::array::{ArrayRef, Float64Array, new_empty_array};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::DataType;
 use itertools::Itertools;
 
 use super::guesses::{UNKNOWN_CSV_BYTES, UNKNOWN_JSON_BYTES};
@@ -13,11 +17,12 @@ use crate::expr::Column;
 use crate::files::parquet::Footer;
 use crate::files::{Format, partition_array};
 use crate::plan::{Scan, Source};
-use crate::statistics::{ColumnStatistics, file_key, fingerprint, number, numbers};
+use crate::statistics::sketches::CommonValues;
+use crate::statistics::{ColumnStatistics, Histogram, file_key, fingerprint, number, numbers};
 use crate::types::Type;
 
 /// Of more files than this, an evenly spaced choice is read.
-const MAX_FOOTERS: usize = 64;
+pub const MAX_FOOTERS: usize = 64;
 /// A distinct count may be this far below the truth, so a column that comes this close is a key.
 const NEARLY_ALL: f64 = 0.98;
 
@@ -61,7 +66,7 @@ pub fn scan_profile(scan: &Scan) -> Profile {
     }
 }
 
-fn footers(source: &Snapshot, files: &[&DataFile]) -> Option<Vec<(u64, Footer)>> {
+pub fn footers(source: &Snapshot, files: &[&DataFile]) -> Option<Vec<(u64, Footer)>> {
     let chosen = files.iter().step_by(files.len().div_ceil(MAX_FOOTERS).max(1));
     chosen
         .map(|file| {
@@ -117,11 +122,12 @@ fn analyzed(source: &Snapshot, column: &Column, known: &ColumnStatistics, popula
     let (sketches, own) = (source.sketches.clone(), column.clone());
     let mut attribute =
         Attribute::new(width, summary, move || is_sampled.then(|| sketches.sample(&own.name, &own.data_type))?);
-    let (sketches, own) = (source.sketches.clone(), column.clone());
+    let (sketches, own, histogram) = (source.sketches.clone(), column.clone(), known.histogram.clone());
     attribute.common = lazy(move || {
-        let Some(common) = sketches.common_values(&own.name, &own.data_type) else {
+        let listed = sketches.common_values(&own.name, &own.data_type);
+        let Some(common) = listed.or_else(|| filling_bins(&histogram?, &own.data_type)) else {
             return is_key.then(|| Common {
-                values: datafusion::arrow::array::new_empty_array(&own.data_type.to_arrow()),
+                values: new_empty_array(&own.data_type.to_arrow()),
                 shares: Vec::new(),
                 rest_limit: 1.0 / rows,
             });
@@ -142,6 +148,21 @@ fn analyzed(source: &Snapshot, column: &Column, known: &ColumnStatistics, popula
     });
     attribute.stored = is_sampled.then(|| (source.sketches.clone(), column.name.to_string()));
     attribute
+}
+
+/// The values that fill whole bins of a histogram.
+fn filling_bins(histogram: &Histogram, data_type: &Type) -> Option<CommonValues> {
+    let bins = histogram.bins.iter().filter(|bin| bin.lower == bin.upper);
+    let (bins, values): (Vec<_>, Vec<_>) = bins.map(|bin| bin.lower).dedup_with_count().unzip();
+    let mut values: ArrayRef = Arc::new(Float64Array::from(values));
+    if data_type.is_datetime() {
+        values = cast(&values, if *data_type == Type::Date { &DataType::Int32 } else { &DataType::Int64 }).ok()?;
+    }
+    let values = cast(&values, &data_type.to_arrow()).ok().filter(|values| values.null_count() == 0)?;
+    // On average such a value also has half of the bin on either side.
+    let counts = bins.iter().map(|bins| (*bins as f64 + 1.0) * histogram.height).collect_vec();
+    let room = (histogram.height * (histogram.bins.len() as f64 - 0.5) / counts.iter().sum::<f64>()).min(1.0);
+    (!counts.is_empty()).then(|| CommonValues { values, counts: counts.iter().map(|count| count * room).collect() })
 }
 
 fn unanalyzed(scan: &Scan, column: &Column) -> Attribute {

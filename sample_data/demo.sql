@@ -19,6 +19,7 @@ DESC FORMATTED flights tailnum;
 ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS;
 DESC FORMATTED flights tailnum;
 SHOW STATISTICS flights FOR COLUMNS dep_delay AS JSON;
+PROFILE planes;
 
 -- 3. A sort-merge join becomes a broadcast join.
 -- These tables are small, so we lower the size that may be broadcast from 10 MB to 4 KB.
@@ -29,15 +30,12 @@ FROM flights f JOIN planes p ON f.tailnum = p.tailnum
 WHERE f.dep_delay > 600
 GROUP BY p.manufacturer;
 
--- With the CBO off, a table is judged by its files' size, whatever its filter keeps.
--- Both sides look too large to broadcast, so both are shuffled and sorted.
-EXPLAIN SELECT * FROM very_late;
+-- With the CBO off, a table is judged by its files' size, whatever its filter keeps. Both sides look too
+-- large to broadcast, so both are shuffled and sorted. With it on, a few dozen flights are expected to be
+-- ten hours late, and it is the large table that is broadcast.
+EXPLAIN COMPARE SELECT * FROM very_late;
 SELECT * FROM very_late ORDER BY flights DESC, manufacturer LIMIT 3;
-
--- With it on, a few dozen flights are expected to be ten hours late.
--- It is the large table that is broadcast, and nothing is shuffled before the join.
 SET cbo = on;
-EXPLAIN SELECT * FROM very_late;
 SELECT * FROM very_late ORDER BY flights DESC, manufacturer LIMIT 3;
 
 -- 4. A bad join order becomes a good one.
@@ -53,13 +51,8 @@ WHERE d.tzone = 'Pacific/Honolulu'
 GROUP BY a.name;
 
 -- With the CBO off, the joins run as written: a third of a million rows pass through two of them.
-SET cbo = off;
-EXPLAIN ANALYZE SELECT * FROM to_hawaii;
-SELECT * FROM to_hawaii ORDER BY airline;
-
--- With it on, the airports come first, and no join gives a thousand rows. The answer is the same.
-SET cbo = on;
-EXPLAIN ANALYZE SELECT * FROM to_hawaii;
+-- With it on, the airports come first, and no join gives a thousand rows. ANALYZE runs both plans.
+EXPLAIN COMPARE ANALYZE SELECT * FROM to_hawaii;
 SELECT * FROM to_hawaii ORDER BY airline;
 
 -- The tables and their statistics stay in the warehouse. To go on: costql --cbo, then USE nyc;

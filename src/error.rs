@@ -174,6 +174,9 @@ impl From<ParquetError> for Error {
 /// Turns a panic, such as a library's on a damaged file, into an error.
 pub(crate) fn catching<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        if let Some(error) = panic.downcast_ref::<Error>() {
+            return Err(error.clone());
+        }
         let message =
             panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref::<&str>().copied());
         Err(Error::internal(message.unwrap_or("The statement stopped unexpectedly")))

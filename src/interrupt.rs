@@ -1,10 +1,11 @@
 //! Stopping a statement from another thread.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, catching, error};
 
 /// Stops the statement that a session is running. See [`crate::Session::interrupter`].
 #[derive(Clone, Debug, Default)]
@@ -14,7 +15,26 @@ fn cancelled() -> Error {
     error!("OPERATION_CANCELED", "The statement was interrupted, and changed nothing.")
 }
 
+thread_local! {
+static WATCHED: RefCell<Option<Interrupt>> = const { RefCell::new(None) };
+}
+
+/// Unwinds if this thread's statement has been interrupted. It is for planning, whose loops return no errors.
+pub fn checkpoint() {
+    if let Some(Err(error)) = WATCHED.with_borrow(|watched| watched.as_ref().map(Interrupt::check)) {
+        std::panic::resume_unwind(Box::new(error));
+    }
+}
+
 impl Interrupt {
+    /// Runs work that may call [`checkpoint`].
+    pub(crate) fn watching<T>(self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        WATCHED.set(Some(self));
+        let outcome = catching(work);
+        WATCHED.set(None);
+        outcome
+    }
+
     /// Makes the running statement fail soon. Does nothing to later ones.
     pub fn raise(&self) {
         self.0.send_replace(true);

@@ -24,6 +24,7 @@ mod functions;
 mod interrupt;
 mod optimizer;
 mod plan;
+mod progress;
 mod rewrite;
 mod session;
 mod settings;

@@ -2,15 +2,16 @@
 
 use std::path::Path;
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{AsArray, RecordBatch};
 use itertools::Itertools;
 
 use crate::catalog::{Catalog, DEFAULT_DATABASE, Lease};
 use crate::commands::{self, Reply, State};
 use crate::engine::STACK_BYTES;
-use crate::error::{Error, Result, catching};
+use crate::error::{Error, Result};
 use crate::interrupt::Interrupt;
 use crate::settings::Settings;
+use crate::sql::Statement;
 
 /// A warehouse, with settings, a current database and temporary views of its own.
 pub struct Session {
@@ -44,6 +45,7 @@ impl Session {
                 database: DEFAULT_DATABASE.to_owned(),
                 interrupt: Interrupt::default(),
                 has_mentioned_cbo: false,
+                terminal_width: None,
             },
         }
     }
@@ -55,10 +57,21 @@ impl Session {
 
     /// Runs one statement.
     pub fn execute(&mut self, statement: &str) -> Result<Outcome, Error> {
+        self.run(statement, |parsed| parsed)
+    }
+
+    /// A query's or an EXPLAIN's plan as a web page.
+    pub(crate) fn picture(&mut self, statement: &str) -> Result<String> {
+        let batch = self.run(statement, Statement::pictured)?.next().transpose()?;
+        Ok(batch.map_or(String::new(), |batch| batch.column(0).as_string_view().value(0).to_owned()))
+    }
+
+    fn run(&mut self, statement: &str, adapt: fn(Statement) -> Statement) -> Result<Outcome> {
         let state = &mut self.state;
         state.interrupt.reset();
         state.catalog.begin()?;
-        let outcome = on_deep_stack(|| catching(|| commands::run(state, statement))).flatten();
+        let outcome =
+            on_deep_stack(|| state.interrupt.clone().watching(|| commands::run(state, statement, adapt))).flatten();
         let lease = self.state.catalog.end();
         outcome.map(|(reply, notices)| Outcome {
             reply,

@@ -53,11 +53,17 @@ impl Binder<'_> {
             _ => Vec::new(),
         };
         relation.hint = self.hint_for(&name).or(relation.hint);
+        if self.from_clauses.is_some() {
+            self.from_items.push(super::written::item(factor, &relation));
+        }
         Ok(relation)
     }
 
     pub(super) fn aliased(&mut self, mut relation: Relation, alias: Option<&ast::TableAlias>) -> Result<Relation> {
         let Some(alias) = alias else { return Ok(relation) };
+        if let Node::Scan(scan) = &mut relation.plan.node {
+            scan.alias = Some(alias.name.value.clone());
+        }
         relation.fields.retain(|field| !field.hidden);
         if !alias.columns.is_empty() && alias.columns.len() != relation.fields.len() {
             bail!(

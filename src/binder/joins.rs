@@ -70,11 +70,13 @@ impl Binder<'_> {
         if select.from.iter().map(|item| 1 + item.joins.len()).sum::<usize>() > MAX_JOINED_TABLES {
             bail!("QUERY_TOO_COMPLEX", "A FROM clause may join at most {MAX_JOINED_TABLES} tables.");
         }
-        let mut relation = None;
+        let (mut relation, earlier_items) = (None, self.from_items.len());
         for item in &select.from {
             relation = Some(self.joined_tables(item, relation)?);
         }
         let mut relation = relation.unwrap_or_default();
+        let items = self.from_items.split_off(earlier_items);
+        self.keep_from_clause(select, items, &relation.fields);
         for view in &select.lateral_views {
             let mut scope = Scope::over(&relation.fields, Clause::On);
             let generator = self.generator(&view.lateral_view, &view.lateral_col_alias, &mut scope)?;

@@ -15,6 +15,7 @@ mod scope;
 mod select;
 mod subquery;
 mod windows;
+mod written;
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -25,7 +26,7 @@ use crate::catalog::Catalog;
 use crate::error::{Result, bail};
 use crate::expr::{Column, Parameter};
 use crate::functions::Environment;
-use crate::plan::{Plan, Query};
+use crate::plan::{FromClause, FromItem, Plan, Query};
 use crate::sql::{ast, hints::Hint};
 use query::Cte;
 use scope::Field;
@@ -49,6 +50,10 @@ pub struct Binder<'a> {
     subqueries: Vec<(Parameter, Plan)>,
     /// The declared length of each CHAR column.
     char_lengths: HashMap<Column, usize>,
+    /// Nothing, unless they are wanted.
+    from_clauses: Option<Vec<FromClause>>,
+    /// The tables so far of the FROM clauses being bound.
+    from_items: Vec<Option<FromItem>>,
     depth: usize,
     relations: usize,
     pub notices: Vec<String>,
@@ -67,6 +72,8 @@ impl<'a> Binder<'a> {
             views: Vec::new(),
             subqueries: Vec::new(),
             char_lengths: HashMap::new(),
+            from_clauses: None,
+            from_items: Vec::new(),
             depth: 0,
             relations: 0,
             notices: Vec::new(),
@@ -80,16 +87,27 @@ impl<'a> Binder<'a> {
         self
     }
 
+    pub fn keeping_from_clauses(mut self) -> Self {
+        self.from_clauses = Some(Vec::new());
+        self
+    }
+
     pub fn bind(&mut self, query: &ast::Query) -> Result<Query> {
         let relation = self.query(query)?;
         let names = relation.visible().map(|field| field.name.clone()).collect_vec();
-        Ok(Query { plan: relation.into_plan(), names, subqueries: std::mem::take(&mut self.subqueries) })
+        Ok(Query {
+            plan: relation.into_plan(),
+            names,
+            subqueries: std::mem::take(&mut self.subqueries),
+            from_clauses: self.from_clauses.take().unwrap_or_default(),
+        })
     }
 
     fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.depth >= MAX_DEPTH {
             bail!("QUERY_TOO_COMPLEX", "Expressions, subqueries and views may nest at most {MAX_DEPTH} deep.");
         }
+        crate::interrupt::checkpoint();
         self.depth += 1;
         let bound = bind(self);
         self.depth -= 1;

@@ -109,15 +109,24 @@ impl Catalog {
             .map_err(|cause| Error::writing(&std::env::temp_dir(), cause))?;
         let root = folder.or(scratch.as_ref().map(TempDir::path)).unwrap_or(Path::new("."));
         let root = std::path::absolute(root).map_err(|cause| Error::reading(root, cause))?.components().collect();
-        Ok(Catalog {
-            store: Arc::new(Store::new(root)),
+        Ok(Catalog { scratch, ..Catalog::over(Arc::new(Store::new(root))) })
+    }
+
+    fn over(store: Arc<Store>) -> Catalog {
+        Catalog {
+            store,
             temporary: BTreeMap::new(),
             shows_temporary: Cell::new(true),
             sketches: RefCell::default(),
             snapshots: RefCell::default(),
             lease: RefCell::default(),
-            scratch,
-        })
+            scratch: None,
+        }
+    }
+
+    /// Another handle on the same tables, to look names up in between statements.
+    pub fn view(&self) -> Catalog {
+        Catalog { temporary: self.temporary.clone(), ..Catalog::over(self.store.clone()) }
     }
 
     /// Starts a statement, which sees the warehouse afresh.

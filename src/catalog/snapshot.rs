@@ -11,8 +11,10 @@ use crate::expr::Column;
 use crate::files::listing::{Found, infer_partition_columns, list, partitioned};
 use crate::files::{DataFile, Options, PartitionValues, Reader};
 use crate::sql::ColumnDefinition;
+use crate::statistics::fingerprint;
 use crate::statistics::sketches::Sketches;
 use crate::types::same_name;
+use crate::types::text::bytes_text;
 use crate::types::time::Zone;
 
 pub struct Snapshot {
@@ -33,6 +35,14 @@ impl Snapshot {
 
     pub fn bytes(&self) -> u64 {
         self.files.iter().map(|file| file.size).sum()
+    }
+
+    /// How the files have changed since the oldest of the table's statistics were collected, if they have.
+    pub fn staleness(&self) -> Option<String> {
+        let (statistics, current) = (&self.table.statistics, fingerprint(&self.files));
+        let counts = statistics.columns.values().map(|column| &column.counted).chain(&statistics.counted);
+        let then = counts.filter(|count| count.fingerprint != current).map(|count| count.bytes as f64).next()?;
+        Some(format!("its files have changed, from {} to {}", bytes_text(then), bytes_text(self.bytes() as f64)))
     }
 
     pub fn partitions(&self) -> BTreeSet<PartitionValues> {

@@ -11,7 +11,7 @@ use crate::files::{DataFile, Format, PartitionValues};
 use crate::settings::user_name;
 use crate::sql::{ColumnDefinition, PartitionSpec, Properties};
 use crate::statistics::Statistics;
-use crate::types::same_name;
+use crate::types::{quote_name, same_name};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Database {
@@ -138,6 +138,11 @@ impl Table {
 
     pub fn qualified_name(&self) -> String {
         if self.is_temporary() { self.name.clone() } else { format!("{}.{}", self.database, self.name) }
+    }
+
+    /// Its name as a statement must write it.
+    pub fn sql_name(&self) -> String {
+        format!("{}.{}", quote_name(&self.database), quote_name(&self.name))
     }
 
     pub fn storage(&self) -> Option<&Storage> {

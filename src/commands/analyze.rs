@@ -15,12 +15,7 @@ use crate::sql::{AnalyzeDepth, ColumnChoice, Name, PartitionSpec};
 use crate::statistics::collect::{Collected, Pass};
 use crate::statistics::sketches::{COMMON_VALUES, FILES, KLL, SAMPLE};
 use crate::statistics::{Totals, fingerprint};
-use crate::types::Type;
 use crate::types::text::plural;
-
-pub fn is_analyzable(data_type: &Type) -> bool {
-    !data_type.is_nested() && !data_type.is_interval() && *data_type != Type::Null
-}
 
 /// Each partition's bytes and, if its files were counted, rows.
 fn record_partitions(
@@ -139,7 +134,7 @@ impl Command<'_> {
         let columns = &table.definition.columns;
         let ColumnChoice::Listed(names) = choice else {
             let (chosen, skipped): (Vec<_>, Vec<_>) =
-                (0..columns.len()).partition(|position| is_analyzable(&columns[*position].data_type));
+                (0..columns.len()).partition(|position| columns[*position].data_type.has_statistics());
             let names = skipped.iter().map(|position| &columns[*position].name).join(", ");
             self.notices.extend((!skipped.is_empty()).then(|| {
                 format!("Skipped {names} of {}: only atomic columns have statistics.", table.qualified_name())
@@ -149,7 +144,7 @@ impl Command<'_> {
         require_distinct_names(names)?;
         let chosen: Vec<usize> = names.iter().map(|name| table.column(name)).try_collect()?;
         if let Some(column) =
-            chosen.iter().map(|position| &columns[*position]).find(|column| !is_analyzable(&column.data_type))
+            chosen.iter().map(|position| &columns[*position]).find(|column| !column.data_type.has_statistics())
         {
             bail!(
                 "UNSUPPORTED_FEATURE.ANALYZE_UNSUPPORTED_COLUMN_TYPE",

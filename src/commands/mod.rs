@@ -5,7 +5,9 @@ mod analyze;
 mod create;
 mod describe;
 mod describe_json;
+mod explain;
 mod insert;
+mod profile;
 mod query;
 mod reply;
 mod set;
@@ -27,6 +29,8 @@ pub struct State {
     pub database: String,
     pub interrupt: Interrupt,
     pub has_mentioned_cbo: bool,
+    /// What EXPLAIN fits its text to.
+    pub terminal_width: Option<usize>,
 }
 
 /// One statement's view of its session.
@@ -37,14 +41,15 @@ struct Command<'a> {
 }
 
 /// Returns the reply and the notices.
-pub fn run(state: &mut State, text: &str) -> Result<(Reply, Vec<String>)> {
+pub fn run(state: &mut State, text: &str, adapt: fn(Statement) -> Statement) -> Result<(Reply, Vec<String>)> {
     let (zone, zone_name) = (state.settings.zone(), state.settings.text(settings::TIME_ZONE).to_owned());
     let environment =
         Environment { zone, zone_name, now: chrono::Utc::now().timestamp_micros(), database: state.database.clone() };
     let mut command = Command { state, environment, notices: Vec::new() };
     let text = command.substitute_variables(text);
-    let reply =
-        sql::parse(&text).and_then(|statement| command.dispatch(statement)).map_err(|error| error.within(&text))?;
+    let reply = sql::parse(&text)
+        .and_then(|statement| command.dispatch(adapt(statement)))
+        .map_err(|error| error.within(&text))?;
     Ok((reply, command.notices))
 }
 
@@ -60,6 +65,7 @@ impl Command<'_> {
             Statement::DescribeQuery(query) => return self.describe_query(&query),
             Statement::Show(show) => return self.show(show),
             Statement::ShowStatistics { name, columns } => return self.show_statistics(&name, columns),
+            Statement::Profile(name) => return self.profile(&name),
             Statement::Reset(key) => self.reset(key),
             Statement::Use(name) => self.state.database = self.database_or_current(Some(&name))?,
             Statement::CreateDatabase { name, if_not_exists, comment, properties } => {

@@ -13,13 +13,19 @@ pub struct Reply {
     pub columns: Vec<(String, Type)>,
     pub batches: Box<dyn Iterator<Item = Result<RecordBatch>> + Send>,
     pub shape: Shape,
+    /// Whether the statement is a query or an EXPLAIN.
+    pub has_plan: bool,
 }
 
 /// What a result is, for those who print it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shape {
+    /// A query's.
     Rows,
-    /// One cell of many lines, such as a plan.
+    /// The rows of SHOW or DESC.
+    Listing,
+    /// These three are one cell of many lines.
+    Plan,
     Text,
     Json,
     /// Only repeats what the statement said.
@@ -35,7 +41,7 @@ pub fn row<const N: usize>(cells: [&str; N]) -> Row {
 
 impl Reply {
     pub fn nothing() -> Reply {
-        Reply { columns: Vec::new(), batches: Box::new(std::iter::empty()), shape: Shape::Echo }
+        Reply { columns: Vec::new(), batches: Box::new(std::iter::empty()), shape: Shape::Echo, has_plan: false }
     }
 
     /// Gives the batches the result's own column names.
@@ -49,7 +55,7 @@ impl Reply {
         let named = batches.map(move |batch| {
             batch.and_then(|batch| batch_of(schema.clone(), batch.columns().to_vec(), batch.num_rows()))
         });
-        Reply { columns, batches: Box::new(named), shape: Shape::Rows }
+        Reply { columns, batches: Box::new(named), shape: Shape::Listing, has_plan: false }
     }
 
     pub fn typed(columns: &[(&str, Type)], rows: impl IntoIterator<Item = Row>) -> Result<Reply> {

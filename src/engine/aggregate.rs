@@ -68,6 +68,9 @@ impl Lowering {
                 Arc::new(exec),
                 estimate,
             );
+            let stage = if mode == AggregateMode::Partial { "partial " } else { "" };
+            output.operator.brief =
+                if keys.is_empty() { stage.trim_end().to_owned() } else { format!("{stage}{}", list(keys)) };
             output.operator.details = vec![("Keys", list(keys)), ("Functions", shown)];
             // A partial step has more columns than this, but only its keys are read.
             Ok(Lowered { columns: plan.columns.clone(), ..output })

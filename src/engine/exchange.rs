@@ -77,6 +77,7 @@ impl Lowered {
         );
         let mut sorted = self.under("Sort", list(shown), exec, estimate);
         sorted.operator.details.push(("Order", list(shown)));
+        sorted.operator.brief = list(shown.iter().map(|key| &key.expr));
         sorted
     }
 
@@ -109,7 +110,9 @@ impl Lowering {
             (Arc::new(RepartitionExec::try_new(input.exec.clone(), partitioning)?), input.operator.estimate);
         let arguments = format!("hashpartitioning({}, {})", keys.iter().join(", "), self.partitions);
         let hashed_by = if keys.iter().any(Expr::is_volatile) { Vec::new() } else { vec![keys.to_vec()] };
-        Ok(Lowered { hashed_by, is_independent: false, ..input.under("Exchange", arguments, exec, estimate) })
+        let mut exchanged = input.under("Exchange", arguments, exec, estimate);
+        exchanged.operator.brief = list(keys);
+        Ok(Lowered { hashed_by, is_independent: false, ..exchanged })
     }
 }
 

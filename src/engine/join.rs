@@ -106,13 +106,7 @@ impl Subquery {
 impl Lowering {
     pub(super) fn join(&self, plan: &Plan, join: &Join, needed: &[Column]) -> Result<Lowered> {
         let strategy = join.strategy.ok_or_else(|| Error::internal("A join has no strategy"))?;
-        let (name, built) = match strategy {
-            Strategy::BroadcastHash(side) => ("BroadcastHashJoin", Some(side)),
-            Strategy::ShuffledHash(side) => ("ShuffledHashJoin", Some(side)),
-            Strategy::SortMerge => ("SortMergeJoin", None),
-            Strategy::NestedLoop(side) => ("BroadcastNestedLoopJoin", Some(side)),
-            Strategy::Cartesian(side) => ("CartesianProduct", Some(side)),
-        };
+        let (name, built) = (strategy.name(), strategy.built());
         let (written_keys, rest) = match strategy {
             Strategy::NestedLoop(_) | Strategy::Cartesian(_) => (Vec::new(), join.conditions.clone()),
             _ => join.split(&plan.inputs[0].columns, &plan.inputs[1].columns),
@@ -240,6 +234,9 @@ fn describe(operator: &mut Operator, join: &Join, keys: &[JoinKey], rest: &[Expr
         Side::BOTH.map(|side| (!keys.is_empty()).then(|| list(keys.iter().map(|key| key.side(side)))));
     let (kind, build) = (Some(join.kind.name().to_owned()), built.map(|side| format!("Build{side:?}")));
     operator.label = [&kind, &build].into_iter().flatten().join(" ");
+    let on = left_keys.clone().or_else(|| (!rest.is_empty()).then(|| Expr::all(rest.to_vec()).to_string()));
+    operator.brief = kind.iter().filter(|_| join.kind != JoinKind::Inner).chain(&on).join(" ");
+    operator.join = Some(join.clone());
     let details = [
         ("Left keys", left_keys),
         ("Right keys", right_keys),
@@ -250,5 +247,4 @@ fn describe(operator: &mut Operator, join: &Join, keys: &[JoinKey], rest: &[Expr
     ];
     operator.details = details.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
     operator.arguments = operator.details.iter().map(|(_, value)| value).join(", ");
-    operator.details.extend(join.search.clone().map(|search| ("Join order", search)));
 }

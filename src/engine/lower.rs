@@ -135,6 +135,7 @@ impl Lowering {
     }
 
     pub fn lower(&self, plan: &Plan, needed: &[Column]) -> Result<Lowered> {
+        crate::interrupt::checkpoint();
         let passing_on = |exprs: Vec<&Expr>| self.lower(plan.input(), &with_read(needed, exprs));
         match &plan.node {
             Node::Scan(scan) => self.scan(plan, scan, needed, &[]),
@@ -165,10 +166,13 @@ impl Lowering {
         let exec = FilterExecBuilder::new(compile_filter(conditions, &input.columns)?, input.exec.clone())
             .apply_projection(Some(places))?
             .build()?;
-        Ok(Lowered {
-            columns,
-            ..input.under("Filter", Expr::all(conditions.to_vec()).to_string(), Arc::new(exec), plan.estimate)
-        })
+        let mut filtered =
+            input.under("Filter", Expr::all(conditions.to_vec()).to_string(), Arc::new(exec), plan.estimate);
+        let is_null_check =
+            |condition: &&Expr| matches!(condition, Expr::Not(negated) if matches!(**negated, Expr::IsNull(_)));
+        let telling = conditions.iter().filter(|condition| !is_null_check(condition)).join(" AND ");
+        filtered.operator.brief = if telling.is_empty() { "isnotnull".to_owned() } else { telling };
+        Ok(Lowered { columns, ..filtered })
     }
 
     fn project(&self, plan: &Plan, exprs: &[Expr]) -> Result<Lowered> {
@@ -180,7 +184,9 @@ impl Lowering {
         }
         let output = input.computing(outputs)?;
         let exec = output.exec.clone();
-        Ok(output.under("Project", crate::plan::named_list(&plan.columns, exprs), exec, plan.estimate))
+        let mut projected = output.under("Project", crate::plan::named_list(&plan.columns, exprs), exec, plan.estimate);
+        projected.operator.brief = String::new();
+        Ok(projected)
     }
 
     fn limit(&self, plan: &Plan, skip: usize, fetch: Option<usize>, needed: &[Column]) -> Result<Lowered> {
@@ -196,7 +202,9 @@ impl Lowering {
             .chain((skip > 0).then(|| format!("offset {skip}")))
             .join(", ");
         let exec = Arc::new(GlobalLimitExec::new(input.gathered(), skip, fetch));
-        Ok(Lowered { hashed_by: Vec::new(), ..input.under("GlobalLimit", arguments, exec, plan.estimate) })
+        let mut limited = input.under("GlobalLimit", arguments, exec, plan.estimate);
+        limited.operator.fetch = fetch;
+        Ok(Lowered { hashed_by: Vec::new(), ..limited })
     }
 
     /// The first rows of a sort, found without sorting the others.

@@ -31,7 +31,7 @@ use crate::interrupt::Interrupt;
 use crate::plan::Query;
 use crate::settings::Settings;
 use lower::Lowering;
-pub use operator::Operator;
+pub use operator::{Operator, Relation};
 
 /// Enough for the deepest plan that the binder accepts, in a debug build. Unused stack costs nothing.
 pub const STACK_BYTES: usize = 256 << 20;

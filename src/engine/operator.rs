@@ -2,21 +2,36 @@
 
 use std::time::Duration;
 
-use datafusion::physical_plan::metrics::Count;
+use datafusion::physical_plan::metrics::{Count, MetricValue};
 
 use super::Exec;
-use crate::plan::Estimate;
+use crate::expr::Column;
+use crate::plan::{Estimate, Join};
+
+/// What an operator without inputs reads.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Relation {
+    pub name: String,
+    /// A scan's identity.
+    pub scan: Option<Column>,
+}
 
 pub struct Operator {
     /// Spark's name.
     pub name: &'static str,
     /// What follows the name on its line of a plan.
     pub arguments: String,
+    /// The gist of those, for a comparison or a picture.
+    pub brief: String,
     /// What FORMATTED puts beside the name in the tree.
     pub label: String,
     /// What FORMATTED and JSON list.
     pub details: Vec<(&'static str, String)>,
     pub table: Option<String>,
+    pub relation: Option<Relation>,
+    pub join: Option<Join>,
+    /// A limit's.
+    pub(super) fetch: Option<usize>,
     pub estimate: Option<Estimate>,
     pub children: Vec<Operator>,
     /// A Parquet scan's row groups: all that it came to, and those that it skipped.
@@ -35,7 +50,11 @@ impl Operator {
     ) -> Self {
         Self {
             name,
+            brief: arguments.clone(),
             arguments,
+            relation: None,
+            join: None,
+            fetch: None,
             label: String::new(),
             details: Vec::new(),
             table: None,
@@ -51,6 +70,44 @@ impl Operator {
         match &self.exec {
             Some(exec) => exec.metrics().and_then(|metrics| metrics.output_rows()).unwrap_or(0),
             None => self.children.iter().map(Operator::actual_rows).sum(),
+        }
+    }
+
+    /// The most that it held, where the engine says. A sort that does not spill holds all its rows.
+    pub fn memory(&self) -> usize {
+        let is_sort = self.name == "Sort" && self.spilled() == 0;
+        let held = |value: &MetricValue| {
+            matches!(value, MetricValue::PeakMemoryUsage { .. })
+                || (is_sort && matches!(value, MetricValue::OutputBytes(_)))
+        };
+        self.exec
+            .iter()
+            .filter_map(|exec| exec.metrics()?.sum(|metric| held(metric.value())))
+            .map(|bytes| bytes.as_usize())
+            .sum()
+    }
+
+    pub fn spilled(&self) -> usize {
+        self.exec.iter().filter_map(|exec| exec.metrics()?.spilled_bytes()).sum()
+    }
+
+    /// Why it may have left part of an input unread. `stop` is why its own output was.
+    pub fn stops_reading(&self, input: usize, stop: Option<&'static str>) -> Option<&'static str> {
+        let (built, child) = (self.join.as_ref().and_then(|join| join.strategy?.built()), &self.children[input]);
+        let reads_all_first = matches!(self.name, "Sort" | "TakeOrderedAndProject" | "HashAggregate")
+            || built.is_some_and(|side| side as usize == input);
+        match built {
+            _ if self.fetch.is_some_and(|fetch| self.actual_rows() >= fetch) => Some("LIMIT"),
+            _ if reads_all_first => stop.filter(|_| self.actual_rows() == 0 && child.actual_rows() == 0),
+            Some(side) if self.children[side as usize].actual_rows() == 0 && child.actual_rows() == 0 => {
+                stop.or(Some("an empty build side"))
+            }
+            None if self.join.is_some()
+                && child.actual_rows() < child.children.iter().map(Operator::actual_rows).sum() =>
+            {
+                stop.or(Some("the end of the other side"))
+            }
+            _ => stop,
         }
     }
 

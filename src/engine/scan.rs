@@ -6,7 +6,7 @@ use datafusion::arrow::array::{ArrayRef, Int64Array};
 use itertools::Itertools;
 
 use super::lower::{Lowered, Lowering, list, projection};
-use super::{Operator, custom};
+use super::{Operator, Relation, custom};
 use crate::error::Result;
 use crate::expr::compile::{batch_of, schema_of};
 use crate::expr::{Column, Expr};
@@ -70,7 +70,16 @@ impl Lowering {
             .join(", ");
         let operator =
             Operator::new("FileScan", format!("{label}{} {shown}", list(&columns)), &exec, plan.estimate, Vec::new());
-        Ok(Lowered::leaf(exec, columns, Operator { label, details, table: Some(table), row_groups, ..operator }))
+        let own_name = scan.source.table.name.rsplit('/').next().unwrap_or_default().to_owned();
+        let brief = std::iter::once(&own_name).chain(&scan.alias).unique().join(" ");
+        let relation =
+            Some(Relation { name: scan.alias.clone().unwrap_or(own_name), scan: Some(scan.identity().clone()) });
+        crate::progress::expect(scan.bytes());
+        Ok(Lowered::leaf(
+            exec,
+            columns,
+            Operator { label, brief, details, table: Some(table), relation, row_groups, ..operator },
+        ))
     }
 
     pub(super) fn values(&self, plan: &Plan, arrays: &[ArrayRef], rows: usize) -> Result<Lowered> {
@@ -80,7 +89,8 @@ impl Lowering {
             (0..rows).step_by(BATCH_ROWS).map(move |start| Ok(batch.slice(start, BATCH_ROWS.min(rows - start))))
         });
         let operator = Operator::new("LocalTableScan", list(&plan.columns), &exec, plan.estimate, Vec::new());
-        Ok(Lowered::leaf(exec, plan.columns.clone(), operator))
+        let relation = Some(Relation { name: "VALUES".to_owned(), scan: None });
+        Ok(Lowered::leaf(exec, plan.columns.clone(), Operator { relation, ..operator }))
     }
 
     pub(super) fn range(&self, plan: &Plan, start: i64, step: i64, rows: u64) -> Lowered {
@@ -94,6 +104,7 @@ impl Lowering {
                         .map(|place| start.wrapping_add(step.wrapping_mul(place as i64))),
                 );
                 let count = ids.len();
+                crate::progress::advance(count as u64);
                 batch_of(schema.clone(), vec![Arc::new(ids)], count)
             })
         });
@@ -104,6 +115,8 @@ impl Lowering {
             plan.estimate,
             Vec::new(),
         );
-        Lowered::leaf(exec, plan.columns.clone(), operator)
+        let relation = Some(Relation { name: format!("range({rows})"), scan: None });
+        crate::progress::expect(rows);
+        Lowered::leaf(exec, plan.columns.clone(), Operator { relation, ..operator })
     }
 }

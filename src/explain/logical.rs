@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::draw;
+use super::layout::Layout;
 use crate::expr::Expr;
 use crate::plan::{Estimate, Node, Plan, Query, named_list};
 use crate::types::text::{bytes_text, three_digits};
@@ -11,7 +11,7 @@ pub fn output(query: &Query) -> String {
     query.names.iter().zip(&query.plan.columns).map(|(name, column)| format!("{name}: {}", column.data_type)).join(", ")
 }
 
-pub fn tree(query: &Query, with_statistics: bool) -> String {
+pub fn tree(query: &Query, with_statistics: bool, layout: Layout) -> String {
     let statistics = |Estimate { rows, bytes, .. }: Estimate| {
         format!(
             ", Statistics(sizeInBytes={}{})",
@@ -20,9 +20,11 @@ pub fn tree(query: &Query, with_statistics: bool) -> String {
         )
     };
     let tree = |plan: &Plan| {
-        draw(plan, |plan| &plan.inputs, &mut |plan| {
-            line(plan) + &plan.estimate.filter(|_| with_statistics).map_or(String::new(), statistics)
-        })
+        layout.tree(
+            plan,
+            |plan| &plan.inputs,
+            |plan| (line(plan), plan.estimate.filter(|_| with_statistics).map_or(String::new(), statistics)),
+        )
     };
     let subqueries = query
         .subqueries

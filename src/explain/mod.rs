@@ -1,82 +1,121 @@
-//! EXPLAIN: one tree of operators, as text or JSON.
+//! EXPLAIN: one annotated tree of operators, as text, JSON, HTML or Mermaid.
 
+mod advice;
+mod annotated;
+mod compare;
+mod for_spark;
 mod json;
+mod layout;
 mod logical;
 mod physical;
+mod picture;
+mod why;
 
 use std::time::Duration;
 
 use crate::engine::Program;
-use crate::optimizer::Planner;
+use crate::optimizer::{Planner, Skew};
 use crate::plan::Query;
+use crate::settings::Settings;
 use crate::sql::ExplainMode;
+use annotated::Step;
+pub use compare::Digest;
+use layout::Layout;
 
-pub struct Explanation<'a> {
-    /// The query as the parser understood it.
-    pub parsed: String,
-    pub analyzed: &'a Query,
-    pub optimized: &'a Query,
-    pub program: &'a Program,
-    pub planner: Planner,
+/// One planner's plan for a query.
+pub struct Explanation {
+    pub optimized: Query,
+    pub program: Program,
+    pub settings: Settings,
+    pub skews: Vec<Skew>,
     pub planning_time: Duration,
     /// If the query was run.
-    pub execution_time: Option<Duration>,
+    pub run: Option<Run>,
 }
 
-impl Explanation<'_> {
+pub struct Run {
+    pub time: Duration,
+    pub digest: Digest,
+}
+
+pub struct Report {
+    /// The query as the parser understood it.
+    pub parsed: String,
+    pub analyzed: Query,
+    /// One, or two to compare.
+    pub plans: Vec<Explanation>,
+    /// The session's, which the advice is about.
+    pub settings: Settings,
+    /// The columns of the terminal that the text is for.
+    pub width: Option<usize>,
+}
+
+/// A plan with its annotated trees: the main one, then the scalar subqueries'.
+struct Trees<'a> {
+    of: &'a Explanation,
+    roots: Vec<(Option<String>, Step<'a>)>,
+}
+
+/// A title, and the text under it.
+type Section = (&'static str, String);
+
+impl Explanation {
+    fn planner(&self) -> Planner {
+        Planner::chosen_by(&self.settings)
+    }
+}
+
+impl Report {
     pub fn render(&self, mode: ExplainMode) -> String {
-        let physical = || ("Physical Plan", physical::tree(self));
-        let mut sections = match mode {
-            ExplainMode::Json => return json::document(self),
-            ExplainMode::Simple => vec![physical()],
-            ExplainMode::Formatted => vec![("Physical Plan", physical::formatted(self))],
-            ExplainMode::Cost => vec![("Optimized Logical Plan", logical::tree(self.optimized, true)), physical()],
-            ExplainMode::Extended => vec![
-                ("Parsed Logical Plan", format!("{}\n", self.parsed)),
-                (
-                    "Analyzed Logical Plan",
-                    format!("{}\n{}", logical::output(self.analyzed), logical::tree(self.analyzed, false)),
-                ),
-                ("Optimized Logical Plan", logical::tree(self.optimized, false)),
-                physical(),
+        let mut trees: Vec<Trees> = self.plans.iter().map(Trees::new).collect();
+        if let [before, after] = &mut trees[..] {
+            compare::mark_differences(before, after);
+        }
+        let layout = Layout { width: self.width };
+        let sections = match (mode, &trees[..]) {
+            (ExplainMode::Json, _) => return json::document(self, &trees).to_string(),
+            (ExplainMode::Html, _) => return picture::page(self, &trees),
+            (ExplainMode::Mermaid, _) => return picture::mermaid(&trees),
+            (_, [before, after]) => vec![
+                ("Plans", compare::side_by_side(before, after, layout)),
+                ("Differences", layout.bullets(compare::differences(before, after))),
             ],
+            _ => self.sections(mode, &trees[0], layout),
         };
-        sections.extend(physical::join_orders(self).map(|text| ("Join Order", text)));
-        sections.extend(self.execution_time.map(|time| {
-            ("Time", format!("Planning: {}\nExecution: {}\n", milliseconds(self.planning_time), milliseconds(time)))
-        }));
-        sections
-            .iter()
+        let advice = ("Advice", layout.bullets(advice::advice(self, &trees)));
+        let filled = sections.into_iter().chain([advice]).filter(|(_, text)| !text.is_empty());
+        filled
             .map(|(title, text)| format!("== {title} ==\n{text}"))
             .collect::<Vec<_>>()
             .join("\n")
             .trim_end()
             .to_owned()
     }
+
+    fn sections(&self, mode: ExplainMode, trees: &Trees, layout: Layout) -> Vec<Section> {
+        let logical = |query: &Query| logical::tree(query, mode == ExplainMode::Cost, layout);
+        let mut sections = match mode {
+            ExplainMode::Cost => vec![("Optimized Logical Plan", logical(&trees.of.optimized))],
+            ExplainMode::Extended => vec![
+                ("Parsed Logical Plan", format!("{}\n", self.parsed)),
+                ("Analyzed Logical Plan", format!("{}\n{}", logical::output(&self.analyzed), logical(&self.analyzed))),
+                ("Optimized Logical Plan", logical(&trees.of.optimized)),
+            ],
+            _ => Vec::new(),
+        };
+        let draw = if mode == ExplainMode::Formatted { physical::formatted } else { physical::tree };
+        sections.push(("Physical Plan", draw(trees, layout)));
+        sections.extend(trees.of.run.iter().map(|run| {
+            (
+                "Time",
+                format!("Planning: {}\nExecution: {}\n", milliseconds(trees.of.planning_time), milliseconds(run.time)),
+            )
+        }));
+        sections.push(("Why", layout.bullets(why::reasons(trees))));
+        sections
+    }
 }
 
 fn milliseconds(time: Duration) -> String {
     format!("{:.1} ms", time.as_secs_f64() * 1000.0)
-}
-
-/// Draws a tree as Spark does.
-fn draw<T>(root: &T, children: fn(&T) -> &[T], line: &mut dyn FnMut(&T) -> String) -> String {
-    fn below<T>(
-        node: &T,
-        indent: &str,
-        children: fn(&T) -> &[T],
-        line: &mut dyn FnMut(&T) -> String,
-        text: &mut String,
-    ) {
-        text.push_str(&line(node).replace(['\n', '\r'], " "));
-        text.push('\n');
-        for (position, child) in children(node).iter().enumerate() {
-            let (branch, stem) = if position + 1 == children(node).len() { ("+- ", "   ") } else { (":- ", ":  ") };
-            text.extend([indent, branch]);
-            below(child, &format!("{indent}{stem}"), children, line, text);
-        }
-    }
-    let mut text = String::new();
-    below(root, "", children, line, &mut text);
-    text
 }

@@ -1,45 +1,45 @@
 //! The operators that run, as text.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 
-use super::{Explanation, draw, milliseconds};
-use crate::engine::Operator;
-use crate::optimizer::Planner;
-use crate::types::text::count_text;
+use super::annotated::Step;
+use super::layout::Layout;
+use super::{Trees, milliseconds};
+use crate::types::text::{bytes_text, count_text};
 
-/// The main plan, then each subquery's, with its title.
-fn roots<'a>(explanation: &'a Explanation) -> impl Iterator<Item = (String, &'a Operator)> {
-    let subqueries = explanation
-        .program
-        .subqueries
-        .iter()
-        .map(|(parameter, root)| (format!("\nSubquery scalar-subquery#{}\n", parameter.number), root));
-    std::iter::once((String::new(), &explanation.program.root)).chain(subqueries)
-}
-
-/// What was expected of an operator and, if it ran, what it did.
-fn figures(operator: &Operator, explanation: &Explanation) -> Vec<(&'static str, String)> {
+/// What was expected of an operator and, if it ran, what it did: a name, a value, and both for short.
+pub fn figures(step: &Step) -> Vec<(&'static str, String, String)> {
     let mut figures = Vec::new();
-    if let Some((rows, source)) = operator.estimate.and_then(|estimate| Some((estimate.rows?, estimate.source))) {
-        figures.push(("estimated rows", count_text(rows)));
-        figures.extend((explanation.planner == Planner::Costql).then(|| ("source", source.name().to_owned())));
-    }
-    if explanation.execution_time.is_some() {
-        figures.extend([
-            ("actual rows", count_text(operator.actual_rows() as f64)),
-            ("time", milliseconds(operator.time())),
-        ]);
-        figures.extend(
-            operator
-                .row_groups
-                .iter()
-                .map(|(all, skipped)| ("row groups skipped", format!("{} of {}", skipped.value(), all.value()))),
-        );
+    let mut add = |name: &'static str, short: &str, value: Option<String>| {
+        figures.extend(value.map(|value| (name, value.clone(), format!("{short}{value}"))));
+    };
+    let source = step.source.map_or(String::new(), |source| format!(" ({})", source.name()));
+    add("Estimated rows", "estimated ", step.estimated.map(|rows| count_text(rows) + &source));
+    if let Some(actual) = step.actual {
+        let (operator, size) = (step.operator, |bytes: usize| (bytes > 0).then(|| bytes_text(bytes as f64)));
+        add("Actual rows", "actual ", Some(count_text(actual)));
+        add("Estimate is", "", step.error_text());
+        add("Cut short by", "cut short by ", step.cut.map(str::to_owned));
+        add("Time", "", Some(milliseconds(step.time)));
+        add("Memory", "memory ", size(operator.memory()));
+        add("Spilled", "spilled ", size(operator.spilled()));
+        let groups =
+            operator.row_groups.as_ref().map(|(all, skipped)| format!("{} of {}", skipped.value(), all.value()));
+        add("Row groups skipped", "row groups skipped ", groups);
     }
     figures
 }
 
-fn heading(name: &str, rest: &str) -> String {
+/// What makes an operator stand out.
+pub fn flags(step: &Step) -> impl Iterator<Item = &'static str> {
+    [(step.is_worst, "worst estimate"), (step.is_slowest, "slowest")]
+        .into_iter()
+        .filter_map(|(is_set, flag)| is_set.then_some(flag))
+}
+
+pub fn heading(name: &str, rest: &str) -> String {
     if rest.is_empty() || (rest.starts_with('(') && name != "Filter" && name != "Range") {
         format!("{name}{rest}")
     } else {
@@ -47,56 +47,55 @@ fn heading(name: &str, rest: &str) -> String {
     }
 }
 
-pub fn tree(explanation: &Explanation) -> String {
-    let mut line = |operator: &Operator| {
-        let (heading, figures) = (heading(operator.name, &operator.arguments), figures(operator, explanation));
-        if figures.is_empty() {
-            heading
-        } else {
-            format!("{heading}  ({})", figures.iter().map(|(name, value)| format!("{name}: {value}")).join(", "))
-        }
+fn draw(trees: &Trees, layout: Layout, line: impl Fn(&Step) -> (String, String)) -> String {
+    let tree = |(title, root): &(Option<String>, Step)| {
+        title.as_ref().map_or(String::new(), |title| format!("\n{title}\n"))
+            + &layout.tree(root, |step| &step.children, &line)
     };
-    roots(explanation).map(|(title, root)| title + &draw(root, |operator| &operator.children, &mut line)).collect()
+    trees.roots.iter().map(tree).collect()
 }
 
-fn post_order<'a>(operator: &'a Operator, operators: &mut Vec<&'a Operator>) {
-    operator.children.iter().for_each(|child| post_order(child, operators));
-    operators.push(operator);
+fn pointers(step: &Step) -> String {
+    flags(step).map(|flag| format!(" <<{flag}>>")).collect()
 }
 
-fn all_operators<'a>(explanation: &'a Explanation) -> Vec<&'a Operator> {
-    let mut operators = Vec::new();
-    roots(explanation).for_each(|(_, root)| post_order(root, &mut operators));
-    operators
+pub fn tree(trees: &Trees, layout: Layout) -> String {
+    draw(trees, layout, |step| {
+        let figures = figures(step).into_iter().map(|(.., short)| short).join(", ");
+        let figures = if figures.is_empty() { figures } else { format!("  [{figures}]{}", pointers(step)) };
+        (heading(step.operator.name, &step.operator.arguments), figures)
+    })
 }
 
 /// A tree of numbered names, then a block for each.
-pub fn formatted(explanation: &Explanation) -> String {
-    let operators = all_operators(explanation);
-    let numbers: std::collections::HashMap<_, _> =
-        operators.iter().map(|operator| std::ptr::from_ref(*operator)).zip(1..).collect();
-    let mut line = |operator: &Operator| {
-        format!("{} ({})", heading(operator.name, &operator.label), numbers[&std::ptr::from_ref(operator)])
-    };
-    let mut text: String =
-        roots(explanation).map(|(title, root)| title + &draw(root, |operator| &operator.children, &mut line)).collect();
-    for (operator, number) in operators.into_iter().zip(1..) {
+pub fn formatted(trees: &Trees, layout: Layout) -> String {
+    let numbers: HashMap<_, _> = trees.steps().map(|step| std::ptr::from_ref(step.operator)).zip(1..).collect();
+    let mut text = draw(trees, layout, |step| {
+        (
+            heading(step.operator.name, &step.operator.label),
+            format!(" ({}){}", numbers[&std::ptr::from_ref(step.operator)], pointers(step)),
+        )
+    });
+    for (step, number) in trees.steps().zip(1..) {
+        let operator = step.operator;
         text += &format!(
             "\n({number}) {}\n",
             heading(operator.name, if operator.table.is_some() { &operator.label } else { "" })
         );
-        let arguments = (operator.details.is_empty() && !operator.arguments.is_empty())
-            .then(|| (if operator.name == "Filter" { "Condition" } else { "Arguments" }, operator.arguments.clone()));
-        for (name, value) in operator.details.iter().cloned().chain(arguments).chain(figures(operator, explanation)) {
-            text += &format!("{}{}: {value}\n", name[..1].to_uppercase(), &name[1..]);
-        }
+        text.extend(details(step).map(|(name, value)| format!("{name}: {value}\n")));
     }
     text
 }
 
-/// How each group of joins came to be in its order.
-pub fn join_orders(explanation: &Explanation) -> Option<String> {
-    let details = all_operators(explanation).into_iter().flat_map(|operator| &operator.details);
-    Some(details.filter(|(name, _)| *name == "Join order").map(|(_, search)| format!("{search}\n")).collect::<String>())
-        .filter(|text| !text.is_empty())
+/// All that is known of an operator.
+pub fn details(step: &Step) -> impl Iterator<Item = (&'static str, String)> {
+    let operator = step.operator;
+    let arguments = (operator.details.is_empty() && !operator.arguments.is_empty())
+        .then(|| (if operator.name == "Filter" { "Condition" } else { "Arguments" }, operator.arguments.clone()));
+    operator
+        .details
+        .iter()
+        .cloned()
+        .chain(arguments)
+        .chain(figures(step).into_iter().map(|(name, value, _)| (name, value)))
 }

@@ -138,6 +138,7 @@ pub fn list(location: &Path, options: &Options) -> Result<Vec<Found>> {
         for entry in
             entries.filter_entry(|entry| entry.depth() == 0 || !is_hidden(&entry.file_name().to_string_lossy()))
         {
+            crate::interrupt::checkpoint();
             let entry = entry.map_err(|cause| Error::reading(root, cause))?;
             if entry.file_type().is_dir() {
                 refuse_table_formats(entry.path())?;

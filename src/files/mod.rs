@@ -25,6 +25,7 @@ use crate::error::{Error, Result, bail};
 use crate::expr::kernel::Operand;
 use crate::expr::{Column, Expr};
 use crate::functions::cast::{Cast, OnFailure};
+use crate::progress::Counted;
 use crate::sql::ColumnDefinition;
 use crate::types::Type;
 use crate::types::time::Zone;
@@ -187,6 +188,6 @@ fn open_text(path: &Path, options: &Options) -> Result<impl Read + Send + use<>>
         Some("zst") => FileCompressionType::ZSTD,
         _ => FileCompressionType::UNCOMPRESSED,
     };
-    let bytes = compression.convert_read(File::open(path).map_err(|cause| Error::reading(path, cause))?)?;
+    let bytes = compression.convert_read(Counted(File::open(path).map_err(|cause| Error::reading(path, cause))?))?;
     Ok(DecodeReaderBytesBuilder::new().encoding(options.encoding).utf8_passthru(true).strip_bom(true).build(bytes))
 }

@@ -51,6 +51,7 @@ impl Footer {
     pub fn of(file: &DataFile) -> Result<Footer> {
         type Cache = (HashMap<(PathBuf, u64, i64), Footer>, usize);
         static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
+        crate::interrupt::checkpoint();
         let key = (file.path.clone(), file.size, file.modified);
         if let Some(footer) = CACHE.lock().ok().and_then(|cache| cache.0.get(&key).cloned()) {
             return Ok(footer);
@@ -280,11 +281,15 @@ pub fn read(reader: &Arc<Reader>, split: &Split) -> Result<RowStream> {
     let (footer, path) = (Footer::of(&split.file)?, split.file.path.clone());
     let mut groups = footer.row_groups().iter().positions(|group| split.bytes.contains(&start_of(group))).collect_vec();
     let in_split = groups.len();
+    let bytes: i64 = groups.iter().map(|group| footer.row_groups()[*group].compressed_size()).sum();
     for ruled_out in reader.skip_unless.iter().filter_map(|condition| footer.ruled_out(condition)) {
         groups.retain(|group| !ruled_out.value(*group));
     }
     reader.row_groups.add(in_split);
     reader.row_groups_skipped.add(in_split - groups.len());
+    let rows: i64 = groups.iter().map(|group| footer.row_groups()[*group].num_rows()).sum();
+    let advance = move |read: usize| crate::progress::advance((bytes as f64 * read as f64 / rows.max(1) as f64) as u64);
+    advance(usize::from(rows == 0));
     let mut sources = Vec::new();
     for (_, column) in reader.stored() {
         let position = footer.position(&column.name);
@@ -325,6 +330,7 @@ pub fn read(reader: &Arc<Reader>, split: &Split) -> Result<RowStream> {
             };
             let arrays = sources.iter().map(array).collect::<Result<Vec<_>>>()?;
             arrays.iter().filter(|_| is_julian).try_for_each(|array| refuse_julian(array, &path))?;
+            advance(batch.num_rows());
             Ok(Rows { arrays, count: batch.num_rows() })
         }))
     })))

@@ -47,6 +47,14 @@ impl Rate {
     }
 }
 
+pub fn time_text(nanoseconds: f64) -> String {
+    match nanoseconds / 1e6 {
+        small @ ..0.1 => format!("{small:.3} ms"),
+        medium @ ..1e4 => format!("{medium:.1} ms"),
+        large => format!("{} s", crate::types::text::count_text(large / 1e3)),
+    }
+}
+
 impl CostModel {
     pub fn new(settings: &Settings) -> Self {
         let hash_bytes = settings.memory_limit() * MEMORY_SHARE_OF_ONE_BUILD;
@@ -65,19 +73,21 @@ impl CostModel {
     }
 
     pub fn join(&self, sides: [Input; 2], output: Input, has_keys: bool) -> f64 {
-        let (both, hashed) = (
-            |rate: Rate| rate.of(sides[0]) + rate.of(sides[1]),
-            |side: Side| BUILD.of(sides[side as usize]) + PROBE.of(sides[side.other() as usize]),
-        );
-        OUTPUT.of(output)
-            + match self.cheapest(sides, has_keys) {
-                Strategy::BroadcastHash(side) => hashed(side),
-                Strategy::ShuffledHash(side) => hashed(side) + both(EXCHANGE),
-                Strategy::SortMerge => both(EXCHANGE) + both(SORT),
-                Strategy::NestedLoop(_) | Strategy::Cartesian(_) => {
-                    START_LOOP + both(PROBE) + COMPARE * sides[0].rows * sides[1].rows
-                }
+        OUTPUT.of(output) + Self::running(self.cheapest(sides, has_keys), sides)
+    }
+
+    /// Without the output, which costs every strategy the same.
+    pub fn running(strategy: Strategy, sides: [Input; 2]) -> f64 {
+        let both = |rate: Rate| rate.of(sides[0]) + rate.of(sides[1]);
+        let hashed = |side: Side| BUILD.of(sides[side as usize]) + PROBE.of(sides[side.other() as usize]);
+        match strategy {
+            Strategy::BroadcastHash(side) => hashed(side),
+            Strategy::ShuffledHash(side) => hashed(side) + both(EXCHANGE),
+            Strategy::SortMerge => both(EXCHANGE) + both(SORT),
+            Strategy::NestedLoop(_) | Strategy::Cartesian(_) => {
+                START_LOOP + both(PROBE) + COMPARE * sides[0].rows * sides[1].rows
             }
+        }
     }
 
     pub fn strategy(&self, join: &JoinFacts) -> Strategy {

@@ -1,6 +1,7 @@
 //! What decides a join's strategy before any planner does: its hints, and NOT IN.
 
-use crate::plan::{Estimate, JoinHint, JoinKind, Side, Strategy};
+use crate::expr::Expr;
+use crate::plan::{Estimate, JoinHint, JoinKey, JoinKind, Plan, Side, Strategy};
 
 /// What a strategy is chosen by.
 pub struct JoinFacts<'a> {
@@ -9,7 +10,17 @@ pub struct JoinFacts<'a> {
     pub sides: [Estimate; 2],
 }
 
-impl JoinFacts<'_> {
+impl<'a> JoinFacts<'a> {
+    pub fn of(kind: &'a JoinKind, conditions: &[Expr], [left, right]: [&Plan; 2]) -> Self {
+        let has_keys =
+            conditions.iter().any(|condition| JoinKey::of(condition, &left.columns, &right.columns).is_some());
+        JoinFacts {
+            kind,
+            has_keys,
+            sides: [left, right].map(|side| side.estimate.expect("every operator has been estimated")),
+        }
+    }
+
     /// The smaller of the sides that qualify. As in Spark, a tie goes to the right.
     pub fn smaller(&self, qualifies: impl Fn(Side) -> bool) -> Option<Side> {
         [Side::Right, Side::Left]

@@ -5,8 +5,10 @@ mod cost;
 mod estimate;
 mod hints;
 mod join_order;
+mod needs;
 mod own;
 mod region;
+mod review;
 mod set;
 mod spark;
 
@@ -15,6 +17,9 @@ use crate::plan::{Node, Plan, Query, Strategy};
 use crate::rewrite::{Style, rewrite};
 use crate::settings::{self, Settings};
 use hints::JoinFacts;
+pub use needs::deciding_columns;
+pub use review::{Skew, review};
+pub use spark::MAX_SEARCHED_TABLES as MAX_SEARCHED_BY_SPARK;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Planner {
@@ -29,6 +34,14 @@ impl Planner {
             _ if !settings.is_on(settings::CBO) => Planner::SizeOnly,
             _ if settings.is(settings::OPTIMIZER, "spark") => Planner::Spark,
             _ => Planner::Costql,
+        }
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Planner::SizeOnly => "CBO off",
+            Planner::Spark => "Spark's CBO",
+            Planner::Costql => "costql's CBO",
         }
     }
 
@@ -66,9 +79,7 @@ pub fn optimize(mut query: Query, settings: &Settings, notices: &mut Vec<String>
 fn choose_strategies(plan: &mut Plan, choose: &mut impl FnMut(&JoinFacts) -> Strategy, notices: &mut Vec<String>) {
     plan.inputs.iter_mut().for_each(|input| choose_strategies(input, choose, notices));
     if let (Node::Join(join), [left, right]) = (&mut plan.node, &plan.inputs[..]) {
-        let sides = [left, right].map(|side| side.estimate.expect("every operator has been estimated"));
-        let facts =
-            JoinFacts { kind: &join.kind, has_keys: !join.split(&left.columns, &right.columns).0.is_empty(), sides };
+        let facts = JoinFacts::of(&join.kind, &join.conditions, [left, right]);
         join.strategy = Some(hints::required_strategy(&facts, join.hints, notices).unwrap_or_else(|| choose(&facts)));
     }
 }

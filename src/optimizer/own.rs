@@ -97,7 +97,7 @@ impl Planner<'_> {
                 let (estimate, rows) = estimator.estimate(set, depth);
                 Input { rows, bytes: rows * width, safe_bytes: rows * width * (estimate.safe_bytes / estimate.bytes) }
             };
-            let (best, how) = search(&graph, &self.model, &size, self.settings.count(settings::DP_THRESHOLD));
+            let (best, how) = search(&graph, &self.model, &size, self.settings.count(settings::DP_THRESHOLD), &tree);
             region.predicates = graph.predicates_for(&best);
             (tree, note) = (best, Some(how).filter(|_| count > 2));
         }

@@ -1,5 +1,6 @@
 //! Joins: their kinds, their keys, and the ways to run them.
 
+use super::Estimate;
 use crate::expr::{Column, Comparison, Expr};
 
 #[derive(Clone)]
@@ -13,6 +14,17 @@ pub struct Join {
     pub strategy: Option<Strategy>,
     /// How the joins from here down were ordered, on the topmost of them.
     pub search: Option<String>,
+    /// Made only for EXPLAIN.
+    pub review: Option<Review>,
+}
+
+#[derive(Clone)]
+pub struct Review {
+    pub sides: [Estimate; 2],
+    /// Each strategy that was considered, and the verdict on it.
+    pub weighed: Vec<(&'static str, String)>,
+    /// The sides of a sort-merge join that Spark could still broadcast, with their likely rows and bytes a row.
+    pub broadcastable: Vec<(Side, f64, f64)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,6 +79,29 @@ impl Side {
 
     pub fn other(self) -> Side {
         if self == Side::Left { Side::Right } else { Side::Left }
+    }
+}
+
+impl Strategy {
+    /// Spark's name.
+    pub fn name(self) -> &'static str {
+        match self {
+            Strategy::BroadcastHash(_) => "BroadcastHashJoin",
+            Strategy::ShuffledHash(_) => "ShuffledHashJoin",
+            Strategy::SortMerge => "SortMergeJoin",
+            Strategy::NestedLoop(_) => "BroadcastNestedLoopJoin",
+            Strategy::Cartesian(_) => "CartesianProduct",
+        }
+    }
+
+    pub fn built(self) -> Option<Side> {
+        match self {
+            Strategy::BroadcastHash(side)
+            | Strategy::ShuffledHash(side)
+            | Strategy::NestedLoop(side)
+            | Strategy::Cartesian(side) => Some(side),
+            Strategy::SortMerge => None,
+        }
     }
 }
 
@@ -151,7 +186,7 @@ impl JoinKey {
 
 impl Join {
     pub fn new(kind: JoinKind, conditions: Vec<Expr>) -> Join {
-        Join { kind, conditions, hints: [None, None], may_cross: true, strategy: None, search: None }
+        Join { kind, conditions, hints: [None, None], may_cross: true, strategy: None, search: None, review: None }
     }
 
     pub fn is_hinted(&self) -> bool {

@@ -4,6 +4,7 @@
 pub mod decorrelate;
 mod estimate;
 mod join;
+mod written;
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use crate::catalog::{DataFile, Snapshot};
 use crate::expr::{AggregateCall, Column, Expr, Parameter, SortKey, WindowCall};
 pub use estimate::*;
 pub use join::*;
+pub use written::*;
 
 #[derive(Clone)]
 pub struct Query {
@@ -22,6 +24,8 @@ pub struct Query {
     pub names: Vec<String>,
     /// Uncorrelated scalar subqueries, in an order in which each reads only earlier ones.
     pub subqueries: Vec<(Parameter, Plan)>,
+    /// Kept only for EXPLAIN.
+    pub from_clauses: Vec<FromClause>,
 }
 
 impl Query {
@@ -97,9 +101,15 @@ pub struct Scan {
     /// The files that `partition_filters` leave.
     pub files: Arc<[DataFile]>,
     pub partition_filters: Vec<Expr>,
+    pub alias: Option<String>,
 }
 
 impl Scan {
+    /// Tells this use of a table from any other, in every plan of its query.
+    pub fn identity(&self) -> &Column {
+        &self.table_columns[0]
+    }
+
     pub fn partition_columns(&self) -> &[Column] {
         &self.table_columns[self.source.table.data_columns().len()..]
     }
@@ -132,6 +142,7 @@ impl Plan {
             files: source.files.clone(),
             source,
             partition_filters: Vec::new(),
+            alias: None,
         };
         Plan::new(Node::Scan(scan), Vec::new(), columns)
     }
@@ -219,6 +230,7 @@ impl Plan {
     }
 
     pub fn map_inputs(mut self, change: impl FnMut(Plan) -> Plan) -> Plan {
+        crate::interrupt::checkpoint();
         self.inputs = self.inputs.into_iter().map(change).collect();
         self
     }

@@ -46,6 +46,16 @@ impl Setting {
         Setting::all().find(|setting| setting.name == name)
     }
 
+    /// The values of a key, if they are few.
+    pub fn choices(key: &str) -> &'static [&'static str] {
+        match Setting::all().find(|setting| setting.name.eq_ignore_ascii_case(key)).map(|setting| setting.kind) {
+            Some(Kind::Choice(choices)) => choices,
+            Some(Kind::Boolean) => &["true", "false"],
+            _ if key == CBO_SHORTHAND => &["on", "off"],
+            _ => &[],
+        }
+    }
+
     pub fn meaning(&self) -> String {
         if self.has_effect { self.meaning.to_owned() } else { format!("No effect here: {}.", self.meaning) }
     }

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use clap::Parser;
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use super::print::Format;
 use crate::Session;
@@ -11,12 +12,23 @@ use crate::settings::CBO_SHORTHAND;
 
 const IN_MEMORY: &str = ":memory:";
 
+const EXAMPLES: &str = "\
+Examples:
+  costql --demo                          A lesson, then the prompt
+  costql flights.parquet cities.csv      The prompt, with these files as tables
+  costql t.csv -e 'SELECT count(*) FROM t'
+  costql --cbo -f report.sql --format csv > report.csv
+  costql --completions bash > ~/.local/share/bash-completion/completions/costql";
+
 /// A Spark SQL shell with a cost-based optimizer, for Parquet, CSV and JSON files.
 ///
 /// A terminal gets a prompt. Piped input runs as a script.
 #[derive(Parser)]
-#[command(name = "costql", version)]
+#[command(name = "costql", version, after_help = EXAMPLES)]
 pub struct Flags {
+    /// Parquet, CSV or JSON files or folders to open as tables, in a warehouse that is not kept
+    #[arg(value_name = "FILE")]
+    pub tables: Vec<PathBuf>,
     /// The folder for the metastore and managed tables, or :memory: to leave nothing behind
     #[arg(long, value_name = "DIR", env = "COSTQL_WAREHOUSE", default_value = "costql-warehouse")]
     warehouse: PathBuf,
@@ -47,6 +59,9 @@ pub struct Flags {
     /// Run a lesson on generated tables, in memory, and stay at the prompt
     #[arg(long)]
     pub demo: bool,
+    /// Print a script that completes these flags in your shell
+    #[arg(long, value_name = "SHELL")]
+    pub completions: Option<clap_complete::Shell>,
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
@@ -54,8 +69,27 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Flags {
+    /// Exits on a bad flag.
+    pub fn read() -> Flags {
+        let matches = Flags::command().get_matches();
+        let flags = Flags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        let is_named = matches.value_source("warehouse") == Some(ValueSource::CommandLine)
+            && flags.warehouse.as_os_str() != IN_MEMORY;
+        if is_named && !flags.tables.is_empty() {
+            let message = "files are opened in a warehouse of their own. To add one to --warehouse, use CREATE TABLE";
+            Flags::command().error(clap::error::ErrorKind::ArgumentConflict, message).exit();
+        }
+        flags
+    }
+
+    pub fn completion_script(shell: clap_complete::Shell) -> Vec<u8> {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Flags::command(), "costql", &mut script);
+        script
+    }
+
     pub fn open_session(&self) -> Result<Session> {
-        let mut session = if self.demo || self.warehouse.as_os_str() == IN_MEMORY {
+        let mut session = if self.demo || !self.tables.is_empty() || self.warehouse.as_os_str() == IN_MEMORY {
             Session::in_memory()?
         } else {
             Session::open(&self.warehouse)?

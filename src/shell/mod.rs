@@ -1,9 +1,16 @@
 //! The command line: flags, scripts and the prompt.
 
+mod arguments;
+mod commands;
+mod complete;
 mod flags;
+mod help;
+mod highlight;
 mod print;
 mod prompt;
+mod screen;
 mod script;
+mod table;
 
 use std::io::{IsTerminal, Read};
 use std::path::Path;
@@ -11,12 +18,14 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use clap::Parser;
-
+use crate::commands::Shape;
 use crate::error::Error;
 use crate::session::on_deep_stack;
 use crate::{Interrupt, Session};
+use commands::ShellCommand;
 use flags::Flags;
+use print::{Failure, Printer};
+use screen::{Bar, Screen};
 
 const DEMO: &str = include_str!("../../sample_data/course_shop.sql");
 /// What a shell reports for a program that Ctrl-C ended.
@@ -29,25 +38,43 @@ enum Stop {
     /// Nobody reads the output any more.
     OutputClosed,
     Interrupted,
+    Quit,
 }
 
 struct Shell {
     session: Session,
     flags: Flags,
     has_failed: bool,
+    /// Where results go in place of stdout.
+    output: Option<std::fs::File>,
+    /// The last query or EXPLAIN that succeeded.
+    last_query: Option<String>,
+    nested_scripts: usize,
     /// Whether a statement is running, which Ctrl-C can stop tidily.
     is_busy: Arc<AtomicBool>,
 }
 
 /// Runs the `costql` command with this process's arguments.
 pub fn run_shell() -> ExitCode {
-    let flags = Flags::parse();
+    let flags = Flags::read();
+    if let Some(shell) = flags.completions {
+        _ = std::io::Write::write_all(&mut std::io::stdout(), &Flags::completion_script(shell));
+        return ExitCode::SUCCESS;
+    }
     // A panic is caught, and reported as an error with its message.
     if std::env::var_os("RUST_BACKTRACE").is_none() {
         std::panic::set_hook(Box::new(|_| {}));
     }
     let mut shell = match flags.open_session() {
-        Ok(session) => Shell { session, flags, has_failed: false, is_busy: Arc::default() },
+        Ok(session) => Shell {
+            session,
+            flags,
+            has_failed: false,
+            output: None,
+            last_query: None,
+            nested_scripts: 0,
+            is_busy: Arc::default(),
+        },
         Err(error) => {
             report(&error);
             return ExitCode::from(if error.class().contains("CONF") { 2 } else { 1 });
@@ -61,7 +88,7 @@ pub fn run_shell() -> ExitCode {
     match on_deep_stack(|| shell.run()).unwrap_or_else(|error| Err(report(&error))) {
         Err(Stop::Interrupted) => ExitCode::from(INTERRUPTED),
         Err(Stop::Failed) => ExitCode::FAILURE,
-        Ok(()) | Err(Stop::OutputClosed) => ExitCode::from(u8::from(shell.has_failed)),
+        Ok(()) | Err(Stop::OutputClosed | Stop::Quit) => ExitCode::from(u8::from(shell.has_failed)),
     }
 }
 
@@ -71,7 +98,7 @@ fn tell(message: impl std::fmt::Display) {
 }
 
 fn report(error: &Error) -> Stop {
-    tell(error);
+    tell(console::style(table::printable_lines(&error.to_string())).red().for_stderr());
     Stop::Failed
 }
 
@@ -91,6 +118,7 @@ fn watch_for_interrupts(interrupt: Interrupt, is_busy: Arc<AtomicBool>, scratch:
 
 impl Shell {
     fn run(&mut self) -> Result<(), Stop> {
+        self.open_files(&self.flags.tables.clone())?;
         for path in self.flags.init.clone() {
             self.run_file(&path)?;
         }
@@ -100,9 +128,13 @@ impl Shell {
         match (self.flags.execute.clone(), self.flags.file.clone()) {
             (Some(text), _) => self.run_script(text.as_bytes(), Path::new("-e")),
             (_, Some(path)) => self.run_file(&path),
-            _ if std::io::stdin().is_terminal() => self.prompt(),
+            _ if self.is_interactive() => self.prompt(),
             _ => self.run_script(std::io::stdin(), Path::new("the standard input")),
         }
+    }
+
+    fn is_interactive(&self) -> bool {
+        self.flags.execute.is_none() && self.flags.file.is_none() && std::io::stdin().is_terminal()
     }
 
     fn run_file(&mut self, path: &Path) -> Result<(), Stop> {
@@ -113,18 +145,43 @@ impl Shell {
 
     /// Runs a statement and prints its result. Returns its rows, if it is a query.
     fn run_statement(&mut self, statement: &str) -> Result<Option<usize>, Stop> {
+        if let Some(command) = ShellCommand::parse(statement) {
+            return self.run_command(&command).map(|()| None);
+        }
+        self.watched(|shell, bar| {
+            let screen = Screen::current().filter(|_| shell.output.is_none());
+            shell.session.state.terminal_width =
+                screen.filter(|_| shell.flags.format.is_for_people()).map(|screen| screen.width);
+            let outcome = shell.session.execute(statement)?;
+            if !outcome.notices().is_empty() {
+                bar.clear();
+            }
+            outcome
+                .notices()
+                .iter()
+                .for_each(|notice| tell(format_args!("Notice: {}", table::printable_lines(notice))));
+            if outcome.reply.has_plan {
+                shell.last_query = Some(statement.to_owned());
+            }
+            let (shape, mut stdout) = (outcome.reply.shape, std::io::stdout().lock());
+            let out: &mut dyn std::io::Write = if let Some(file) = &mut shell.output { file } else { &mut stdout };
+            let rows =
+                Printer::new(out, screen, bar, &shell.flags, &shell.session.state.settings, &outcome).print(outcome)?;
+            Ok(matches!(shape, Shape::Rows | Shape::Listing).then_some(rows))
+        })
+    }
+
+    /// Does work that Ctrl-C may stop, under a progress bar, and reports its error.
+    fn watched<T>(&mut self, work: impl FnOnce(&mut Shell, &mut Bar) -> Result<T, Failure>) -> Result<T, Stop> {
         self.is_busy.store(true, Ordering::SeqCst);
-        let printed = self.session.execute(statement).map_err(print::Failure::Statement).and_then(|outcome| {
-            outcome.notices().iter().for_each(|notice| tell(format_args!("Notice: {notice}")));
-            print::print(outcome, self.flags.format, !self.flags.no_header, self.session.state.settings.zone())
-        });
+        let printed = work(self, &mut Bar::start());
         let was_interrupted = !self.is_busy.swap(false, Ordering::SeqCst);
         let stop = match printed {
             Ok(rows) if !was_interrupted => return Ok(rows),
             Ok(_) => Stop::Interrupted,
-            Err(print::Failure::Output(cause)) if cause.kind() == std::io::ErrorKind::BrokenPipe => Stop::OutputClosed,
-            Err(print::Failure::Output(cause)) => report(&Error::writing(Path::new("the output"), cause)),
-            Err(print::Failure::Statement(error)) => report(&error),
+            Err(Failure::Output(cause)) if cause.kind() == std::io::ErrorKind::BrokenPipe => Stop::OutputClosed,
+            Err(Failure::Output(cause)) => report(&Error::writing(Path::new("the output"), cause)),
+            Err(Failure::Statement(error)) => report(&error),
         };
         Err(if was_interrupted { Stop::Interrupted } else { stop })
     }

@@ -2,13 +2,16 @@
 
 use std::io::{self, BufWriter, Write};
 
-use comfy_table::{Cell, CellAlignment, ContentArrangement, Table};
 use datafusion::arrow::array::RecordBatch;
 use itertools::Itertools;
 
+use super::flags::Flags;
+use super::screen::{Bar, Screen, coloured_plan};
+use super::table::{Cells, Look, printable, printable_lines};
 use crate::commands::Shape;
+use crate::settings::{self, Settings};
 use crate::types::Type;
-use crate::types::text::{cell_text, json_string, write_json};
+use crate::types::text::{cell_text, count_text, json_string, write_json};
 use crate::types::time::Zone;
 use crate::{Error, Outcome};
 
@@ -18,11 +21,18 @@ const TABLE_PAGE_ROWS: usize = 10_000;
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
     Table,
+    Vertical,
     Csv,
     Tsv,
     Json,
     Markdown,
     Raw,
+}
+
+impl Format {
+    pub fn is_for_people(self) -> bool {
+        matches!(self, Format::Table | Format::Vertical)
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -33,71 +43,98 @@ pub enum Failure {
     Output(#[from] io::Error),
 }
 
-type Cells = Vec<Option<String>>;
+/// Clears the progress bar before the first byte that goes to the screen.
+struct Output<'a> {
+    out: &'a mut dyn Write,
+    bar: Option<&'a mut Bar>,
+}
 
-struct Printer {
-    out: BufWriter<io::StdoutLock<'static>>,
+impl Write for Output<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.bar.take().into_iter().for_each(Bar::clear);
+        self.out.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+pub struct Printer<'a> {
+    out: BufWriter<Output<'a>>,
+    screen: Option<Screen>,
     columns: Vec<(String, Type)>,
+    shape: Shape,
     format: Format,
     has_header: bool,
     zone: Zone,
     rows: usize,
+    /// Further rows are only counted.
+    max_rows: usize,
     /// Rows that wait to be laid out as a table.
     page: Vec<Cells>,
 }
 
-/// Returns the count of rows, if the result is a query's.
-pub fn print(mut outcome: Outcome, format: Format, has_header: bool, zone: Zone) -> Result<Option<usize>, Failure> {
-    let (shape, columns) = (outcome.reply.shape, outcome.reply.columns.clone());
-    let mut printer = Printer {
-        out: BufWriter::with_capacity(1 << 16, io::stdout().lock()),
-        columns,
-        format,
-        has_header,
-        zone,
-        rows: 0,
-        page: Vec::new(),
-    };
-    // Nothing is printed for a statement that fails before its first row.
-    let first = outcome.next().transpose()?;
-    match (format, shape) {
-        (Format::Raw | Format::Table, Shape::Echo) if format == Format::Raw || printer.columns.is_empty() => {}
-        (Format::Table, Shape::Echo) if let Some(batch) = &first => {
-            let cells = printer.cells(batch, 0)?;
-            writeln!(printer.out, "{}", printable(&cells.into_iter().flatten().join(" = ")))?;
-        }
-        (Format::Table, Shape::Text | Shape::Json) => {
-            first.iter().try_for_each(|batch| printer.document(batch, shape))?
-        }
-        _ if printer.columns.is_empty() && format != Format::Json && shape == Shape::Echo => {}
-        _ => {
-            printer.start()?;
-            let printed = first.map(Ok).into_iter().chain(outcome).try_for_each(|batch| printer.batch(&batch?));
-            if printed.is_err() && format == Format::Json {
-                writeln!(printer.out)?;
-            }
-            printed?;
-            printer.finish()?;
+impl<'a> Printer<'a> {
+    pub fn new(
+        out: &'a mut dyn Write,
+        screen: Option<Screen>,
+        bar: &'a mut Bar,
+        flags: &Flags,
+        settings: &Settings,
+        outcome: &Outcome,
+    ) -> Self {
+        let is_cut = screen.is_some() && flags.format.is_for_people() && outcome.reply.shape == Shape::Rows;
+        Printer {
+            out: BufWriter::with_capacity(1 << 16, Output { out, bar: screen.map(|_| bar) }),
+            screen,
+            columns: outcome.reply.columns.clone(),
+            shape: outcome.reply.shape,
+            format: flags.format,
+            has_header: !flags.no_header,
+            zone: settings.zone(),
+            rows: 0,
+            max_rows: Some(settings.count(settings::MAX_ROWS)).filter(|rows| is_cut && *rows > 0).unwrap_or(usize::MAX),
+            page: Vec::new(),
         }
     }
-    printer.out.flush()?;
-    Ok((shape == Shape::Rows).then_some(printer.rows))
-}
 
-/// Keeps data from moving the cursor or restyling the terminal.
-fn printable(text: &str) -> String {
-    text.chars()
-        .map(|character| {
-            if character.is_control() && character != '\n' {
-                character.escape_default().to_string()
-            } else {
-                character.to_string()
+    /// Returns the count of rows.
+    pub fn print(mut self, mut outcome: Outcome) -> Result<usize, Failure> {
+        // Nothing is printed for a statement that fails before its first row.
+        match (self.shape, outcome.next().transpose()?) {
+            (Shape::Echo, _)
+                if self.format == Format::Raw || (self.columns.is_empty() && self.format != Format::Json) => {}
+            (Shape::Echo, Some(batch)) if self.format.is_for_people() => {
+                let cells = self.cells(&batch, 0)?;
+                writeln!(self.out, "{}", printable(&cells.into_iter().flatten().join(" = ")))?;
             }
-        })
-        .collect()
-}
+            (Shape::Plan | Shape::Text | Shape::Json, Some(batch)) if self.format.is_for_people() => {
+                self.document(&batch)?
+            }
+            (_, first) => {
+                self.start()?;
+                let printed = first.map(Ok).into_iter().chain(outcome).try_for_each(|batch| self.batch(&batch?));
+                if printed.is_err() && self.format == Format::Json {
+                    writeln!(self.out)?;
+                }
+                printed?;
+                self.finish()?;
+            }
+        }
+        self.out.flush()?;
+        Ok(self.rows)
+    }
 
-impl Printer {
+    fn look(&self) -> Look<'_> {
+        Look {
+            columns: &self.columns,
+            screen: self.screen,
+            has_header: self.has_header,
+            is_query: self.shape == Shape::Rows,
+        }
+    }
+
     fn cells(&self, batch: &RecordBatch, row: usize) -> Result<Cells, Error> {
         batch
             .columns()
@@ -107,13 +144,17 @@ impl Printer {
             .collect()
     }
 
-    fn document(&mut self, batch: &RecordBatch, shape: Shape) -> Result<(), Failure> {
+    fn document(&mut self, batch: &RecordBatch) -> Result<(), Failure> {
         let text: String = self.cells(batch, 0)?.into_iter().flatten().collect();
-        let indented = serde_json::from_str::<serde_json::Value>(&text)
-            .ok()
-            .filter(|_| shape == Shape::Json)
-            .map(|document| format!("{document:#}"));
-        Ok(writeln!(self.out, "{}", printable(&indented.unwrap_or(text)))?)
+        let text = match (self.shape, self.screen) {
+            (Shape::Json, _) if let Ok(document) = serde_json::from_str::<serde_json::Value>(&text) => {
+                format!("{document:#}")
+            }
+            (Shape::Plan, Some(Screen { has_colour: true, .. })) => coloured_plan(&printable_lines(&text)),
+            (_, Some(_)) => printable_lines(&text),
+            _ => text,
+        };
+        Ok(writeln!(self.out, "{text}")?)
     }
 
     fn start(&mut self) -> io::Result<()> {
@@ -138,7 +179,8 @@ impl Printer {
 
     fn batch(&mut self, batch: &RecordBatch) -> Result<(), Failure> {
         let (keys, mut text) = (self.columns.iter().map(|(name, _)| json_string(name)).collect_vec(), String::new());
-        for row in 0..batch.num_rows() {
+        let shown = batch.num_rows().min(self.max_rows.saturating_sub(self.rows));
+        for row in 0..shown {
             if self.format == Format::Json {
                 text.replace_range(.., if self.rows == 0 { "{" } else { ",{" });
                 for (position, (array, (_, data_type))) in batch.columns().iter().zip(&self.columns).enumerate() {
@@ -151,6 +193,7 @@ impl Printer {
             }
             self.rows += 1;
         }
+        self.rows += batch.num_rows() - shown;
         Ok(self.out.flush()?)
     }
 
@@ -172,6 +215,7 @@ impl Printer {
             }),
             Format::Markdown => format!("| {} |", joined(" | ", "NULL", markdown)),
             Format::Raw | Format::Json => joined("\t", "NULL", str::to_owned),
+            Format::Vertical => self.look().record(self.rows + 1, &cells),
             Format::Table => {
                 if self.page.len() == TABLE_PAGE_ROWS {
                     self.table()?;
@@ -184,28 +228,28 @@ impl Printer {
     }
 
     fn table(&mut self) -> io::Result<()> {
-        let mut table = Table::new();
-        table.load_preset("||--+-++|    ++++++").set_content_arrangement(ContentArrangement::Dynamic);
-        let cell = |(text, (_, data_type)): (Option<String>, &(String, Type))| {
-            Cell::new(printable(text.as_deref().unwrap_or("NULL"))).set_alignment(if data_type.is_numeric() {
-                CellAlignment::Right
-            } else {
-                CellAlignment::Left
-            })
-        };
-        if self.has_header {
-            table.set_header(self.columns.iter().map(|(name, _)| printable(name)));
+        let page = std::mem::take(&mut self.page);
+        let (table, shown) = self.look().table(&page);
+        if self.has_header || self.rows > 0 {
+            writeln!(self.out, "{table}")?;
         }
-        table.add_rows(self.page.drain(..).map(|cells| cells.into_iter().zip(&self.columns).map(cell)));
-        if self.has_header || self.rows > 0 { writeln!(self.out, "{table}") } else { Ok(()) }
+        if shown < self.columns.len() {
+            writeln!(self.out, "{shown} of {} columns fit. To see all: format vertical", self.columns.len())?;
+        }
+        Ok(())
     }
 
     fn finish(&mut self) -> io::Result<()> {
         match self.format {
-            Format::Json => writeln!(self.out, "]"),
-            Format::Table => self.table(),
-            _ => Ok(()),
+            Format::Json => writeln!(self.out, "]")?,
+            Format::Table => self.table()?,
+            _ => {}
         }
+        if self.rows > self.max_rows {
+            let (shown, all) = (count_text(self.max_rows as f64), count_text(self.rows as f64));
+            writeln!(self.out, "The first {shown} of {all} rows. To see all: SET {} = 0;", settings::MAX_ROWS.name)?;
+        }
+        Ok(())
     }
 }
 

@@ -3,7 +3,6 @@
 use std::io::{Read, Write};
 use std::path::Path;
 
-use super::print::Format;
 use super::{Shell, Stop, report, tell};
 use crate::error::{Error, error};
 use crate::settings;
@@ -54,7 +53,9 @@ impl Shell {
         ];
         for line in lines.into_iter().flatten() {
             match self.flags.format {
-                Format::Table => writeln!(std::io::stdout(), "{line}").map_err(|_| Stop::OutputClosed)?,
+                format if format.is_for_people() => {
+                    writeln!(std::io::stdout(), "{line}").map_err(|_| Stop::OutputClosed)?
+                }
                 _ => tell(line),
             }
         }

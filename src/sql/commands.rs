@@ -14,8 +14,8 @@ use crate::error::{Error, Result, bail, did_you_mean};
 use crate::settings::TIME_ZONE;
 
 const VERBS: &[&str] = &[
-    "ALTER", "ANALYZE", "CREATE", "DESCRIBE", "DROP", "EXPLAIN", "INSERT", "MSCK", "REFRESH", "RESET", "SELECT", "SET",
-    "SHOW", "TRUNCATE", "USE", "VALUES", "WITH",
+    "ALTER", "ANALYZE", "CREATE", "DESCRIBE", "DROP", "EXPLAIN", "INSERT", "MSCK", "PROFILE", "REFRESH", "RESET",
+    "SELECT", "SET", "SHOW", "TRUNCATE", "USE", "VALUES", "WITH",
 ];
 
 /// Statements of Spark and Databricks that are refused by name.
@@ -74,6 +74,10 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
         "INSERT" => insert,
         "MSCK" | "REPAIR" => repair,
         "SHOW" => show,
+        "PROFILE" => |cursor| {
+            cursor.words("TABLE");
+            Ok(Statement::Profile(cursor.name()?))
+        },
         "REFRESH" => |cursor| {
             cursor.words("TABLE");
             Ok(Statement::Refresh(cursor.name()?))
@@ -109,23 +113,43 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
 }
 
 fn explain(cursor: &mut Cursor) -> Result<Statement> {
-    const MODES: [(&str, ExplainMode); 5] = [
+    const MODES: [(&str, ExplainMode); 7] = [
         ("EXTENDED", ExplainMode::Extended),
         ("FORMATTED", ExplainMode::Formatted),
         ("COST", ExplainMode::Cost),
         ("FORMAT JSON", ExplainMode::Json),
+        ("FORMAT HTML", ExplainMode::Html),
+        ("FORMAT MERMAID", ExplainMode::Mermaid),
         ("FORMAT TEXT", ExplainMode::Simple),
     ];
     let analyze = cursor.words("ANALYZE");
+    let compared = cursor.words("COMPARE").then(|| planners(cursor)).transpose()?;
+    let analyze = analyze || cursor.words("ANALYZE");
     let mode = MODES.iter().find(|(words, _)| cursor.words(words)).map_or(ExplainMode::Simple, |(_, mode)| *mode);
     let analyze = analyze || cursor.words("ANALYZE");
+    if cursor.words("FORMAT") {
+        return cursor.expected("TEXT, JSON, HTML or MERMAID");
+    }
+    if compared.is_some() && matches!(mode, ExplainMode::Extended | ExplainMode::Formatted | ExplainMode::Cost) {
+        bail!("PARSE_SYNTAX_ERROR", "EXPLAIN COMPARE takes ANALYZE and FORMAT, but not EXTENDED, FORMATTED or COST.");
+    }
     if cursor.sees_words("CODEGEN") {
         return Err(Error::unsupported("EXPLAIN CODEGEN: it generates no code"));
     }
     if !cursor.sees_query() {
         return cursor.expected("a query, which starts with SELECT, WITH or VALUES");
     }
-    Ok(Statement::Explain(Explain { mode, analyze, query: cursor.query()? }))
+    Ok(Statement::Explain(Explain { mode, analyze, compared, query: cursor.query()? }))
+}
+
+/// `[planner WITH planner]`
+fn planners(cursor: &mut Cursor) -> Result<[&'static str; 2]> {
+    let planner = |cursor: &mut Cursor| ["off", "on", "spark", "costql"].into_iter().find(|name| cursor.words(name));
+    let Some(first) = planner(cursor) else { return Ok(["off", "on"]) };
+    match cursor.any_words(&["WITH", "AND", "TO", "VS"]).then(|| planner(cursor)).flatten() {
+        Some(second) => Ok([first, second]),
+        None => cursor.expected("WITH and a second planner: off, spark or costql"),
+    }
 }
 
 fn drop(cursor: &mut Cursor) -> Result<Statement> {

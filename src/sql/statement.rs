@@ -75,6 +75,7 @@ pub enum Statement {
     Alter { name: Name, change: Alteration },
     Insert(Insert),
     Truncate { name: Name, partition: Option<PartitionSpec> },
+    Profile(Name),
     Refresh(Name),
     Repair(Name),
     Analyze { name: Name, partition: Option<PartitionSpec>, depth: AnalyzeDepth },
@@ -87,9 +88,23 @@ pub enum Statement {
     ShowStatistics { name: Name, columns: Option<ColumnChoice> },
 }
 
+impl Statement {
+    /// A query or an EXPLAIN as the EXPLAIN that draws it.
+    pub fn pictured(self) -> Statement {
+        let mode = ExplainMode::Html;
+        match self {
+            Statement::Query(query) => Statement::Explain(Explain { mode, analyze: false, compared: None, query }),
+            Statement::Explain(explain) => Statement::Explain(Explain { mode, ..explain }),
+            other => other,
+        }
+    }
+}
+
 pub struct Explain {
     pub mode: ExplainMode,
     pub analyze: bool,
+    /// Each is `off`, `on`, `spark` or `costql`.
+    pub compared: Option<[&'static str; 2]>,
     pub query: Box<Query>,
 }
 
@@ -100,6 +115,8 @@ pub enum ExplainMode {
     Formatted,
     Cost,
     Json,
+    Html,
+    Mermaid,
 }
 
 pub enum Set {

@@ -129,6 +129,7 @@ impl Pass<'_> {
     }
 
     pub fn run(&self) -> Result<Collected> {
+        crate::progress::expect(self.files.iter().map(|file| file.size).sum());
         let (tasks, mut whole, mut file_rows) = (self.tasks()?, self.new_lane(u64::MAX), vec![0; self.files.len()]);
         for wave in tasks.chunks(tasks.len().div_ceil(LANES).max(1)).collect_vec().chunks(self.settings.threads()) {
             let threshold = whole.sampler.threshold;

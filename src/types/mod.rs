@@ -75,6 +75,10 @@ impl Type {
         matches!(self, Type::Array(_) | Type::Map(..) | Type::Struct(_))
     }
 
+    pub fn has_statistics(&self) -> bool {
+        !self.is_nested() && !self.is_interval() && *self != Type::Null
+    }
+
     /// Whether this type, or one nested in it, passes `test`.
     pub fn contains(&self, test: &impl Fn(&Type) -> bool) -> bool {
         test(self)

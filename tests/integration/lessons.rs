@@ -13,7 +13,11 @@ fn steady(text: &str, sandbox: &Sandbox) -> String {
         (r"\w{3} \w{3} \d\d \d\d:\d\d:\d\d UTC \d{4}|20\d\d-\d\d-\d\dT[\d:.]+Z", "<time>"),
         (r"[1-9]\d* bytes", "<n> bytes"),
         (r#""size_in_bytes":[1-9]\d*"#, r#""size_in_bytes":<n>"#),
-        (r"[\d.]+ ms", "<t> ms"),
+        (r"(, |ing: |ion: |Time: |then )[\d.]+ ms", "$1<t> ms"),
+        (r", memory [\d.]+ \w+| <<slowest>>", ""),
+        (r"<<slowest>>", ""),
+        (r" +\| ", " | "),
+        (r"in the [\d.]+ \wiB that", "in the <n> that"),
         (r"costql \d+\.\d+\.\d+", "costql <version>"),
     ];
     patterns.iter().fold(text.replace(sandbox.path("").to_str().unwrap(), "./"), |text, (pattern, name)| {
@@ -50,7 +54,7 @@ macro_rules! lessons {
     ($($name:ident)*) => { $(#[test] fn $name() { check(stringify!($name)) })* };
 }
 
-lessons!(tables partitions analyze settings spark_plans own_plans guards);
+lessons!(tables partitions analyze settings spark_plans own_plans guards explain);
 
 /// Each lesson in `sample_data` must run twice in a row, and print the same answer with the CBO off and on.
 fn run_twice(script: &str) -> String {
@@ -80,17 +84,15 @@ fn the_flights_demo_shows_both_plan_changes() {
         &[
             "distinct_count | NULL",
             "distinct_count | 4043",
-            "SortMergeJoin",
+            "from SortMergeJoin to BroadcastHashJoin",
             boeing,
-            "BroadcastHashJoin",
             boeing,
-            "335,220",
-            hawaiian,
-            "DPhyp",
+            "The order changed",
+            "Rows through joins: 671,144, then 2,115.",
+            "The answers agree",
             hawaiian,
         ],
     );
-    assert_eq!(output.matches("335,220").count(), 2);
 }
 
 #[test]

@@ -5,8 +5,11 @@ mod files;
 mod harness;
 mod lessons;
 mod limits;
+mod picture;
 mod planners;
 mod shell;
 mod spark_answers;
 mod statistics;
+#[cfg(unix)]
+mod terminal;
 mod warehouse;

@@ -159,3 +159,30 @@ fn all_planners_give_the_right_rows_with_lying_statistics() {
         }
     }
 }
+
+#[test]
+fn the_advised_from_clause_gives_the_same_rows_in_our_order() {
+    let (sandbox, select) = (Sandbox::with_flights(), "count(*), sum(seats)");
+    let query = |from: &str| format!("{from} WHERE d.tz = -10");
+    let written = query(&format!(
+        "SELECT {select} FROM planes p JOIN flights f USING (tailnum) JOIN airlines ON f.carrier = airlines.carrier AND (seats > 300 OR month = 1), airports d"
+    ));
+    let written = written + " AND f.dest = d.faa";
+    let ours = sandbox.documents(&format!("SET cbo = on; EXPLAIN FORMAT JSON {written}")).remove(0);
+    let advised = query(&ours["advice"][0]["sql"].as_str().unwrap().replace("...", select)) + " AND f.dest = d.faa";
+    assert_eq!(sandbox.sql(&advised), sandbox.sql(&written));
+    assert_eq!(
+        join_tree(&sandbox.documents(&format!("EXPLAIN FORMAT JSON {advised}"))[0]["plan"]),
+        join_tree(&ours["plan"])
+    );
+}
+
+#[test]
+fn a_comparison_tells_whether_the_answers_agree() {
+    let script = ["id", "uuid()"]
+        .map(|value| format!("EXPLAIN COMPARE ANALYZE FORMAT JSON SELECT {value} FROM range(9);"))
+        .concat();
+    let verdicts =
+        Sandbox::new().documents(&script).iter().map(|document| document["answers_agree"].as_bool()).collect_vec();
+    assert_eq!(verdicts, [Some(true), Some(false)]);
+}

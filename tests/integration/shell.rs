@@ -111,3 +111,28 @@ fn the_library_can_interrupt_a_query_and_go_on() {
     assert_eq!(outcome.next().unwrap().unwrap_err().class(), "OPERATION_CANCELED");
     assert_eq!(session.execute("SELECT 1 AS one").unwrap().column_names().collect::<Vec<_>>(), ["one"]);
 }
+
+#[test]
+fn scripts_take_the_shells_commands() {
+    let sandbox = Sandbox::new();
+    sandbox.write("inner.sql", "format vertical; SELECT 1 AS a, NULL AS long_name");
+    sandbox.write("loop.sql", "source loop.sql");
+    let output = sandbox.run(
+        &[],
+        "source 'inner.sql'; format csv; output rows.csv; SELECT 2 AS b; output; SELECT 3 AS c; exit; SELECT 4",
+    );
+    assert_eq!((output.code, output.out.as_str()), (0, "-- row 1 --\na         | 1\nlong_name | NULL\nc\n3\n"));
+    assert_eq!(std::fs::read_to_string(sandbox.path("rows.csv")).unwrap(), "b\n2\n");
+    for (script, cause) in
+        [("source loop.sql", "32 deep"), ("format xml", "markdown"), ("picture", "none"), ("help analyse", "`analyze`")]
+    {
+        assert!(sandbox.error(script).contains(cause), "{script}");
+    }
+    assert!(sandbox.run(&["--completions", "bash"], "").out.contains("--continue-on-error"));
+}
+
+#[test]
+fn piped_output_is_never_cut_or_coloured() {
+    let output = Sandbox::new().run(&[], "SELECT id, repeat('x', 500) FROM range(300)");
+    assert_eq!((output.out.matches(&"x".repeat(500)).count(), output.out.contains('\x1b')), (300, false));
+}

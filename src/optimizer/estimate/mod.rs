@@ -18,9 +18,11 @@ mod partition;
 mod partners;
 mod profile;
 mod sets;
+mod skew;
 mod summary;
 mod table;
 
 pub use operators::profile_of;
 pub use profile::{Profile, ROW_OVERHEAD};
 pub use sets::SetEstimator;
+pub use skew::hottest;

@@ -4,7 +4,7 @@ mod dphyp;
 mod graph;
 mod greedy;
 
-use super::cost::{CostModel, Input};
+use super::cost::{CostModel, Input, time_text};
 use super::region::Tree;
 use super::set::Set;
 pub use graph::{Class, Graph};
@@ -31,8 +31,16 @@ struct Search<'a> {
 /// The sets of two or more leaves that a search may have estimated in full.
 const MAX_FULL_ESTIMATES: usize = 64;
 
-/// The best order found, and how it was found.
-pub fn search(graph: &Graph, model: &CostModel, size: Sizer, max_exhaustive: usize) -> (Tree, String) {
+/// The best order found, and how it was found and compares with the `written` one.
+pub fn search(graph: &Graph, model: &CostModel, size: Sizer, max_exhaustive: usize, written: &Tree) -> (Tree, String) {
+    let report = |search: &Search, best: Candidate, method: String| {
+        let written = search.followed(written).cost;
+        let verdict = match written / best.cost {
+            0.999..1.001 => format!("The written order is as cheap as any, at {}", time_text(written)),
+            _ => format!("The chosen order costs {}, and the written one {}", time_text(best.cost), time_text(written)),
+        };
+        (best.tree, format!("{method}. {verdict}"))
+    };
     let (count, mut search) = (graph.all.len(), Search { graph, model, size, depth: 2 });
     let reason = match (count <= max_exhaustive).then(|| dphyp::pairs(graph)) {
         None => format!("more than dp.threshold, {max_exhaustive}"),
@@ -44,12 +52,12 @@ pub fn search(graph: &Graph, model: &CostModel, size: Sizer, max_exhaustive: usi
                 .last()
                 .unwrap_or(2);
             match dphyp::best(&search, &pairs) {
-                Some(best) => return (best.tree, format!("DPhyp over {count} tables")),
+                Some(best) => return report(&search, best, format!("DPhyp over {count} tables")),
                 None => "a cross product is needed".to_owned(),
             }
         }
     };
-    (greedy::best(&search).tree, format!("greedy operator ordering over {count} tables: {reason}"))
+    report(&search, greedy::best(&search), format!("greedy operator ordering over {count} tables ({reason})"))
 }
 
 impl Search<'_> {
@@ -60,6 +68,28 @@ impl Search<'_> {
             output: (self.size)(Set::of(leaf), self.depth),
             cost: 0.0,
         }
+    }
+
+    /// A written order. As with the CBO off, a table waits until there is a condition to join it on.
+    fn followed(&self, mut tree: &Tree) -> Candidate {
+        let mut waiting = Vec::new();
+        let mut joined = loop {
+            match tree {
+                Tree::Leaf(leaf) => break self.leaf(*leaf),
+                Tree::Join(sides) => {
+                    waiting.push(self.followed(&sides[1]));
+                    tree = &sides[0];
+                }
+            }
+        };
+        while !waiting.is_empty() {
+            let fits = |next: &Candidate| {
+                self.graph.can_join(joined.set, next.set) && self.graph.is_connected(joined.set, next.set)
+            };
+            let next = waiting.remove(waiting.iter().rposition(fits).unwrap_or(waiting.len() - 1));
+            joined = self.joined(&joined, &next, (self.size)(joined.set | next.set, self.depth));
+        }
+        joined
     }
 
     fn cost(&self, a: &Candidate, b: &Candidate, output: Input) -> f64 {

@@ -30,6 +30,10 @@ fn table(rows: &Rows) -> Plan {
 }
 
 /// Inner joins with a key of its own on each edge.
+fn left_deep(leaves: usize) -> Tree {
+    (0..leaves).map(Tree::Leaf).reduce(Tree::join).unwrap()
+}
+
 fn graph_of(tables: usize, edges: &[(usize, usize)]) -> Graph {
     let keys = (0..tables).map(|_| (0..tables).map(|_| Column::new("k", Type::Int)).collect_vec()).collect_vec();
     let leaves = keys.iter().map(|columns| Plan { columns: columns.clone(), ..Plan::one_row() });
@@ -66,8 +70,8 @@ fn past_the_threshold_the_search_is_greedy_and_says_so() {
             1e6
         })
     };
-    let (mut tree, how) = search(&graph, &MODEL, &size, 4);
-    assert_eq!(how, "greedy operator ordering over 5 tables: more than dp.threshold, 4");
+    let (mut tree, how) = search(&graph, &MODEL, &size, 4, &left_deep(5));
+    assert_eq!(how.split(". ").next().unwrap(), "greedy operator ordering over 5 tables (more than dp.threshold, 4)");
     while let Tree::Join(sides) = tree.clone()
         && tree.leaves().len() > 2
     {
@@ -148,8 +152,9 @@ fn run(mut plan: Plan, choice: usize) -> crate::error::Result<Vec<Vec<Option<Str
     force(&mut plan, choice);
     let (columns, mut settings, mut rows) = (plan.columns.clone(), Settings::default(), Vec::new());
     settings.set("costql.threads", "3")?;
-    for batch in Program::new(&Query { plan, names: Vec::new(), subqueries: Vec::new() }, &settings)?
-        .start(&Default::default())?
+    for batch in
+        Program::new(&Query { plan, names: Vec::new(), subqueries: Vec::new(), from_clauses: Vec::new() }, &settings)?
+            .start(&Default::default())?
     {
         let batch = batch?;
         for row in 0..batch.num_rows() {
@@ -208,7 +213,7 @@ proptest! {
             cost(&sides[0], sizes) + cost(&sides[1], sizes) + MODEL.join([size(&sides[0]), size(&sides[1])], size(tree), true)
         }
         let least = trees(&graph, graph.all, &|a, b| graph.is_connected(a, b)).iter().map(|tree| cost(tree, &sizes)).fold(f64::INFINITY, f64::min);
-        let (found, _) = search(&graph, &MODEL, &|set, _| input(sizes[&set]), 12);
+        let (found, _) = search(&graph, &MODEL, &|set, _| input(sizes[&set]), 12, &left_deep(6));
         prop_assert!((cost(&found, &sizes) - least).abs() <= 1e-9 * least);
     }
 }

@@ -10,7 +10,7 @@ use crate::plan::Plan;
 use crate::rewrite::{guards, prune_columns};
 use crate::settings::{self, Settings};
 use estimate::Estimator;
-pub use reorder::avoid_cross_products;
+pub use reorder::{MAX_SEARCHED_TABLES, avoid_cross_products};
 
 pub fn plan(plan: Plan, settings: &Settings, notices: &mut Vec<String>) -> Plan {
     let estimator = Estimator { uses_statistics: settings.is_on(settings::CBO) };

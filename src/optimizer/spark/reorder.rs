@@ -13,9 +13,10 @@ use crate::optimizer::region::{Reach, Region, Tree};
 use crate::optimizer::set::Set;
 use crate::plan::{Join, JoinKind, Plan};
 use crate::settings::{self, Settings};
+use crate::types::text::{bytes_text, count_text};
 
 /// Spark has no such limit, and would search for hours.
-const MAX_SEARCHED_TABLES: usize = 16;
+pub const MAX_SEARCHED_TABLES: usize = 16;
 
 /// Keeps the written order, except that the next table is the first with a join condition.
 pub fn avoid_cross_products(plan: Plan) -> Plan {
@@ -52,33 +53,67 @@ pub fn by_cost(plan: Plan, estimator: &Estimator, settings: &Settings) -> Plan {
     let (count, limit) = (figures.len(), settings.count(settings::DP_THRESHOLD).min(MAX_SEARCHED_TABLES));
     let (found, note) = match () {
         _ if count < 3 => (None, None),
-        _ if count > limit => {
-            (None, Some(format!("as written: {count} tables are more than the {limit} that Spark's CBO searches")))
-        }
-        _ if figures.iter().any(|figures| figures.rows.is_none()) => {
-            (None, Some("as written: a table has no row count".to_owned()))
-        }
-        _ => (
-            search(&region, figures, settings.number(settings::CARD_WEIGHT)),
-            Some(format!("Spark's dynamic programming over {count} tables")),
+        _ if count > limit => (
+            None,
+            Some(format!(
+                "as written, since {count} tables are more than {}",
+                if limit == MAX_SEARCHED_TABLES {
+                    format!("the {limit} that are ever searched")
+                } else {
+                    format!("dp.threshold, {limit}")
+                }
+            )),
         ),
+        _ if figures.iter().any(|figures| figures.rows.is_none()) => {
+            (None, Some("as written, since a table has no row count".to_owned()))
+        }
+        _ => {
+            let written = followed(&region, &region.written, &figures).cost;
+            let best = search(&region, figures, settings.number(settings::CARD_WEIGHT));
+            let cost = |(rows, bytes): (f64, f64)| format!("{} rows, {}", count_text(rows), bytes_text(bytes));
+            let note = best.as_ref().map_or("as written, since Spark's search tries no cross product".to_owned(), |best| {
+format!("Spark's dynamic programming over {count} tables. Between its joins the chosen order passes {}, and the written one {}", cost(best.cost), cost(written))
+});
+            (best.map(|best| best.tree.clone()), Some(note))
+        }
     };
     let tree = found.unwrap_or_else(|| region.written.clone());
     region.build(&tree, note)
 }
 
-fn search(region: &Region, figures: Vec<Figures>, weight: f64) -> Option<Tree> {
-    let leaf = |(position, figures)| {
-        (
-            Set::of(position),
-            Rc::new(Candidate {
-                tree: Tree::Leaf(position),
-                output: region.leaves[position].columns.clone(),
-                figures,
-                cost: (0.0, 0.0),
-            }),
-        )
-    };
+impl Candidate {
+    fn leaf(region: &Region, position: usize, figures: Figures) -> Candidate {
+        Candidate {
+            tree: Tree::Leaf(position),
+            output: region.leaves[position].columns.clone(),
+            figures,
+            cost: (0.0, 0.0),
+        }
+    }
+
+    /// The cost of a join of two candidates.
+    fn cost_with(&self, other: &Candidate) -> (f64, f64) {
+        let [a, b] = [self, other].map(|side| match side.tree {
+            Tree::Leaf(_) => (0.0, 0.0),
+            Tree::Join(_) => (side.cost.0 + side.figures.rows.unwrap_or(0.0), side.cost.1 + side.figures.bytes),
+        });
+        (a.0 + b.0, a.1 + b.1)
+    }
+}
+
+/// The candidate for one given order.
+fn followed(region: &Region, tree: &Tree, figures: &[Figures]) -> Candidate {
+    match tree {
+        Tree::Leaf(leaf) => Candidate::leaf(region, *leaf, figures[*leaf].clone()),
+        Tree::Join(sides) => {
+            let [left, right] = [0, 1].map(|side| followed(region, &sides[side], figures));
+            joined(region, [(sides[0].leaves(), &left), (sides[1].leaves(), &right)], left.cost_with(&right))
+        }
+    }
+}
+
+fn search(region: &Region, figures: Vec<Figures>, weight: f64) -> Option<Rc<Candidate>> {
+    let leaf = |(position, figures)| (Set::of(position), Rc::new(Candidate::leaf(region, position, figures)));
     let mut levels: Vec<IndexMap<Set, Rc<Candidate>>> = vec![figures.into_iter().enumerate().map(leaf).collect()];
     let is_better = |new: (f64, f64), old: (f64, f64)| {
         old.0 > 0.0 && old.1 > 0.0 && (new.0 / old.0).powf(weight) * (new.1 / old.1).powf(1.0 - weight) < 1.0
@@ -87,6 +122,8 @@ fn search(region: &Region, figures: Vec<Figures>, weight: f64) -> Option<Tree> {
         let (mut next, top) = (IndexMap::<Set, Rc<Candidate>>::new(), levels.len() - 1);
         for low in 0..=top / 2 {
             for (position, one) in levels[low].iter().enumerate() {
+                crate::interrupt::checkpoint();
+
                 for other in levels[top - low]
                     .iter()
                     .skip(if low == top - low { position } else { 0 })
@@ -94,15 +131,7 @@ fn search(region: &Region, figures: Vec<Figures>, weight: f64) -> Option<Tree> {
                 {
                     let [(left_set, left), (right_set, right)] =
                         if one.0.len() >= other.0.len() { [one, other] } else { [other, one] };
-                    let own = |side: &Candidate| {
-                        if matches!(side.tree, Tree::Leaf(_)) {
-                            (0.0, 0.0)
-                        } else {
-                            (side.cost.0 + side.figures.rows.unwrap_or(0.0), side.cost.1 + side.figures.bytes)
-                        }
-                    };
-                    let (set, cost) =
-                        (*left_set | *right_set, (own(left).0 + own(right).0, own(left).1 + own(right).1));
+                    let (set, cost) = (*left_set | *right_set, left.cost_with(right));
                     if next.get(&set).is_none_or(|best| is_better(cost, best.cost))
                         && region.conditions_between(*left_set, *right_set).next().is_some()
                     {
@@ -113,7 +142,7 @@ fn search(region: &Region, figures: Vec<Figures>, weight: f64) -> Option<Tree> {
         }
         levels.push(next);
     }
-    levels.pop()?.pop().map(|(_, best)| best.tree.clone())
+    levels.pop()?.pop().map(|(_, best)| best)
 }
 
 fn joined(

@@ -1,0 +1,81 @@
+//! EXPLAIN.
+
+use std::time::Instant;
+
+use super::{Command, Reply, Shape};
+use crate::binder::Binder;
+use crate::engine::Program;
+use crate::error::Result;
+use crate::explain::{Digest, Explanation, Report, Run};
+use crate::optimizer::{optimize, review};
+use crate::plan::Query;
+use crate::settings::{self, Settings};
+use crate::sql::{Explain, ExplainMode};
+
+impl Command<'_> {
+    pub(super) fn explain(&mut self, Explain { mode, analyze, compared, query }: Explain) -> Result<Reply> {
+        let started = Instant::now();
+        let mut binder = Binder::new(&self.state.catalog, self.environment.clone()).keeping_from_clauses();
+        let (analyzed, binding_time) = (binder.bind(&query)?, started.elapsed());
+        self.notices.extend(binder.notices);
+        let all_settings = match compared {
+            Some(planners) => planners.iter().map(|planner| self.settings_for(planner)).collect::<Result<_>>()?,
+            None => vec![self.settings().clone()],
+        };
+        let mut plans = all_settings
+            .into_iter()
+            .map(|settings| self.explanation(&analyzed, settings))
+            .collect::<Result<Vec<_>>>()?;
+        let is_compared = plans.len() > 1;
+        for plan in &mut plans {
+            plan.planning_time += binding_time;
+            plan.run = analyze.then(|| self.run(&plan.program, is_compared)).transpose()?;
+        }
+        let parsed =
+            if matches!(mode, ExplainMode::Extended | ExplainMode::Html) { query.to_string() } else { String::new() };
+        let report =
+            Report { parsed, analyzed, plans, settings: self.settings().clone(), width: self.state.terminal_width };
+        let shape = match mode {
+            ExplainMode::Json => Shape::Json,
+            ExplainMode::Html | ExplainMode::Mermaid => Shape::Text,
+            _ => Shape::Plan,
+        };
+        Ok(Reply { has_plan: true, ..Reply::cell("plan", &report.render(mode), shape)? })
+    }
+
+    /// `planner` is `off`, `on` for whichever the session's CBO is, or a value of `costql.optimizer`.
+    fn settings_for(&self, planner: &str) -> Result<Settings> {
+        let mut settings = self.settings().clone();
+        // With the CBO on already, reordering stays as the user has it.
+        if planner == "off" || !settings.is_on(settings::CBO) {
+            settings.set(settings::CBO_SHORTHAND, if planner == "off" { "off" } else { "on" })?;
+        }
+        if !matches!(planner, "on" | "off") {
+            settings.set(settings::OPTIMIZER.name, planner)?;
+        }
+        Ok(settings)
+    }
+
+    fn explanation(&mut self, analyzed: &Query, settings: Settings) -> Result<Explanation> {
+        let started = Instant::now();
+        let mut optimized = optimize(analyzed.clone(), &settings, &mut self.notices)?;
+        let (choosing_time, skews, started) = (started.elapsed(), review(&mut optimized, &settings), Instant::now());
+        let program = Program::new(&optimized, &settings)?;
+        Ok(Explanation {
+            planning_time: choosing_time + started.elapsed(),
+            optimized,
+            program,
+            settings,
+            skews,
+            run: None,
+        })
+    }
+
+    fn run(&self, program: &Program, needs_digest: bool) -> Result<Run> {
+        let (started, mut digest) = (Instant::now(), Digest::default());
+        for batch in program.start(&self.state.interrupt)? {
+            batch.and_then(|batch| if needs_digest { digest.add(&batch) } else { Ok(()) })?;
+        }
+        Ok(Run { time: started.elapsed(), digest })
+    }
+}

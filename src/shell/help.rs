@@ -1,0 +1,127 @@
+//! What `help` says.
+
+use itertools::Itertools;
+
+use crate::error::{Result, did_you_mean, error};
+
+const OVERVIEW: &str = "\
+End each statement with ;  Tab completes, Ctrl-R searches, Ctrl-C stops.
+
+  SELECT * FROM parquet.`some/folder` LIMIT 5;
+  ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS;
+  PROFILE t;
+  SET cbo = on;
+  EXPLAIN COMPARE ANALYZE SELECT ...;
+
+The shell's commands:
+  source FILE      Run a script.
+  format NAME      table, vertical, csv, tsv, json, markdown or raw.
+  output [FILE]    Send results to a file, or back to the screen.
+  picture [FILE]   Save the last query's plan as a web page, and open it.
+  quit, exit       Leave. So does Ctrl-D.
+  help TOPIC       Or the name of a function or a setting.";
+
+/// The names of each topic, and its text.
+const TOPICS: &[(&str, &str)] = &[
+    (
+        "analyze statistics",
+        "\
+ANALYZE TABLE t [PARTITION (...)] COMPUTE STATISTICS
+    [NOSCAN | FOR COLUMNS c, ... | FOR ALL COLUMNS];
+ANALYZE TABLES [IN db] COMPUTE STATISTICS [NOSCAN | FOR ALL COLUMNS];
+
+NOSCAN records the size, and the plain form also the rows. With columns it
+collects bounds, distinct counts, common values and a sample of rows, which
+is what the optimizer needs. To see them:
+
+  PROFILE t;
+  DESC FORMATTED t [column];
+  SHOW STATISTICS t FOR ALL COLUMNS AS JSON;",
+    ),
+    (
+        "explain compare",
+        "\
+EXPLAIN [ANALYZE] [EXTENDED | FORMATTED | COST] query;
+EXPLAIN COMPARE [planner WITH planner] [ANALYZE] query;
+EXPLAIN [COMPARE] [ANALYZE] FORMAT {JSON | HTML | MERMAID} query;
+
+ANALYZE runs the query, and shows actual rows beside the estimates. COMPARE
+shows the plans with the CBO off and on, or those of any two planners: off,
+spark and costql. `picture` then draws the same in a browser.",
+    ),
+    (
+        "profile",
+        "\
+PROFILE t;
+
+A line for each column, from what ANALYZE stored. The chart runs from the
+smallest value to the largest. For text it shows the most common values.",
+    ),
+    (
+        "create tables",
+        "\
+CREATE TABLE t USING parquet LOCATION 'file or folder';
+CREATE TABLE t USING csv OPTIONS (header true, inferSchema true)
+    LOCATION 't.csv';
+CREATE TABLE t (id INT, day DATE) PARTITIONED BY (day);
+CREATE TABLE t AS SELECT ...;
+CREATE [TEMPORARY] VIEW v AS SELECT ...;
+
+A table with a LOCATION is external: DROP TABLE leaves its files.",
+    ),
+    (
+        "insert",
+        "\
+INSERT {INTO | OVERWRITE} t [PARTITION (p [= value], ...)] [(column, ...)]
+    {query | VALUES (...), ...};",
+    ),
+    (
+        "select hints",
+        "\
+Queries are Spark SQL, in ANSI mode. SHOW FUNCTIONS lists the functions.
+A hint chooses a join's strategy, and keeps the join where it is written:
+
+  SELECT /*+ BROADCAST(b) */ * FROM a JOIN b ON ...;
+
+The others are MERGE, SHUFFLE_HASH and SHUFFLE_REPLICATE_NL.",
+    ),
+    (
+        "set cbo reset",
+        "\
+SET cbo = on;                    Plan with statistics. It starts off.
+SET costql.optimizer = spark;    Use the model of Spark's CBO, not costql's.
+SET key [= value];  RESET [key];
+SET -v;                          Every setting, with its meaning.",
+    ),
+    (
+        "show describe desc",
+        "\
+SHOW {DATABASES | TABLES | VIEWS | FUNCTIONS} [LIKE 'pattern'];
+SHOW {COLUMNS IN | PARTITIONS | TBLPROPERTIES | CREATE TABLE} t;
+DESC [FORMATTED] t [column];",
+    ),
+];
+
+pub fn topic_names() -> impl Iterator<Item = &'static str> {
+    TOPICS.iter().flat_map(|(names, _)| names.split(' '))
+}
+
+pub fn topic(name: &str) -> Result<String> {
+    let word = name.split_whitespace().next().unwrap_or_default().to_lowercase();
+    let topics = format!("Topics: {}.", TOPICS.iter().filter_map(|(names, _)| names.split(' ').next()).join(", "));
+    if word.is_empty() || super::commands::NAMES.contains(&word.as_str()) {
+        return Ok(format!("{OVERVIEW}\n\n{topics}"));
+    }
+    let written =
+        TOPICS.iter().find(|(names, _)| names.split(' ').contains(&word.as_str())).map(|(_, text)| text.to_string());
+    let function =
+        || crate::functions::find(&word).ok().map(|(name, definition)| format!("{name}{}", definition.usage));
+    let setting = || {
+        let setting = crate::settings::Setting::all().find(|setting| setting.name.eq_ignore_ascii_case(&word))?;
+        Some(format!("{} The default is {}.", setting.meaning(), setting.default))
+    };
+    let unknown = || {
+        error!("INVALID_SHELL_COMMAND", "There is no help on `{word}`.{} {topics}", did_you_mean(&word, topic_names()))
+    };
+    written.or_else(function).or_else(setting).ok_or_else(unknown)
+}

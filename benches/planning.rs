@@ -35,8 +35,10 @@ fn query(shape: &str, tables: usize) -> String {
 /// From binding to a runnable plan, as EXPLAIN reports it.
 fn planning_ms(session: &mut Session, query: &str) -> Result<f64, Box<dyn Error>> {
     let batch = session.execute(&format!("EXPLAIN FORMAT JSON {query}"))?.next().ok_or("no plan")??;
-    let (_, rest) = batch.column(0).as_string_view().value(0).rsplit_once("\"planning_ms\":").ok_or("no time")?;
-    Ok(rest.trim_end_matches('}').parse()?)
+    let document = batch.column(0).as_string_view().value(0);
+    // A deep plan is past serde_json's limit on nesting.
+    let (_, rest) = document.rsplit_once("\"planning_ms\":").ok_or("no time")?;
+    Ok(rest.split(',').next().unwrap_or_default().parse()?)
 }
 
 fn main() -> Result<(), Box<dyn Error>> {

@@ -72,6 +72,10 @@ impl Error {
         &self.message
     }
 
+    pub(crate) fn static_class(&self) -> &'static str {
+        self.class
+    }
+
     pub(crate) fn has_place(&self) -> bool {
         self.place.is_some()
     }

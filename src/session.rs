@@ -75,7 +75,7 @@ impl Session {
         let lease = self.state.catalog.end();
         outcome.map(|(reply, notices)| Outcome {
             reply,
-            notices: notices.into_iter().unique().collect(),
+            notices: notices.iter().flat_map(|notice| notice.lines()).unique().map(str::to_owned).collect(),
             _lease: lease,
         })
     }

@@ -1,6 +1,7 @@
 //! Changes to the catalog. Each happens whole or not at all.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::garbage::{Lease, STAGING};
 use super::snapshot::{files_of, files_on_disk};
@@ -9,6 +10,7 @@ use super::table::{Body, Database, Storage, Table};
 use super::{Catalog, DEFAULT_DATABASE};
 use crate::error::{Error, Result, bail};
 use crate::files::{DataFile, PartitionValues};
+use crate::statistics::sketches::Sketches;
 
 /// One transaction.
 pub struct Change<'a> {
@@ -68,6 +70,7 @@ impl Catalog {
             if let Some(folder) = target.parent().filter(|folder| folders.insert(folder.to_path_buf())) {
                 create_folder(folder)?;
             }
+            super::crash::step();
             std::fs::rename(staging.join(&file.path), &target).map_err(|cause| Error::writing(&target, cause))?;
         }
         // The new names must outlast a power cut if the commit does. Not every system can sync a folder.
@@ -113,6 +116,12 @@ impl Change<'_> {
             bail!("SCHEMA_ALREADY_EXISTS", "The database `{name}` already exists.");
         }
         self.records.add_database(name, database)
+    }
+
+    pub fn ensure_database(&self, name: &str) -> Result<()> {
+        self.require_database(name).or_else(|_| {
+            self.records.add_database(name, &Database { owner: crate::settings::user_name(), ..Database::default() })
+        })
     }
 
     pub fn require_free(&self, database: &str, name: &str) -> Result<()> {
@@ -202,7 +211,12 @@ impl Change<'_> {
         Ok(())
     }
 
-    pub fn bytes_of(&self, table: &Table) -> Result<u64> {
-        Ok(files_of(Some(self.records), self.root, table)?.iter().map(|file| file.size).sum())
+    pub fn files_of(&self, table: &Table) -> Result<Vec<DataFile>> {
+        files_of(Some(self.records), self.root, table)
+    }
+
+    pub fn sketches_of(&self, table: &Table) -> Result<Arc<Sketches>> {
+        let blobs = self.records.blobs(table)?;
+        Ok(Sketches::new(move |name| blobs.get(name).cloned()))
     }
 }

@@ -46,6 +46,7 @@ impl Lease {
         }
         self.store.write(|records| {
             for (path, kept_folder) in records.garbage()? {
+                super::crash::step();
                 if delete(&self.store.root.join(&path), &self.store.root.join(kept_folder)) {
                     records.keep(&path)?;
                 }

@@ -1,6 +1,7 @@
 //! Databases, tables and views, with their files and stored statistics.
 
 mod change;
+mod crash;
 mod garbage;
 mod snapshot;
 mod store;
@@ -140,6 +141,19 @@ impl Catalog {
     pub fn end(&self) -> Option<Lease> {
         self.snapshots.borrow_mut().clear();
         self.lease.take()
+    }
+
+    /// Makes the statement see its own changes.
+    pub fn forget_snapshots(&self) {
+        self.snapshots.borrow_mut().clear();
+    }
+
+    /// The tables that the statement has read whose stored statistics proved to be damaged.
+    pub fn damaged(&self) -> Vec<String> {
+        let snapshots = self.snapshots.borrow();
+        let damaged =
+            snapshots.values().filter(|source| source.table.statistics.is_damaged || source.sketches.is_damaged());
+        damaged.map(|source| source.table.sql_name()).collect()
     }
 
     pub fn scratch_folder(&self) -> Option<PathBuf> {
@@ -284,7 +298,7 @@ impl Catalog {
         listed.map(|(files, table)| (table, files)).ok_or_else(|| Error::internal("The metastore is gone"))
     }
 
-    fn sketches_of(&self, table: &Table) -> Arc<Sketches> {
+    pub fn sketches_of(&self, table: &Table) -> Arc<Sketches> {
         let (id, stamp, mut cache) = (table.id, table.statistics.stamp, self.sketches.borrow_mut());
         if cache.get(&id).is_none_or(|(cached, _)| *cached != stamp) {
             let store = self.store.clone();

@@ -1,8 +1,10 @@
 //! A table as one statement sees it: its definition, its files and its statistics.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::Arc;
+
+use itertools::Itertools;
 
 use super::store::Records;
 use super::table::{Body, Definition, Storage, Table};
@@ -11,10 +13,10 @@ use crate::expr::Column;
 use crate::files::listing::{Found, infer_partition_columns, list, partitioned};
 use crate::files::{DataFile, Options, PartitionValues, Reader};
 use crate::sql::ColumnDefinition;
-use crate::statistics::fingerprint;
-use crate::statistics::sketches::Sketches;
+use crate::statistics::sketches::{FILES, SAMPLED_FILES, Sketches};
+use crate::statistics::{Count, file_key, fingerprint};
 use crate::types::same_name;
-use crate::types::text::bytes_text;
+use crate::types::text::{bytes_text, plural};
 use crate::types::time::Zone;
 
 pub struct Snapshot {
@@ -39,10 +41,37 @@ impl Snapshot {
 
     /// How the files have changed since the oldest of the table's statistics were collected, if they have.
     pub fn staleness(&self) -> Option<String> {
-        let (statistics, current) = (&self.table.statistics, fingerprint(&self.files));
-        let counts = statistics.columns.values().map(|column| &column.counted).chain(&statistics.counted);
-        let then = counts.filter(|count| count.fingerprint != current).map(|count| count.bytes as f64).next()?;
-        Some(format!("its files have changed, from {} to {}", bytes_text(then), bytes_text(self.bytes() as f64)))
+        let statistics = &self.table.statistics;
+        let oldest =
+            statistics.columns.values().sorted_by_key(|column| column.collected_at).map(|column| column.counted);
+        let current = fingerprint(&self.files);
+        self.change_since(oldest.chain(statistics.counted).find(|count| count.fingerprint != current)?)
+    }
+
+    /// `2 files added, +15% in bytes`, unless `then` describes the files as they are.
+    pub fn change_since(&self, then: Count) -> Option<String> {
+        let keys: HashSet<u64> = self.files.iter().map(file_key).collect();
+        if fingerprint(&self.files) == then.fingerprint {
+            return None;
+        }
+        let lists = [SAMPLED_FILES, FILES]
+            .into_iter()
+            .map(|list| self.sketches.file_rows(list).into_keys().collect::<HashSet<_>>());
+        let known = lists
+            .into_iter()
+            .find(|known| known.iter().fold(0u64, |sum, key| sum.wrapping_add(*key)) == then.fingerprint);
+        let counts = known.iter().flat_map(|known| {
+            [(keys.difference(known).count(), "added"), (known.difference(&keys).count(), "removed")]
+        });
+        let files =
+            counts.filter(|(count, _)| *count > 0).map(|(count, verb)| format!("{} {verb}", plural(count, "file")));
+        let size = match then.bytes as f64 {
+            before if before == 0.0 || self.table.statistics.is_invented => {
+                format!("now {}", bytes_text(self.bytes() as f64))
+            }
+            before => format!("{:+.1}% in bytes", (self.bytes() as f64 / before - 1.0) * 100.0),
+        };
+        Some(files.chain([size]).join(", "))
     }
 
     pub fn partitions(&self) -> BTreeSet<PartitionValues> {
@@ -106,7 +135,7 @@ pub(super) fn files_on_disk(
 
 /// The files that make up a table.
 pub(super) fn files_of(records: Option<&Records>, root: &Path, table: &Table) -> Result<Vec<DataFile>> {
-    let Some(storage) = table.storage() else { return Ok(Vec::new()) };
+    let Some(storage) = table.storage().filter(|_| !table.has_no_data()) else { return Ok(Vec::new()) };
     let folder = root.join(&storage.location);
     let mut files = match storage.managed {
         true => {

@@ -1,5 +1,6 @@
 //! The metastore: one SQLite file in the warehouse, created at the first write.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -8,8 +9,10 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, TransactionBeha
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::crash;
 use super::table::{Database, Table};
 use crate::error::{Error, Result, bail, error};
+use crate::statistics::Statistics;
 
 const FORMAT_VERSION: i64 = 1;
 const FILE_NAME: &str = "metastore.sqlite";
@@ -116,8 +119,11 @@ impl Store {
             let connection = connection.ok_or_else(|| Error::internal("The metastore was not created"))?;
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             version_of(&transaction)?;
+            crash::step();
             let outcome = work(&Records(&transaction))?;
+            crash::step();
             transaction.commit()?;
+            crash::step();
             Ok(outcome)
         })
     }
@@ -141,11 +147,12 @@ impl Records<'_> {
 
     fn tables_where(&self, condition: &str, values: impl Params) -> Result<Vec<Table>> {
         let text = format!(
-            "SELECT id, database, name, definition, contents, statistics FROM tables WHERE {condition} ORDER BY database, name"
+            "SELECT id, database, name, definition, contents, statistics, stamp FROM tables WHERE {condition} ORDER BY database, name"
         );
         let table = |row: &rusqlite::Row| {
-            let (definition, contents, statistics) =
-                (from_json(row.get(3)?)?, from_json(row.get(4)?)?, from_json(row.get(5)?)?);
+            let (definition, contents) = (from_json(row.get(3)?)?, from_json(row.get(4)?)?);
+            let damaged = Statistics { is_damaged: true, stamp: row.get(6)?, ..Statistics::default() };
+            let statistics = row.get(5).ok().and_then(|text| from_json(text).ok()).unwrap_or(damaged);
             Ok(Table { id: row.get(0)?, database: row.get(1)?, name: row.get(2)?, definition, contents, statistics })
         };
         self.0.prepare_cached(&text)?.query_and_then(values, table)?.collect()
@@ -184,8 +191,17 @@ impl Records<'_> {
 
     pub(super) fn remove(&self, table: &Table) -> Result<()> {
         self.0.execute("DELETE FROM tables WHERE id = ?", [table.id])?;
+        self.remove_blobs(table)
+    }
+
+    pub fn remove_blobs(&self, table: &Table) -> Result<()> {
         self.0.execute("DELETE FROM blobs WHERE table_id = ?", [table.id])?;
         Ok(())
+    }
+
+    pub(super) fn blobs(&self, table: &Table) -> Result<HashMap<String, Vec<u8>>> {
+        let mut query = self.0.prepare_cached("SELECT name, data FROM blobs WHERE table_id = ?")?;
+        query.query_and_then([table.id], |row| Ok((row.get(0)?, row.get(1).unwrap_or_default())))?.collect()
     }
 
     /// Whether a managed table has this folder.

@@ -7,7 +7,7 @@ use super::{Body, Catalog, Definition, SYSTEM_DATABASE, Table};
 use crate::error::Result;
 use crate::files::partition_array;
 use crate::sql::ColumnDefinition;
-use crate::statistics::{ColumnStatistics, Histogram, fingerprint};
+use crate::statistics::{ColumnStatistics, Histogram};
 use crate::types::Type;
 use crate::types::time::timestamp_text;
 
@@ -31,6 +31,7 @@ pub fn tables() -> Vec<Table> {
         ("has_histogram has_mcv has_kll_sketch has_sample", Type::Boolean),
         ("collected_at", Type::Timestamp),
         ("stale", Type::Boolean),
+        ("change", Type::String),
     ];
     vec![
         table("column_stats", &figures),
@@ -136,7 +137,7 @@ fn column_rows(catalog: &Catalog, table: &Table) -> Vec<Row> {
         return Vec::new();
     }
     // Files that cannot be listed are not the ones that were analyzed.
-    let current = catalog.snapshot(table.clone()).ok().map(|snapshot| fingerprint(&snapshot.files));
+    let (source, mut changes) = (catalog.snapshot(table.clone()), std::collections::HashMap::new());
     let row = |column: &ColumnDefinition| {
         let statistics = table.statistics.columns.get(&column.name)?;
         let ColumnStatistics { counted, nulls, distinct, average_length, max_length, .. } = *statistics;
@@ -159,7 +160,10 @@ fn column_rows(catalog: &Catalog, table: &Table) -> Vec<Row> {
             ]
             .map(text),
         );
-        row.extend([time(statistics.collected_at), text(statistics.hidden || current != Some(counted.fingerprint))]);
+        let since =
+            || source.as_ref().map_or(text("the files cannot be listed"), |source| source.change_since(counted));
+        let change = changes.entry(counted.fingerprint).or_insert_with(since).clone();
+        row.extend([time(statistics.collected_at), text(statistics.hidden || change.is_some()), change]);
         Some(row)
     };
     table.definition.columns.iter().filter_map(row).collect()

@@ -57,7 +57,8 @@ pub enum Body {
 pub struct Storage {
     pub format: Format,
     pub options: Properties,
-    /// A managed table's is relative to the warehouse, so that the warehouse can be moved.
+    /// A managed table's is relative to the warehouse, so that the warehouse can be moved. It is
+    /// empty for a table that was imported without data.
     pub location: PathBuf,
     pub managed: bool,
     pub partition_columns: usize,
@@ -147,6 +148,21 @@ impl Table {
 
     pub fn storage(&self) -> Option<&Storage> {
         if let Body::Files(storage) = &self.definition.body { Some(storage) } else { None }
+    }
+
+    pub fn has_no_data(&self) -> bool {
+        self.storage().is_some_and(|storage| !storage.managed && storage.location.as_os_str().is_empty())
+    }
+
+    pub fn require_data(&self) -> Result<()> {
+        if self.has_no_data() {
+            bail!(
+                "TABLE_HAS_NO_DATA",
+                "{} was imported as statistics alone. EXPLAIN can plan with it, but it has no rows to read or change.",
+                self.sql_name()
+            );
+        }
+        Ok(())
     }
 
     /// Spark's word for it.

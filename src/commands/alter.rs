@@ -69,6 +69,7 @@ impl Command<'_> {
                 table.definition.properties.retain(|key, _| !keys.contains(key));
                 Ok(())
             }),
+            Alteration::Statistics(wanted) => self.change_statistics(&self.stored_table(name, "STATISTICS")?, wanted),
             Alteration::AddColumns(columns) => {
                 self.catalog().update(&self.stored_table(name, "ADD COLUMNS")?, |table, _| add_columns(table, columns))
             }
@@ -137,7 +138,7 @@ impl Command<'_> {
                 bail!("PARTITIONS_ALREADY_EXIST", "{} already has the partition {name}.", table.qualified_name());
             }
         }
-        self.rewrite_table(&table, |table, _| {
+        self.rewrite_table(&table, None, |table, _| {
             for (values, location) in added {
                 let partition = table.contents.partition(&values);
                 (partition.dropped, partition.location) = (false, location);
@@ -165,7 +166,7 @@ impl Command<'_> {
         if dropped.is_empty() {
             return Ok(());
         }
-        self.rewrite_table(&table, |table, change| {
+        self.rewrite_table(&table, None, |table, change| {
             if table.kind() == "MANAGED" {
                 table.contents.partitions.retain(|partition| !dropped.contains(&partition.values));
                 return change.remove_files(table, |values| dropped.contains(values));

@@ -1,24 +1,20 @@
 //! ANALYZE.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::collecting::MANUAL;
 use super::{Command, refuse_system, require_distinct_names};
-use crate::catalog::{Change, DataFile, Snapshot, Table, now};
+use crate::catalog::{DataFile, Table};
 use crate::error::{Result, bail};
-use crate::expr::Column;
 use crate::files::PartitionValues;
 use crate::settings;
 use crate::sql::{AnalyzeDepth, ColumnChoice, Name, PartitionSpec};
-use crate::statistics::collect::{Collected, Pass};
-use crate::statistics::sketches::{COMMON_VALUES, FILES, KLL, SAMPLE};
-use crate::statistics::{Totals, fingerprint};
 use crate::types::text::plural;
 
 /// Each partition's bytes and, if its files were counted, rows.
-fn record_partitions(
+pub fn record_partitions(
     table: &mut Table,
     partitions: impl IntoIterator<Item = PartitionValues>,
     files: &[DataFile],
@@ -58,6 +54,7 @@ impl Command<'_> {
             );
         }
         refuse_system(&table.database)?;
+        table.require_data()?;
         match partition {
             Some(spec) if !has_columns => self.analyze_partitions(table, &spec, depth)?,
             _ => {
@@ -74,7 +71,12 @@ impl Command<'_> {
     pub(super) fn analyze_tables(&mut self, database: Option<&Name>, depth: &AnalyzeDepth) -> Result<()> {
         let database = self.database_or_current(database)?;
         refuse_system(&database)?;
-        let tables = self.catalog().tables(&database)?.into_iter().filter(|table| !table.is_view()).collect_vec();
+        let tables = self
+            .catalog()
+            .tables(&database)?
+            .into_iter()
+            .filter(|table| !table.is_view() && !table.has_no_data())
+            .collect_vec();
         let count = tables.len();
         tables.into_iter().try_for_each(|table| self.analyze_table(table, depth))?;
         self.notices.push(format!("Analyzed {} in {database}.", plural(count, "table")));
@@ -91,26 +93,6 @@ impl Command<'_> {
         }
     }
 
-    fn read(&self, snapshot: &Snapshot, files: &[DataFile], wanted: Vec<usize>) -> Result<Collected> {
-        let columns = snapshot
-            .table
-            .definition
-            .columns
-            .iter()
-            .map(|column| Column::new(column.name.as_str(), column.data_type.clone()))
-            .collect();
-        let reader = Arc::new(snapshot.reader(columns, wanted, self.environment.zone)?);
-        Pass {
-            table: &snapshot.table.name,
-            reader,
-            files,
-            settings: self.settings(),
-            interrupt: &self.state.interrupt,
-            now: now(),
-        }
-        .run()
-    }
-
     fn analyze_partitions(&mut self, table: Table, spec: &PartitionSpec, depth: &AnalyzeDepth) -> Result<()> {
         let selection = table.select(spec)?;
         if selection.0.iter().tuple_windows().any(|(before, after)| before.is_none() && after.is_some()) {
@@ -122,8 +104,11 @@ impl Command<'_> {
         let (partitions, snapshot) =
             (self.matching_partitions(&table, &selection)?, self.catalog().snapshot(table.clone())?);
         let files = snapshot.files.iter().filter(|file| selection.matches(&file.partition)).cloned().collect_vec();
-        let collected =
-            matches!(depth, AnalyzeDepth::Rows).then(|| self.read(&snapshot, &files, Vec::new())).transpose()?;
+        let collected = if matches!(depth, AnalyzeDepth::Rows) {
+            self.collect(&snapshot, &files, &[], &mut { u64::MAX })?
+        } else {
+            None
+        };
         self.catalog().update(&table, |table, _| {
             record_partitions(table, partitions, &files, collected.as_ref().map(|collected| &collected.file_rows[..]));
             Ok(())
@@ -158,77 +143,18 @@ impl Command<'_> {
 
     fn analyze_table(&mut self, table: Table, depth: &AnalyzeDepth) -> Result<()> {
         let snapshot = self.catalog().snapshot(table)?;
-        let table = &snapshot.table;
-        let chosen =
-            if let AnalyzeDepth::Columns(choice) = depth { self.chosen_columns(table, choice)? } else { Vec::new() };
-        // Columns that were sampled before are sampled again, so that all hold the same rows.
-        let was_sampled = |position: &usize| {
-            table
-                .statistics
-                .columns
-                .get(&table.definition.columns[*position].name)
-                .is_some_and(|column| column.is_sampled)
+        let chosen = if let AnalyzeDepth::Columns(choice) = depth {
+            self.chosen_columns(&snapshot.table, choice)?
+        } else {
+            Vec::new()
         };
-        let wanted = (0..table.definition.columns.len())
-            .filter(|position| chosen.contains(position) || (!chosen.is_empty() && was_sampled(position)))
-            .collect_vec();
-        let collected = (!matches!(depth, AnalyzeDepth::NoScan))
-            .then(|| self.read(&snapshot, &snapshot.files, wanted.clone()))
-            .transpose()?;
-        let with_partitions = self.settings().is_on(settings::UPDATE_PARTITION_STATS);
-        self.catalog().update(table, |current, change| {
-            let (bytes, rows) = (snapshot.bytes(), collected.as_ref().map(|collected| collected.count.rows));
-            let is_counted =
-                current.statistics.counted.is_none_or(|count| count.fingerprint == fingerprint(&snapshot.files));
-            let unchanged = current.statistics.shown.take().filter(|old| {
-                old.bytes == bytes && is_counted && old.rows.zip(rows).is_none_or(|(old, new)| old == new)
-            });
-            if unchanged.is_none() && chosen.is_empty() {
-                current.statistics.hide_columns();
-            }
-            current.statistics.shown = Some(Totals {
-                bytes,
-                rows: rows.or(unchanged.and_then(|old| old.rows)),
-                source: "Manual Analyze".to_owned(),
-                collected_at: now(),
-            });
-            if with_partitions {
-                record_partitions(
-                    current,
-                    snapshot.partitions(),
-                    &snapshot.files,
-                    collected.as_ref().map(|collected| &collected.file_rows[..]),
-                );
-            }
-            if let Some(collected) = collected {
-                let names = wanted
-                    .iter()
-                    .map(|position| (table.definition.columns[*position].name.as_str(), chosen.contains(position)));
-                store(current, change, collected, &names.collect_vec())?;
-            }
-            // Another process wrote to the table meanwhile.
-            if current.contents.version != table.contents.version {
-                current.statistics.hide();
-            }
-            Ok(())
-        })
+        let collected = if matches!(depth, AnalyzeDepth::NoScan) {
+            None
+        } else {
+            self.collect(&snapshot, &snapshot.files, &chosen, &mut { u64::MAX })?
+        };
+        self.record(&snapshot, collected, &chosen, MANUAL)?;
+        self.catalog().forget_snapshots();
+        Ok(())
     }
-}
-
-/// `columns` are those that were read, each with whether it was asked for. The others get only a new sample.
-fn store(table: &mut Table, change: &Change, collected: Collected, columns: &[(&str, bool)]) -> Result<()> {
-    let blobs: BTreeMap<String, Vec<u8>> = collected.blobs.into_iter().collect();
-    let mut names = vec![FILES.to_owned()];
-    for ((name, is_asked), figures) in columns.iter().zip(collected.columns) {
-        names.extend(
-            [SAMPLE, COMMON_VALUES, KLL].iter().take(if *is_asked { 3 } else { 1 }).map(|kind| format!("{kind}{name}")),
-        );
-        match table.statistics.columns.get_mut(*name).filter(|_| !is_asked) {
-            Some(old) => old.is_sampled = figures.is_sampled,
-            None => _ = table.statistics.columns.insert(name.to_string(), figures),
-        }
-    }
-    table.statistics.sampled = if columns.is_empty() { table.statistics.sampled } else { Some(collected.count) };
-    (table.statistics.counted, table.statistics.stamp) = (Some(collected.count), table.statistics.stamp + 1);
-    names.iter().try_for_each(|name| change.records.set_blob(table, name, blobs.get(name).map(Vec::as_slice)))
 }

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
+use super::collecting::Written;
+use super::insert::{auto_columns, update_statistics};
 use super::query::output_of;
 use super::{Command, refuse_system, require_distinct_names};
 use crate::binder::Binder;
@@ -37,7 +39,7 @@ pub fn check_properties(properties: &Properties) -> Result<()> {
 }
 
 /// Moves the partition columns to the end, in the order of PARTITIONED BY.
-fn partitions_last(mut columns: Vec<ColumnDefinition>, partitioned_by: &[String]) -> Result<Vec<ColumnDefinition>> {
+pub fn partitions_last(mut columns: Vec<ColumnDefinition>, partitioned_by: &[String]) -> Result<Vec<ColumnDefinition>> {
     require_distinct_names(columns.iter().map(|column| &column.name))?;
     require_distinct_names(partitioned_by)?;
     for name in partitioned_by {
@@ -174,8 +176,12 @@ impl Command<'_> {
                 (Some(old), IfExists::Replace) if old.is_view() == table.is_view() => change.drop_table(&old)?,
                 _ => {}
             }
-            complete(&mut table, change)?;
-            change.create(&table)
+            change.create(&table)?;
+            table = change
+                .records
+                .table(&target.database, &target.name)?
+                .ok_or_else(|| Error::internal("A new table is gone"))?;
+            complete(&mut table, change).and_then(|()| change.records.save(&table))
         })
     }
 
@@ -219,7 +225,7 @@ impl Command<'_> {
         let (options, location) =
             (Options::new(format, &create.options)?, create.location.as_deref().map(local_path).transpose()?);
         check_properties(&create.properties)?;
-        let query = create.query.as_ref().map(|query| self.bind(query)).transpose()?;
+        let query = create.query.as_ref().map(|query| self.bind_to_run(query)).transpose()?;
         let columns = match &query {
             Some(_) if !create.columns.is_empty() || create.temporary => {
                 bail!("PARSE_SYNTAX_ERROR", "AS SELECT cannot follow a list of columns, nor a temporary view's USING.")
@@ -266,11 +272,13 @@ impl Command<'_> {
             Definition { comment: create.comment, properties: create.properties, ..definition },
         );
         let Some(query) = query else { return self.register(&target, table, |_, _| Ok(())) };
-        let files = self.write_files(&table, query, &InsertColumns::ByName, &Selection(Vec::new()))?;
-        let records_size = self.settings().is_on(crate::settings::SIZE_AUTO_UPDATE);
+        let (settings, columns) = (self.settings().clone(), auto_columns(&table, self.settings()));
+        let mut collected = columns.as_ref().map(|columns| Written::new(columns, &settings));
+        let files =
+            self.write_files(&table, query, &InsertColumns::ByName, &Selection(Vec::new()), collected.as_mut())?;
         self.register(&target, table, |table, change| {
             change.add_files(table, &files)?;
-            super::insert::forget_statistics(table, change, records_size).map(drop)
+            update_statistics(table, change, &settings, collected).map(drop)
         })
     }
 

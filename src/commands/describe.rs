@@ -45,6 +45,14 @@ pub fn function(name: &str) -> Result<Reply> {
 impl Command<'_> {
     pub(super) fn describe(&mut self, describe: Describe) -> Result<Reply> {
         let table = self.table(&describe.name)?;
+        // A table whose files are gone can still be described.
+        let has_statistics = describe.extended && (table.statistics.counted.is_some() || table.statistics.is_damaged);
+        let change = has_statistics.then(|| self.catalog().snapshot(table.clone()).ok()?.staleness()).flatten();
+        if describe.column.is_some() || describe.json {
+            self.notices.extend(
+                change.iter().map(|change| format!("The statistics of {} are stale: {change}.", table.sql_name())),
+            );
+        }
         match &describe {
             Describe { column: Some(_), partition: Some(_), .. } => bail!(
                 "UNSUPPORTED_FEATURE.DESC_TABLE_COLUMN_PARTITION",
@@ -72,7 +80,7 @@ impl Command<'_> {
         match partition {
             _ if !describe.extended || table.is_temporary() => {}
             Some(partition) => rows.extend(self.partition_details(&table, &partition)),
-            None => rows.extend(self.table_details(&table)),
+            None => rows.extend(self.table_details(&table, change)),
         }
         Reply::strings(&COLUMNS, rows)
     }
@@ -91,7 +99,7 @@ impl Command<'_> {
     }
 
     pub(super) fn location(&self, table: &Table, partition: Option<&Partition>) -> Option<String> {
-        let folder = self.catalog().path(&table.storage()?.location);
+        let folder = self.catalog().path(&table.storage().filter(|_| !table.has_no_data())?.location);
         let own = |partition: &Partition| {
             partition
                 .location
@@ -107,7 +115,7 @@ impl Command<'_> {
         Some(format!("{} {} {}", local.format("%a %b %d %H:%M:%S"), self.environment.zone_name, local.format("%Y")))
     }
 
-    fn table_details(&self, table: &Table) -> Vec<Row> {
+    fn table_details(&self, table: &Table, change: Option<String>) -> Vec<Row> {
         let (definition, storage, text) = (&table.definition, table.storage(), |text: &str| Some(text.to_owned()));
         let view = if let Body::View(view) = &definition.body { Some(view) } else { None };
         let entries = vec![
@@ -125,6 +133,7 @@ impl Command<'_> {
             ("View Catalog and Namespace", view.map(|view| format!("{CATALOG_NAME}.{}", view.database))),
             ("Table Properties", pairs(&definition.properties)),
             ("Statistics", table.statistics.shown.as_ref().map(|totals| totals_text(totals.bytes, totals.rows))),
+            ("Statistics State", change.map(|change| format!("stale: {change}"))),
             ("Location", self.location(table, None)),
             ("Storage Properties", storage.and_then(|storage| pairs(&storage.options))),
             ("Partition Provider", text("Catalog").filter(|_| !table.partition_columns().is_empty())),

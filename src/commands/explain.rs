@@ -14,6 +14,9 @@ use crate::sql::{Explain, ExplainMode};
 
 impl Command<'_> {
     pub(super) fn explain(&mut self, Explain { mode, analyze, compared, query }: Explain) -> Result<Reply> {
+        if analyze {
+            self.prepare_statistics(&query)?;
+        }
         let started = Instant::now();
         let mut binder = Binder::new(&self.state.catalog, self.environment.clone()).keeping_from_clauses();
         let (analyzed, binding_time) = (binder.bind(&query)?, started.elapsed());
@@ -63,6 +66,7 @@ impl Command<'_> {
         let program = Program::new(&optimized, &settings)?;
         Ok(Explanation {
             planning_time: choosing_time + started.elapsed(),
+            optimizing_time: choosing_time,
             optimized,
             program,
             settings,

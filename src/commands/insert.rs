@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
 use itertools::Itertools;
 
+use super::collecting::{AUTO, Written};
 use super::{Command, require_distinct_names};
 use crate::catalog::{Change, DataFile, Selection, Table, now};
 use crate::error::{Error, Result, bail, error};
@@ -14,23 +15,33 @@ use crate::files::{Options, PartitionValues};
 use crate::functions::cast::OnFailure;
 use crate::functions::coercion::can_assign;
 use crate::plan::Query;
-use crate::settings;
+use crate::settings::{self, Settings};
 use crate::sql::{ColumnDefinition, Insert, InsertColumns, Length, Name, PartitionSpec};
 use crate::statistics::Totals;
 use crate::types::{Type, same_name};
 
-/// After a write, as in Spark. Returns whether the user had statistics to lose.
-pub fn forget_statistics(table: &mut Table, change: &Change, records_size: bool) -> Result<bool> {
-    let had_any = table.statistics.hide();
-    if records_size {
-        table.statistics.shown = Some(Totals {
-            bytes: change.bytes_of(table)?,
-            rows: None,
-            source: "Auto Stats".to_owned(),
-            collected_at: now(),
-        });
+/// After a write. Returns whether the user had statistics to lose, or expects new ones that cannot be had.
+pub fn update_statistics(
+    table: &mut Table,
+    change: &Change,
+    settings: &Settings,
+    written: Option<Written>,
+) -> Result<bool> {
+    let (had_any, is_expected) = (table.statistics.hide(), written.is_some());
+    if written.map(|written| written.store(table, change, settings)).transpose()? == Some(true) {
+        return Ok(false);
     }
-    Ok(had_any)
+    if is_expected || settings.is_on(settings::SIZE_AUTO_UPDATE) {
+        let bytes = change.files_of(table)?.iter().map(|file| file.size).sum();
+        table.statistics.shown = Some(Totals { bytes, rows: None, source: AUTO.to_owned(), collected_at: now() });
+    }
+    Ok(had_any || is_expected)
+}
+
+/// The columns that a write collects statistics for, if it is to.
+pub fn auto_columns(table: &Table, settings: &Settings) -> Option<Vec<ColumnDefinition>> {
+    let columns = table.definition.columns.iter().filter(|column| column.data_type.has_statistics());
+    settings.is_on(settings::AUTO_STATS).then(|| columns.cloned().collect())
 }
 
 /// Applies NOT NULL, CHAR and VARCHAR.
@@ -52,15 +63,16 @@ fn constrained(array: &ArrayRef, column: &ColumnDefinition) -> Result<ArrayRef> 
 }
 
 impl Command<'_> {
-    /// Changes a table's files, and drops its statistics.
+    /// Changes a table's files, and with them its statistics.
     pub(super) fn rewrite_table(
         &mut self,
         table: &Table,
+        written: Option<Written>,
         work: impl FnOnce(&mut Table, &Change) -> Result<()>,
     ) -> Result<()> {
-        let records_size = self.settings().is_on(settings::SIZE_AUTO_UPDATE);
+        table.require_data()?;
         if self.catalog().update(table, |table, change| {
-            work(table, change).and_then(|()| forget_statistics(table, change, records_size))
+            work(table, change).and_then(|()| update_statistics(table, change, self.settings(), written))
         })? {
             let name = table.qualified_name();
             self.notices.push(format!("The statistics of {name} are now stale, and hidden as in Spark. Run ANALYZE TABLE {name} COMPUTE STATISTICS FOR ALL COLUMNS."));
@@ -70,6 +82,7 @@ impl Command<'_> {
 
     pub(super) fn insert(&mut self, insert: Insert) -> Result<()> {
         let table = self.stored_table(&insert.name, "INSERT")?;
+        table.require_data()?;
         let fixed = table.select(&insert.partition).map_err(|error| {
             if error.class() == "PARTITIONS_NOT_FOUND" {
                 error!("NON_PARTITION_COLUMN", "{}", error.message())
@@ -86,16 +99,18 @@ impl Command<'_> {
         }
         // Refuses a folder that has become another format's since the table was created.
         self.catalog().snapshot(table.clone())?;
-        let query = self.bind(&insert.query)?;
-        let files = self.write_files(&table, query, &insert.columns, &fixed)?;
+        let query = self.bind_to_run(&insert.query)?;
+        let (settings, columns) = (self.settings().clone(), auto_columns(&table, self.settings()));
+        let mut collected = columns.as_ref().map(|columns| Written::new(columns, &settings));
+        let files = self.write_files(&table, query, &insert.columns, &fixed, collected.as_mut())?;
         let written: std::collections::HashSet<&PartitionValues> = files.iter().map(|file| &file.partition).collect();
         let (named, is_dynamic) = (fixed.complete(), self.settings().is(settings::OVERWRITE_MODE, "dynamic"));
         let is_replaced = |values: &PartitionValues| {
             insert.overwrite
                 && if is_dynamic && named.is_none() { written.contains(values) } else { fixed.matches(values) }
         };
-        self.rewrite_table(&table, |table, change| {
-            if table.contents.partitions.iter().any(|partition| partition.location.is_some() && (written.contains(&partition.values) || is_replaced(&partition.values))) {
+        self.rewrite_table(&table, collected, |table, change| {
+ if table.contents.partitions.iter().any(|partition| partition.location.is_some() && (written.contains(&partition.values) || is_replaced(&partition.values))) {
                 return Err(Error::unsupported("writing to a partition that has a LOCATION of its own"));
             }
             if let Some(dropped) = table.contents.partitions.iter().find(|partition| partition.dropped && written.contains(&partition.values)) {
@@ -124,7 +139,7 @@ impl Command<'_> {
         if partition.is_some() {
             self.matching_partitions(&table, &selection)?;
         }
-        self.rewrite_table(&table, |table, change| {
+        self.rewrite_table(&table, None, |table, change| {
             table
                 .contents
                 .partitions
@@ -215,6 +230,7 @@ impl Command<'_> {
         mut query: Query,
         naming: &InsertColumns,
         fixed: &Selection,
+        mut written: Option<&mut Written>,
     ) -> Result<Vec<DataFile>> {
         let storage = table.storage().ok_or_else(|| Error::internal("A view has no files"))?;
         let options = Options::new(storage.format, &storage.options)?;
@@ -224,17 +240,28 @@ impl Command<'_> {
         let staging = self.catalog().stage(storage)?;
         let mut writer =
             TableWriter::new(storage.format, options, table.data_columns(), table.partition_columns(), &staging);
+        let (seed, mut rows) =
+            (twox_hash::XxHash3_64::oneshot(format!("{} {}", table.name, table.contents.version).as_bytes()), 0);
         for batch in self.start(query)? {
-            writer.write(
-                &batch?
-                    .columns()
-                    .iter()
+            let batch = batch?;
+            let arrays =
+                batch.columns().iter().zip(&table.definition.columns).map(|(array, column)| constrained(array, column));
+            let arrays = arrays.collect::<Result<Vec<_>>>()?;
+            writer.write(&arrays)?;
+            if let Some(written) = &mut written {
+                let atomic = arrays
+                    .into_iter()
                     .zip(&table.definition.columns)
-                    .map(|(array, column)| constrained(array, column))
-                    .collect::<Result<Vec<_>>>()?,
-            )?;
+                    .filter(|(_, column)| column.data_type.has_statistics());
+                written.collector.add(&atomic.map(|(array, _)| array).collect_vec(), seed, rows)?;
+            }
+            rows += batch.num_rows() as u64;
         }
-        let files = writer.finish()?;
+        let (files, file_rows): (Vec<_>, Vec<_>) = writer.finish()?.into_iter().unzip();
+        if let Some(written) = written {
+            written.file_rows =
+                files.iter().filter_map(|file| Some(file.path.file_name()?.to_owned())).zip(file_rows).collect();
+        }
         self.state.interrupt.check()?;
         self.catalog().place(&staging, &files, storage)?;
         Ok(files)

@@ -2,6 +2,7 @@
 
 mod alter;
 mod analyze;
+mod collecting;
 mod create;
 mod describe;
 mod describe_json;
@@ -13,6 +14,7 @@ mod reply;
 mod set;
 mod show;
 mod show_statistics;
+mod what_if;
 
 use crate::catalog::{Catalog, Table, database_name};
 use crate::error::{Result, bail};
@@ -50,6 +52,9 @@ pub fn run(state: &mut State, text: &str, adapt: fn(Statement) -> Statement) -> 
     let reply = sql::parse(&text)
         .and_then(|statement| command.dispatch(adapt(statement)))
         .map_err(|error| error.within(&text))?;
+    for table in command.catalog().damaged() {
+        command.notices.push(format!("The stored statistics of {table} are damaged, and were passed over. Run ANALYZE TABLE {table} COMPUTE STATISTICS FOR ALL COLUMNS."));
+    }
     Ok((reply, command.notices))
 }
 
@@ -66,6 +71,12 @@ impl Command<'_> {
             Statement::Show(show) => return self.show(show),
             Statement::ShowStatistics { name, columns } => return self.show_statistics(&name, columns),
             Statement::Profile(name) => return self.profile(&name),
+            Statement::ExportStatistics { database, path, with_samples } => {
+                self.export_statistics(database.as_ref(), &path, with_samples)?
+            }
+            Statement::ImportStatistics { path, database, table } => {
+                self.import_statistics(&path, database.as_ref(), table.as_ref())?
+            }
             Statement::Reset(key) => self.reset(key),
             Statement::Use(name) => self.state.database = self.database_or_current(Some(&name))?,
             Statement::CreateDatabase { name, if_not_exists, comment, properties } => {

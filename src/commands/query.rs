@@ -21,13 +21,28 @@ impl Command<'_> {
         Ok(bound)
     }
 
+    /// Collects the statistics that a query is about to need, if the settings say so.
+    pub(super) fn prepare_statistics(&mut self, query: &ast::Query) -> Result<()> {
+        if self.settings().is_on(crate::settings::PREDICTIVE) {
+            let bound = self.bind(query)?;
+            if self.predict(&bound)? {
+                self.catalog().forget_snapshots();
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn bind_to_run(&mut self, query: &ast::Query) -> Result<Query> {
+        self.prepare_statistics(query).and_then(|()| self.bind(query))
+    }
+
     pub(super) fn start(&mut self, query: Query) -> Result<Batches> {
         let optimized = optimize(query, &self.state.settings, &mut self.notices)?;
         Program::new(&optimized, self.settings())?.start(&self.state.interrupt)
     }
 
     pub(super) fn query(&mut self, query: &ast::Query) -> Result<Reply> {
-        let bound = self.bind(query)?;
+        let bound = self.bind_to_run(query)?;
         Ok(Reply { shape: Shape::Rows, has_plan: true, ..Reply::new(output_of(&bound), self.start(bound)?) })
     }
 }

@@ -10,7 +10,6 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result as EngineResult;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
-use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, Time};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -123,7 +122,13 @@ impl ExecutionPlan for Custom {
         let metrics = BaselineMetrics::new(&self.metrics, partition);
         let output = (self.open)(partition, context, metrics.elapsed_compute().clone())?
             .inspect_ok(move |batch| metrics.record_output(batch.num_rows()));
-        Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), output))))
+        // DataFusion's `make_cooperative` takes from the task's budget before it polls, so a
+        // pipeline that is deeper than the budget would never reach its source.
+        let output = output.then(|batch| async {
+            tokio::task::coop::consume_budget().await;
+            batch
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), output)))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

@@ -151,7 +151,7 @@ impl Lowering {
             .collect::<Result<Vec<_>>>()?;
         let (filter, a, b) =
             (residual_filter(&rest, &first.columns, &second.columns)?, first.exec.clone(), second.exec.clone());
-        let mut exec: Exec = match strategy {
+        let exec: Exec = match strategy {
             Strategy::BroadcastHash(_) => Arc::new(HashJoinExec::try_new(
                 a,
                 b,
@@ -190,12 +190,11 @@ impl Lowering {
                 )?)
             }
         };
-        // DataFusion has its own name for the mark.
-        if matches!(join.kind, JoinKind::Mark(_)) {
-            exec = opaque(exec, &columns);
-        }
+        // DataFusion has its own name for the mark, and tracks equal columns in time that grows fast with the joins.
+        let (mut counted, mut exec) = (exec.clone(), opaque(exec, &columns));
         if let Some(subquery) = subquery {
             exec = subquery.settle(exec, &keys[0].left, &columns)?;
+            counted = exec.clone();
         }
 
         let is_shuffled = matches!(strategy, Strategy::ShuffledHash(_) | Strategy::SortMerge);
@@ -214,7 +213,7 @@ impl Lowering {
         let mut operator = Operator::new(
             name,
             String::new(),
-            &exec,
+            &counted,
             plan.estimate,
             inputs.into_iter().map(|input| input.operator).collect(),
         );

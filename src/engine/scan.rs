@@ -43,15 +43,17 @@ impl Lowering {
                 && skipping_column(condition).is_some_and(|column| !scan.partition_columns().contains(column))
         };
         reader.skip_unless = conditions.iter().filter(can_skip).cloned().collect();
-        let details = vec![
+        let mut details = vec![
             ("Output", list(&columns)),
             ("PartitionFilters", list(&scan.partition_filters)),
             ("PushedFilters", list(&reader.skip_unless)),
             ("Files", format!("{} of {}", scan.files.len(), scan.source.files.len())),
         ];
+        details.extend(scan.source.staleness().map(|change| ("Statistics", format!("stale ({change})"))));
         let row_groups =
             (format == Format::Parquet).then(|| (reader.row_groups.clone(), reader.row_groups_skipped.clone()));
         let (reader, schema, splits) = (Arc::new(reader), schema_of(&columns), splits(&scan.files, self.threads));
+        let refusal = scan.source.table.require_data().err();
         let exec = custom::source(schema.clone(), splits.len(), move |partition| {
             let (reader, schema) = (reader.clone(), schema.clone());
             splits[partition]
@@ -60,6 +62,7 @@ impl Lowering {
                 .map(move |split| reader.read(&split))
                 .flatten_ok()
                 .map(move |rows| rows?.and_then(|rows| batch_of(schema.clone(), rows.arrays, rows.count)))
+                .chain(refusal.clone().map(Err))
         });
         let table = scan.source.table.qualified_name();
         let label = format!("{} {table}", format.name());

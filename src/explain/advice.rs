@@ -60,6 +60,10 @@ fn statistics(trees: &Trees) -> impl Iterator<Item = Point> {
             );
             return Some(text.into());
         }
+        if table.has_no_data() {
+            let missing = columns.iter().filter(|column| !table.statistics.columns.contains_key(*column)).join(", ");
+            return (!missing.is_empty()).then(|| format!("No figures were imported for {missing} of {name}.").into());
+        }
         let all = format!("ANALYZE TABLE {name} COMPUTE STATISTICS FOR ALL COLUMNS;");
         let missing = columns
             .iter()

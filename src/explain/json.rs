@@ -36,7 +36,8 @@ fn plan(trees: &Trees) -> Value {
         "subqueries": trees.roots[1..].iter().map(|(_, root)| node(root)).collect::<Vec<_>>(),
         "planner": trees.of.planner().name(),
         "planning_ms": trees.of.planning_time.as_secs_f64() * 1000.0,
-        "why": points(why::reasons(trees)),
+        "optimizing_ms": trees.of.optimizing_time.as_secs_f64() * 1000.0,
+    "why": points(why::reasons(trees)),
     });
     if let Some(run) = &trees.of.run {
         document["execution_ms"] = json!(run.time.as_secs_f64() * 1000.0);

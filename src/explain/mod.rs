@@ -28,7 +28,9 @@ pub struct Explanation {
     pub program: Program,
     pub settings: Settings,
     pub skews: Vec<Skew>,
+    /// From binding to a runnable plan, and the part of that which the optimizer took.
     pub planning_time: Duration,
+    pub optimizing_time: Duration,
     /// If the query was run.
     pub run: Option<Run>,
 }

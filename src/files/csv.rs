@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use csv::StringRecord;
-use datafusion::arrow::array::{Array, ArrayRef, BooleanArray, StringViewArray};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringViewArray};
 use datafusion::arrow::compute::filter;
 use itertools::Itertools;
 
@@ -19,11 +19,16 @@ use crate::functions::cast::OnFailure;
 use crate::types::time::Zone;
 use crate::types::{Type, same_name};
 
+/// A last line that is added to each file. The reader would silently end an open quote at the file's
+/// end, and then this is found inside a field.
+const END: &str = "\u{1}\u{2}\u{3}";
+
 /// A file's rows, without blank ones.
 pub struct Records {
     reader: csv::Reader<Box<dyn Read + Send>>,
     path: PathBuf,
     separator: u8,
+    skips_empty_rows: bool,
     /// The first row's, once it has been read.
     pub width: usize,
 }
@@ -51,11 +56,16 @@ impl Records {
             }
         }
         // Empty lines stand for the skipped ones, so that errors count lines as an editor does.
-        let text = std::io::repeat(b'\n').take(options.skip_rows.min(1 << 20) as u64).chain(text);
+        let text = std::io::repeat(b'\n')
+            .take(options.skip_rows.min(1 << 20) as u64)
+            .chain(text)
+            .chain(&b"\n"[..])
+            .chain(END.as_bytes());
         Ok(Records {
             reader: builder.from_reader(Box::new(text)),
             path: path.to_owned(),
             separator: options.separator,
+            skips_empty_rows: options.skips_empty_rows,
             width: 0,
         })
     }
@@ -63,6 +73,18 @@ impl Records {
     pub fn batch(&mut self, rows: usize) -> Result<Vec<StringRecord>> {
         let (mut records, mut record) = (Vec::new(), StringRecord::new());
         while records.len() < rows && self.reader.read_record(&mut record).map_err(|cause| self.failure(cause))? {
+            match record.as_slice().strip_suffix(END) {
+                Some("") => continue,
+                Some(_) => {
+                    return Err(malformed(
+                        &self.path,
+                        line_of(&record),
+                        "a quote opens and is never closed. If quotes are plain text, add OPTIONS (quote '').",
+                    ));
+                }
+                None if self.skips_empty_rows && record.as_slice().trim().is_empty() => continue,
+                None => {}
+            }
             let is_blank = record.len() == 1
                 && self.width != 1
                 && record[0]
@@ -98,11 +120,27 @@ pub fn texts(records: &[StringRecord], position: usize, options: &Options) -> Ar
     Arc::new(records.iter().map(cell).collect::<StringViewArray>())
 }
 
+/// A point becomes a comma, so that `1.234` is no number, and never 1.234.
+pub fn with_decimal_point(text: &str) -> String {
+    text.chars()
+        .map(|character| match character {
+            ',' => '.',
+            '.' => ',',
+            other => other,
+        })
+        .collect()
+}
+
 /// The values that `texts` spell, with NULL for each that spells none.
 pub fn parsed(texts: &ArrayRef, data_type: &Type, options: &Options, zone: Zone) -> Result<ArrayRef> {
     let (function, pattern) = match (data_type, &options.date_format, &options.timestamp_format) {
         (Type::Date, Some(pattern), _) => ("try_to_date", pattern),
         (Type::Timestamp | Type::TimestampNtz, _, Some(pattern)) => ("try_to_timestamp", pattern),
+        (number, ..) if options.has_decimal_comma && number.is_numeric() => {
+            let texts: StringViewArray =
+                texts.as_string_view().iter().map(|text| text.map(with_decimal_point)).collect();
+            return from_text(&(Arc::new(texts) as ArrayRef), data_type, zone, OnFailure::Null);
+        }
         _ => return from_text(texts, data_type, zone, OnFailure::Null),
     };
     let environment =
@@ -121,6 +159,9 @@ pub fn advice(text: &str, column: &Column) -> &'static str {
         }
         Type::Date => "Give its pattern in the option `dateFormat`.",
         Type::Timestamp | Type::TimestampNtz => "Give its pattern in the option `timestampFormat`.",
+        _ if text.contains(',') && !text.contains('.') => {
+            "If the comma is a decimal point, add OPTIONS (decimalSeparator ',')."
+        }
         _ => "Read the column as STRING, or add OPTIONS (mode 'PERMISSIVE') to get NULL.",
     }
 }

@@ -7,7 +7,8 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use itertools::Itertools;
 use regex::RegexSet;
 
-use super::csv::{Records, line_of, malformed, parsed, texts};
+use super::csv::{Records, line_of, malformed, parsed, texts, with_decimal_point};
+use super::csv_notices::Oddities;
 use super::options::Mode;
 use super::{BATCH_ROWS, DataFile, Options};
 use crate::error::Result;
@@ -27,6 +28,9 @@ const CANDIDATES: [(Type, &str); 7] = [
     (Type::Boolean, r"(?i)^\s*(true|false)\s*$"),
 ];
 
+/// About columns that stayed strings.
+const MAX_NOTICES: usize = 5;
+
 const OTHER_SEPARATORS: [(char, &str); 3] = [(';', ";"), ('\t', "\\t"), ('|', "|")];
 
 /// What is known of one column so far.
@@ -34,12 +38,11 @@ const OTHER_SEPARATORS: [(char, &str); 3] = [(';', ";"), ('\t', "\\t"), ('|', "|
 struct Guess {
     candidates: Vec<usize>,
     has_values: bool,
-    /// The first value that left no candidate, after others had fitted one.
-    spoiler: Option<String>,
+    oddities: Oddities,
 }
 
 impl Guess {
-    fn narrow(&mut self, texts: &ArrayRef, options: &Options, zone: Zone) -> Result<()> {
+    fn narrow(&mut self, records: &[StringRecord], texts: &ArrayRef, options: &Options, zone: Zone) -> Result<()> {
         static SHAPES: LazyLock<RegexSet> =
             LazyLock::new(|| RegexSet::new(CANDIDATES.map(|(_, shape)| shape)).expect("valid patterns"));
         let has_pattern = |candidate: usize| {
@@ -48,15 +51,16 @@ impl Guess {
                 (Type::Date, Some(_), _) | (Type::Timestamp, _, Some(_))
             )
         };
-        for text in texts.as_string_view().iter().flatten() {
-            if self.candidates.is_empty() {
+        for (text, record) in
+            texts.as_string_view().iter().zip(records).filter_map(|(text, record)| Some((text?, record)))
+        {
+            if self.oddities.is_text() && self.candidates.is_empty() {
                 break;
             }
-            let shapes = SHAPES.matches(text);
+            let is_numeric = options.has_decimal_comma && !text.contains(':');
+            let shapes = if is_numeric { SHAPES.matches(&with_decimal_point(text)) } else { SHAPES.matches(text) };
             self.candidates.retain(|candidate| shapes.matched(*candidate) || has_pattern(*candidate));
-            if self.candidates.is_empty() && self.has_values {
-                self.spoiler = Some(text.to_owned());
-            }
+            self.oddities.add(text, shapes.matched_any(), line_of(record));
             self.has_values = true;
         }
         let fits = |candidate: usize| {
@@ -120,6 +124,41 @@ fn check_layout(file: &DataFile, rows: &[StringRecord], options: &Options) -> Re
     }
 }
 
+/// What is read as Spark reads it, and probably not as the user means it.
+fn layout_notices(file: &DataFile, rows: &[StringRecord], options: &Options) -> impl Iterator<Item = String> {
+    let (first, is_wordy) =
+        (&rows[0], |cell: &str| cell.trim_start().starts_with(|first: char| first.is_alphabetic() || first == '_'));
+    let names = || first.iter().filter(|cell| !cell.is_empty());
+    let findings = [
+        (
+            !options.header && names().next().is_some() && names().all(is_wordy) && names().all_unique(),
+            "the first row looks like a header, but is read as data, as in Spark. To name the columns by it, add OPTIONS (header 'true')",
+        ),
+        (
+            options.header && first.iter().any(|name| name.trim().is_empty()),
+            "the header leaves a column unnamed, so it is called _c and its position. If the names are on a later line, add the option `skipRows`",
+        ),
+        (
+            options.header && !first.iter().filter(|name| !name.is_empty()).map(str::to_lowercase).all_unique(),
+            "the header repeats a name, so each of those has its position appended",
+        ),
+        (
+            !options.trim.0 && first.len() > 1 && first.iter().skip(1).all(|cell| cell.starts_with(' ')),
+            "a space follows each separator. To drop those, add OPTIONS (ignoreLeadingWhiteSpace 'true')",
+        ),
+        (
+            rows.iter().any(|row| row.as_slice().is_empty()),
+            "a row of empty fields is read as NULLs. To pass over those, add OPTIONS (skipEmptyRows 'true')",
+        ),
+    ];
+    findings
+        .into_iter()
+        .filter(|(is_found, _)| *is_found)
+        .map(|(_, text)| format!("In {}, {text}.", file.path.display()))
+        .collect_vec()
+        .into_iter()
+}
+
 pub fn infer(files: &[DataFile], options: &Options, zone: Zone) -> Result<(Vec<ColumnDefinition>, Option<String>)> {
     const PEEKED_ROWS: usize = 20;
     let peek = |file| Ok((file, Records::open(&DataFile::clone(file).path, options)?.batch(PEEKED_ROWS)?));
@@ -134,27 +173,27 @@ pub fn infer(files: &[DataFile], options: &Options, zone: Zone) -> Result<(Vec<C
     check_layout(file, &rows, options)?;
     let names = names(&rows[0], options.header);
     let mut guesses =
-        vec![Guess { candidates: (0..CANDIDATES.len()).collect(), has_values: false, spoiler: None }; names.len()];
+        vec![
+            Guess { candidates: (0..CANDIDATES.len()).collect(), has_values: false, oddities: Oddities::default() };
+            names.len()
+        ];
     for file in files.iter().filter(|_| options.infer_schema) {
         let mut records = Records::open(&file.path, options)?;
         records.batch(usize::from(options.header))?;
         while let batch @ [_, ..] = records.batch(BATCH_ROWS)?.as_slice() {
-            for (position, guess) in guesses.iter_mut().enumerate().filter(|(_, guess)| !guess.candidates.is_empty()) {
-                guess.narrow(&texts(batch, position, options), options, zone)?;
+            for (position, guess) in guesses
+                .iter_mut()
+                .enumerate()
+                .filter(|(_, guess)| !guess.candidates.is_empty() || !guess.oddities.is_text())
+            {
+                guess.narrow(batch, &texts(batch, position, options), options, zone)?;
             }
         }
     }
-    let is_wordy = |cell: &str| cell.starts_with(|first: char| first.is_alphabetic() || first == '_');
-    let notice = match names.iter().zip(&guesses).find_map(|(name, guess)| Some((name, guess.spoiler.as_ref()?))) {
-        _ if !options.header && rows[0].iter().all(is_wordy) && rows[0].iter().all_unique() => Some(format!(
-            "The first row of {} looks like a header, but is read as data, as in Spark. To name the columns by it, add OPTIONS (header 'true').",
-            file.path.display()
-        )),
-        Some((name, text)) => Some(format!(
-            "The column `{name}` is a STRING because of the value '{text}'. If that stands for no value, name it in the option `nullValue`."
-        )),
-        None => None,
-    };
+    let strings = names.iter().zip(&guesses).filter(|(_, guess)| guess.candidates.is_empty());
+    let notices = layout_notices(file, &rows, options)
+        .chain(strings.filter_map(|(name, guess)| guess.oddities.notice(name)).take(MAX_NOTICES));
+    let notice = Some(notices.collect_vec().join("\n")).filter(|notice| !notice.is_empty());
     Ok((
         names.into_iter().zip(&guesses).map(|(name, guess)| ColumnDefinition::new(name, guess.data_type())).collect(),
         notice,

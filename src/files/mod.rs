@@ -2,6 +2,7 @@
 
 mod conform;
 mod csv;
+mod csv_notices;
 mod csv_schema;
 mod json;
 pub mod listing;

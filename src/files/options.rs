@@ -26,6 +26,9 @@ pub struct Options {
     pub skip_rows: usize,
     pub null_value: String,
     pub trim: (bool, bool),
+    pub has_decimal_comma: bool,
+    /// Whether a row of nothing but separators is passed over.
+    pub skips_empty_rows: bool,
     pub infer_schema: bool,
     pub merge_schema: bool,
     pub recursive: bool,
@@ -38,8 +41,8 @@ pub struct Options {
 const COMMON: &str = "recursiveFileLookup";
 const PARQUET: &str = "mergeSchema";
 const JSON: &str = "multiLine mode encoding charset dateFormat timestampFormat inferSchema";
-const CSV: &str =
-    "header sep delimiter quote escape comment skipRows nullValue ignoreLeadingWhiteSpace ignoreTrailingWhiteSpace";
+const CSV: &str = "header sep delimiter quote escape comment skipRows nullValue decimalSeparator skipEmptyRows \
+    ignoreLeadingWhiteSpace ignoreTrailingWhiteSpace";
 
 impl Options {
     /// An option that is not known is refused, since ignoring it could change what is read.
@@ -106,6 +109,12 @@ impl Options {
                 .map_err(|_| invalid("skipRows", "a number of rows"))?,
             null_value: text("nullValue").unwrap_or_default().to_owned(),
             trim: (flag("ignoreLeadingWhiteSpace")?, flag("ignoreTrailingWhiteSpace")?),
+            has_decimal_comma: match text("decimalSeparator") {
+                None | Some(".") => false,
+                Some(",") => true,
+                Some(_) => return Err(invalid("decimalSeparator", "'.' or ','")),
+            },
+            skips_empty_rows: flag("skipEmptyRows")?,
             infer_schema: flag("inferSchema")?,
             merge_schema: flag("mergeSchema")?,
             recursive: flag("recursiveFileLookup")?,

@@ -42,6 +42,7 @@ pub struct TableWriter<'a> {
     open: IndexMap<PartitionValues, (usize, Sink)>,
     /// With paths from the staging folder.
     files: Vec<DataFile>,
+    file_rows: Vec<u64>,
 }
 
 enum Sink {
@@ -74,11 +75,13 @@ pub fn check_writable(format: Format, options: &Options, columns: &[ColumnDefini
     if options.encoding.is_some()
         || options.skip_rows > 0
         || options.comment.is_some()
+        || options.has_decimal_comma
+        || options.skips_empty_rows
         || options.date_format.is_some()
         || options.timestamp_format.is_some()
     {
         return Err(Error::unsupported(
-            "writing to a table with the options encoding, skipRows, comment, dateFormat or timestampFormat",
+            "writing to a table with the options encoding, skipRows, skipEmptyRows, comment, decimalSeparator, dateFormat or timestampFormat",
         ));
     }
     Ok(())
@@ -110,6 +113,7 @@ impl<'a> TableWriter<'a> {
             id: uuid::Uuid::new_v4(),
             open: IndexMap::new(),
             files: Vec::new(),
+            file_rows: Vec::new(),
         }
     }
 
@@ -142,6 +146,8 @@ impl<'a> TableWriter<'a> {
             None => self.create(&partition)?,
         };
         self.append(&mut sink, arrays).map_err(|cause| Error::writing(&self.path(number), cause))?;
+        self.file_rows.resize(self.files.len(), 0);
+        self.file_rows[number] += arrays[0].len() as u64;
         self.open.insert(partition, (number, sink));
         if self.open.len() > MAX_OPEN_FILES { self.close_oldest() } else { Ok(()) }
     }
@@ -264,10 +270,11 @@ impl<'a> TableWriter<'a> {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Vec<DataFile>> {
+    /// The files, each with its rows.
+    pub fn finish(mut self) -> Result<Vec<(DataFile, u64)>> {
         while !self.open.is_empty() {
             self.close_oldest()?;
         }
-        Ok(self.files)
+        Ok(self.files.into_iter().zip(self.file_rows).collect())
     }
 }

@@ -51,7 +51,7 @@ impl Setting {
         match Setting::all().find(|setting| setting.name.eq_ignore_ascii_case(key)).map(|setting| setting.kind) {
             Some(Kind::Choice(choices)) => choices,
             Some(Kind::Boolean) => &["true", "false"],
-            _ if key == CBO_SHORTHAND => &["on", "off"],
+            _ if key == CBO_SHORTHAND => &["on", "off", "auto"],
             _ => &[],
         }
     }
@@ -127,13 +127,19 @@ impl Settings {
     /// Sets a key, and returns a notice if that will not do what the user expects.
     pub fn set(&mut self, key: &str, value: &str) -> Result<Option<String>> {
         if key.eq_ignore_ascii_case(CBO_SHORTHAND) {
+            let is_auto = value.eq_ignore_ascii_case("auto");
             let enabled = match value.to_ascii_lowercase().as_str() {
-                "on" | "true" => "true",
+                "on" | "true" | "auto" => "true",
                 "off" | "false" => "false",
-                _ => bail!("INVALID_CONF_VALUE.TYPE_MISMATCH", "cbo takes on or off, not '{value}'."),
+                _ => bail!("INVALID_CONF_VALUE.TYPE_MISMATCH", "cbo takes on, off or auto, not '{value}'."),
             };
-            self.set(CBO.name, enabled)?;
-            return self.set(JOIN_REORDER.name, enabled);
+            // Leaving `auto` turns off what it turned on.
+            if self.lookup(CBO_SHORTHAND) == Some("auto") {
+                self.reset(CBO_SHORTHAND);
+            }
+            let switches = [CBO, JOIN_REORDER, AUTO_STATS, PREDICTIVE].into_iter().take(if is_auto { 4 } else { 2 });
+            self.0.extend(switches.map(|switch| (switch.name.to_owned(), enabled.to_owned())));
+            return Ok(None);
         }
         if STATIC.contains(&key) {
             bail!("CANNOT_MODIFY_STATIC_CONFIG", "{key} cannot be set. The --warehouse flag chooses the warehouse.");
@@ -155,7 +161,10 @@ impl Settings {
 
     pub fn reset(&mut self, key: &str) {
         if key.eq_ignore_ascii_case(CBO_SHORTHAND) {
-            self.0.retain(|key, _| key != CBO.name && key != JOIN_REORDER.name);
+            let count = if self.lookup(key) == Some("auto") { 4 } else { 2 };
+            [CBO, JOIN_REORDER, AUTO_STATS, PREDICTIVE][..count]
+                .iter()
+                .for_each(|switch| _ = self.0.remove(switch.name));
         }
         self.0.remove(key);
     }
@@ -163,7 +172,11 @@ impl Settings {
     /// What `SET key` shows.
     pub fn lookup(&self, key: &str) -> Option<&str> {
         if key.eq_ignore_ascii_case(CBO_SHORTHAND) {
-            return Some(if self.is_on(CBO) { "on" } else { "off" });
+            return Some(match [CBO, AUTO_STATS, PREDICTIVE].map(|switch| self.is_on(switch)) {
+                [true, true, true] => "auto",
+                [true, ..] => "on",
+                _ => "off",
+            });
         }
         let default = || Setting::named(key).map(|setting| setting.default).or_else(|| fixed_value(key));
         self.0.get(key).map(String::as_str).or_else(default)

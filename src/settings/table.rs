@@ -57,6 +57,12 @@ settings! {
         "The most rows in a table's sample. 0 keeps no sample.";
     SAMPLE_SIZE: "costql.statistics.sample.targetSize", Kind::Bytes((0.0, 536870912.0)), "384k",
         "A sample that is larger than this when stored is thinned, to no less than a quarter of maxRows.";
+    AUTO_STATS: "costql.statistics.auto.enabled", Kind::Boolean, "false",
+        "INSERT and CREATE TABLE AS collect statistics from the rows as they write them.";
+    PREDICTIVE: "costql.statistics.predictive.enabled", Kind::Boolean, "false",
+        "Before a query runs, the columns that it filters, joins or groups on are analyzed if their statistics are missing or stale.";
+    PREDICTIVE_BUDGET: "costql.statistics.predictive.maxBytes", Kind::Bytes((0.0, f64::MAX)), "1g",
+        "The most bytes of files that Predictive Analyze may read for one statement.";
     THREADS: "costql.threads", Kind::Integer((0.0, 1024.0)), "0",
         "The partitions that a query runs in parallel. 0 means one for each core.";
     MEMORY_LIMIT: "costql.memory.limit", Kind::Bytes((0.0, f64::MAX)), "0",

@@ -24,8 +24,8 @@ fn source(path: &Path) -> Result<&'static str> {
     let first = list(path, &Options::new(Format::Parquet, &Default::default())?)?.into_iter().next();
     Ok(match first.map(|found| stem_and_extension(&found.file.path).1).as_deref() {
         Some("parquet" | "parq" | "pq") => "parquet",
-        Some("csv") => "csv OPTIONS (header true, inferSchema true)",
-        Some("tsv" | "tab") => r"csv OPTIONS (header true, inferSchema true, sep '\t')",
+        Some("csv") => "csv OPTIONS (header true, inferSchema true, skipEmptyRows true)",
+        Some("tsv" | "tab") => r"csv OPTIONS (header true, inferSchema true, skipEmptyRows true, sep '\t')",
         Some("json" | "jsonl" | "ndjson") => "json",
         _ => {
             return Err(error!(

@@ -58,6 +58,19 @@ A line for each column, from what ANALYZE stored. The chart runs from the
 smallest value to the largest. For text it shows the most common values.",
     ),
     (
+        "export import",
+        "\
+EXPORT STATISTICS [FROM db] TO 'file.json' [WITH SAMPLES];
+IMPORT STATISTICS FROM 'file' [INTO db] [FOR TABLE t];
+ALTER TABLE t SET STATISTICS (num_rows = 1e9);
+ALTER TABLE t ALTER COLUMN c SET STATISTICS (distinct_count = 50);
+ALTER TABLE t SCALE STATISTICS BY 100;
+ALTER TABLE t DROP STATISTICS;
+
+IMPORT also reads Spark's SHOW CREATE TABLE and DESC FORMATTED, Databricks'
+SHOW STATISTICS, and Hive's TABLE_PARAMS. EXPLAIN then needs no data.",
+    ),
+    (
         "create tables",
         "\
 CREATE TABLE t USING parquet LOCATION 'file or folder';
@@ -89,6 +102,7 @@ The others are MERGE, SHUFFLE_HASH and SHUFFLE_REPLICATE_NL.",
         "set cbo reset",
         "\
 SET cbo = on;                    Plan with statistics. It starts off.
+SET cbo = auto;                  The same, and collect statistics unasked.
 SET costql.optimizer = spark;    Use the model of Spark's CBO, not costql's.
 SET key [= value];  RESET [key];
 SET -v;                          Every setting, with its meaning.",

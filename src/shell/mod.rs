@@ -30,6 +30,8 @@ use screen::{Bar, Screen};
 const DEMO: &str = include_str!("../../sample_data/course_shop.sql");
 /// What a shell reports for a program that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
+#[cfg(unix)]
+const SIGXFSZ: i32 = 25;
 
 /// Why the shell stops before its input ends.
 enum Stop {
@@ -104,8 +106,11 @@ fn report(error: &Error) -> Stop {
 
 /// Ctrl-C stops a running statement. Pressed between statements, or twice, it ends the process.
 fn watch_for_interrupts(interrupt: Interrupt, is_busy: Arc<AtomicBool>, scratch: Option<std::path::PathBuf>) {
+    let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_io().build() else { return };
+    // With a handler, a write past the file-size limit fails as on a full disk, and does not kill us.
+    #[cfg(unix)]
+    runtime.block_on(async { _ = tokio::signal::unix::signal(SIGXFSZ.into()) });
     std::thread::spawn(move || {
-        let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_io().build() else { return };
         while runtime.block_on(tokio::signal::ctrl_c()).is_ok() {
             if !is_busy.swap(false, Ordering::SeqCst) {
                 _ = scratch.map(std::fs::remove_dir_all);

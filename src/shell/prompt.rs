@@ -76,7 +76,7 @@ impl Shell {
             let cbo = match Planner::chosen_by(&state.settings) {
                 Planner::SizeOnly => "off",
                 Planner::Spark => "spark",
-                Planner::Costql => "on",
+                Planner::Costql => state.settings.lookup(crate::settings::CBO_SHORTHAND).unwrap_or_default(),
             };
             let name = format!("{} (cbo {cbo})", state.database);
             let prompt =

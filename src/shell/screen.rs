@@ -7,7 +7,6 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use console::{Style, Term};
-use indicatif::{ProgressBar, ProgressStyle};
 use regex::{Captures, Regex};
 
 use crate::progress;
@@ -50,6 +49,16 @@ pub fn coloured_plan(plan: &str) -> String {
     PARTS.replace_all(plan, paint).into_owned()
 }
 
+/// It is short, so that the ^C which a terminal echoes stays on its line.
+fn bar_text(elapsed: Duration) -> String {
+    const WIDTH: usize = 30;
+    let bar = progress::share().map_or("Working".to_owned(), |share| {
+        let filled = (share * WIDTH as f64) as usize;
+        format!("{}{} {:.0}% read", "█".repeat(filled), "░".repeat(WIDTH - filled), (share * 100.0).floor())
+    });
+    format!("{bar}, {} s ", elapsed.as_secs())
+}
+
 /// Shows how far a statement is, from its first second on, until it is dropped.
 pub struct Bar(Option<(Sender<()>, JoinHandle<()>)>);
 
@@ -63,20 +72,11 @@ impl Bar {
                 if !goes_on(BAR_DELAY) {
                     return;
                 }
-                let bar = ProgressBar::new(1000).with_elapsed(started.elapsed());
-                loop {
-                    let template = if progress::share().is_some() {
-                        "{bar:40} {percent:>3}% read, {elapsed}"
-                    } else {
-                        "{spinner} {elapsed}"
-                    };
-                    bar.set_style(ProgressStyle::with_template(template).expect("a valid template"));
-                    bar.set_position((progress::share().unwrap_or(0.0) * 1000.0) as u64);
-                    bar.tick();
-                    if !goes_on(BAR_REFRESH) {
-                        return bar.finish_and_clear();
-                    }
-                }
+                let terminal = Term::stderr();
+                while terminal.clear_line().and_then(|()| terminal.write_str(&bar_text(started.elapsed()))).is_ok()
+                    && goes_on(BAR_REFRESH)
+                {}
+                _ = terminal.clear_line();
             };
             (running, std::thread::spawn(draw))
         }))

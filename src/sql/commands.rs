@@ -14,8 +14,8 @@ use crate::error::{Error, Result, bail, did_you_mean};
 use crate::settings::TIME_ZONE;
 
 const VERBS: &[&str] = &[
-    "ALTER", "ANALYZE", "CREATE", "DESCRIBE", "DROP", "EXPLAIN", "INSERT", "MSCK", "PROFILE", "REFRESH", "RESET",
-    "SELECT", "SET", "SHOW", "TRUNCATE", "USE", "VALUES", "WITH",
+    "ALTER", "ANALYZE", "CREATE", "DESCRIBE", "DROP", "EXPLAIN", "EXPORT", "IMPORT", "INSERT", "MSCK", "PROFILE",
+    "REFRESH", "RESET", "SELECT", "SET", "SHOW", "TRUNCATE", "USE", "VALUES", "WITH",
 ];
 
 /// Statements of Spark and Databricks that are refused by name.
@@ -71,6 +71,8 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
         "DESC" | "DESCRIBE" => describe,
         "DROP" => drop,
         "EXPLAIN" => explain,
+        "EXPORT" => export,
+        "IMPORT" => import,
         "INSERT" => insert,
         "MSCK" | "REPAIR" => repair,
         "SHOW" => show,
@@ -150,6 +152,23 @@ fn planners(cursor: &mut Cursor) -> Result<[&'static str; 2]> {
         Some(second) => Ok([first, second]),
         None => cursor.expected("WITH and a second planner: off, spark or costql"),
     }
+}
+
+fn export(cursor: &mut Cursor) -> Result<Statement> {
+    cursor.expect_words("STATISTICS")?;
+    let database = maybe_database(cursor)?;
+    cursor.expect_words("TO")?;
+    Ok(Statement::ExportStatistics { database, path: cursor.string()?, with_samples: cursor.words("WITH SAMPLES") })
+}
+
+fn import(cursor: &mut Cursor) -> Result<Statement> {
+    cursor.expect_words("STATISTICS FROM")?;
+    let (path, database) = (cursor.string()?, cursor.words("INTO").then(|| cursor.name()).transpose()?);
+    Ok(Statement::ImportStatistics {
+        path,
+        database,
+        table: cursor.words("FOR TABLE").then(|| cursor.name()).transpose()?,
+    })
 }
 
 fn drop(cursor: &mut Cursor) -> Result<Statement> {
@@ -238,7 +257,11 @@ fn analyze(cursor: &mut Cursor) -> Result<Statement> {
         return Ok(Statement::AnalyzeTables { database, depth });
     }
     cursor.expect_words("TABLE")?;
-    Ok(Statement::Analyze { name: cursor.name()?, partition: cursor.partition_spec()?, depth: analyze_depth(cursor)? })
+    let name = cursor.name()?;
+    if cursor.words("DROP STATISTICS") {
+        return Ok(Statement::Alter { name, change: Alteration::Statistics(StatisticsChange::Drop) });
+    }
+    Ok(Statement::Analyze { name, partition: cursor.partition_spec()?, depth: analyze_depth(cursor)? })
 }
 
 fn describe(cursor: &mut Cursor) -> Result<Statement> {

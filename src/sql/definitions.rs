@@ -169,6 +169,30 @@ fn required_partition(cursor: &mut Cursor) -> Result<PartitionSpec> {
     cursor.partition_spec()?.map_or_else(|| cursor.expected("PARTITION (column = value, ...)"), Ok)
 }
 
+fn statistics_change(cursor: &mut Cursor) -> Result<Option<StatisticsChange>> {
+    if cursor.words("DROP STATISTICS") {
+        return Ok(Some(StatisticsChange::Drop));
+    }
+    if cursor.words("SCALE STATISTICS BY") {
+        let factor = cursor
+            .parser
+            .peek_token_ref()
+            .to_string()
+            .parse()
+            .ok()
+            .filter(|factor: &f64| factor.is_finite() && *factor > 0.0);
+        let Some(factor) = factor else { return cursor.expected("a number above 0") };
+        cursor.parser.advance_token();
+        return Ok(Some(StatisticsChange::Scale(factor)));
+    }
+    let column = cursor.words("ALTER COLUMN").then(|| cursor.identifier()).transpose()?;
+    match cursor.words("SET STATISTICS") {
+        true => Ok(Some(StatisticsChange::Set { column, values: cursor.properties()? })),
+        false if column.is_some() => Err(Error::unsupported("ALTER COLUMN, other than with SET STATISTICS")),
+        false => Ok(None),
+    }
+}
+
 pub fn alter(cursor: &mut Cursor) -> Result<Statement> {
     if !cursor.any_words(&["TABLE", "VIEW"]) {
         return cursor.expected("TABLE or VIEW");
@@ -176,6 +200,8 @@ pub fn alter(cursor: &mut Cursor) -> Result<Statement> {
     let name = cursor.name()?;
     let change = if cursor.words("RECOVER PARTITIONS") {
         return Ok(Statement::Repair(name));
+    } else if let Some(change) = statistics_change(cursor)? {
+        Alteration::Statistics(change)
     } else if cursor.words("RENAME TO") {
         Alteration::Rename(cursor.name()?)
     } else if cursor.words("SET TBLPROPERTIES") {
@@ -206,7 +232,7 @@ pub fn alter(cursor: &mut Cursor) -> Result<Statement> {
         cursor.words("PURGE");
         Alteration::DropPartitions { partitions, if_exists }
     } else {
-        return cursor.expected("RENAME TO, SET or UNSET TBLPROPERTIES, ADD COLUMNS, or ADD or DROP PARTITION");
+        return cursor.expected("RENAME TO, SET or UNSET TBLPROPERTIES, ADD COLUMNS, ADD or DROP PARTITION, or SET, SCALE or DROP STATISTICS");
     };
     Ok(Statement::Alter { name, change })
 }

@@ -76,6 +76,8 @@ pub enum Statement {
     Insert(Insert),
     Truncate { name: Name, partition: Option<PartitionSpec> },
     Profile(Name),
+    ExportStatistics { database: Option<Name>, path: String, with_samples: bool },
+    ImportStatistics { path: String, database: Option<Name>, table: Option<Name> },
     Refresh(Name),
     Repair(Name),
     Analyze { name: Name, partition: Option<PartitionSpec>, depth: AnalyzeDepth },
@@ -162,7 +164,14 @@ pub struct CreateView {
     pub text: String,
 }
 
+pub enum StatisticsChange {
+    Set { column: Option<String>, values: Properties },
+    Scale(f64),
+    Drop,
+}
+
 pub enum Alteration {
+    Statistics(StatisticsChange),
     Rename(Name),
     SetProperties(Properties),
     UnsetProperties(Vec<String>),

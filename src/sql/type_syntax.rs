@@ -52,7 +52,15 @@ impl TypeParser<'_, '_> {
             "BIGINT" | "LONG" => Type::BigInt,
             "FLOAT" | "REAL" => Type::Float,
             "DOUBLE" => Type::Double,
-            "STRING" => Type::String,
+            "STRING" => {
+                // Spark 4 writes out the default collation.
+                if peek_word(self.parser, 1).is_some_and(|name| name.eq_ignore_ascii_case("UTF8_BINARY"))
+                    && take_word(self.parser, "COLLATE")
+                {
+                    self.parser.advance_token();
+                }
+                Type::String
+            }
             "CHAR" | "CHARACTER" | "VARCHAR" => self.parser.parse_precision().map(|_| Type::String)?,
             "BINARY" => Type::Binary,
             "DATE" => Type::Date,
@@ -107,6 +115,12 @@ impl TypeParser<'_, '_> {
             let field = self.parser.parse_identifier()?.value;
             let _optional = self.parser.consume_token(&Token::Colon);
             fields.push((field, self.parse(depth)?));
+            if !self.closed_early && take_word(self.parser, "NOT") {
+                take_word(self.parser, "NULL");
+            }
+            if !self.closed_early && take_word(self.parser, "COMMENT") {
+                self.parser.advance_token();
+            }
             if self.closed_early || !self.parser.consume_token(&Token::Comma) {
                 return Ok(Type::Struct(fields.into()));
             }

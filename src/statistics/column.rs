@@ -1,11 +1,13 @@
 //! Collects the figures of one column.
 
 use datafusion::arrow::array::{Array, ArrayRef};
+use datafusion::scalar::ScalarValue;
 use datasketches::kll::{KllFloat, KllSketch};
 use itertools::Itertools;
 
 use super::frequencies::{Frequencies, Owned, Value};
-use super::{MAX_VALUE_BYTES, numbers};
+use super::sketches::{DISTINCT, KLL, Sketches};
+use super::{ColumnStatistics, MAX_VALUE_BYTES, numbers};
 use crate::expr::kernel::{Cell, Operand, Row};
 use crate::functions::aggregates::ordered_bits;
 use crate::types::Type;
@@ -35,18 +37,16 @@ impl ColumnCollector {
         }
     }
 
-    pub fn add(&mut self, array: &ArrayRef) {
+    /// Gives `visit` each value that is not NULL, with its place.
+    #[inline]
+    fn each_value(&mut self, array: &ArrayRef, mut visit: impl FnMut(&mut Self, usize, Value<&[u8]>)) {
         let (operands, nulls) = ([Operand::varying(array.clone())], array.logical_nulls());
         let (mut row, is_bytes, is_float) =
             (Row::over(&operands), matches!(self.data_type, Type::String | Type::Binary), self.data_type.is_floating());
-        self.nulls += array.logical_null_count() as u64;
         for index in (0..array.len()).filter(|index| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*index))) {
             row.index = index;
             let value = if is_bytes {
-                let bytes = row.bytes(0);
-                self.total_length += bytes.len() as u64;
-                self.max_length = self.max_length.max(bytes.len() as u64);
-                Value::Bytes(bytes)
+                Value::Bytes(row.bytes(0))
             } else if is_float {
                 Value::Number(
                     ordered_bits(if row.double(0).is_nan() { f64::NAN } else { row.double(0) + 0.0 }.to_bits() as i64)
@@ -55,10 +55,47 @@ impl ColumnCollector {
             } else {
                 Value::Number(row.decimal(0))
             };
-            if self.frequencies.add(value) {
-                self.widen(value);
-            }
+            visit(self, index, value);
         }
+    }
+
+    /// Takes up what was stored of a column. Nothing, if part of that is missing.
+    pub fn restore(&mut self, name: &str, known: &ColumnStatistics, sketches: &Sketches) -> Option<()> {
+        let (present, mut listed) = (known.counted.rows.checked_sub(known.nulls)?, 0);
+        (self.nulls, self.total_length) = (known.nulls, known.total_length);
+        self.max_length = if present > 0 { known.max_length } else { 0 };
+        if present > 0 && self.data_type != Type::Binary {
+            let (min, max) = known.bounds(&self.data_type)?;
+            self.each_value(&ScalarValue::iter_to_array([min, max]).ok()?, |own, _, value| own.widen(value));
+        }
+        match sketches.common_values(name, &self.data_type) {
+            Some(common) => self.each_value(&common.values, |own, place, value| {
+                own.frequencies.add_many(value, common.counts[place] as u64);
+                listed += common.counts[place] as u64;
+            }),
+            None if known.has_common_values => return None,
+            None => {}
+        }
+        if listed != present {
+            self.frequencies.restore_sketch(&sketches.blob(&format!("{DISTINCT}{name}"))?, known.distinct)?;
+        }
+        if known.has_kll_sketch {
+            self.quantiles = Some(KllSketch::deserialize(&sketches.blob(&format!("{KLL}{name}"))?).ok()?);
+        }
+        Some(())
+    }
+
+    pub fn add(&mut self, array: &ArrayRef) {
+        self.nulls += array.logical_null_count() as u64;
+        self.each_value(array, |own, _, value| {
+            if let Value::Bytes(bytes) = value {
+                own.total_length += bytes.len() as u64;
+                own.max_length = own.max_length.max(bytes.len() as u64);
+            }
+            if own.frequencies.add(value) {
+                own.widen(value);
+            }
+        });
         self.frequencies.trim();
         if let Some(quantiles) = &mut self.quantiles {
             numbers(array)

@@ -14,6 +14,8 @@ use super::MAX_VALUE_BYTES;
 
 /// 2^16 registers give a standard error of 0.4%.
 const SKETCH_BITS: u8 = 16;
+/// The stored sketch takes 4 KiB. It only has to tell by what factor later rows raise the count.
+const STORED_BITS: u8 = 13;
 
 /// A value in a form that orders as the value does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,6 +58,8 @@ pub struct Frequencies {
     /// By the value's hash.
     counts: HashMap<u64, (u64, Owned)>,
     forgotten: Option<HllSketch>,
+    /// The known count of a restored sketch over its own estimate.
+    correction: f64,
 }
 
 fn new_sketch() -> HllSketch {
@@ -64,7 +68,7 @@ fn new_sketch() -> HllSketch {
 
 impl Frequencies {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, counts: HashMap::default(), forgotten: None }
+        Self { capacity, counts: HashMap::default(), forgotten: None, correction: 1.0 }
     }
 
     /// Returns whether the value is new to the table.
@@ -73,6 +77,30 @@ impl Frequencies {
         let count = &mut self.counts.entry(value.hash()).or_insert_with(|| (0, value.owned())).0;
         *count += 1;
         *count == 1
+    }
+
+    pub fn add_many(&mut self, value: Value<&[u8]>, count: u64) {
+        self.counts.entry(value.hash()).or_insert_with(|| (0, value.owned())).0 += count;
+    }
+
+    /// Takes up a stored sketch of `distinct` values.
+    pub fn restore_sketch(&mut self, blob: &[u8], distinct: u64) -> Option<()> {
+        let sketch = HllSketch::deserialize(blob).ok()?;
+        self.correction = distinct as f64 / sketch.composite_estimate().max(1.0);
+        self.forgotten = Some(sketch);
+        Some(())
+    }
+
+    pub fn stored_sketch(&self) -> Vec<u8> {
+        let mut union = HllUnion::new(STORED_BITS).expect("a valid size");
+        union.update(&self.sketch_of_all());
+        union.to_sketch(HllType::Hll4).serialize()
+    }
+
+    fn sketch_of_all(&self) -> HllSketch {
+        let mut sketch = self.forgotten.clone().unwrap_or_else(new_sketch);
+        self.counts.keys().for_each(|hash| sketch.update(*hash));
+        sketch
     }
 
     /// Called between batches. Ties are broken by hash, so that the outcome repeats.
@@ -102,10 +130,11 @@ impl Frequencies {
     }
 
     pub fn distinct(&self) -> u64 {
-        let Some(mut sketch) = self.forgotten.clone() else { return self.counts.len() as u64 };
-        self.counts.keys().for_each(|hash| sketch.update(*hash));
-        // Unlike `estimate`, this does not depend on the order of the updates.
-        sketch.composite_estimate().round() as u64
+        match self.forgotten {
+            None => self.counts.len() as u64,
+            // Unlike `estimate`, this does not depend on the order of the updates.
+            Some(_) => (self.sketch_of_all().composite_estimate() * self.correction).round() as u64,
+        }
     }
 
     /// The `limit` most frequent values, with their counts. Values that occur once are listed

@@ -1,9 +1,11 @@
 //! What is known of a table and its columns, and the one pass that learns it.
 
-pub mod collect;
+pub mod collector;
 mod column;
+pub mod figures;
 mod frequencies;
 mod histogram;
+pub mod pass;
 mod sample;
 pub mod sketches;
 
@@ -31,6 +33,11 @@ pub struct Statistics {
     pub columns: IndexMap<String, ColumnStatistics>,
     /// Changes whenever the sketches do.
     pub stamp: i64,
+    /// Whether any were imported, set by hand or scaled.
+    pub is_invented: bool,
+    /// Whether the stored record could not be read.
+    #[serde(skip)]
+    pub is_damaged: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,12 +66,15 @@ pub struct ColumnStatistics {
     pub nulls: u64,
     pub average_length: u64,
     pub max_length: u64,
+    pub total_length: u64,
     pub histogram: Option<Histogram>,
     pub has_common_values: bool,
     pub has_kll_sketch: bool,
     pub is_sampled: bool,
     pub counted: Count,
     pub collected_at: i64,
+    /// The settings that they were collected under.
+    pub method: String,
     /// Whether Spark would have dropped these figures.
     pub hidden: bool,
 }

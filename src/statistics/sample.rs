@@ -8,7 +8,7 @@ use datafusion::arrow::compute::{concat, filter};
 use itertools::Itertools;
 use twox_hash::XxHash3_64;
 
-use super::MAX_VALUE_BYTES;
+use super::{Count, MAX_VALUE_BYTES};
 use crate::error::Result;
 use crate::types::Type;
 
@@ -52,6 +52,17 @@ impl Sampler {
         }
     }
 
+    /// Takes up a stored sample of `count`'s rows. Its hashes were not kept, and any that are spread
+    /// evenly below the threshold keep it uniform as it is thinned.
+    pub fn restore(&mut self, arrays: Vec<ArrayRef>, count: Count) {
+        let Some(rows) = arrays.first().map(|array| array.len() as u64) else { return };
+        self.threshold =
+            if rows < count.rows { (rows as f64 / count.rows as f64 * u64::MAX as f64) as u64 } else { u64::MAX };
+        let hash = |row: u64| u128::from(XxHash3_64::oneshot_with_seed(count.rows, &row.to_le_bytes()));
+        self.hashes = (0..rows).map(|row| ((hash(row) * u128::from(self.threshold)) >> 64) as u64).collect();
+        self.parts = arrays.into_iter().map(|array| vec![array]).collect();
+    }
+
     pub fn rows(&self) -> usize {
         self.hashes.len()
     }
@@ -73,6 +84,7 @@ impl Sampler {
     }
 
     pub fn merge(&mut self, later: Sampler) -> Result<()> {
+        self.threshold = self.threshold.min(later.threshold);
         self.hashes.extend(later.hashes);
         self.parts.iter_mut().zip(later.parts).for_each(|(own, later)| own.extend(later));
         self.thin(self.capacity).map(drop)
@@ -81,7 +93,7 @@ impl Sampler {
     /// Keeps at most `rows` rows, and returns them.
     pub fn thin(&mut self, rows: usize) -> Result<Vec<ArrayRef>> {
         if self.hashes.len() > rows && rows > 0 {
-            self.threshold = *self.hashes.clone().select_nth_unstable(rows - 1).1;
+            self.threshold = self.threshold.min(*self.hashes.clone().select_nth_unstable(rows - 1).1);
         }
         let kept: BooleanArray = self.hashes.iter().map(|hash| *hash <= self.threshold).collect();
         self.hashes.retain(|hash| *hash <= self.threshold);

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
@@ -21,7 +22,10 @@ use crate::types::Type;
 pub const SAMPLE: &str = "sample/";
 pub const COMMON_VALUES: &str = "common/";
 pub const KLL: &str = "kll/";
+pub const DISTINCT: &str = "distinct/";
+/// The files whose rows were last counted, and those that the columns were last collected from.
 pub const FILES: &str = "files";
+pub const SAMPLED_FILES: &str = "sampled files";
 
 const ZSTD_LEVEL: i32 = 6;
 
@@ -80,6 +84,7 @@ type Loader = Box<dyn Fn(&str) -> Option<Vec<u8>> + Send + Sync>;
 
 pub struct Sketches {
     load: Loader,
+    is_damaged: AtomicBool,
     decoded: Mutex<HashMap<String, Option<Vec<ArrayRef>>>>,
     derived: Mutex<HashMap<String, Arc<dyn Any + Send + Sync>>>,
 }
@@ -91,7 +96,12 @@ pub struct CommonValues {
 
 impl Sketches {
     pub fn new(load: impl Fn(&str) -> Option<Vec<u8>> + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { load: Box::new(load), decoded: Mutex::default(), derived: Mutex::default() })
+        Arc::new(Self {
+            load: Box::new(load),
+            is_damaged: AtomicBool::new(false),
+            decoded: Mutex::default(),
+            derived: Mutex::default(),
+        })
     }
 
     /// Something computed from these sketches, kept under `name` for later statements.
@@ -110,13 +120,27 @@ impl Sketches {
         })
     }
 
+    pub fn blob(&self, name: &str) -> Option<Vec<u8>> {
+        (self.load)(name)
+    }
+
+    pub fn note_damage(&self) {
+        self.is_damaged.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether any blob that was asked for could not be read.
+    pub fn is_damaged(&self) -> bool {
+        self.is_damaged.load(Ordering::Relaxed)
+    }
+
     /// A blob that is missing or damaged only makes estimates worse.
     fn arrays(&self, name: String, types: &[DataType]) -> Option<Vec<ArrayRef>> {
         let mut decoded = self.decoded.lock().ok()?;
         decoded
             .entry(name)
             .or_insert_with_key(|name| {
-                crate::error::catching(|| (self.load)(name).map(|blob| decode(blob, types)).transpose()).ok()?
+                let decoded = crate::error::catching(|| self.blob(name).map(|blob| decode(blob, types)).transpose());
+                decoded.inspect_err(|_| self.note_damage()).ok()?
             })
             .clone()
     }
@@ -134,9 +158,9 @@ impl Sketches {
         })
     }
 
-    /// The rows of each file that was counted, by its `file_key`.
-    pub fn file_rows(&self) -> HashMap<u64, u64> {
-        let Some(arrays) = self.arrays(FILES.to_owned(), &[DataType::Int64, DataType::Int64]) else {
+    /// The rows of each file of a list, by its `file_key`.
+    pub fn file_rows(&self, list: &str) -> HashMap<u64, u64> {
+        let Some(arrays) = self.arrays(list.to_owned(), &[DataType::Int64, DataType::Int64]) else {
             return HashMap::new();
         };
         let [keys, rows] = [0, 1]

@@ -2,7 +2,7 @@
 
 use crate::harness::Sandbox;
 
-fn check(sandbox: &Sandbox, settings: &str, cases: &[(&str, f64, &str)]) {
+pub fn check(sandbox: &Sandbox, settings: &str, cases: &[(&str, f64, &str)]) {
     let script: String = cases
         .iter()
         .map(|(query, ..)| format!("EXPLAIN FORMAT JSON {query}; SELECT count(*) FROM ({query});"))

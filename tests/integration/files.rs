@@ -23,6 +23,52 @@ fn a_csv_file_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn an_untidy_csv_file_names_the_option_that_reads_it() {
+    let cases = [
+        ("id;name;day\n1;a;2020-01-02\n", "sep"),
+        ("id\tname\tday\n1\ta\t2020-01-02\n", "sep"),
+        ("Report\nid,name,day\n1,a,2020-01-02\n", "skipRows"),
+        ("id,n\n1,2\n2,NA\n", "nullValue"),
+        ("id,n\n1,\"2,5\"\n2,3\n", "decimalSeparator"),
+        ("id,day\n1,31/01/2020\n", "dateFormat"),
+        ("id,name\n1,\"open\n2,b\n", "quote"),
+    ];
+    for (saved, option) in cases {
+        let sandbox = Sandbox::new();
+        sandbox.write("t.csv", saved);
+        let output =
+            sandbox.run(&[], "CREATE TABLE t USING csv OPTIONS (path 't.csv', header true, inferSchema true); FROM t");
+        assert!(output.err.contains(option), "{saved}: {}", output.err);
+    }
+}
+
+#[test]
+fn a_csv_table_keeps_sparks_defaults_and_a_file_argument_is_inferred() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.csv", "zip,,n,N\n007,\"a\nb\",1,2\n\n");
+    let output = sandbox.run(&["--format", "raw"], "CREATE TABLE u USING csv LOCATION 't.csv'; SELECT _c0 FROM u");
+    assert!(output.out == "zip\n007\n" && output.err.contains("header"), "{}", output.err);
+    assert_eq!(
+        sandbox.run(&["t.csv", "--format", "raw"], "SELECT zip, length(_c1), n2 + N3 FROM t").out,
+        "007\t3\t3\n"
+    );
+    sandbox.write("t.csv", "id;name;day\n1,5;NA;2020-01-02\n");
+    assert_eq!(csv(&sandbox, ", sep ';', decimalSeparator ',', nullValue 'NA'"), "2.5\tNULL\t2020");
+}
+
+#[test]
+fn a_folder_as_spark_leaves_it_is_read_with_its_schemas_merged() {
+    let sandbox = Sandbox::new();
+    sandbox.sql(
+        "CREATE TABLE a LOCATION 't/p=a%3Ab' AS SELECT 1 AS x; CREATE TABLE b LOCATION 't/p=__HIVE_DEFAULT_PARTITION__' AS SELECT 2 AS X, 3 AS y;
+        CREATE TABLE c LOCATION 't/_temporary/0' AS SELECT 9 AS x",
+    );
+    ["t/_SUCCESS", "t/p=a%3Ab/.part.crc", "t/p=a%3Ab/empty.parquet"].iter().for_each(|name| sandbox.write(name, ""));
+    let script = "CREATE TABLE t USING parquet OPTIONS (path 't', mergeSchema true); SELECT x, y, p FROM t ORDER BY x; SELECT x FROM parquet.`t/p=a*`";
+    assert_eq!(sandbox.sql(script), "1\tNULL\ta:b\n2\t3\tNULL\n1");
+}
+
+#[test]
 fn a_bad_csv_value_names_its_file_and_line() {
     let sandbox = Sandbox::new();
     sandbox.write("t.csv", "1\nx\n");

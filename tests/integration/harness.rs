@@ -1,5 +1,5 @@
 use std::io::{Read, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
@@ -37,6 +37,16 @@ impl Sandbox {
             .filter(|entry| entry.file_type().is_file())
             .map(|entry| entry.path().strip_prefix(self.path(folder)).unwrap().display().to_string())
             .collect()
+    }
+
+    /// Copies a folder's files to the default warehouse.
+    pub fn with_warehouse(folder: &Path) -> Self {
+        let sandbox = Self::new();
+        for entry in walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+            let name = entry.path().strip_prefix(folder).unwrap().display();
+            sandbox.write(&format!("costql-warehouse/{name}"), std::fs::read(entry.path()).unwrap());
+        }
+        sandbox
     }
 
     pub fn command(&self, flags: &[&str]) -> Command {

@@ -17,6 +17,7 @@ fn steady(text: &str, sandbox: &Sandbox) -> String {
         (r", memory [\d.]+ \w+| <<slowest>>", ""),
         (r"<<slowest>>", ""),
         (r" +\| ", " | "),
+        (r"[+-][\d.]+% in bytes", "<n>% in bytes"),
         (r"in the [\d.]+ \wiB that", "in the <n> that"),
         (r"costql \d+\.\d+\.\d+", "costql <version>"),
     ];
@@ -54,7 +55,7 @@ macro_rules! lessons {
     ($($name:ident)*) => { $(#[test] fn $name() { check(stringify!($name)) })* };
 }
 
-lessons!(tables partitions analyze settings spark_plans own_plans guards explain);
+lessons!(tables partitions analyze settings spark_plans own_plans guards explain unasked what_if);
 
 /// Each lesson in `sample_data` must run twice in a row, and print the same answer with the CBO off and on.
 fn run_twice(script: &str) -> String {

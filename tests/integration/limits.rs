@@ -6,17 +6,16 @@ use crate::harness::Sandbox;
 
 #[test]
 fn long_lists_and_chains_work() {
-    let numbers = || 0..3000;
     let cases = [
-        (format!("SELECT count(*) FROM range(5000) WHERE id IN ({})", numbers().join(",")), "3000"),
+        (format!("SELECT count(*) FROM range(5000) WHERE id IN ({})", (3..10_003).join(",")), "4997"),
         (
             format!(
                 "SELECT count(*) FROM range(5000) WHERE {}",
-                numbers().map(|n| format!("id * 2 = {n}")).join(" OR ")
+                (0..3000).map(|n| format!("id * 2 = {n}")).join(" OR ")
             ),
             "1500",
         ),
-        (format!("SELECT count(*) FROM VALUES {}", numbers().map(|n| format!("({n}, 'a')")).join(",")), "3000"),
+        (format!("SELECT count(*) FROM VALUES {}", (0..100_000).map(|n| format!("({n}, 'a')")).join(",")), "100000"),
         (
             format!("SELECT sum(n) FROM ({})", (0..500).map(|n| format!("SELECT {n} AS n")).join(" UNION ALL ")),
             "124750",
@@ -72,4 +71,21 @@ fn a_hash_join_that_outgrows_the_memory_limit_says_so_and_a_planned_one_spills()
             .starts_with("[UNABLE_TO_ACQUIRE_MEMORY]")
     );
     assert_eq!(sandbox.sql(&format!("SET costql.memory.limit = 64m; SET cbo = on; SELECT {join}")), "2000000");
+}
+
+#[test]
+fn many_files_and_many_columns_work() {
+    let (sandbox, analyze) = (Sandbox::new(), "ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS");
+    sandbox.sql("CREATE TABLE one LOCATION 'one' AS SELECT 7 AS a");
+    let file = std::fs::read(sandbox.path("one").join(&sandbox.files("one")[0])).unwrap();
+    (0..10_000).for_each(|n| sandbox.write(&format!("many/p={}/{n}.parquet", n % 100), &file));
+    let script =
+        format!("CREATE TABLE t USING parquet LOCATION 'many'; {analyze}; SELECT sum(a), count(DISTINCT p) FROM t");
+    assert_eq!(sandbox.sql(&script), "70000\t100");
+    let columns = (0..1000).map(|n| format!("id + {n} AS c{n}")).join(",");
+    let script = format!(
+        "DROP TABLE t; CREATE TABLE t AS SELECT {columns} FROM range(5); {analyze}; SET cbo = on;
+        SELECT max(c999) FROM (SELECT DISTINCT * FROM t); SELECT count(*) FROM sys.column_stats"
+    );
+    assert_eq!(sandbox.sql(&script), "1003\n1000");
 }

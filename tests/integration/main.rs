@@ -1,7 +1,10 @@
 //! Tests through the binary, in one executable, since each takes long to link.
 
+#[cfg(debug_assertions)]
+mod crashes;
 mod estimates;
 mod files;
+mod freshness;
 mod harness;
 mod lessons;
 mod limits;
@@ -13,3 +16,4 @@ mod statistics;
 #[cfg(unix)]
 mod terminal;
 mod warehouse;
+mod what_if;

@@ -170,7 +170,7 @@ fn ctrl_c_stops_any_work_and_keeps_the_shell() {
         ("SELECT max(id) FROM range(1000000000000000);", "% read"),
         ("INSERT OVERWRITE t SELECT * FROM range(1000000000000000);", "% read"),
         ("ANALYZE TABLE big COMPUTE STATISTICS FOR ALL COLUMNS;", "% read"),
-        ("source plan.sql", "s"),
+        ("source plan.sql", "Working"),
     ] {
         terminal.enter("");
         terminal.press(&format!("{endless}\r"));
@@ -178,7 +178,8 @@ fn ctrl_c_stops_any_work_and_keeps_the_shell() {
             !text.ends_with(endless) && text.contains(endless) && text.lines().last().unwrap().contains(progress)
         });
         terminal.press("\x03");
-        assert!(!terminal.wait_for_prompt("[OPERATION_CANCELED]").contains("% read"));
+        let after = terminal.wait_for_prompt("[OPERATION_CANCELED]");
+        assert!(!after.contains("% read"), "{after}");
     }
     assert!(
         terminal

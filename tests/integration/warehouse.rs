@@ -1,6 +1,6 @@
 use std::io::{BufRead, BufReader};
 
-use crate::harness::Sandbox;
+use crate::harness::{ROOT, Sandbox};
 
 const METASTORE: &str = "costql-warehouse/metastore.sqlite";
 
@@ -88,11 +88,121 @@ fn replaced_files_last_as_long_as_their_reader() {
 }
 
 #[test]
-fn writers_in_several_processes_lose_no_row() {
-    let (sandbox, script) =
-        (Sandbox::new(), format!("CREATE TABLE IF NOT EXISTS t (a INT); {}", "INSERT INTO t VALUES (1);".repeat(5)));
-    std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(|| sandbox.sql(&script))));
-    assert_eq!(sandbox.sql("SELECT count(*) FROM t"), "20");
+fn eight_processes_that_insert_analyze_and_query_lose_no_row_and_see_no_half_of_a_write() {
+    let round = "INSERT INTO t SELECT id, id % 4 FROM range(100); ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS;
+        SELECT count(*) % 100, sum(a) / count(*) FROM t;";
+    let script =
+        format!("SET cbo = on; CREATE TABLE IF NOT EXISTS t (a INT, p INT) PARTITIONED BY (p); {}", round.repeat(5));
+    let sandbox = Sandbox::new();
+    std::thread::scope(|scope| {
+        (0..8).for_each(|_| _ = scope.spawn(|| assert_eq!(sandbox.sql(&script), ["0\t49.5"; 5].join("\n"))))
+    });
+    let totals =
+        "SELECT count(*) FROM t; ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS; SHOW STATISTICS t AS JSON";
+    let documents = sandbox.documents(totals);
+    assert_eq!((&documents[0], &documents[1]["statistics"]["num_rows"]), (&4000.into(), &4000.into()));
+}
+
+#[test]
+fn an_analyze_that_a_write_overtakes_stores_stale_figures() {
+    let sandbox = Sandbox::new();
+    sandbox.sql("CREATE TABLE t AS SELECT id, string(id) AS s FROM range(1500000)");
+    let mut analyze = sandbox
+        .command(&["--format", "raw", "-e", "SELECT 1; ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS"])
+        .spawn()
+        .unwrap();
+    BufReader::new(analyze.stdout.as_mut().unwrap()).lines().next();
+    sandbox.sql("INSERT INTO t VALUES (-1, 'late')");
+    assert!(analyze.wait().unwrap().success());
+    // Whichever came first, figures without the new row never pass for fresh.
+    let state = sandbox.sql("SELECT min = '-1', stale FROM sys.column_stats WHERE col_name = 'id'");
+    assert!(["false\ttrue", "true\tfalse"].contains(&&*state), "{state}");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_full_disk_is_an_error_and_changes_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.sql("CREATE TABLE t AS SELECT xxhash64(id) AS id FROM range(60000)");
+    let (before, large) = (sandbox.files("costql-warehouse"), "SELECT xxhash64(id) AS id FROM range(200000)");
+    let writes = ["INSERT INTO t", "INSERT OVERWRITE t", "CREATE TABLE u AS"].map(|start| format!("{start} {large}"));
+    for statement in writes.iter().map(String::as_str).chain(["ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS"]) {
+        let output = std::process::Command::new("sh")
+            .args(["-c", r#"ulimit -f 128; exec "$0" -e "$1""#, env!("CARGO_BIN_EXE_costql"), statement])
+            .current_dir(sandbox.path(""))
+            .env_remove("COSTQL_WAREHOUSE")
+            .output()
+            .unwrap();
+        let error = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.code() == Some(1) && error.contains("costql-warehouse"), "{statement}: {error}");
+        let state = "SELECT count(*) FROM t; SELECT count(*) FROM sys.tbls; SELECT count(*) FROM sys.column_stats";
+        assert_eq!((sandbox.sql(state), &sandbox.files("costql-warehouse")), ("60000\n1\n0".to_owned(), &before));
+    }
+}
+
+#[test]
+fn damaged_statistics_cost_a_notice_and_analyze_mends_them() {
+    for damage in [
+        "UPDATE blobs SET data = substr(data, 1, 40)",
+        "UPDATE blobs SET data = zeroblob(length(data))",
+        "UPDATE tables SET statistics = '{'",
+    ] {
+        let (sandbox, analyze) = (Sandbox::new(), "ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS");
+        sandbox.sql(&format!("CREATE TABLE t AS SELECT id, id % 7 AS k FROM range(1000); {analyze}"));
+        rusqlite::Connection::open(sandbox.path(METASTORE)).unwrap().execute(damage, []).unwrap();
+        let query = || {
+            sandbox
+                .run(&["--format", "raw"], "SET cbo = on; SELECT count(*) FROM t a JOIN t b USING (id) WHERE a.k = 1")
+        };
+        let output = query();
+        assert!(output.out == "143\n" && output.err.contains("damaged"), "{damage}: {}", output.err);
+        sandbox.sql(analyze);
+        assert_eq!(query().err, "", "{damage}");
+    }
+}
+
+#[test]
+fn names_and_partition_values_stay_inside_the_warehouse() {
+    let sandbox = Sandbox::new();
+    for statement in ["CREATE TABLE `../t` (a INT)", "CREATE DATABASE `..`", "CREATE TABLE `/t` AS SELECT 1 AS a"] {
+        assert!(sandbox.error(statement).starts_with("[INVALID_SCHEMA_OR_RELATION_NAME]"), "{statement}");
+    }
+    let script = "CREATE TABLE t PARTITIONED BY (`../p`) AS SELECT 1 AS a, '../../..' AS `../p`;
+        INSERT INTO t PARTITION (`../p` = '/x') VALUES (2); SELECT * FROM t ORDER BY a";
+    assert_eq!(sandbox.sql(script), "1\t../../..\n2\t/x");
+    assert_eq!(sandbox.files("").iter().filter(|file| file.starts_with("costql-warehouse/t/..%2Fp=")).count(), 2);
+}
+
+/// The fixture was written once, by the script beside it, and is never written again.
+#[test]
+fn a_warehouse_of_format_1_opens_whole() {
+    let sandbox = Sandbox::with_warehouse(format!("{ROOT}/tests/fixtures/warehouse-1").as_ref());
+    let script = "SELECT count(*), sum(price) FROM shop.orders; SHOW PARTITIONS shop.orders; SELECT * FROM shop.dear;
+        SHOW TBLPROPERTIES shop.orders ('owner.team'); SELECT * FROM notes;
+        SELECT col_name, min, max, distinct_count, stale FROM sys.column_stats WHERE tbl_name = 'orders' ORDER BY 1";
+    assert_eq!(
+        sandbox.sql(script).replace('\t', " ").lines().collect::<Vec<_>>(),
+        [
+            "300 1350.00",
+            "day=2024-01-01",
+            "day=2024-01-02",
+            "30",
+            "owner.team sales",
+            "1 é",
+            "day 2024-01-01 2024-01-02 2 false",
+            "id 0 299 300 false",
+            "price 0.00 9.00 10 false",
+        ]
+    );
+    let append = "INSERT INTO shop.orders VALUES (300, 9, DATE'2024-01-03'); ANALYZE TABLE shop.orders COMPUTE STATISTICS FOR ALL COLUMNS";
+    for settings in ["SELECT 1 LIMIT 0", append] {
+        crate::estimates::check(
+            &sandbox,
+            settings,
+            &[("SELECT 1 FROM shop.orders WHERE id % 10 = price", 1.01, "exact")],
+        );
+    }
+    assert_eq!(sandbox.documents("SHOW STATISTICS imagined AS JSON")[0]["statistics"]["num_rows"], 1_000_000);
 }
 
 #[test]

@@ -176,7 +176,7 @@ EXPLAIN SELECT /*+ MERGE(shop) */ town FROM sale LEFT JOIN shop ON shop = shop.i
 --> :        +- FileScan parquet default.sale[shop, tenth] Files: 1 of 1  [estimated 30,000 (exact)]
 --> +- Sort [id ASC NULLS FIRST]  [estimated 101 (footer)]
 -->    +- Exchange hashpartitioning(id, 1)  [estimated 101 (footer)]
--->       +- FileScan parquet default.shop[id, town] Files: 2 of 2  [estimated 101 (footer)]
+-->       +- FileScan parquet default.shop[id, town] Files: 2 of 2, Statistics: stale (1 file added, <n>% in bytes)  [estimated 101 (footer)]
 -->
 --> == Why ==
 --> - Order: as written, since one join has no other order.
@@ -184,7 +184,7 @@ EXPLAIN SELECT /*+ MERGE(shop) */ town FROM sale LEFT JOIN shop ON shop = shop.i
 -->     SortMergeJoin: chosen: a hint asks for it
 -->
 --> == Advice ==
---> - The statistics of default.shop are stale: its files have changed, from 1321.0 B to 1839.0 B.
+--> - The statistics of default.shop are stale: 1 file added, <n>% in bytes.
 -->     ANALYZE TABLE default.shop COMPUTE STATISTICS FOR ALL COLUMNS;
 --> - Skew: the shuffle key shop is NULL in 83% of its rows, which all go to one task. A NULL key matches nothing, so those rows can bypass the join, in a UNION ALL.
 
@@ -197,6 +197,6 @@ PROFILE sale;
 --> tenth | bigint | 0% | 10 | ██████████ | 0 to 9 | 0 (10%), 1 (10%), 2 (10%)
 --> fifth | bigint | 0% | 5 | █████ | 0 to 4 | 0 (20%), 1 (20%), 2 (20%)
 PROFILE shop;
---> Notice: The statistics of default.shop are stale: its files have changed, from 1321.0 B to 1839.0 B. Run ANALYZE TABLE default.shop COMPUTE STATISTICS FOR ALL COLUMNS.
+--> Notice: The statistics of default.shop are stale: 1 file added, <n>% in bytes. Run ANALYZE TABLE default.shop COMPUTE STATISTICS FOR ALL COLUMNS.
 --> id | bigint | 0% | 100 | ██████████ | 0 to 99 |
 --> town | bigint | 0% | 50 | ██████████ | 0 to 49 | 0 (2.0%), 1 (2.0%), 2 (2.0%)

@@ -57,7 +57,7 @@ EXPLAIN ANALYZE SELECT count(stars) FROM sale LEFT JOIN review USING (item) JOIN
 -->
 --> == Time ==
 --> Planning: <t> ms
---> Execution: 17.2 ms
+--> Execution: <t> ms
 -->
 --> == Why ==
 --> - Order: DPhyp over 3 tables. The chosen order costs 0.5 ms, and the written one 6.3 ms.

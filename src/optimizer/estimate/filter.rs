@@ -141,6 +141,19 @@ impl Profile {
         let (selectivity, is_exact) = by_common.unwrap_or_else(|| {
             (hits.map_or(prior, |hits| share(prior, hits, self.sampled as f64, self.unseen())), false)
         });
+        if let [column] = &columns[..]
+            && let Some(arrivals) = &self.attribute(&column.expr()).summary.arrivals
+        {
+            // The summaries' bounds take in the new rows, so only the sample speaks of the old ones alone.
+            let old = hits.map_or(selectivity, |hits| {
+                if hits == 0.0 { selectivity.min(0.5 / self.sampled as f64) } else { hits / self.sampled as f64 }
+            });
+            return Term {
+                selectivity: hits.map_or(selectivity, |_| arrivals.blended(column, conditions, old)),
+                passing,
+                source: source.max(Source::Footer),
+            };
+        }
         Term { selectivity, passing, source: if is_exact { Source::Exact } else { source } }
     }
 

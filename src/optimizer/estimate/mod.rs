@@ -5,6 +5,7 @@
 //! partners that its key is expected to find. Wherever the sample has too few hits to be believed,
 //! [`evidence`] falls back on what the summaries predict. `docs/optimizer.md` works an example.
 
+mod arrivals;
 mod distinct;
 mod edge;
 mod evidence;
@@ -26,3 +27,4 @@ pub use operators::profile_of;
 pub use profile::{Profile, ROW_OVERHEAD};
 pub use sets::SetEstimator;
 pub use skew::hottest;
+pub use table::share_of_partitions;

@@ -306,5 +306,6 @@ fn merged(parts: &[(f64, Attribute)]) -> Summary {
         null_share,
         range,
         histogram: None,
+        arrivals: None,
     }
 }

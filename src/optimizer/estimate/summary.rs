@@ -21,6 +21,7 @@ pub struct Summary {
     pub null_share: Option<f64>,
     pub range: Option<(f64, f64)>,
     pub histogram: Option<Rc<Histogram>>,
+    pub arrivals: Option<Rc<super::arrivals::Arrivals>>,
 }
 
 /// The values between two numbers, each end with whether it is included.
@@ -261,7 +262,7 @@ impl Profile {
             }
             .unwrap_or((f64::NEG_INFINITY, f64::INFINITY));
             let range = summary.range.map(|(min, max)| (min.max(low), max.min(high))).filter(|(min, max)| min <= max);
-            summary = Summary { null_share: Some(0.0), range, histogram: None, ..summary };
+            summary = Summary { null_share: Some(0.0), range, histogram: None, arrivals: None, ..summary };
         }
         summary
     }

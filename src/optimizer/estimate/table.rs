@@ -9,6 +9,7 @@ use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 use itertools::Itertools;
 
+use super::arrivals::Arrivals;
 use super::guesses::{UNKNOWN_CSV_BYTES, UNKNOWN_JSON_BYTES};
 use super::profile::{Attribute, Common, Profile, STRING_OVERHEAD, lazy};
 use super::summary::{Summary, is_whole};
@@ -17,7 +18,7 @@ use crate::expr::Column;
 use crate::files::parquet::Footer;
 use crate::files::{Format, partition_array};
 use crate::plan::{Scan, Source};
-use crate::statistics::sketches::CommonValues;
+use crate::statistics::sketches::{CommonValues, FILES};
 use crate::statistics::{ColumnStatistics, Histogram, file_key, fingerprint, number, numbers};
 use crate::types::Type;
 
@@ -30,8 +31,10 @@ pub fn scan_profile(scan: &Scan) -> Profile {
     let (source, statistics) = (&scan.source, &scan.source.table.statistics);
     let current = fingerprint(&source.files);
     let fresh = statistics.counted.filter(|count| count.fingerprint == current);
-    let (population, ground) =
-        fresh.map_or_else(|| count_rows(source, &source.files), |count| (count.rows as f64, Source::Exact));
+    let (population, ground) = fresh.map_or_else(
+        || if source.table.has_no_data() { rows_by_size(source) } else { count_rows(source, &source.files) },
+        |count| (count.rows as f64, if statistics.is_invented { Source::Summary } else { Source::Exact }),
+    );
     let sample_of = |column: &Column| {
         statistics
             .columns
@@ -41,7 +44,7 @@ pub fn scan_profile(scan: &Scan) -> Profile {
     };
     let sampled = scan.table_columns.iter().find_map(sample_of).map_or(0, |values| values.len());
     let attribute = |column: &Column| match statistics.columns.get(&*column.name) {
-        Some(known) => analyzed(source, column, known, population),
+        Some(known) => analyzed(source, column, known, (population, sampled), known.counted.fingerprint != current),
         None => unanalyzed(scan, column),
     };
     let attributes: HashMap<_, _> =
@@ -58,11 +61,28 @@ pub fn scan_profile(scan: &Scan) -> Profile {
     if scan.partition_filters.is_empty() {
         return whole;
     }
-    let (rows, pruned_ground) = count_rows(source, &scan.files);
+    if source.table.has_no_data() {
+        return whole.filtered(&scan.partition_filters);
+    }
+    let (rows, pruned_ground) = match statistics.is_invented {
+        true => (population * share_of_partitions(scan), Source::Summary),
+        false => count_rows(source, &scan.files),
+    };
     Profile {
         source: pruned_ground,
         ceiling: rows,
         ..whole.filtered(&scan.partition_filters).with_rows(rows, pruned_ground)
+    }
+}
+
+/// The share of a table that its partition filters leave: by the files' sizes or, without files, by the statistics.
+pub fn share_of_partitions(scan: &Scan) -> f64 {
+    match scan.source.table.statistics.counted {
+        _ if scan.partition_filters.is_empty() => 1.0,
+        count if scan.source.table.has_no_data() => {
+            scan_profile(scan).rows() / count.map_or(1, |count| count.rows.max(1)) as f64
+        }
+        _ => scan.bytes() as f64 / scan.source.bytes().max(1) as f64,
     }
 }
 
@@ -75,9 +95,15 @@ pub fn footers(source: &Snapshot, files: &[&DataFile]) -> Option<Vec<(u64, Foote
         .collect()
 }
 
+/// For an imported table that came with a size and no row count.
+fn rows_by_size(source: &Snapshot) -> (f64, Source) {
+    let bytes = source.table.statistics.shown.as_ref().map_or(0, |totals| totals.bytes);
+    (bytes as f64 / (source.table.definition.columns.len() as f64 * UNKNOWN_CSV_BYTES), Source::Guess)
+}
+
 /// Files that ANALYZE counted are known exactly.
-fn count_rows(source: &Snapshot, files: &[DataFile]) -> (f64, Source) {
-    let (counted, mut rows, mut unknown) = (source.sketches.file_rows(), 0.0, Vec::new());
+pub fn count_rows(source: &Snapshot, files: &[DataFile]) -> (f64, Source) {
+    let (counted, mut rows, mut unknown) = (source.sketches.file_rows(FILES), 0.0, Vec::new());
     for file in files.iter().filter(|file| file.size > 0) {
         match counted.get(&file_key(file)) {
             Some(count) => rows += *count as f64,
@@ -101,27 +127,47 @@ fn count_rows(source: &Snapshot, files: &[DataFile]) -> (f64, Source) {
     (rows + (bytes * rows_per_byte).round(), ground)
 }
 
-fn analyzed(source: &Snapshot, column: &Column, known: &ColumnStatistics, population: f64) -> Attribute {
+fn analyzed(
+    source: &Arc<Snapshot>,
+    column: &Column,
+    known: &ColumnStatistics,
+    (population, sampled): (f64, usize),
+    is_stale: bool,
+) -> Attribute {
     let (rows, distinct, is_sampled) = ((known.counted.rows as f64).max(1.0), known.distinct as f64, known.is_sampled);
     let present = known.counted.rows as f64 - known.nulls as f64;
     let is_key = distinct >= NEARLY_ALL * present;
-    let (figures, data_type) = (known.clone(), column.data_type.clone());
-    let summary = move || Summary {
-        // A key stays a key as its table grows.
-        distinct: Some(if is_key { distinct * population / rows } else { distinct })
-            .filter(|_| figures.counted.rows > 0),
-        distinct_limit: None,
-        null_share: Some(figures.nulls as f64 / rows),
-        range: figures
-            .bounds(&data_type)
+    let (figures, table, own) = (known.clone(), source.clone(), column.clone());
+    let summary = move || {
+        let range = figures
+            .bounds(&own.data_type)
             .and_then(|(min, max)| number(&min).zip(number(&max)))
-            .filter(|(min, max)| min <= max),
-        histogram: figures.histogram.map(Rc::new),
+            .filter(|(min, max)| min <= max);
+        let arrivals = range
+            .filter(|_| is_stale)
+            .and_then(|range| Arrivals::of(&table, &own, &figures, range, population))
+            .map(Rc::new);
+        let new_range = arrivals.as_ref().and_then(|arrivals| arrivals.summary.range);
+        Summary {
+            // A key stays a key as its table grows.
+            distinct: Some(if is_key { distinct * population / rows } else { distinct })
+                .filter(|_| figures.counted.rows > 0),
+            distinct_limit: None,
+            null_share: Some(figures.nulls as f64 / rows),
+            range: range.into_iter().chain(new_range).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))),
+            histogram: figures.histogram.map(Rc::new),
+            arrivals,
+        }
     };
     let width = known.average_length as f64 + if column.data_type == Type::String { STRING_OVERHEAD } else { 0.0 };
     let (sketches, own) = (source.sketches.clone(), column.clone());
-    let mut attribute =
-        Attribute::new(width, summary, move || is_sampled.then(|| sketches.sample(&own.name, &own.data_type))?);
+    let mut attribute = Attribute::new(width, summary, move || {
+        let values = is_sampled.then(|| sketches.sample(&own.name, &own.data_type))??;
+        if values.len() != sampled {
+            sketches.note_damage();
+        }
+        Some(values).filter(|values| values.len() == sampled)
+    });
     let (sketches, own, histogram) = (source.sketches.clone(), column.clone(), known.histogram.clone());
     attribute.common = lazy(move || {
         let listed = sketches.common_values(&own.name, &own.data_type);
@@ -167,23 +213,26 @@ fn filling_bins(histogram: &Histogram, data_type: &Type) -> Option<CommonValues>
 
 fn unanalyzed(scan: &Scan, column: &Column) -> Attribute {
     let (source, own) = (scan.source.clone(), column.clone());
-    let partition = scan.partition_columns().iter().position(|candidate| candidate == column);
-    let summary = move || match partition {
-        Some(position) => {
-            let values =
-                source.files.iter().filter_map(|file| file.partition[position].as_deref()).unique().collect_vec();
-            let range = partition_array(values.iter().copied().map(Some), &own.data_type)
-                .ok()
-                .and_then(|values| numbers(&values).into_iter().flatten().minmax().into_option());
-            Summary { distinct: Some(values.len() as f64), range, ..Summary::default() }
-        }
-        None => from_footers(&source, &own).unwrap_or_default(),
-    };
-    Attribute::new(column.data_type.default_size() as f64, summary, || None)
+    Attribute::new(
+        column.data_type.default_size() as f64,
+        move || from_files(&source, &source.files, &own).unwrap_or_default(),
+        || None,
+    )
 }
 
-fn from_footers(source: &Snapshot, column: &Column) -> Option<Summary> {
-    let footers = footers(source, &source.files.iter().filter(|file| file.size > 0).collect_vec())?;
+/// What the folders' names or the footers of some files say of a column.
+pub fn from_files(source: &Snapshot, files: &[DataFile], column: &Column) -> Option<Summary> {
+    if let Some(position) =
+        source.table.partition_columns().iter().position(|candidate| *candidate.name == *column.name)
+    {
+        let values = files.iter().filter_map(|file| file.partition[position].as_deref()).unique().collect_vec();
+        let range = partition_array(values.iter().copied().map(Some), &column.data_type).ok();
+        let range = range.and_then(|values| numbers(&values).into_iter().flatten().minmax().into_option());
+        return Some(Summary { distinct: Some(values.len() as f64), range, ..Summary::default() })
+            .filter(|_| !files.is_empty());
+    }
+    let footers =
+        footers(source, &files.iter().filter(|file| file.size > 0).collect_vec()).filter(|_| !files.is_empty())?;
     let bounds = footers.iter().map(|(_, footer)| footer.bounds(column)).collect::<Option<Vec<_>>>()?;
     let rows = footers.iter().map(|(_, footer)| footer.rows() as f64).sum::<f64>();
     let nulls = bounds.iter().flat_map(|bounds| bounds.nulls.iter()).sum::<Option<u64>>();

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::{filter, join};
 use crate::expr::{Column, Expr};
+use crate::optimizer::estimate::share_of_partitions;
 use crate::plan::{Estimate, Node, Plan, Scan, Source};
 use crate::statistics::{ColumnStatistics, Histogram, number};
 use crate::types::Type;
@@ -188,7 +189,12 @@ impl Estimator {
     fn scan(&self, scan: &Scan) -> Figures {
         let (table, is_pruned) = (&scan.source.table, !scan.partition_filters.is_empty());
         let totals = table.statistics.shown.as_ref();
-        let sized = Figures::sized(totals.filter(|_| !is_pruned).map_or(scan.bytes(), |totals| totals.bytes) as f64);
+        let kept = share_of_partitions(scan);
+        let sized = Figures::sized(
+            totals
+                .filter(|_| !is_pruned || table.statistics.is_invented)
+                .map_or(scan.bytes() as f64, |totals| totals.bytes as f64 * kept),
+        );
         if !self.uses_statistics {
             return sized;
         }
@@ -204,8 +210,9 @@ impl Estimator {
         let own_rows = partitions
             .into_iter()
             .map(|values| Some(table.contents.recorded(values)?.rows? as f64))
-            .sum::<Option<f64>>();
-        let by_size = whole.map(|rows| ceiling(rows * scan.bytes() as f64 / scan.source.bytes().max(1) as f64));
+            .sum::<Option<f64>>()
+            .filter(|_| !table.has_no_data());
+        let by_size = whole.map(|rows| ceiling(rows * kept));
         let Some(rows) = own_rows.or(by_size) else { return sized };
         let share = rows / whole.unwrap_or(rows).max(1.0);
         Figures::counted(

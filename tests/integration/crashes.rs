@@ -1,0 +1,67 @@
+//! Ends the process at every step of each kind of write, through `COSTQL_CRASH_AT` of debug builds.
+
+use crate::harness::Sandbox;
+
+const KILLED: i32 = 137;
+const ROWS: &str = "SELECT id, id % 40 AS p FROM range(80)";
+
+/// What a new process sees, and then how many files it leaves in each folder.
+fn state(sandbox: &Sandbox) -> (String, Vec<String>) {
+    let script = "SHOW TABLES; SELECT count(*), sum(id) FROM t; SELECT count(*), sum(id) FROM u;
+        SELECT tbl_name, col_name, max, stale FROM sys.column_stats";
+    let seen = sandbox.run(&["--format", "raw", "--continue-on-error"], script).out;
+    let folder = |file: &String| file.split("part-").next().unwrap().to_owned();
+    // SQLite leaves a journal that it has nothing to undo from to the next writer.
+    (seen, sandbox.files("costql-warehouse").iter().filter(|file| !file.ends_with("-journal")).map(folder).collect())
+}
+
+/// Checks that there are at least `steps` places to die.
+fn kill_at_each_step(statement: &str, steps: usize) {
+    let original = Sandbox::new();
+    original.sql(&format!("CREATE TABLE t PARTITIONED BY (p) AS {ROWS}"));
+    let (old, mut states) = (state(&original), Vec::new());
+    for step in 1.. {
+        let sandbox = Sandbox::with_warehouse(&original.path("costql-warehouse"));
+        let output = sandbox.command(&["-e", statement]).env("COSTQL_CRASH_AT", step.to_string()).output().unwrap();
+        states.push(state(&sandbox));
+        if output.status.code() != Some(KILLED) {
+            assert!(output.status.success());
+            break;
+        }
+    }
+    let new = states.pop().unwrap();
+    let commit = states.iter().take_while(|state| **state == old).count();
+    println!("{} kills, {commit} of them before the commit: {statement}", states.len());
+    assert!(old != new && states.len() >= steps && (1..states.len()).contains(&commit));
+    states[commit..].iter().for_each(|state| assert_eq!(*state, new));
+}
+
+#[test]
+fn insert() {
+    kill_at_each_step(&format!("INSERT INTO t {ROWS}"), 40);
+}
+
+#[test]
+fn overwrite_from_itself() {
+    kill_at_each_step("INSERT OVERWRITE t SELECT id + 1, p FROM t", 80);
+}
+
+#[test]
+fn create_as_select() {
+    kill_at_each_step("CREATE TABLE u PARTITIONED BY (p) AS SELECT * FROM t", 40);
+}
+
+#[test]
+fn rename() {
+    kill_at_each_step("ALTER TABLE t RENAME TO u", 3);
+}
+
+#[test]
+fn drop() {
+    kill_at_each_step("DROP TABLE t", 40);
+}
+
+#[test]
+fn analyze() {
+    kill_at_each_step("ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS", 3);
+}

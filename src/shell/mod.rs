@@ -18,6 +18,9 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+#[cfg(unix)]
+use tokio::signal::unix::{SignalKind, signal};
+
 use crate::commands::Shape;
 use crate::error::Error;
 use crate::session::on_deep_stack;
@@ -31,7 +34,7 @@ const DEMO: &str = include_str!("../../sample_data/course_shop.sql");
 /// What a shell reports for a program that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
 #[cfg(unix)]
-const SIGXFSZ: i32 = 25;
+const SIGXFSZ: SignalKind = SignalKind::from_raw(25);
 
 /// Why the shell stops before its input ends.
 enum Stop {
@@ -107,9 +110,12 @@ fn report(error: &Error) -> Stop {
 /// Ctrl-C stops a running statement. Pressed between statements, or twice, it ends the process.
 fn watch_for_interrupts(interrupt: Interrupt, is_busy: Arc<AtomicBool>, scratch: Option<std::path::PathBuf>) {
     let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_io().build() else { return };
-    // With a handler, a write past the file-size limit fails as on a full disk, and does not kill us.
+    // The line editor puts back the handler that it found, so ours must be there before the first
+    // prompt. With a handler, a write past the file-size limit fails, and does not kill us.
     #[cfg(unix)]
-    runtime.block_on(async { _ = tokio::signal::unix::signal(SIGXFSZ.into()) });
+    for number in [SignalKind::interrupt(), SIGXFSZ] {
+        _ = runtime.block_on(async { signal(number) });
+    }
     std::thread::spawn(move || {
         while runtime.block_on(tokio::signal::ctrl_c()).is_ok() {
             if !is_busy.swap(false, Ordering::SeqCst) {

@@ -32,13 +32,13 @@ fn query(shape: &str, tables: usize) -> String {
     format!("SELECT count(*) FROM {} WHERE {conditions}", (0..tables).map(|table| format!("t{table}")).join(", "))
 }
 
-/// From binding to a runnable plan, as EXPLAIN reports it.
-fn planning_ms(session: &mut Session, query: &str) -> Result<f64, Box<dyn Error>> {
+/// Estimation and search, and all from binding to a runnable plan, as EXPLAIN reports them.
+fn planning_ms(session: &mut Session, query: &str) -> Result<[f64; 2], Box<dyn Error>> {
     let batch = session.execute(&format!("EXPLAIN FORMAT JSON {query}"))?.next().ok_or("no plan")??;
     let document = batch.column(0).as_string_view().value(0);
     // A deep plan is past serde_json's limit on nesting.
-    let (_, rest) = document.rsplit_once("\"planning_ms\":").ok_or("no time")?;
-    Ok(rest.split(',').next().unwrap_or_default().parse()?)
+    let field = |name: &str| document.rsplit_once(&format!("\"{name}\":"))?.1.split(',').next()?.parse().ok();
+    Ok(field("optimizing_ms").zip(field("planning_ms")).ok_or("no time")?.into())
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -50,14 +50,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     session.execute("ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS")?;
     session.execute("SET cbo = on")?;
-    println!("| Shape | Tables | First run, ms | Median of {RUNS}, ms |\n|---|---:|---:|---:|");
+    println!(
+        "| Shape | Tables | Optimizer, first run | Optimizer, median | All planning, median |\n|---|---:|---:|---:|---:|"
+    );
     for (tables, shape) in
         [5, 12, 20, 60].into_iter().cartesian_product(["chain", "star", "clique", "clique, a key for each pair"])
     {
-        let mut times: Vec<f64> = (0..=RUNS).map(|_| planning_ms(&mut session, &query(shape, tables))).try_collect()?;
-        let first = times.remove(0);
-        times.sort_by(f64::total_cmp);
-        println!("| {shape} | {tables} | {first:.1} | {:.1} |", times[RUNS / 2]);
+        let times: Vec<_> = (0..=RUNS).map(|_| planning_ms(&mut session, &query(shape, tables))).try_collect()?;
+        let median =
+            |part: usize| times[1..].iter().map(|time| time[part]).sorted_by(f64::total_cmp).collect_vec()[RUNS / 2];
+        println!("| {shape} | {tables} | {:.1} | {:.1} | {:.1} |", times[0][0], median(0), median(1));
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! EXPLAIN.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{Command, Reply, Shape};
 use crate::binder::Binder;
@@ -11,6 +11,9 @@ use crate::optimizer::{optimize, review};
 use crate::plan::Query;
 use crate::settings::{self, Settings};
 use crate::sql::{Explain, ExplainMode};
+
+/// The first of two plans warms the caches for the second. Up to this time that would decide, so it runs again.
+const SHORT_RUN: Duration = Duration::from_secs(1);
 
 impl Command<'_> {
     pub(super) fn explain(&mut self, Explain { mode, analyze, compared, query }: Explain) -> Result<Reply> {
@@ -33,6 +36,12 @@ impl Command<'_> {
         for plan in &mut plans {
             plan.planning_time += binding_time;
             plan.run = analyze.then(|| self.run(&plan.program, is_compared)).transpose()?;
+        }
+        if let [first, _] = &mut plans[..]
+            && first.run.as_ref().is_some_and(|run| run.time < SHORT_RUN)
+        {
+            first.program = Program::new(&first.optimized, &first.settings)?;
+            first.run = Some(self.run(&first.program, true)?);
         }
         let parsed =
             if matches!(mode, ExplainMode::Extended | ExplainMode::Html) { query.to_string() } else { String::new() };

@@ -103,6 +103,7 @@ impl Snapshot {
             data_columns,
             wanted,
             skip_unless: Vec::new(),
+            key_filters: Vec::new(),
             row_groups: Default::default(),
             row_groups_skipped: Default::default(),
         })

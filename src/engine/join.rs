@@ -114,10 +114,12 @@ impl Lowering {
         let ((keys, null_equality), subquery) =
             (uniform(written_keys.clone())?, (join.kind == JoinKind::NullAwareAnti).then(Arc::<Subquery>::default));
         let keys_of = |side: Side| keys.iter().map(|key| key.side(side).clone()).collect_vec();
+        let gathered = self.plan_filters(plan, join, &written_keys);
         let input = |side: Side| {
             let mut input = self
                 .lower(&plan.inputs[side as usize], &plan.inputs[side as usize].columns)?
-                .selecting(&plan.inputs[side as usize].columns)?;
+                .selecting(&plan.inputs[side as usize].columns)?
+                .gathering(if built == Some(side) { &gathered } else { &[] })?;
             subquery
                 .iter()
                 .filter(|_| side == Side::Right)
@@ -131,6 +133,8 @@ impl Lowering {
                 _ => Ok(input),
             }
         };
+        let is_filtered = |side: Side| !gathered.is_empty() && built != Some(side);
+        let input = |side: Side| input(side).map(|input| if is_filtered(side) { input.deferred() } else { input });
         let (inputs, first_side) = ([input(Side::Left)?, input(Side::Right)?], built.unwrap_or(Side::Left));
         let (first, second) = (&inputs[first_side as usize], &inputs[first_side.other() as usize]);
         let kind = if first_side == Side::Left { engine_type(&join.kind) } else { engine_type(&join.kind).swap() };
@@ -217,6 +221,7 @@ impl Lowering {
             plan.estimate,
             inputs.into_iter().map(|input| input.operator).collect(),
         );
+        operator.key_filters.retain(|filter| !gathered.iter().any(|(_, own)| Arc::ptr_eq(own, filter)));
         describe(
             &mut operator,
             join,

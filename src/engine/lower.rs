@@ -1,5 +1,7 @@
 //! Turns a plan into DataFusion's operators, one for one.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::physical_expr::expressions::CastExpr;
@@ -9,14 +11,19 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
 use itertools::Itertools;
 
+use super::repeats::Repeats;
 use super::{Exec, Operator};
 use crate::error::Result;
 use crate::expr::compile::{Compiled, compile, compile_filter};
 use crate::expr::{Column, Expr};
+use crate::files::key_filter::KeyFilters;
 use crate::optimizer::Planner;
-use crate::plan::{Estimate, Node, Plan};
+use crate::plan::{Estimate, Node, Plan, Query};
 use crate::settings::{self, Settings};
 use crate::types::time::Zone;
+
+/// A result that is kept cannot spill, and its estimate may be low.
+const MEMORY_SHARE_OF_ONE_REPEAT: f64 = 1.0 / 32.0;
 
 pub struct Lowering {
     pub threads: usize,
@@ -24,6 +31,11 @@ pub struct Lowering {
     pub partitions: usize,
     pub zone: Zone,
     pub planner: Planner,
+    /// A seed gives the same rows the same values only if they all come, in one order.
+    pub is_seeded: bool,
+    pub repeats: Repeats,
+    /// What joins have promised to the scans below them.
+    pub key_filters: RefCell<HashMap<*const Plan, KeyFilters>>,
 }
 
 /// A lowered plan. It has the columns that were asked for, in any order, and perhaps more.
@@ -118,13 +130,19 @@ pub fn projection(columns: &[Column], needed: &[Column]) -> (Vec<usize>, Vec<Col
 }
 
 impl Lowering {
-    pub fn new(settings: &Settings) -> Self {
-        let threads = settings.threads();
+    pub fn new(query: &Query, settings: &Settings) -> Self {
+        let mut plans = query.subqueries.iter().map(|(_, plan)| plan).chain([&query.plan]);
+        let (is_seeded, planner) = (plans.any(|plan| plan.has_expr(Expr::is_seeded)), Planner::chosen_by(settings));
+        let threads = if is_seeded { 1 } else { settings.threads() };
+        let max_kept_bytes = settings.memory_limit() * MEMORY_SHARE_OF_ONE_REPEAT;
         Self {
             threads,
             partitions: threads.min(settings.count(settings::SHUFFLE_PARTITIONS)),
             zone: settings.zone(),
-            planner: Planner::chosen_by(settings),
+            planner,
+            is_seeded,
+            repeats: if planner == Planner::Costql { Repeats::of(query, max_kept_bytes) } else { Repeats::default() },
+            key_filters: RefCell::default(),
         }
     }
 
@@ -135,6 +153,13 @@ impl Lowering {
     }
 
     pub fn lower(&self, plan: &Plan, needed: &[Column]) -> Result<Lowered> {
+        match self.repeats.repeated_shape(plan) {
+            Some(shape) => self.repeated(plan, shape),
+            None => self.lower_node(plan, needed),
+        }
+    }
+
+    pub(super) fn lower_node(&self, plan: &Plan, needed: &[Column]) -> Result<Lowered> {
         crate::interrupt::checkpoint();
         let passing_on = |exprs: Vec<&Expr>| self.lower(plan.input(), &with_read(needed, exprs));
         match &plan.node {

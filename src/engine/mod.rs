@@ -7,6 +7,8 @@ mod expand;
 mod join;
 mod lower;
 mod operator;
+mod repeats;
+mod runtime_filters;
 mod scan;
 mod sliding;
 mod window;
@@ -26,7 +28,7 @@ use futures::future::{Either, select};
 use tokio::runtime::Runtime;
 
 use crate::error::{Error, Result, catching};
-use crate::expr::{Expr, Parameter};
+use crate::expr::Parameter;
 use crate::interrupt::Interrupt;
 use crate::plan::Query;
 use crate::settings::Settings;
@@ -58,12 +60,7 @@ pub struct Batches {
 
 impl Program {
     pub fn new(query: &Query, settings: &Settings) -> Result<Program> {
-        let (mut lowering, mut subqueries, mut subquery_plans) = (Lowering::new(settings), Vec::new(), Vec::new());
-        // A seed gives the same rows the same values only if they come in one order.
-        if query.subqueries.iter().map(|(_, plan)| plan).chain([&query.plan]).any(|plan| plan.has_expr(Expr::is_seeded))
-        {
-            (lowering.threads, lowering.partitions) = (1, 1);
-        }
+        let (lowering, mut subqueries, mut subquery_plans) = (Lowering::new(query, settings), Vec::new(), Vec::new());
         for (parameter, plan) in &query.subqueries {
             let (exec, operator) = lowering.whole(plan)?;
             subqueries.push((parameter.clone(), operator));

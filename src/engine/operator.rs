@@ -1,11 +1,13 @@
 //! The tree that EXPLAIN draws. Each node is made along with the DataFusion operator that it names.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::physical_plan::metrics::{Count, MetricValue};
 
 use super::Exec;
 use crate::expr::Column;
+use crate::files::key_filter::KeyFilter;
 use crate::plan::{Estimate, Join};
 
 /// What an operator without inputs reads.
@@ -36,6 +38,8 @@ pub struct Operator {
     pub children: Vec<Operator>,
     /// A Parquet scan's row groups: all that it came to, and those that it skipped.
     pub row_groups: Option<(Count, Count)>,
+    /// The run-time filters, of joins above it, that apply at or below it.
+    pub(super) key_filters: Vec<Arc<KeyFilter>>,
     /// Nothing for an operator that only passes on what its children count.
     pub(super) exec: Option<Exec>,
 }
@@ -59,6 +63,7 @@ impl Operator {
             details: Vec::new(),
             table: None,
             estimate,
+            key_filters: children.iter().flat_map(|child| child.key_filters.iter().cloned()).collect(),
             children,
             row_groups: None,
             exec: Some(exec.clone()),
@@ -91,10 +96,15 @@ impl Operator {
         self.exec.iter().filter_map(|exec| exec.metrics()?.spilled_bytes()).sum()
     }
 
+    /// Whether a join above it kept rows from reaching it.
+    pub fn is_filtered_at_run_time(&self) -> bool {
+        self.key_filters.iter().any(|filter| filter.dropped.value() > 0)
+    }
+
     /// Why it may have left part of an input unread. `stop` is why its own output was.
     pub fn stops_reading(&self, input: usize, stop: Option<&'static str>) -> Option<&'static str> {
         let (built, child) = (self.join.as_ref().and_then(|join| join.strategy?.built()), &self.children[input]);
-        let reads_all_first = matches!(self.name, "Sort" | "TakeOrderedAndProject" | "HashAggregate")
+        let reads_all_first = matches!(self.name, "Sort" | "TakeOrderedAndProject" | "HashAggregate" | "Materialize")
             || built.is_some_and(|side| side as usize == input);
         match built {
             _ if self.fetch.is_some_and(|fetch| self.actual_rows() >= fetch) => Some("LIMIT"),

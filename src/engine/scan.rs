@@ -43,12 +43,15 @@ impl Lowering {
                 && skipping_column(condition).is_some_and(|column| !scan.partition_columns().contains(column))
         };
         reader.skip_unless = conditions.iter().filter(can_skip).cloned().collect();
+        reader.key_filters = self.key_filters.borrow_mut().remove(&std::ptr::from_ref(plan)).unwrap_or_default();
+        let (filtered, key_filters): (Vec<_>, Vec<_>) = reader.key_filters.iter().cloned().unzip();
         let mut details = vec![
             ("Output", list(&columns)),
             ("PartitionFilters", list(&scan.partition_filters)),
             ("PushedFilters", list(&reader.skip_unless)),
             ("Files", format!("{} of {}", scan.files.len(), scan.source.files.len())),
         ];
+        details.extend((!filtered.is_empty()).then(|| ("RuntimeFilters", list(filtered.iter().unique()))));
         details.extend(scan.source.staleness().map(|change| ("Statistics", format!("stale ({change})"))));
         let row_groups =
             (format == Format::Parquet).then(|| (reader.row_groups.clone(), reader.row_groups_skipped.clone()));
@@ -81,7 +84,7 @@ impl Lowering {
         Ok(Lowered::leaf(
             exec,
             columns,
-            Operator { label, brief, details, table: Some(table), relation, row_groups, ..operator },
+            Operator { label, brief, details, table: Some(table), relation, row_groups, key_filters, ..operator },
         ))
     }
 

@@ -56,7 +56,9 @@ impl<'a> Step<'a> {
             source: operator.estimate.map(|estimate| estimate.source).filter(|_| plan.planner() == Planner::Costql),
             actual,
             time: operator.time(),
-            cut: stop.filter(|_| estimated.is_none() || actual < estimated),
+            cut: stop
+                .or(operator.is_filtered_at_run_time().then_some("a run-time filter"))
+                .filter(|_| estimated.is_none() || actual < estimated),
             is_worst: false,
             is_slowest: false,
             differs: false,

@@ -5,9 +5,11 @@ mod csv;
 mod csv_notices;
 mod csv_schema;
 mod json;
+pub mod key_filter;
 pub mod listing;
 mod options;
 pub mod parquet;
+mod parquet_rows;
 pub mod write;
 
 use std::fs::File;
@@ -123,19 +125,14 @@ pub struct Reader {
     pub wanted: Vec<usize>,
     /// Conditions that let row groups be skipped. Rows that fail them may still be read.
     pub skip_unless: Vec<Expr>,
+    /// Joins' filters, on wanted columns of Parquet files and on partition columns.
+    pub key_filters: key_filter::KeyFilters,
     pub row_groups: Count,
     pub row_groups_skipped: Count,
 }
 
 impl Reader {
     pub fn read(self: &Arc<Self>, split: &Split) -> Result<RowStream> {
-        let rows = match self.format {
-            _ if split.file.size == 0 => return Ok(Box::new(std::iter::empty())),
-            Format::Parquet => parquet::read(self, split)?,
-            _ if split.bytes.start > 0 => return Ok(Box::new(std::iter::empty())),
-            Format::Csv => csv::read(self, &split.file.path)?,
-            Format::Json => json::read(self, &split.file.path)?,
-        };
         let partition = |position: &usize| {
             partition_array(
                 [split.file.partition[position - self.data_columns].as_deref()],
@@ -148,6 +145,24 @@ impl Reader {
             .filter(|position| **position >= self.data_columns)
             .map(partition)
             .collect::<Result<Vec<_>>>()?;
+        let partition_columns =
+            self.wanted[self.wanted.len() - constants.len()..].iter().map(|place| &self.columns[*place]);
+        for (column, value) in partition_columns.zip(&constants) {
+            let mut own = self.key_filters.iter().filter(|(filtered, _)| filtered == column);
+            if let Some((_, filter)) =
+                own.find(|(_, filter)| filter.keys().is_some_and(|keys| !keys.passing(value).value(0)))
+            {
+                filter.dropped.add(1);
+                return Ok(Box::new(std::iter::empty()));
+            }
+        }
+        let rows = match self.format {
+            _ if split.file.size == 0 => return Ok(Box::new(std::iter::empty())),
+            Format::Parquet => parquet_rows::read(self, split)?,
+            _ if split.bytes.start > 0 => return Ok(Box::new(std::iter::empty())),
+            Format::Csv => csv::read(self, &split.file.path)?,
+            Format::Json => json::read(self, &split.file.path)?,
+        };
         Ok(Box::new(rows.map(move |rows| {
             let mut rows = rows?;
             for array in &constants {

@@ -1,24 +1,21 @@
-//! Reads Parquet files, skipping the row groups whose bounds rule them out.
+//! Parquet footers: the columns, and the row groups whose bounds rule them out.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, Mutex};
 
-use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, UInt64Array, new_null_array};
+use datafusion::arrow::array::{ArrayRef, BooleanArray, UInt64Array};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use datafusion::datasource::physical_plan::parquet::Int96Coercer;
-use datafusion::parquet::arrow::ProjectionMask;
 use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
-use datafusion::parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
-};
+use datafusion::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use datafusion::parquet::basic::SortOrder;
 use datafusion::parquet::file::metadata::RowGroupMetaData;
 use itertools::Itertools;
 
 use super::conform::{can_conform, conform};
-use super::{BATCH_ROWS, DataFile, Options, Reader, RowStream, Rows, Split};
+use super::{DataFile, Options};
 use crate::error::{Error, Result, bail, error};
 use crate::expr::compile::Frame;
 use crate::expr::{Column, Comparison, Expr};
@@ -30,7 +27,7 @@ use crate::types::{Type, same_name};
 const CACHE_BYTES: usize = 256 << 20;
 
 #[derive(Clone)]
-pub struct Footer(ArrowReaderMetadata);
+pub struct Footer(pub(super) ArrowReaderMetadata);
 
 /// A column's bounds and NULLs in each row group, where the footer has them.
 pub struct Bounds {
@@ -95,7 +92,7 @@ impl Footer {
         self.row_groups().iter().map(|group| group.num_rows().max(0) as u64).sum()
     }
 
-    fn position(&self, name: &str) -> Option<usize> {
+    pub(super) fn position(&self, name: &str) -> Option<usize> {
         let fields = self.0.schema().fields();
         fields
             .iter()
@@ -104,7 +101,7 @@ impl Footer {
     }
 
     /// Spark's legacy mode writes dates before 1582 in the Julian calendar.
-    fn has_julian_dates(&self) -> bool {
+    pub(super) fn has_julian_dates(&self) -> bool {
         self.0
             .metadata()
             .file_metadata()
@@ -255,83 +252,4 @@ pub fn infer(files: &[DataFile], options: &Options) -> Result<Vec<ColumnDefiniti
         }
     }
     Ok(columns)
-}
-
-fn refuse_julian(array: &ArrayRef, file: &std::path::Path) -> Result<()> {
-    use datafusion::arrow::compute::min;
-    use datafusion::arrow::datatypes::{Date32Type, TimestampMicrosecondType};
-    const GREGORIAN_START_DAY: i32 = -141_427;
-    const YEAR_1900_MICROS: i64 = -2_208_988_800_000_000;
-    let is_early = array.as_primitive_opt::<Date32Type>().and_then(min).is_some_and(|day| day < GREGORIAN_START_DAY)
-        || array
-            .as_primitive_opt::<TimestampMicrosecondType>()
-            .and_then(min)
-            .is_some_and(|micros| micros < YEAR_1900_MICROS);
-    if is_early {
-        bail!(
-            "INCONSISTENT_BEHAVIOR_CROSS_VERSION.READ_ANCIENT_DATETIME",
-            "{} holds dates before 1582, or times before 1900, in Spark's legacy calendar, which costql does not convert.",
-            file.display()
-        );
-    }
-    Ok(())
-}
-
-pub fn read(reader: &Arc<Reader>, split: &Split) -> Result<RowStream> {
-    let (footer, path) = (Footer::of(&split.file)?, split.file.path.clone());
-    let mut groups = footer.row_groups().iter().positions(|group| split.bytes.contains(&start_of(group))).collect_vec();
-    let in_split = groups.len();
-    let bytes: i64 = groups.iter().map(|group| footer.row_groups()[*group].compressed_size()).sum();
-    for ruled_out in reader.skip_unless.iter().filter_map(|condition| footer.ruled_out(condition)) {
-        groups.retain(|group| !ruled_out.value(*group));
-    }
-    reader.row_groups.add(in_split);
-    reader.row_groups_skipped.add(in_split - groups.len());
-    let rows: i64 = groups.iter().map(|group| footer.row_groups()[*group].num_rows()).sum();
-    let advance = move |read: usize| crate::progress::advance((bytes as f64 * read as f64 / rows.max(1) as f64) as u64);
-    advance(usize::from(rows == 0));
-    let mut sources = Vec::new();
-    for (_, column) in reader.stored() {
-        let position = footer.position(&column.name);
-        if let Some(stored) =
-            position.map(|position| Type::from_arrow(footer.0.schema().field(position).data_type())).transpose()?
-            && !can_conform(&stored, &column.data_type)
-        {
-            bail!(
-                "FAILED_READ_FILE.PARQUET_COLUMN_DATA_TYPE_MISMATCH",
-                "`{column}` is {} in the table, but {} in {}.",
-                column.data_type.sql(),
-                stored.sql(),
-                path.display()
-            );
-        }
-        sources.push((position, column.data_type.clone()));
-    }
-    let roots = sources.iter().filter_map(|(position, _)| *position).sorted().dedup().collect_vec();
-    let (mask, is_julian) =
-        (ProjectionMask::roots(footer.0.parquet_schema(), roots.clone()), footer.has_julian_dates());
-    let handle = File::open(&path).map_err(|cause| Error::reading(&path, cause))?;
-    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(handle, footer.0)
-        .with_projection(mask)
-        .with_row_groups(groups);
-    let mut batches = builder.with_batch_size(BATCH_ROWS).build().map_err(|cause| Error::reading(&path, cause))?;
-    Ok(Box::new(std::iter::from_fn(move || {
-        let batch = crate::error::catching(|| Ok(batches.next()))
-            .map_err(|_| "its data is damaged".to_owned())
-            .and_then(|batch| batch.transpose().map_err(|cause| cause.to_string()));
-        Some(batch.transpose()?.map_err(|cause| Error::reading(&path, cause)).and_then(|batch| {
-            let array = |(position, data_type): &(Option<usize>, Type)| match position
-                .and_then(|position| roots.binary_search(&position).ok())
-            {
-                Some(index) => {
-                    conform(batch.column(index), data_type).map_err(|cause| Error::reading(&path, cause.message()))
-                }
-                None => Ok(new_null_array(&data_type.to_arrow(), batch.num_rows())),
-            };
-            let arrays = sources.iter().map(array).collect::<Result<Vec<_>>>()?;
-            arrays.iter().filter(|_| is_julian).try_for_each(|array| refuse_julian(array, &path))?;
-            advance(batch.num_rows());
-            Ok(Rows { arrays, count: batch.num_rows() })
-        }))
-    })))
 }

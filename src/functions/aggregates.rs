@@ -123,6 +123,20 @@ pub fn any_value(value: Expr) -> AggregateCall {
     AggregateCall::new("first", engine::first_last::first_value_udaf(), vec![value], returns)
 }
 
+/// The call that gives `call`'s result from its results over parts of a group, if there is one.
+pub fn merging(call: &AggregateCall, part: Expr) -> Option<AggregateCall> {
+    let merged = AggregateCall { operands: vec![part], filter: None, ..call.clone() };
+    match call.name {
+        _ if call.distinct || call.operands.len() != 1 => None,
+        "min" | "max" if call.operands[0].data_type() == call.returns => Some(merged),
+        "sum" if call.returns == Type::Double => Some(merged),
+        "sum" | "count" => {
+            Some(AggregateCall::new("sum", checked_sum(call.returns.clone()), merged.operands, merged.returns))
+        }
+        _ => None,
+    }
+}
+
 /// The values that are not NULL, or NULL if there are none.
 pub fn list_of(value: Expr) -> AggregateCall {
     let (filter, returns) = (Some(value.clone().present()), Type::array_of(value.data_type()));

@@ -9,6 +9,7 @@ mod needs;
 mod own;
 mod region;
 mod review;
+mod rollup;
 mod set;
 mod spark;
 

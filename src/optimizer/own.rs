@@ -10,10 +10,11 @@ use super::cost::{CostModel, Input};
 use super::estimate::{Profile, ROW_OVERHEAD, SetEstimator, profile_of};
 use super::join_order::{Graph, search};
 use super::region::{Reach, Region};
+use super::rollup::{Pregrouped, pregrouped};
 use super::set::Set;
 use super::spark::avoid_cross_products;
-use crate::expr::Column;
-use crate::plan::{Estimate, Node, Plan, Source};
+use crate::expr::{Column, Expr};
+use crate::plan::{Estimate, Join, Node, Plan, Source};
 use crate::rewrite::{guards, prune_columns};
 use crate::settings::{self, Settings};
 
@@ -24,6 +25,13 @@ const CHEAP_PRODUCT: (usize, f64) = (6, 16.0);
 
 /// The sampled rows of a region, each counted once for each leaf that its own is joined to.
 const MAX_COMPARED_ROWS: usize = 2_000_000;
+
+/// Grouping sets are computed from groups of all their keys if those are at most this share of the rows.
+const MAX_PREGROUPED_SHARE: f64 = 0.5;
+/// The rows, and the copies of each, from which duplicates are removed ahead of a semi or anti join.
+const MANY_DUPLICATES: (f64, f64) = (50_000.0, 20.0);
+
+type Estimated = (Plan, Rc<Profile>);
 
 struct Planner<'a> {
     settings: &'a Settings,
@@ -41,19 +49,61 @@ pub fn plan(plan: Plan, settings: &Settings, notices: &mut Vec<String>) -> Plan 
 }
 
 impl Planner<'_> {
-    fn visit(&mut self, plan: Plan) -> (Plan, Rc<Profile>) {
-        let (mut plan, profile) = match Region::of(plan, Reach::Everything) {
-            Ok(region) => self.order(region),
-            Err(mut plan) => {
-                let profiles: Vec<_>;
-                (plan.inputs, profiles) = plan.inputs.into_iter().map(|input| self.visit(input)).unzip();
-                let profile = Rc::new(profile_of(&plan, &profiles));
-                (plan, profile)
+    fn visit(&mut self, plan: Plan) -> Estimated {
+        match Region::of(plan, Reach::Everything) {
+            Ok(region) => {
+                let (plan, profile) = self.order(region);
+                self.annotated(plan, profile)
             }
-        };
+            Err(plan) if let Some(pregrouped) = pregrouped(&plan) => self.rollup(plan, pregrouped),
+            Err(mut plan) => {
+                let inputs = plan.inputs.drain(..).map(|input| self.visit(input)).collect();
+                self.over(plan, inputs)
+            }
+        }
+    }
+
+    /// Gives a node its inputs, and its estimate.
+    fn over(&mut self, mut plan: Plan, inputs: Vec<Estimated>) -> Estimated {
+        let profiles: Vec<_>;
+        (plan.inputs, profiles) = inputs.into_iter().unzip();
+        let profile = Rc::new(profile_of(&plan, &profiles));
+        self.annotated(plan, profile)
+    }
+
+    fn annotated(&mut self, mut plan: Plan, profile: Rc<Profile>) -> Estimated {
         self.widths.extend(plan.columns.iter().map(|column| (column.clone(), profile.width_of(column))));
         plan.estimate = Some(profile.estimate());
         (plan, profile)
+    }
+
+    fn rollup(&mut self, mut plan: Plan, Pregrouped { groups, expansion, totals }: Pregrouped) -> Estimated {
+        let mut written = plan.inputs.remove(0);
+        let (input, profile) = self.visit(written.inputs.remove(0));
+        let (mut groups, grouped) = self.over(groups, vec![(input, profile.clone())]);
+        if grouped.rows() <= MAX_PREGROUPED_SHARE * profile.rows() {
+            let expansion = self.over(expansion, vec![(groups, grouped)]);
+            return self.over(totals, vec![expansion]);
+        }
+        let written = self.over(written, vec![(groups.inputs.remove(0), profile)]);
+        self.over(plan, vec![written])
+    }
+
+    /// The right side of a semi or anti join, without its duplicates if it is mostly those. A hash
+    /// join would pair each of them with every left row of that key.
+    fn deduplicated(&mut self, right: Plan, profile: &Rc<Profile>, join: Option<&Join>) -> Plan {
+        let is_comparable = |column: &Column| !column.data_type.is_nested() && !column.data_type.is_floating();
+        if join.is_none_or(|join| join.kind.outputs_right() || join.conditions.iter().any(Expr::is_volatile))
+            || profile.rows() < MANY_DUPLICATES.0
+            || right.columns.is_empty()
+            || !right.columns.iter().all(is_comparable)
+        {
+            return right;
+        }
+        let mut distinct = right.distinct();
+        let unique = profile_of(&distinct, std::slice::from_ref(profile));
+        distinct.estimate = Some(unique.estimate());
+        if unique.rows() * MANY_DUPLICATES.1 <= profile.rows() { distinct } else { distinct.inputs.remove(0) }
     }
 
     fn width(&self, column: &Column) -> f64 {
@@ -72,9 +122,12 @@ impl Planner<'_> {
             Some(Estimate { bytes, safe_bytes: bytes * (estimate.safe_bytes / estimate.bytes), ..estimate });
     }
 
-    fn order(&mut self, mut region: Region) -> (Plan, Rc<Profile>) {
+    fn order(&mut self, mut region: Region) -> Estimated {
         let profiles: Vec<Rc<Profile>>;
         (region.leaves, profiles) = region.leaves.into_iter().map(|leaf| self.visit(leaf)).unzip();
+        region.leaves = itertools::izip!(region.leaves, &profiles, &region.attachments)
+            .map(|(leaf, profile, join)| self.deduplicated(leaf, profile, join.as_ref()))
+            .collect();
         let order = canonical_order(&region, &profiles);
         region.renumber(&order);
         let (profiles, mut graph) =

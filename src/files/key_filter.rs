@@ -17,6 +17,7 @@ pub const MAX_KEYS: usize = 1 << 21;
 const MAX_DENSE_BITS: u64 = 1 << 26;
 /// Other keys are hashed, and let about one in this many strangers pass.
 const BITS_PER_KEY: u64 = 16;
+const DENSE: (u64, u32) = (1, 0);
 
 /// A scan's filters, with their columns.
 pub type KeyFilters = Vec<(Column, Arc<KeyFilter>)>;
@@ -94,7 +95,7 @@ impl Keys {
         const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
         let (min, max) = (keys.iter().copied().min().unwrap_or(0), keys.iter().copied().max().unwrap_or(0));
         let (bits, spread) = match max.abs_diff(min) {
-            span @ ..MAX_DENSE_BITS => (span + 1, (1, 0)),
+            span @ ..MAX_DENSE_BITS => (span + 1, DENSE),
             _ => {
                 let bits = (keys.len() as u64 * BITS_PER_KEY).next_power_of_two();
                 (bits, (GOLDEN_RATIO, u64::BITS - bits.ilog2()))
@@ -112,20 +113,29 @@ impl Keys {
         (key.wrapping_sub(self.min) as u64).wrapping_mul(self.spread.0) >> self.spread.1
     }
 
-    fn may_hold(&self, key: i64) -> bool {
-        // Without branches, which could not be predicted.
-        let (bit, is_within) = (self.bit_of(key), (self.min <= key) & (key <= self.max));
-        let word = self.words[((bit / 64) as usize).min(self.words.len() - 1)];
-        (word >> (bit % 64)) & u64::from(is_within) != 0
+    /// Without branches, which could not be predicted.
+    fn holds_bit(&self, bit: u64, is_within: bool) -> u64 {
+        (self.words[((bit / 64) as usize).min(self.words.len() - 1)] >> (bit % 64)) & u64::from(is_within)
     }
 
-    /// The rows that may match. A NULL matches nothing.
-    pub fn passing(&self, array: &ArrayRef) -> BooleanBuffer {
-        let passing = match integers(array) {
-            Integers::Narrow(keys) => BooleanBuffer::collect_bool(keys.len(), |row| self.may_hold(keys[row].into())),
-            Integers::Wide(keys) => BooleanBuffer::collect_bool(keys.len(), |row| self.may_hold(keys[row])),
-        };
-        array.nulls().map(|nulls| nulls.inner() & &passing).unwrap_or(passing)
+    fn narrow<T: Copy + Into<i64>>(&self, keys: &[T], rows: &mut [u64]) {
+        let (min, span) = (self.min, self.max.abs_diff(self.min));
+        let distance = move |key: T| key.into().wrapping_sub(min) as u64;
+        match self.spread {
+            DENSE => keep_where(keys, rows, |key| self.holds_bit(distance(key), distance(key) <= span)),
+            _ => keep_where(keys, rows, |key| self.holds_bit(self.bit_of(key.into()), distance(key) <= span)),
+        }
+    }
+
+    /// Those of `rows` that may match. A NULL matches nothing.
+    pub fn passing(&self, array: &ArrayRef, rows: &BooleanBuffer) -> BooleanBuffer {
+        let present = array.nulls().map_or_else(|| rows.clone(), |nulls| nulls.inner() & rows);
+        let mut words: Vec<u64> = present.bit_chunks().iter_padded().collect();
+        match integers(array) {
+            Integers::Narrow(keys) => self.narrow(keys, &mut words),
+            Integers::Wide(keys) => self.narrow(keys, &mut words),
+        }
+        BooleanBuffer::new(words.into(), 0, array.len())
     }
 
     /// Conditions that every matching value of `column` meets.
@@ -138,6 +148,24 @@ impl Keys {
             };
             Some(column.expr().compare(comparison, Expr::Literal(value, column.data_type.clone())))
         })
+    }
+}
+
+/// Clears the bits of `rows` whose keys `test` gives 0 for.
+fn keep_where<T: Copy>(keys: &[T], rows: &mut [u64], test: impl Fn(T) -> u64) {
+    /// With more rows of 64 left, testing all is faster than finding them.
+    const FEW: u32 = 24;
+    for (keys, word) in keys.chunks(64).zip(rows) {
+        if let Some(keys) = keys.first_chunk::<64>().filter(|_| word.count_ones() > FEW) {
+            *word &= (0..64).fold(0, |passed, row| passed | (test(keys[row]) << row));
+            continue;
+        }
+        let mut left = std::mem::take(word);
+        while left != 0 {
+            let row = left.trailing_zeros();
+            *word |= test(keys[row as usize]) << row;
+            left &= left - 1;
+        }
     }
 }
 
@@ -159,7 +187,8 @@ mod tests {
             let (all, exact) = (Keys::of(&[&wide[..], &close].concat()), Keys::of(&close));
             let probes: Vec<i64> = wide.iter().copied().chain(-300..300).chain([i64::MIN, i64::MAX]).collect();
             let array: ArrayRef = Arc::new(Int64Array::from(probes.clone()));
-            for (probe, in_all, in_exact) in itertools::izip!(&probes, &all.passing(&array), &exact.passing(&array)) {
+            let [all, exact] = [all, exact].map(|keys| keys.passing(&array, &BooleanBuffer::new_set(array.len())));
+            for (probe, in_all, in_exact) in itertools::izip!(&probes, &all, &exact) {
                 prop_assert!(in_all || !(wide.contains(probe) || close.contains(probe)));
                 prop_assert_eq!(in_exact, close.contains(probe));
             }

@@ -19,6 +19,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, StringViewArray};
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use datafusion::physical_plan::metrics::Count;
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -149,9 +150,9 @@ impl Reader {
             self.wanted[self.wanted.len() - constants.len()..].iter().map(|place| &self.columns[*place]);
         for (column, value) in partition_columns.zip(&constants) {
             let mut own = self.key_filters.iter().filter(|(filtered, _)| filtered == column);
-            if let Some((_, filter)) =
-                own.find(|(_, filter)| filter.keys().is_some_and(|keys| !keys.passing(value).value(0)))
-            {
+            if let Some((_, filter)) = own.find(|(_, filter)| {
+                filter.keys().is_some_and(|keys| !keys.passing(value, &BooleanBuffer::new_set(1)).value(0))
+            }) {
                 filter.dropped.add(1);
                 return Ok(Box::new(std::iter::empty()));
             }

@@ -128,10 +128,10 @@ impl Decoder {
         let sources = |places: &[usize]| places.iter().map(|place| self.sources[*place].clone()).collect_vec();
         let keys: Vec<Rows> = self.decode(sources(&early), vec![group], None)?.try_collect()?;
         let passing = |rows: &Rows| {
-            let masks = self.filters.iter().filter_map(|(place, filter)| {
-                Some(filter.keys()?.passing(&rows.arrays[early.binary_search(place).ok()?]))
-            });
-            BooleanArray::new(masks.reduce(|a, b| &a & &b).unwrap_or_else(|| BooleanBuffer::new_set(rows.count)), None)
+            let tests =
+                self.filters.iter().filter_map(|(place, filter)| filter.keys().zip(early.binary_search(place).ok()));
+            let all = BooleanBuffer::new_set(rows.count);
+            BooleanArray::new(tests.fold(all, |left, (keys, place)| keys.passing(&rows.arrays[place], &left)), None)
         };
         let masks = keys.iter().map(passing).collect_vec();
         let [rows, kept, runs] = [Array::len, BooleanArray::true_count, runs_of]

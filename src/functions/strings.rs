@@ -230,6 +230,10 @@ fn search(call: Invocation, kernel: Search) -> Result<Expr> {
 
 /// The byte at which a character starts, or the text's length past its end.
 pub fn offset_of(text: &str, characters: usize) -> usize {
+    let bytes = characters.min(text.len());
+    if text.as_bytes()[..bytes].is_ascii() {
+        return bytes;
+    }
     text.char_indices().nth(characters).map_or(text.len(), |(offset, _)| offset)
 }
 

@@ -118,3 +118,17 @@ fn from_footers_and_from_stale_statistics() {
     sandbox.sql("ANALYZE TABLE customers COMPUTE STATISTICS FOR ALL COLUMNS; INSERT INTO customers SELECT id, id % 50 FROM range(20000, 60000)");
     check(&sandbox, "", &[("SELECT 1 FROM customers WHERE region % 7 = 0", 1.05, "footer")]);
 }
+
+#[test]
+fn groups_are_counted_with_their_nulls() {
+    let sandbox = Sandbox::new();
+    sandbox.sql(
+        "CREATE TABLE t AS SELECT id % 5000 AS k, string(NULL) AS unused, if(id % 3 = 0, 1, NULL) AS flag FROM range(200000);
+        ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS",
+    );
+    check(
+        &sandbox,
+        "",
+        &[("SELECT DISTINCT k, unused FROM t", 1.1, "sample"), ("SELECT DISTINCT k, flag FROM t", 1.1, "sample")],
+    );
+}

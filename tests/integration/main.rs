@@ -11,6 +11,7 @@ mod limits;
 mod picture;
 mod planners;
 mod shell;
+mod shortcuts;
 mod spark_answers;
 mod statistics;
 #[cfg(unix)]

@@ -26,7 +26,7 @@ EXPLAIN SELECT 1 FROM sale s, item i, shop WHERE s.item = i.id AND s.shop = shop
 -->    :- Exchange hashpartitioning(shop, 2)  [estimated 10,000 (guess)]
 -->    :  +- ShuffledHashJoin [item], [id], Inner, BuildRight  [estimated 10,000 (guess)]
 -->    :     :- Exchange hashpartitioning(item, 2)  [estimated 30,000 (footer)]
--->    :     :  +- FileScan parquet default.sale[item, shop] Files: 1 of 1  [estimated 30,000 (footer)]
+-->    :     :  +- FileScan parquet default.sale[item, shop] Files: 1 of 1, RuntimeFilters: [item]  [estimated 30,000 (footer)]
 -->    :     +- Exchange hashpartitioning(id, 2)  [estimated 333 (guess)]
 -->    :        +- Filter (name > item 5)  [estimated 333 (guess)]
 -->    :           +- FileScan parquet default.item[id, name] PushedFilters: [(name > item 5)], Files: 1 of 1  [estimated 1,000 (exact)]
@@ -73,7 +73,7 @@ SELECT count(*) FROM sale s JOIN item i ON s.item = i.id AND (tenth = 1 OR name 
 --> *       +- BroadcastHashJoin [shop]         1,000 | *       +- ShuffledHashJoin [item]             1,000   1,000
 --> *          :- SortMergeJoin [item]          2,000 | *          :- Exchange [item]                 10,000  10,000
 --> *          :  :- Sort [item]               20,000 | *          :  +- BroadcastHashJoin [shop]     10,000  10,000
---> *          :  :  +- Exchange [item]        20,000 |            :     :- FileScan sale s           30,000  30,000
+--> *          :  :  +- Exchange [item]        20,000 |            :     :- FileScan sale s           30,000  10,000  <<cut>>
 -->            :  :     +- Filter isnotnull    20,000 |            :     +- BroadcastExchange              2       2
 -->            :  :        +- FileScan sale s  30,000 |            :        +- Filter (town = 5)           2       2
 --> *          :  +- Sort [id]                  1,000 |            :           +- FileScan shop          100     100

@@ -48,7 +48,7 @@ EXPLAIN ANALYZE SELECT count(stars) FROM sale LEFT JOIN review USING (item) JOIN
 -->       +- ShuffledHashJoin [item], [item], LeftOuter, BuildLeft  [estimated 10,000 (exact), actual 10,000, 1.0x, <t> ms]
 -->          :- Exchange hashpartitioning(item, 2)  [estimated 1,000 (exact), actual 1,000, 1.0x, <t> ms]
 -->          :  +- BroadcastHashJoin [shop], [id], Inner, BuildRight  [estimated 1,000 (exact), actual 1,000, 1.0x, <t> ms]
--->          :     :- FileScan parquet default.sale[item, shop] Files: 1 of 1  [estimated 50,000 (exact), actual 50,000, 1.0x, <t> ms, row groups skipped 0 of 1]
+-->          :     :- FileScan parquet default.sale[item, shop] Files: 1 of 1, RuntimeFilters: [shop]  [estimated 50,000 (exact), actual 1,000, cut short by a run-time filter, <t> ms, row groups skipped 0 of 1]
 -->          :     +- BroadcastExchange  [estimated 2 (exact), actual 2, 1.0x, <t> ms]
 -->          :        +- Filter (town = 7)  [estimated 2 (exact), actual 2, 1.0x, <t> ms]
 -->          :           +- FileScan parquet default.shop[id, town] PushedFilters: [(town = 7)], Files: 1 of 1  [estimated 100 (exact), actual 100, 1.0x, <t> ms, row groups skipped 0 of 1]
@@ -75,10 +75,10 @@ EXPLAIN SELECT count(*) FROM sale JOIN review USING (item) WHERE sale.id IN (SEL
 --> == Physical Plan ==
 --> HashAggregate(keys=[], functions=[count(1)])  [estimated 1 (exact)]
 --> +- BroadcastHashJoin [item], [item], Inner, BuildRight  [estimated 30 (exact)]
--->    :- FileScan parquet default.review[item] Files: 1 of 1  [estimated 10,000 (exact)]
+-->    :- FileScan parquet default.review[item] Files: 1 of 1, RuntimeFilters: [item]  [estimated 10,000 (exact)]
 -->    +- BroadcastExchange  [estimated 3 (exact)]
 -->       +- BroadcastHashJoin [id], [item], LeftSemi, BuildRight  [estimated 3 (exact)]
--->          :- FileScan parquet default.sale[id, item] Files: 1 of 1  [estimated 50,000 (exact)]
+-->          :- FileScan parquet default.sale[id, item] Files: 1 of 1, RuntimeFilters: [id]  [estimated 50,000 (exact)]
 -->          +- BroadcastExchange  [estimated 3 (exact)]
 -->             +- FileScan parquet default.recalled[item] Files: 1 of 1  [estimated 3 (exact)]
 -->
@@ -102,10 +102,10 @@ EXPLAIN SELECT count(*) FROM review JOIN sale ON review.item = sale.item JOIN re
 --> == Physical Plan ==
 --> HashAggregate(keys=[], functions=[count(1)])  [estimated 1 (exact)]
 --> +- BroadcastHashJoin [item], [item], Inner, BuildRight  [estimated 1,500 (exact)]
--->    :- FileScan parquet default.sale[item] Files: 1 of 1  [estimated 50,000 (exact)]
+-->    :- FileScan parquet default.sale[item] Files: 1 of 1, RuntimeFilters: [item]  [estimated 50,000 (exact)]
 -->    +- BroadcastExchange  [estimated 30 (exact)]
 -->       +- BroadcastHashJoin [item], [item], Inner, BuildRight  [estimated 30 (exact)]
--->          :- FileScan parquet default.review[item] Files: 1 of 1  [estimated 10,000 (exact)]
+-->          :- FileScan parquet default.review[item] Files: 1 of 1, RuntimeFilters: [item]  [estimated 10,000 (exact)]
 -->          +- BroadcastExchange  [estimated 3 (exact)]
 -->             +- FileScan parquet default.recalled[item] Files: 1 of 1  [estimated 3 (exact)]
 -->
@@ -137,7 +137,7 @@ EXPLAIN SELECT /*+ MERGE(r) */ count(*) FROM recalled r JOIN review USING (item)
 -->       +- ShuffledHashJoin [shop], [id], Inner, BuildRight  [estimated 1,500 (exact)]
 -->          :- Exchange hashpartitioning(shop, 2)  [estimated 1,500 (exact)]
 -->          :  +- BroadcastHashJoin [item], [item], Inner, BuildRight  [estimated 1,500 (exact)]
--->          :     :- FileScan parquet default.sale[item, shop] Files: 1 of 1  [estimated 50,000 (exact)]
+-->          :     :- FileScan parquet default.sale[item, shop] Files: 1 of 1, RuntimeFilters: [item]  [estimated 50,000 (exact)]
 -->          :     +- BroadcastExchange  [estimated 30 (exact)]
 -->          :        +- SortMergeJoin [item], [item], Inner  [estimated 30 (exact)]
 -->          :           :- Sort [item ASC NULLS FIRST]  [estimated 3 (exact)]

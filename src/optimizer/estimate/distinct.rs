@@ -8,6 +8,7 @@ use super::filter::listed_values;
 use super::guesses::UNKNOWN_DISTINCT_SHARE;
 use super::keys::Keys;
 use super::profile::{Profile, bare};
+use super::summary::Summary;
 use crate::expr::Expr;
 use crate::plan::Source;
 
@@ -35,7 +36,17 @@ fn surviving(distinct: f64, population: f64, rows: f64) -> f64 {
 impl Profile {
     /// The combinations in the whole population, without those that hold a NULL.
     pub fn population_distinct(&self, exprs: &[Expr], keys: &Keys) -> Option<f64> {
-        let summaries = exprs.iter().map(|expr| self.attribute(expr).summary.clone()).collect_vec();
+        self.combinations(exprs, keys, false)
+    }
+
+    fn combinations(&self, exprs: &[Expr], keys: &Keys, with_null: bool) -> Option<f64> {
+        let counting_null = |expr: &Expr| {
+            let (summary, null) = (self.attribute(expr).summary.clone(), f64::from(with_null) * self.null_group(expr));
+            let [distinct, distinct_limit] =
+                [summary.distinct, summary.distinct_limit].map(|count| Some(count? + null));
+            Summary { distinct, distinct_limit, ..summary }
+        };
+        let summaries = exprs.iter().map(counting_null).collect_vec();
         let known = summaries.iter().map(|summary| summary.distinct).collect::<Option<Vec<_>>>();
         if let Some([only]) = known.as_deref() {
             return Some(*only);
@@ -130,10 +141,7 @@ impl Profile {
             self.population * (1.0 - f64::from(keys.seen[0]) / self.sampled as f64),
         );
         let whole_found = keys.seen[1..].iter().filter(|seen| **seen > 0).count() as f64;
-        if let Some(truth) = self
-            .population_distinct(exprs, &keys)
-            .map(|truth| truth + f64::from(with_null && exprs.len() == 1) * self.null_group(&exprs[0]))
-        {
+        if let Some(truth) = self.combinations(exprs, &keys, with_null) {
             let missed = if whole > whole_found {
                 (count - found) / (whole - whole_found)
             } else {

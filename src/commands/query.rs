@@ -4,7 +4,7 @@ use super::{Command, Reply, Shape};
 use crate::binder::Binder;
 use crate::engine::{Batches, Program};
 use crate::error::Result;
-use crate::optimizer::optimize;
+use crate::optimizer::{optimize, spillable};
 use crate::plan::Query;
 use crate::sql::ast;
 use crate::types::Type;
@@ -38,7 +38,18 @@ impl Command<'_> {
 
     pub(super) fn start(&mut self, query: Query) -> Result<Batches> {
         let optimized = optimize(query, &self.state.settings, &mut self.notices)?;
-        Program::new(&optimized, self.settings())?.start(&self.state.interrupt)
+        let start = |query: &Query| Program::new(query, &self.state.settings)?.start(&self.state.interrupt);
+        let Some(fallback) = spillable(&optimized) else { return start(&optimized) };
+        match start(&optimized).and_then(Batches::primed) {
+            Err(error) if error.class() == "UNABLE_TO_ACQUIRE_MEMORY" => {
+                let limit = crate::settings::MEMORY_LIMIT.name;
+                self.notices.push(format!(
+                    "The query outgrew {limit}, so it runs again with sort-merge joins, which can spill."
+                ));
+                start(&fallback)
+            }
+            outcome => outcome,
+        }
     }
 
     pub(super) fn query(&mut self, query: &ast::Query) -> Result<Reply> {

@@ -54,6 +54,7 @@ pub struct Program {
 
 /// A running query's output. Dropping it stops the query.
 pub struct Batches {
+    first: Option<RecordBatch>,
     stream: Option<SendableRecordBatchStream>,
     interrupt: Interrupt,
 }
@@ -94,7 +95,8 @@ impl Program {
         let runtime =
             RUNTIME.as_ref().map_err(|cause| Error::internal(format_args!("The threads could not start: {cause}")))?;
         let _inside = runtime.enter();
-        Ok(Batches { stream: Some(in_background(plan.clone(), 0, self.context.clone())), interrupt: interrupt.clone() })
+        let stream = Some(in_background(plan.clone(), 0, self.context.clone()));
+        Ok(Batches { first: None, stream, interrupt: interrupt.clone() })
     }
 }
 
@@ -115,11 +117,22 @@ fn in_background(plan: Exec, partition: usize, context: Arc<TaskContext>) -> Sen
     builder.build()
 }
 
+impl Batches {
+    /// Waits for the first rows, until which a query that fails can still be run in another way.
+    pub fn primed(mut self) -> Result<Self> {
+        self.first = self.next().transpose()?;
+        Ok(self)
+    }
+}
+
 impl Iterator for Batches {
     type Item = Result<RecordBatch>;
 
     /// Gives no empty batch, and nothing after an error.
     fn next(&mut self) -> Option<Self::Item> {
+        if let Some(first) = self.first.take() {
+            return Some(Ok(first));
+        }
         loop {
             let (stream, interrupt) = (self.stream.as_mut()?, &self.interrupt);
             let wait = || match futures::executor::block_on(select(std::pin::pin!(interrupt.raised()), stream.next())) {

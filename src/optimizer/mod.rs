@@ -14,7 +14,7 @@ mod set;
 mod spark;
 
 use crate::error::{Result, bail};
-use crate::plan::{Node, Plan, Query, Strategy};
+use crate::plan::{Join, JoinKind, Node, Plan, Query, Strategy};
 use crate::rewrite::{Style, rewrite};
 use crate::settings::{self, Settings};
 use hints::JoinFacts;
@@ -74,6 +74,26 @@ pub fn optimize(mut query: Query, settings: &Settings, notices: &mut Vec<String>
         }
     }
     Ok(query)
+}
+
+/// The query with sort-merge joins for the hash joins that nothing requires, if it has any, and
+/// with no size trusted.
+pub fn spillable(query: &Query) -> Option<Query> {
+    fn change(plan: &mut Plan) -> usize {
+        plan.estimate.iter_mut().for_each(|estimate| estimate.safe_bytes = f64::INFINITY);
+        let below: usize = plan.inputs.iter_mut().map(change).sum();
+        match &mut plan.node {
+            Node::Join(join @ Join { strategy: Some(Strategy::BroadcastHash(_) | Strategy::ShuffledHash(_)), .. })
+                if !join.is_hinted() && join.kind != JoinKind::NullAwareAnti =>
+            {
+                join.strategy = Some(Strategy::SortMerge);
+                below + 1
+            }
+            _ => below,
+        }
+    }
+    let mut query = query.clone();
+    (query.plans_mut().map(change).sum::<usize>() > 0).then_some(query)
 }
 
 /// Gives each join of an estimated plan what its hints ask for, or else what `choose` does.

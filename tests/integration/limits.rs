@@ -89,3 +89,12 @@ fn many_files_and_many_columns_work() {
     );
     assert_eq!(sandbox.sql(&script), "1003\n1000");
 }
+
+#[test]
+fn a_hash_join_that_a_wrong_estimate_chose_runs_again_as_sort_merge() {
+    let script =
+        "CREATE TABLE t AS SELECT id * 7919 AS k FROM range(2000000); ALTER TABLE t SET STATISTICS (num_rows = 10);
+        SET costql.memory.limit = 64m; SET cbo = on; SELECT count(*) FROM t a JOIN t b USING (k)";
+    let output = Sandbox::new().run(&["--format", "raw"], script);
+    assert!(output.out == "2000000\n" && output.err.contains("runs again with sort-merge joins"), "{}", output.err);
+}

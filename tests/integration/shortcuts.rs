@@ -32,6 +32,7 @@ fn a_join_filters_the_scans_under_its_probe_side() {
         &[
             (1, "SELECT note, sum(price), max(day) FROM sale JOIN small USING (day) WHERE id IN (3, 4, 270) GROUP BY note"),
             (1, "SELECT note, sum(price), max(item) FROM sale JOIN small ON item = id WHERE kind = 7 GROUP BY note"),
+            (1, "SELECT count(*) FROM sale JOIN small USING (day) WHERE kind = 9"),
             (1, "SELECT count(*) FROM sale JOIN small USING (code) WHERE kind < 5"),
             (1, "SELECT sum(amount), count(*) FROM refund JOIN small ON shop = id WHERE kind = 3"),
             (1, "SELECT id FROM small WHERE kind = 1 AND NOT EXISTS (SELECT 1 FROM sale WHERE item = id AND note = '2' AND price > 5) OR id = 0"),

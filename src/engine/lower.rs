@@ -131,8 +131,8 @@ pub fn projection(columns: &[Column], needed: &[Column]) -> (Vec<usize>, Vec<Col
 
 impl Lowering {
     pub fn new(query: &Query, settings: &Settings) -> Self {
-        let mut plans = query.subqueries.iter().map(|(_, plan)| plan).chain([&query.plan]);
-        let (is_seeded, planner) = (plans.any(|plan| plan.has_expr(Expr::is_seeded)), Planner::chosen_by(settings));
+        let (is_seeded, planner) =
+            (query.plans().any(|plan| plan.has_expr(Expr::is_seeded)), Planner::chosen_by(settings));
         let threads = if is_seeded { 1 } else { settings.threads() };
         let max_kept_bytes = settings.memory_limit() * MEMORY_SHARE_OF_ONE_REPEAT;
         Self {

@@ -15,10 +15,10 @@ use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use itertools::Itertools;
 
 use super::custom::{self, partitions_of};
+use super::expand::opaque;
 use super::lower::{Lowered, Lowering, list};
 use super::{Exec, Operator, Relation};
 use crate::error::Result;
-use crate::expr::compile::{batch_of, schema_of};
 use crate::expr::{Column, Expr, Parameter};
 use crate::plan::{Node, Plan, Query};
 use crate::types::Type;
@@ -106,7 +106,7 @@ impl Repeats {
             repeats.parameters.insert(parameter.clone(), shape);
         }
         repeats.describe(&query.plan);
-        for plan in query.subqueries.iter().map(|(_, plan)| plan).chain([&query.plan]) {
+        for plan in query.plans() {
             repeats.search(plan, max_bytes, &mut seen);
         }
         repeats
@@ -194,20 +194,17 @@ fn kept(input: Exec) -> Exec {
 
 impl Lowering {
     pub(super) fn repeated(&self, plan: &Plan, shape: usize) -> Result<Lowered> {
-        let known = self.repeats.lowered.borrow().get(&shape).cloned();
-        let first =
-            known.is_none().then(|| self.lower_node(plan, &plan.columns)?.selecting(&plan.columns)).transpose()?;
+        let is_first = !self.repeats.lowered.borrow().contains_key(&shape);
+        let first = is_first.then(|| self.lower_node(plan, &plan.columns)?.selecting(&plan.columns)).transpose()?;
         let mut lowered = self.repeats.lowered.borrow_mut();
         if let Some(first) = &first {
             let number = lowered.len() + 1;
             lowered.insert(shape, (number, kept(first.exec.clone())));
         }
-        let ((number, result), schema) = (&lowered[&shape], schema_of(&plan.columns));
-        let exec = custom::flat_map(result.clone(), schema.clone(), move |batch| {
-            Ok(std::iter::once(batch_of(schema.clone(), batch.columns().to_vec(), batch.num_rows())))
-        });
-        let (name, label) = (if first.is_some() { "Materialize" } else { "ReusedResult" }, format!("#{number}"));
-        let relation = first.is_none().then(|| Relation { name: format!("result {label}"), scan: None });
+        let (number, result) = &lowered[&shape];
+        let exec = opaque(result.clone(), &plan.columns);
+        let (name, label) = (if is_first { "Materialize" } else { "ReusedResult" }, format!("#{number}"));
+        let relation = (!is_first).then(|| Relation { name: format!("result {label}"), scan: None });
         let children = first.into_iter().map(|first| first.operator).collect();
         let operator = Operator::new(name, format!("{label} {}", list(&plan.columns)), &exec, plan.estimate, children);
         Ok(Lowered::leaf(exec, plan.columns.clone(), Operator { brief: label, relation, ..operator }))

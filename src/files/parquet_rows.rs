@@ -18,11 +18,12 @@ use super::key_filter::KeyFilter;
 use super::parquet::{Footer, start_of};
 use super::{BATCH_ROWS, Reader, RowStream, Rows, Split};
 use crate::error::{Error, Result, bail, catching};
-use crate::expr::Column;
+use crate::expr::{Column, Expr};
 use crate::types::Type;
 
 /// Skipping beats decoding when runs of kept and dropped rows are at least this long, on average.
 const MIN_SKIPPED_RUN: usize = 40;
+
 /// A column's place among the file's, if it is there, and its type in the table.
 type Source = (Option<usize>, Type);
 
@@ -40,17 +41,19 @@ pub fn read(reader: &Reader, split: &Split) -> Result<RowStream> {
     let mut groups = footer.row_groups().iter().positions(|group| split.bytes.contains(&start_of(group))).collect_vec();
     let in_split = groups.len();
     let bytes: i64 = groups.iter().map(|group| footer.row_groups()[*group].compressed_size()).sum();
-    for ruled_out in reader.skip_unless.iter().filter_map(|condition| footer.ruled_out(condition)) {
-        groups.retain(|group| !ruled_out.value(*group));
-    }
+    // Returns how many row groups it ruled out.
+    let mut skip_unless = |condition: &Expr| {
+        let before = groups.len();
+        if let Some(ruled_out) = footer.ruled_out(condition) {
+            groups.retain(|group| !ruled_out.value(*group));
+        }
+        before - groups.len()
+    };
+    reader.skip_unless.iter().for_each(|condition| _ = skip_unless(condition));
     let mut filters = Vec::new();
     for (column, filter) in &reader.key_filters {
         if let Some((place, keys)) = reader.stored().position(|(_, own)| own == column).zip(filter.keys()) {
-            let before = groups.len();
-            for ruled_out in keys.bounds(column).filter_map(|condition| footer.ruled_out(&condition)) {
-                groups.retain(|group| !ruled_out.value(*group));
-            }
-            filter.dropped.add(before - groups.len());
+            filter.dropped.add(keys.bounds(column).map(|condition| skip_unless(&condition)).sum());
             filters.push((place, filter.clone()));
         }
     }

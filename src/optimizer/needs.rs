@@ -14,7 +14,7 @@ type Needs = IndexMap<String, (Arc<Snapshot>, Vec<String>)>;
 /// Each table that a query reads, with the names of the columns that it filters, joins or groups on.
 pub fn deciding_columns(query: &Query) -> Vec<(Arc<Snapshot>, Vec<String>)> {
     let mut needs = Needs::new();
-    for plan in query.subqueries.iter().map(|(_, plan)| plan).chain([&query.plan]) {
+    for plan in query.plans() {
         gather(plan, &mut HashSet::new(), &mut needs);
     }
     needs.into_values().collect()

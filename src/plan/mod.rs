@@ -29,6 +29,10 @@ pub struct Query {
 }
 
 impl Query {
+    pub fn plans(&self) -> impl Iterator<Item = &Plan> {
+        self.subqueries.iter().map(|(_, plan)| plan).chain([&self.plan])
+    }
+
     pub fn plans_mut(&mut self) -> impl Iterator<Item = &mut Plan> {
         self.subqueries.iter_mut().map(|(_, plan)| plan).chain([&mut self.plan])
     }

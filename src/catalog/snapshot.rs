@@ -95,18 +95,7 @@ impl Snapshot {
     pub fn reader(&self, columns: Arc<[Column]>, wanted: Vec<usize>, zone: Zone) -> Result<Reader> {
         let (format, data_columns) = (self.storage.format, self.table.data_columns().len());
         let options = Options::new(format, &self.storage.options)?;
-        Ok(Reader {
-            format,
-            options,
-            zone,
-            columns,
-            data_columns,
-            wanted,
-            skip_unless: Vec::new(),
-            key_filters: Vec::new(),
-            row_groups: Default::default(),
-            row_groups_skipped: Default::default(),
-        })
+        Ok(Reader::new(format, options, zone, columns, data_columns, wanted))
     }
 }
 

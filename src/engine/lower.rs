@@ -1,7 +1,7 @@
 //! Turns a plan into DataFusion's operators, one for one.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::physical_expr::expressions::CastExpr;
@@ -34,6 +34,8 @@ pub struct Lowering {
     /// A seed gives the same rows the same values only if they all come, in one order.
     pub is_seeded: bool,
     pub repeats: Repeats,
+    /// The scans whose rows may come in any order.
+    pub unordered: HashSet<*const Plan>,
     /// What joins have promised to the scans below them.
     pub key_filters: RefCell<HashMap<*const Plan, KeyFilters>>,
 }
@@ -135,8 +137,13 @@ impl Lowering {
             (query.plans().any(|plan| plan.has_expr(Expr::is_seeded)), Planner::chosen_by(settings));
         let threads = if is_seeded { 1 } else { settings.threads() };
         let max_kept_bytes = settings.memory_limit() * MEMORY_SHARE_OF_ONE_REPEAT;
+        let mut unordered = HashSet::new();
+        if planner == Planner::Costql {
+            query.plans().for_each(|plan| super::scan::find_unordered(plan, false, &mut unordered));
+        }
         Self {
             threads,
+            unordered,
             partitions: threads.min(settings.count(settings::SHUFFLE_PARTITIONS)),
             zone: settings.zone(),
             planner,
@@ -182,13 +189,16 @@ impl Lowering {
     }
 
     fn filter(&self, plan: &Plan, conditions: &[Expr], needed: &[Column]) -> Result<Lowered> {
-        let read = with_read(needed, conditions);
-        let input = match &plan.input().node {
-            Node::Scan(scan) => self.scan(plan.input(), scan, &read, conditions)?,
-            _ => self.lower(plan.input(), &read)?,
+        let (input, rest) = match &plan.input().node {
+            Node::Scan(scan) => {
+                let rest = conditions.iter().filter(|condition| !self.sieves(scan, condition)).cloned().collect_vec();
+                (self.scan(plan.input(), scan, &with_read(needed, &rest), conditions)?, rest)
+            }
+            _ => (self.lower(plan.input(), &with_read(needed, conditions))?, conditions.to_vec()),
         };
         let (places, columns) = projection(&input.columns, needed);
-        let exec = FilterExecBuilder::new(compile_filter(conditions, &input.columns)?, input.exec.clone())
+        // Even with no condition left, it gathers small batches into large ones.
+        let exec = FilterExecBuilder::new(compile_filter(&rest, &input.columns)?, input.exec.clone())
             .apply_projection(Some(places))?
             .build()?;
         let mut filtered =

@@ -36,6 +36,8 @@ pub struct Operator {
     pub(super) fetch: Option<usize>,
     pub estimate: Option<Estimate>,
     pub children: Vec<Operator>,
+    /// The rows of a scan that applies the filter above it, before it does.
+    pub(super) rows: Option<Count>,
     /// A Parquet scan's row groups: all that it came to, and those that it skipped.
     pub row_groups: Option<(Count, Count)>,
     /// The run-time filters, of joins above it, that apply at or below it.
@@ -65,6 +67,7 @@ impl Operator {
             estimate,
             key_filters: children.iter().flat_map(|child| child.key_filters.iter().cloned()).collect(),
             children,
+            rows: None,
             row_groups: None,
             exec: Some(exec.clone()),
         }
@@ -72,9 +75,10 @@ impl Operator {
 
     /// The rows that it has output so far.
     pub fn actual_rows(&self) -> usize {
-        match &self.exec {
-            Some(exec) => exec.metrics().and_then(|metrics| metrics.output_rows()).unwrap_or(0),
-            None => self.children.iter().map(Operator::actual_rows).sum(),
+        match (&self.rows, &self.exec) {
+            (Some(rows), _) => rows.value(),
+            (_, Some(exec)) => exec.metrics().and_then(|metrics| metrics.output_rows()).unwrap_or(0),
+            _ => self.children.iter().map(Operator::actual_rows).sum(),
         }
     }
 

@@ -1,40 +1,87 @@
 //! The operators without inputs.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int64Array};
 use itertools::Itertools;
 
-use super::lower::{Lowered, Lowering, list, projection};
+use super::lower::{Lowered, Lowering, list, projection, with_read};
 use super::{Operator, Relation, custom};
 use crate::error::Result;
 use crate::expr::compile::{batch_of, schema_of};
-use crate::expr::{Column, Expr};
+use crate::expr::{AggregateCall, Column, Expr};
 use crate::files::parquet::skipping_column;
-use crate::files::{BATCH_ROWS, DataFile, Format, Split};
-use crate::plan::{Plan, Scan};
+use crate::files::{BATCH_ROWS, DataFile, Format, Split, Turn};
+use crate::optimizer::Planner;
+use crate::plan::{Node, Plan, Scan};
 
 /// Less than this is not worth a thread.
 const MIN_SPLIT_BYTES: u64 = 256 << 10;
 
-/// Cuts the files, laid end to end, into equal stretches, so that partitions keep the rows' order.
-fn splits(files: &[DataFile], threads: usize) -> Vec<Vec<Split>> {
+fn partition_count(files: &[DataFile], threads: usize) -> usize {
+    (files.iter().map(|file| file.size).sum::<u64>() / MIN_SPLIT_BYTES).clamp(1, threads as u64) as usize
+}
+
+/// Deals out the rows in turns, so that the work is shared wherever in the files those that pass lie.
+fn interleaved_splits(files: &[DataFile], count: usize) -> Vec<Vec<Split>> {
+    /// A file with more than this share of one partition's bytes is read by all partitions.
+    const LARGE: u64 = 8;
     let total: u64 = files.iter().map(|file| file.size).sum();
-    let count = (total / MIN_SPLIT_BYTES).clamp(1, threads as u64);
-    let (length, mut partitions, mut offset) = (total.div_ceil(count).max(1), vec![Vec::new(); count as usize], 0);
+    let mut partitions = vec![(0, Vec::new()); count];
+    for (number, file) in files.iter().enumerate() {
+        let whole = Split::new(file, 0..u64::MAX);
+        if file.size * LARGE * count as u64 > total {
+            for (partition, (_, splits)) in partitions.iter_mut().enumerate() {
+                splits.push(Split { turn: Turn { number: (partition + number) % count, of: count }, ..whole.clone() });
+            }
+        } else if let Some((bytes, splits)) = partitions.iter_mut().min_by_key(|(bytes, _)| *bytes) {
+            *bytes += file.size;
+            splits.push(whole);
+        }
+    }
+    partitions.into_iter().map(|(_, splits)| splits).collect()
+}
+
+/// Cuts the files, laid end to end, into equal stretches, so that partitions keep the rows' order.
+fn ordered_splits(files: &[DataFile], count: usize) -> Vec<Vec<Split>> {
+    let total: u64 = files.iter().map(|file| file.size).sum();
+    let (length, mut partitions, mut offset) = (total.div_ceil(count as u64).max(1), vec![Vec::new(); count], 0);
     for file in files.iter().filter(|file| file.size > 0) {
         for partition in offset / length..=(offset + file.size - 1) / length {
             let (start, end) = ((partition * length).saturating_sub(offset), (partition + 1) * length - offset);
-            partitions[partition as usize]
-                .push(Split { file: file.clone(), bytes: start..if end >= file.size { u64::MAX } else { end } });
+            partitions[partition as usize].push(Split::new(file, start..if end >= file.size { u64::MAX } else { end }));
         }
         offset += file.size;
     }
     partitions
 }
 
+/// Adds the scans whose rows may come in any order, because an aggregate above them would not show it.
+pub(super) fn find_unordered(plan: &Plan, is_unordered: bool, scans: &mut HashSet<*const Plan>) {
+    let is_unordered = match &plan.node {
+        _ if plan.node.exprs().into_iter().any(Expr::is_volatile) => false,
+        Node::Aggregate { calls, .. } => !calls.iter().any(AggregateCall::depends_on_order),
+        Node::Limit { .. } | Node::Window { .. } => false,
+        _ => is_unordered,
+    };
+    if is_unordered && plan.inputs.is_empty() {
+        scans.insert(plan);
+    }
+    plan.inputs.iter().for_each(|input| find_unordered(input, is_unordered, scans));
+}
+
 impl Lowering {
-    /// `conditions` are checked above the scan. They only let it skip row groups.
+    /// Whether `scan` itself applies `condition`, as it decodes.
+    pub(super) fn sieves(&self, scan: &Scan, condition: &Expr) -> bool {
+        self.planner == Planner::Costql
+            && scan.source.storage.format == Format::Parquet
+            && !(self.is_seeded || condition.can_fail() || condition.is_volatile())
+            && !condition.contains(&mut |node| matches!(node, Expr::Guarded(..)))
+            && !condition.reads_any(scan.partition_columns())
+    }
+
+    /// It skips row groups by any of `conditions`, and applies those that it `sieves`.
     pub(super) fn scan(&self, plan: &Plan, scan: &Scan, needed: &[Column], conditions: &[Expr]) -> Result<Lowered> {
         let ((wanted, columns), format) = (projection(&scan.table_columns, needed), scan.source.storage.format);
         let mut reader = scan.source.reader(scan.table_columns.clone(), wanted, self.zone)?;
@@ -43,19 +90,27 @@ impl Lowering {
                 && skipping_column(condition).is_some_and(|column| !scan.partition_columns().contains(column))
         };
         reader.skip_unless = conditions.iter().filter(can_skip).cloned().collect();
+        reader.conditions = conditions.iter().filter(|condition| self.sieves(scan, condition)).cloned().collect();
+        let sieved = with_read(&[], &reader.conditions);
+        let read = projection(&scan.table_columns, &with_read(needed, &reader.conditions)).1;
         reader.key_filters = self.key_filters.borrow_mut().remove(&std::ptr::from_ref(plan)).unwrap_or_default();
         let (filtered, key_filters): (Vec<_>, Vec<_>) = reader.key_filters.iter().cloned().unzip();
         let mut details = vec![
-            ("Output", list(&columns)),
+            ("Output", list(&read)),
             ("PartitionFilters", list(&scan.partition_filters)),
             ("PushedFilters", list(&reader.skip_unless)),
             ("Files", format!("{} of {}", scan.files.len(), scan.source.files.len())),
         ];
+        details.extend((!sieved.is_empty()).then(|| ("DecodeFilters", list(&sieved))));
         details.extend((!filtered.is_empty()).then(|| ("RuntimeFilters", list(filtered.iter().unique()))));
         details.extend(scan.source.staleness().map(|change| ("Statistics", format!("stale ({change})"))));
         let row_groups =
             (format == Format::Parquet).then(|| (reader.row_groups.clone(), reader.row_groups_skipped.clone()));
-        let (reader, schema, splits) = (Arc::new(reader), schema_of(&columns), splits(&scan.files, self.threads));
+        let rows = (!reader.conditions.is_empty()).then(|| reader.rows_sieved.clone());
+        let is_interleaved = format == Format::Parquet && self.unordered.contains(&std::ptr::from_ref(plan));
+        let split = if is_interleaved { interleaved_splits } else { ordered_splits };
+        let splits = split(&scan.files, partition_count(&scan.files, self.threads));
+        let (reader, schema) = (Arc::new(reader), schema_of(&columns));
         let refusal = scan.source.table.require_data().err();
         let exec = custom::source(schema.clone(), splits.len(), move |partition| {
             let (reader, schema) = (reader.clone(), schema.clone());
@@ -75,7 +130,7 @@ impl Lowering {
             .map(|(name, value)| format!("{name}: {value}"))
             .join(", ");
         let operator =
-            Operator::new("FileScan", format!("{label}{} {shown}", list(&columns)), &exec, plan.estimate, Vec::new());
+            Operator::new("FileScan", format!("{label}{} {shown}", list(&read)), &exec, plan.estimate, Vec::new());
         let own_name = scan.source.table.name.rsplit('/').next().unwrap_or_default().to_owned();
         let brief = std::iter::once(&own_name).chain(&scan.alias).unique().join(" ");
         let relation =
@@ -84,7 +139,7 @@ impl Lowering {
         Ok(Lowered::leaf(
             exec,
             columns,
-            Operator { label, brief, details, table: Some(table), relation, row_groups, key_filters, ..operator },
+            Operator { label, brief, details, table: Some(table), relation, rows, row_groups, key_filters, ..operator },
         ))
     }
 

@@ -57,6 +57,11 @@ impl AggregateCall {
         self.operands.iter_mut().chain(&mut self.filter)
     }
 
+    /// Whether the order of the rows shows in its result, beyond rounding.
+    pub fn depends_on_order(&self) -> bool {
+        matches!(self.name, "first" | "last" | "collect_list")
+    }
+
     /// The result over no rows.
     pub fn on_empty(&self) -> Expr {
         if self.name == "count" { Expr::bigint(0) } else { Expr::null(self.returns.clone()) }

@@ -95,7 +95,8 @@ impl Keys {
         const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
         let (min, max) = (keys.iter().copied().min().unwrap_or(0), keys.iter().copied().max().unwrap_or(0));
         let (bits, spread) = match max.abs_diff(min) {
-            span @ ..MAX_DENSE_BITS => (span + 1, DENSE),
+            // One more bit stands for all values beyond.
+            span @ ..MAX_DENSE_BITS => (span + 2, DENSE),
             _ => {
                 let bits = (keys.len() as u64 * BITS_PER_KEY).next_power_of_two();
                 (bits, (GOLDEN_RATIO, u64::BITS - bits.ilog2()))
@@ -113,29 +114,23 @@ impl Keys {
         (key.wrapping_sub(self.min) as u64).wrapping_mul(self.spread.0) >> self.spread.1
     }
 
-    /// Without branches, which could not be predicted.
-    fn holds_bit(&self, bit: u64, is_within: bool) -> u64 {
-        (self.words[((bit / 64) as usize).min(self.words.len() - 1)] >> (bit % 64)) & u64::from(is_within)
-    }
-
-    fn narrow<T: Copy + Into<i64>>(&self, keys: &[T], rows: &mut [u64]) {
-        let (min, span) = (self.min, self.max.abs_diff(self.min));
+    fn bits<T: Copy + Into<i64>>(&self, keys: &[T]) -> BooleanBuffer {
+        let (min, span, words) = (self.min, self.max.abs_diff(self.min), &self.words[..]);
         let distance = move |key: T| key.into().wrapping_sub(min) as u64;
+        let holds = |bit: u64| words[(bit / 64) as usize] >> (bit % 64) & 1 == 1;
         match self.spread {
-            DENSE => keep_where(keys, rows, |key| self.holds_bit(distance(key), distance(key) <= span)),
-            _ => keep_where(keys, rows, |key| self.holds_bit(self.bit_of(key.into()), distance(key) <= span)),
+            DENSE => bits_where(keys, |key| holds(distance(key).min(span + 1))),
+            _ => bits_where(keys, |key| holds(self.bit_of(key.into())) & (distance(key) <= span)),
         }
     }
 
-    /// Those of `rows` that may match. A NULL matches nothing.
-    pub fn passing(&self, array: &ArrayRef, rows: &BooleanBuffer) -> BooleanBuffer {
-        let present = array.nulls().map_or_else(|| rows.clone(), |nulls| nulls.inner() & rows);
-        let mut words: Vec<u64> = present.bit_chunks().iter_padded().collect();
-        match integers(array) {
-            Integers::Narrow(keys) => self.narrow(keys, &mut words),
-            Integers::Wide(keys) => self.narrow(keys, &mut words),
-        }
-        BooleanBuffer::new(words.into(), 0, array.len())
+    /// The rows that may match. A NULL matches nothing.
+    pub fn passing(&self, array: &ArrayRef) -> BooleanBuffer {
+        let bits = match integers(array) {
+            Integers::Narrow(keys) => self.bits(keys),
+            Integers::Wide(keys) => self.bits(keys),
+        };
+        array.nulls().map_or_else(|| bits.clone(), |nulls| &bits & nulls.inner())
     }
 
     /// Conditions that every matching value of `column` meets.
@@ -151,22 +146,12 @@ impl Keys {
     }
 }
 
-/// Clears the bits of `rows` whose keys `test` gives 0 for.
-fn keep_where<T: Copy>(keys: &[T], rows: &mut [u64], test: impl Fn(T) -> u64) {
-    /// With more rows of 64 left, testing all is faster than finding them.
-    const FEW: u32 = 24;
-    for (keys, word) in keys.chunks(64).zip(rows) {
-        if let Some(keys) = keys.first_chunk::<64>().filter(|_| word.count_ones() > FEW) {
-            *word &= (0..64).fold(0, |passed, row| passed | (test(keys[row]) << row));
-            continue;
-        }
-        let mut left = std::mem::take(word);
-        while left != 0 {
-            let row = left.trailing_zeros();
-            *word |= test(keys[row as usize]) << row;
-            left &= left - 1;
-        }
-    }
+/// Without branches, which could not be predicted.
+pub fn bits_where<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
+    let byte = |values: &[T]| values.iter().rfold(0, |byte, value| byte << 1 | u8::from(test(*value)));
+    let (whole, rest) = values.as_chunks::<8>();
+    let bytes: Vec<u8> = whole.iter().map(|values| byte(values)).chain([byte(rest)]).collect();
+    BooleanBuffer::new(bytes.into(), 0, values.len())
 }
 
 #[cfg(test)]
@@ -187,7 +172,7 @@ mod tests {
             let (all, exact) = (Keys::of(&[&wide[..], &close].concat()), Keys::of(&close));
             let probes: Vec<i64> = wide.iter().copied().chain(-300..300).chain([i64::MIN, i64::MAX]).collect();
             let array: ArrayRef = Arc::new(Int64Array::from(probes.clone()));
-            let [all, exact] = [all, exact].map(|keys| keys.passing(&array, &BooleanBuffer::new_set(array.len())));
+            let [all, exact] = [all, exact].map(|keys| keys.passing(&array));
             for (probe, in_all, in_exact) in itertools::izip!(&probes, &all, &exact) {
                 prop_assert!(in_all || !(wide.contains(probe) || close.contains(probe)));
                 prop_assert_eq!(in_exact, close.contains(probe));

@@ -9,7 +9,6 @@ pub mod key_filter;
 pub mod listing;
 mod options;
 pub mod parquet;
-mod parquet_rows;
 pub mod write;
 
 use std::fs::File;
@@ -19,7 +18,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, StringViewArray};
-use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use datafusion::physical_plan::metrics::Count;
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -103,6 +101,20 @@ pub struct DataFile {
 pub struct Split {
     pub file: DataFile,
     pub bytes: Range<u64>,
+    pub turn: Turn,
+}
+
+/// One of several threads that take slices of the same row groups in turn.
+#[derive(Clone, Copy, Debug)]
+pub struct Turn {
+    pub number: usize,
+    pub of: usize,
+}
+
+impl Split {
+    pub fn new(file: &DataFile, bytes: Range<u64>) -> Self {
+        Self { file: file.clone(), bytes, turn: Turn { number: 0, of: 1 } }
+    }
 }
 
 /// Some columns' values. There may be rows without columns.
@@ -126,13 +138,45 @@ pub struct Reader {
     pub wanted: Vec<usize>,
     /// Conditions that let row groups be skipped. Rows that fail them may still be read.
     pub skip_unless: Vec<Expr>,
+    /// Conditions that a Parquet file's rows must meet. They cannot fail, and read no partition column.
+    pub conditions: Vec<Expr>,
+    /// Whether a Parquet file's columns may come as dictionary arrays.
+    pub keeps_dictionaries: bool,
     /// Joins' filters, on wanted columns of Parquet files and on partition columns.
     pub key_filters: key_filter::KeyFilters,
     pub row_groups: Count,
     pub row_groups_skipped: Count,
+    /// The rows of the row groups that were not skipped.
+    pub rows_sieved: Count,
 }
 
 impl Reader {
+    /// One that reads every row.
+    pub fn new(
+        format: Format,
+        options: Options,
+        zone: Zone,
+        columns: Arc<[Column]>,
+        data_columns: usize,
+        wanted: Vec<usize>,
+    ) -> Self {
+        Self {
+            format,
+            options,
+            zone,
+            columns,
+            data_columns,
+            wanted,
+            skip_unless: Vec::new(),
+            conditions: Vec::new(),
+            keeps_dictionaries: false,
+            key_filters: Vec::new(),
+            row_groups: Count::new(),
+            row_groups_skipped: Count::new(),
+            rows_sieved: Count::new(),
+        }
+    }
+
     pub fn read(self: &Arc<Self>, split: &Split) -> Result<RowStream> {
         let partition = |position: &usize| {
             partition_array(
@@ -150,16 +194,16 @@ impl Reader {
             self.wanted[self.wanted.len() - constants.len()..].iter().map(|place| &self.columns[*place]);
         for (column, value) in partition_columns.zip(&constants) {
             let mut own = self.key_filters.iter().filter(|(filtered, _)| filtered == column);
-            if let Some((_, filter)) = own.find(|(_, filter)| {
-                filter.keys().is_some_and(|keys| !keys.passing(value, &BooleanBuffer::new_set(1)).value(0))
-            }) {
+            if let Some((_, filter)) =
+                own.find(|(_, filter)| filter.keys().is_some_and(|keys| !keys.passing(value).value(0)))
+            {
                 filter.dropped.add(1);
                 return Ok(Box::new(std::iter::empty()));
             }
         }
         let rows = match self.format {
             _ if split.file.size == 0 => return Ok(Box::new(std::iter::empty())),
-            Format::Parquet => parquet_rows::read(self, split)?,
+            Format::Parquet => parquet::read(self, split)?,
             _ if split.bytes.start > 0 => return Ok(Box::new(std::iter::empty())),
             Format::Csv => csv::read(self, &split.file.path)?,
             Format::Json => json::read(self, &split.file.path)?,

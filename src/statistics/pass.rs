@@ -67,7 +67,7 @@ impl<'a> Pass<'a> {
             };
             let task = |start: u64| Task {
                 file: number,
-                split: Split { file: file.clone(), bytes: start..start + 1 },
+                split: Split::new(file, start..start + 1),
                 seed: XxHash3_64::oneshot(format!("{} {number} {start}", self.table).as_bytes()),
             };
             tasks.extend(starts.into_iter().map(task));

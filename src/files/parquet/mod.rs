@@ -1,5 +1,14 @@
 //! Parquet footers: the columns, and the row groups whose bounds rule them out.
 
+mod chunk;
+mod pages;
+mod plain;
+mod rows;
+mod runs;
+mod sieve;
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashMap;
 use std::fs::File;
 use std::path::PathBuf;
@@ -22,12 +31,13 @@ use crate::expr::{Column, Comparison, Expr};
 use crate::functions::coercion::common_type;
 use crate::sql::ColumnDefinition;
 use crate::types::{Type, same_name};
+pub(super) use rows::read;
 
 /// The footers that are kept between statements, in bytes.
 const CACHE_BYTES: usize = 256 << 20;
 
 #[derive(Clone)]
-pub struct Footer(pub(super) ArrowReaderMetadata);
+pub struct Footer(ArrowReaderMetadata);
 
 /// A column's bounds and NULLs in each row group, where the footer has them.
 pub struct Bounds {
@@ -92,7 +102,7 @@ impl Footer {
         self.row_groups().iter().map(|group| group.num_rows().max(0) as u64).sum()
     }
 
-    pub(super) fn position(&self, name: &str) -> Option<usize> {
+    fn position(&self, name: &str) -> Option<usize> {
         let fields = self.0.schema().fields();
         fields
             .iter()
@@ -100,8 +110,15 @@ impl Footer {
             .or_else(|| fields.iter().position(|field| same_name(field.name(), name)))
     }
 
+    /// The chunk in each row group of the column at `position`, if that is neither nested nor repeated.
+    fn flat_leaf(&self, position: usize) -> Option<usize> {
+        let schema = self.0.parquet_schema();
+        let leaf = (position..schema.num_columns()).find(|leaf| schema.get_column_root_idx(*leaf) == position)?;
+        (schema.get_column_root(leaf).is_primitive() && schema.column(leaf).max_rep_level() == 0).then_some(leaf)
+    }
+
     /// Spark's legacy mode writes dates before 1582 in the Julian calendar.
-    pub(super) fn has_julian_dates(&self) -> bool {
+    fn has_julian_dates(&self) -> bool {
         self.0
             .metadata()
             .file_metadata()

@@ -1,0 +1,240 @@
+//! The pages of one column in one row group.
+//!
+//! A flat column in the usual encodings keeps its dictionary codes, so that a filter can test each
+//! distinct value once and only the rows that pass are ever built. The `parquet` crate finds and
+//! decompresses the pages. It also decodes every other column, and takes over at the first page
+//! that is unusual or faulty.
+
+use std::fs::File;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::arrow::array::{ArrayRef, AsArray, new_null_array};
+use datafusion::arrow::buffer::{NullBuffer, ScalarBuffer};
+use datafusion::arrow::compute::min;
+use datafusion::arrow::datatypes::{Date32Type, TimestampMicrosecondType};
+use datafusion::parquet::arrow::ProjectionMask;
+use datafusion::parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use datafusion::parquet::basic::Encoding;
+use datafusion::parquet::column::page::{Page as Stored, PageReader};
+use datafusion::parquet::file::serialized_reader::SerializedPageReader;
+
+use super::{Footer, plain, runs};
+use crate::error::{Error, Result, bail, catching};
+use crate::expr::Column;
+use crate::files::BATCH_ROWS;
+use crate::files::conform::{can_conform, conform};
+use crate::types::Type;
+
+/// A page is decoded whole. The library decodes a longer one bit by bit.
+const MAX_PAGE_ROWS: usize = 1 << 21;
+/// The library's reader is opened anew to skip more rows than this.
+const MAX_DISCARDED_ROWS: usize = 8 * BATCH_ROWS;
+
+pub struct OpenFile {
+    pub footer: Footer,
+    pub handle: Arc<File>,
+    pub path: PathBuf,
+}
+
+/// A table's column in one file.
+pub struct FileColumn {
+    pub file: Arc<OpenFile>,
+    /// Among the file's columns, if it is there.
+    position: Option<usize>,
+    /// Its chunk in each row group, if it is flat.
+    leaf: Option<usize>,
+    pub data_type: Type,
+}
+
+pub struct Page {
+    /// Of the row group.
+    pub rows: Range<usize>,
+    pub values: ArrayRef,
+    /// Each row's place among the values, unless that is its own. A NULL has the last.
+    pub codes: Option<ScalarBuffer<u32>>,
+    pub nulls: Option<NullBuffer>,
+    /// Whether the values are the row group's dictionary, whose last entry stands for NULL.
+    pub has_dictionary: bool,
+}
+
+enum Decoder {
+    Unopened,
+    Own { stored: Box<SerializedPageReader<File>>, dictionary: Option<ArrayRef> },
+    Library(ParquetRecordBatchReader),
+}
+
+pub struct Pages {
+    column: Arc<FileColumn>,
+    group: usize,
+    decoder: Decoder,
+    /// Where the decoder stands.
+    row: usize,
+}
+
+impl FileColumn {
+    pub fn new(file: Arc<OpenFile>, column: &Column) -> Result<Self> {
+        let (position, footer) = (file.footer.position(&column.name), &file.footer.0);
+        let stored = position.map(|position| Type::from_arrow(footer.schema().field(position).data_type()));
+        if let Some(stored) = stored.transpose()?.filter(|stored| !can_conform(stored, &column.data_type)) {
+            bail!(
+                "FAILED_READ_FILE.PARQUET_COLUMN_DATA_TYPE_MISMATCH",
+                "`{column}` is {} in the table, but {} in {}.",
+                column.data_type.sql(),
+                stored.sql(),
+                file.path.display()
+            );
+        }
+        let leaf = position.and_then(|position| file.footer.flat_leaf(position));
+        Ok(Self { file, position, leaf, data_type: column.data_type.clone() })
+    }
+
+    /// What decompressing it takes, for each row.
+    pub fn bytes_per_row(&self, group: usize) -> f64 {
+        let group = &self.file.footer.row_groups()[group];
+        self.leaf.map_or(self.data_type.default_size() as f64, |leaf| {
+            group.column(leaf).uncompressed_size() as f64 / group.num_rows().max(1) as f64
+        })
+    }
+
+    fn conformed(&self, array: &ArrayRef) -> Result<ArrayRef> {
+        let array = conform(array, &self.data_type).map_err(|cause| self.unreadable(cause.message()))?;
+        if self.file.footer.has_julian_dates() && is_ancient(&array) {
+            bail!(
+                "INCONSISTENT_BEHAVIOR_CROSS_VERSION.READ_ANCIENT_DATETIME",
+                "{} holds dates before 1582, or times before 1900, in Spark's legacy calendar, which costql does not convert.",
+                self.file.path.display()
+            );
+        }
+        Ok(array)
+    }
+
+    pub fn unreadable(&self, cause: impl std::fmt::Display) -> Error {
+        Error::reading(&self.file.path, cause)
+    }
+
+    fn plain_values(&self, bytes: &Bytes, count: usize) -> Option<ArrayRef> {
+        let footer = &self.file.footer.0;
+        let (stored, field) = (footer.parquet_schema().column(self.leaf?), footer.schema().field(self.position?));
+        self.conformed(&plain::values(bytes, count, &stored, field.data_type())?).ok()
+    }
+
+    fn decoded(&self, stored: Stored, start: usize, dictionary: Option<&ArrayRef>) -> Option<Page> {
+        let is_optional = self.file.footer.0.parquet_schema().column(self.leaf?).max_def_level() == 1;
+        let (rows, bytes) =
+            (Some(stored.num_values() as usize).filter(|rows| *rows <= MAX_PAGE_ROWS)?, stored.buffer());
+        let levels = match stored {
+            Stored::DataPage { .. } if !is_optional => 0..0,
+            Stored::DataPage { def_level_encoding: Encoding::RLE, .. } => {
+                size_of::<u32>()..size_of::<u32>() + u32::from_le_bytes(*bytes.first_chunk()?) as usize
+            }
+            Stored::DataPageV2 { def_levels_byte_len, rep_levels_byte_len: 0, .. } => 0..def_levels_byte_len as usize,
+            _ => return None,
+        };
+        let (levels, bytes) = (bytes.get(levels.clone())?, bytes.slice(levels.end..));
+        let present = if is_optional { Some(runs::presence(levels, rows)?) } else { None };
+        let nulls = present.map(NullBuffer::new).filter(|nulls| nulls.null_count() > 0);
+        let count = rows - nulls.as_ref().map_or(0, NullBuffer::null_count);
+        let has_dictionary = matches!(stored.encoding(), Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY);
+        let (values, codes) = match stored.encoding() {
+            Encoding::PLAIN => (self.plain_values(&bytes, count)?, nulls.as_ref().map(|_| (0..count as u32).collect())),
+            _ if has_dictionary => (dictionary?.clone(), Some(runs::codes(&bytes, count)?)),
+            _ => return None,
+        };
+        let blank = i32::try_from(values.len() - 1).ok()?;
+        if codes.iter().flatten().fold(false, |is_beyond, code| is_beyond | (code.cast_signed() >= blank)) {
+            return None;
+        }
+        let codes = codes.map(|codes| match &nulls {
+            Some(nulls) => runs::spread(codes, nulls.inner(), blank.cast_unsigned()).into(),
+            None => codes.into(),
+        });
+        Some(Page { rows: start..start + rows, values, codes, nulls, has_dictionary })
+    }
+}
+
+fn is_ancient(array: &ArrayRef) -> bool {
+    const GREGORIAN_START_DAY: i32 = -141_427;
+    const YEAR_1900_MICROS: i64 = -2_208_988_800_000_000;
+    array.as_primitive_opt::<Date32Type>().and_then(min).is_some_and(|day| day < GREGORIAN_START_DAY)
+        || array
+            .as_primitive_opt::<TimestampMicrosecondType>()
+            .and_then(min)
+            .is_some_and(|micros| micros < YEAR_1900_MICROS)
+}
+
+impl Page {
+    fn whole(start: usize, values: ArrayRef) -> Self {
+        Self { rows: start..start + values.len(), values, codes: None, nulls: None, has_dictionary: false }
+    }
+}
+
+impl Pages {
+    /// Reads nothing until a page is asked for.
+    pub fn new(column: Arc<FileColumn>, group: usize) -> Self {
+        Self { column, group, decoder: Decoder::Unopened, row: 0 }
+    }
+
+    /// The page that holds `row`, which lies beyond those of the pages before.
+    pub fn page_of(&mut self, row: usize) -> Result<Page> {
+        let Some(position) = self.column.position else {
+            return Ok(Page::whole(row, new_null_array(&self.column.data_type.to_arrow(), BATCH_ROWS)));
+        };
+        let page = catching(|| Ok(self.own_page(row).map_or_else(|| self.library_page(position, row), Ok)));
+        page.unwrap_or_else(|_| Err(self.column.unreadable("its data is damaged")))
+    }
+
+    fn own_page(&mut self, row: usize) -> Option<Page> {
+        if let Decoder::Unopened = self.decoder {
+            let (file, leaf) = (&self.column.file, self.column.leaf?);
+            let group = &file.footer.row_groups()[self.group];
+            let stored =
+                SerializedPageReader::new(file.handle.clone(), group.column(leaf), group.num_rows() as usize, None);
+            self.decoder = Decoder::Own { stored: Box::new(stored.ok()?), dictionary: None };
+        }
+        let Decoder::Own { stored, dictionary } = &mut self.decoder else { return None };
+        loop {
+            let next = stored.peek_next_page().ok()??;
+            if next.is_dict {
+                let page = stored.get_next_page().ok()??;
+                matches!(page.encoding(), Encoding::PLAIN | Encoding::PLAIN_DICTIONARY).then_some(())?;
+                *dictionary = Some(self.column.plain_values(page.buffer(), page.num_values() as usize)?);
+                continue;
+            }
+            let start = self.row;
+            self.row += next.num_levels?;
+            if self.row > row {
+                return self.column.decoded(stored.get_next_page().ok()??, start, dictionary.as_ref());
+            }
+            stored.skip_next_page().ok()?;
+        }
+    }
+
+    fn library_page(&mut self, position: usize, row: usize) -> Result<Page> {
+        let (column, file) = (&self.column, &self.column.file);
+        loop {
+            let batches = match &mut self.decoder {
+                Decoder::Library(batches) if row - self.row <= MAX_DISCARDED_ROWS => batches,
+                _ => {
+                    let handle = file.handle.try_clone().map_err(|cause| column.unreadable(cause))?;
+                    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(handle, file.footer.0.clone())
+                        .with_projection(ProjectionMask::roots(file.footer.0.parquet_schema(), [position]))
+                        .with_row_groups(vec![self.group])
+                        .with_batch_size(BATCH_ROWS);
+                    let builder = if row > 0 { builder.with_offset(row) } else { builder };
+                    self.decoder = Decoder::Library(builder.build().map_err(|cause| column.unreadable(cause))?);
+                    self.row = row;
+                    continue;
+                }
+            };
+            let batch = batches.next().ok_or_else(|| column.unreadable("it has fewer rows than its footer says"))?;
+            let (batch, start) = (batch.map_err(|cause| column.unreadable(cause))?, self.row);
+            self.row += batch.num_rows();
+            if self.row > row {
+                return Ok(Page::whole(start, column.conformed(batch.column(0))?));
+            }
+        }
+    }
+}

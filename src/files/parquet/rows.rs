@@ -1,0 +1,130 @@
+//! Reads a split of a Parquet file: skips row groups by their bounds, and sieves the others' rows
+//! a window at a time.
+
+use std::fs::File;
+use std::ops::Range;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::chunk::{Chunk, Window};
+use super::pages::{FileColumn, OpenFile, Pages};
+use super::sieve::Sieve;
+use super::{Footer, start_of};
+use crate::error::{Error, Result};
+use crate::expr::Expr;
+use crate::files::{BATCH_ROWS, Reader, RowStream, Rows, Split, Turn};
+
+/// Fewer rows are not worth decoding their row group's dictionaries once more.
+const MIN_SLICE_ROWS: usize = 20_000;
+/// Threads take turns at least this often, so that a stretch of rows that pass is shared among them.
+const MAX_SLICE_ROWS: usize = 1 << 18;
+/// A window ends with its first column's page, unless that would leave it this small.
+const MIN_WINDOW_ROWS: usize = 1024;
+
+struct Scan {
+    reader: Arc<Reader>,
+    footer: Footer,
+    /// The wanted ones, then those that only conditions read.
+    columns: Vec<Arc<FileColumn>>,
+    wanted: usize,
+    sieve: Sieve,
+    /// Each with its row group.
+    slices: std::vec::IntoIter<(usize, Range<usize>)>,
+    /// What is left of the current slice.
+    rows: Range<usize>,
+    group: Option<usize>,
+    chunks: Vec<Chunk>,
+}
+
+/// Cuts the row groups into slices, and gives those that fall to this turn.
+fn slices(footer: &Footer, split: &Split) -> Vec<(usize, Range<usize>)> {
+    let (groups, Turn { number, of }) = (footer.row_groups(), split.turn);
+    let cut = |group: usize| {
+        let rows = groups[group].num_rows().max(0) as usize;
+        let wanted = if groups.len() < 2 * of { of } else { 1 }.max(rows.div_ceil(MAX_SLICE_ROWS));
+        let count = if of == 1 { 1 } else { wanted.min(rows / MIN_SLICE_ROWS).max(1) };
+        (0..count).map(move |slice| (group, rows * slice / count..rows * (slice + 1) / count))
+    };
+    let within = groups.iter().positions(|group| split.bytes.contains(&start_of(group)));
+    within.flat_map(cut).skip(number).step_by(of).collect()
+}
+
+fn advance_progress(footer: &Footer, group: usize, rows: usize) {
+    let group = &footer.row_groups()[group];
+    crate::progress::advance((group.compressed_size() as f64 * rows as f64 / group.num_rows().max(1) as f64) as u64);
+}
+
+pub fn read(reader: &Arc<Reader>, split: &Split) -> Result<RowStream> {
+    let (footer, path) = (Footer::of(&split.file)?, split.file.path.clone());
+    let mut slices = slices(&footer, split);
+    let groups = |slices: &[(usize, Range<usize>)]| slices.iter().filter(|(_, rows)| rows.start == 0).count();
+    let all_groups = groups(&slices);
+    // Returns how many slices it ruled out.
+    let mut skip_unless = |condition: &Expr| {
+        let Some(ruled_out) = footer.ruled_out(condition) else { return 0 };
+        let skipped = slices.extract_if(.., |(group, _)| ruled_out.value(*group));
+        skipped.map(|(group, rows)| advance_progress(&footer, group, rows.len())).count()
+    };
+    reader.skip_unless.iter().for_each(|condition| _ = skip_unless(condition));
+    let wanted = reader.stored().map(|(_, column)| column.clone()).collect_vec();
+    let read = wanted.iter().cloned().chain(reader.conditions.iter().flat_map(Expr::columns)).unique().collect_vec();
+    let mut filters = Vec::new();
+    for (column, filter) in &reader.key_filters {
+        if let Some((place, keys)) = read.iter().position(|own| own == column).zip(filter.keys()) {
+            filter.dropped.add(keys.bounds(column).map(|condition| skip_unless(&condition)).sum());
+            filters.push((place, filter.clone()));
+        }
+    }
+    reader.row_groups.add(all_groups);
+    reader.row_groups_skipped.add(all_groups - groups(&slices));
+    let handle = Arc::new(File::open(&path).map_err(|cause| Error::reading(&path, cause))?);
+    let file = Arc::new(OpenFile { footer: footer.clone(), handle, path });
+    let mut scan = Scan {
+        reader: reader.clone(),
+        footer,
+        columns: read.iter().map(|column| FileColumn::new(file.clone(), column).map(Arc::new)).try_collect()?,
+        wanted: wanted.len(),
+        sieve: Sieve::new(&reader.conditions, &filters, &read)?,
+        slices: slices.into_iter(),
+        rows: 0..0,
+        group: None,
+        chunks: Vec::new(),
+    };
+    Ok(Box::new(std::iter::from_fn(move || scan.next_rows().transpose())))
+}
+
+impl Scan {
+    /// There may be no rows in what it gives, so that a long search can be stopped.
+    fn next_rows(&mut self) -> Result<Option<Rows>> {
+        while self.rows.is_empty() {
+            let Some((group, rows)) = self.slices.next() else { return Ok(None) };
+            advance_progress(&self.footer, group, rows.len());
+            self.rows = rows;
+            if self.group.replace(group) != Some(group) {
+                self.chunks = self.columns.iter().map(|column| Chunk::new(Pages::new(column.clone(), group))).collect();
+                let rows = self.footer.row_groups()[group].num_rows() as usize;
+                self.sieve.start_group(rows, |place| self.columns[place].bytes_per_row(group));
+            }
+        }
+        let mut window = self.next_window()?;
+        self.reader.rows_sieved.add(window.count());
+        self.sieve.narrow(&mut self.chunks, &mut window)?;
+        let array = |(chunk, column): (&mut Chunk, &Arc<FileColumn>)| match window.count() {
+            0 => Ok(datafusion::arrow::array::new_empty_array(&column.data_type.to_arrow())),
+            _ if self.reader.keeps_dictionaries => chunk.coded_values(&window),
+            _ => chunk.values(&window),
+        };
+        let arrays = self.chunks.iter_mut().zip(&self.columns).take(self.wanted).map(array).try_collect()?;
+        Ok(Some(Rows { arrays, count: window.count() }))
+    }
+
+    /// Most writers end all columns' pages at the same rows, and values from one page need no copying together.
+    fn next_window(&mut self) -> Result<Window> {
+        let (start, first) = (self.rows.start, self.sieve.reorder().unwrap_or(0));
+        let page_end = self.chunks.get_mut(first).map(|chunk| chunk.end_of_page(start)).transpose()?;
+        let end = page_end.filter(|end| end - start >= MIN_WINDOW_ROWS).unwrap_or(usize::MAX).min(self.rows.end);
+        self.rows.start = end.min(start + BATCH_ROWS);
+        Ok(Window::new(start..self.rows.start))
+    }
+}

@@ -10,6 +10,7 @@ use super::Command;
 use crate::catalog::{Change, DataFile, Snapshot, Table, now};
 use crate::error::Result;
 use crate::expr::Column;
+use crate::files::Reader;
 use crate::optimizer::deciding_columns;
 use crate::plan::Query;
 use crate::settings::{self, Settings};
@@ -73,7 +74,8 @@ impl Command<'_> {
         };
         let all =
             table.definition.columns.iter().map(|column| Column::new(column.name.as_str(), column.data_type.clone()));
-        let reader = Arc::new(source.reader(all.collect(), wanted, self.environment.zone)?);
+        let reader = source.reader(all.collect(), wanted, self.environment.zone)?;
+        let reader = Arc::new(Reader { keeps_dictionaries: true, ..reader });
         let pass = Pass {
             table: &table.name,
             reader,

@@ -7,11 +7,11 @@ use datafusion::arrow::array::{ArrayRef, Int64Array};
 use itertools::Itertools;
 
 use super::column::ColumnCollector;
-use super::pass::in_parallel;
+use super::parallel;
 use super::sample::Sampler;
 use super::sketches::{COMMON_VALUES, DISTINCT, KLL, SAMPLE, Sketches, encode};
 use super::{ColumnStatistics, Count, Histogram, Statistics, file_key, fingerprint};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files::DataFile;
 use crate::settings::{self, Settings};
 use crate::sql::ColumnDefinition;
@@ -23,6 +23,7 @@ const MAX_COMMON_VALUES: usize = 1024;
 /// The distinct values that are counted exactly: in one column, and in all columns together.
 const COUNTED_PER_COLUMN: std::ops::RangeInclusive<usize> = 4096..=131_072;
 const COUNTED_IN_ALL: usize = 1 << 21;
+const COUNTED_IN_A_LANE: usize = 28_000;
 /// The rows that histograms are drawn from when no sample is kept.
 const HISTOGRAM_ROWS: usize = 65_536;
 
@@ -35,13 +36,16 @@ pub struct Collector<'a> {
     fitting_rows: Option<usize>,
 }
 
+/// With their names.
+type Blobs = Vec<(String, Vec<u8>)>;
+
 pub struct Collected {
     pub count: Count,
     pub file_rows: Vec<u64>,
     /// Each file's key and rows, encoded.
     pub files: Vec<u8>,
     pub columns: Vec<(String, ColumnStatistics)>,
-    pub blobs: Vec<(String, Vec<u8>)>,
+    pub blobs: Blobs,
 }
 
 /// The settings that decide what is kept of a column.
@@ -78,6 +82,12 @@ impl<'a> Collector<'a> {
         }
     }
 
+    /// For one of the lanes of a large table, whose counts must stay in the processor's cache.
+    pub fn with_few_counts(mut self) -> Self {
+        self.columns.iter_mut().for_each(|column| column.frequencies.limit(COUNTED_IN_A_LANE));
+        self
+    }
+
     /// Nothing, unless all the columns were collected together, under these settings.
     pub fn restored(
         definitions: &'a [ColumnDefinition],
@@ -108,8 +118,13 @@ impl<'a> Collector<'a> {
 
     /// Takes the rows from `first_row` on of the stream with this seed.
     pub fn add(&mut self, arrays: &[ArrayRef], seed: u64, first_row: u64) -> Result<()> {
-        self.columns.iter_mut().zip(arrays).for_each(|(column, array)| column.add(array));
+        self.columns.iter_mut().zip(arrays).try_for_each(|(column, array)| column.add(array))?;
         self.sampler.add(arrays, seed, first_row)
+    }
+
+    /// Must follow the last dictionary arrays.
+    pub fn settle(&mut self) {
+        self.columns.iter_mut().for_each(ColumnCollector::settle);
     }
 
     pub fn merge(&mut self, later: Collector) -> Result<()> {
@@ -124,38 +139,36 @@ impl<'a> Collector<'a> {
             bytes: files.iter().map(|file| file.size).sum(),
             fingerprint: fingerprint(files),
         };
-        let (sample, mut columns, mut blobs) = (self.sampler.thin(sample_rows(self.settings))?, Vec::new(), Vec::new());
-        for (collector, sample, ColumnDefinition { name, .. }) in
-            itertools::izip!(&self.columns, &sample, self.definitions)
-        {
-            let common = collector.frequencies.most_common(if self.settings.is_on(settings::MCV) {
-                MAX_COMMON_VALUES
-            } else {
-                0
-            });
-            let (counts, values): (Vec<_>, Vec<_>) = common.into_iter().unzip();
-            let has_common_values = counts.iter().any(|count| *count > 1);
-            columns.push((
-                name.clone(),
-                ColumnStatistics { has_common_values, ..self.summarize(collector, sample, count, now) },
-            ));
-            if counts.iter().sum::<u64>() + collector.nulls < count.rows {
-                blobs.push((format!("{DISTINCT}{name}"), collector.frequencies.stored_sketch()));
-            }
-            if !counts.is_empty() {
-                blobs.push((
-                    format!("{COMMON_VALUES}{name}"),
-                    encode(&[collector.array_of(&values), integers(counts)])?,
-                ));
-            }
-            let quantiles = collector.quantiles.iter().filter(|sketch| !sketch.is_empty());
-            blobs.extend(quantiles.map(|sketch| (format!("{KLL}{name}"), sketch.serialize())));
-        }
+        let (sample, places) = (self.sampler.thin(sample_rows(self.settings))?, (0..self.columns.len()).collect_vec());
+        let finished = parallel::map(&places, self.settings.threads(), |place| {
+            let (collector, name) = (&self.columns[*place], &self.definitions[*place].name);
+            let (has_common_values, blobs) = self.blobs_of(collector, name, count.rows)?;
+            let figures = self.summarize(collector, &sample[*place], count, now);
+            Ok(((name.clone(), ColumnStatistics { has_common_values, ..figures }), blobs))
+        })?;
+        let (columns, blobs): (Vec<_>, Vec<_>) = finished.into_iter().unzip();
+        let mut blobs = blobs.concat();
         if self.settings.count(settings::SAMPLE_ROWS) > 0 {
             blobs.extend(columns.iter().map(|(name, _)| format!("{SAMPLE}{name}")).zip(self.encode_sample()?));
         }
         let files = encode(&[integers(files.iter().map(file_key)), integers(file_rows.clone())])?;
         Ok(Collected { count, file_rows, files, columns, blobs })
+    }
+
+    /// Also whether any value occurs twice.
+    fn blobs_of(&self, collector: &ColumnCollector, name: &str, rows: u64) -> Result<(bool, Blobs)> {
+        let limit = if self.settings.is_on(settings::MCV) { MAX_COMMON_VALUES } else { 0 };
+        let (counts, values): (Vec<_>, Vec<_>) = collector.frequencies.most_common(limit).into_iter().unzip();
+        let (has_common_values, mut blobs) = (counts.iter().any(|count| *count > 1), Vec::new());
+        if counts.iter().sum::<u64>() + collector.nulls < rows {
+            blobs.push((format!("{DISTINCT}{name}"), collector.frequencies.stored_sketch()));
+        }
+        if !counts.is_empty() {
+            blobs.push((format!("{COMMON_VALUES}{name}"), encode(&[collector.array_of(&values), integers(counts)])?));
+        }
+        let quantiles = collector.quantiles.iter().filter(|sketch| !sketch.is_empty());
+        blobs.extend(quantiles.map(|sketch| (format!("{KLL}{name}"), sketch.serialize())));
+        Ok((has_common_values, blobs))
     }
 
     fn summarize(&self, collector: &ColumnCollector, sample: &ArrayRef, counted: Count, now: i64) -> ColumnStatistics {
@@ -197,21 +210,27 @@ impl<'a> Collector<'a> {
     }
 
     /// Thins the sample until it is stored within its target size, or has reached its fewest rows.
-    fn encode_sample(&mut self) -> Result<Vec<Vec<u8>>> {
+    fn encode_sample(&self) -> Result<Vec<Vec<u8>>> {
         /// A thinner sample compresses a little worse.
         const MARGIN: f64 = 0.96;
         let (target, fewest) = (self.settings.number(settings::SAMPLE_SIZE), sample_rows(self.settings).div_ceil(4));
         let mut rows = self.sampler.rows().min(self.fitting_rows.unwrap_or(usize::MAX).max(fewest));
-        loop {
-            let sample = self.sampler.thin(rows)?;
-            let shares = sample.chunks(sample.len().div_ceil(self.settings.threads()).max(1)).collect_vec();
-            let blobs =
-                in_parallel(&shares, |arrays| arrays.chunks(1).map(encode).collect::<Result<Vec<_>>>())?.concat();
-            let size = blobs.iter().map(Vec::len).sum::<usize>() as f64;
-            if size <= target || rows <= fewest {
+        let encoded = |rows: usize| {
+            let blobs = parallel::map(&self.sampler.thinned(rows)?, self.settings.threads(), |array| {
+                encode(std::slice::from_ref(array))
+            })?;
+            Ok::<_, Error>((blobs.iter().map(Vec::len).sum::<usize>() as f64, blobs))
+        };
+        // Compressing is slow, and the fewest rows show how many more could fit at all.
+        let (least_size, least) = encoded(fewest.min(rows))?;
+        rows = rows.min((fewest as f64 * (target / least_size).powi(2)) as usize);
+        while rows > fewest {
+            let (size, blobs) = encoded(rows)?;
+            if size <= target {
                 return Ok(blobs);
             }
-            rows = fewest.max((rows as f64 * MARGIN * target / size) as usize);
+            rows = (rows as f64 * MARGIN * target / size) as usize;
         }
+        Ok(least)
     }
 }

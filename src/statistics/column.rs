@@ -1,13 +1,17 @@
 //! Collects the figures of one column.
 
-use datafusion::arrow::array::{Array, ArrayRef};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
+use datafusion::arrow::datatypes::UInt32Type;
 use datafusion::scalar::ScalarValue;
 use datasketches::kll::{KllFloat, KllSketch};
 use itertools::Itertools;
 
 use super::frequencies::{Frequencies, Owned, Value};
 use super::sketches::{DISTINCT, KLL, Sketches};
-use super::{ColumnStatistics, MAX_VALUE_BYTES, numbers};
+use super::{ColumnStatistics, MAX_VALUE_BYTES, decoded, numbers};
+use crate::error::Result;
 use crate::expr::kernel::{Cell, Operand, Row};
 use crate::functions::aggregates::ordered_bits;
 use crate::types::Type;
@@ -18,6 +22,8 @@ pub struct ColumnCollector {
     pub total_length: u64,
     pub max_length: u64,
     bounds: Option<(Owned, Owned)>,
+    /// A Parquet dictionary, and the rows with each of its values that have yet to be taken in.
+    tally: Option<(ArrayRef, Vec<u64>)>,
     pub frequencies: Frequencies,
     pub quantiles: Option<KllSketch<KllFloat<f64>>>,
 }
@@ -32,6 +38,7 @@ impl ColumnCollector {
             total_length: 0,
             max_length: 0,
             bounds: None,
+            tally: None,
             frequencies: Frequencies::new(capacity),
             quantiles,
         }
@@ -70,7 +77,7 @@ impl ColumnCollector {
         }
         match sketches.common_values(name, &self.data_type) {
             Some(common) => self.each_value(&common.values, |own, place, value| {
-                own.frequencies.add_many(value, common.counts[place] as u64);
+                own.frequencies.add(value, common.counts[place] as u64);
                 listed += common.counts[place] as u64;
             }),
             None if known.has_common_values => return None,
@@ -85,29 +92,62 @@ impl ColumnCollector {
         Some(())
     }
 
-    pub fn add(&mut self, array: &ArrayRef) {
+    pub fn add(&mut self, array: &ArrayRef) -> Result<()> {
         self.nulls += array.logical_null_count() as u64;
-        self.each_value(array, |own, _, value| {
-            if let Value::Bytes(bytes) = value {
-                own.total_length += bytes.len() as u64;
-                own.max_length = own.max_length.max(bytes.len() as u64);
-            }
-            if own.frequencies.add(value) {
-                own.widen(value);
-            }
-        });
-        self.frequencies.trim();
+        match array.as_dictionary_opt::<UInt32Type>() {
+            Some(coded) => self.count_codes(coded.values(), coded.keys().values()),
+            None => self.each_value(array, |own, _, value| own.take_in(value, 1)),
+        }
         if let Some(quantiles) = &mut self.quantiles {
-            numbers(array)
+            numbers(&decoded(array)?)
                 .into_iter()
                 .flatten()
                 .filter_map(|number| KllFloat::<f64>::new(number).ok())
                 .for_each(|number| quantiles.update(number));
         }
+        Ok(())
     }
 
+    fn count_codes(&mut self, dictionary: &ArrayRef, codes: &[u32]) {
+        if self.tally.as_ref().is_some_and(|(own, _)| !Arc::ptr_eq(own, dictionary)) {
+            self.settle();
+        }
+        let (_, counts) = self.tally.get_or_insert_with(|| (dictionary.clone(), vec![0; dictionary.len()]));
+        codes.iter().for_each(|code| counts[*code as usize] += 1);
+    }
+
+    /// Must follow the last dictionary array.
+    pub fn settle(&mut self) {
+        let Some((dictionary, counts)) = self.tally.take() else { return };
+        // The last entry stands for NULL.
+        self.each_value(&dictionary.slice(0, counts.len() - 1), |own, place, value| {
+            if counts[place] > 0 {
+                own.take_in(value, counts[place]);
+            }
+        });
+    }
+
+    #[inline]
+    fn take_in(&mut self, value: Value<&[u8]>, count: u64) {
+        if let Value::Bytes(bytes) = value {
+            self.total_length += bytes.len() as u64 * count;
+            self.max_length = self.max_length.max(bytes.len() as u64);
+        }
+        if self.frequencies.add(value, count) {
+            self.widen(value);
+        }
+    }
+
+    #[inline]
     fn widen(&mut self, value: Value<&[u8]>) {
         let (min, max) = self.bounds.get_or_insert_with(|| (value.owned(), value.owned()));
+        // Most strings are placed by their first byte.
+        if let (Value::Bytes([own, ..]), Value::Bytes([low, ..]), Value::Bytes([high, ..])) =
+            (value, min.borrowed(), max.borrowed())
+            && (low < own) & (own < high)
+        {
+            return;
+        }
         if value < min.borrowed() {
             *min = value.owned();
         } else if value > max.borrowed() {
@@ -128,10 +168,13 @@ impl ColumnCollector {
 
     /// The smallest and the largest value. Binary values have none, as in Spark.
     pub fn bounds(&self) -> Option<ArrayRef> {
-        self.bounds.as_ref().filter(|_| self.data_type != Type::Binary).map(|(min, max)| self.array_of(&[min, max]))
+        self.bounds
+            .as_ref()
+            .filter(|_| self.data_type != Type::Binary)
+            .map(|(min, max)| self.array_of(&[min.borrowed(), max.borrowed()]))
     }
 
-    pub fn array_of(&self, values: &[&Owned]) -> ArrayRef {
+    pub fn array_of(&self, values: &[Value<&[u8]>]) -> ArrayRef {
         let numbers = values.iter().map(|value| if let Value::Number(number) = value { *number } else { 0 });
         let bytes = values.iter().map(|value| {
             if let Value::Bytes(bytes) = value { &bytes[..bytes.len().min(MAX_VALUE_BYTES)] } else { &[][..] }

@@ -1,7 +1,9 @@
 //! Counts how often each value of a column occurs, in bounded memory.
 //!
-//! Counts are exact until the table of them is full. Then its rarer half is forgotten, and goes
-//! into a HyperLogLog sketch, so that it still counts among the distinct values.
+//! Counts are exact until the table of them is full. Then only the commoner values are kept, and
+//! the others go into a HyperLogLog sketch, so that they still count among the distinct values.
+//! From there on a newcomer is admitted only by chance, which a frequent one soon has ("sample and
+//! hold": Estan and Varghese, 2002). So a count may be a little low, and is never high.
 
 use std::cmp::Reverse;
 
@@ -11,11 +13,17 @@ use itertools::Itertools;
 use twox_hash::XxHash3_64;
 
 use super::MAX_VALUE_BYTES;
+use crate::files::key_filter::GOLDEN_RATIO;
 
 /// 2^16 registers give a standard error of 0.4%.
 const SKETCH_BITS: u8 = 16;
 /// The stored sketch takes 4 KiB. It only has to tell by what factor later rows raise the count.
 const STORED_BITS: u8 = 13;
+
+/// Once the table has been full, about one in this many rows with a new value is admitted.
+const ADMISSION_ODDS: u64 = 32;
+/// A table that has been full holds this many times fewer values, to stay in the processor's cache.
+const SHRINKAGE: usize = 4;
 
 /// A value in a form that orders as the value does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,6 +34,11 @@ pub enum Value<Bytes> {
 
 pub type Owned = Value<Box<[u8]>>;
 
+/// Keeps one byte more than the limit, which shows that the value was cut.
+fn cut(bytes: &[u8]) -> &[u8] {
+    &bytes[..bytes.len().min(MAX_VALUE_BYTES + 1)]
+}
+
 impl Value<&[u8]> {
     #[inline]
     fn hash(self) -> u64 {
@@ -35,11 +48,10 @@ impl Value<&[u8]> {
         }
     }
 
-    /// Keeps one byte more than the limit, which shows that the value was cut.
     pub fn owned(self) -> Owned {
         match self {
             Value::Number(number) => Value::Number(number),
-            Value::Bytes(bytes) => Value::Bytes(bytes[..bytes.len().min(MAX_VALUE_BYTES + 1)].into()),
+            Value::Bytes(bytes) => Value::Bytes(cut(bytes).into()),
         }
     }
 }
@@ -53,13 +65,44 @@ impl Owned {
     }
 }
 
+struct Entry {
+    count: u64,
+    /// Where the value lies in the store.
+    start: u32,
+    length: u16,
+    is_number: bool,
+}
+
 pub struct Frequencies {
     capacity: usize,
     /// By the value's hash.
-    counts: HashMap<u64, (u64, Owned)>,
+    counts: HashMap<u64, Entry>,
+    store: Vec<u8>,
     forgotten: Option<HllSketch>,
+    /// How many newcomers have drawn lots, once they have to.
+    strangers: Option<u64>,
     /// The known count of a restored sketch over its own estimate.
     correction: f64,
+}
+
+impl Entry {
+    fn stored(value: Value<&[u8]>, count: u64, store: &mut Vec<u8>) -> Self {
+        let start = store.len();
+        match value {
+            Value::Number(number) => store.extend(number.to_le_bytes()),
+            Value::Bytes(bytes) => store.extend_from_slice(cut(bytes)),
+        }
+        let (length, is_number) = ((store.len() - start) as u16, matches!(value, Value::Number(_)));
+        Self { count, start: start as u32, length, is_number }
+    }
+
+    fn value<'a>(&self, store: &'a [u8]) -> Value<&'a [u8]> {
+        let bytes = &store[self.start as usize..][..self.length.into()];
+        match bytes.first_chunk().filter(|_| self.is_number) {
+            Some(number) => Value::Number(i128::from_le_bytes(*number)),
+            None => Value::Bytes(bytes),
+        }
+    }
 }
 
 fn new_sketch() -> HllSketch {
@@ -68,19 +111,42 @@ fn new_sketch() -> HllSketch {
 
 impl Frequencies {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, counts: HashMap::default(), forgotten: None, correction: 1.0 }
+        Self {
+            capacity,
+            counts: HashMap::default(),
+            store: Vec::new(),
+            forgotten: None,
+            strangers: None,
+            correction: 1.0,
+        }
     }
 
-    /// Returns whether the value is new to the table.
+    pub fn limit(&mut self, capacity: usize) {
+        self.capacity = self.capacity.min(capacity);
+    }
+
+    /// Returns whether the value may be new.
     #[inline]
-    pub fn add(&mut self, value: Value<&[u8]>) -> bool {
-        let count = &mut self.counts.entry(value.hash()).or_insert_with(|| (0, value.owned())).0;
-        *count += 1;
-        *count == 1
-    }
-
-    pub fn add_many(&mut self, value: Value<&[u8]>, count: u64) {
-        self.counts.entry(value.hash()).or_insert_with(|| (0, value.owned())).0 += count;
+    pub fn add(&mut self, value: Value<&[u8]>, count: u64) -> bool {
+        let hash = value.hash();
+        if let Some(entry) = self.counts.get_mut(&hash) {
+            entry.count += count;
+            return false;
+        }
+        if let (Some(strangers), Some(forgotten)) = (&mut self.strangers, &mut self.forgotten) {
+            *strangers += 1;
+            if (hash ^ *strangers).wrapping_mul(GOLDEN_RATIO) / (u64::MAX / ADMISSION_ODDS) >= count {
+                forgotten.update(hash);
+                return true;
+            }
+        }
+        self.counts.insert(hash, Entry::stored(value, count, &mut self.store));
+        let capacity = self.capacity / if self.strangers.is_some() { SHRINKAGE } else { 1 };
+        if self.counts.len() > capacity {
+            self.trim(self.capacity / SHRINKAGE / 2);
+            self.strangers.get_or_insert(0);
+        }
+        true
     }
 
     /// Takes up a stored sketch of `distinct` values.
@@ -103,22 +169,22 @@ impl Frequencies {
         sketch
     }
 
-    /// Called between batches. Ties are broken by hash, so that the outcome repeats.
-    pub fn trim(&mut self) {
-        if self.counts.len() <= self.capacity {
-            return;
-        }
-        let mut ranks = self.counts.iter().map(|(hash, (count, _))| (Reverse(*count), *hash)).collect_vec();
-        let cut = *ranks.select_nth_unstable(self.capacity / 2).1;
-        let forgotten = self.forgotten.get_or_insert_with(new_sketch);
-        self.counts
-            .extract_if(|hash, (count, _)| (Reverse(*count), *hash) >= cut)
-            .for_each(|(hash, _)| forgotten.update(hash));
+    /// Keeps the commonest values. Ties are broken by hash, so that the outcome repeats.
+    fn trim(&mut self, kept: usize) {
+        let mut entries = self.counts.drain().collect_vec();
+        entries.select_nth_unstable_by_key(kept, |(hash, entry)| (Reverse(entry.count), *hash));
+        let (forgotten, store) = (self.forgotten.get_or_insert_with(new_sketch), std::mem::take(&mut self.store));
+        entries.drain(kept..).for_each(|(hash, _)| forgotten.update(hash));
+        let moved =
+            |(hash, entry): (u64, Entry)| (hash, Entry::stored(entry.value(&store), entry.count, &mut self.store));
+        self.counts = entries.into_iter().map(moved).collect();
     }
 
     pub fn merge(&mut self, other: Frequencies) {
-        for (hash, (count, value)) in other.counts {
-            self.counts.entry(hash).or_insert((0, value)).0 += count;
+        self.counts.reserve(other.counts.len().saturating_sub(self.counts.len()));
+        for (hash, entry) in &other.counts {
+            let own = self.counts.entry(*hash);
+            own.or_insert_with(|| Entry::stored(entry.value(&other.store), 0, &mut self.store)).count += entry.count;
         }
         self.forgotten = [self.forgotten.take(), other.forgotten].into_iter().flatten().reduce(|a, b| {
             let mut union = HllUnion::new(SKETCH_BITS).expect("a valid size");
@@ -126,7 +192,9 @@ impl Frequencies {
             union.update(&b);
             union.to_sketch(HllType::Hll8)
         });
-        self.trim();
+        if self.counts.len() > self.capacity {
+            self.trim(self.capacity / 2);
+        }
     }
 
     pub fn distinct(&self) -> u64 {
@@ -139,14 +207,37 @@ impl Frequencies {
 
     /// The `limit` most frequent values, with their counts. Values that occur once are listed
     /// only if that makes the list complete.
-    pub fn most_common(&self, limit: usize) -> Vec<(u64, &Owned)> {
+    pub fn most_common(&self, limit: usize) -> Vec<(u64, Value<&[u8]>)> {
         let fewest = if self.forgotten.is_none() && self.counts.len() <= limit { 1 } else { 2 };
-        let is_whole = |value: &Owned| !matches!(value, Value::Bytes(bytes) if bytes.len() > MAX_VALUE_BYTES);
-        let listed = self.counts.iter().filter(|(_, (count, value))| *count >= fewest && is_whole(value));
-        listed
-            .k_smallest_by_key(limit, |(hash, (count, _))| (Reverse(*count), **hash))
-            .map(|(_, (count, value))| (*count, value))
+        let is_listed = |entry: &Entry| entry.count >= fewest && usize::from(entry.length) <= MAX_VALUE_BYTES;
+        self.counts
+            .iter()
+            .filter(|(_, entry)| is_listed(entry))
+            .k_smallest_relaxed_by_key(limit, |(hash, entry)| (Reverse(entry.count), **hash))
+            .map(|(_, entry)| (entry.count, entry.value(&self.store)))
             .sorted_by_key(|(_, value)| *value)
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases(16))]
+
+        #[test]
+        fn a_value_that_turns_frequent_late_is_found_among_many_rare_ones(period in 2..200i128, quiet in 0..50_000i128) {
+            let (mut frequencies, rows) = (Frequencies::new(4096), 150_000);
+            let value = |row: i128| if row >= quiet && row % period == 0 { -1 } else { row };
+            (0..rows).for_each(|row| _ = frequencies.add(Value::Number(value(row)), 1));
+            let truth = (0..rows).filter(|row| value(*row) == -1).count() as u64;
+            let common = frequencies.most_common(10);
+            prop_assert!(matches!(common[..], [(count, Value::Number(-1))] if count <= truth && count + 200 > truth));
+            prop_assert!((frequencies.distinct() as f64 / (rows as u64 - truth) as f64 - 1.0).abs() < 0.02);
+        }
     }
 }

@@ -5,15 +5,19 @@ mod column;
 pub mod figures;
 mod frequencies;
 mod histogram;
+mod parallel;
 pub mod pass;
 mod sample;
 pub mod sketches;
 
+use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::compute::take;
 use datafusion::scalar::ScalarValue;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
+use crate::error::Result;
 use crate::files::{DataFile, partition_array};
 use crate::types::Type;
 use crate::types::time::{Zone, micros_of, parse_timestamp};
@@ -118,6 +122,11 @@ impl ColumnStatistics {
         let both = partition_array([Some(self.min.as_deref()?), Some(self.max.as_deref()?)], data_type).ok()?;
         ScalarValue::try_from_array(&both, 0).ok().zip(ScalarValue::try_from_array(&both, 1).ok())
     }
+}
+
+/// A dictionary array's values, row by row.
+fn decoded(array: &ArrayRef) -> Result<ArrayRef> {
+    Ok(array.as_any_dictionary_opt().map_or(Ok(array.clone()), |coded| take(coded.values(), coded.keys(), None))?)
 }
 
 /// Tells a file from any other, and from itself once changed, wherever its table is moved.

@@ -1,24 +1,30 @@
 //! ANALYZE's pass over a table's files.
 //!
-//! The files are cut into a fixed number of lanes. Each is collected on a thread, and they are
+//! The files are cut into lanes, by their size alone. Each is collected on a thread, and they are
 //! merged in order, so the outcome depends on neither timing nor the number of cores.
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use itertools::Itertools;
 use twox_hash::XxHash3_64;
 
 use super::collector::{Collected, Collector};
 use super::file_key;
-use crate::error::{Error, Result};
+use super::parallel::merge_in_order;
+use crate::error::Result;
 use crate::files::parquet::{Footer, start_of};
 use crate::files::{DataFile, Format, Reader, Split};
 use crate::interrupt::Interrupt;
 use crate::settings::Settings;
 use crate::sql::ColumnDefinition;
 
-const LANES: usize = 16;
+/// Each lane fills tables of counts that must then be merged, so a lane should be long.
+const LANE_BYTES: u64 = 16 << 20;
+/// Up to here, as many values as possible are counted exactly.
+const MAX_SMALL_BYTES: u64 = 8 << 20;
+const LANES: std::ops::RangeInclusive<u64> = 4..=64;
 
 struct Task {
     file: usize,
@@ -37,15 +43,6 @@ pub struct Pass<'a> {
     pub known: HashMap<u64, u64>,
     pub settings: &'a Settings,
     pub interrupt: &'a Interrupt,
-}
-
-/// Applies `work` to each item on a thread of its own.
-pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
-    std::thread::scope(|scope| {
-        let threads = items.iter().map(|item| scope.spawn(|| work(item))).collect_vec();
-        let stopped = |_| Err(Error::internal("ANALYZE stopped unexpectedly"));
-        threads.into_iter().map(|thread| thread.join().unwrap_or_else(stopped)).collect()
-    })
 }
 
 impl<'a> Pass<'a> {
@@ -75,9 +72,17 @@ impl<'a> Pass<'a> {
         Ok(tasks)
     }
 
-    /// Also returns the rows of each task.
-    fn read_lane(&self, tasks: &[Task], threshold: u64) -> Result<(Collector<'a>, Vec<u64>)> {
-        let (mut lane, mut counts) = (Collector::new(self.columns, self.settings, threshold), Vec::new());
+    /// Where footers give the rows, few need be sampled only to be thinned out again.
+    fn sufficient_threshold(&self, whole: &Collector) -> Result<u64> {
+        let known = self.unread().filter(|_| self.reader.format == Format::Parquet);
+        let rows = known.map(|(_, file)| Ok(Footer::of(file)?.rows())).sum::<Result<u64>>()?;
+        Ok(whole.sampler.sufficient_threshold(rows))
+    }
+
+    /// Also returns the file and the rows of each task.
+    fn read_lane(&self, tasks: &[Task], threshold: u64) -> Result<(Collector<'a>, Vec<(usize, u64)>)> {
+        let (lane, mut counts) = (Collector::new(self.columns, self.settings, threshold), Vec::new());
+        let mut lane = if self.bytes() > MAX_SMALL_BYTES { lane.with_few_counts() } else { lane };
         for task in tasks {
             let mut read = 0;
             for rows in self.reader.read(&task.split)? {
@@ -86,8 +91,9 @@ impl<'a> Pass<'a> {
                 lane.add(&rows.arrays, task.seed, read)?;
                 read += rows.count as u64;
             }
-            counts.push(read);
+            counts.push((task.file, read));
         }
+        lane.settle();
         Ok((lane, counts))
     }
 
@@ -98,14 +104,17 @@ impl<'a> Pass<'a> {
             (self.tasks()?, earlier.unwrap_or_else(|| Collector::new(self.columns, self.settings, u64::MAX)));
         let mut file_rows =
             self.files.iter().map(|file| self.known.get(&file_key(file)).copied().unwrap_or(0)).collect_vec();
-        for wave in tasks.chunks(tasks.len().div_ceil(LANES).max(1)).collect_vec().chunks(self.settings.threads()) {
-            let threshold = whole.sampler.threshold;
-            for (tasks, (lane, counts)) in wave.iter().zip(in_parallel(wave, |tasks| self.read_lane(tasks, threshold))?)
-            {
-                tasks.iter().zip(counts).for_each(|(task, rows)| file_rows[task.file] += rows);
-                whole.merge(lane)?;
-            }
-        }
+        let threshold = AtomicU64::new(whole.sampler.threshold.min(self.sufficient_threshold(&whole)?));
+        let count = (self.bytes() / LANE_BYTES).next_power_of_two().clamp(*LANES.start(), *LANES.end()) as usize;
+        let cuts = (0..=count).map(|lane| lane * tasks.len() / count).dedup();
+        let lanes = cuts.tuple_windows().map(|(start, end)| &tasks[start..end]).collect_vec();
+        let read = |tasks: &&[Task]| self.read_lane(tasks, threshold.load(Ordering::Relaxed));
+        merge_in_order(&lanes, self.settings.threads(), read, |(lane, counts)| {
+            counts.into_iter().for_each(|(file, rows)| file_rows[file] += rows);
+            whole.merge(lane)?;
+            threshold.fetch_min(whole.sampler.threshold, Ordering::Relaxed);
+            Ok(())
+        })?;
         whole.finish(self.files, file_rows, now)
     }
 }

@@ -3,12 +3,14 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, BinaryArray, BooleanArray, StringViewArray, new_empty_array};
-use datafusion::arrow::compute::{concat, filter};
+use datafusion::arrow::array::{
+    ArrayRef, AsArray, BinaryArray, BooleanArray, StringViewArray, UInt32Array, new_empty_array,
+};
+use datafusion::arrow::compute::{concat, filter, take};
 use itertools::Itertools;
 use twox_hash::XxHash3_64;
 
-use super::{Count, MAX_VALUE_BYTES};
+use super::{Count, MAX_VALUE_BYTES, decoded};
 use crate::error::Result;
 use crate::types::Type;
 
@@ -75,31 +77,59 @@ impl Sampler {
         let hashes = (first_row..first_row + rows)
             .map(|row| XxHash3_64::oneshot_with_seed(seed, &row.to_le_bytes()))
             .collect_vec();
-        let chosen: BooleanArray = hashes.iter().map(|hash| *hash <= self.threshold).collect();
-        self.hashes.extend(hashes.into_iter().filter(|hash| *hash <= self.threshold));
-        for (parts, array) in self.parts.iter_mut().zip(arrays).filter(|_| chosen.true_count() > 0) {
-            parts.push(compacted(filter(array, &chosen)?));
+        let chosen = hashes.iter().positions(|hash| *hash <= self.threshold).map(|row| row as u32);
+        let chosen = UInt32Array::from_iter_values(chosen);
+        self.hashes.extend(chosen.values().iter().map(|row| hashes[*row as usize]));
+        for (parts, array) in self.parts.iter_mut().zip(arrays).filter(|_| !chosen.is_empty()) {
+            parts.push(compacted(decoded(&take(array, &chosen, None)?)?));
         }
-        if self.hashes.len() > 2 * self.capacity { self.thin(self.capacity).map(drop) } else { Ok(()) }
+        self.bound()
+    }
+
+    fn bound(&mut self) -> Result<()> {
+        if self.hashes.len() > 2 * self.capacity {
+            self.parts = self.thin(self.capacity)?.into_iter().map(|array| vec![compacted(array)]).collect();
+        }
+        Ok(())
+    }
+
+    /// A threshold that more rows of so many are below than can be kept, but for a chance under one in 10^15.
+    pub fn sufficient_threshold(&self, rows: u64) -> u64 {
+        let wanted = self.capacity as f64 + 9.0 * (self.capacity as f64).sqrt() + 40.0;
+        (wanted / rows as f64 * u64::MAX as f64) as u64
     }
 
     pub fn merge(&mut self, later: Sampler) -> Result<()> {
         self.threshold = self.threshold.min(later.threshold);
         self.hashes.extend(later.hashes);
         self.parts.iter_mut().zip(later.parts).for_each(|(own, later)| own.extend(later));
-        self.thin(self.capacity).map(drop)
+        self.bound()
     }
 
-    /// Keeps at most `rows` rows, and returns them.
+    fn threshold_for(&self, rows: usize) -> u64 {
+        match self.hashes.len() > rows && rows > 0 {
+            true => self.threshold.min(*self.hashes.clone().select_nth_unstable(rows - 1).1),
+            false => self.threshold,
+        }
+    }
+
+    /// At most `rows` of the rows.
+    pub fn thinned(&self, rows: usize) -> Result<Vec<ArrayRef>> {
+        let threshold = self.threshold_for(rows);
+        let kept: BooleanArray = self.hashes.iter().map(|hash| *hash <= threshold).collect();
+        let column = |parts: &Vec<ArrayRef>| match &parts[..] {
+            [whole] => filter(whole, &kept),
+            _ => filter(&concat(&parts.iter().map(AsRef::as_ref).collect_vec())?, &kept),
+        };
+        Ok(self.parts.iter().map(column).try_collect()?)
+    }
+
+    /// Keeps at most `rows` rows, and returns them. They may still hold on to the others' text.
     pub fn thin(&mut self, rows: usize) -> Result<Vec<ArrayRef>> {
-        if self.hashes.len() > rows && rows > 0 {
-            self.threshold = self.threshold.min(*self.hashes.clone().select_nth_unstable(rows - 1).1);
-        }
-        let kept: BooleanArray = self.hashes.iter().map(|hash| *hash <= self.threshold).collect();
+        let arrays = self.thinned(rows)?;
+        self.threshold = self.threshold_for(rows);
         self.hashes.retain(|hash| *hash <= self.threshold);
-        for parts in &mut self.parts {
-            *parts = vec![compacted(filter(&concat(&parts.iter().map(AsRef::as_ref).collect_vec())?, &kept)?)];
-        }
-        Ok(self.parts.iter().map(|parts| parts[0].clone()).collect())
+        self.parts = arrays.iter().map(|array| vec![array.clone()]).collect();
+        Ok(arrays)
     }
 }

@@ -27,7 +27,9 @@ pub const DISTINCT: &str = "distinct/";
 pub const FILES: &str = "files";
 pub const SAMPLED_FILES: &str = "sampled files";
 
-const ZSTD_LEVEL: i32 = 6;
+const ZSTD_LEVEL: i32 = 5;
+/// The level at which encodings are compared.
+const TRIAL_LEVEL: i32 = 1;
 
 /// Arrays of one length as a Parquet file, in whichever encoding makes it smallest.
 pub fn encode(arrays: &[ArrayRef]) -> Result<Vec<u8>> {
@@ -47,9 +49,9 @@ pub fn encode(arrays: &[ArrayRef]) -> Result<Vec<u8>> {
         DataType::Utf8View | DataType::Binary if arrays.len() == 1 => vec![Encoding::DELTA_BYTE_ARRAY],
         _ => vec![Encoding::PLAIN],
     };
-    let attempt = |encoding: Option<Encoding>| {
+    let attempt = |encoding: Option<Encoding>, level: i32| -> Result<Vec<u8>> {
         let builder = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
+            .set_compression(Compression::ZSTD(ZstdLevel::try_new(level)?))
             .set_statistics_enabled(EnabledStatistics::None);
         let builder = builder
             .set_data_page_row_count_limit(usize::MAX)
@@ -66,8 +68,10 @@ pub fn encode(arrays: &[ArrayRef]) -> Result<Vec<u8>> {
         writer.write(&batch)?;
         Ok(writer.into_inner()?)
     };
-    let attempts = special.into_iter().map(Some).chain([None]).map(attempt).collect::<Result<Vec<_>>>()?;
-    Ok(attempts.into_iter().min_by_key(Vec::len).unwrap_or_default())
+    let trial = |encoding| Ok((attempt(encoding, TRIAL_LEVEL)?, encoding));
+    let trials = special.into_iter().map(Some).chain([None]).map(trial).collect::<Result<Vec<_>>>()?;
+    let (best, encoding) = trials.into_iter().min_by_key(|(blob, _)| blob.len()).unwrap_or_default();
+    Ok(std::cmp::min_by_key(best, attempt(encoding, ZSTD_LEVEL)?, Vec::len))
 }
 
 fn decode(blob: Vec<u8>, types: &[DataType]) -> Result<Vec<ArrayRef>> {

@@ -27,9 +27,23 @@ pub fn compile_call(call: &AggregateCall, input: &[Column]) -> Result<(Vec<Compi
     Ok((operands, call.filter.as_ref().map(|filter| compile(filter, input)).transpose()?))
 }
 
+/// With more groups than this for each row, a partial step does more work than it saves.
+const MAX_REDUCED_SHARE: f64 = 0.6;
+
 impl Lowering {
+    /// Brings each group's rows into one partition, where a partial step would not pay.
+    fn for_grouping(&self, input: Lowered, plan: &Plan, keys: &[Expr]) -> Result<Lowered> {
+        let rows = self.trusted_rows(plan).zip(self.trusted_rows(plan.input()));
+        match rows.filter(|_| partitions_of(&input.exec) > 1 && !keys.iter().any(Expr::is_volatile)) {
+            Some(_) if is_clustered(&input, keys) => Ok(input),
+            Some(_) if self.is_small(plan.input()) => Ok(input.in_one_partition()),
+            Some((groups, rows)) if groups > MAX_REDUCED_SHARE * rows && !keys.is_empty() => self.hashed(input, keys),
+            _ => Ok(input),
+        }
+    }
+
     pub(super) fn aggregate(&self, plan: &Plan, keys: &[Expr], calls: &[AggregateCall]) -> Result<Lowered> {
-        let input = self.lower(plan.input(), &with_read(&[], plan.node.exprs()))?;
+        let input = self.for_grouping(self.lower(plan.input(), &with_read(&[], plan.node.exprs()))?, plan, keys)?;
         let (schema, (key_columns, results), mut functions, mut filters) =
             (input.exec.schema(), plan.columns.split_at(keys.len()), Vec::new(), Vec::new());
         for (call, column) in calls.iter().zip(results) {
@@ -98,7 +112,9 @@ impl Lowering {
         });
         let partial = Lowered { hashed_by, ..step(input, AggregateMode::Partial, groups.clone(), estimate)? };
         let (exchanged, mode) = match () {
-            _ if keys.is_empty() => (partial.collected("Exchange", "SinglePartition"), AggregateMode::Final),
+            _ if keys.is_empty() || self.is_small(plan) => {
+                (partial.collected("Exchange", "SinglePartition"), AggregateMode::Final)
+            }
             _ if is_clustered => (partial, AggregateMode::FinalPartitioned),
             _ => (self.hashed(partial, &outputs)?, AggregateMode::FinalPartitioned),
         };

@@ -17,10 +17,16 @@ use super::{Exec, in_background};
 use crate::error::Result;
 use crate::expr::compile::{compile_key, compile_sort_key, normalized};
 use crate::expr::{Expr, SortKey};
+use crate::optimizer::Planner;
+use crate::plan::{Plan, Source};
 
 impl Lowered {
     /// All the rows in one partition: in the order of the files, if nothing has shuffled them.
     pub fn gathered(&self) -> Exec {
+        self.gathered_ahead(RESULT_AHEAD)
+    }
+
+    fn gathered_ahead(&self, batches: usize) -> Exec {
         let (input, partitions) = (self.exec.clone(), partitions_of(&self.exec));
         match partitions {
             1 => input,
@@ -28,7 +34,7 @@ impl Lowered {
             _ => custom::operator(input.schema(), 1, move |_, context, _| {
                 Ok(stream::iter(
                     (0..partitions)
-                        .map(|partition| in_background(input.clone(), partition, context.clone()))
+                        .map(|partition| in_background(input.clone(), partition, context.clone(), batches))
                         .collect_vec(),
                 )
                 .flatten()
@@ -39,7 +45,8 @@ impl Lowered {
 
     /// An exchange that EXPLAIN shows, into one partition.
     pub fn collected(self, name: &'static str, arguments: &str) -> Self {
-        let (exec, estimate) = (self.gathered(), self.operator.estimate);
+        let (exec, estimate) =
+            (self.gathered_ahead(RESULT_AHEAD.max(EXCHANGE_AHEAD / partitions_of(&self.exec))), self.operator.estimate);
         let mut collected = Self {
             hashed_by: Vec::new(),
             is_independent: true,
@@ -98,7 +105,25 @@ impl Lowered {
     }
 }
 
+/// Fewer rows than this are not worth spreading over partitions.
+const MIN_SPREAD_ROWS: f64 = 4096.0;
+/// How far a partition of a result may run ahead of its reader, in batches.
+pub const RESULT_AHEAD: usize = 8;
+/// The same for all the partitions of an exchange, which would otherwise run one after the other.
+const EXCHANGE_AHEAD: usize = 256;
+
 impl Lowering {
+    /// The rows that costql's planner expects, unless that is a guess.
+    pub fn trusted_rows(&self, plan: &Plan) -> Option<f64> {
+        plan.estimate.filter(|estimate| self.planner == Planner::Costql && estimate.source < Source::Guess)?.rows
+    }
+
+    /// One that rests on summaries alone can be a thousand times too low.
+    pub fn is_small(&self, plan: &Plan) -> bool {
+        plan.estimate.is_some_and(|estimate| estimate.source <= Source::Sample)
+            && self.trusted_rows(plan).is_some_and(|rows| rows < MIN_SPREAD_ROWS)
+    }
+
     /// Partitions the rows by exactly these keys, unless they already are.
     pub fn hashed(&self, input: Lowered, keys: &[Expr]) -> Result<Lowered> {
         if input.hashed_by.iter().any(|own| own == keys) {

@@ -197,12 +197,13 @@ impl Lowering {
             _ => (self.lower(plan.input(), &with_read(needed, conditions))?, conditions.to_vec()),
         };
         let (places, columns) = projection(&input.columns, needed);
-        // Even with no condition left, it gathers small batches into large ones.
-        let exec = FilterExecBuilder::new(compile_filter(&rest, &input.columns)?, input.exec.clone())
-            .apply_projection(Some(places))?
-            .build()?;
-        let mut filtered =
-            input.under("Filter", Expr::all(conditions.to_vec()).to_string(), Arc::new(exec), plan.estimate);
+        let exec: Exec = if rest.is_empty() {
+            super::expand::opaque(input.exec.clone(), &columns)
+        } else {
+            let filter = FilterExecBuilder::new(compile_filter(&rest, &input.columns)?, input.exec.clone());
+            Arc::new(filter.apply_projection(Some(places))?.build()?)
+        };
+        let mut filtered = input.under("Filter", Expr::all(conditions.to_vec()).to_string(), exec, plan.estimate);
         let is_null_check =
             |condition: &&Expr| matches!(condition, Expr::Not(negated) if matches!(**negated, Expr::IsNull(_)));
         let telling = conditions.iter().filter(|condition| !is_null_check(condition)).join(" AND ");

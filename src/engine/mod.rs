@@ -95,15 +95,14 @@ impl Program {
         let runtime =
             RUNTIME.as_ref().map_err(|cause| Error::internal(format_args!("The threads could not start: {cause}")))?;
         let _inside = runtime.enter();
-        let stream = Some(in_background(plan.clone(), 0, self.context.clone()));
+        let stream = Some(in_background(plan.clone(), 0, self.context.clone(), exchange::RESULT_AHEAD));
         Ok(Batches { first: None, stream, interrupt: interrupt.clone() })
     }
 }
 
-/// Runs one partition on a worker thread, a few batches ahead of its reader.
-fn in_background(plan: Exec, partition: usize, context: Arc<TaskContext>) -> SendableRecordBatchStream {
-    const BATCHES_AHEAD: usize = 8;
-    let mut builder = RecordBatchReceiverStream::builder(plan.schema(), BATCHES_AHEAD);
+/// Runs one partition on a worker thread, some batches `ahead` of its reader.
+fn in_background(plan: Exec, partition: usize, context: Arc<TaskContext>, ahead: usize) -> SendableRecordBatchStream {
+    let mut builder = RecordBatchReceiverStream::builder(plan.schema(), ahead);
     let sender = builder.tx();
     builder.spawn(async move {
         let mut stream = plan.execute(partition, context)?;

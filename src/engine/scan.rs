@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, Int64Array};
-use itertools::Itertools;
+use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use datafusion::arrow::compute::BatchCoalescer;
+use datafusion::arrow::datatypes::SchemaRef;
+use itertools::{Either, Itertools};
 
 use super::lower::{Lowered, Lowering, list, projection, with_read};
 use super::{Operator, Relation, custom};
@@ -18,6 +20,7 @@ use crate::plan::{Node, Plan, Scan};
 
 /// Less than this is not worth a thread.
 const MIN_SPLIT_BYTES: u64 = 256 << 10;
+const MIN_SPLIT_ROWS: f64 = 10_000.0;
 
 fn partition_count(files: &[DataFile], threads: usize) -> usize {
     (files.iter().map(|file| file.size).sum::<u64>() / MIN_SPLIT_BYTES).clamp(1, threads as u64) as usize
@@ -55,6 +58,26 @@ fn ordered_splits(files: &[DataFile], count: usize) -> Vec<Vec<Split>> {
         offset += file.size;
     }
     partitions
+}
+
+/// Gathers small batches into large ones. Meanwhile it gives empty ones, so that it can be stopped.
+fn coalesced(
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+    schema: SchemaRef,
+) -> impl Iterator<Item = Result<RecordBatch>> {
+    let mut gathered =
+        BatchCoalescer::new(schema.clone(), BATCH_ROWS).with_biggest_coalesce_batch_size(Some(BATCH_ROWS / 4));
+    let (mut batches, empty) = (batches.map(Some).chain([None]), RecordBatch::new_empty(schema));
+    std::iter::from_fn(move || {
+        if let Some(batch) = gathered.next_completed_batch() {
+            return Some(Ok(batch));
+        }
+        let pushed = match batches.next()? {
+            Some(batch) => batch.and_then(|batch| Ok(gathered.push_batch(batch)?)),
+            None => gathered.finish_buffered_batch().map_err(Into::into),
+        };
+        Some(pushed.map(|()| gathered.next_completed_batch().unwrap_or_else(|| empty.clone())))
+    })
 }
 
 /// Adds the scans whose rows may come in any order, because an aggregate above them would not show it.
@@ -109,18 +132,21 @@ impl Lowering {
         let rows = (!reader.conditions.is_empty()).then(|| reader.rows_sieved.clone());
         let is_interleaved = format == Format::Parquet && self.unordered.contains(&std::ptr::from_ref(plan));
         let split = if is_interleaved { interleaved_splits } else { ordered_splits };
-        let splits = split(&scan.files, partition_count(&scan.files, self.threads));
+        let threads = self.trusted_rows(plan).map_or(usize::MAX, |rows| (rows / MIN_SPLIT_ROWS) as usize);
+        let splits = split(&scan.files, partition_count(&scan.files, threads.clamp(1, self.threads)));
         let (reader, schema) = (Arc::new(reader), schema_of(&columns));
         let refusal = scan.source.table.require_data().err();
         let exec = custom::source(schema.clone(), splits.len(), move |partition| {
             let (reader, schema) = (reader.clone(), schema.clone());
-            splits[partition]
+            let (is_sieved, own) = (!reader.conditions.is_empty() || !reader.key_filters.is_empty(), schema.clone());
+            let batches = splits[partition]
                 .clone()
                 .into_iter()
                 .map(move |split| reader.read(&split))
                 .flatten_ok()
                 .map(move |rows| rows?.and_then(|rows| batch_of(schema.clone(), rows.arrays, rows.count)))
-                .chain(refusal.clone().map(Err))
+                .chain(refusal.clone().map(Err));
+            if is_sieved { Either::Left(coalesced(batches, own)) } else { Either::Right(batches) }
         });
         let table = scan.source.table.qualified_name();
         let label = format!("{} {table}", format.name());

@@ -32,6 +32,7 @@ impl Lowering {
         let input = match () {
             _ if partition.is_empty() => input.in_one_partition(),
             _ if is_clustered(&input, &partition) || super::custom::partitions_of(&input.exec) == 1 => input,
+            _ if self.is_small(plan.input()) => input.in_one_partition(),
             _ => self.hashed(input, &partition)?,
         };
         let keys = partition.iter().cloned().map(SortKey::ascending).chain(order.iter().cloned()).collect_vec();

@@ -391,14 +391,29 @@ pub fn map_rows_except<R: Outcome>(
     returns: &Type,
     mut rule: impl FnMut(&Row) -> R,
 ) -> Result<ArrayRef> {
-    let (mut row, mut values, mut nulls) =
-        (Row::over(operands), Vec::with_capacity(rows), NullBufferBuilder::new(rows));
-    for index in 0..rows {
+    let (mut row, mut values, mut nulls) = (Row::over(operands), Vec::new(), Vec::new());
+    values.resize_with(rows, R::Value::default);
+    let mut compute = |index: usize| {
         row.index = index;
-        let value =
-            if skipped.as_ref().is_some_and(|skipped| skipped.is_null(index)) { None } else { rule(&row).resolve()? };
-        nulls.append(value.is_some());
-        values.push(value.unwrap_or_default());
+        match rule(&row).resolve()? {
+            Some(value) => values[index] = value,
+            None => nulls.push(index),
+        }
+        Ok::<_, crate::Error>(())
+    };
+    // One loop, so that the rule is inlined once.
+    let whole = skipped.is_none().then_some((0, rows));
+    for (start, end) in skipped.iter().flat_map(NullBuffer::valid_slices).chain(whole) {
+        for index in start..end {
+            compute(index)?;
+        }
     }
-    Ok(R::Value::collect(values, nulls.finish(), returns))
+    let own = (!nulls.is_empty()).then(|| {
+        let mut valid = BooleanBufferBuilder::new(rows);
+        valid.append_n(rows, true);
+        nulls.into_iter().for_each(|index| valid.set_bit(index, false));
+        NullBuffer::new(valid.finish())
+    });
+    let nulls = NullBuffer::union(skipped.as_ref(), own.as_ref()).filter(|nulls| nulls.null_count() > 0);
+    Ok(R::Value::collect(values, nulls, returns))
 }

@@ -1,12 +1,15 @@
 //! The keys of a join's build side, with which a scan drops rows that cannot match.
 
+use std::borrow::Cow;
+use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::buffer::BooleanBuffer;
-use datafusion::arrow::datatypes::{Date32Type, Int32Type, Int64Type};
+use datafusion::arrow::datatypes::{DataType, Date32Type, Int32Type, Int64Type};
 use datafusion::physical_plan::metrics::Count;
 use datafusion::scalar::ScalarValue;
+use foldhash::fast::FixedState;
 
 use crate::expr::{Column, Comparison, Expr};
 use crate::types::Type;
@@ -17,6 +20,8 @@ pub const MAX_KEYS: usize = 1 << 21;
 const MAX_DENSE_BITS: u64 = 1 << 26;
 /// Other keys are hashed, and let about one in this many strangers pass.
 const BITS_PER_KEY: u64 = 16;
+/// Multiplying by it spreads numbers evenly over the high bits.
+pub const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
 const DENSE: (u64, u32) = (1, 0);
 
 /// A scan's filters, with their columns.
@@ -47,21 +52,30 @@ pub struct Keys {
 
 enum Integers<'a> {
     Narrow(&'a [i32]),
-    Wide(&'a [i64]),
+    Wide(Cow<'a, [i64]>),
 }
 
+/// A string stands in by its hash.
 fn integers(array: &ArrayRef) -> Integers<'_> {
-    match (array.as_primitive_opt::<Int32Type>(), array.as_primitive_opt::<Date32Type>()) {
-        (Some(numbers), _) => Integers::Narrow(numbers.values()),
-        (_, Some(dates)) => Integers::Narrow(dates.values()),
-        _ => Integers::Wide(array.as_primitive::<Int64Type>().values()),
+    match array.data_type() {
+        DataType::Int32 => Integers::Narrow(array.as_primitive::<Int32Type>().values()),
+        DataType::Date32 => Integers::Narrow(array.as_primitive::<Date32Type>().values()),
+        DataType::Utf8View => Integers::Wide(
+            array.as_string_view().bytes_iter().map(|text| FixedState::default().hash_one(text) as i64).collect(),
+        ),
+        _ => Integers::Wide(Cow::Borrowed(array.as_primitive::<Int64Type>().values())),
     }
 }
 
 impl KeyFilter {
     /// Whether a `column` can be filtered by `keys` that it is compared with.
     pub fn suits(keys: &Type, column: &Type) -> bool {
-        matches!((keys, column), (Type::Int | Type::BigInt, Type::Int | Type::BigInt) | (Type::Date, Type::Date))
+        matches!(
+            (keys, column),
+            (Type::Int | Type::BigInt, Type::Int | Type::BigInt)
+                | (Type::Date, Type::Date)
+                | (Type::String, Type::String)
+        )
     }
 
     pub fn add(&self, array: &ArrayRef) {
@@ -92,7 +106,6 @@ impl KeyFilter {
 
 impl Keys {
     fn of(keys: &[i64]) -> Keys {
-        const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
         let (min, max) = (keys.iter().copied().min().unwrap_or(0), keys.iter().copied().max().unwrap_or(0));
         let (bits, spread) = match max.abs_diff(min) {
             // One more bit stands for all values beyond.
@@ -128,7 +141,7 @@ impl Keys {
     pub fn passing(&self, array: &ArrayRef) -> BooleanBuffer {
         let bits = match integers(array) {
             Integers::Narrow(keys) => self.bits(keys),
-            Integers::Wide(keys) => self.bits(keys),
+            Integers::Wide(keys) => self.bits(&keys),
         };
         array.nulls().map_or_else(|| bits.clone(), |nulls| &bits & nulls.inner())
     }
@@ -139,7 +152,8 @@ impl Keys {
             let value = match column.data_type {
                 Type::Int => ScalarValue::Int32(Some(bound.try_into().ok()?)),
                 Type::Date => ScalarValue::Date32(Some(bound.try_into().ok()?)),
-                _ => bound.into(),
+                Type::BigInt => bound.into(),
+                _ => return None,
             };
             Some(column.expr().compare(comparison, Expr::Literal(value, column.data_type.clone())))
         })

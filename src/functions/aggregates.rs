@@ -137,6 +137,20 @@ pub fn merging(call: &AggregateCall, part: Expr) -> Option<AggregateCall> {
     }
 }
 
+/// The call that gives `merging` its parts, if it has one that cannot overflow.
+pub fn partial(call: &AggregateCall) -> Option<AggregateCall> {
+    const WIDE: Type = Type::Decimal(MAX_PRECISION, 0);
+    merging(call, Expr::null(call.returns.clone()))?;
+    match (call.name, &call.returns) {
+        ("sum", Type::BigInt) => Some(AggregateCall {
+            filter: call.filter.clone(),
+            ..AggregateCall::new("sum", checked_sum(WIDE), call.operands.clone(), WIDE)
+        }),
+        ("sum", Type::Decimal(MAX_PRECISION, _) | Type::YearMonth(..) | Type::DayTime(..)) => None,
+        _ => Some(call.clone()),
+    }
+}
+
 /// The values that are not NULL, or NULL if there are none.
 pub fn list_of(value: Expr) -> AggregateCall {
     let (filter, returns) = (Some(value.clone().present()), Type::array_of(value.data_type()));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, new_null_array};
 use datafusion::arrow::compute::concat;
 use datafusion::arrow::compute::kernels::numeric;
+use datafusion::scalar::ScalarValue;
 
 use super::cast::in_range;
 use super::coercion::{common_type, type_beside};
@@ -12,7 +13,7 @@ use super::{Definition, Environment, Invocation, decimal, scalar};
 use crate::error::{Error, Result, bail, error};
 use crate::expr::kernel::{Kernel, Operand};
 use crate::expr::{Expr, Function, Notation};
-use crate::types::Type;
+use crate::types::{MAX_PRECISION, Type};
 
 pub const FUNCTIONS: &[Definition] = &[
     scalar("mod", "(a, b): the remainder, with the sign of a", |call| binary(call, Operator::Remainder)),
@@ -158,7 +159,9 @@ impl Environment {
         let (left, right) = (self.cast(left, &left_type)?, self.cast(right, &right_type)?);
         let is_safe_divisor = operator.divides()
             && (right.as_integer().is_some_and(|divisor| divisor > 0)
-                || (left_type.is_floating() && is_nonzero(&right)));
+                || (!matches!(function.returns, Type::Decimal(MAX_PRECISION, _))
+                    && operator != Operator::IntegerDivide
+                    && is_nonzero(&right)));
         let can_fail = function.can_fail && !is_safe_divisor;
         Ok(function.failing(can_fail).written(Notation::Infix).call(vec![left, right]))
     }
@@ -181,7 +184,11 @@ impl Environment {
 }
 
 fn is_nonzero(divisor: &Expr) -> bool {
-    matches!(divisor.as_literal(), Some(datafusion::scalar::ScalarValue::Float64(Some(value))) if *value != 0.0)
+    match divisor.as_literal() {
+        Some(ScalarValue::Float64(Some(value))) => *value != 0.0,
+        Some(ScalarValue::Decimal128(Some(value), ..)) => *value != 0,
+        _ => false,
+    }
 }
 
 /// The function for two operands of one type.

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use chrono::NaiveTime;
 use datafusion::arrow::array::*;
 use datafusion::arrow::compute::cast as arrow_cast;
+use datafusion::arrow::datatypes::{Decimal128Type, Int32Type, Int64Type};
 
-use super::decimal::{fit, rescale, to_double};
+use super::decimal::{fit, power, rescale, to_double};
 use super::{Definition, Environment, Invocation, scalar};
 use crate::error::{Error, Result, bail, error};
 use crate::expr::kernel::{Kernel, Operand, Outcome, Row, map_rows};
@@ -124,6 +125,16 @@ pub fn in_range(value: i128, target: &Type) -> Option<i64> {
     (-limit..limit).contains(&value).then_some(value as i64)
 }
 
+/// To a decimal type that holds every value, with `digits` more after the point.
+fn widened<T: ArrowPrimitiveType<Native: Into<i128>>>(array: &ArrayRef, digits: u8, target: &Type) -> ArrayRef {
+    let (values, factor) = (array.as_primitive::<T>(), power(digits));
+    let decimals: Decimal128Array = match array.as_primitive_opt::<Decimal128Type>() {
+        Some(same) if digits == 0 => same.clone(),
+        _ => values.unary(|value| value.into().wrapping_mul(factor)),
+    };
+    Arc::new(decimals.with_data_type(target.to_arrow()))
+}
+
 fn parse_double(text: &str) -> Option<f64> {
     let text = trim_blanks(text);
     text.strip_suffix(['d', 'D', 'f', 'F'])
@@ -189,6 +200,13 @@ impl Cast {
             _ if source.is_datetime() && target.is_datetime() => self.rows(array, |row| self.move_in_time(row.int(0))),
             (YearMonth(..) | DayTime(..), YearMonth(_, to) | DayTime(_, to)) => {
                 self.rows(array, |row| row.int(0) / to.size() * to.size())
+            }
+            (Int, Decimal(_, scale)) if is_lossless(source, target) => Ok(widened::<Int32Type>(array, *scale, target)),
+            (BigInt, Decimal(_, scale)) if is_lossless(source, target) => {
+                Ok(widened::<Int64Type>(array, *scale, target))
+            }
+            (Decimal(_, from), Decimal(_, to)) if is_lossless(source, target) => {
+                Ok(widened::<Decimal128Type>(array, to - from, target))
             }
             (Decimal(..), Boolean) => self.rows(array, |row| row.decimal(0) != 0),
             (_, Boolean) => self.rows(array, |row| row.double(0) != 0.0),

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
+use datafusion::arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, PrimitiveArray};
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::nullif;
-use datafusion::arrow::datatypes::{DataType, Decimal128Type, FieldRef};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, FieldRef, Int64Type};
 use datafusion::error::Result as EngineResult;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{
@@ -19,7 +19,7 @@ use super::decimal::fit;
 use crate::expr::kernel::{Cell, Operand, Row};
 use crate::types::Type;
 
-/// The operand already has the result's type: BIGINT, a decimal or an interval.
+/// The result is a BIGINT, a decimal or an interval. The operand has its scale or unit.
 pub fn checked_sum(returns: Type) -> Arc<AggregateUDF> {
     Arc::new(CheckedSum { returns, signature: Signature::any(1, Volatility::Immutable) }.into())
 }
@@ -87,17 +87,16 @@ impl Sums {
     fn add(&mut self, values: &ArrayRef, groups: usize, group_of: impl Fn(usize) -> usize) -> EngineResult<()> {
         self.totals.resize(groups, 0);
         self.seen.resize(groups, false);
-        let mut overflowed = false;
+        let (totals, seen, mut overflowed) = (&mut self.totals[..], &mut self.seen[..], false);
         let mut add = |row: usize, value: i128| {
             let group = group_of(row);
-            let (total, wrapped) = self.totals[group].overflowing_add(value);
-            (self.totals[group], self.seen[group]) = (total, true);
+            let (total, wrapped) = totals[group].overflowing_add(value);
+            (totals[group], seen[group]) = (total, true);
             overflowed |= wrapped;
         };
-        match values.as_primitive_opt::<Decimal128Type>() {
-            Some(decimals) if decimals.null_count() == 0 => {
-                decimals.values().iter().enumerate().for_each(|(row, value)| add(row, *value))
-            }
+        match (values.as_primitive_opt::<Decimal128Type>(), values.as_primitive_opt::<Int64Type>()) {
+            (Some(decimals), _) => each_value(decimals, add),
+            (_, Some(integers)) => each_value(integers, add),
             _ => {
                 let operands = [Operand::varying(values.clone())];
                 let (mut row, nulls) = (Row::over(&operands), values.nulls());
@@ -124,6 +123,17 @@ impl Sums {
                 .map(|totals| Cell::collect(totals, nulls, &self.returns)),
         };
         array.ok_or_else(|| overflow("sum", &self.returns).into())
+    }
+}
+
+#[inline]
+fn each_value<T: ArrowPrimitiveType<Native: Into<i128>>>(
+    array: &PrimitiveArray<T>,
+    mut visit: impl FnMut(usize, i128),
+) {
+    match array.nulls() {
+        Some(nulls) => nulls.valid_indices().for_each(|row| visit(row, array.value(row).into())),
+        None => array.values().iter().enumerate().for_each(|(row, value)| visit(row, (*value).into())),
     }
 }
 
@@ -159,7 +169,9 @@ impl GroupsAccumulator for Sums {
     }
 
     fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> EngineResult<Vec<ArrayRef>> {
-        Ok(vec![filtered(&values[0], filter)?])
+        let mut sums = Sums { returns: self.returns.clone(), totals: Vec::new(), seen: Vec::new() };
+        sums.add(&filtered(&values[0], filter)?, values[0].len(), |row| row)?;
+        GroupsAccumulator::state(&mut sums, EmitTo::All)
     }
 
     fn size(&self) -> usize {

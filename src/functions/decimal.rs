@@ -34,8 +34,14 @@ pub fn fit(value: i128, precision: u8) -> Option<i128> {
     (value.unsigned_abs() < power(precision) as u128).then_some(value)
 }
 
+#[inline]
 pub fn divide_rounding(dividend: i128, divisor: i128) -> i128 {
-    let (quotient, remainder) = (dividend / divisor, dividend % divisor);
+    let quotient = match (i64::try_from(dividend), i64::try_from(divisor)) {
+        // The processor divides these itself.
+        (Ok(dividend), Ok(divisor @ 1..)) => i128::from(dividend / divisor),
+        _ => dividend / divisor,
+    };
+    let remainder = dividend - quotient * divisor;
     let is_half = remainder.unsigned_abs() >= divisor.unsigned_abs() - remainder.unsigned_abs();
     quotient + if is_half { dividend.signum() * divisor.signum() } else { 0 }
 }
@@ -96,6 +102,12 @@ fn unchecked(operands: &[Operand], rows: usize, returns: &Type, rule: impl Fn(i1
     Ok(Arc::new(Decimal128Array::new(values.into(), nulls_of(operands, rows)).with_data_type(returns.to_arrow())))
 }
 
+/// The most bits that any slot's magnitude has. Types leave room for values that are seldom there.
+fn bits_of(operand: &Operand) -> u32 {
+    let values = operand.array.as_primitive::<Decimal128Type>().values();
+    u128::BITS - values.iter().fold(0, |all, value| all | (value ^ (value >> 127))).leading_zeros()
+}
+
 /// The function for two decimals of the given precisions and scales. DIV is not among them.
 pub fn function(operator: Operator, left: (u8, u8), right: (u8, u8)) -> Function {
     let (exact_precision, exact_scale) = exact_type(operator, left, right);
@@ -128,24 +140,38 @@ pub fn function(operator: Operator, left: (u8, u8), right: (u8, u8)) -> Function
     };
     let kernel = {
         let returns = returns.clone();
+        // Numbers up to 2^126 have at most 38 digits.
+        let cannot_overflow = move |operands: &[Operand]| {
+            let (a, b) = (bits_of(&operands[0]), bits_of(&operands[1]));
+            match operator {
+                Operator::Multiply => a + b <= 126,
+                _ => (a + left_factor.ilog2()).max(b + right_factor.ilog2()) < 125,
+            }
+        };
         move |operands: &[Operand], rows: usize| match operator {
-            _ if can_fail => map_rows(operands, rows, &returns, |row| match (row.decimal(0), row.decimal(1)) {
-                (_, 0) if operator.divides() => Err(divide_by_zero(operator)),
-                (a, b) => exact(a, b).and_then(|result| fit(result, precision)).ok_or_else(|| {
-                    let (a, b, symbol) = (decimal_text(a, left.1), decimal_text(b, right.1), operator.symbol());
-                    error!(
-                        "NUMERIC_VALUE_OUT_OF_RANGE.WITH_SUGGESTION",
-                        "{a} {symbol} {b} does not fit in {}.",
-                        returns.sql()
-                    )
-                }),
-            }),
+            _ if operator.divides() || (can_fail && !(scale == exact_scale && cannot_overflow(operands))) => {
+                map_rows(operands, rows, &returns, |row| match (row.decimal(0), row.decimal(1)) {
+                    (_, 0) if operator.divides() => Err(divide_by_zero(operator)),
+                    (a, b) => exact(a, b).and_then(|result| fit(result, precision)).ok_or_else(|| {
+                        let (a, b, symbol) = (decimal_text(a, left.1), decimal_text(b, right.1), operator.symbol());
+                        error!(
+                            "NUMERIC_VALUE_OUT_OF_RANGE.WITH_SUGGESTION",
+                            "{a} {symbol} {b} does not fit in {}.",
+                            returns.sql()
+                        )
+                    }),
+                })
+            }
             Operator::Multiply => unchecked(operands, rows, &returns, i128::wrapping_mul),
             _ => {
                 let right_factor = if operator == Operator::Add { right_factor } else { -right_factor };
-                unchecked(operands, rows, &returns, |a, b| {
-                    a.wrapping_mul(left_factor).wrapping_add(b.wrapping_mul(right_factor))
-                })
+                match (left_factor, right_factor) {
+                    (1, 1) => unchecked(operands, rows, &returns, i128::wrapping_add),
+                    (1, -1) => unchecked(operands, rows, &returns, i128::wrapping_sub),
+                    _ => unchecked(operands, rows, &returns, |a, b| {
+                        a.wrapping_mul(left_factor).wrapping_add(b.wrapping_mul(right_factor))
+                    }),
+                }
             }
         }
     };

@@ -13,6 +13,10 @@ const PROBE: Rate = Rate(4.0, 0.08);
 const OUTPUT: Rate = Rate(0.0, 0.2);
 const EXCHANGE: Rate = Rate(2.0, 0.09);
 const SORT: Rate = Rate(26.0, 1.7);
+/// Finding a row's group, with the bytes of its keys. Each group costs as a row that is built, twice.
+const GROUP: Rate = Rate(3.0, 0.45);
+/// For each row and each aggregate function.
+const ACCUMULATE: f64 = 1.5;
 /// For each pair of rows in a nested loop.
 const COMPARE: f64 = 1.5;
 /// Arbitrary. It keeps a cross product from being chosen to save a few microseconds.
@@ -74,6 +78,11 @@ impl CostModel {
 
     pub fn join(&self, sides: [Input; 2], output: Input, has_keys: bool) -> f64 {
         OUTPUT.of(output) + Self::running(self.cheapest(sides, has_keys), sides)
+    }
+
+    pub fn grouping(rows: f64, groups: f64, key_bytes: f64, calls: usize) -> f64 {
+        rows * (GROUP.0 + GROUP.1 * key_bytes + ACCUMULATE * calls as f64)
+            + 2.0 * groups * (BUILD.0 + GROUP.1 * key_bytes)
     }
 
     /// Without the output, which costs every strategy the same.

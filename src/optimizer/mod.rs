@@ -2,6 +2,7 @@
 //! joins' strategies. They read statistics, listings and footers, and never data.
 
 mod cost;
+mod eager;
 mod estimate;
 mod hints;
 mod join_order;

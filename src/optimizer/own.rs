@@ -7,10 +7,11 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::cost::{CostModel, Input};
+use super::eager::Eager;
 use super::estimate::{Profile, ROW_OVERHEAD, SetEstimator, profile_of};
 use super::join_order::{Graph, search};
 use super::region::{Reach, Region};
-use super::rollup::{Pregrouped, pregrouped};
+use super::rollup::{Pregrouped, grouping_set_rows, pregrouped};
 use super::set::Set;
 use super::spark::avoid_cross_products;
 use crate::expr::{Column, Expr};
@@ -26,21 +27,31 @@ const CHEAP_PRODUCT: (usize, f64) = (6, 16.0);
 /// The sampled rows of a region, each counted once for each leaf that its own is joined to.
 const MAX_COMPARED_ROWS: usize = 2_000_000;
 
-/// Grouping sets are computed from groups of all their keys if those are at most this share of the rows.
-const MAX_PREGROUPED_SHARE: f64 = 0.5;
+/// Grouping sets are computed from groups of all their keys if that saves rows, with each group counted as this many.
+const GROUP_COPIES: f64 = 1.2;
 /// The rows, and the copies of each, from which duplicates are removed ahead of a semi or anti join.
 const MANY_DUPLICATES: (f64, f64) = (50_000.0, 20.0);
 
 type Estimated = (Plan, Rc<Profile>);
 
+type Signature = (Vec<Column>, Option<u64>);
+
+/// Subplans that agree in their columns and their rows are as good as the same.
+fn signature(plan: &Plan) -> Signature {
+    (plan.columns.clone(), plan.estimate.and_then(|estimate| estimate.rows).map(f64::to_bits))
+}
+
 struct Planner<'a> {
     settings: &'a Settings,
     model: CostModel,
     widths: HashMap<Column, f64>,
+    /// Of the subplans so far, by their `signature`.
+    profiles: HashMap<Signature, Rc<Profile>>,
 }
 
 pub fn plan(plan: Plan, settings: &Settings, notices: &mut Vec<String>) -> Plan {
-    let mut planner = Planner { settings, model: CostModel::new(settings), widths: HashMap::new() };
+    let mut planner =
+        Planner { settings, model: CostModel::new(settings), widths: HashMap::new(), profiles: HashMap::new() };
     let plan = if settings.is_on(settings::JOIN_REORDER) { plan } else { prune_columns(avoid_cross_products(plan)) };
     let mut plan = prune_columns(guards::settle(planner.visit(plan).0));
     planner.resize(&mut plan);
@@ -58,9 +69,15 @@ impl Planner<'_> {
             Err(plan) if let Some(pregrouped) = pregrouped(&plan) => self.rollup(plan, pregrouped),
             Err(mut plan) => {
                 let inputs = plan.inputs.drain(..).map(|input| self.visit(input)).collect();
-                self.over(plan, inputs)
+                let (plan, profile) = self.over(plan, inputs);
+                (self.grouped_early(plan), profile)
             }
         }
+    }
+
+    fn grouped_early(&self, plan: Plan) -> Plan {
+        let profile_of = |plan: &Plan| self.profiles.get(&signature(plan)).cloned();
+        Eager { model: &self.model, profile_of: &profile_of, width_of: &|column| self.width(column) }.apply(plan)
     }
 
     /// Gives a node its inputs, and its estimate.
@@ -74,6 +91,7 @@ impl Planner<'_> {
     fn annotated(&mut self, mut plan: Plan, profile: Rc<Profile>) -> Estimated {
         self.widths.extend(plan.columns.iter().map(|column| (column.clone(), profile.width_of(column))));
         plan.estimate = Some(profile.estimate());
+        self.profiles.insert(signature(&plan), profile.clone());
         (plan, profile)
     }
 
@@ -81,12 +99,16 @@ impl Planner<'_> {
         let mut written = plan.inputs.remove(0);
         let (input, profile) = self.visit(written.inputs.remove(0));
         let (mut groups, grouped) = self.over(groups, vec![(input, profile.clone())]);
-        if grouped.rows() <= MAX_PREGROUPED_SHARE * profile.rows() {
-            let expansion = self.over(expansion, vec![(groups, grouped)]);
-            return self.over(totals, vec![expansion]);
-        }
-        let written = self.over(written, vec![(groups.inputs.remove(0), profile)]);
-        self.over(plan, vec![written])
+        let sets = if let Node::Expand(lists) = &expansion.node { lists.len() as f64 } else { 1.0 };
+        let all_groups = grouping_set_rows(&plan, &written, &profile);
+        let (plan, input) = if profile.rows() + GROUP_COPIES * sets * grouped.rows() < sets * profile.rows() {
+            (totals, self.over(expansion, vec![(self.grouped_early(groups), grouped)]))
+        } else {
+            (plan, self.over(written, vec![(groups.inputs.remove(0), profile)]))
+        };
+
+        let (plan, profile) = self.over(plan, vec![input]);
+        self.annotated(plan, Rc::new((*profile).clone().with_rows(all_groups, Source::Sample)))
     }
 
     /// The right side of a semi or anti join, without its duplicates if it is mostly those. A hash
@@ -103,7 +125,11 @@ impl Planner<'_> {
         let mut distinct = right.distinct();
         let unique = profile_of(&distinct, std::slice::from_ref(profile));
         distinct.estimate = Some(unique.estimate());
-        if unique.rows() * MANY_DUPLICATES.1 <= profile.rows() { distinct } else { distinct.inputs.remove(0) }
+        if unique.rows() * MANY_DUPLICATES.1 <= profile.rows() {
+            self.grouped_early(distinct)
+        } else {
+            distinct.inputs.remove(0)
+        }
     }
 
     fn width(&self, column: &Column) -> f64 {
@@ -161,6 +187,9 @@ impl Planner<'_> {
                     || estimator.given_a_row(set, depth).0,
                     |left| estimator.before_filter(set, left, depth),
                 ));
+            if set.len() <= depth {
+                self.profiles.entry(signature(plan)).or_insert_with(|| estimator.profile(set));
+            }
         });
         (plan, estimator.result(depth))
     }

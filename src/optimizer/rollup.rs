@@ -3,9 +3,12 @@
 
 use itertools::Itertools;
 
+use super::estimate::Profile;
 use crate::expr::{AggregateCall, Column, Expr};
 use crate::functions::aggregates::merging;
 use crate::plan::{Node, Plan};
+
+const MAX_COUNTED_SETS: usize = 11;
 
 /// An aggregate over an expansion, as three nodes without inputs.
 pub struct Pregrouped {
@@ -52,4 +55,14 @@ pub fn pregrouped(plan: &Plan) -> Option<Pregrouped> {
         groups: node(Node::Aggregate { keys: all_keys, calls: first_calls }, [key_columns, partial].concat()),
         totals: node(Node::Aggregate { keys: keys.clone(), calls: merges }, plan.columns.clone()),
     })
+}
+
+/// The groups of all the sets. A sample of the expanded rows would mostly show the few coarse ones.
+pub fn grouping_set_rows(aggregate: &Plan, expansion: &Plan, input: &Profile) -> f64 {
+    let (Node::Aggregate { keys, .. }, Node::Expand(lists)) = (&aggregate.node, &expansion.node) else { return 0.0 };
+    let keys_in = |list: &Vec<Expr>| keys.iter().map(|key| key.substituted(&expansion.columns, list)).collect_vec();
+    // Of a large cube, an evenly spaced choice is counted.
+    let counted =
+        lists.iter().step_by(lists.len().div_ceil(MAX_COUNTED_SETS)).map(|list| input.groups(&keys_in(list)).0);
+    lists.len() as f64 / counted.len() as f64 * counted.sum::<f64>()
 }

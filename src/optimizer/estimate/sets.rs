@@ -73,7 +73,7 @@ impl<'a> SetEstimator<'a> {
         Self { graph, leaves, edges, links, subtrees, cycles, residuals, profiles }
     }
 
-    fn profile(&self, set: Set) -> Rc<Profile> {
+    pub fn profile(&self, set: Set) -> Rc<Profile> {
         self.profiles.get(set, || {
             let within = || self.graph.residuals.iter().filter(|predicate| set.covers(predicate.leaves));
             let bare = self.unfiltered(set);

@@ -22,6 +22,7 @@ mod expr;
 mod files;
 mod functions;
 mod interrupt;
+mod memory;
 mod optimizer;
 mod plan;
 mod progress;

@@ -7,7 +7,7 @@ use crate::binder::Binder;
 use crate::engine::Program;
 use crate::error::Result;
 use crate::explain::{Digest, Explanation, Report, Run};
-use crate::optimizer::{optimize, review};
+use crate::optimizer::{optimize, review, spillable};
 use crate::plan::Query;
 use crate::settings::{self, Settings};
 use crate::sql::{Explain, ExplainMode};
@@ -35,7 +35,7 @@ impl Command<'_> {
         let is_compared = plans.len() > 1;
         for plan in &mut plans {
             plan.planning_time += binding_time;
-            plan.run = analyze.then(|| self.run(&plan.program, is_compared)).transpose()?;
+            plan.run = analyze.then(|| self.run_within_memory(plan, is_compared)).transpose()?;
         }
         if let [first, _] = &mut plans[..]
             && first.run.as_ref().is_some_and(|run| run.time < SHORT_RUN)
@@ -81,6 +81,17 @@ impl Command<'_> {
             settings,
             skews,
             run: None,
+        })
+    }
+
+    fn run_within_memory(&mut self, plan: &mut Explanation, needs_digest: bool) -> Result<Run> {
+        self.run(&plan.program, needs_digest).or_else(|error| {
+            let Some(fallback) = spillable(&plan.optimized) else { return Err(error) };
+            self.recover_from(error)?;
+            plan.optimized = fallback;
+            plan.skews = review(&mut plan.optimized, &plan.settings);
+            plan.program = Program::new(&plan.optimized, &plan.settings)?;
+            self.run(&plan.program, needs_digest)
         })
     }
 

@@ -3,7 +3,7 @@
 use super::{Command, Reply, Shape};
 use crate::binder::Binder;
 use crate::engine::{Batches, Program};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::optimizer::{optimize, spillable};
 use crate::plan::Query;
 use crate::sql::ast;
@@ -38,18 +38,23 @@ impl Command<'_> {
 
     pub(super) fn start(&mut self, query: Query) -> Result<Batches> {
         let optimized = optimize(query, &self.state.settings, &mut self.notices)?;
-        let start = |query: &Query| Program::new(query, &self.state.settings)?.start(&self.state.interrupt);
+        let (settings, interrupt) = (self.state.settings.clone(), self.state.interrupt.clone());
+        let start = |query: &Query| Program::new(query, &settings)?.start(&interrupt);
         let Some(fallback) = spillable(&optimized) else { return start(&optimized) };
-        match start(&optimized).and_then(Batches::primed) {
-            Err(error) if error.class() == "UNABLE_TO_ACQUIRE_MEMORY" => {
-                let limit = crate::settings::MEMORY_LIMIT.name;
-                self.notices.push(format!(
-                    "The query outgrew {limit}, so it runs again with sort-merge joins, which can spill."
-                ));
-                start(&fallback)
-            }
-            outcome => outcome,
+        start(&optimized)
+            .and_then(Batches::primed)
+            .or_else(|error| self.recover_from(error).and_then(|()| start(&fallback)))
+    }
+
+    /// Passes on any error that a `spillable` plan would not avoid.
+    pub(super) fn recover_from(&mut self, error: Error) -> Result<()> {
+        if error.class() != "UNABLE_TO_ACQUIRE_MEMORY" {
+            return Err(error);
         }
+        let limit = crate::settings::MEMORY_LIMIT.name;
+        self.notices
+            .push(format!("The query outgrew {limit}, so it runs again with sort-merge joins, which can spill."));
+        Ok(())
     }
 
     pub(super) fn query(&mut self, query: &ast::Query) -> Result<Reply> {

@@ -35,9 +35,9 @@ impl Lowering {
     fn for_grouping(&self, input: Lowered, plan: &Plan, keys: &[Expr]) -> Result<Lowered> {
         let rows = self.trusted_rows(plan).zip(self.trusted_rows(plan.input()));
         match rows.filter(|_| partitions_of(&input.exec) > 1 && !keys.iter().any(Expr::is_volatile)) {
-            Some(_) if is_clustered(&input, keys) => Ok(input),
+            Some(_) if keys.is_empty() || is_clustered(&input, keys) => Ok(input),
             Some(_) if self.is_small(plan.input()) => Ok(input.in_one_partition()),
-            Some((groups, rows)) if groups > MAX_REDUCED_SHARE * rows && !keys.is_empty() => self.hashed(input, keys),
+            Some((groups, rows)) if groups > MAX_REDUCED_SHARE * rows => self.hashed(input, keys),
             _ => Ok(input),
         }
     }

@@ -19,6 +19,7 @@ use futures::{StreamExt, TryStreamExt, future};
 
 use super::Exec;
 use crate::error::{Result, catching};
+use crate::files::BATCH_ROWS;
 
 pub type Output = BoxStream<'static, EngineResult<RecordBatch>>;
 type Open = Box<dyn Fn(usize, Arc<TaskContext>, Time) -> EngineResult<Output> + Send + Sync>;
@@ -54,6 +55,12 @@ fn timed(mut batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static
         catching(|| batches.next().transpose()).map_err(Into::into).transpose()
     };
     stream::iter(std::iter::from_fn(next)).boxed()
+}
+
+/// In batches of the usual length.
+pub fn sliced(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
+    let rows = batch.num_rows();
+    (0..rows).step_by(BATCH_ROWS).map(move |start| batch.slice(start, BATCH_ROWS.min(rows - start)))
 }
 
 /// An operator without inputs.

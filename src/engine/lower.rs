@@ -22,8 +22,8 @@ use crate::plan::{Estimate, Node, Plan, Query};
 use crate::settings::{self, Settings};
 use crate::types::time::Zone;
 
-/// A result that is kept cannot spill, and its estimate may be low.
-const MEMORY_SHARE_OF_ONE_REPEAT: f64 = 1.0 / 32.0;
+/// A result that is held cannot spill, and its estimate may be low.
+const MEMORY_SHARE_OF_ONE_RESULT: f64 = 1.0 / 32.0;
 
 pub struct Lowering {
     pub threads: usize,
@@ -33,6 +33,8 @@ pub struct Lowering {
     pub planner: Planner,
     /// A seed gives the same rows the same values only if they all come, in one order.
     pub is_seeded: bool,
+    /// The size up to which a result may be held in memory, where that is faster.
+    pub max_held_bytes: f64,
     pub repeats: Repeats,
     /// The scans whose rows may come in any order.
     pub unordered: HashSet<*const Plan>,
@@ -136,7 +138,8 @@ impl Lowering {
         let (is_seeded, planner) =
             (query.plans().any(|plan| plan.has_expr(Expr::is_seeded)), Planner::chosen_by(settings));
         let threads = if is_seeded { 1 } else { settings.threads() };
-        let max_kept_bytes = settings.memory_limit() * MEMORY_SHARE_OF_ONE_REPEAT;
+        let max_held_bytes =
+            if planner == Planner::Costql { settings.memory_limit() * MEMORY_SHARE_OF_ONE_RESULT } else { 0.0 };
         let mut unordered = HashSet::new();
         if planner == Planner::Costql {
             query.plans().for_each(|plan| super::scan::find_unordered(plan, false, &mut unordered));
@@ -144,11 +147,12 @@ impl Lowering {
         Self {
             threads,
             unordered,
+            max_held_bytes,
             partitions: threads.min(settings.count(settings::SHUFFLE_PARTITIONS)),
             zone: settings.zone(),
             planner,
             is_seeded,
-            repeats: if planner == Planner::Costql { Repeats::of(query, max_kept_bytes) } else { Repeats::default() },
+            repeats: if planner == Planner::Costql { Repeats::of(query, max_held_bytes) } else { Repeats::default() },
             key_filters: RefCell::default(),
         }
     }

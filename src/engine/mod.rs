@@ -7,16 +7,17 @@ mod expand;
 mod join;
 mod lower;
 mod operator;
+mod pool;
 mod repeats;
 mod runtime_filters;
 mod scan;
 mod sliding;
 mod window;
+mod window_runs;
 
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
@@ -37,6 +38,9 @@ pub use operator::{Operator, Relation};
 
 /// Enough for the deepest plan that the binder accepts, in a debug build. Unused stack costs nothing.
 pub const STACK_BYTES: usize = 256 << 20;
+
+/// A sort would merge as many spilled runs at once as fit, and leave no room for the other sorts to merge theirs.
+const MEMORY_PER_MERGED_RUN: usize = 24 << 20;
 
 type Exec = Arc<dyn ExecutionPlan>;
 
@@ -69,12 +73,18 @@ impl Program {
         }
         let (main, root) = lowering.whole(&query.plan)?;
         let runtime = RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(FairSpillPool::new(settings.memory_limit() as usize)))
+            .with_memory_pool(Arc::new(pool::Pool::new(settings.memory_limit() as usize)))
+            .with_max_spill_merge_fan_in(
+                (settings.memory_limit() as usize / settings.threads() / MEMORY_PER_MERGED_RUN).max(2),
+            )
             .build_arc()?;
         // Each sort sets room aside for merging its runs, which must leave most of a low limit free.
         let mut config = SessionConfig::new();
         let set_aside = &mut config.options_mut().execution.sort_spill_reservation_bytes;
         *set_aside = (*set_aside).min(settings.memory_limit() as usize / 16 / settings.threads());
+        // A join on one integer looks its keys up in an array, if they lie this close together.
+        config.options_mut().execution.perfect_hash_join_small_build_threshold = 1 << 18;
+        config.options_mut().execution.perfect_hash_join_min_key_density = 0.05;
         let context = Arc::new(TaskContext::default().with_session_config(config).with_runtime(runtime));
         Ok(Program { root, subqueries, main, subquery_plans, context })
     }

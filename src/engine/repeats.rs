@@ -176,7 +176,7 @@ async fn keep(input: Exec, context: Arc<TaskContext>) -> EngineResult<Kept> {
 }
 
 /// An aggregate's batches are slices of one, whose buffers must not be counted for each.
-fn size_of_rows(batch: &RecordBatch) -> usize {
+pub fn size_of_rows(batch: &RecordBatch) -> usize {
     let sizes = batch.columns().iter().map(|array| array.to_data().get_slice_memory_size().ok());
     sizes.sum::<Option<usize>>().unwrap_or_else(|| get_record_batch_memory_size(batch))
 }

@@ -171,10 +171,7 @@ impl Lowering {
 
     pub(super) fn values(&self, plan: &Plan, arrays: &[ArrayRef], rows: usize) -> Result<Lowered> {
         let batch = batch_of(schema_of(&plan.columns), arrays.to_vec(), rows)?;
-        let exec = custom::source(batch.schema(), 1, move |_| {
-            let batch = batch.clone();
-            (0..rows).step_by(BATCH_ROWS).map(move |start| Ok(batch.slice(start, BATCH_ROWS.min(rows - start))))
-        });
+        let exec = custom::source(batch.schema(), 1, move |_| custom::sliced(batch.clone()).map(Ok));
         let operator = Operator::new("LocalTableScan", list(&plan.columns), &exec, plan.estimate, Vec::new());
         let relation = Some(Relation { name: "VALUES".to_owned(), scan: None });
         Ok(Lowered::leaf(exec, plan.columns.clone(), Operator { relation, ..operator }))

@@ -6,13 +6,14 @@ use datafusion::functions_window::nth_value::{first_value_udwf, last_value_udwf}
 use datafusion::logical_expr::WindowFunctionDefinition;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::InputOrderMode;
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, create_window_expr};
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, create_window_expr};
 use itertools::Itertools;
 
 use super::aggregate::compile_call;
 use super::exchange::is_clustered;
 use super::expand::opaque;
 use super::lower::{Lowered, Lowering, list};
+use super::window_runs::{Method, Windowing};
 use super::{Exec, sliding};
 use crate::error::Result;
 use crate::expr::compile::{compile, compile_sort_key, normalized};
@@ -84,9 +85,15 @@ impl Lowering {
                 filter,
             )?);
         }
-        let exec: Exec = match exprs.iter().all(|expr| expr.uses_bounded_memory()) {
-            true => Arc::new(BoundedWindowAggExec::try_new(exprs, input.exec.clone(), InputOrderMode::Sorted, true)?),
-            false => Arc::new(WindowAggExec::try_new(exprs, input.exec.clone(), true)?),
+        let methods = calls.iter().zip(&exprs).map(|(call, expr)| Method::of(call, &**expr)).collect_vec();
+        let fits = plan.input().estimate.is_some_and(|estimate| estimate.safe_bytes <= self.max_held_bytes);
+        let is_faster = fits && !methods.iter().any(|method| matches!(method, Method::General));
+        let exec: Exec = if is_faster || !exprs.iter().all(|expr| expr.uses_bounded_memory()) {
+            let (keys, calls) =
+                (compiled.into_iter().map(|key| key.expr).collect(), methods.into_iter().zip(exprs).collect());
+            Windowing { keys, partition_keys: partition.len(), calls }.over(input.exec.clone())?
+        } else {
+            Arc::new(BoundedWindowAggExec::try_new(exprs, input.exec.clone(), InputOrderMode::Sorted, true)?)
         };
         let (arguments, columns) = (
             format!("{}, {}, {}", list(calls.iter().map(|window| &window.call)), list(&partition), list(order)),

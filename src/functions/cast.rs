@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chrono::NaiveTime;
 use datafusion::arrow::array::*;
 use datafusion::arrow::compute::cast as arrow_cast;
-use datafusion::arrow::datatypes::{Decimal128Type, Int32Type, Int64Type};
+use datafusion::arrow::datatypes::{Decimal128Type, Int32Type, Int64Type, TimestampMicrosecondType};
 
 use super::decimal::{fit, power, rescale, to_double};
 use super::{Definition, Environment, Invocation, scalar};
@@ -66,7 +66,7 @@ impl Environment {
             let cast = Cast { source: source.clone(), target: target.clone(), zone: self.zone, on_failure };
             Arc::new(move |operands, _| cast.apply(&operands[0].array))
         };
-        let lossless = is_lossless(&source, target);
+        let lossless = is_lossless(&source, target) || is_relabelling(&source, target, self.zone);
         let total = lossless
             || *target == Type::String
             || (source.is_numeric() && target.is_floating())
@@ -117,6 +117,12 @@ pub fn is_lossless(source: &Type, target: &Type) -> bool {
         (Type::Date, Type::Timestamp | Type::TimestampNtz) => true,
         _ => false,
     }
+}
+
+/// In UTC, an instant and its time on the clock are one number.
+fn is_relabelling(source: &Type, target: &Type, zone: Zone) -> bool {
+    zone.is_utc()
+        && matches!((source, target), (Type::Timestamp, Type::TimestampNtz) | (Type::TimestampNtz, Type::Timestamp))
 }
 
 /// `value`, if it lies in the range of an integer or interval type.
@@ -196,6 +202,9 @@ impl Cast {
                     members.collect::<Result<_>>()?,
                     array.nulls().cloned(),
                 )?))
+            }
+            _ if is_relabelling(source, target, self.zone) => {
+                Ok(Arc::new(array.as_primitive::<TimestampMicrosecondType>().clone().with_data_type(target.to_arrow())))
             }
             _ if source.is_datetime() && target.is_datetime() => self.rows(array, |row| self.move_in_time(row.int(0))),
             (YearMonth(..) | DayTime(..), YearMonth(_, to) | DayTime(_, to)) => {

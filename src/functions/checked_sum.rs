@@ -1,5 +1,6 @@
 //! A sum that fails on overflow, where DataFusion's wraps around.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, PrimitiveArray};
@@ -33,6 +34,18 @@ pub fn sum_lists(lists: &ArrayRef, returns: &Type) -> crate::error::Result<Array
     Ok(GroupsAccumulator::evaluate(&mut sums, EmitTo::All)?)
 }
 
+/// For each row, the sum of its stretch up to there.
+pub fn running_sums(values: &ArrayRef, stretches: &[Range<usize>], returns: &Type) -> crate::error::Result<ArrayRef> {
+    let mut sums = Sums::new(returns);
+    sums.add(values, values.len(), |row| row)?;
+    for row in stretches.iter().flat_map(|rows| rows.start + 1..rows.end) {
+        sums.totals[row] =
+            sums.totals[row].checked_add(sums.totals[row - 1]).ok_or_else(|| overflow("sum", returns))?;
+        sums.seen[row] |= sums.seen[row - 1];
+    }
+    Ok(GroupsAccumulator::evaluate(&mut sums, EmitTo::All)?)
+}
+
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct CheckedSum {
     returns: Type,
@@ -41,7 +54,7 @@ struct CheckedSum {
 
 impl CheckedSum {
     fn sums(&self) -> Box<Sums> {
-        Box::new(Sums { returns: self.returns.clone(), totals: Vec::new(), seen: Vec::new() })
+        Box::new(Sums::new(&self.returns))
     }
 }
 
@@ -84,6 +97,10 @@ struct Sums {
 }
 
 impl Sums {
+    fn new(returns: &Type) -> Self {
+        Self { returns: returns.clone(), totals: Vec::new(), seen: Vec::new() }
+    }
+
     fn add(&mut self, values: &ArrayRef, groups: usize, group_of: impl Fn(usize) -> usize) -> EngineResult<()> {
         self.totals.resize(groups, 0);
         self.seen.resize(groups, false);
@@ -169,7 +186,7 @@ impl GroupsAccumulator for Sums {
     }
 
     fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> EngineResult<Vec<ArrayRef>> {
-        let mut sums = Sums { returns: self.returns.clone(), totals: Vec::new(), seen: Vec::new() };
+        let mut sums = Sums::new(&self.returns);
         sums.add(&filtered(&values[0], filter)?, values[0].len(), |row| row)?;
         GroupsAccumulator::state(&mut sums, EmitTo::All)
     }

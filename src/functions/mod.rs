@@ -7,7 +7,7 @@ pub mod aggregates;
 pub mod arithmetic;
 mod arrays;
 pub mod cast;
-mod checked_sum;
+pub mod checked_sum;
 pub mod coercion;
 pub mod collections;
 mod conditional;

@@ -1,6 +1,10 @@
 //! Aggregates that need all of a group's values in order.
 
-use datafusion::arrow::array::AsArray;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, ListArray};
+use datafusion::arrow::buffer::OffsetBuffer;
+use datafusion::arrow::compute::{concat, sort};
 use datafusion::arrow::datatypes::Float64Type;
 use itertools::Itertools;
 
@@ -8,9 +12,20 @@ use super::aggregates::list_of;
 use super::elements::{Elements, Picked};
 use super::{Emit, Invocation};
 use crate::error::{Error, Result, bail};
+use crate::expr::compile::normalize_floats;
 use crate::expr::kernel::Operand;
 use crate::expr::{Expr, Function};
 use crate::types::Type;
+
+/// The lists hold numbers or times, and no NULL, so they need none of `sort_array`'s slower care.
+fn sorted_lists(lists: &ArrayRef) -> Result<ArrayRef> {
+    let (field, offsets, values, nulls) = lists.as_list::<i32>().clone().into_parts();
+    let (values, lengths) = (normalize_floats(&values), offsets.lengths());
+    let sorted = |(start, length): (&i32, usize)| sort(&values.slice(*start as usize, length), None);
+    let parts: Vec<ArrayRef> = offsets.iter().zip(lengths).map(sorted).try_collect()?;
+    let values = if parts.is_empty() { values } else { concat(&parts.iter().map(AsRef::as_ref).collect_vec())? };
+    Ok(Arc::new(ListArray::try_new(field, OffsetBuffer::from_lengths(offsets.lengths()), values, nulls)?))
+}
 
 /// Applies `at` to each share that the call asks for, and to the group's sorted values.
 fn for_shares(call: Invocation, emit: Emit, at: impl Fn(Expr, Expr) -> Expr) -> Result<Expr> {
@@ -26,7 +41,8 @@ fn for_shares(call: Invocation, emit: Emit, at: impl Fn(Expr, Expr) -> Expr) -> 
         bail!("DATATYPE_MISMATCH.VALUE_OUT_OF_RANGE", "The percentiles of `{}` must lie between 0 and 1.", call.name);
     };
     let values = emit(list_of(call.operand(0)));
-    let sorted = call.environment.call("sort_array", vec![values.clone()])?;
+    let sorted = Function::new("sorted", values.data_type(), |operands, _| sorted_lists(&operands[0].array))
+        .call(vec![values.clone()]);
     let mut results = shares.into_iter().map(|share| at(sorted.clone(), Expr::double(share))).collect_vec();
     Ok(if is_list { call.environment.call("array", results)?.only_if(values.present()) } else { results.remove(0) })
 }

@@ -13,9 +13,6 @@ pub const UNDEFINED: &str = "<undefined>";
 /// The shorthand for both of the CBO's switches.
 pub const CBO_SHORTHAND: &str = "cbo";
 
-/// For a system that does not say how much it has.
-const ASSUMED_MEMORY: u64 = 8 << 30;
-
 pub struct Setting {
     pub name: &'static str,
     kind: Kind,
@@ -219,13 +216,8 @@ impl Settings {
 
     /// The bytes that one query may hold.
     pub fn memory_limit(&self) -> f64 {
-        static MACHINE: std::sync::LazyLock<u64> = std::sync::LazyLock::new(|| {
-            let Ok(mut system) = sysinfo::System::new() else { return ASSUMED_MEMORY };
-            system.refresh_memory();
-            system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
-        });
         match self.number(MEMORY_LIMIT) {
-            0.0 => 0.7 * *MACHINE as f64,
+            0.0 => 0.7 * crate::memory::installed() as f64,
             limit => limit,
         }
     }

@@ -66,7 +66,7 @@ settings! {
     THREADS: "costql.threads", Kind::Integer((0.0, 1024.0)), "0",
         "The partitions that a query runs in parallel. 0 means one for each core.";
     MEMORY_LIMIT: "costql.memory.limit", Kind::Bytes((0.0, f64::MAX)), "0",
-        "The memory for a query's joins, sorts and aggregates. 0 means 70% of the machine's.";
+        "The memory for a query's joins, sorts and aggregates. 0 means 70% of the machine's or the container's.";
     MAX_ROWS: "costql.shell.maxRows", Kind::Integer((0.0, i32::MAX as f64)), "40",
         "The rows of a query's result that a terminal shows. 0 means all.";
     ECHO: "costql.shell.echo", Kind::Boolean, "false",

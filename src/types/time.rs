@@ -59,6 +59,10 @@ impl Zone {
         Ok(zone.offset_from_utc_datetime(&Zone::UTC.local(micros)?).fix().local_minus_utc())
     }
 
+    pub fn is_utc(self) -> bool {
+        self.0.is_none()
+    }
+
     /// What the zone's clocks show at an instant.
     pub fn local(self, micros: i64) -> Result<NaiveDateTime> {
         let shifted = micros.checked_add(i64::from(self.offset_at(micros)?) * MICROS_PER_SECOND);

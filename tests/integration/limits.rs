@@ -94,7 +94,16 @@ fn many_files_and_many_columns_work() {
 fn a_hash_join_that_a_wrong_estimate_chose_runs_again_as_sort_merge() {
     let script =
         "CREATE TABLE t AS SELECT id * 7919 AS k FROM range(2000000); ALTER TABLE t SET STATISTICS (num_rows = 10);
-        SET costql.memory.limit = 64m; SET cbo = on; SELECT count(*) FROM t a JOIN t b USING (k)";
-    let output = Sandbox::new().run(&["--format", "raw"], script);
-    assert!(output.out == "2000000\n" && output.err.contains("runs again with sort-merge joins"), "{}", output.err);
+        SET costql.memory.limit = 64m; SET cbo = on";
+    let query = "SELECT count(*) FROM t a JOIN t b USING (k)";
+    let output = Sandbox::new().run(&["--format", "raw"], &format!("{script}; {query}; EXPLAIN ANALYZE {query}"));
+    assert!(output.out.starts_with("2000000\n") && output.out.contains("+- SortMergeJoin"), "{}", output.out);
+    assert_eq!(output.err.matches("runs again with sort-merge joins").count(), 2, "{}", output.err);
+}
+
+#[test]
+fn a_window_partition_that_cannot_fit_is_an_error() {
+    let query = "SELECT max(n - id) FROM (SELECT id, count(*) OVER () AS n FROM range(1000000000))";
+    let error = Sandbox::new().error(&format!("SET costql.memory.limit = 32m; {query}"));
+    assert!(error.starts_with("[UNABLE_TO_ACQUIRE_MEMORY]"), "{error}");
 }

@@ -34,6 +34,7 @@ fn a_join_filters_the_scans_under_its_probe_side() {
             (1, "SELECT note, sum(price), max(item) FROM sale JOIN small ON item = id WHERE kind = 7 GROUP BY note"),
             (1, "SELECT count(*) FROM sale JOIN small USING (day) WHERE kind = 9"),
             (1, "SELECT count(*) FROM sale JOIN small USING (code) WHERE kind < 5"),
+            (1, "SELECT count(*), sum(price) FROM sale JOIN small ON note = string(id) WHERE kind = 3"),
             (1, "SELECT sum(amount), count(*) FROM refund JOIN small ON shop = id WHERE kind = 3"),
             (1, "SELECT id FROM small WHERE kind = 1 AND NOT EXISTS (SELECT 1 FROM sale WHERE item = id AND note = '2' AND price > 5) OR id = 0"),
             (1, &format!("SELECT id, total FROM small LEFT JOIN {totals} ON id = item WHERE kind = 9")),
@@ -47,7 +48,7 @@ fn a_join_filters_the_scans_under_its_probe_side() {
             // With `refund` alone filtered, a dropped group would be left with no total but 0 to divide by.
             (
                 0,
-                "SELECT sum(share) FROM (SELECT item, 1 / sum(n) AS share FROM (SELECT item, 1 AS n FROM refund UNION ALL SELECT id, 0 FROM small)
+                "SELECT round(sum(share), 9) FROM (SELECT item, 1 / sum(n) AS share FROM (SELECT item, 1 AS n FROM refund UNION ALL SELECT id, 0 FROM small)
                 GROUP BY item) JOIN small ON item = id WHERE kind = 2",
             ),
         ],
@@ -110,4 +111,83 @@ fn duplicates_are_removed_ahead_of_a_semi_join() {
             (1, "SELECT id FROM small WHERE NOT EXISTS (SELECT 1 FROM sale WHERE string(kind) = note)"),
         ],
     );
+}
+
+#[test]
+fn a_scan_applies_the_conditions_that_cannot_fail() {
+    check(
+        "DecodeFilters",
+        &[
+            (1, "SELECT count(*), sum(code % 10) FROM sale WHERE note IN ('1', '5') AND item < 300 AND price > item"),
+            (1, "SELECT note, count(*) FROM sale WHERE item IS NULL OR item = 14 GROUP BY note"),
+            (1, "SELECT code, note FROM sale WHERE day = DATE'2020-05-03' AND price <> 0 AND item / price > 900"),
+            (1, "SELECT count(*) FROM sale WHERE price = (SELECT max(amount) FROM refund)"),
+            (0, "SELECT count(*) FROM sale WHERE 700 / (price + 7) > 100"),
+            (0, "SELECT count(*) FROM refund WHERE shop = amount"),
+        ],
+    );
+}
+
+#[test]
+fn rows_are_grouped_ahead_of_a_join_that_many_of_them_meet_alike() {
+    let by_name = |calls: &str, join: &str| {
+        format!(
+            "SELECT name, {calls} FROM sale {join} (SELECT id, repeat(string(kind), 9) name FROM small WHERE id <> 14) ON item = id GROUP BY name"
+        )
+    };
+    check(
+        "HashAggregate(keys=[item]",
+        &[
+            (1, &by_name("count(*), sum(price / 2), avg(item), min(note), count(*) FILTER (WHERE price > 0)", "JOIN")),
+            (1, &by_name("count(*), max(day)", "LEFT JOIN")),
+            (1, &by_name("1", "JOIN")),
+            (2, "SELECT count(*) FROM sale JOIN refund USING (item)"),
+            (
+                2,
+                "SELECT count(*) FROM sale JOIN refund USING (item) WHERE item < (SELECT max(id) FROM small WHERE kind = 99)",
+            ),
+            (1, "SELECT shop, sum(price) FROM sale JOIN refund USING (item) GROUP BY shop"),
+            (0, &by_name("count(*)", "RIGHT JOIN")),
+            (0, &by_name("count(DISTINCT price, note), median(price)", "JOIN")),
+            (0, &by_name("sum(price * id)", "JOIN")),
+            // The rows that would divide by zero have no partner.
+            (0, &by_name("sum(price / (item - 14))", "JOIN")),
+        ],
+    );
+}
+
+#[test]
+fn a_sum_may_overflow_in_a_group_that_the_join_drops() {
+    let script =
+        "CREATE TABLE big AS SELECT id % 100 AS k, if(id % 100 = 0, 9000000000000000000, 1) AS n FROM range(400000);
+        CREATE TABLE names AS SELECT id AS k, repeat('a', 50) AS name FROM range(1, 100);
+        ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS; SET cbo = on";
+    let (sandbox, query) = (Sandbox::new(), "SELECT sum(n) FROM big JOIN names USING (k) GROUP BY name");
+    assert!(sandbox.sql(&format!("{script}; EXPLAIN {query}")).contains("HashAggregate(keys=[k]"));
+    assert_eq!(sandbox.sql(&format!("SET cbo = on; {query}")), "396000");
+}
+
+#[test]
+fn a_partial_aggregate_and_an_exchange_must_pay() {
+    let grouped = |key: &str, filter: &str| {
+        format!("SELECT sum(n) FROM (SELECT max(id) n FROM range(600000) {filter} GROUP BY {key})")
+    };
+    let (few, many) = (grouped("id % 7", ""), grouped("id % 9000", ""));
+    check("partial_max", &[(1, &few), (1, &many), (0, &grouped("id", "")), (0, &grouped("id % 7", "WHERE id < 900"))]);
+    check("hashpartitioning", &[(0, &few), (1, &many)]);
+}
+
+#[test]
+fn windows_over_whole_columns_agree_with_those_row_by_row() {
+    let calls = "rank() OVER w, dense_rank() OVER w, count(v) OVER w, sum(v) OVER w, sum(double(v)) OVER w, min(string(v)) OVER w,
+        max(v) OVER w, sum(decimal(v)) OVER w, avg(v) OVER (PARTITION BY p)";
+    let by_rows = "row_number() OVER r, sum(v) OVER (PARTITION BY p ORDER BY id ROWS UNBOUNDED PRECEDING)";
+    let queries = ["id % 3", "nullif(id DIV 7, 2)", "0"].map(|partition| {
+        format!(
+            "SELECT sum(hash(*)) FROM (SELECT id, {calls}, {by_rows}
+            FROM (SELECT id, {partition} AS p, nullif(id % 5, 1) AS o, if(id % 4 = 0, NULL, id * 7 % 11) AS v FROM range(20000))
+            WINDOW w AS (PARTITION BY p ORDER BY o DESC), r AS (PARTITION BY p ORDER BY id))"
+        )
+    });
+    check("Range", &queries.each_ref().map(|query| (1, query.as_str())));
 }

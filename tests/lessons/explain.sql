@@ -29,7 +29,7 @@ EXPLAIN SELECT 1 FROM sale s, item i, shop WHERE s.item = i.id AND s.shop = shop
 -->    :     :  +- FileScan parquet default.sale[item, shop] Files: 1 of 1, RuntimeFilters: [item]  [estimated 30,000 (footer)]
 -->    :     +- Exchange hashpartitioning(id, 2)  [estimated 333 (guess)]
 -->    :        +- Filter (name > item 5)  [estimated 333 (guess)]
--->    :           +- FileScan parquet default.item[id, name] PushedFilters: [(name > item 5)], Files: 1 of 1  [estimated 1,000 (exact)]
+-->    :           +- FileScan parquet default.item[id, name] PushedFilters: [(name > item 5)], Files: 1 of 1, DecodeFilters: [name]  [estimated 1,000 (exact)]
 -->    +- Exchange hashpartitioning(id, 2)  [estimated 100 (footer)]
 -->       +- FileScan parquet default.shop[id] Files: 1 of 1  [estimated 100 (footer)]
 -->
@@ -173,7 +173,7 @@ EXPLAIN SELECT /*+ MERGE(shop) */ town FROM sale LEFT JOIN shop ON shop = shop.i
 --> :- Sort [shop ASC NULLS FIRST]  [estimated 12,000 (exact)]
 --> :  +- Exchange hashpartitioning(shop, 1)  [estimated 12,000 (exact)]
 --> :     +- Filter (isnull(shop) OR (tenth = 1))  [estimated 12,000 (exact)]
---> :        +- FileScan parquet default.sale[shop, tenth] Files: 1 of 1  [estimated 30,000 (exact)]
+--> :        +- FileScan parquet default.sale[shop, tenth] Files: 1 of 1, DecodeFilters: [shop, tenth]  [estimated 30,000 (exact)]
 --> +- Sort [id ASC NULLS FIRST]  [estimated 101 (footer)]
 -->    +- Exchange hashpartitioning(id, 1)  [estimated 101 (footer)]
 -->       +- FileScan parquet default.shop[id, town] Files: 2 of 2, Statistics: stale (1 file added, <n>% in bytes)  [estimated 101 (footer)]

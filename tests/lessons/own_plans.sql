@@ -51,7 +51,7 @@ EXPLAIN ANALYZE SELECT count(stars) FROM sale LEFT JOIN review USING (item) JOIN
 -->          :     :- FileScan parquet default.sale[item, shop] Files: 1 of 1, RuntimeFilters: [shop]  [estimated 50,000 (exact), actual 1,000, cut short by a run-time filter, <t> ms, row groups skipped 0 of 1]
 -->          :     +- BroadcastExchange  [estimated 2 (exact), actual 2, 1.0x, <t> ms]
 -->          :        +- Filter (town = 7)  [estimated 2 (exact), actual 2, 1.0x, <t> ms]
--->          :           +- FileScan parquet default.shop[id, town] PushedFilters: [(town = 7)], Files: 1 of 1  [estimated 100 (exact), actual 100, 1.0x, <t> ms, row groups skipped 0 of 1]
+-->          :           +- FileScan parquet default.shop[id, town] PushedFilters: [(town = 7)], Files: 1 of 1, DecodeFilters: [town]  [estimated 100 (exact), actual 100, 1.0x, <t> ms, row groups skipped 0 of 1]
 -->          +- Exchange hashpartitioning(item, 2)  [estimated 10,000 (exact), actual 10,000, 1.0x, <t> ms]
 -->             +- FileScan parquet default.review[item, stars] Files: 1 of 1  [estimated 10,000 (exact), actual 10,000, 1.0x, <t> ms, row groups skipped 0 of 1]
 -->

@@ -5,7 +5,7 @@ EXPLAIN SELECT count(*) FROM t WHERE k = 1;
 --> == Physical Plan ==
 --> HashAggregate(keys=[], functions=[count(1)])  [estimated 1 (exact)]
 --> +- Filter (k = 1)  [estimated 100 (guess)]
--->    +- FileScan parquet default.t[k] PushedFilters: [(k = 1)], Files: 1 of 1  [estimated 1,000 (footer)]
+-->    +- FileScan parquet default.t[k] PushedFilters: [(k = 1)], Files: 1 of 1, DecodeFilters: [k]  [estimated 1,000 (footer)]
 -->
 --> == Advice ==
 --> - default.t has not been analyzed.

@@ -11,7 +11,7 @@ EXPLAIN SELECT name FROM orders JOIN customers c ON customer = c.id WHERE status
 --> :- FileScan parquet default.customers[id, name] Files: 1 of 1  [estimated 5,000 (exact)]
 --> +- BroadcastExchange  [estimated 5,000 (exact)]
 -->    +- Filter (status = 1)  [estimated 5,000 (exact)]
--->       +- FileScan parquet default.orders[customer, status] PushedFilters: [(status = 1)], Files: 1 of 1  [estimated 20,000 (exact)]
+-->       +- FileScan parquet default.orders[customer, status] PushedFilters: [(status = 1)], Files: 1 of 1, DecodeFilters: [status]  [estimated 20,000 (exact)]
 -->
 --> == Why ==
 --> - Order: as written, since one join has no other order.
@@ -40,7 +40,7 @@ EXPLAIN SELECT name FROM orders JOIN customers c ON customer = c.id WHERE status
 --> :  +- FileScan parquet default.customers[id, name] Files: 1 of 1  [estimated 5,000,000 (summary)]
 --> +- Exchange hashpartitioning(customer, 2)  [estimated 5,000,000 (summary)]
 -->    +- Filter (status = 1)  [estimated 5,000,000 (summary)]
--->       +- FileScan parquet default.orders[customer, status] PushedFilters: [(status = 1)], Files: 1 of 1  [estimated 20,000,000 (summary)]
+-->       +- FileScan parquet default.orders[customer, status] PushedFilters: [(status = 1)], Files: 1 of 1, DecodeFilters: [status]  [estimated 20,000,000 (summary)]
 -->
 --> == Why ==
 --> - Order: as written, since one join has no other order.
@@ -63,7 +63,7 @@ ALTER TABLE orders ALTER COLUMN status SET STATISTICS (distinct_count = 8, max =
 EXPLAIN SELECT * FROM orders WHERE status = 1;
 --> == Physical Plan ==
 --> Filter (status = 1)  [estimated 100 (summary)]
---> +- FileScan parquet default.orders[id, customer, status] PushedFilters: [(status = 1)], Files: 1 of 1  [estimated 800 (summary)]
+--> +- FileScan parquet default.orders[id, customer, status] PushedFilters: [(status = 1)], Files: 1 of 1, DecodeFilters: [status]  [estimated 800 (summary)]
 ALTER TABLE orders ALTER COLUMN status SET STATISTICS (min = 9);
 --> [INVALID_STATISTICS] The min of `status` is above its max.
 ALTER TABLE orders SET STATISTICS (num_rows = -1);
@@ -79,7 +79,7 @@ IMPORT STATISTICS FROM 'shop.json' INTO copy;
 EXPLAIN SELECT * FROM copy.orders WHERE status = 1;
 --> == Physical Plan ==
 --> Filter (status = 1)  [estimated 100 (summary)]
---> +- FileScan parquet copy.orders[id, customer, status] PushedFilters: [(status = 1)], Files: 0 of 0  [estimated 800 (summary)]
+--> +- FileScan parquet copy.orders[id, customer, status] PushedFilters: [(status = 1)], Files: 0 of 0, DecodeFilters: [status]  [estimated 800 (summary)]
 SELECT * FROM copy.orders;
 --> [TABLE_HAS_NO_DATA] copy.orders was imported as statistics alone. EXPLAIN can plan with it, but it has no rows to read or change.
 EXPORT STATISTICS TO 'script.sql';

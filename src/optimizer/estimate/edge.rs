@@ -1,6 +1,7 @@
 //! What two populations' keys say of each other, before any weights.
 
 use std::cell::OnceCell;
+use std::ops::Range;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -18,6 +19,10 @@ pub struct End {
     pub keys: Arc<Keys>,
     /// By code.
     pub eligible: Vec<bool>,
+    /// The sampled rows with such a key that is NULL, common, or neither.
+    pub eligible_rows: [f64; 3],
+    /// Such keys, other than NULL.
+    pub eligible_keys: f64,
     /// Shares of the population: all these rows, and those whose key is neither NULL nor common.
     pub share: f64,
     pub rest_share: f64,
@@ -121,7 +126,11 @@ impl<'a> Facts<'a> {
         let overlap = overlap.and_then(|(summary, (min, max))| {
             summary.share_within(Interval { low: (min, true), high: (max, true) }, is_whole(&self.exprs[0]))
         });
+        let rows_of =
+            |codes: Range<usize>| codes.map(|code| keys.seen[code] * u32::from(eligible[code])).sum::<u32>().into();
         End {
+            eligible_rows: [0..1, 1..keys.shares.len(), keys.rest()].map(rows_of),
+            eligible_keys: eligible[1..].iter().filter(|eligible| **eligible).count() as f64,
             coverage: if keys.codes.is_empty() { 0.0 } else { 1.0 - profile.unseen() },
             rest_distinct: (all_distinct * rest_share / all_rest.max(f64::MIN_POSITIVE)).max(1.0),
             rest_limit: listed_limit.unwrap_or(if is_unique { 1.0 / profile.population } else { 1.0 }),

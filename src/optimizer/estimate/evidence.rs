@@ -1,6 +1,9 @@
 //! Weighing what a sample shows against what was expected.
 
-use itertools::Itertools;
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use foldhash::HashMap;
 
 /// The deviance that a sample must exceed to count. Chance alone gives 1 on average, and
 /// anything from 1 to 2 measures about the same.
@@ -52,11 +55,13 @@ pub fn uniform(position: usize, salt: u64) -> f64 {
     ((bits ^ (bits >> 31)) >> 11) as f64 / (1u64 << 53) as f64
 }
 
+type Entries = Rc<[(u32, f32)]>;
+
 /// How the `total` rows of a relation are spread over the rows of a sample.
 #[derive(Clone, Default)]
 pub struct Weights {
     /// The sampled rows that count, and their weights, of which only the proportions matter.
-    pub entries: Vec<(u32, f32)>,
+    pub entries: Entries,
     pub total: f64,
 }
 
@@ -70,30 +75,63 @@ pub struct Multiplier {
     pub sample_rows: f64,
 }
 
+const BLOCK: usize = 256;
+
+fn moments(entries: &[(u32, f32)]) -> [f64; 2] {
+    // Separate sums let the additions overlap.
+    const LANES: usize = 8;
+    let (mut sums, mut squares) = ([0.0; LANES], [0.0; LANES]);
+    let mut add = |entries: &[(u32, f32)]| {
+        for (lane, (_, weight)) in entries.iter().enumerate() {
+            sums[lane] += f64::from(*weight);
+            squares[lane] += f64::from(*weight).powi(2);
+        }
+    };
+    let (whole, rest) = entries.as_chunks::<LANES>();
+    whole.iter().for_each(|entries| add(entries));
+    add(rest);
+    [sums.iter().sum(), squares.iter().sum()]
+}
+
 impl Weights {
     pub fn even(sampled: usize, total: f64) -> Self {
-        Self { entries: (0..sampled as u32).map(|row| (row, 1.0)).collect(), total }
+        /// Every scan of a table starts from the same weights.
+        const MAX_SHARED: usize = 32;
+        thread_local!(static SHARED: RefCell<HashMap<usize, Entries>> = RefCell::default());
+        let entries = SHARED.with_borrow_mut(|shared| {
+            if shared.len() > MAX_SHARED {
+                shared.clear();
+            }
+            shared.entry(sampled).or_insert_with(|| (0..sampled as u32).map(|row| (row, 1.0)).collect()).clone()
+        });
+        Self { entries, total }
     }
 
     pub fn sum(&self) -> f64 {
-        self.entries.iter().map(|(_, weight)| f64::from(*weight)).sum()
+        self.moments()[0]
+    }
+
+    /// The sum of the weights, and that of their squares.
+    pub fn moments(&self) -> [f64; 2] {
+        moments(&self.entries)
     }
 
     /// Multiplies each row by `factor`. The total takes the multiplier's own mean, as if the two
     /// were independent, corrected by as much of their correlation as the sample proves.
     pub fn multiplied(&self, factor: impl Fn(usize) -> f32, multiplier: Multiplier, unseen: f64) -> Weights {
-        let (mut entries, [mut sum, mut squares, mut product, mut mixed, mut product_squares]) =
-            (Vec::with_capacity(self.entries.len()), [0.0f64; 5]);
-        for (row, weight) in &self.entries {
-            let (before, after) = (f64::from(*weight), weight * factor(*row as usize));
-            (sum, squares) = (sum + before, squares + before * before);
-            if after > 0.0 {
-                entries.push((*row, after));
-                let after = f64::from(after);
-                (product, mixed, product_squares) =
-                    (product + after, mixed + after * before, product_squares + after * after);
+        let (mut entries, mut mixed) = (Vec::with_capacity(self.entries.len()), 0.0);
+        // In blocks and without branches, since much of planning is spent here.
+        for block in self.entries.chunks(BLOCK) {
+            let (mut kept, mut count) = ([(0, 0.0); BLOCK], 0);
+            for (row, before) in block {
+                let after = (before * factor(*row as usize)).max(0.0);
+                kept[count % BLOCK] = (*row, after);
+                count += usize::from(after > 0.0);
+                mixed += f64::from(after) * f64::from(*before);
             }
+            entries.extend_from_slice(&kept[..count]);
         }
+        let ([sum, squares], [product, product_squares]) = (self.moments(), moments(&entries));
         let Multiplier { mean, sample_mean, sample_variance, sample_rows } = multiplier;
         let weighted_mean = product / sum;
         let total = if unseen <= 0.0 && sum > 0.0 {
@@ -112,14 +150,16 @@ impl Weights {
             return Weights { entries: self.entries.clone(), total: total.min(MAX_ROWS) };
         }
         let scale = (entries.len() as f64 / product) as f32;
-        entries.iter_mut().for_each(|(_, weight)| *weight *= scale);
-        Weights { entries, total: total.min(MAX_ROWS) }
+        Weights {
+            entries: entries.iter().map(|(row, weight)| (*row, weight * scale)).collect(),
+            total: total.min(MAX_ROWS),
+        }
     }
 
     /// `count` rows, each as often as its weight deserves, in a shuffled order.
     pub fn draw(&self, count: usize, salt: u64) -> Vec<u32> {
         let (step, mut reached, mut drawn) = (self.sum() / count as f64, 0.0, Vec::with_capacity(count));
-        for (row, weight) in &self.entries {
+        for (row, weight) in self.entries.iter() {
             reached += f64::from(*weight);
             while drawn.len() < count && (drawn.len() as f64 + 0.5) * step < reached {
                 drawn.push(*row);
@@ -133,7 +173,7 @@ impl Weights {
 
     /// The weight of each of `groups` groups of rows.
     pub fn by_code(&self, codes: &[u32], groups: usize) -> Vec<f32> {
-        let mut sums = std::iter::repeat_n(0.0, groups).collect_vec();
+        let mut sums = vec![0.0; groups];
         self.entries.iter().for_each(|(row, weight)| sums[codes[*row as usize] as usize] += weight);
         sums
     }

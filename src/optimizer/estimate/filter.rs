@@ -98,10 +98,13 @@ impl Profile {
             self.weights.multiplied(|row| f32::from(u8::from(passing.value(row))), multiplier, self.unseen());
         // The sample's luck with this term is corrected for. The more surely the earlier terms imply
         // this one, the less of that luck has reached their rows.
-        let kept = self.weights.entries.iter().filter(|(row, _)| passing.value(*row as usize));
-        let kept = kept.map(|(_, weight)| f64::from(*weight)).sum::<f64>() / self.weights.sum();
-        if kept > sample_mean && selectivity > 0.0 && self.rows() < self.population {
-            weights.total *= (sample_mean / selectivity).powf((kept - sample_mean) / (1.0 - sample_mean));
+        if selectivity > 0.0 && self.rows() < self.population {
+            let passed =
+                |(row, weight): &(u32, f32)| f64::from(weight * f32::from(u8::from(passing.value(*row as usize))));
+            let kept = self.weights.entries.iter().map(passed).sum::<f64>() / self.weights.sum();
+            if kept > sample_mean {
+                weights.total *= (sample_mean / selectivity).powf((kept - sample_mean) / (1.0 - sample_mean));
+            }
         }
         weights.total = weights.total.min(self.rows());
         // An exact selectivity is exact only for the whole population.

@@ -79,16 +79,15 @@ fn partner_rows(edge: &Arc<Edge>, child: &Rc<Profile>, is_matched: impl Fn(usize
         if any.is_empty() || child_codes.is_empty() {
             return None;
         }
-        let mut by_key = child
-            .weights
-            .entries
-            .iter()
-            .map(|(row, weight)| (child_codes[*row as usize], *row, f64::from(*weight)))
-            .collect_vec();
-        by_key.sort_unstable_by_key(|(code, row, _)| (*code, *row));
         let mut starts = vec![0; edge.child.keys.len() + 1];
-        by_key.iter().for_each(|(code, ..)| starts[*code as usize + 1] += 1);
+        child.weights.entries.iter().for_each(|(row, _)| starts[child_codes[*row as usize] as usize + 1] += 1);
         (1..starts.len()).for_each(|code| starts[code] += starts[code - 1]);
+        let (mut by_key, mut ends) = (vec![(0, 0.0); child.weights.entries.len()], starts.clone());
+        for (row, weight) in child.weights.entries.iter() {
+            let end = &mut ends[child_codes[*row as usize] as usize];
+            by_key[*end] = (*row, f64::from(*weight));
+            *end += 1;
+        }
         let reached = std::iter::once(0.0)
             .chain(by_key.iter().scan(0.0, |sum, (.., weight)| Some(std::mem::replace(sum, *sum + weight) + weight)))
             .collect_vec();
@@ -103,7 +102,7 @@ fn partner_rows(edge: &Arc<Edge>, child: &Rc<Profile>, is_matched: impl Fn(usize
                 return any[row % any.len()];
             }
             let target = reached[start] + uniform(row, 3) * (reached[end] - reached[start]);
-            by_key[start + reached[start + 1..end].partition_point(|reached| *reached <= target)].1
+            by_key[start + reached[start + 1..end].partition_point(|reached| *reached <= target)].0
         };
         Some((0..codes.len()).map(|row| is_matched(row).then(|| partner(row))).collect())
     }))
@@ -167,17 +166,16 @@ pub fn join(left: &Rc<Profile>, right: &Rc<Profile>, join: &Join) -> Profile {
         .collect();
     let (keys, rest) = Join::new(JoinKind::Inner, conditions).split(&columns[0], &columns[1]);
     let edge = (!keys.is_empty()).then(|| Edge::new(left, right, &keys));
-    let pairs = edge
-        .as_ref()
-        .map_or_else(|| cross(left, right), |edge| Link::new(edge.clone(), left, right.clone(), &keys).join(left));
+    let link = edge.clone().map(|edge| Link::new(edge, left, right.clone(), &keys));
+    let pairs = link.as_ref().map_or_else(|| cross(left, right), |link| link.join(left));
     let inner = pairs.filtered(&rest);
     if join.kind == JoinKind::Inner {
         return inner;
     }
     let passing = if pairs.rows() > 0.0 { inner.rows() / pairs.rows() } else { 1.0 };
     let source = if rest.is_empty() { inner.source } else { inner.source.max(Source::Sample) };
-    let matches = match &edge {
-        Some(edge) => Matches::by_key(edge, left, right, passing, inner.rows()),
+    let matches = match link {
+        Some(link) => Matches::by_key(link, left, passing, inner.rows()),
         None => Matches::even(left, 1.0 - (1.0 - passing).powf(right.rows())),
     };
     let unmatched = (left.rows() - matches.weights.total).max(0.0);
@@ -259,9 +257,9 @@ impl Matches {
     }
 
     /// `passing` is the share of pairs with equal keys that meet the other conditions.
-    fn by_key(edge: &Arc<Edge>, left: &Profile, right: &Profile, passing: f64, pairs: f64) -> Matches {
-        let any = Message::new(edge, right, Question::Any(passing));
-        let mut weights = any.apply(edge, left);
+    fn by_key(Link { edge, child, message, .. }: Link, left: &Profile, passing: f64, pairs: f64) -> Matches {
+        let any = Message::new(&edge, &child, Question::Any(passing));
+        let mut weights = any.apply(&edge, left);
         weights.total = weights.total.min(left.rows()).min(pairs);
         if edge.parent.keys.codes.is_empty() {
             return Matches::even(left, weights.total / left.rows().max(f64::MIN_POSITIVE));
@@ -270,11 +268,7 @@ impl Matches {
             let keys = edge.parent.keys.clone();
             Rc::new(move |row: usize| answers[keys.codes[row] as usize] * scale)
         };
-        Matches {
-            weights,
-            chance: by_row(any.answers, 1.0),
-            fan_out: by_row(Message::new(edge, right, Question::Count).answers, passing as f32),
-        }
+        Matches { weights, chance: by_row(any.answers, 1.0), fan_out: by_row(message.answers, passing as f32) }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The distinct values of a key in a population's sample and among its common values, numbered.
 
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, UInt32Array};
@@ -8,7 +9,7 @@ use datafusion::common::hash_utils::{RandomState, create_hashes};
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::profile::Profile;
+use super::profile::{Attribute, Profile};
 use crate::expr::Expr;
 
 /// The code of a key that holds a NULL, and so matches nothing.
@@ -28,6 +29,15 @@ pub struct Keys {
     pub shares: Vec<f64>,
     /// The sampled rows with any other value.
     pub rest_seen: f64,
+    /// The codes that any sampled row has.
+    pub seen_codes: usize,
+}
+
+/// The keys that an attribute makes together with others.
+pub struct Numbered {
+    others: Vec<Weak<Attribute>>,
+    null_safe: bool,
+    keys: Arc<Keys>,
 }
 
 fn hashes_of(arrays: &[ArrayRef]) -> Vec<u64> {
@@ -53,6 +63,18 @@ impl Keys {
             Some(stored) if !stored.is_empty() => stored[0]
                 .0
                 .derived(format!("{null_safe} {:?}", stored.iter().map(|(_, name)| name).collect_vec()), build),
+            _ if let [first, others @ ..] = &attributes[..] => {
+                let is_same = |known: &&Numbered| {
+                    known.null_safe == null_safe
+                        && known.others.iter().map(Weak::as_ptr).eq(others.iter().map(Rc::as_ptr))
+                };
+                let known = first.numbered.borrow().iter().find(is_same).map(|known| known.keys.clone());
+                known.unwrap_or_else(|| {
+                    let (keys, others) = (Arc::new(build()), others.iter().map(Rc::downgrade).collect());
+                    first.numbered.borrow_mut().push(Numbered { others, null_safe, keys: keys.clone() });
+                    keys
+                })
+            }
             _ => Arc::new(build()),
         }
     }
@@ -66,6 +88,7 @@ impl Keys {
         keys.by_hash = keys.hashes.iter().copied().zip(0..).skip(1).collect();
         let (nulls, mut first_rows) =
             (sample.iter().filter_map(|array| array.logical_nulls()).filter(|_| !null_safe).collect_vec(), Vec::new());
+        keys.codes.reserve(sample.first().map_or(0, |array| array.len()));
         for (row, hash) in hashes_of(&sample).into_iter().enumerate() {
             let add = || {
                 first_rows.push(row as u32);
@@ -81,6 +104,7 @@ impl Keys {
         keys.seen = vec![0; keys.hashes.len()];
         keys.codes.iter().for_each(|code| keys.seen[*code as usize] += 1);
         keys.rest_seen = keys.seen[keys.shares.len()..].iter().map(|seen| f64::from(*seen)).sum();
+        keys.seen_codes = keys.seen.iter().filter(|seen| **seen > 0).count();
         let first_rows = UInt32Array::from(first_rows);
         let column = |sampled: Option<&ArrayRef>| {
             let (listed, rest) = (

@@ -33,6 +33,8 @@ pub struct Message {
 /// The child's sampled weights by its own codes, in rows of the child's output for each sampled row.
 struct Sums {
     by_code: Vec<f32>,
+    /// The codes that have any weight. After a filter they are few.
+    weighted: Vec<u32>,
     /// The mean weight of a row, and that of the row that a unit of weight is in.
     mean: f64,
     heavy_mean: f64,
@@ -46,23 +48,27 @@ impl Sums {
         let end = &edge.child;
         let mean = child.rows() / (child.population * end.share).max(f64::MIN_POSITIVE);
         if keys.codes.is_empty() || child.weights.entries.is_empty() {
-            return Sums { by_code: vec![0.0; keys.len()], mean, heavy_mean: mean, prior_rows: 1.0 };
+            return Sums {
+                by_code: vec![0.0; keys.len()],
+                weighted: Vec::new(),
+                mean,
+                heavy_mean: mean,
+                prior_rows: 1.0,
+            };
         }
-        let mut by_code = child.weights.by_code(&keys.codes, keys.len());
-        let eligible = end.keys.seen.iter().zip(&end.eligible).filter(|(_, eligible)| **eligible);
-        let rows = eligible.map(|(seen, _)| f64::from(*seen)).sum::<f64>();
-        let groups = keys.seen.iter().filter(|seen| **seen > 0).count() as f64 * rows / keys.codes.len() as f64;
-        let scale = mean * rows / child.weights.sum();
-        by_code.iter_mut().for_each(|sum| *sum *= scale as f32);
-        let squares =
-            child.weights.entries.iter().map(|(_, weight)| f64::from(*weight).powi(2)).sum::<f64>() * scale * scale;
+        let (rows, [sum, squares]) = (end.eligible_rows.iter().sum::<f64>(), child.weights.moments());
+        let (groups, scale) = (keys.seen_codes as f64 * rows / keys.codes.len() as f64, mean * rows / sum);
+        let (mut by_code, mut weighted, mut count) = (vec![0.0; keys.len()], vec![0; child.weights.entries.len()], 0);
+        for (row, weight) in child.weights.entries.iter() {
+            let (code, weight) = (keys.codes[*row as usize], weight * scale as f32);
+            weighted[count] = code;
+            count += usize::from((by_code[code as usize] == 0.0) & (weight > 0.0));
+            by_code[code as usize] += weight;
+        }
+        weighted.truncate(count);
         // A one-way analysis of variance.
-        let explained = by_code
-            .iter()
-            .zip(&keys.seen)
-            .filter(|(sum, _)| **sum > 0.0)
-            .map(|(sum, seen)| f64::from(*sum).powi(2) / f64::from(*seen))
-            .sum::<f64>();
+        let explained = |code: &u32| f64::from(by_code[*code as usize]).powi(2) / f64::from(keys.seen[*code as usize]);
+        let (squares, explained) = (squares * scale * scale, weighted.iter().map(explained).sum::<f64>());
         let within = (squares - explained).max(0.0) / (rows - groups);
         let between = squares / rows - mean * mean - within;
         let prior_rows = if rows - groups < FEWEST_REPEATS {
@@ -70,7 +76,7 @@ impl Sums {
         } else {
             (within / between.max(0.0)).min(rows).max(MIN_PRIOR_ROWS)
         };
-        Sums { by_code, mean, heavy_mean: squares / (mean * rows).max(f64::MIN_POSITIVE), prior_rows }
+        Sums { by_code, weighted, mean, heavy_mean: squares / (mean * rows).max(f64::MIN_POSITIVE), prior_rows }
     }
 
     /// The mean weight of some rows, from their sampled `sum`, the `squares` of its parts, and a prior.
@@ -96,16 +102,20 @@ fn add(tally: &mut [f64; 3], rows: u32, sum: f32) {
 impl Message {
     pub fn new(edge: &Edge, child: &Profile, question: Question) -> Message {
         let (end, keys, sums) = (&edge.child, &edge.child.keys, Sums::new(edge, &edge.child.keys, child));
-        let (unseen, [mut common, mut rest], mut strata) = (1.0 - end.coverage, [[0.0; 3]; 2], [[0.0; 3]; STRATA]);
-        for code in (1..keys.len()).filter(|code| end.eligible[*code]) {
-            add(if keys.is_common(code) { &mut common } else { &mut rest }, keys.seen[code], sums.by_code[code]);
-        }
-        for partners in edge.partners.iter().filter(|partners| keys.rest().contains(&(partners.code as usize))) {
-            add(
-                &mut strata[partners.stratum as usize],
-                keys.seen[partners.code as usize],
-                sums.by_code[partners.code as usize],
-            );
+        let (unseen, mut strata) = (1.0 - end.coverage, [[0.0; 3]; STRATA]);
+        let weighted =
+            || sums.weighted.iter().map(|code| *code as usize).filter(|code| *code != NULL && end.eligible[*code]);
+        let (mut common, mut rest) = ([0.0; 3], [0.0; 3]);
+        // Where all of the child is sampled, no mean stands in for rows that are not.
+        if unseen > 0.0 {
+            for code in weighted() {
+                add(if keys.is_common(code) { &mut common } else { &mut rest }, keys.seen[code], sums.by_code[code]);
+            }
+            for partners in edge.partners.iter().filter(|partners| partners.code as usize >= keys.shares.len()) {
+                let code = partners.code as usize;
+                add(&mut strata[partners.stratum as usize], keys.seen[code], sums.by_code[code]);
+            }
+            [_, common[0], rest[0]] = end.eligible_rows;
         }
         let [common_mean, rest_mean] = [common, rest].map(|tally| sums.mean_of(sums.mean, tally, unseen));
         let mut mean = rest_mean;
@@ -117,15 +127,21 @@ impl Message {
         let answer = |code: usize, rows: f64, prior: f64| {
             let (seen, sum) =
                 if code == NULL { (0.0, 0.0) } else { (f64::from(keys.seen[code]), f64::from(sums.by_code[code])) };
-            let (unsampled, each) =
-                ((rows - seen).max(0.0), (sum + sums.prior_rows * prior) / (seen + sums.prior_rows));
+            let unsampled = (rows - seen).max(0.0);
+            if unsampled == 0.0 && (question == Question::Count || sum == 0.0) {
+                return sum;
+            }
+            let each = (sum + sums.prior_rows * prior) / (seen + sums.prior_rows);
             let Question::Any(counts) = question else { return sum + unsampled * each };
             // Fewer rows than a key typically has mean that the key may not be there at all.
             let (alive, size) = (
                 sums.heavy_mean.max(1.0),
                 if seen > 0.0 || keys.is_common(code) { unsampled.max(1.0) } else { unsampled.max(typical_rows) },
             );
-            let none_of = |rows: f64, each: f64| (1.0 - (each * counts).min(1.0)).powf(rows);
+            let none_of = |rows: f64, each: f64| match 1.0 - (each * counts).min(1.0) {
+                none if rows == 1.0 || none == 1.0 || (none == 0.0 && rows > 0.0) => none,
+                none => none.powf(rows),
+            };
             let none_sampled = if sum >= 1.0 { none_of(sum, 1.0) } else { none_of(seen, sum / seen.max(1.0)) };
             1.0 - none_sampled * (1.0 - unsampled / size * (1.0 - none_of(size, each / alive)))
         };
@@ -146,14 +162,16 @@ impl Message {
         let answers: Vec<f32> = edge.partners.iter().map(answer_for).collect();
 
         // What the child holds in all, and its squares, for keys that the parent may not have sampled.
-        let own_rows = |code: usize| {
-            if end.coverage == 1.0 { f64::from(keys.seen[code]) } else { keys.shares[code] * child.population }
+        let add_up =
+            |[count, sum, squares]: [f64; 3], answer: f64| [count + 1.0, sum + answer, squares + answer * answer];
+        let mut supply = if end.coverage == 1.0 {
+            let [_, sum, squares] =
+                weighted().map(|code| answer(code, keys.seen[code].into(), common_mean)).fold([0.0; 3], add_up);
+            [end.eligible_keys, sum, squares]
+        } else {
+            let counted = (1..keys.shares.len()).filter(|code| end.eligible[*code]);
+            counted.map(|code| answer(code, keys.shares[code] * child.population, common_mean)).fold([0.0; 3], add_up)
         };
-        let counted =
-            (1..if end.coverage == 1.0 { keys.len() } else { keys.shares.len() }).filter(|code| end.eligible[*code]);
-        let mut supply = counted
-            .map(|code| answer(code, own_rows(code), common_mean))
-            .fold([0.0; 3], |[count, sum, squares], answer| [count + 1.0, sum + answer, squares + answer * answer]);
         if end.coverage < 1.0 && end.rest_share > 0.0 {
             let each = answer(NULL, typical_rows, rest_mean);
             let count = (end.rest_share * child.population / typical_rows).min(end.rest_distinct);
@@ -201,17 +219,14 @@ impl Message {
     /// between the parent's weights and the child's. The keys that both sampled restore it.
     fn correlation(&self, parent_weights: &[f32]) -> f64 {
         let [mut all, mut smooth, mut observed, mut noise, mut squares] = [0.0f64; 5];
-        for ((weight, answer), unbiased) in
-            parent_weights.iter().zip(&self.answers).zip(&self.unbiased).filter(|((weight, _), _)| **weight > 0.0)
-        {
-            let (weight, answer, unbiased) = (f64::from(*weight), f64::from(*answer), f64::from(*unbiased));
+        for (weight, answer, unbiased) in itertools::izip!(parent_weights, &self.answers, &self.unbiased) {
+            let (weight, answer) = (f64::from(*weight), f64::from(*answer));
             all += weight * answer;
-            if !unbiased.is_nan() {
-                (smooth, observed) = (smooth + weight * answer, observed + weight * unbiased);
-                (noise, squares) =
-                    (noise + weight * weight * answer * self.noise, squares + (weight * unbiased).powi(2));
-            }
+            let (weight, unbiased) = if unbiased.is_nan() { (0.0, 0.0) } else { (weight, f64::from(*unbiased)) };
+            (smooth, observed) = (smooth + weight * answer, observed + weight * unbiased);
+            (noise, squares) = (noise + weight * weight * answer, squares + (weight * unbiased).powi(2));
         }
+        noise *= self.noise;
         if smooth > 0.0 {
             1.0 + smooth / all
                 * (reconcile(observed / smooth, smooth * smooth / noise, observed * observed / squares) - 1.0)
@@ -225,18 +240,20 @@ impl Message {
 /// expected to share evenly what is left of the child's `supply` of keys, sum and squares.
 fn multiplier(edge: &Edge, answers: &[f32], [mut count, mut sum, mut squares]: [f64; 3]) -> Multiplier {
     let (end, keys, mut counted) = (&edge.parent, &edge.parent.keys, 0.0);
-    let [mut all, mut rest] = [[0.0f64; 3]; 2];
-    for code in (0..keys.len()).filter(|code| end.eligible[*code]) {
-        let (seen, answer) = (f64::from(keys.seen[code]), f64::from(answers[code]));
-        let add = |[rows, sum, squares]: [f64; 3]| [rows + seen, sum + seen * answer, squares + seen * answer * answer];
-        all = add(all);
-        if keys.is_common(code) {
-            counted += keys.shares[code] * answer;
-            (count, sum, squares) =
-                (count - f64::from(edge.partners[code].rows.min(1.0)), sum - answer, squares - answer * answer);
-        } else if code != NULL {
-            rest = add(rest);
-        }
+    let tally = |codes: std::ops::Range<usize>| {
+        let terms = itertools::izip!(&keys.seen[codes.clone()], &end.eligible[codes.clone()], &answers[codes]);
+        terms.fold([0.0; 3], |[rows, sum, squares], (seen, eligible, answer)| {
+            let (seen, answer) = (f64::from(seen * u32::from(*eligible)), f64::from(*answer));
+            [rows + seen, sum + seen * answer, squares + seen * answer * answer]
+        })
+    };
+    let (listed, rest) = (tally(0..keys.shares.len()), tally(keys.rest()));
+    let all: [f64; 3] = std::array::from_fn(|part| listed[part] + rest[part]);
+    for code in (1..keys.shares.len()).filter(|code| end.eligible[*code]) {
+        let answer = f64::from(answers[code]);
+        counted += keys.shares[code] * answer;
+        (count, sum, squares) =
+            (count - f64::from(edge.partners[code].rows.min(1.0)), sum - answer, squares - answer * answer);
     }
     let per_key =
         edge.child.overlap * end.overlap / (end.rest_distinct * end.overlap).max(count * edge.child.overlap).max(1.0);

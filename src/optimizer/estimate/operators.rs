@@ -117,19 +117,18 @@ fn elements(input: &Profile, collection: &Expr) -> (f64, Source) {
 /// Where the sample shows nearly every group, each becomes a sampled row, with its results estimated.
 fn aggregate(input: &Rc<Profile>, keys: &[Expr], calls: &[AggregateCall], columns: &[Column]) -> Profile {
     let (groups, source) = if keys.is_empty() { (1.0, Source::Exact) } else { input.groups(keys) };
-    let grouping = Keys::of(input, keys, true);
-    let codes: Rc<[u32]> = if keys.is_empty() { vec![1; input.sampled].into() } else { grouping.codes[..].into() };
-    let first_rows = input
-        .weights
-        .entries
-        .iter()
-        .map(|(row, _)| *row)
-        .filter(|_| !codes.is_empty())
-        .unique_by(|row| codes[*row as usize])
-        .collect_vec();
-    let is_shown = !first_rows.is_empty()
-        && first_rows.len() as f64 >= MOST_GROUPS * groups
+    let can_show = input.weights.entries.len() as f64 >= MOST_GROUPS * groups
         && keys.iter().all(|key| input.attribute(key).home.is_none());
+    let codes: Rc<[u32]> = match () {
+        _ if !can_show => Rc::default(),
+        _ if keys.is_empty() => vec![1; input.sampled].into(),
+        _ => Keys::of(input, keys, true).codes[..].into(),
+    };
+    let mut is_seen = vec![false; codes.iter().max().map_or(0, |code| *code as usize + 1)];
+    let rows = input.weights.entries.iter().map(|(row, _)| *row).filter(|_| !codes.is_empty());
+    let first_rows =
+        rows.filter(|row| !std::mem::replace(&mut is_seen[codes[*row as usize] as usize], true)).collect_vec();
+    let is_shown = !first_rows.is_empty() && first_rows.len() as f64 >= MOST_GROUPS * groups;
     let first_rows: Rc<[u32]> = if is_shown { first_rows.into() } else { Rc::default() };
     let chosen = UInt32Array::from(first_rows.to_vec());
     let chosen = Rc::new(lazy(move || is_shown.then_some(chosen)));
@@ -144,7 +143,7 @@ fn aggregate(input: &Rc<Profile>, keys: &[Expr], calls: &[AggregateCall], column
     for (column, call) in columns[keys.len()..].iter().zip(calls) {
         let (input, call, codes, first_rows) = (input.clone(), call.clone(), codes.clone(), first_rows.clone());
         let summary = result_summary(&input, &call, groups);
-        let values = move || results(&input, &call, &codes, &first_rows).filter(|_| is_shown);
+        let values = move || is_shown.then(|| results(&input, &call, &codes, &first_rows))?;
         attributes
             .insert(column.clone(), Rc::new(Attribute::new(column.data_type.default_size() as f64, summary, values)));
     }

@@ -1,6 +1,6 @@
 //! What the estimator knows of a relation.
 
-use std::cell::LazyCell;
+use std::cell::{LazyCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use datafusion::arrow::compute::take;
 use itertools::Itertools;
 
 use super::evidence::{Weights, uniform};
+use super::keys::Numbered;
 use super::summary::Summary;
 use crate::expr::compile::Frame;
 use crate::expr::{Column, Expr, Notation};
@@ -52,6 +53,7 @@ pub struct Attribute {
     pub stored: Option<(Arc<Sketches>, String)>,
     /// Where the values are better known, if those here were partly drawn at random by a join.
     pub home: Option<(Rc<Profile>, Expr)>,
+    pub numbered: RefCell<Vec<Numbered>>,
 }
 
 /// The most common values, with the share of the population that has each.
@@ -69,7 +71,15 @@ impl Attribute {
         summary: impl FnOnce() -> Summary + 'static,
         values: impl FnOnce() -> Option<ArrayRef> + 'static,
     ) -> Self {
-        Self { values: lazy(values), common: lazy(|| None), summary: lazy(summary), width, stored: None, home: None }
+        Self {
+            values: lazy(values),
+            common: lazy(|| None),
+            summary: lazy(summary),
+            width,
+            stored: None,
+            home: None,
+            numbered: RefCell::default(),
+        }
     }
 
     pub fn unknown(column: &Column) -> Self {

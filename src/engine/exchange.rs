@@ -13,6 +13,7 @@ use itertools::Itertools;
 
 use super::custom::{self, partitions_of};
 use super::lower::{Lowered, Lowering, list};
+use super::pool::compacted;
 use super::{Exec, in_background};
 use crate::error::Result;
 use crate::expr::compile::{compile_key, compile_sort_key, normalized};
@@ -79,7 +80,7 @@ impl Lowered {
     pub fn sorted_by(self, ordering: Option<LexOrdering>, shown: &[SortKey]) -> Self {
         let Some(ordering) = ordering else { return self };
         let (exec, estimate) = (
-            Arc::new(SortExec::new(ordering, self.exec.clone()).with_preserve_partitioning(true)),
+            Arc::new(SortExec::new(ordering, compacted(self.exec.clone())).with_preserve_partitioning(true)),
             self.operator.estimate,
         );
         let mut sorted = self.under("Sort", list(shown), exec, estimate);
@@ -93,7 +94,9 @@ impl Lowered {
         let (input, ordering) = self.ordering(keys)?;
         let (Some(ordering), estimate) = (ordering, input.operator.estimate) else { return Ok(input) };
         let mut exec: Exec = Arc::new(
-            SortExec::new(ordering.clone(), input.exec.clone()).with_preserve_partitioning(true).with_fetch(fetch),
+            SortExec::new(ordering.clone(), compacted(input.exec.clone()))
+                .with_preserve_partitioning(true)
+                .with_fetch(fetch),
         );
         if partitions_of(&exec) > 1 {
             exec = Arc::new(SortPreservingMergeExec::new(ordering, exec).with_fetch(fetch));

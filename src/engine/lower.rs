@@ -17,6 +17,7 @@ use crate::error::Result;
 use crate::expr::compile::{Compiled, compile, compile_filter};
 use crate::expr::{Column, Expr};
 use crate::files::key_filter::KeyFilters;
+use crate::files::parquet::preload::Preload;
 use crate::optimizer::Planner;
 use crate::plan::{Estimate, Node, Plan, Query};
 use crate::settings::{self, Settings};
@@ -38,6 +39,7 @@ pub struct Lowering {
     pub repeats: Repeats,
     /// The scans whose rows may come in any order.
     pub unordered: HashSet<*const Plan>,
+    pub preloads: RefCell<Vec<Arc<Preload>>>,
     /// What joins have promised to the scans below them.
     pub key_filters: RefCell<HashMap<*const Plan, KeyFilters>>,
 }
@@ -153,6 +155,7 @@ impl Lowering {
             planner,
             is_seeded,
             repeats: if planner == Planner::Costql { Repeats::of(query, max_held_bytes) } else { Repeats::default() },
+            preloads: RefCell::default(),
             key_filters: RefCell::default(),
         }
     }

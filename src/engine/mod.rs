@@ -30,6 +30,7 @@ use tokio::runtime::Runtime;
 
 use crate::error::{Error, Result, catching};
 use crate::expr::Parameter;
+use crate::files::parquet::preload::Preload;
 use crate::interrupt::Interrupt;
 use crate::plan::Query;
 use crate::settings::Settings;
@@ -47,12 +48,17 @@ type Exec = Arc<dyn ExecutionPlan>;
 static RUNTIME: LazyLock<std::io::Result<Runtime>> =
     LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_time().build());
 
+fn runtime() -> Result<&'static Runtime> {
+    RUNTIME.as_ref().map_err(|cause| Error::internal(format_args!("The threads could not start: {cause}")))
+}
+
 /// A query that is ready to run once.
 pub struct Program {
     pub root: Operator,
     pub subqueries: Vec<(Parameter, Operator)>,
     main: Exec,
     subquery_plans: Vec<Exec>,
+    preloads: Vec<Arc<Preload>>,
     context: Arc<TaskContext>,
 }
 
@@ -86,11 +92,14 @@ impl Program {
         config.options_mut().execution.perfect_hash_join_small_build_threshold = 1 << 18;
         config.options_mut().execution.perfect_hash_join_min_key_density = 0.05;
         let context = Arc::new(TaskContext::default().with_session_config(config).with_runtime(runtime));
-        Ok(Program { root, subqueries, main, subquery_plans, context })
+        Ok(Program { root, subqueries, main, subquery_plans, preloads: lowering.preloads.take(), context })
     }
 
     /// Runs the subqueries to their end, and starts the main plan.
     pub fn start(&self, interrupt: &Interrupt) -> Result<Batches> {
+        for preload in self.preloads.iter().map(Arc::downgrade) {
+            runtime()?.spawn(async move { preload.upgrade().is_some_and(|preload| preload.pages().is_ok()) });
+        }
         for ((parameter, _), plan) in self.subqueries.iter().zip(&self.subquery_plans) {
             let mut value = ScalarValue::try_new_null(&parameter.data_type.to_arrow())?;
             for batch in self.spawn(plan, interrupt)? {
@@ -102,9 +111,7 @@ impl Program {
     }
 
     fn spawn(&self, plan: &Exec, interrupt: &Interrupt) -> Result<Batches> {
-        let runtime =
-            RUNTIME.as_ref().map_err(|cause| Error::internal(format_args!("The threads could not start: {cause}")))?;
-        let _inside = runtime.enter();
+        let _inside = runtime()?.enter();
         let stream = Some(in_background(plan.clone(), 0, self.context.clone(), exchange::RESULT_AHEAD));
         Ok(Batches { first: None, stream, interrupt: interrupt.clone() })
     }

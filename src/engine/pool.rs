@@ -4,13 +4,17 @@
 //! point into. So the pool also watches the process, and refuses before the system would kill it.
 
 use std::fmt;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
+use datafusion::arrow::compute::take;
 use datafusion::common::resources_err;
 use datafusion::error::Result as EngineResult;
 use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
 
+use super::{Exec, custom};
+use crate::expr::compile::batch_of;
 use crate::memory;
 
 /// The process's size is looked up this often.
@@ -95,10 +99,34 @@ impl fmt::Display for Pool {
     }
 }
 
+/// The same rows, copied where they are a small part of their buffers. An operator that holds
+/// batches counts those buffers in full, once for each batch, and would spill for nothing.
+pub fn compacted(input: Exec) -> Exec {
+    const SLACK_BYTES: usize = 16 << 10;
+    let compact = |array: &ArrayRef| -> EngineResult<ArrayRef> {
+        let strings = array.as_string_view_opt();
+        let used = match strings {
+            Some(strings) => strings.views().inner().len() + strings.total_buffer_bytes_used(),
+            None => array.to_data().get_slice_memory_size()?,
+        };
+        Ok(match strings {
+            _ if array.get_buffer_memory_size() <= 2 * used + SLACK_BYTES => array.clone(),
+            Some(strings) if strings.total_buffer_bytes_used() > 0 => Arc::new(strings.gc()),
+            _ => take(
+                &strings.map_or(array.clone(), |strings| Arc::new(strings.gc())),
+                &UInt32Array::from_iter_values(0..array.len() as u32),
+                None,
+            )?,
+        })
+    };
+    custom::flat_map(input.clone(), input.schema(), move |batch| {
+        let arrays = batch.columns().iter().map(compact).collect::<EngineResult<_>>()?;
+        Ok(std::iter::once(batch_of(batch.schema(), arrays, batch.num_rows())))
+    })
+}
+
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use super::*;
 
     #[test]

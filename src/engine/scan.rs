@@ -13,6 +13,7 @@ use super::{Operator, Relation, custom};
 use crate::error::Result;
 use crate::expr::compile::{batch_of, schema_of};
 use crate::expr::{AggregateCall, Column, Expr};
+use crate::files::parquet::preload::{Preloads, preloads};
 use crate::files::parquet::skipping_column;
 use crate::files::{BATCH_ROWS, DataFile, Format, Split, Turn};
 use crate::optimizer::Planner;
@@ -20,6 +21,8 @@ use crate::plan::{Node, Plan, Scan};
 
 /// Less than this is not worth a thread.
 const MIN_SPLIT_BYTES: u64 = 256 << 10;
+/// What a preloaded column chunk is taken to hold.
+const BYTES_PER_PRELOAD: f64 = 1e6;
 const MIN_SPLIT_ROWS: f64 = 10_000.0;
 
 fn partition_count(files: &[DataFile], threads: usize) -> usize {
@@ -134,6 +137,13 @@ impl Lowering {
         let split = if is_interleaved { interleaved_splits } else { ordered_splits };
         let threads = self.trusted_rows(plan).map_or(usize::MAX, |rows| (rows / MIN_SPLIT_ROWS) as usize);
         let splits = split(&scan.files, partition_count(&scan.files, threads.clamp(1, self.threads)));
+        if self.threads > 1 && format == Format::Parquet && (is_interleaved || !key_filters.is_empty()) {
+            let mut started = self.preloads.borrow_mut();
+            let room = (self.max_held_bytes / BYTES_PER_PRELOAD) as usize;
+            let fits = |more: &Preloads| started.len() + more.len() <= room;
+            reader.preloads = preloads(&reader, &scan.files).filter(fits).unwrap_or_default();
+            started.extend(reader.preloads.values().cloned());
+        }
         let (reader, schema) = (Arc::new(reader), schema_of(&columns));
         let refusal = scan.source.table.require_data().err();
         let exec = custom::source(schema.clone(), splits.len(), move |partition| {

@@ -21,6 +21,7 @@ use datafusion::arrow::array::{ArrayRef, StringViewArray};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use datafusion::physical_plan::metrics::Count;
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, bail};
@@ -144,6 +145,7 @@ pub struct Reader {
     pub keeps_dictionaries: bool,
     /// Joins' filters, on wanted columns of Parquet files and on partition columns.
     pub key_filters: key_filter::KeyFilters,
+    pub preloads: parquet::preload::Preloads,
     pub row_groups: Count,
     pub row_groups_skipped: Count,
     /// The rows of the row groups that were not skipped.
@@ -171,6 +173,7 @@ impl Reader {
             conditions: Vec::new(),
             keeps_dictionaries: false,
             key_filters: Vec::new(),
+            preloads: Default::default(),
             row_groups: Count::new(),
             row_groups_skipped: Count::new(),
             rows_sieved: Count::new(),
@@ -215,6 +218,12 @@ impl Reader {
             }
             Ok(rows)
         })))
+    }
+
+    /// The `stored` columns, then those that only conditions read.
+    fn decoded(&self) -> Vec<Column> {
+        let wanted = self.stored().map(|(_, column)| column.clone());
+        wanted.chain(self.conditions.iter().flat_map(Expr::columns)).unique().collect()
     }
 
     /// The wanted columns that the files themselves hold, with their places in the table.

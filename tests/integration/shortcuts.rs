@@ -143,7 +143,7 @@ fn rows_are_grouped_ahead_of_a_join_that_many_of_them_meet_alike() {
             (1, &by_name("1", "JOIN")),
             (2, "SELECT count(*) FROM sale JOIN refund USING (item)"),
             (
-                2,
+                1,
                 "SELECT count(*) FROM sale JOIN refund USING (item) WHERE item < (SELECT max(id) FROM small WHERE kind = 99)",
             ),
             (1, "SELECT shop, sum(price) FROM sale JOIN refund USING (item) GROUP BY shop"),

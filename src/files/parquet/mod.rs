@@ -3,6 +3,7 @@
 mod chunk;
 mod pages;
 mod plain;
+pub mod preload;
 mod rows;
 mod runs;
 mod sieve;

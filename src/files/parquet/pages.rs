@@ -21,11 +21,12 @@ use datafusion::parquet::basic::Encoding;
 use datafusion::parquet::column::page::{Page as Stored, PageReader};
 use datafusion::parquet::file::serialized_reader::SerializedPageReader;
 
+use super::preload::Preload;
 use super::{Footer, plain, runs};
 use crate::error::{Error, Result, bail, catching};
 use crate::expr::Column;
-use crate::files::BATCH_ROWS;
 use crate::files::conform::{can_conform, conform};
+use crate::files::{BATCH_ROWS, DataFile};
 use crate::types::Type;
 
 /// A page is decoded whole. The library decodes a longer one bit by bit.
@@ -46,9 +47,10 @@ pub struct FileColumn {
     position: Option<usize>,
     /// Its chunk in each row group, if it is flat.
     leaf: Option<usize>,
-    pub data_type: Type,
+    pub wanted: Column,
 }
 
+#[derive(Clone)]
 pub struct Page {
     /// Of the row group.
     pub rows: Range<usize>,
@@ -62,6 +64,7 @@ pub struct Page {
 
 enum Decoder {
     Unopened,
+    Preloaded(Arc<Preload>),
     Own { stored: Box<SerializedPageReader<File>>, dictionary: Option<ArrayRef> },
     Library(ParquetRecordBatchReader),
 }
@@ -72,6 +75,13 @@ pub struct Pages {
     decoder: Decoder,
     /// Where the decoder stands.
     row: usize,
+}
+
+impl OpenFile {
+    pub fn of(file: &DataFile) -> Result<Arc<Self>> {
+        let handle = Arc::new(File::open(&file.path).map_err(|cause| Error::reading(&file.path, cause))?);
+        Ok(Arc::new(Self { footer: Footer::of(file)?, handle, path: file.path.clone() }))
+    }
 }
 
 impl FileColumn {
@@ -88,19 +98,19 @@ impl FileColumn {
             );
         }
         let leaf = position.and_then(|position| file.footer.flat_leaf(position));
-        Ok(Self { file, position, leaf, data_type: column.data_type.clone() })
+        Ok(Self { file, position, leaf, wanted: column.clone() })
     }
 
     /// What decompressing it takes, for each row.
     pub fn bytes_per_row(&self, group: usize) -> f64 {
         let group = &self.file.footer.row_groups()[group];
-        self.leaf.map_or(self.data_type.default_size() as f64, |leaf| {
+        self.leaf.map_or(self.wanted.data_type.default_size() as f64, |leaf| {
             group.column(leaf).uncompressed_size() as f64 / group.num_rows().max(1) as f64
         })
     }
 
     fn conformed(&self, array: &ArrayRef) -> Result<ArrayRef> {
-        let array = conform(array, &self.data_type).map_err(|cause| self.unreadable(cause.message()))?;
+        let array = conform(array, &self.wanted.data_type).map_err(|cause| self.unreadable(cause.message()))?;
         if self.file.footer.has_julian_dates() && is_ancient(&array) {
             bail!(
                 "INCONSISTENT_BEHAVIOR_CROSS_VERSION.READ_ANCIENT_DATETIME",
@@ -177,10 +187,18 @@ impl Pages {
         Self { column, group, decoder: Decoder::Unopened, row: 0 }
     }
 
+    pub fn preloaded(self, preload: Option<&Arc<Preload>>) -> Self {
+        Self { decoder: preload.cloned().map_or(self.decoder, Decoder::Preloaded), ..self }
+    }
+
     /// The page that holds `row`, which lies beyond those of the pages before.
     pub fn page_of(&mut self, row: usize) -> Result<Page> {
+        if let Decoder::Preloaded(preload) = &self.decoder {
+            let pages = preload.pages()?;
+            return Ok(pages[pages.partition_point(|page| page.rows.end <= row)].clone());
+        }
         let Some(position) = self.column.position else {
-            return Ok(Page::whole(row, new_null_array(&self.column.data_type.to_arrow(), BATCH_ROWS)));
+            return Ok(Page::whole(row, new_null_array(&self.column.wanted.data_type.to_arrow(), BATCH_ROWS)));
         };
         let page = catching(|| Ok(self.own_page(row).map_or_else(|| self.library_page(position, row), Ok)));
         page.unwrap_or_else(|_| Err(self.column.unreadable("its data is damaged")))

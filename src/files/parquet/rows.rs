@@ -1,7 +1,6 @@
 //! Reads a split of a Parquet file: skips row groups by their bounds, and sieves the others' rows
 //! a window at a time.
 
-use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,7 +10,7 @@ use super::chunk::{Chunk, Window};
 use super::pages::{FileColumn, OpenFile, Pages};
 use super::sieve::Sieve;
 use super::{Footer, start_of};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::expr::Expr;
 use crate::files::{BATCH_ROWS, Reader, RowStream, Rows, Split, Turn};
 
@@ -56,7 +55,7 @@ fn advance_progress(footer: &Footer, group: usize, rows: usize) {
 }
 
 pub fn read(reader: &Arc<Reader>, split: &Split) -> Result<RowStream> {
-    let (footer, path) = (Footer::of(&split.file)?, split.file.path.clone());
+    let footer = Footer::of(&split.file)?;
     let mut slices = slices(&footer, split);
     let groups = |slices: &[(usize, Range<usize>)]| slices.iter().filter(|(_, rows)| rows.start == 0).count();
     let all_groups = groups(&slices);
@@ -67,8 +66,7 @@ pub fn read(reader: &Arc<Reader>, split: &Split) -> Result<RowStream> {
         skipped.map(|(group, rows)| advance_progress(&footer, group, rows.len())).count()
     };
     reader.skip_unless.iter().for_each(|condition| _ = skip_unless(condition));
-    let wanted = reader.stored().map(|(_, column)| column.clone()).collect_vec();
-    let read = wanted.iter().cloned().chain(reader.conditions.iter().flat_map(Expr::columns)).unique().collect_vec();
+    let read = reader.decoded();
     let mut filters = Vec::new();
     for (column, filter) in &reader.key_filters {
         if let Some((place, keys)) = read.iter().position(|own| own == column).zip(filter.keys()) {
@@ -78,13 +76,12 @@ pub fn read(reader: &Arc<Reader>, split: &Split) -> Result<RowStream> {
     }
     reader.row_groups.add(all_groups);
     reader.row_groups_skipped.add(all_groups - groups(&slices));
-    let handle = Arc::new(File::open(&path).map_err(|cause| Error::reading(&path, cause))?);
-    let file = Arc::new(OpenFile { footer: footer.clone(), handle, path });
+    let file = OpenFile::of(&split.file)?;
     let mut scan = Scan {
         reader: reader.clone(),
         footer,
         columns: read.iter().map(|column| FileColumn::new(file.clone(), column).map(Arc::new)).try_collect()?,
-        wanted: wanted.len(),
+        wanted: reader.stored().count(),
         sieve: Sieve::new(&reader.conditions, &filters, &read)?,
         slices: slices.into_iter(),
         rows: 0..0,
@@ -102,7 +99,11 @@ impl Scan {
             advance_progress(&self.footer, group, rows.len());
             self.rows = rows;
             if self.group.replace(group) != Some(group) {
-                self.chunks = self.columns.iter().map(|column| Chunk::new(Pages::new(column.clone(), group))).collect();
+                let chunk = |column: &Arc<FileColumn>| {
+                    let preload = self.reader.preloads.get(&(column.file.path.clone(), group, column.wanted.clone()));
+                    Chunk::new(Pages::new(column.clone(), group).preloaded(preload))
+                };
+                self.chunks = self.columns.iter().map(chunk).collect();
                 let rows = self.footer.row_groups()[group].num_rows() as usize;
                 self.sieve.start_group(rows, |place| self.columns[place].bytes_per_row(group));
             }
@@ -111,7 +112,7 @@ impl Scan {
         self.reader.rows_sieved.add(window.count());
         self.sieve.narrow(&mut self.chunks, &mut window)?;
         let array = |(chunk, column): (&mut Chunk, &Arc<FileColumn>)| match window.count() {
-            0 => Ok(datafusion::arrow::array::new_empty_array(&column.data_type.to_arrow())),
+            0 => Ok(datafusion::arrow::array::new_empty_array(&column.wanted.data_type.to_arrow())),
             _ if self.reader.keeps_dictionaries => chunk.coded_values(&window),
             _ => chunk.values(&window),
         };

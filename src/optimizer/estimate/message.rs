@@ -219,7 +219,8 @@ impl Message {
     /// between the parent's weights and the child's. The keys that both sampled restore it.
     fn correlation(&self, parent_weights: &[f32]) -> f64 {
         let [mut all, mut smooth, mut observed, mut noise, mut squares] = [0.0f64; 5];
-        for (weight, answer, unbiased) in itertools::izip!(parent_weights, &self.answers, &self.unbiased) {
+        let keys = itertools::izip!(parent_weights, &self.answers, &self.unbiased);
+        for (weight, answer, unbiased) in keys.filter(|(weight, ..)| **weight > 0.0) {
             let (weight, answer) = (f64::from(*weight), f64::from(*answer));
             all += weight * answer;
             let (weight, unbiased) = if unbiased.is_nan() { (0.0, 0.0) } else { (weight, f64::from(*unbiased)) };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
-use datafusion::arrow::datatypes::UInt32Type;
+use datafusion::arrow::datatypes::{Int64Type, UInt32Type};
 use datafusion::scalar::ScalarValue;
 use datasketches::kll::{KllFloat, KllSketch};
 use itertools::Itertools;
@@ -15,6 +15,13 @@ use crate::error::Result;
 use crate::expr::kernel::{Cell, Operand, Row};
 use crate::functions::aggregates::ordered_bits;
 use crate::types::Type;
+
+type Block<'a> = [(Value<&'a [u8]>, u64)];
+
+/// With one zero and one NaN.
+fn ordered(number: f64) -> i64 {
+    ordered_bits(if number.is_nan() { f64::NAN } else { number + 0.0 }.to_bits() as i64)
+}
 
 pub struct ColumnCollector {
     pub data_type: Type,
@@ -44,25 +51,34 @@ impl ColumnCollector {
         }
     }
 
-    /// Gives `visit` each value that is not NULL, with its place.
+    /// Gives `visit` the values that are not NULL, some at a time, each with the rows that it stands for.
     #[inline]
-    fn each_value(&mut self, array: &ArrayRef, mut visit: impl FnMut(&mut Self, usize, Value<&[u8]>)) {
+    fn in_blocks(&mut self, array: &ArrayRef, rows: impl Fn(usize) -> u64, visit: fn(&mut Self, &Block)) {
+        const BLOCK: usize = 1024;
         let (operands, nulls) = ([Operand::varying(array.clone())], array.logical_nulls());
-        let (mut row, is_bytes, is_float) =
-            (Row::over(&operands), matches!(self.data_type, Type::String | Type::Binary), self.data_type.is_floating());
-        for index in (0..array.len()).filter(|index| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*index))) {
-            row.index = index;
-            let value = if is_bytes {
-                Value::Bytes(row.bytes(0))
-            } else if is_float {
-                Value::Number(
-                    ordered_bits(if row.double(0).is_nan() { f64::NAN } else { row.double(0) + 0.0 }.to_bits() as i64)
-                        .into(),
-                )
-            } else {
-                Value::Number(row.decimal(0))
-            };
-            visit(self, index, value);
+        let (mut row, mut block) = (Row::over(&operands), Vec::with_capacity(BLOCK));
+        let number = |number: i128| Value::Number(number);
+        for start in (0..array.len()).step_by(BLOCK) {
+            let places = (start..array.len().min(start + BLOCK))
+                .filter(|place| rows(*place) > 0 && nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*place)));
+            macro_rules! fill {
+                (|$place:ident| $value:expr) => {
+                    block.extend(places.map(|$place| {
+                        row.index = $place;
+                        ($value, rows($place))
+                    }))
+                };
+            }
+            match self.data_type {
+                Type::String | Type::Binary => fill!(|place| Value::Bytes(row.bytes(0))),
+                Type::Float | Type::Double => fill!(|place| number(ordered(row.double(0)).into())),
+                _ if let Some(array) = array.as_primitive_opt::<Int64Type>() => {
+                    fill!(|place| number(array.value(place).into()))
+                }
+                _ => fill!(|place| number(row.decimal(0))),
+            }
+            visit(self, &block);
+            block.clear();
         }
     }
 
@@ -73,13 +89,17 @@ impl ColumnCollector {
         self.max_length = if present > 0 { known.max_length } else { 0 };
         if present > 0 && self.data_type != Type::Binary {
             let (min, max) = known.bounds(&self.data_type)?;
-            self.each_value(&ScalarValue::iter_to_array([min, max]).ok()?, |own, _, value| own.widen(value));
+            self.in_blocks(&ScalarValue::iter_to_array([min, max]).ok()?, |_| 1, Self::widen);
         }
         match sketches.common_values(name, &self.data_type) {
-            Some(common) => self.each_value(&common.values, |own, place, value| {
-                own.frequencies.add(value, common.counts[place] as u64);
-                listed += common.counts[place] as u64;
-            }),
+            Some(common) => {
+                self.in_blocks(
+                    &common.values,
+                    |place| common.counts[place] as u64,
+                    |own, block| own.frequencies.add(block),
+                );
+                listed = common.counts.iter().map(|count| *count as u64).sum();
+            }
             None if known.has_common_values => return None,
             None => {}
         }
@@ -96,7 +116,7 @@ impl ColumnCollector {
         self.nulls += array.logical_null_count() as u64;
         match array.as_dictionary_opt::<UInt32Type>() {
             Some(coded) => self.count_codes(coded.values(), coded.keys().values()),
-            None => self.each_value(array, |own, _, value| own.take_in(value, 1)),
+            None => self.in_blocks(array, |_| 1, Self::take_in),
         }
         if let Some(quantiles) = &mut self.quantiles {
             numbers(&decoded(array)?)
@@ -120,46 +140,41 @@ impl ColumnCollector {
     pub fn settle(&mut self) {
         let Some((dictionary, counts)) = self.tally.take() else { return };
         // The last entry stands for NULL.
-        self.each_value(&dictionary.slice(0, counts.len() - 1), |own, place, value| {
-            if counts[place] > 0 {
-                own.take_in(value, counts[place]);
+        self.in_blocks(&dictionary.slice(0, counts.len() - 1), |place| counts[place], Self::take_in);
+    }
+
+    fn take_in(&mut self, block: &Block) {
+        for (value, rows) in block {
+            if let Value::Bytes(bytes) = value {
+                self.total_length += bytes.len() as u64 * rows;
+                self.max_length = self.max_length.max(bytes.len() as u64);
             }
-        });
+        }
+        self.frequencies.add(block);
+        self.widen(block);
     }
 
-    #[inline]
-    fn take_in(&mut self, value: Value<&[u8]>, count: u64) {
-        if let Value::Bytes(bytes) = value {
-            self.total_length += bytes.len() as u64 * count;
-            self.max_length = self.max_length.max(bytes.len() as u64);
+    fn widen(&mut self, block: &Block) {
+        let Some((first, _)) = block.first() else { return };
+        let (mut min, mut max) =
+            self.bounds.as_ref().map_or((*first, *first), |(min, max)| (min.borrowed(), max.borrowed()));
+        for (value, _) in block {
+            match (value, min, max) {
+                // Most are placed by one look.
+                (Value::Number(own), Value::Number(low), Value::Number(high)) if (low <= *own) & (*own <= high) => {}
+                (Value::Bytes([own, ..]), Value::Bytes([low, ..]), Value::Bytes([high, ..]))
+                    if (low < own) & (own < high) => {}
+                _ => (min, max) = (min.min(*value), max.max(*value)),
+            }
         }
-        if self.frequencies.add(value, count) {
-            self.widen(value);
-        }
-    }
-
-    #[inline]
-    fn widen(&mut self, value: Value<&[u8]>) {
-        let (min, max) = self.bounds.get_or_insert_with(|| (value.owned(), value.owned()));
-        // Most strings are placed by their first byte.
-        if let (Value::Bytes([own, ..]), Value::Bytes([low, ..]), Value::Bytes([high, ..])) =
-            (value, min.borrowed(), max.borrowed())
-            && (low < own) & (own < high)
-        {
-            return;
-        }
-        if value < min.borrowed() {
-            *min = value.owned();
-        } else if value > max.borrowed() {
-            *max = value.owned();
-        }
+        self.bounds = Some((min.owned(), max.owned()));
     }
 
     pub fn merge(&mut self, other: ColumnCollector) {
         self.nulls += other.nulls;
         self.total_length += other.total_length;
         self.max_length = self.max_length.max(other.max_length);
-        other.bounds.iter().flat_map(|(min, max)| [min, max]).for_each(|bound| self.widen(bound.borrowed()));
+        other.bounds.iter().for_each(|(min, max)| self.widen(&[(min.borrowed(), 1), (max.borrowed(), 1)]));
         self.frequencies.merge(other.frequencies);
         if let (Some(own), Some(other)) = (&mut self.quantiles, &other.quantiles) {
             own.merge(other);

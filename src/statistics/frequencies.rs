@@ -6,8 +6,9 @@
 //! hold": Estan and Varghese, 2002). So a count may be a little low, and is never high.
 
 use std::cmp::Reverse;
+use std::collections::hash_map::Entry as Slot;
 
-use datasketches::hll::{HllSketch, HllType, HllUnion};
+use datasketches::hll::{Coupon, HllSketch, HllType, HllUnion};
 use foldhash::HashMap;
 use itertools::Itertools;
 use twox_hash::XxHash3_64;
@@ -24,6 +25,7 @@ const STORED_BITS: u8 = 13;
 const ADMISSION_ODDS: u64 = 32;
 /// A table that has been full holds this many times fewer values, to stay in the processor's cache.
 const SHRINKAGE: usize = 4;
+const MARKS: usize = 1 << 17;
 
 /// A value in a form that orders as the value does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,8 +81,9 @@ pub struct Frequencies {
     counts: HashMap<u64, Entry>,
     store: Vec<u8>,
     forgotten: Option<HllSketch>,
-    /// How many newcomers have drawn lots, once they have to.
-    strangers: Option<u64>,
+    /// Once the table has been full: set for the low bits of each hash in it.
+    marks: Vec<bool>,
+    draws: u64,
     /// The known count of a restored sketch over its own estimate.
     correction: f64,
 }
@@ -116,7 +119,8 @@ impl Frequencies {
             counts: HashMap::default(),
             store: Vec::new(),
             forgotten: None,
-            strangers: None,
+            marks: Vec::new(),
+            draws: 0,
             correction: 1.0,
         }
     }
@@ -125,28 +129,44 @@ impl Frequencies {
         self.capacity = self.capacity.min(capacity);
     }
 
-    /// Returns whether the value may be new.
-    #[inline]
-    pub fn add(&mut self, value: Value<&[u8]>, count: u64) -> bool {
-        let hash = value.hash();
-        if let Some(entry) = self.counts.get_mut(&hash) {
-            entry.count += count;
-            return false;
+    /// Takes values, each with its rows.
+    pub fn add(&mut self, values: &[(Value<&[u8]>, u64)]) {
+        let hashes = values.iter().map(|(value, _)| value.hash()).collect_vec();
+        let mut places = (0..values.len()).collect_vec();
+        let first_draw = self.draws;
+        let is_admitted = |place: usize| {
+            let lot = (hashes[place] ^ (first_draw + place as u64)).wrapping_mul(GOLDEN_RATIO);
+            lot / (u64::MAX / ADMISSION_ODDS) < values[place].1
+        };
+        let is_open = self.marks.is_empty();
+        if !is_open {
+            let coupons = hashes.iter().map(|hash| Coupon::from_value(*hash)).collect_vec();
+            self.forgotten.get_or_insert_with(new_sketch).update_with_coupons(coupons);
+            // Nearly all are strangers, and are passed over without a branch or a look at the table.
+            let mut kept = 0;
+            for (place, hash) in hashes.iter().enumerate() {
+                places[kept] = place;
+                kept += usize::from(self.marks[*hash as usize % MARKS] | is_admitted(place));
+            }
+            places.truncate(kept);
         }
-        if let (Some(strangers), Some(forgotten)) = (&mut self.strangers, &mut self.forgotten) {
-            *strangers += 1;
-            if (hash ^ *strangers).wrapping_mul(GOLDEN_RATIO) / (u64::MAX / ADMISSION_ODDS) >= count {
-                forgotten.update(hash);
-                return true;
+        for place in places {
+            let (hash, (value, count)) = (hashes[place], values[place]);
+            match self.counts.entry(hash) {
+                Slot::Occupied(entry) => entry.into_mut().count += count,
+                Slot::Vacant(slot) if is_open || is_admitted(place) => {
+                    slot.insert(Entry::stored(value, count, &mut self.store));
+                    self.marks.get_mut(hash as usize % MARKS).into_iter().for_each(|mark| *mark = true);
+                }
+                Slot::Vacant(_) => {}
             }
         }
-        self.counts.insert(hash, Entry::stored(value, count, &mut self.store));
-        let capacity = self.capacity / if self.strangers.is_some() { SHRINKAGE } else { 1 };
-        if self.counts.len() > capacity {
+        self.draws += values.len() as u64;
+        if self.counts.len() > self.capacity / if is_open { 1 } else { SHRINKAGE } {
             self.trim(self.capacity / SHRINKAGE / 2);
-            self.strangers.get_or_insert(0);
+            self.marks = vec![false; MARKS];
+            self.counts.keys().for_each(|hash| self.marks[*hash as usize % MARKS] = true);
         }
-        true
     }
 
     /// Takes up a stored sketch of `distinct` values.
@@ -181,6 +201,7 @@ impl Frequencies {
     }
 
     pub fn merge(&mut self, other: Frequencies) {
+        self.marks.clear();
         self.counts.reserve(other.counts.len().saturating_sub(self.counts.len()));
         for (hash, entry) in &other.counts {
             let own = self.counts.entry(*hash);
@@ -233,7 +254,8 @@ mod tests {
         fn a_value_that_turns_frequent_late_is_found_among_many_rare_ones(period in 2..200i128, quiet in 0..50_000i128) {
             let (mut frequencies, rows) = (Frequencies::new(4096), 150_000);
             let value = |row: i128| if row >= quiet && row % period == 0 { -1 } else { row };
-            (0..rows).for_each(|row| _ = frequencies.add(Value::Number(value(row)), 1));
+            let values = (0..rows).map(|row| (Value::Number(value(row)), 1)).collect_vec();
+            values.chunks(1000).for_each(|values| frequencies.add(values));
             let truth = (0..rows).filter(|row| value(*row) == -1).count() as u64;
             let common = frequencies.most_common(10);
             prop_assert!(matches!(common[..], [(count, Value::Number(-1))] if count <= truth && count + 200 > truth));

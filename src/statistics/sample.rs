@@ -26,6 +26,9 @@ pub struct Sampler {
 /// A copy that holds on to no buffer of the batch, with long values cut.
 fn compacted(array: ArrayRef) -> ArrayRef {
     if let Some(strings) = array.as_string_view_opt() {
+        if strings.lengths().all(|length| length as usize <= MAX_VALUE_BYTES) {
+            return Arc::new(strings.gc());
+        }
         return Arc::new(
             strings
                 .iter()
@@ -87,7 +90,8 @@ impl Sampler {
     }
 
     fn bound(&mut self) -> Result<()> {
-        if self.hashes.len() > 2 * self.capacity {
+        const MAX_PARTS: usize = 1024;
+        if self.hashes.len() > 2 * self.capacity || self.parts.first().is_some_and(|parts| parts.len() > MAX_PARTS) {
             self.parts = self.thin(self.capacity)?.into_iter().map(|array| vec![compacted(array)]).collect();
         }
         Ok(())

@@ -12,6 +12,15 @@ use crate::sql::ast::{self, Ident, TableFactor};
 use crate::sql::{Name, parse_query};
 use crate::types::{Type, same_name};
 
+fn version_number(version: &ast::TableVersion) -> Result<u64> {
+    match version {
+        ast::TableVersion::VersionAsOf(number) => number.to_string().parse().map_err(|_| {
+            error!("INVALID_TIME_TRAVEL_VERSION", "A table's version is a whole number, and {number} is not one.")
+        }),
+        _ => Err(Error::unsupported("time travel other than by VERSION AS OF")),
+    }
+}
+
 impl Binder<'_> {
     pub(super) fn table_factor(&mut self, factor: &TableFactor) -> Result<Relation> {
         self.count_relation()?;
@@ -19,9 +28,10 @@ impl Binder<'_> {
             TableFactor::Table { name, alias, args: Some(arguments), sample, .. } => {
                 (self.table_function(name, &arguments.args, Relation::default())?, alias, sample)
             }
-            TableFactor::Table { name, alias, version: None, with_hints, sample, .. } if with_hints.is_empty() => {
+            TableFactor::Table { name, alias, version, with_hints, sample, .. } if with_hints.is_empty() => {
                 let parts = parts_of(name);
-                (self.named_table(&parts).map_err(at(&parts[0]))?, alias, sample)
+                let version = version.as_ref().map(version_number).transpose();
+                (version.and_then(|version| self.named_table(&parts, version)).map_err(at(&parts[0]))?, alias, sample)
             }
             TableFactor::Derived { subquery, alias, sample, .. } => {
                 let hints = if alias.is_some() { std::mem::take(&mut self.hints) } else { Vec::new() };
@@ -83,15 +93,22 @@ impl Binder<'_> {
         Ok(relation)
     }
 
-    fn named_table(&mut self, parts: &[Ident]) -> Result<Relation> {
+    fn named_table(&mut self, parts: &[Ident], version: Option<u64>) -> Result<Relation> {
         if let [name] = parts
             && let Some(relation) = self.cte(&name.value)?
         {
+            if version.is_some() {
+                bail!(
+                    "UNSUPPORTED_FEATURE.TIME_TRAVEL",
+                    "`{}` is not a Delta table, and so has no versions.",
+                    name.value
+                );
+            }
             return Ok(relation);
         }
         let name = Name(parts.iter().map(|part| part.value.clone()).collect());
         let (mut relation, table) =
-            match self.catalog.resolve(&name, &self.environment.database, self.environment.zone)? {
+            match self.catalog.resolve(&name, version, &self.environment.database, self.environment.zone)? {
                 Resolved::Files(snapshot) => {
                     self.notices.extend(snapshot.notice.clone());
                     (self.scan(snapshot.clone()), snapshot.table.clone())

@@ -34,7 +34,7 @@ impl Binder<'_> {
             }
             outputs.push(output);
         }
-        Relation::of(plan.project(outputs))
+        Relation::of(plan.project(source.table.order().into_iter().map(|place| outputs[place].clone()).collect()))
     }
 
     /// Brings operands to one length, if one is a CHAR column and all others are such columns or

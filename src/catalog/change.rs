@@ -16,6 +16,7 @@ use crate::statistics::sketches::Sketches;
 pub struct Change<'a> {
     pub records: &'a Records<'a>,
     root: &'a Path,
+    sources: &'a crate::files::Sources,
 }
 
 fn storage_of(table: &Table) -> Result<Storage> {
@@ -33,13 +34,14 @@ impl Catalog {
             self.store.write(|_| Ok(()))?;
             self.lease.replace(Some(Lease::take(&self.store)?));
         }
-        self.store.write(|records| work(&Change { records, root: &self.store.root }))
+        self.store.write(|records| work(&Change { records, root: &self.store.root, sources: &self.sources }))
     }
 
     /// Changes a table as it is now, which another process may have changed since it was read.
     pub fn update<T>(&self, table: &Table, work: impl FnOnce(&mut Table, &Change) -> Result<T>) -> Result<T> {
         self.change(|change| {
-            let mut table = change.records.current(table)?;
+            let (seen, mut table) = (&table.definition, change.records.current(table)?);
+            table.follow(seen);
             let outcome = work(&mut table, change)?;
             change.records.save(&table)?;
             Ok(outcome)
@@ -178,7 +180,7 @@ impl Change<'_> {
                 .extract_if(.., |file| is_removed(&file.partition))
                 .map(|file| storage.location.join(file.path))
                 .collect(),
-            false => files_on_disk(Some(self.records), self.root, table, &storage)?
+            false => files_on_disk(self.sources, Some(self.records), self.root, table, &storage)?
                 .into_iter()
                 .filter(|file| is_removed(&file.partition))
                 .map(|file| file.path)
@@ -198,11 +200,12 @@ impl Change<'_> {
             modified: 0,
             ..file
         };
-        let mut found: indexmap::IndexMap<_, _> = files_on_disk(Some(self.records), self.root, table, &storage)?
-            .into_iter()
-            .map(relative)
-            .map(|file| (file.path.clone(), file))
-            .collect();
+        let mut found: indexmap::IndexMap<_, _> =
+            files_on_disk(self.sources, Some(self.records), self.root, table, &storage)?
+                .into_iter()
+                .map(relative)
+                .map(|file| (file.path.clone(), file))
+                .collect();
         // Known files keep their order, which is that of the inserts.
         let known: Vec<_> = table.contents.files.iter().filter_map(|file| found.swap_remove(&file.path)).collect();
         found.sort_keys();
@@ -212,7 +215,7 @@ impl Change<'_> {
     }
 
     pub fn files_of(&self, table: &Table) -> Result<Vec<DataFile>> {
-        files_of(Some(self.records), self.root, table)
+        files_of(self.sources, Some(self.records), self.root, table)
     }
 
     pub fn sketches_of(&self, table: &Table) -> Result<Arc<Sketches>> {

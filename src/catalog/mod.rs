@@ -18,9 +18,8 @@ use tempfile::TempDir;
 
 use crate::error::{Error, Result, bail, did_you_mean, error};
 pub use crate::files::DataFile;
-use crate::files::Format;
-use crate::files::listing::local_path;
-use crate::sql::{Name, Properties};
+use crate::files::{Format, Sources, location};
+use crate::sql::Name;
 use crate::statistics::sketches::Sketches;
 use crate::types::same_name;
 use crate::types::time::Zone;
@@ -37,6 +36,7 @@ const MAX_NAME_BYTES: usize = 128;
 
 pub struct Catalog {
     store: Arc<Store>,
+    pub sources: Arc<Sources>,
     pub temporary: BTreeMap<String, Table>,
     /// A permanent view does not see temporary ones.
     shows_temporary: Cell<bool>,
@@ -116,6 +116,7 @@ impl Catalog {
     fn over(store: Arc<Store>) -> Catalog {
         Catalog {
             store,
+            sources: Arc::default(),
             temporary: BTreeMap::new(),
             shows_temporary: Cell::new(true),
             sketches: RefCell::default(),
@@ -127,7 +128,11 @@ impl Catalog {
 
     /// Another handle on the same tables, to look names up in between statements.
     pub fn view(&self) -> Catalog {
-        Catalog { temporary: self.temporary.clone(), ..Catalog::over(self.store.clone()) }
+        Catalog {
+            temporary: self.temporary.clone(),
+            sources: self.sources.clone(),
+            ..Catalog::over(self.store.clone())
+        }
     }
 
     /// Starts a statement, which sees the warehouse afresh.
@@ -162,7 +167,7 @@ impl Catalog {
 
     /// Makes a path from the warehouse absolute.
     pub fn path(&self, location: &Path) -> PathBuf {
-        self.store.root.join(location).components().collect()
+        location::resolved(&self.store.root, location)
     }
 
     /// Returns whether they were shown before.
@@ -234,21 +239,25 @@ impl Catalog {
         )
     }
 
-    /// What a name in a query stands for.
-    pub fn resolve(&self, name: &Name, current: &str, zone: Zone) -> Result<Resolved> {
+    /// What a name in a query stands for. Only a Delta table has earlier versions.
+    pub fn resolve(&self, name: &Name, version: Option<u64>, current: &str, zone: Zone) -> Result<Resolved> {
+        let timeless =
+            || error!("UNSUPPORTED_FEATURE.TIME_TRAVEL", "{name} is not a Delta table, and so has no versions.");
         if let [format, path] = &name.0[..]
             && self.find(name, current)?.is_none()
             && self.database(&format.to_lowercase()).is_err()
         {
             match Format::named(format) {
-                Ok(format) => return self.files_at(format, path, zone).map(Resolved::Files),
+                Ok(format) if version.is_some() && format != Format::Delta => return Err(timeless()),
+                Ok(format) => return self.files_at(format, path, version, zone).map(Resolved::Files),
                 Err(error) if error.class() != "DATA_SOURCE_NOT_FOUND" => return Err(error),
                 Err(_) => {}
             }
         }
         let table = self.table(name, current)?;
         Ok(match table.definition.body.clone() {
-            Body::Files(_) => Resolved::Files(self.snapshot(table)?),
+            _ if version.is_some() && table.log().is_none() => return Err(timeless()),
+            Body::Files(_) => Resolved::Files(self.snapshot_at(table, version)?),
             Body::View(view) => Resolved::View(table, view),
             Body::System => {
                 let arrays = system::rows(self, &table)?;
@@ -257,43 +266,66 @@ impl Catalog {
         })
     }
 
-    fn files_at(&self, format: Format, path: &str, zone: Zone) -> Result<Arc<Snapshot>> {
-        let storage = Storage {
-            format,
-            options: Properties::new(),
-            location: local_path(path)?,
-            managed: false,
-            partition_columns: 0,
-        };
-        let (definition, notice) = define_external(Vec::new(), storage, zone)?;
-        let table = Table::new(format.name(), path, definition);
-        let files = snapshot::files_of(None, &self.store.root, &table)?;
-        Ok(Arc::new(Snapshot { notice, ..Snapshot::new(table, files, Sketches::new(|_| None))? }))
+    fn files_at(&self, format: Format, path: &str, version: Option<u64>, zone: Zone) -> Result<Arc<Snapshot>> {
+        let location = location::parse(path)?;
+        self.once(format!("{}.`{}` {version:?}", format.name(), location.display()), || {
+            let (definition, files, notice) = match format {
+                Format::Delta => {
+                    let log = self.sources.delta(&location, version)?;
+                    (snapshot::define_delta(&log, &location), log.files.clone(), None)
+                }
+                _ => define_external(&self.sources, Vec::new(), Storage::external(format, location.clone()), zone)?,
+            };
+            Ok(Snapshot {
+                notice,
+                ..Snapshot::new(Table::new(format.name(), path, definition), files, Sketches::new(|_| None))?
+            })
+        })
     }
 
-    pub fn snapshot(&self, table: Table) -> Result<Arc<Snapshot>> {
-        let name = table.qualified_name();
+    fn once(&self, name: String, take: impl FnOnce() -> Result<Snapshot>) -> Result<Arc<Snapshot>> {
         if let Some(snapshot) = self.snapshots.borrow().get(&name) {
             return Ok(snapshot.clone());
         }
-        let (table, files) =
-            self.list(table).map_err(|error| error.with_note(format_args!("This is the table {name}.")))?;
-        let sketches = self.sketches_of(&table);
-        let snapshot = Arc::new(Snapshot::new(table, files, sketches)?);
+        let snapshot = Arc::new(take()?);
         self.snapshots.borrow_mut().insert(name, snapshot.clone());
         Ok(snapshot)
+    }
+
+    pub fn snapshot(&self, table: Table) -> Result<Arc<Snapshot>> {
+        self.snapshot_at(table, None)
+    }
+
+    fn snapshot_at(&self, table: Table, version: Option<u64>) -> Result<Arc<Snapshot>> {
+        let name = table.qualified_name();
+        self.once(format!("{name} {version:?}"), || {
+            let listed = if table.log().is_some() { self.follow_log(table, version) } else { self.list(table) };
+            let (table, files) = listed.map_err(|error| error.with_note(format_args!("This is the table {name}.")))?;
+            let sketches = self.sketches_of(&table);
+            // No statistics are to be stored for an earlier version.
+            Snapshot::new(Table { id: if version.is_some() { 0 } else { table.id }, ..table }, files, sketches)
+        })
+    }
+
+    fn follow_log(&self, mut table: Table, version: Option<u64>) -> Result<(Table, Vec<DataFile>)> {
+        let location = table.storage().map(|storage| storage.location.clone()).unwrap_or_default();
+        let log = self.sources.delta(&location, version)?;
+        table.follow(&snapshot::define_delta(&log, &location));
+        Ok((table, log.files.clone()))
     }
 
     /// Lists an external table within a read transaction, so that no write commits half-way through.
     fn list(&self, table: Table) -> Result<(Table, Vec<DataFile>)> {
         let root = &self.store.root;
-        if table.id == 0 || table.storage().is_some_and(|storage| storage.managed) {
-            return snapshot::files_of(None, root, &table).map(|files| (table, files));
+        if table.id == 0
+            || table.storage().is_some_and(|storage| storage.managed || location::in_s3(&storage.location).is_some())
+        {
+            return snapshot::files_of(&self.sources, None, root, &table).map(|files| (table, files));
         }
         let listed = self.store.read(|records| {
             let _transaction = records.0.unchecked_transaction()?;
             let table = records.current(&table)?;
-            Ok(Some((snapshot::files_of(Some(&records), root, &table)?, table)))
+            Ok(Some((snapshot::files_of(&self.sources, Some(&records), root, &table)?, table)))
         })?;
         listed.map(|(files, table)| (table, files)).ok_or_else(|| Error::internal("The metastore is gone"))
     }

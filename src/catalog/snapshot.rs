@@ -7,11 +7,12 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::store::Records;
-use super::table::{Body, Definition, Storage, Table};
+use super::table::{Body, Definition, LogState, Storage, Table};
 use crate::error::{Error, Result, bail};
 use crate::expr::Column;
-use crate::files::listing::{Found, infer_partition_columns, list, partitioned};
-use crate::files::{DataFile, Options, PartitionValues, Reader};
+use crate::files::Format;
+use crate::files::listing::{Found, infer_partition_columns, partitioned};
+use crate::files::{DataFile, Options, PartitionValues, Reader, Sources, delta, location};
 use crate::sql::ColumnDefinition;
 use crate::statistics::sketches::{FILES, SAMPLED_FILES, Sketches};
 use crate::statistics::{Count, file_key, fingerprint};
@@ -71,7 +72,9 @@ impl Snapshot {
             }
             before => format!("{:+.1}% in bytes", (self.bytes() as f64 / before - 1.0) * 100.0),
         };
-        Some(files.chain([size]).join(", "))
+        let versions = self.table.statistics.version.zip(self.table.log()).filter(|(then, now)| *then != now.version);
+        let versions = versions.map(|(then, now)| format!("version {then} to {}", now.version));
+        Some(versions.into_iter().chain(files).chain([size]).join(", "))
     }
 
     pub fn partitions(&self) -> BTreeSet<PartitionValues> {
@@ -80,7 +83,7 @@ impl Snapshot {
             .contents
             .partitions
             .iter()
-            .filter(|partition| !partition.dropped)
+            .filter(|partition| !partition.dropped && self.table.log().is_none())
             .map(|partition| &partition.values);
         self.files
             .iter()
@@ -101,12 +104,14 @@ impl Snapshot {
 
 /// What a table's folder holds now, whatever the metastore lists.
 pub(super) fn files_on_disk(
+    sources: &Sources,
     records: Option<&Records>,
     root: &Path,
     table: &Table,
     storage: &Storage,
 ) -> Result<Vec<DataFile>> {
-    let mut found = list(&root.join(&storage.location), &Options::new(storage.format, &storage.options)?)?;
+    let mut found =
+        sources.list(&location::resolved(root, &storage.location), &Options::new(storage.format, &storage.options)?)?;
     let garbage = records.map(|records| records.garbage_under(root)).transpose()?.unwrap_or_default();
     let elsewhere: Vec<_> =
         table.contents.partitions.iter().filter_map(|partition| partition.location.as_ref()).collect();
@@ -124,32 +129,72 @@ pub(super) fn files_on_disk(
 }
 
 /// The files that make up a table.
-pub(super) fn files_of(records: Option<&Records>, root: &Path, table: &Table) -> Result<Vec<DataFile>> {
+pub(super) fn files_of(
+    sources: &Sources,
+    records: Option<&Records>,
+    root: &Path,
+    table: &Table,
+) -> Result<Vec<DataFile>> {
     let Some(storage) = table.storage().filter(|_| !table.has_no_data()) else { return Ok(Vec::new()) };
     let folder = root.join(&storage.location);
     let mut files = match storage.managed {
         true => {
             table.contents.files.iter().map(|file| DataFile { path: folder.join(&file.path), ..file.clone() }).collect()
         }
-        false => files_on_disk(records, root, table, storage)?,
+        false => files_on_disk(sources, records, root, table, storage)?,
     };
     for partition in &table.contents.partitions {
         if let Some(location) = &partition.location {
-            let found = partitioned(list(location, &Options::new(storage.format, &storage.options)?)?, &[])?;
+            let found = partitioned(sources.list(location, &Options::new(storage.format, &storage.options)?)?, &[])?;
             files.extend(found.into_iter().map(|file| DataFile { partition: partition.values.clone(), ..file }));
         }
     }
     Ok(files)
 }
 
-/// Defines a table over existing files. What `columns` and `storage` leave open, the files say.
+pub(super) fn define_delta(log: &delta::Log, location: &Path) -> Definition {
+    let state = LogState {
+        version: log.version,
+        order: log.schema.order.clone(),
+        identities: log.schema.identities().collect(),
+    };
+    let storage = Storage {
+        partition_columns: log.schema.partition_count,
+        log: Some(state),
+        ..Storage::external(Format::Delta, location.to_owned())
+    };
+    Definition::new(log.schema.columns.iter().map(|column| column.definition.clone()).collect(), Body::Files(storage))
+}
+
+/// Defines a table over existing files, and gives those and perhaps a notice. What `columns` and
+/// `storage` leave open, the files say.
 pub fn define_external(
+    sources: &Sources,
     mut columns: Vec<ColumnDefinition>,
     mut storage: Storage,
     zone: Zone,
-) -> Result<(Definition, Option<String>)> {
+) -> Result<(Definition, Vec<DataFile>, Option<String>)> {
+    if storage.format == Format::Delta {
+        let log = sources.delta(&storage.location, None)?;
+        let definition = define_delta(&log, &storage.location);
+        let shape = |columns: &[ColumnDefinition]| {
+            columns
+                .iter()
+                .map(|column| format!("{} {}", column.name.to_lowercase(), column.data_type))
+                .sorted()
+                .join(", ")
+        };
+        if !columns.is_empty() && shape(&columns) != shape(&definition.columns) {
+            bail!(
+                "DELTA_CREATE_TABLE_SCHEME_MISMATCH",
+                "The Delta table has other columns: {}. Leave the list out.",
+                shape(&definition.columns)
+            );
+        }
+        return Ok((definition, log.files.clone(), None));
+    }
     let options = Options::new(storage.format, &storage.options)?;
-    let found: Vec<Found> = list(&storage.location, &options)?;
+    let found: Vec<Found> = sources.list(&storage.location, &options)?;
     let mut partitioning = columns.split_off(columns.len() - storage.partition_columns);
     if partitioning.is_empty() {
         let declared = |inferred: ColumnDefinition| {
@@ -171,5 +216,5 @@ pub fn define_external(
         );
     }
     storage.partition_columns = partitioning.len();
-    Ok((Definition::new([columns, partitioning].concat(), Body::Files(storage)), notice))
+    Ok((Definition::new([columns, partitioning].concat(), Body::Files(storage)), files, notice))
 }

@@ -1,6 +1,7 @@
 //! What the metastore records of a database, a table or a view. These types are the warehouse's
 //! format: a change to one needs a default, or a new format version.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -62,6 +63,24 @@ pub struct Storage {
     pub location: PathBuf,
     pub managed: bool,
     pub partition_columns: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log: Option<LogState>,
+}
+
+/// What a Delta table's log said when it was last read.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct LogState {
+    pub version: u64,
+    /// The places of the definition's columns, in the table's own order, which has the partition columns anywhere.
+    pub order: Vec<usize>,
+    /// For each column, what must stay the same for its statistics to hold.
+    pub identities: Vec<String>,
+}
+
+impl Storage {
+    pub fn external(format: Format, location: PathBuf) -> Self {
+        Self { format, options: Properties::new(), location, managed: false, partition_columns: 0, log: None }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -103,6 +122,11 @@ pub fn now() -> i64 {
 }
 
 impl Definition {
+    fn partition_columns(&self) -> &[ColumnDefinition] {
+        let count = if let Body::Files(storage) = &self.body { storage.partition_columns } else { 0 };
+        &self.columns[self.columns.len() - count..]
+    }
+
     pub fn new(columns: Vec<ColumnDefinition>, body: Body) -> Self {
         let created_by = concat!("costql ", env!("CARGO_PKG_VERSION")).to_owned();
         Self {
@@ -165,6 +189,57 @@ impl Table {
         Ok(())
     }
 
+    pub fn log(&self) -> Option<&LogState> {
+        self.storage()?.log.as_ref()
+    }
+
+    pub fn refuse_delta(&self, change: &str) -> Result<()> {
+        match self.log() {
+            Some(_) => bail!(
+                "UNSUPPORTED_FEATURE.DELTA_WRITE",
+                "{} is a Delta table, which costql only reads, so {change} is refused.",
+                self.qualified_name()
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// Takes on a Delta table's columns as `newer` has them, and forgets the statistics of those that were replaced.
+    pub fn follow(&mut self, newer: &Definition) {
+        let identities = |definition: &Definition| match &definition.body {
+            Body::Files(Storage { log: Some(log), .. }) => Some(
+                definition
+                    .columns
+                    .iter()
+                    .map(|column| column.name.clone())
+                    .zip(log.identities.clone())
+                    .collect::<HashMap<_, _>>(),
+            ),
+            _ => None,
+        };
+        if let Some((old, new)) = identities(&self.definition).zip(identities(newer)) {
+            self.statistics.columns.retain(|name, _| old.get(name) == new.get(name));
+            if self
+                .partition_columns()
+                .iter()
+                .map(|column| &column.name)
+                .ne(newer.partition_columns().iter().map(|column| &column.name))
+            {
+                self.contents.partitions.clear();
+            }
+            (self.definition.columns, self.definition.body) = (newer.columns.clone(), newer.body.clone());
+        }
+    }
+
+    /// The places of the columns, in the order in which `*` gives them.
+    pub fn order(&self) -> Vec<usize> {
+        self.log().map_or_else(|| (0..self.definition.columns.len()).collect(), |log| log.order.clone())
+    }
+
+    pub fn shown_columns(&self) -> impl Iterator<Item = &ColumnDefinition> {
+        self.order().into_iter().map(|place| &self.definition.columns[place])
+    }
+
     /// Spark's word for it.
     pub fn kind(&self) -> &'static str {
         match self.storage() {
@@ -176,12 +251,11 @@ impl Table {
     }
 
     pub fn data_columns(&self) -> &[ColumnDefinition] {
-        &self.definition.columns
-            [..self.definition.columns.len() - self.storage().map_or(0, |storage| storage.partition_columns)]
+        &self.definition.columns[..self.definition.columns.len() - self.partition_columns().len()]
     }
 
     pub fn partition_columns(&self) -> &[ColumnDefinition] {
-        &self.definition.columns[self.data_columns().len()..]
+        self.definition.partition_columns()
     }
 
     /// The place of a column.

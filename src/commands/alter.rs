@@ -4,7 +4,7 @@ use super::create::check_properties;
 use super::{Command, refuse_system, require_distinct_names};
 use crate::catalog::{Partition, Selection, Table, check_name, qualify};
 use crate::error::{Error, Result, bail, error};
-use crate::files::listing::{list, local_path, partition_name, partitioned};
+use crate::files::listing::{partition_name, partitioned};
 use crate::files::write::check_writable;
 use crate::files::{Options, PartitionValues};
 use crate::sql::{Alteration, ColumnDefinition, Name, PartitionSpec};
@@ -62,6 +62,11 @@ impl Command<'_> {
         };
         match change {
             Alteration::Rename(new_name) => self.rename(self.table(name)?, &new_name),
+            Alteration::SetProperties(_) | Alteration::UnsetProperties(_)
+                if let Err(error) = self.table(name)?.refuse_delta("a change of its properties") =>
+            {
+                Err(error)
+            }
             Alteration::SetProperties(properties) => self.catalog().update(&permanent()?, |table, _| {
                 check_properties(&properties).map(|()| table.definition.properties.extend(properties))
             }),
@@ -70,16 +75,22 @@ impl Command<'_> {
                 Ok(())
             }),
             Alteration::Statistics(wanted) => self.change_statistics(&self.stored_table(name, "STATISTICS")?, wanted),
-            Alteration::AddColumns(columns) => {
-                self.catalog().update(&self.stored_table(name, "ADD COLUMNS")?, |table, _| add_columns(table, columns))
-            }
+            Alteration::AddColumns(columns) => self
+                .catalog()
+                .update(&self.changeable_table(name, "ADD COLUMNS")?, |table, _| add_columns(table, columns)),
             Alteration::AddPartitions { partitions, if_not_exists } => {
-                self.add_partitions(self.stored_table(name, "ADD PARTITION")?, partitions, if_not_exists)
+                self.add_partitions(self.changeable_table(name, "ADD PARTITION")?, partitions, if_not_exists)
             }
             Alteration::DropPartitions { partitions, if_exists } => {
-                self.drop_partitions(self.stored_table(name, "DROP PARTITION")?, &partitions, if_exists)
+                self.drop_partitions(self.changeable_table(name, "DROP PARTITION")?, &partitions, if_exists)
             }
         }
+    }
+
+    /// One whose columns and partitions are the metastore's to say.
+    fn changeable_table(&self, name: &Name, statement: &str) -> Result<Table> {
+        let table = self.stored_table(name, statement)?;
+        table.refuse_delta(statement).map(|()| table)
     }
 
     /// A managed table keeps its folder, since moving that could not be part of the transaction.
@@ -118,11 +129,16 @@ impl Command<'_> {
             let name = partition_name(table.partition_columns(), &values);
             let location = location
                 .as_deref()
-                .map(local_path)
+                .map(crate::files::location::parse)
                 .transpose()?
                 .filter(|location| snapshot.storage.managed || *location != folder.join(&name));
             if let Some(location) = &location {
-                partitioned(list(location, &Options::new(snapshot.storage.format, &snapshot.storage.options)?)?, &[])?;
+                partitioned(
+                    self.catalog()
+                        .sources
+                        .list(location, &Options::new(snapshot.storage.format, &snapshot.storage.options)?)?,
+                    &[],
+                )?;
                 if snapshot.storage.managed && location.starts_with(&folder) {
                     return Err(Error::unsupported(
                         "a partition LOCATION inside a managed table's folder. Leave it out, and run REFRESH TABLE",
@@ -191,7 +207,7 @@ impl Command<'_> {
     }
 
     pub(super) fn repair(&mut self, name: &Name) -> Result<()> {
-        let table = self.stored_table(name, "MSCK REPAIR")?;
+        let table = self.changeable_table(name, "MSCK REPAIR")?;
         require_partitioned(&table)?;
         self.catalog().update(&table, |table, change| {
             table.contents.partitions.retain(|partition| !partition.dropped);

@@ -165,6 +165,7 @@ impl Command<'_> {
             if let Some(collected) = collected {
                 let is_asked = |name: &str| chosen.iter().any(|place| table.definition.columns[*place].name == name);
                 store(current, change, collected, is_asked, origin == MANUAL)?;
+                current.statistics.version = table.log().map(|log| log.version);
             }
             // Another process wrote to the table meanwhile.
             if current.contents.version != table.contents.version {

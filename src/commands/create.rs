@@ -11,9 +11,9 @@ use super::{Command, refuse_system, require_distinct_names};
 use crate::binder::Binder;
 use crate::catalog::*;
 use crate::error::{Error, Result, bail, error};
-use crate::files::listing::{list, local_path};
 use crate::files::write::check_writable;
-use crate::files::{Format, Options};
+use crate::files::{Format, Options, location};
+use crate::settings::secrets::has_secret;
 use crate::settings::user_name;
 use crate::sql::{ColumnDefinition, CreateTable, CreateView, IfExists, InsertColumns, Name, Properties};
 use crate::types::same_name;
@@ -29,6 +29,12 @@ struct Target {
 
 /// Statistics are shown under these keys, so nobody may set them.
 pub fn check_properties(properties: &Properties) -> Result<()> {
+    if let Some(key) = properties.keys().find(|key| has_secret(key)) {
+        bail!(
+            "UNSUPPORTED_FEATURE.SET_TABLE_PROPERTY",
+            "`{key}` is a secret, which costql never stores. Give it with SET."
+        );
+    }
     match properties.keys().find(|key| key.starts_with("spark.sql.")) {
         Some(key) => bail!(
             "UNSUPPORTED_FEATURE.SET_TABLE_PROPERTY",
@@ -104,7 +110,7 @@ impl Command<'_> {
         if if_exists && self.catalog().find(name, &self.state.database)?.is_none() {
             return Ok(());
         }
-        let table = self.table(name)?;
+        let table = self.catalog().table(name, &self.state.database)?;
         refuse_system(&table.database)?;
         if table.is_temporary() {
             self.state.catalog.temporary.remove(&table.name);
@@ -223,7 +229,19 @@ impl Command<'_> {
         };
         let format = create.provider.as_deref().map_or(Ok(Format::Parquet), Format::named)?;
         let (options, location) =
-            (Options::new(format, &create.options)?, create.location.as_deref().map(local_path).transpose()?);
+            (Options::new(format, &create.options)?, create.location.as_deref().map(location::parse).transpose()?);
+        let is_remote = location.as_deref().and_then(location::in_s3).is_some();
+        if format == Format::Delta && (location.is_none() || create.query.is_some()) {
+            bail!(
+                "UNSUPPORTED_FEATURE.DELTA_WRITE",
+                "costql only reads Delta tables. Give the LOCATION of one that exists, without AS SELECT."
+            );
+        } else if is_remote && create.query.is_some() {
+            bail!(
+                "UNSUPPORTED_FEATURE.S3_WRITE",
+                "costql only reads from S3, so CREATE TABLE AS SELECT there is refused."
+            );
+        }
         check_properties(&create.properties)?;
         let query = create.query.as_ref().map(|query| self.bind_to_run(query)).transpose()?;
         let columns = match &query {
@@ -242,6 +260,7 @@ impl Command<'_> {
             managed: location.is_none(),
             location: location.unwrap_or_default(),
             partition_columns: create.partitioned_by.len(),
+            log: None,
         };
         let data_columns = &columns[..columns.len() - storage.partition_columns];
         if !storage.managed && storage.location.starts_with(self.catalog().path("".as_ref())) && query.is_some() {
@@ -249,7 +268,8 @@ impl Command<'_> {
         }
         let is_new = storage.managed
             || query.is_some()
-            || (!data_columns.is_empty() && !create.temporary && is_plain_missing_folder(&storage.location));
+            || (!(data_columns.is_empty() || create.temporary || is_remote || format == Format::Delta)
+                && is_plain_missing_folder(&storage.location));
         let definition = if is_new {
             match data_columns {
                 [] if columns.is_empty() => {
@@ -261,7 +281,8 @@ impl Command<'_> {
             self.prepare_folder(&target, &mut storage, &options, query.is_some())?;
             Definition::new(columns, Body::Files(storage))
         } else {
-            let (definition, notice) = define_external(columns, storage, self.environment.zone)?;
+            let (definition, _, notice) =
+                define_external(&self.catalog().sources, columns, storage, self.environment.zone)?;
             require_distinct_names(definition.columns.iter().map(|column| &column.name))?;
             self.notices.extend(notice);
             definition
@@ -297,7 +318,7 @@ impl Command<'_> {
             self.notices.extend((!is_written).then(|| {
                 format!("There was nothing at {}, so the table starts as an empty folder.", storage.location.display())
             }));
-        } else if !list(&storage.location, options)?.is_empty() {
+        } else if !self.catalog().sources.list(&storage.location, options)?.is_empty() {
             bail!(
                 "LOCATION_ALREADY_EXISTS",
                 "{} is not empty. Create the table without AS SELECT, then INSERT into it.",

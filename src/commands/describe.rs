@@ -72,7 +72,7 @@ impl Command<'_> {
         if describe.json {
             return self.describe_json(&table, partition.as_ref());
         }
-        let mut rows = table.definition.columns.iter().map(column_row).collect_vec();
+        let mut rows = table.shown_columns().map(column_row).collect_vec();
         if !table.partition_columns().is_empty() {
             rows.extend([row(["# Partition Information", "", ""]), row(["# col_name", "data_type", "comment"])]);
             rows.extend(table.partition_columns().iter().map(column_row));
@@ -106,7 +106,7 @@ impl Command<'_> {
                 .clone()
                 .unwrap_or_else(|| folder.join(partition_name(table.partition_columns(), &partition.values)))
         };
-        Some(format!("file:{}", partition.map_or(folder.clone(), own).display()))
+        Some(crate::files::location::shown(&partition.map_or(folder.clone(), own)))
     }
 
     /// As Java prints a date.
@@ -128,15 +128,20 @@ impl Command<'_> {
             ("Created By", text(&definition.created_by)),
             ("Type", text(table.kind())),
             ("Provider", storage.and_then(|storage| text(storage.format.name()))),
+            ("Version", table.log().map(|log| log.version.to_string())),
             ("Comment", definition.comment.clone()),
             ("View Text", view.map(|view| view.text.clone())),
             ("View Catalog and Namespace", view.map(|view| format!("{CATALOG_NAME}.{}", view.database))),
             ("Table Properties", pairs(&definition.properties)),
             ("Statistics", table.statistics.shown.as_ref().map(|totals| totals_text(totals.bytes, totals.rows))),
+            ("Statistics Version", table.statistics.version.map(|version| version.to_string())),
             ("Statistics State", change.map(|change| format!("stale: {change}"))),
             ("Location", self.location(table, None)),
             ("Storage Properties", storage.and_then(|storage| pairs(&storage.options))),
-            ("Partition Provider", text("Catalog").filter(|_| !table.partition_columns().is_empty())),
+            (
+                "Partition Provider",
+                text("Catalog").filter(|_| table.log().is_none() && !table.partition_columns().is_empty()),
+            ),
         ];
         section("# Detailed Table Information", entries)
     }

@@ -56,7 +56,7 @@ impl Command<'_> {
         let (names, is_partitioned) =
             (partitioning.iter().map(|column| &column.name).collect::<Vec<_>>(), !partitioning.is_empty());
         let entries = [
-            ("columns", definition.columns.iter().map(column_json).collect()),
+            ("columns", table.shown_columns().map(column_json).collect()),
             (
                 "partition_values",
                 partition

@@ -82,7 +82,14 @@ impl Command<'_> {
 
     pub(super) fn insert(&mut self, insert: Insert) -> Result<()> {
         let table = self.stored_table(&insert.name, "INSERT")?;
-        table.require_data()?;
+        table.require_data().and_then(|()| table.refuse_delta("INSERT"))?;
+        if table.storage().and_then(|storage| crate::files::location::in_s3(&storage.location)).is_some() {
+            bail!(
+                "UNSUPPORTED_FEATURE.S3_WRITE",
+                "{} is in S3, which costql only reads, so INSERT is refused.",
+                table.qualified_name()
+            );
+        }
         let fixed = table.select(&insert.partition).map_err(|error| {
             if error.class() == "PARTITIONS_NOT_FOUND" {
                 error!("NON_PARTITION_COLUMN", "{}", error.message())
@@ -128,6 +135,7 @@ impl Command<'_> {
 
     pub(super) fn truncate(&mut self, name: &Name, partition: Option<PartitionSpec>) -> Result<()> {
         let table = self.stored_table(name, "TRUNCATE")?;
+        table.refuse_delta("TRUNCATE")?;
         if table.kind() == "EXTERNAL" {
             bail!(
                 "UNSUPPORTED_FEATURE.TRUNCATE_EXTERNAL_TABLE",

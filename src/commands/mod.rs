@@ -17,9 +17,10 @@ mod show_statistics;
 mod what_if;
 
 use crate::catalog::{Catalog, Table, database_name};
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail, error};
 use crate::functions::Environment;
 use crate::interrupt::Interrupt;
+use crate::settings::secrets::has_secret;
 use crate::settings::{self, Settings};
 use crate::sql::{self, Name, Statement};
 pub use reply::{Reply, Shape};
@@ -47,11 +48,21 @@ pub fn run(state: &mut State, text: &str, adapt: fn(Statement) -> Statement) -> 
     let (zone, zone_name) = (state.settings.zone(), state.settings.text(settings::TIME_ZONE).to_owned());
     let environment =
         Environment { zone, zone_name, now: chrono::Utc::now().timestamp_micros(), database: state.database.clone() };
+    state.catalog.sources.configure(&state.settings);
     let mut command = Command { state, environment, notices: Vec::new() };
     let text = command.substitute_variables(text);
-    let reply = sql::parse(&text)
-        .and_then(|statement| command.dispatch(adapt(statement)))
-        .map_err(|error| error.within(&text))?;
+    let (parsed, has_secret) = (sql::parse(&text), has_secret(&text));
+    // A syntax error quotes what it found, and any error the line that it points at.
+    let parsed = parsed.map_err(|error| match has_secret {
+        true => {
+            error!(error.static_class(), "A statement with a secret in it is not well formed. Write SET key=value.")
+        }
+        false => error,
+    });
+    let reply = parsed.and_then(|statement| command.dispatch(adapt(statement)));
+    let reply = reply.map_err(|error| {
+        if has_secret { Error::new(error.static_class(), error.message().to_owned()) } else { error.within(&text) }
+    })?;
     for table in command.catalog().damaged() {
         command.notices.push(format!("The stored statistics of {table} are damaged, and were passed over. Run ANALYZE TABLE {table} COMPUTE STATISTICS FOR ALL COLUMNS."));
     }
@@ -105,8 +116,11 @@ impl Command<'_> {
         &self.state.settings
     }
 
+    /// A Delta table has the columns that its log now gives it, if that can be read.
     fn table(&self, name: &Name) -> Result<Table> {
-        self.catalog().table(name, &self.state.database)
+        let table = self.catalog().table(name, &self.state.database)?;
+        let current = table.log().and_then(|_| self.catalog().snapshot(table.clone()).ok());
+        Ok(current.map_or(table, |snapshot| snapshot.table.clone()))
     }
 
     /// A table with files of its own, as `statement` needs.

@@ -9,6 +9,7 @@ use regex::{Captures, Regex};
 use super::reply::row;
 use super::{Command, Reply, Shape};
 use crate::error::Result;
+use crate::settings::secrets::shown_value;
 use crate::settings::{self, Setting, Settings, UNDEFINED, unknown_key_notice};
 use crate::sql::Set;
 
@@ -31,7 +32,7 @@ impl Command<'_> {
             }
             Set::Assign(key, value) => {
                 self.notices.extend(settings.set(&key, &value)?);
-                Ok(Reply { shape: Shape::Echo, ..Reply::strings(&COLUMNS, [row([&key, &value])])? })
+                Ok(Reply { shape: Shape::Echo, ..Reply::strings(&COLUMNS, [row([&key, shown_value(&key, &value)])])? })
             }
         }
     }

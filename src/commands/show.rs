@@ -37,7 +37,7 @@ impl Command<'_> {
             Show::Databases { pattern } => names("namespace", self.catalog().databases()?.into_keys(), pattern),
             Show::Functions { pattern } => names("function", functions::all().map(|(name, _)| name).sorted(), pattern),
             Show::Columns(name) => {
-                names("col_name", self.table(&name)?.definition.columns.into_iter().map(|column| column.name), None)
+                names("col_name", self.table(&name)?.shown_columns().map(|column| column.name.clone()), None)
             }
             Show::Tables { database, pattern, views_only } => {
                 let (stored, matches) =
@@ -123,7 +123,7 @@ fn create_statement(table: &Table) -> Result<String> {
     let mut lines = vec![Some(format!(
         "CREATE {} {name} (\n{})",
         if table.is_view() { "VIEW" } else { "TABLE" },
-        definition.columns.iter().map(column).join(",\n")
+        table.shown_columns().map(column).join(",\n")
     ))];
     if let Some(storage) = table.storage() {
         let partitioning = table.partition_columns().iter().map(|column| quote_name(&column.name)).join(", ");
@@ -136,7 +136,7 @@ fn create_statement(table: &Table) -> Result<String> {
     let location = table
         .storage()
         .filter(|storage| !storage.managed)
-        .map(|storage| format!("LOCATION {}", quote_text(&format!("file:{}", storage.location.display()))));
+        .map(|storage| format!("LOCATION {}", quote_text(&crate::files::location::shown(&storage.location))));
     let query = if let Body::View(view) = &definition.body { Some(format!("AS {}", view.text)) } else { None };
     lines.extend([comment(&definition.comment), location, pairs("TBLPROPERTIES", &definition.properties), query]);
     Ok(lines.into_iter().flatten().join("\n"))

@@ -69,7 +69,9 @@ fn operator_text(plan: &Plan) -> Option<String> {
         Node::Scan(scan) => {
             let (table, storage) = (scan.source.table.qualified_name(), &scan.source.storage);
             let names = plan.columns.iter().map(|column| &column.name).collect_vec();
-            format!("scan {:?}", (table, storage.format, &storage.options, names, &scan.files))
+            let (version, files) =
+                (storage.log.as_ref().map(|log| log.version), scan.files.iter().map(|file| &file.path).collect_vec());
+            format!("scan {:?}", (table, storage.format, &storage.options, names, version, files))
         }
         Node::Range { start, step, rows } => format!("range {start} {step} {rows}"),
         Node::Filter(_) => "filter".to_owned(),

@@ -11,7 +11,6 @@ use super::repeats::Repeats;
 use crate::error::Result;
 use crate::expr::compile::compile;
 use crate::expr::{Column, Expr};
-use crate::files::Format;
 use crate::files::key_filter::{KeyFilter, MAX_KEYS};
 use crate::optimizer::Planner;
 use crate::plan::{Join, JoinKey, JoinKind, Node, Plan, Side};
@@ -86,7 +85,7 @@ impl Search<'_> {
             Node::Scan(scan) => {
                 self.scans.push((plan, column.clone()));
                 rows_of(plan) >= self.min_rows
-                    && (scan.source.storage.format == Format::Parquet || scan.partition_columns().contains(column))
+                    && (scan.source.storage.format.is_in_parquet() || scan.partition_columns().contains(column))
             }
             Node::Filter(_) | Node::Sort { .. } | Node::Repartition(_) => self.descend(plan.input(), key),
             Node::Window { partition, .. } if partition.contains(key) => self.descend(plan.input(), key),

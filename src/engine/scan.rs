@@ -13,9 +13,9 @@ use super::{Operator, Relation, custom};
 use crate::error::Result;
 use crate::expr::compile::{batch_of, schema_of};
 use crate::expr::{AggregateCall, Column, Expr};
+use crate::files::bounds::skipping_column;
 use crate::files::parquet::preload::{Preloads, preloads};
-use crate::files::parquet::skipping_column;
-use crate::files::{BATCH_ROWS, DataFile, Format, Split, Turn};
+use crate::files::{BATCH_ROWS, DataFile, Split, Turn};
 use crate::optimizer::Planner;
 use crate::plan::{Node, Plan, Scan};
 
@@ -63,6 +63,19 @@ fn ordered_splits(files: &[DataFile], count: usize) -> Vec<Vec<Split>> {
     partitions
 }
 
+/// Leaves out the files of a Delta table in which its log says that no row meets `conditions`.
+fn within_logged_bounds(files: &[DataFile], conditions: &[Expr]) -> Vec<DataFile> {
+    let mut files = files.iter().collect_vec();
+    for condition in conditions {
+        let bounds = skipping_column(condition).and_then(|column| crate::files::delta::bounds(&files, column));
+        if let Some(ruled_out) = bounds.and_then(|bounds| bounds.ruled_out(condition)) {
+            files =
+                files.into_iter().zip(ruled_out.values()).filter(|(_, is_out)| !is_out).map(|(file, _)| file).collect();
+        }
+    }
+    files.into_iter().cloned().collect()
+}
+
 /// Gathers small batches into large ones. Meanwhile it gives empty ones, so that it can be stopped.
 fn coalesced(
     batches: impl Iterator<Item = Result<RecordBatch>>,
@@ -101,7 +114,7 @@ impl Lowering {
     /// Whether `scan` itself applies `condition`, as it decodes.
     pub(super) fn sieves(&self, scan: &Scan, condition: &Expr) -> bool {
         self.planner == Planner::Costql
-            && scan.source.storage.format == Format::Parquet
+            && scan.source.storage.format.is_in_parquet()
             && !(self.is_seeded || condition.can_fail() || condition.is_volatile())
             && !condition.contains(&mut |node| matches!(node, Expr::Guarded(..)))
             && !condition.reads_any(scan.partition_columns())
@@ -112,10 +125,11 @@ impl Lowering {
         let ((wanted, columns), format) = (projection(&scan.table_columns, needed), scan.source.storage.format);
         let mut reader = scan.source.reader(scan.table_columns.clone(), wanted, self.zone)?;
         let can_skip = |condition: &&Expr| {
-            format == Format::Parquet
+            format.is_in_parquet()
                 && skipping_column(condition).is_some_and(|column| !scan.partition_columns().contains(column))
         };
         reader.skip_unless = conditions.iter().filter(can_skip).cloned().collect();
+        let files = within_logged_bounds(&scan.files, &reader.skip_unless);
         reader.conditions = conditions.iter().filter(|condition| self.sieves(scan, condition)).cloned().collect();
         let sieved = with_read(&[], &reader.conditions);
         let read = projection(&scan.table_columns, &with_read(needed, &reader.conditions)).1;
@@ -125,23 +139,23 @@ impl Lowering {
             ("Output", list(&read)),
             ("PartitionFilters", list(&scan.partition_filters)),
             ("PushedFilters", list(&reader.skip_unless)),
-            ("Files", format!("{} of {}", scan.files.len(), scan.source.files.len())),
+            ("Files", format!("{} of {}", files.len(), scan.source.files.len())),
         ];
         details.extend((!sieved.is_empty()).then(|| ("DecodeFilters", list(&sieved))));
         details.extend((!filtered.is_empty()).then(|| ("RuntimeFilters", list(filtered.iter().unique()))));
         details.extend(scan.source.staleness().map(|change| ("Statistics", format!("stale ({change})"))));
         let row_groups =
-            (format == Format::Parquet).then(|| (reader.row_groups.clone(), reader.row_groups_skipped.clone()));
+            (format.is_in_parquet()).then(|| (reader.row_groups.clone(), reader.row_groups_skipped.clone()));
         let rows = (!reader.conditions.is_empty()).then(|| reader.rows_sieved.clone());
-        let is_interleaved = format == Format::Parquet && self.unordered.contains(&std::ptr::from_ref(plan));
+        let is_interleaved = format.is_in_parquet() && self.unordered.contains(&std::ptr::from_ref(plan));
         let split = if is_interleaved { interleaved_splits } else { ordered_splits };
         let threads = self.trusted_rows(plan).map_or(usize::MAX, |rows| (rows / MIN_SPLIT_ROWS) as usize);
-        let splits = split(&scan.files, partition_count(&scan.files, threads.clamp(1, self.threads)));
-        if self.threads > 1 && format == Format::Parquet && (is_interleaved || !key_filters.is_empty()) {
+        let splits = split(&files, partition_count(&files, threads.clamp(1, self.threads)));
+        if self.threads > 1 && format.is_in_parquet() && (is_interleaved || !key_filters.is_empty()) {
             let mut started = self.preloads.borrow_mut();
             let room = (self.max_held_bytes / BYTES_PER_PRELOAD) as usize;
             let fits = |more: &Preloads| started.len() + more.len() <= room;
-            reader.preloads = preloads(&reader, &scan.files).filter(fits).unwrap_or_default();
+            reader.preloads = preloads(&reader, &files).filter(fits).unwrap_or_default();
             started.extend(reader.preloads.values().cloned());
         }
         let (reader, schema) = (Arc::new(reader), schema_of(&columns));
@@ -171,7 +185,7 @@ impl Lowering {
         let brief = std::iter::once(&own_name).chain(&scan.alias).unique().join(" ");
         let relation =
             Some(Relation { name: scan.alias.clone().unwrap_or(own_name), scan: Some(scan.identity().clone()) });
-        crate::progress::expect(scan.bytes());
+        crate::progress::expect(files.iter().map(|file| file.size).sum());
         Ok(Lowered::leaf(
             exec,
             columns,

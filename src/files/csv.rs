@@ -10,7 +10,7 @@ use datafusion::arrow::compute::filter;
 use itertools::Itertools;
 
 use super::options::Mode;
-use super::{BATCH_ROWS, Options, Reader, RowStream, Rows, from_text, open_text};
+use super::{BATCH_ROWS, DataFile, Options, Reader, RowStream, Rows, from_text, open_text};
 use crate::error::{Error, Result, error};
 use crate::expr::compile::Frame;
 use crate::expr::{Column, Expr};
@@ -42,14 +42,14 @@ pub fn line_of(record: &StringRecord) -> u64 {
 }
 
 impl Records {
-    pub fn open(path: &Path, options: &Options) -> Result<Records> {
-        let mut builder = csv::ReaderBuilder::new();
+    pub fn open(file: &DataFile, options: &Options) -> Result<Records> {
+        let (path, mut builder) = (&*file.path, csv::ReaderBuilder::new());
         builder.has_headers(false).flexible(true).delimiter(options.separator).comment(options.comment);
         builder
             .quoting(options.quote.is_some())
             .quote(options.quote.unwrap_or(b'"'))
             .escape(options.escape.filter(|escape| Some(*escape) != options.quote));
-        let mut text = std::io::BufReader::new(open_text(path, options)?);
+        let mut text = std::io::BufReader::new(open_text(file, options)?);
         for _ in 0..options.skip_rows {
             if std::io::BufRead::skip_until(&mut text, b'\n').map_err(|cause| Error::reading(path, cause))? == 0 {
                 break;
@@ -211,8 +211,8 @@ fn convert(reader: &Reader, path: &Path, width: usize, records: &[StringRecord])
     without_bad_rows(arrays, is_good, options.mode)
 }
 
-pub fn read(reader: &Arc<Reader>, path: &Path) -> Result<RowStream> {
-    let mut records = Records::open(path, &reader.options)?;
+pub fn read(reader: &Arc<Reader>, file: &DataFile) -> Result<RowStream> {
+    let (path, mut records) = (&*file.path, Records::open(file, &reader.options)?);
     for header in records.batch(usize::from(reader.options.header))? {
         // Columns are matched by position, so a header that has them in another order would swap values.
         let moved = |(position, column): (usize, &Column)| {

@@ -161,7 +161,7 @@ fn layout_notices(file: &DataFile, rows: &[StringRecord], options: &Options) -> 
 
 pub fn infer(files: &[DataFile], options: &Options, zone: Zone) -> Result<(Vec<ColumnDefinition>, Option<String>)> {
     const PEEKED_ROWS: usize = 20;
-    let peek = |file| Ok((file, Records::open(&DataFile::clone(file).path, options)?.batch(PEEKED_ROWS)?));
+    let peek = |file| Ok((file, Records::open(file, options)?.batch(PEEKED_ROWS)?));
     let Some((file, rows)) = files
         .iter()
         .map(peek)
@@ -178,7 +178,7 @@ pub fn infer(files: &[DataFile], options: &Options, zone: Zone) -> Result<(Vec<C
             names.len()
         ];
     for file in files.iter().filter(|_| options.infer_schema) {
-        let mut records = Records::open(&file.path, options)?;
+        let mut records = Records::open(file, options)?;
         records.batch(usize::from(options.header))?;
         while let batch @ [_, ..] = records.batch(BATCH_ROWS)?.as_slice() {
             for (position, guess) in guesses

@@ -18,10 +18,10 @@ use crate::error::{Result, error};
 use crate::sql::ColumnDefinition;
 use crate::types::{Type, map_entries_field, same_name, struct_fields};
 
-fn objects(path: &Path, options: &Options) -> Result<impl Iterator<Item = Result<Value>> + Send + use<>> {
+fn objects(file: &DataFile, options: &Options) -> Result<impl Iterator<Item = Result<Value>> + Send + use<>> {
     let documents =
-        serde_json::Deserializer::from_reader(BufReader::new(open_text(path, options)?)).into_iter::<Value>();
-    let path = path.to_owned();
+        serde_json::Deserializer::from_reader(BufReader::new(open_text(file, options)?)).into_iter::<Value>();
+    let path = file.path.clone();
     let elements = documents.map_ok(|document| {
         if let Value::Array(elements) = document {
             Either::Left(elements.into_iter())
@@ -98,7 +98,7 @@ impl Shape {
 pub fn infer(files: &[DataFile], options: &Options) -> Result<Vec<ColumnDefinition>> {
     let mut shape = Shape::Nothing;
     for file in files {
-        objects(&file.path, options)?.try_for_each(|object| object.map(|object| shape.observe(&object)))?;
+        objects(file, options)?.try_for_each(|object| object.map(|object| shape.observe(&object)))?;
     }
     Ok(match shape.data_type() {
         Type::Struct(members) => {
@@ -212,8 +212,8 @@ fn convert(reader: &Reader, path: &Path, earlier: usize, objects: &[Value]) -> R
     without_bad_rows(arrays, is_good, reader.options.mode)
 }
 
-pub fn read(reader: &Arc<Reader>, path: &Path) -> Result<RowStream> {
-    let (mut objects, reader, path) = (objects(path, &reader.options)?, reader.clone(), path.to_owned());
+pub fn read(reader: &Arc<Reader>, file: &DataFile) -> Result<RowStream> {
+    let (mut objects, reader, path) = (objects(file, &reader.options)?, reader.clone(), file.path.clone());
     let batches = std::iter::from_fn(move || {
         Some(objects.by_ref().take(BATCH_ROWS).collect::<Result<Vec<_>>>())
             .filter(|batch| !batch.as_ref().is_ok_and(Vec::is_empty))

@@ -1,12 +1,15 @@
 //! Finds a table's files, and the partition values in their folders' names.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use walkdir::WalkDir;
 
+use super::delta::LOG_FOLDER;
+use super::s3::Bucket;
 use super::{DataFile, Options, PartitionValues, from_text, partition_array};
 use crate::error::{Error, Result, bail, error};
 use crate::functions::cast::OnFailure;
@@ -15,6 +18,7 @@ use crate::types::text::cell_text;
 use crate::types::time::Zone;
 use crate::types::{Type, same_name};
 
+const HUDI_FOLDER: &str = ".hoodie";
 const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// What Hive escapes in a folder's name.
@@ -38,24 +42,6 @@ const ESCAPED: &AsciiSet = &CONTROLS
 pub struct Found {
     pub file: DataFile,
     pub folders: Vec<(String, Option<String>)>,
-}
-
-/// A path as written in a statement, made absolute.
-pub fn local_path(written: &str) -> Result<PathBuf> {
-    let path = match written.split_once(':') {
-        Some(("file", rest)) => rest.strip_prefix("//").unwrap_or(rest),
-        Some((scheme, rest))
-            if rest.starts_with('/')
-                && scheme.len() > 1
-                && scheme.chars().all(|letter| letter.is_ascii_alphanumeric()) =>
-        {
-            return Err(Error::unsupported(format_args!("{scheme}: locations. It reads local files")));
-        }
-        _ => written,
-    };
-    let path = std::path::absolute(path)
-        .map_err(|cause| error!("INVALID_EMPTY_LOCATION", "'{written}' is not a path: {cause}"))?;
-    Ok(path.components().collect())
 }
 
 fn escape(text: &str) -> String {
@@ -100,21 +86,46 @@ fn refuse_table_formats(folder: &Path) -> Result<()> {
             .flatten()
             .any(|entry| entry.file_name().to_string_lossy().ends_with("metadata.json"))
     };
-    let format = match folder {
-        _ if folder.join("_delta_log").is_dir() => "Delta",
-        _ if folder.join(".hoodie").is_dir() => "Hudi",
-        _ if is_iceberg(folder) => "Iceberg",
-        _ => return Ok(()),
-    };
-    bail!(
+    match folder {
+        _ if folder.join(LOG_FOLDER).is_dir() => Err(table_format("Delta", folder)),
+        _ if folder.join(HUDI_FOLDER).is_dir() => Err(table_format("Hudi", folder)),
+        _ if is_iceberg(folder) => Err(table_format("Iceberg", folder)),
+        _ => Ok(()),
+    }
+}
+
+fn table_format(format: &str, folder: &Path) -> Error {
+    let remedy = if format == "Delta" { "Write USING delta, or delta.`path`" } else { "costql does not read those" };
+    error!(
         "UNSUPPORTED_FEATURE.TABLE_FORMAT",
-        "{} is a {format} table, which costql does not read. Its files, read as plain Parquet, would include deleted rows.",
+        "{} is a {format} table, and read as plain files it would include deleted rows. {remedy}.",
         folder.display()
     )
 }
 
-/// The files at a location, which is a file, a folder or a glob, in the order of their paths.
-pub fn list(location: &Path, options: &Options) -> Result<Vec<Found>> {
+impl Found {
+    /// `file` lies `depth` levels below the location that was listed.
+    fn new(file: DataFile, depth: usize, options: &Options) -> Result<Found> {
+        let names = file.path.iter().rev().skip(1).take(depth.saturating_sub(1)).collect_vec();
+        let folders = match names.iter().rev().map(|name| folder_value(&name.to_string_lossy())).collect() {
+            _ if options.recursive => Vec::new(),
+            Some(folders) => folders,
+            None => bail!(
+                "CONFLICTING_DIRECTORY_STRUCTURES",
+                "{} lies in a folder that is not named column=value. To read all folders, add OPTIONS (recursiveFileLookup 'true').",
+                file.path.display()
+            ),
+        };
+        Ok(Found { file, folders })
+    }
+}
+
+pub fn local_file(path: PathBuf, metadata: &std::fs::Metadata) -> DataFile {
+    let age = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    DataFile { modified: age.map_or(0, |age| age.as_nanos() as i64), ..DataFile::new(path, metadata.len()) }
+}
+
+pub fn list_local(location: &Path, options: &Options) -> Result<Vec<Found>> {
     let pattern = location.to_string_lossy();
     let roots = match location.try_exists().map_err(|cause| Error::reading(location, cause))? {
         true => vec![location.to_owned()],
@@ -144,34 +155,66 @@ pub fn list(location: &Path, options: &Options) -> Result<Vec<Found>> {
                 refuse_table_formats(entry.path())?;
                 continue;
             }
-            let metadata = entry.metadata().map_err(|cause| Error::reading(entry.path(), cause))?;
-            let names = entry
-                .path()
-                .iter()
-                .rev()
-                .skip(1)
-                .take(entry.depth().saturating_sub(1))
-                .map(|name| name.to_string_lossy())
-                .collect_vec();
-            let folders = match names.iter().rev().map(|name| folder_value(name)).collect() {
-                _ if options.recursive => Vec::new(),
-                Some(folders) => folders,
-                None => bail!(
-                    "CONFLICTING_DIRECTORY_STRUCTURES",
-                    "{} lies in a folder that is not named column=value. To read all folders, add OPTIONS (recursiveFileLookup 'true').",
-                    entry.path().display()
-                ),
-            };
-            let modified = metadata
-                .modified()
-                .ok()
-                .and_then(|time| time.duration_since(UNIX_EPOCH).ok())
-                .map_or(0, |age| age.as_nanos() as i64);
-            found.push(Found {
-                file: DataFile { path: entry.into_path(), size: metadata.len(), modified, partition: Vec::new() },
-                folders,
-            });
+            let (metadata, depth) =
+                (entry.metadata().map_err(|cause| Error::reading(entry.path(), cause))?, entry.depth());
+            found.push(Found::new(local_file(entry.into_path(), &metadata), depth, options)?);
         }
+    }
+    Ok(found)
+}
+
+/// The folder of the table format that a listed file is bookkeeping of, and that format.
+fn table_format_of(file: &Path) -> Option<(&'static str, &Path)> {
+    file.ancestors().skip(1).find_map(|folder| {
+        let format = match folder.file_name()?.to_str()? {
+            LOG_FOLDER => "Delta",
+            HUDI_FOLDER => "Hudi",
+            "metadata" if file.to_string_lossy().ends_with("metadata.json") => "Iceberg",
+            _ => return None,
+        };
+        Some((format, folder.parent()?))
+    })
+}
+
+pub fn list_remote(bucket: &Arc<Bucket>, location: &Path, options: &Options) -> Result<Vec<Found>> {
+    let written = location.to_string_lossy();
+    let parts = written.split('/').collect_vec();
+    let plain = parts.iter().take_while(|part| !part.contains(['*', '?', '['])).count();
+    let prefix = PathBuf::from(parts[..plain].join("/"));
+    let listed = bucket.objects(&prefix)?.into_iter().map(|listed| bucket.file(location, listed));
+    // A folder is an empty object, if it is one at all.
+    let files = listed.filter(|file| file.size > 0).sorted_by(|a, b| a.path.cmp(&b.path)).collect_vec();
+    let above =
+        prefix.ancestors().find(|folder| !folder.file_name().is_some_and(|name| name.to_string_lossy().contains('=')));
+    if let Some(table) = above.filter(|folder| *folder != prefix)
+        && bucket.objects(&table.join(LOG_FOLDER)).is_ok_and(|log| !log.is_empty())
+    {
+        return Err(table_format("Delta", table));
+    }
+    let tables = files.iter().filter_map(|file| table_format_of(&file.path)).dedup().collect_vec();
+    let patterns = parts[plain..].iter().map(|part| (glob::Pattern::new(part).ok(), part)).collect_vec();
+    let mut found = Vec::new();
+    for file in &files {
+        let path = file.path.to_string_lossy();
+        let names = path.split('/').skip(plain).collect_vec();
+        let is_match = |((pattern, part), name): (&(Option<glob::Pattern>, &&str), &&str)| {
+            *part == name || pattern.as_ref().is_some_and(|pattern| pattern.matches(name))
+        };
+        if names.len() < patterns.len()
+            || !patterns.iter().zip(&names).all(is_match)
+            || names.iter().any(|name| is_hidden(name))
+        {
+            continue;
+        }
+        if let Some((format, folder)) =
+            tables.iter().find(|(_, folder)| !names.is_empty() && file.path.starts_with(folder))
+        {
+            return Err(table_format(format, folder));
+        }
+        found.push(Found::new(file.clone(), names.len() - patterns.len(), options)?);
+    }
+    if found.is_empty() && (files.is_empty() || !patterns.is_empty()) {
+        bail!("PATH_NOT_FOUND", "There is nothing at {written}.");
     }
     Ok(found)
 }

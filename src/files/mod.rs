@@ -1,20 +1,25 @@
 //! Users' files: finding them, learning their columns, reading and writing their rows.
 
+pub mod bounds;
 mod conform;
 mod csv;
 mod csv_notices;
 mod csv_schema;
+pub mod delta;
+mod handle;
 mod json;
 pub mod key_filter;
 pub mod listing;
+pub mod location;
 mod options;
 pub mod parquet;
+mod s3;
+mod sources;
 pub mod write;
 
-use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, StringViewArray};
@@ -23,6 +28,7 @@ use datafusion::physical_plan::metrics::Count;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
 
 use crate::error::{Error, Result, bail};
 use crate::expr::kernel::Operand;
@@ -33,6 +39,7 @@ use crate::sql::ColumnDefinition;
 use crate::types::Type;
 use crate::types::time::Zone;
 pub use options::Options;
+pub use sources::Sources;
 
 pub const BATCH_ROWS: usize = 8192;
 
@@ -42,6 +49,7 @@ pub enum Format {
     Parquet,
     Csv,
     Json,
+    Delta,
 }
 
 impl Format {
@@ -50,11 +58,15 @@ impl Format {
             "parquet" => Ok(Format::Parquet),
             "csv" => Ok(Format::Csv),
             "json" => Ok(Format::Json),
-            known @ ("delta" | "iceberg" | "hudi" | "orc" | "avro" | "text" | "hive" | "jdbc" | "xml") => {
-                Err(Error::unsupported(format_args!("{known} tables. It reads parquet, csv and json")))
+            "delta" => Ok(Format::Delta),
+            known @ ("iceberg" | "hudi" | "orc" | "avro" | "text" | "hive" | "jdbc" | "xml") => {
+                Err(Error::unsupported(format_args!("{known} tables. It reads parquet, csv, json and delta")))
             }
             _ => {
-                bail!("DATA_SOURCE_NOT_FOUND", "There is no data source `{name}`. costql reads parquet, csv and json.")
+                bail!(
+                    "DATA_SOURCE_NOT_FOUND",
+                    "There is no data source `{name}`. costql reads parquet, csv, json and delta."
+                )
             }
         }
     }
@@ -64,7 +76,12 @@ impl Format {
             Format::Parquet => "parquet",
             Format::Csv => "csv",
             Format::Json => "json",
+            Format::Delta => "delta",
         }
+    }
+
+    pub fn is_in_parquet(self) -> bool {
+        matches!(self, Format::Parquet | Format::Delta)
     }
 
     /// The columns that `files` hold, and perhaps a notice about how they were read.
@@ -75,7 +92,7 @@ impl Format {
         zone: Zone,
     ) -> Result<(Vec<ColumnDefinition>, Option<String>)> {
         match self {
-            Format::Parquet => Ok((parquet::infer(files, options)?, None)),
+            Format::Parquet | Format::Delta => Ok((parquet::infer(files, options)?, None)),
             Format::Csv => csv_schema::infer(files, options, zone),
             Format::Json => Ok((json::infer(files, options)?, None)),
         }
@@ -85,15 +102,47 @@ impl Format {
 /// One value for each partition column, as a cast to STRING spells it.
 pub type PartitionValues = Vec<Option<String>>;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DataFile {
     pub path: PathBuf,
     pub size: u64,
-    /// Nanoseconds since 1970. 0 for a managed table's files, which never change.
+    /// Changes with its contents. 0 for a managed or a Delta table's files, which never change.
     #[serde(skip)]
     pub modified: i64,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partition: PartitionValues,
+    #[serde(skip)]
+    pub object: Option<s3::Object>,
+    #[serde(skip)]
+    pub logged: Option<Arc<delta::Logged>>,
+}
+
+impl DataFile {
+    pub fn new(path: PathBuf, size: u64) -> Self {
+        Self { path, size, ..Self::default() }
+    }
+
+    /// The rows that a Delta table's log gives it.
+    pub fn logged_rows(&self) -> Option<u64> {
+        self.logged.as_ref()?.rows()
+    }
+
+    /// Those of a Parquet file, without any that a Delta table has deleted.
+    pub fn rows(&self) -> Result<u64> {
+        let deleted = self.logged.as_ref().map_or(0, |logged| logged.deleted_count());
+        self.logged_rows().map_or_else(|| Ok(parquet::Footer::of(self)?.rows().saturating_sub(deleted)), Ok)
+    }
+}
+
+/// Tells a file from any other, and from itself once changed, wherever its table is moved.
+pub fn file_key(file: &DataFile) -> u64 {
+    let deletions = file.logged.as_ref().map(|logged| logged.deletions_name()).unwrap_or_default();
+    let name = format!("{:?} {:?} {} {}{deletions}", file.partition, file.path.file_name(), file.size, file.modified);
+    XxHash3_64::oneshot(name.as_bytes())
+}
+
+pub fn fingerprint(files: &[DataFile]) -> u64 {
+    files.iter().map(file_key).fold(0, u64::wrapping_add)
 }
 
 /// The part of a file that one thread reads: the row groups that start within `bytes`. A text
@@ -206,10 +255,10 @@ impl Reader {
         }
         let rows = match self.format {
             _ if split.file.size == 0 => return Ok(Box::new(std::iter::empty())),
-            Format::Parquet => parquet::read(self, split)?,
+            Format::Parquet | Format::Delta => parquet::read(self, split)?,
             _ if split.bytes.start > 0 => return Ok(Box::new(std::iter::empty())),
-            Format::Csv => csv::read(self, &split.file.path)?,
-            Format::Json => json::read(self, &split.file.path)?,
+            Format::Csv => csv::read(self, &split.file)?,
+            Format::Json => json::read(self, &split.file)?,
         };
         Ok(Box::new(rows.map(move |rows| {
             let mut rows = rows?;
@@ -250,14 +299,14 @@ pub fn from_text(texts: &ArrayRef, data_type: &Type, zone: Zone, on_failure: OnF
 }
 
 /// A text file's bytes: decompressed by its extension, in UTF-8, without a byte-order mark.
-fn open_text(path: &Path, options: &Options) -> Result<impl Read + Send + use<>> {
-    let compression = match path.extension().and_then(|extension| extension.to_str()) {
+fn open_text(file: &DataFile, options: &Options) -> Result<impl Read + Send + use<>> {
+    let compression = match file.path.extension().and_then(|extension| extension.to_str()) {
         Some("gz") => FileCompressionType::GZIP,
         Some("bz2") => FileCompressionType::BZIP2,
         Some("xz") => FileCompressionType::XZ,
         Some("zst") => FileCompressionType::ZSTD,
         _ => FileCompressionType::UNCOMPRESSED,
     };
-    let bytes = compression.convert_read(Counted(File::open(path).map_err(|cause| Error::reading(path, cause))?))?;
+    let bytes = compression.convert_read(Counted(handle::Handle::open(file)?.stream()))?;
     Ok(DecodeReaderBytesBuilder::new().encoding(options.encoding).utf8_passthru(true).strip_bom(true).build(bytes))
 }

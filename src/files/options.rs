@@ -49,6 +49,11 @@ impl Options {
     pub fn new(format: Format, written: &Properties) -> Result<Options> {
         let known = match format {
             Format::Parquet => [COMMON, PARQUET].join(" "),
+            Format::Delta if let Some(key) = written.keys().next() => {
+                let error = Error::unsupported(format_args!("the delta option `{key}`"));
+                return Err(error.with_note("For an earlier version, write VERSION AS OF in the query."));
+            }
+            Format::Delta => String::new(),
             Format::Json => [COMMON, JSON].join(" "),
             Format::Csv => [COMMON, JSON, CSV].join(" "),
         };

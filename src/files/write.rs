@@ -166,17 +166,13 @@ impl<'a> TableWriter<'a> {
         let (number, extension) =
             (self.files.len(), if self.format == Format::Parquet { "snappy.parquet" } else { self.format.name() });
         let folder = PathBuf::from(partition_name(self.partitioning, partition));
-        self.files.push(DataFile {
-            path: folder.join(format!("part-{number:05}-{}.{extension}", self.id)),
-            size: 0,
-            modified: 0,
-            partition: partition.clone(),
-        });
+        let path = folder.join(format!("part-{number:05}-{}.{extension}", self.id));
+        self.files.push(DataFile { partition: partition.clone(), ..DataFile::new(path, 0) });
         let open = || -> Result<Sink, Failure> {
             std::fs::create_dir_all(self.staging.join(&folder))?;
             let (file, options) = (File::create(self.path(number))?, &self.options);
             Ok(match self.format {
-                Format::Parquet => {
+                Format::Parquet | Format::Delta => {
                     let properties = WriterProperties::builder()
                         .set_compression(Compression::SNAPPY)
                         .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))

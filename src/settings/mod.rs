@@ -1,5 +1,6 @@
 //! A session's settings, checked against one table.
 
+pub mod secrets;
 mod table;
 
 use std::collections::BTreeMap;
@@ -152,6 +153,7 @@ impl Settings {
             (_, Some(_)) => None,
             _ => unknown_key_notice(key),
         };
+        self.forget_s3_option(key);
         self.0.insert(key.to_owned(), value.to_owned());
         Ok(notice)
     }
@@ -163,7 +165,15 @@ impl Settings {
                 .iter()
                 .for_each(|switch| _ = self.0.remove(switch.name));
         }
+        self.forget_s3_option(key);
         self.0.remove(key);
+    }
+
+    /// Under either of its names.
+    fn forget_s3_option(&mut self, key: &str) {
+        if let Some(option) = secrets::s3_option(key) {
+            self.0.retain(|other, _| secrets::s3_option(other) != Some(option));
+        }
     }
 
     /// What `SET key` shows.
@@ -176,11 +186,16 @@ impl Settings {
             });
         }
         let default = || Setting::named(key).map(|setting| setting.default).or_else(|| fixed_value(key));
-        self.0.get(key).map(String::as_str).or_else(default)
+        self.0.get(key).map(|value| secrets::shown_value(key, value)).or_else(default)
     }
 
-    pub fn assigned(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.0.iter()
+    pub fn assigned(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), secrets::shown_value(key, value)))
+    }
+
+    /// By what follows `fs.s3a.` in their names.
+    pub fn s3_options(&self) -> BTreeMap<String, String> {
+        self.0.iter().filter_map(|(key, value)| Some((secrets::s3_option(key)?.to_owned(), value.clone()))).collect()
     }
 
     pub fn text(&self, setting: &Setting) -> &str {
@@ -230,6 +245,12 @@ fn fixed_value(key: &str) -> Option<&'static str> {
 /// Any other key is a variable, but one under these prefixes was meant as a setting.
 pub fn unknown_key_notice(key: &str) -> Option<String> {
     let lower = key.to_ascii_lowercase();
+    if let Some(option) = secrets::s3_option(key) {
+        let is_known = S3_OPTIONS
+            .iter()
+            .any(|known| option == *known || (option.starts_with("bucket.") && option.ends_with(known)));
+        return (!is_known).then(|| format!("{key} has no effect here.{}", did_you_mean(option, S3_OPTIONS)));
+    }
     let is_known = Setting::named(key).is_some() || fixed_value(key).is_some();
     (!is_known && (lower.starts_with("spark.") || lower.starts_with("costql."))).then(|| {
         let nearest = did_you_mean(key, Setting::all().map(|setting| setting.name));

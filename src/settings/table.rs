@@ -125,3 +125,15 @@ pub const FIXED: &[(&str, &str)] = &[
 
 /// Settings that Spark fixes when it starts.
 pub const STATIC: &[&str] = &["spark.sql.warehouse.dir", "spark.sql.catalogImplementation", "spark.sql.extensions"];
+
+/// What may follow `fs.s3a.`. Requests to an endpoint always name the bucket in their path.
+pub const S3_OPTIONS: [&str; 8] = [
+    "access.key",
+    "secret.key",
+    "session.token",
+    "endpoint",
+    "endpoint.region",
+    "connection.ssl.enabled",
+    "aws.credentials.provider",
+    "path.style.access",
+];

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::{Shell, Stop, report, tell};
 use crate::error::{Result, error};
-use crate::files::listing::list;
-use crate::files::{Format, Options};
+use crate::files::delta::Log;
+use crate::files::{Format, Options, Sources, location};
 use crate::types::{quote_name, quote_text};
 
 const COMPRESSIONS: [&str; 4] = ["gz", "bz2", "xz", "zst"];
@@ -20,8 +20,13 @@ fn stem_and_extension(path: &Path) -> (String, String) {
 }
 
 /// The USING and OPTIONS for a file, or for a folder by its first file.
-fn source(path: &Path) -> Result<&'static str> {
-    let first = list(path, &Options::new(Format::Parquet, &Default::default())?)?.into_iter().next();
+fn source(sources: &Sources, path: &Path) -> Result<&'static str> {
+    let first = match sources.list(path, &Options::new(Format::Parquet, &Default::default())?) {
+        Err(error) if error.class() == "UNSUPPORTED_FEATURE.TABLE_FORMAT" && Log::stamp_at(sources, path).is_ok() => {
+            return Ok("delta");
+        }
+        listed => listed?.into_iter().next(),
+    };
     Ok(match first.map(|found| stem_and_extension(&found.file.path).1).as_deref() {
         Some("parquet" | "parq" | "pq") => "parquet",
         Some("csv") => "csv OPTIONS (header true, inferSchema true, skipEmptyRows true)",
@@ -42,13 +47,18 @@ impl Shell {
         let mut names: Vec<String> = Vec::new();
         for path in paths {
             let failed = |cause| report(&crate::Error::reading(path, cause));
-            let path = if path.file_name().is_some() { std::path::absolute(path) } else { path.canonicalize() }
-                .map_err(failed)?;
+            let path = match path.to_str().filter(|written| written.contains("://")) {
+                Some(written) => location::parse(written).map_err(|error| report(&error))?,
+                None if path.file_name().is_some() => std::path::absolute(path).map_err(failed)?,
+                None => path.canonicalize().map_err(failed)?,
+            };
             let stem = stem_and_extension(&path).0.replace(|letter: char| !letter.is_alphanumeric(), "_");
             let stem = if stem.starts_with(char::is_alphabetic) { stem } else { format!("t_{stem}") };
             let numbered = (1..).map(|number| if number == 1 { stem.clone() } else { format!("{stem}_{number}") });
             let name = numbered.map(|name| quote_name(&name)).find(|name| !names.contains(name)).unwrap_or(stem);
-            let source = source(&path).map_err(|error| report(&error))?;
+            let state = &self.session.state;
+            state.catalog.sources.configure(&state.settings);
+            let source = source(&state.catalog.sources, &path).map_err(|error| report(&error))?;
             let statement =
                 format!("CREATE TABLE {name} USING {source} LOCATION {}", quote_text(&path.to_string_lossy()));
             // A file's name is not a place for variables.

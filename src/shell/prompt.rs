@@ -91,8 +91,10 @@ impl Shell {
             if !is_command && is_unfinished(&text) {
                 continue;
             }
-            _ = editor.add_history_entry(text.trim_end());
-            history.iter().for_each(|file| _ = editor.append_history(file));
+            if !crate::settings::secrets::has_secret(&text) {
+                _ = editor.add_history_entry(text.trim_end());
+                history.iter().for_each(|file| _ = editor.append_history(file));
+            }
             let typed = std::mem::take(&mut text);
             self.run_typed(if is_command { vec![typed] } else { statements(&typed) })?;
         }

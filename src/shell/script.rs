@@ -6,6 +6,7 @@ use std::path::Path;
 use super::{Shell, Stop, report, tell};
 use crate::error::{Error, error};
 use crate::settings;
+use crate::settings::secrets::redacted;
 use crate::sql::MAX_STATEMENT_BYTES;
 use crate::sql::split::{Piece, Splitter};
 
@@ -35,7 +36,7 @@ impl Shell {
 
     fn run_piece(&mut self, Piece { preamble, statement }: Piece) -> Result<(), Stop> {
         if self.session.state.settings.is_on(settings::ECHO) {
-            self.echo(preamble.trim(), statement.trim())?;
+            self.echo(&redacted(preamble.trim()), &redacted(statement.trim()))?;
         }
         match (!statement.trim().is_empty()).then(|| self.run_statement(&statement)) {
             Some(Err(Stop::Failed)) if self.flags.continue_on_error => self.has_failed = true,

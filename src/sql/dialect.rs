@@ -39,6 +39,8 @@ const FREE_IN_SPARK: &[Keyword] = &[
 #[derive(Debug, Default)]
 pub struct SparkDialect {
     operators: Cell<usize>,
+    /// Whether the statement has an `AS OF`. Reading one would also reserve AT, BEFORE and CHANGES.
+    pub has_versions: Cell<bool>,
 }
 
 macro_rules! supports {
@@ -71,6 +73,10 @@ impl Dialect for SparkDialect {
         supports_values_as_table_factor,
         supports_window_clause_named_window_reference
     );
+
+    fn supports_table_versioning(&self) -> bool {
+        self.has_versions.get()
+    }
 
     fn is_delimited_identifier_start(&self, character: char) -> bool {
         character == '`'

@@ -44,6 +44,12 @@ pub fn parse_type(text: &str) -> Result<Type> {
     parse_all(text, |cursor| Ok(type_syntax::data_type(&mut cursor.parser)?))
 }
 
+/// Reads `char(3)` or `varchar(3)`.
+pub fn parse_length(text: &str) -> Option<Length> {
+    let (kind, length) = text.strip_suffix(')')?.split_once('(')?;
+    length.parse().ok().map(if kind.eq_ignore_ascii_case("char") { Length::Char } else { Length::Varchar })
+}
+
 /// The name, the columns and the partition columns of another system's CREATE TABLE.
 pub fn parse_foreign_table(text: &str) -> Result<(Name, Vec<ColumnDefinition>, Vec<String>)> {
     parse_all(text, foreign::table)

@@ -62,6 +62,14 @@ pub fn tokenize(dialect: &SparkDialect, text: &str) -> Result<Vec<TokenWithSpan>
     if set_operations > MAX_SET_OPERATIONS {
         bail!("QUERY_TOO_COMPLEX", "A statement may have at most {MAX_SET_OPERATIONS} set operations.");
     }
+    let words = tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_)));
+    let keywords =
+        words.map(|token| if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword });
+    dialect.has_versions.set(
+        keywords
+            .tuple_windows()
+            .any(|three| matches!(three, (Keyword::VERSION | Keyword::TIMESTAMP, Keyword::AS, Keyword::OF))),
+    );
     Ok(with_rows_in_parentheses(dialect, tokens))
 }
 

@@ -136,7 +136,7 @@ impl Frequencies {
         let first_draw = self.draws;
         let is_admitted = |place: usize| {
             let lot = (hashes[place] ^ (first_draw + place as u64)).wrapping_mul(GOLDEN_RATIO);
-            lot / (u64::MAX / ADMISSION_ODDS) < values[place].1
+            lot >> (u64::BITS - ADMISSION_ODDS.ilog2()) < values[place].1
         };
         let is_open = self.marks.is_empty();
         if !is_open {

@@ -15,10 +15,10 @@ use datafusion::arrow::compute::take;
 use datafusion::scalar::ScalarValue;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use twox_hash::XxHash3_64;
 
 use crate::error::Result;
-use crate::files::{DataFile, partition_array};
+use crate::files::partition_array;
+pub use crate::files::{file_key, fingerprint};
 use crate::types::Type;
 use crate::types::time::{Zone, micros_of, parse_timestamp};
 pub use histogram::{Bin, Histogram, number, numbers};
@@ -39,6 +39,9 @@ pub struct Statistics {
     pub stamp: i64,
     /// Whether any were imported, set by hand or scaled.
     pub is_invented: bool,
+    /// The version of a Delta table whose rows were last counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<u64>,
     /// Whether the stored record could not be read.
     #[serde(skip)]
     pub is_damaged: bool,
@@ -127,15 +130,4 @@ impl ColumnStatistics {
 /// A dictionary array's values, row by row.
 fn decoded(array: &ArrayRef) -> Result<ArrayRef> {
     Ok(array.as_any_dictionary_opt().map_or(Ok(array.clone()), |coded| take(coded.values(), coded.keys(), None))?)
-}
-
-/// Tells a file from any other, and from itself once changed, wherever its table is moved.
-pub fn file_key(file: &DataFile) -> u64 {
-    XxHash3_64::oneshot(
-        format!("{:?} {:?} {} {}", file.partition, file.path.file_name(), file.size, file.modified).as_bytes(),
-    )
-}
-
-pub fn fingerprint(files: &[DataFile]) -> u64 {
-    files.iter().map(file_key).fold(0, u64::wrapping_add)
 }

@@ -12,7 +12,7 @@ use twox_hash::XxHash3_64;
 
 use super::collector::{Collected, Collector};
 use super::file_key;
-use super::parallel::merge_in_order;
+use super::parallel::{self, merge_in_order};
 use crate::error::Result;
 use crate::files::parquet::{Footer, start_of};
 use crate::files::{DataFile, Format, Reader, Split};
@@ -24,7 +24,8 @@ use crate::sql::ColumnDefinition;
 const LANE_BYTES: u64 = 16 << 20;
 /// Up to here, as many values as possible are counted exactly.
 const MAX_SMALL_BYTES: u64 = 8 << 20;
-const LANES: std::ops::RangeInclusive<u64> = 4..=64;
+const REQUESTS_AT_ONCE: usize = 16;
+const LANES: std::ops::RangeInclusive<u64> = 4..=32;
 
 struct Task {
     file: usize,
@@ -57,9 +58,16 @@ impl<'a> Pass<'a> {
     /// Seeds leave out files' names, which are random, so that the same rows give the same sample.
     fn tasks(&self) -> Result<Vec<Task>> {
         let mut tasks = Vec::new();
+        // Each footer takes a request, and they are kept once read.
+        let remote = self.unread().filter(|(_, file)| file.object.is_some() && self.reader.format.is_in_parquet());
+        parallel::map(&remote.collect_vec(), REQUESTS_AT_ONCE, |(_, file)| {
+            self.interrupt.check().and_then(|()| Footer::of(file).map(drop))
+        })?;
         for (number, file) in self.unread() {
             let starts = match self.reader.format {
-                Format::Parquet => Footer::of(file)?.row_groups().iter().map(start_of).dedup().collect(),
+                Format::Parquet | Format::Delta => {
+                    Footer::of(file)?.row_groups().iter().map(start_of).dedup().collect()
+                }
                 _ => vec![0],
             };
             let task = |start: u64| Task {
@@ -74,8 +82,8 @@ impl<'a> Pass<'a> {
 
     /// Where footers give the rows, few need be sampled only to be thinned out again.
     fn sufficient_threshold(&self, whole: &Collector) -> Result<u64> {
-        let known = self.unread().filter(|_| self.reader.format == Format::Parquet);
-        let rows = known.map(|(_, file)| Ok(Footer::of(file)?.rows())).sum::<Result<u64>>()?;
+        let known = self.unread().filter(|_| self.reader.format.is_in_parquet());
+        let rows = known.map(|(_, file)| file.rows()).sum::<Result<u64>>()?;
         Ok(whole.sampler.sufficient_threshold(rows))
     }
 

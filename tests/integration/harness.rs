@@ -57,6 +57,11 @@ impl Sandbox {
             .env("USER", "ada")
             .args(["--conf", "costql.threads=2"])
             .args(flags);
+        // No test may reach any address but its own, nor use the machine's keys.
+        let is_about_network = |name: &str| name.starts_with("AWS_") || name.to_lowercase().ends_with("_proxy");
+        for (name, _) in std::env::vars_os().filter(|(name, _)| is_about_network(&name.to_string_lossy())) {
+            command.env_remove(name);
+        }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -2,6 +2,7 @@
 
 #[cfg(debug_assertions)]
 mod crashes;
+mod delta;
 mod estimates;
 mod files;
 mod freshness;
@@ -10,6 +11,7 @@ mod lessons;
 mod limits;
 mod picture;
 mod planners;
+mod s3;
 mod shell;
 mod shortcuts;
 mod spark_answers;

@@ -233,3 +233,15 @@ fn files_on_the_command_line_become_tables_that_leave_nothing() {
     assert!(terminal.child.wait().unwrap().success());
     assert_eq!(sandbox.files(""), ["2020 Cities.csv", "history"]);
 }
+
+#[test]
+fn a_secret_is_not_kept_in_the_history() {
+    let sandbox = Sandbox::new();
+    let mut terminal = Terminal::open(&sandbox, 80, &[], true);
+    terminal.press("SET fs.s3a.secret.key = hunter2;\r");
+    terminal.wait_for_prompt("(redacted)");
+    terminal.press("SELECT 40 + 2;\r");
+    terminal.wait_for_prompt("1 row");
+    let history = std::fs::read_to_string(sandbox.path("history")).unwrap();
+    assert!(history.contains("40 + 2") && !history.contains("hunter2"), "{history}");
+}

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::catalog::{Body, Table};
 use crate::commands::{Command, refuse_system};
 use crate::error::{Error, Result, bail};
-use crate::files::listing::local_path;
+use crate::files::location::parse_local;
 use crate::sql::Name;
 use crate::statistics::figures::{ColumnFigures, Figures};
 use crate::statistics::sketches::{COMMON_VALUES, SAMPLE};
@@ -46,7 +46,8 @@ impl Command<'_> {
         path: &str,
         with_samples: bool,
     ) -> Result<()> {
-        let (database, path) = (self.database_or_current(database)?, local_path(path)?);
+        let (database, path) =
+            (self.database_or_current(database)?, parse_local(path, "exporting statistics to a file")?);
         refuse_system(&database)?;
         let tables = self
             .catalog()

@@ -12,7 +12,7 @@ use crate::commands::create::partitions_last;
 use crate::commands::{Command, refuse_system};
 use crate::error::{Error, Result, bail, error};
 use crate::files::Format;
-use crate::files::listing::local_path;
+use crate::files::location::parse_local;
 use crate::sql::{ColumnDefinition, Name, Properties, parse_type};
 use crate::statistics::figures::Figures;
 
@@ -71,6 +71,7 @@ fn definition(imported: &Imported, database: &str) -> Result<Definition> {
         Some((text, outputs)) => Body::View(View { text, outputs, database: database.to_owned() }),
         None => Body::Files(Storage {
             format: Format::Parquet,
+            log: None,
             options: Properties::new(),
             location: Default::default(),
             managed: false,
@@ -118,7 +119,7 @@ impl Command<'_> {
         into: Option<&Name>,
         table: Option<&Name>,
     ) -> Result<()> {
-        let (path, mut text) = (local_path(path)?, String::new());
+        let (path, mut text) = (parse_local(path, "importing statistics from a file")?, String::new());
         let file = std::fs::File::open(&path).map_err(|cause| Error::reading(&path, cause))?;
         let reader = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
         if reader.take(MAX_FILE_BYTES).read_to_string(&mut text).map_err(|cause| Error::reading(&path, cause))? as u64

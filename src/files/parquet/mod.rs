@@ -11,24 +11,26 @@ mod sieve;
 mod tests;
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, Mutex};
 
-use datafusion::arrow::array::{ArrayRef, BooleanArray, UInt64Array};
+use datafusion::arrow::array::BooleanArray;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use datafusion::datasource::physical_plan::parquet::Int96Coercer;
 use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use datafusion::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use datafusion::parquet::basic::SortOrder;
-use datafusion::parquet::file::metadata::RowGroupMetaData;
+use datafusion::parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use itertools::Itertools;
 
+use super::bounds::{Bounds, skipping_column};
 use super::conform::{can_conform, conform};
+use super::delta;
+use super::handle::Handle;
 use super::{DataFile, Options};
 use crate::error::{Error, Result, bail, error};
-use crate::expr::compile::Frame;
-use crate::expr::{Column, Comparison, Expr};
+use crate::expr::{Column, Expr};
 use crate::functions::coercion::common_type;
 use crate::sql::ColumnDefinition;
 use crate::types::{Type, same_name};
@@ -37,15 +39,9 @@ pub(super) use rows::read;
 /// The footers that are kept between statements, in bytes.
 const CACHE_BYTES: usize = 256 << 20;
 
+/// With the columns of the Delta table that the file is read for, if any.
 #[derive(Clone)]
-pub struct Footer(ArrowReaderMetadata);
-
-/// A column's bounds and NULLs in each row group, where the footer has them.
-pub struct Bounds {
-    pub min: ArrayRef,
-    pub max: ArrayRef,
-    pub nulls: UInt64Array,
-}
+pub struct Footer(ArrowReaderMetadata, Option<Arc<delta::Schema>>);
 
 fn unreadable(file: &DataFile, cause: impl std::fmt::Display) -> Error {
     error!(
@@ -57,27 +53,32 @@ fn unreadable(file: &DataFile, cause: impl std::fmt::Display) -> Error {
 
 impl Footer {
     pub fn of(file: &DataFile) -> Result<Footer> {
-        type Cache = (HashMap<(PathBuf, u64, i64), Footer>, usize);
+        type Cache = (HashMap<(PathBuf, u64, i64), ArrowReaderMetadata>, usize);
+        /// Most footers lie within this many bytes of the end, and so take one request.
+        const TAIL_BYTES: u64 = 64 << 10;
         static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
         crate::interrupt::checkpoint();
-        let key = (file.path.clone(), file.size, file.modified);
+        let (key, schema) =
+            ((file.path.clone(), file.size, file.modified), file.logged.as_ref().map(|logged| logged.schema.clone()));
         if let Some(footer) = CACHE.lock().ok().and_then(|cache| cache.0.get(&key).cloned()) {
-            return Ok(footer);
+            return Ok(Footer(footer, schema));
         }
-        let handle = File::open(&file.path).map_err(|cause| Error::reading(&file.path, cause))?;
-        let footer = Footer::load(&handle).map_err(|cause| unreadable(file, cause))?;
+        let handle = Handle::open(file)?;
+        handle.expect(std::iter::once(file.size.saturating_sub(TAIL_BYTES)..file.size))?;
+        let footer =
+            Footer::load(&handle).map_err(|cause| handle.failure().unwrap_or_else(|| unreadable(file, cause)))?;
         if let Ok(mut cache) = CACHE.lock() {
             if cache.1 > CACHE_BYTES {
                 *cache = Cache::default();
             }
-            cache.1 += footer.0.metadata().memory_size();
+            cache.1 += footer.metadata().memory_size();
             cache.0.insert(key, footer.clone());
         }
-        Ok(footer)
+        Ok(Footer(footer, schema))
     }
 
     /// Like Spark, goes by Parquet's own types and ignores an embedded Arrow schema.
-    fn load(handle: &File) -> datafusion::parquet::errors::Result<Footer> {
+    fn load(handle: &Handle) -> datafusion::parquet::errors::Result<ArrowReaderMetadata> {
         let plain = ArrowReaderMetadata::load(handle, ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
         let instants = Int96Coercer::new(plain.parquet_schema(), plain.schema(), &TimeUnit::Microsecond)
             .with_timezone(Some("UTC".into()))
@@ -92,7 +93,6 @@ impl Footer {
         let schema =
             Schema::new(instants.as_ref().unwrap_or(plain.schema()).fields().iter().map(as_view).collect_vec());
         ArrowReaderMetadata::try_new(plain.metadata().clone(), ArrowReaderOptions::new().with_schema(schema.into()))
-            .map(Footer)
     }
 
     pub fn row_groups(&self) -> &[RowGroupMetaData] {
@@ -103,12 +103,24 @@ impl Footer {
         self.row_groups().iter().map(|group| group.num_rows().max(0) as u64).sum()
     }
 
-    fn position(&self, name: &str) -> Option<usize> {
-        let fields = self.0.schema().fields();
-        fields
-            .iter()
-            .position(|field| field.name() == name)
-            .or_else(|| fields.iter().position(|field| same_name(field.name(), name)))
+    fn mapped(&self, column: &Column) -> Option<&delta::Stored> {
+        Some(&self.1.as_ref()?.column(&column.name)?.stored)
+    }
+
+    /// A table's column among the file's, if it is there.
+    fn position(&self, column: &Column) -> Result<Option<usize>> {
+        let (fields, name) = (self.0.schema().fields(), &*column.name);
+        let exact = || fields.iter().position(|field| field.name() == name);
+        let by_name = || Ok(exact().or_else(|| fields.iter().position(|field| same_name(field.name(), name))));
+        self.mapped(column).map_or_else(by_name, |stored| stored.position(fields))
+    }
+
+    /// Where a row group keeps the columns at these positions.
+    fn stretches(&self, group: usize, positions: &[usize]) -> impl Iterator<Item = Range<u64>> {
+        let is_read = |(leaf, _): &(usize, _)| positions.contains(&self.0.parquet_schema().get_column_root_idx(*leaf));
+        self.row_groups()[group].columns().iter().enumerate().filter(is_read).map(|(_, chunk)| {
+            start_of_chunk(chunk)..start_of_chunk(chunk).saturating_add(chunk.compressed_size().max(0) as u64)
+        })
     }
 
     /// The chunk in each row group of the column at `position`, if that is neither nested nor repeated.
@@ -130,7 +142,7 @@ impl Footer {
     }
 
     pub fn bounds(&self, column: &Column) -> Option<Bounds> {
-        let field = self.0.schema().field(self.position(&column.name)?);
+        let field = self.0.schema().field(self.position(column).ok()??);
         let converter = StatisticsConverter::try_new(field.name(), self.0.schema(), self.0.parquet_schema())
             .ok()?
             .with_missing_null_counts_as_zero(false);
@@ -165,76 +177,23 @@ impl Footer {
             min: conform(&converter.row_group_mins(self.row_groups()).ok()?, &column.data_type).ok()?,
             max: conform(&converter.row_group_maxes(self.row_groups()).ok()?, &column.data_type).ok()?,
             nulls: converter.row_group_null_counts(self.row_groups()).ok()?,
+            rows: self.row_groups().iter().map(|group| group.num_rows().try_into().ok()).collect(),
         })
     }
 
     /// The row groups in which no row can meet `condition`, if the footer can tell.
     pub fn ruled_out(&self, condition: &Expr) -> Option<BooleanArray> {
-        let column = skipping_column(condition)?;
-        let Bounds { min, max, nulls } = self.bounds(column)?;
-        let (low, high, empty) = (column.twin(), column.twin(), Column::new("empty", Type::Boolean));
-        let beyond = |comparison, value: &Expr| match comparison {
-            Comparison::Lt => low.expr().compare(Comparison::GtEq, value.clone()),
-            Comparison::LtEq => low.expr().compare(Comparison::Gt, value.clone()),
-            Comparison::Gt => high.expr().compare(Comparison::LtEq, value.clone()),
-            _ => high.expr().compare(Comparison::Lt, value.clone()),
-        };
-        let outside = |value: &Expr| Expr::Or(vec![beyond(Comparison::LtEq, value), beyond(Comparison::GtEq, value)]);
-        let impossible = match condition {
-            Expr::IsNull(_) => return Some(nulls.iter().map(|count| count == Some(0)).collect()),
-            Expr::Compare(Comparison::Eq, _, value) => outside(value),
-            Expr::Compare(comparison, _, value) => beyond(*comparison, value),
-            Expr::In(_, values) => Expr::all(
-                values.iter().map(|value| outside(&Expr::Literal(value.clone(), column.data_type.clone()))).collect(),
-            ),
-            _ => Expr::boolean(false),
-        };
-        // Some writers let a NaN into the bounds, which then say nothing.
-        let is_number = |bound: &Column| {
-            if column.data_type.is_floating() {
-                bound.expr().compare(Comparison::Lt, nan(&column.data_type))
-            } else {
-                Expr::boolean(true)
-            }
-        };
-        let impossible = Expr::Or(vec![empty.expr(), Expr::And(vec![is_number(&low), is_number(&high), impossible])]);
-        let all_null: BooleanArray =
-            nulls.iter().zip(self.row_groups()).map(|(count, group)| count == Some(group.num_rows() as u64)).collect();
-        Frame::new(vec![low, high, empty], vec![min, max, Arc::new(all_null)], nulls.len())
-            .ok()?
-            .passing(&[impossible])
-            .ok()
+        self.bounds(skipping_column(condition)?)?.ruled_out(condition)
     }
-}
-
-fn nan(data_type: &Type) -> Expr {
-    if *data_type == Type::Float { Expr::Literal(f32::NAN.into(), Type::Float) } else { Expr::double(f64::NAN) }
-}
-
-/// The column by whose bounds `condition` can skip row groups. A float's bounds leave out NaN,
-/// the largest of all, so they cannot rule out a condition that NaN meets.
-pub fn skipping_column(condition: &Expr) -> Option<&Column> {
-    const MAX_LIST: usize = 100;
-    let (operand, nan_may_pass) = match condition {
-        Expr::IsNull(operand) => (operand, false),
-        Expr::Not(negated) if let Expr::IsNull(operand) = &**negated => (operand, false),
-        Expr::In(operand, values) if values.len() <= MAX_LIST => (operand, true),
-        Expr::Compare(Comparison::NotEq | Comparison::NullSafeEq, ..) => return None,
-        Expr::Compare(comparison, operand, value) if value.as_literal().is_some() => {
-            (operand, matches!(comparison, Comparison::Gt | Comparison::GtEq) || value.to_string() == "NaN")
-        }
-        _ => return None,
-    };
-    operand
-        .as_column()
-        .filter(|column| !(column.data_type.is_nested() || (nan_may_pass && column.data_type.is_floating())))
 }
 
 /// Where a row group starts in its file.
 pub fn start_of(group: &RowGroupMetaData) -> u64 {
-    group.columns().first().map_or(0, |chunk| {
-        chunk.dictionary_page_offset().filter(|offset| *offset > 0).unwrap_or(chunk.data_page_offset()).max(0) as u64
-    })
+    group.columns().first().map_or(0, start_of_chunk)
+}
+
+fn start_of_chunk(chunk: &ColumnChunkMetaData) -> u64 {
+    chunk.dictionary_page_offset().filter(|offset| *offset > 0).unwrap_or(chunk.data_page_offset()).max(0) as u64
 }
 
 /// The first file's columns or, with `mergeSchema`, those of all.

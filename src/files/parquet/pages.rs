@@ -5,7 +5,6 @@
 //! decompresses the pages. It also decodes every other column, and takes over at the first page
 //! that is unusual or faulty.
 
-use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,8 +25,11 @@ use super::{Footer, plain, runs};
 use crate::error::{Error, Result, bail, catching};
 use crate::expr::Column;
 use crate::files::conform::{can_conform, conform};
+use crate::files::handle::Handle;
 use crate::files::{BATCH_ROWS, DataFile};
+use crate::functions::cast::{Cast, OnFailure};
 use crate::types::Type;
+use crate::types::time::Zone;
 
 /// A page is decoded whole. The library decodes a longer one bit by bit.
 const MAX_PAGE_ROWS: usize = 1 << 21;
@@ -36,7 +38,7 @@ const MAX_DISCARDED_ROWS: usize = 8 * BATCH_ROWS;
 
 pub struct OpenFile {
     pub footer: Footer,
-    pub handle: Arc<File>,
+    pub handle: Arc<Handle>,
     pub path: PathBuf,
 }
 
@@ -44,10 +46,12 @@ pub struct OpenFile {
 pub struct FileColumn {
     pub file: Arc<OpenFile>,
     /// Among the file's columns, if it is there.
-    position: Option<usize>,
+    pub position: Option<usize>,
     /// Its chunk in each row group, if it is flat.
     leaf: Option<usize>,
     pub wanted: Column,
+    /// The wanted type, with the file's names for its members.
+    named: Type,
 }
 
 #[derive(Clone)]
@@ -65,7 +69,7 @@ pub struct Page {
 enum Decoder {
     Unopened,
     Preloaded(Arc<Preload>),
-    Own { stored: Box<SerializedPageReader<File>>, dictionary: Option<ArrayRef> },
+    Own { stored: Box<SerializedPageReader<Handle>>, dictionary: Option<ArrayRef> },
     Library(ParquetRecordBatchReader),
 }
 
@@ -79,16 +83,20 @@ pub struct Pages {
 
 impl OpenFile {
     pub fn of(file: &DataFile) -> Result<Arc<Self>> {
-        let handle = Arc::new(File::open(&file.path).map_err(|cause| Error::reading(&file.path, cause))?);
+        let handle = Arc::new(Handle::open(file)?);
         Ok(Arc::new(Self { footer: Footer::of(file)?, handle, path: file.path.clone() }))
     }
 }
 
 impl FileColumn {
     pub fn new(file: Arc<OpenFile>, column: &Column) -> Result<Self> {
-        let (position, footer) = (file.footer.position(&column.name), &file.footer.0);
-        let stored = position.map(|position| Type::from_arrow(footer.schema().field(position).data_type()));
-        if let Some(stored) = stored.transpose()?.filter(|stored| !can_conform(stored, &column.data_type)) {
+        let in_file = |error: Error| error.with_note(format_args!("It is {}.", file.path.display()));
+        let position = file.footer.position(column).map_err(in_file)?;
+        let held = position.map(|position| file.footer.0.schema().field(position).data_type());
+        let named =
+            file.footer.mapped(column).zip(held).map(|(stored, held)| stored.type_in_file(&column.data_type, held));
+        let named = named.transpose().map_err(in_file)?.unwrap_or_else(|| column.data_type.clone());
+        if let Some(stored) = held.map(Type::from_arrow).transpose()?.filter(|stored| !can_conform(stored, &named)) {
             bail!(
                 "FAILED_READ_FILE.PARQUET_COLUMN_DATA_TYPE_MISMATCH",
                 "`{column}` is {} in the table, but {} in {}.",
@@ -98,7 +106,7 @@ impl FileColumn {
             );
         }
         let leaf = position.and_then(|position| file.footer.flat_leaf(position));
-        Ok(Self { file, position, leaf, wanted: column.clone() })
+        Ok(Self { file, position, leaf, wanted: column.clone(), named })
     }
 
     /// What decompressing it takes, for each row.
@@ -110,7 +118,9 @@ impl FileColumn {
     }
 
     fn conformed(&self, array: &ArrayRef) -> Result<ArrayRef> {
-        let array = conform(array, &self.wanted.data_type).map_err(|cause| self.unreadable(cause.message()))?;
+        let array = conform(array, &self.named).map_err(|cause| self.unreadable(cause.message()))?;
+        let (source, target) = (self.named.clone(), self.wanted.data_type.clone());
+        let array = Cast { source, target, zone: Zone::UTC, on_failure: OnFailure::Fail }.apply(&array)?;
         if self.file.footer.has_julian_dates() && is_ancient(&array) {
             bail!(
                 "INCONSISTENT_BEHAVIOR_CROSS_VERSION.READ_ANCIENT_DATETIME",
@@ -122,7 +132,7 @@ impl FileColumn {
     }
 
     pub fn unreadable(&self, cause: impl std::fmt::Display) -> Error {
-        Error::reading(&self.file.path, cause)
+        self.file.handle.failure().unwrap_or_else(|| Error::reading(&self.file.path, cause))
     }
 
     fn plain_values(&self, bytes: &Bytes, count: usize) -> Option<ArrayRef> {
@@ -236,7 +246,7 @@ impl Pages {
             let batches = match &mut self.decoder {
                 Decoder::Library(batches) if row - self.row <= MAX_DISCARDED_ROWS => batches,
                 _ => {
-                    let handle = file.handle.try_clone().map_err(|cause| column.unreadable(cause))?;
+                    let handle = Handle::clone(&file.handle);
                     let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(handle, file.footer.0.clone())
                         .with_projection(ProjectionMask::roots(file.footer.0.parquet_schema(), [position]))
                         .with_row_groups(vec![self.group])

@@ -51,13 +51,15 @@ impl Preload {
     }
 }
 
-/// Nothing for a large scan.
+/// Nothing for a large scan, or for one whose footers would take requests.
 pub fn preloads(reader: &Reader, files: &[DataFile]) -> Option<Preloads> {
     let (columns, mut all, mut values, mut bytes) = (reader.decoded(), Preloads::new(), 0, 0.0);
-    for file in Some(files).filter(|files| files.len() <= MAX_FILES)? {
+    for file in
+        Some(files).filter(|files| files.len() <= MAX_FILES && files.iter().all(|file| file.object.is_none()))?
+    {
         let footer = Footer::of(file).ok()?;
         let leaves: Vec<usize> =
-            columns.iter().map(|column| footer.flat_leaf(footer.position(&column.name)?)).collect::<Option<_>>()?;
+            columns.iter().map(|column| footer.flat_leaf(footer.position(column).ok()??)).collect::<Option<_>>()?;
         values += footer.rows() * leaves.len() as u64;
         let chunks = footer.row_groups().iter().cartesian_product(&leaves).map(|(group, leaf)| group.column(*leaf));
         bytes += chunks.map(|chunk| chunk.uncompressed_size() as f64).sum::<f64>();

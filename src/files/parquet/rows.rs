@@ -4,6 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use datafusion::arrow::array::BooleanBufferBuilder;
 use itertools::Itertools;
 
 use super::chunk::{Chunk, Window};
@@ -23,7 +24,11 @@ const MIN_WINDOW_ROWS: usize = 1024;
 
 struct Scan {
     reader: Arc<Reader>,
-    footer: Footer,
+    file: Arc<OpenFile>,
+    /// The places in the file of the rows that a Delta table has deleted.
+    deleted: Arc<[u64]>,
+    /// Where the current row group starts, counted in rows.
+    first_row: u64,
     /// The wanted ones, then those that only conditions read.
     columns: Vec<Arc<FileColumn>>,
     wanted: usize,
@@ -42,7 +47,8 @@ fn slices(footer: &Footer, split: &Split) -> Vec<(usize, Range<usize>)> {
     let cut = |group: usize| {
         let rows = groups[group].num_rows().max(0) as usize;
         let wanted = if groups.len() < 2 * of { of } else { 1 }.max(rows.div_ceil(MAX_SLICE_ROWS));
-        let count = if of == 1 { 1 } else { wanted.min(rows / MIN_SLICE_ROWS).max(1) };
+        // Each thread would fetch the whole row group.
+        let count = if of == 1 || split.file.object.is_some() { 1 } else { wanted.min(rows / MIN_SLICE_ROWS).max(1) };
         (0..count).map(move |slice| (group, rows * slice / count..rows * (slice + 1) / count))
     };
     let within = groups.iter().positions(|group| split.bytes.contains(&start_of(group)));
@@ -79,7 +85,9 @@ pub fn read(reader: &Arc<Reader>, split: &Split) -> Result<RowStream> {
     let file = OpenFile::of(&split.file)?;
     let mut scan = Scan {
         reader: reader.clone(),
-        footer,
+        file: file.clone(),
+        deleted: split.file.logged.as_ref().map(|logged| logged.deleted_rows()).transpose()?.unwrap_or_default(),
+        first_row: 0,
         columns: read.iter().map(|column| FileColumn::new(file.clone(), column).map(Arc::new)).try_collect()?,
         wanted: reader.stored().count(),
         sieve: Sieve::new(&reader.conditions, &filters, &read)?,
@@ -96,19 +104,24 @@ impl Scan {
     fn next_rows(&mut self) -> Result<Option<Rows>> {
         while self.rows.is_empty() {
             let Some((group, rows)) = self.slices.next() else { return Ok(None) };
-            advance_progress(&self.footer, group, rows.len());
+            advance_progress(&self.file.footer, group, rows.len());
             self.rows = rows;
             if self.group.replace(group) != Some(group) {
+                let positions = self.columns.iter().filter_map(|column| column.position).collect_vec();
+                self.file.handle.expect(self.file.footer.stretches(group, &positions))?;
+                let earlier = self.file.footer.row_groups()[..group].iter().filter(|_| !self.deleted.is_empty());
+                self.first_row = earlier.map(|group| group.num_rows() as u64).sum();
                 let chunk = |column: &Arc<FileColumn>| {
                     let preload = self.reader.preloads.get(&(column.file.path.clone(), group, column.wanted.clone()));
                     Chunk::new(Pages::new(column.clone(), group).preloaded(preload))
                 };
                 self.chunks = self.columns.iter().map(chunk).collect();
-                let rows = self.footer.row_groups()[group].num_rows() as usize;
+                let rows = self.file.footer.row_groups()[group].num_rows() as usize;
                 self.sieve.start_group(rows, |place| self.columns[place].bytes_per_row(group));
             }
         }
         let mut window = self.next_window()?;
+        self.drop_deleted(&mut window);
         self.reader.rows_sieved.add(window.count());
         self.sieve.narrow(&mut self.chunks, &mut window)?;
         let array = |(chunk, column): (&mut Chunk, &Arc<FileColumn>)| match window.count() {
@@ -118,6 +131,17 @@ impl Scan {
         };
         let arrays = self.chunks.iter_mut().zip(&self.columns).take(self.wanted).map(array).try_collect()?;
         Ok(Some(Rows { arrays, count: window.count() }))
+    }
+
+    fn drop_deleted(&self, window: &mut Window) {
+        let [start, end] = [window.rows.start, window.rows.end].map(|row| self.first_row + row as u64);
+        let [first, last] = [start, end].map(|row| self.deleted.partition_point(|deleted| *deleted < row));
+        if first < last {
+            let mut kept = BooleanBufferBuilder::new(window.count());
+            kept.append_n(window.count(), true);
+            self.deleted[first..last].iter().for_each(|row| kept.set_bit((row - start) as usize, false));
+            window.narrow(&kept.finish());
+        }
     }
 
     /// Most writers end all columns' pages at the same rows, and values from one page need no copying together.

@@ -87,7 +87,7 @@ proptest! {
         let (count, wanted) = (columns.len(), (0..columns.len()).collect());
         let reader = Reader::new(Format::Parquet, options, Zone::UTC, columns.into(), count, wanted);
         let size = file.as_file().metadata().unwrap().len();
-        let data = DataFile { path: file.path().to_owned(), size, modified: 0, partition: Vec::new() };
+        let data = DataFile::new(file.path().to_owned(), size);
         let read = Arc::new(Reader { conditions, ..reader }).read(&Split::new(&data, 0..u64::MAX)).unwrap();
         let read: Vec<Rows> = read.try_collect().unwrap();
         for (place, array) in arrays.iter().enumerate() {

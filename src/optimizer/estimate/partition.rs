@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 use super::evidence::Weights;
 use super::profile::Profile;
-use super::table::{MAX_FOOTERS, footers};
+use super::table::{MAX_FOOTERS, bounds_in};
 use crate::expr::{Column, Comparison, Expr};
 use crate::plan::{Scan, Source};
 
@@ -23,8 +23,7 @@ const NARROW: f64 = 0.5;
 
 /// What the footers say that every value of a column passes.
 fn bounds(scan: &Scan, column: &Column) -> Option<[Expr; 2]> {
-    let footers = footers(&scan.source, &scan.files.iter().filter(|file| file.size > 0).collect_vec())?;
-    let bounds: Vec<_> = footers.iter().map(|(_, footer)| footer.bounds(column)).collect::<Option<_>>()?;
+    let bounds = bounds_in(&scan.source, &scan.files, column)?;
     let values = bounds
         .iter()
         .flat_map(|bounds| [&bounds.min, &bounds.max])

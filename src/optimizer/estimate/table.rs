@@ -15,8 +15,9 @@ use super::profile::{Attribute, Common, Profile, STRING_OVERHEAD, lazy};
 use super::summary::{Summary, is_whole};
 use crate::catalog::{DataFile, Snapshot};
 use crate::expr::Column;
+use crate::files::bounds::Bounds;
 use crate::files::parquet::Footer;
-use crate::files::{Format, partition_array};
+use crate::files::{Format, delta, partition_array};
 use crate::plan::{Scan, Source};
 use crate::statistics::sketches::{CommonValues, FILES};
 use crate::statistics::{ColumnStatistics, Histogram, file_key, fingerprint, number, numbers};
@@ -86,13 +87,22 @@ pub fn share_of_partitions(scan: &Scan) -> f64 {
     }
 }
 
-pub fn footers(source: &Snapshot, files: &[&DataFile]) -> Option<Vec<(u64, Footer)>> {
-    let chosen = files.iter().step_by(files.len().div_ceil(MAX_FOOTERS).max(1));
-    chosen
-        .map(|file| {
-            Footer::of(file).ok().filter(|_| source.storage.format == Format::Parquet).map(|footer| (file.size, footer))
-        })
-        .collect()
+fn chosen<'a>(files: &[&'a DataFile]) -> impl Iterator<Item = &'a DataFile> {
+    files.iter().copied().step_by(files.len().div_ceil(MAX_FOOTERS).max(1))
+}
+
+/// A column's bounds in some files, from a Delta table's log or else from their footers. Those of
+/// an analyzed table in S3 are not worth a request each.
+pub fn bounds_in(source: &Snapshot, files: &[DataFile], column: &Column) -> Option<Vec<Bounds>> {
+    let files = files.iter().filter(|file| file.size > 0).collect_vec();
+    let is_analyzed = source.table.statistics.counted.is_some();
+    match source.storage.format {
+        Format::Delta => Some(vec![delta::bounds(&files, column)?]),
+        Format::Parquet if !(is_analyzed && files.first()?.object.is_some()) => {
+            chosen(&files).map(|file| Footer::of(file).ok()?.bounds(column)).collect()
+        }
+        _ => None,
+    }
 }
 
 /// For an imported table that came with a size and no row count.
@@ -101,12 +111,12 @@ fn rows_by_size(source: &Snapshot) -> (f64, Source) {
     (bytes as f64 / (source.table.definition.columns.len() as f64 * UNKNOWN_CSV_BYTES), Source::Guess)
 }
 
-/// Files that ANALYZE counted are known exactly.
+/// Files that ANALYZE or the writer of a Delta table counted are known exactly.
 pub fn count_rows(source: &Snapshot, files: &[DataFile]) -> (f64, Source) {
     let (counted, mut rows, mut unknown) = (source.sketches.file_rows(FILES), 0.0, Vec::new());
     for file in files.iter().filter(|file| file.size > 0) {
-        match counted.get(&file_key(file)) {
-            Some(count) => rows += *count as f64,
+        match counted.get(&file_key(file)).copied().or(file.logged_rows()) {
+            Some(count) => rows += count as f64,
             None => unknown.push(file),
         }
     }
@@ -115,11 +125,12 @@ pub fn count_rows(source: &Snapshot, files: &[DataFile]) -> (f64, Source) {
     let (rows_per_byte, ground) =
         match (source.storage.format, source.table.statistics.counted.filter(|count| count.rows > 0)) {
             _ if unknown.is_empty() => (0.0, Source::Exact),
-            (Format::Parquet, _) if let Some(read) = footers(source, &unknown) => (
-                read.iter().map(|(_, footer)| footer.rows() as f64).sum::<f64>()
-                    / read.iter().map(|(size, _)| *size as f64).sum::<f64>(),
-                Source::Footer,
-            ),
+            (format, _)
+                if format.is_in_parquet()
+                    && let Ok(read) = chosen(&unknown).map(DataFile::rows).sum::<Result<u64, _>>() =>
+            {
+                (read as f64 / chosen(&unknown).map(|file| file.size as f64).sum::<f64>(), Source::Footer)
+            }
             (_, Some(count)) => (count.rows as f64 / count.bytes as f64, Source::Summary),
             (Format::Json, _) => (1.0 / (columns * UNKNOWN_JSON_BYTES), Source::Guess),
             _ => (1.0 / (columns * UNKNOWN_CSV_BYTES), Source::Guess),
@@ -220,7 +231,7 @@ fn unanalyzed(scan: &Scan, column: &Column) -> Attribute {
     )
 }
 
-/// What the folders' names or the footers of some files say of a column.
+/// What the folders' names, the log or the footers of some files say of a column.
 pub fn from_files(source: &Snapshot, files: &[DataFile], column: &Column) -> Option<Summary> {
     if let Some(position) =
         source.table.partition_columns().iter().position(|candidate| *candidate.name == *column.name)
@@ -231,10 +242,8 @@ pub fn from_files(source: &Snapshot, files: &[DataFile], column: &Column) -> Opt
         return Some(Summary { distinct: Some(values.len() as f64), range, ..Summary::default() })
             .filter(|_| !files.is_empty());
     }
-    let footers =
-        footers(source, &files.iter().filter(|file| file.size > 0).collect_vec()).filter(|_| !files.is_empty())?;
-    let bounds = footers.iter().map(|(_, footer)| footer.bounds(column)).collect::<Option<Vec<_>>>()?;
-    let rows = footers.iter().map(|(_, footer)| footer.rows() as f64).sum::<f64>();
+    let bounds = bounds_in(source, files, column).filter(|_| !files.is_empty())?;
+    let rows = bounds.iter().flat_map(|bounds| bounds.rows.iter().flatten()).sum::<u64>() as f64;
     let nulls = bounds.iter().flat_map(|bounds| bounds.nulls.iter()).sum::<Option<u64>>();
     let range = bounds
         .iter()

@@ -1,0 +1,73 @@
+//! A session's way to locations: its buckets, and the Delta logs that it has read.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::delta::Log;
+use super::listing::{Found, list_local, list_remote};
+use super::s3::{Bucket, S3Options};
+use super::{Options, location};
+use crate::error::Result;
+use crate::settings::Settings;
+
+/// The files of all the logs that are kept.
+const MAX_KEPT_FILES: usize = 200_000;
+
+#[derive(Default)]
+pub struct Sources(Mutex<Known>);
+
+#[derive(Default)]
+struct Known {
+    options: S3Options,
+    buckets: HashMap<String, Arc<Bucket>>,
+    /// By location and version.
+    logs: HashMap<(PathBuf, Option<u64>), Arc<Log>>,
+}
+
+impl Sources {
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Forgets all that was reached under other settings.
+    pub fn configure(&self, settings: &Settings) {
+        let (options, mut known) = (settings.s3_options(), self.known());
+        if known.options != options {
+            *known = Known { options, ..Known::default() };
+        }
+    }
+
+    /// Nothing for a local location.
+    pub fn bucket_of(&self, location: &Path) -> Result<Option<Arc<Bucket>>> {
+        let (Some((name, _)), mut known) = (location::in_s3(location), self.known()) else { return Ok(None) };
+        if !known.buckets.contains_key(name) {
+            let bucket = Arc::new(Bucket::open(name, &known.options)?);
+            known.buckets.insert(name.to_owned(), bucket);
+        }
+        Ok(known.buckets.get(name).cloned())
+    }
+
+    /// The files at a location, which is a file, a folder or a glob, in the order of their paths.
+    pub fn list(&self, location: &Path, options: &Options) -> Result<Vec<Found>> {
+        match self.bucket_of(location)? {
+            Some(bucket) => list_remote(&bucket, location, options),
+            None => list_local(location, options),
+        }
+    }
+
+    /// A Delta table at its latest version, or an earlier one. Its log is read again only if that has changed.
+    pub fn delta(&self, location: &Path, version: Option<u64>) -> Result<Arc<Log>> {
+        let (stamp, key) = (Log::stamp_at(self, location)?, (location.to_owned(), version));
+        if let Some(log) = self.known().logs.get(&key).filter(|log| log.stamp == stamp) {
+            return Ok(log.clone());
+        }
+        let log = Arc::new(Log::read(self, location, version, stamp)?);
+        let logs = &mut self.known().logs;
+        if logs.values().map(|log| log.files.len()).sum::<usize>() > MAX_KEPT_FILES {
+            logs.clear();
+        }
+        logs.insert(key, log.clone());
+        Ok(log)
+    }
+}

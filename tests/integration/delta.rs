@@ -1,0 +1,175 @@
+//! Delta tables that deltalake wrote. `tests/fixtures/delta/make.py` says what is in each.
+
+use serde_json::{Value, json};
+
+use crate::harness::{ROOT, Sandbox};
+
+pub fn fixtures() -> String {
+    format!("{ROOT}/tests/fixtures/delta")
+}
+
+/// Each version of each table under `folder` must give the rows that deltalake reads.
+pub fn check_versions(sandbox: &Sandbox, setup: &str, folder: &str) {
+    let expected = std::fs::read(format!("{}/expected.json", fixtures())).unwrap();
+    let expected: Vec<(String, u64, Value)> = serde_json::from_slice(&expected).unwrap();
+    let query = |(table, version, _): &(String, u64, Value)| {
+        format!("SELECT * FROM delta.`{folder}/{table}` VERSION AS OF {version} ORDER BY id;")
+    };
+    let output =
+        sandbox.run(&["--format", "json"], format!("{setup}; {}", expected.iter().map(query).collect::<String>()));
+    assert!(output.code == 0 && output.out.lines().count() >= expected.len(), "{}", output.err);
+    for (line, (table, version, rows)) in output.out.lines().rev().zip(expected.iter().rev()) {
+        assert_eq!(serde_json::from_str::<Value>(line).unwrap().to_string(), rows.to_string(), "{table} {version}");
+    }
+}
+
+/// Puts a fixture, as it was at `version`, in the folder `t`.
+fn restore(sandbox: &Sandbox, table: &str, version: u64) {
+    let source = format!("{}/{table}", fixtures());
+    _ = std::fs::remove_dir_all(sandbox.path("t"));
+    for entry in walkdir::WalkDir::new(&source).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+        let name = entry.path().strip_prefix(&source).unwrap().to_str().unwrap();
+        let commit = name.strip_prefix("_delta_log/").map(|name| name.get(..20).and_then(|number| number.parse().ok()));
+        if commit.is_none_or(|number| number.is_some_and(|number: u64| number <= version)) {
+            sandbox.write(&format!("t/{name}"), std::fs::read(entry.path()).unwrap());
+        }
+    }
+}
+
+fn created(table: &str, version: u64) -> Sandbox {
+    let sandbox = Sandbox::new();
+    restore(&sandbox, table, version);
+    sandbox.sql("CREATE TABLE t USING delta LOCATION 't'");
+    sandbox
+}
+
+const ANALYZE: &str = "ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS";
+
+#[test]
+fn every_version_gives_the_rows_that_deltalake_reads_under_every_planner() {
+    for setup in ["SET cbo = off", "SET cbo = on", "SET cbo = on; SET costql.optimizer = spark"] {
+        check_versions(&Sandbox::new(), setup, &fixtures());
+    }
+}
+
+#[test]
+fn a_table_follows_its_log_to_new_rows_and_columns() {
+    let sandbox = created("history", 1);
+    assert_eq!(sandbox.sql("SELECT sum(id) FROM t; SHOW COLUMNS IN t"), "15\nid\nname");
+    restore(&sandbox, "history", 7);
+    assert_eq!(sandbox.sql("SELECT sum(score) FROM t; SHOW COLUMNS IN t"), "4.0\nid\nname\nscore");
+    let both =
+        "SELECT (SELECT sum(id) FROM t VERSION AS OF 0), (SELECT sum(id) FROM t VERSION AS OF 2 old WHERE old.id > 0)";
+    assert_eq!(sandbox.sql(&format!("SET cbo = on; {both}")), "6\t33");
+    (0..4).for_each(|version| std::fs::remove_file(sandbox.path(&format!("t/_delta_log/{version:020}.json"))).unwrap());
+    assert_eq!(sandbox.sql("SELECT count(*) FROM t"), "7");
+    assert!(sandbox.error("SELECT * FROM t VERSION AS OF 1").contains("may have been cleaned up"));
+    assert!(sandbox.error("SELECT * FROM t VERSION AS OF 8").contains("no version 8. The latest is 7"));
+    assert_eq!(sandbox.run(&["--format", "raw", "t", "-e", "SELECT count(*) FROM t"], "").out, "7\n");
+}
+
+#[test]
+fn a_session_sees_a_table_that_was_made_anew_at_the_same_version() {
+    let (sandbox, mut session) = (Sandbox::new(), costql::Session::in_memory().unwrap());
+    let rows = ["history", "partitioned"].map(|table| {
+        restore(&sandbox, table, 1);
+        let outcome = session.execute(&format!("SELECT * FROM delta.`{}`", sandbox.path("t").display())).unwrap();
+        outcome.map(|batch| batch.unwrap().num_rows()).sum::<usize>()
+    });
+    assert_eq!(rows, [5, 6]);
+}
+
+#[test]
+fn the_log_gives_rows_and_bounds_before_any_analyze_and_skips_files() {
+    let sandbox = created("history", 7);
+    let kept = sandbox.sql("SELECT id FROM t WHERE id > 35");
+    let plans = sandbox
+        .documents("SET cbo = on; EXPLAIN FORMAT JSON FROM t; EXPLAIN FORMAT JSON SELECT * FROM t WHERE id > 99");
+    assert_eq!([&plans[0]["plan"]["estimated_rows"], &plans[1]["plan"]["estimated_rows"]], [7, 1]);
+    assert!(sandbox.sql("EXPLAIN SELECT * FROM t WHERE id > 35").contains("Files: 1 of 4") && kept == "40\n41");
+    assert!(created("partitioned", 1).sql("EXPLAIN SELECT * FROM t WHERE town LIKE 'a/%'").contains("Files: 1 of 3"));
+}
+
+#[test]
+fn bounds_that_the_writer_cut_short_skip_no_row() {
+    let conditions = [
+        "at > TIMESTAMP'2024-01-02 03:04:05.678500'",
+        "clock = TIMESTAMP_NTZ'2024-01-01 03:04:05.678999'",
+        &format!("text > '2{}y'", "x".repeat(100)),
+        "huge = 1000000000000000001",
+        "price >= 0.5",
+        "ratio < 0.75",
+        "flag",
+    ];
+    let queries = conditions.map(|condition| format!("SELECT count(*) FROM t WHERE {condition};")).concat();
+    assert_eq!(created("types", 1).sql(&queries), ["1"; 7].join("\n"));
+}
+
+#[test]
+fn deleted_rows_are_never_counted() {
+    let sandbox = created("deletions", 1);
+    let figures = "SELECT min, max, distinct_count FROM sys.column_stats WHERE col_name = 'id'";
+    assert_eq!(sandbox.documents("SET cbo = on; EXPLAIN FORMAT JSON FROM t")[0]["plan"]["estimated_rows"], 297);
+    assert_eq!(sandbox.sql(&format!("{ANALYZE}; {figures}; SELECT count(*) FROM t")), "1\t298\t297\n297");
+    restore(&sandbox, "deletions", 2);
+    assert!(sandbox.sql("DESC FORMATTED t").contains("stale: version 1 to 2"));
+    assert_eq!(
+        sandbox.sql(&format!("{ANALYZE}; {figures}; SET cbo = on; SELECT count(*) FROM t WHERE kind = 'k0'")),
+        "1\t297\t195\n65"
+    );
+    assert_eq!(sandbox.documents("SHOW STATISTICS t AS JSON")[0]["statistics"]["num_rows"], 195);
+}
+
+#[test]
+fn analyze_reads_only_the_files_that_the_log_has_added() {
+    let sandbox = created("history", 2);
+    let earlier = sandbox.sql(&format!("{ANALYZE}; DESC FORMATTED t"));
+    assert!(earlier.contains("Statistics Version\t2") && !earlier.contains("stale"), "{earlier}");
+    restore(&sandbox, "history", 3);
+    assert!(sandbox.sql("DESC FORMATTED t").contains("stale: version 2 to 3, 1 file added"));
+    let added = std::fs::read_to_string(sandbox.path(&format!("t/_delta_log/{:020}.json", 3))).unwrap();
+    for name in sandbox.files("t").iter().filter(|name| name.starts_with("part") && !added.contains(*name)) {
+        sandbox.write(&format!("t/{name}"), "spoiled");
+    }
+    let shown = sandbox.documents(&format!("{ANALYZE}; SHOW STATISTICS t FOR COLUMNS id AS JSON")).remove(0);
+    let id = &shown["statistics"]["column_statistics"]["id"];
+    assert_eq!([&shown["statistics"]["num_rows"], &id["min"], &id["max"]], [&json!(5), &json!("10"), &json!("21")]);
+}
+
+#[test]
+fn statistics_do_not_pass_to_another_column_that_takes_their_name() {
+    let (sandbox, maxima) = (created("mapped_by_name", 1), "SELECT max FROM sys.column_stats WHERE col_name = 'a'");
+    assert_eq!(sandbox.sql(&format!("{ANALYZE}; {maxima}")), "20");
+    restore(&sandbox, "mapped_by_name", 2);
+    assert_eq!(
+        sandbox.sql(&format!("{ANALYZE}; {maxima}; SELECT id FROM t WHERE a = 100 AND region = 'p1'")),
+        "200\n1"
+    );
+}
+
+#[test]
+fn writes_and_unknown_features_are_refused_by_name() {
+    let sandbox = created("history", 0);
+    let before = sandbox.files("t");
+    for statement in [
+        "INSERT INTO t VALUES (1, 'a')",
+        "INSERT OVERWRITE t VALUES (1, 'a')",
+        "TRUNCATE TABLE t",
+        "ALTER TABLE t ADD COLUMNS (x INT)",
+        "CREATE TABLE u USING delta LOCATION 'u' AS SELECT 1",
+    ] {
+        assert!(sandbox.error(statement).starts_with("[UNSUPPORTED_FEATURE.DELTA_WRITE]"), "{statement}");
+    }
+    assert_eq!(sandbox.files("t"), before);
+    assert!(sandbox.error("CREATE TABLE u (id STRING) USING delta LOCATION 't'").contains("id bigint, name string"));
+    assert!(sandbox.error("FROM delta.`.`").contains("is not a Delta table"));
+    assert!(sandbox.error("CREATE TABLE p AS SELECT 1; FROM p VERSION AS OF 0").contains("has no versions"));
+    let protocol = json!({"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": ["fromTheFuture"], "writerFeatures": ["fromTheFuture"]});
+    let next = format!("t/_delta_log/{:020}.json", 1);
+    sandbox.write(&next, json!({"protocol": protocol}).to_string());
+    let error = sandbox.error("FROM t");
+    assert!(error.starts_with("[UNSUPPORTED_FEATURE") && error.contains("fromTheFuture"), "{error}");
+    sandbox.write(&next, "{\"add\": {\"path\": 7");
+    assert!(sandbox.error("FROM t").starts_with("[DELTA_INVALID_LOG]"));
+    sandbox.sql("DROP TABLE t");
+}

@@ -15,11 +15,7 @@ def is_number(cell: Any) -> bool:
 
 
 def same_cell(a: Any, b: Any) -> bool:
-    if (
-        is_number(a)
-        and is_number(b)
-        and not (isinstance(a, int) and isinstance(b, int))
-    ):
+    if is_number(a) and is_number(b) and not (isinstance(a, int) and isinstance(b, int)):
         return math.isclose(a, b, rel_tol=1e-9, abs_tol=TOLERANCE)
     return (a is None) == (b is None) and str(a) == str(b)
 
@@ -28,11 +24,7 @@ def same_rows(ours: Rows, theirs: Rows) -> bool:
     """In any order, since ORDER BY may leave ties."""
     left = list(theirs)
     for row in ours:
-        matches = (
-            at
-            for at, other in enumerate(left)
-            if len(row) == len(other) and all(map(same_cell, row, other))
-        )
+        matches = (at for at, other in enumerate(left) if len(row) == len(other) and all(map(same_cell, row, other)))
         if (match := next(matches, None)) is None:
             return False
         del left[match]

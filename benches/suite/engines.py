@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Protocol
@@ -38,21 +38,12 @@ class Costql:
     def __init__(self, binary: Path, warehouse: Path, *settings: str) -> None:
         flags = [flag for setting in settings for flag in ("--conf", setting)]
         self.errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
-        self.command = [
-            str(binary),
-            "--warehouse",
-            str(warehouse),
-            "--format",
-            "json",
-            *flags,
-        ]
+        self.command = [str(binary), "--warehouse", str(warehouse), "--format", "json", *flags]
         self.start()
 
     def start(self) -> None:
         pipe = subprocess.PIPE
-        self.process = subprocess.Popen(
-            self.command, stdin=pipe, stdout=pipe, stderr=self.errors, encoding="utf-8"
-        )
+        self.process = subprocess.Popen(self.command, stdin=pipe, stdout=pipe, stderr=self.errors, encoding="utf-8")
 
     def query(self, sql: str) -> Rows:
         assert self.process.stdin and self.process.stdout
@@ -64,22 +55,16 @@ class Costql:
             self.start()
             raise QueryError(*message)
         # Columns may share a name.
-        rows: Rows = json.loads(
-            line,
-            parse_float=Decimal,
-            object_pairs_hook=lambda pairs: tuple(v for _, v in pairs),
-        )
+        rows: Rows = json.loads(line, parse_float=Decimal, object_pairs_hook=lambda pairs: tuple(v for _, v in pairs))
         return rows
 
     def explain(self, sql: str) -> dict[str, Any]:
-        document: dict[str, Any] = json.loads(
-            self.query(f"EXPLAIN FORMAT JSON {sql}")[0][0]
-        )
+        document: dict[str, Any] = json.loads(self.query(f"EXPLAIN FORMAT JSON {sql}")[0][0])
         return document
 
-    def register(self, tables: Tables) -> None:
+    def register(self, tables: Mapping[str, Path | str], provider: str = "parquet") -> None:
         for name, path in tables.items():
-            self.query(f"CREATE TABLE {name} USING parquet LOCATION {literal(path)}")
+            self.query(f"CREATE TABLE {name} USING {provider} LOCATION {literal(path)}")
             self.query(f"ANALYZE TABLE {name} COMPUTE STATISTICS FOR ALL COLUMNS")
 
     def peak_mib(self) -> float | None:
@@ -99,16 +84,10 @@ class DuckDB:
         self.database = duckdb.connect()
         self.database.execute("SET parquet_metadata_cache = true")
         # Spark's rules for NULLs.
-        self.database.execute(
-            "SET default_null_order = 'nulls_first_on_asc_last_on_desc'"
-        )
-        self.database.execute(
-            "CREATE MACRO concat(a, b) AS a || b, (a, b, c) AS a || b || c"
-        )
+        self.database.execute("SET default_null_order = 'nulls_first_on_asc_last_on_desc'")
+        self.database.execute("CREATE MACRO concat(a, b) AS a || b, (a, b, c) AS a || b || c")
         for name, path in tables.items():
-            self.database.execute(
-                f"CREATE {'TABLE' if loaded else 'VIEW'} {name} AS FROM {literal(path)}"
-            )
+            self.database.execute(f"CREATE {'TABLE' if loaded else 'VIEW'} {name} AS FROM {literal(path)}")
         if loaded:
             self.database.execute("ANALYZE")
 
@@ -132,13 +111,8 @@ class DataFusion:
     """With its own planner, and Spark's rules for literals and for NULLs in a sort."""
 
     def __init__(self, tables: Tables) -> None:
-        options = {
-            "default_null_ordering": "nulls_min",
-            "parse_float_as_decimal": "true",
-        }
-        config = datafusion.SessionConfig(
-            {f"datafusion.sql_parser.{key}": value for key, value in options.items()}
-        )
+        options = {"default_null_ordering": "nulls_min", "parse_float_as_decimal": "true"}
+        config = datafusion.SessionConfig({f"datafusion.sql_parser.{key}": value for key, value in options.items()})
         self.context = datafusion.SessionContext(config)
         for name, path in tables.items():
             self.context.register_parquet(name, str(path))
@@ -154,8 +128,4 @@ class DataFusion:
 
     def query(self, sql: str) -> Rows:
         batches = self.attempt(sql, datafusion.DataFrame.collect)
-        return [
-            row
-            for batch in batches
-            for row in zip(*(array.to_pylist() for array in batch.columns), strict=True)
-        ]
+        return [row for batch in batches for row in zip(*(array.to_pylist() for array in batch.columns), strict=True)]

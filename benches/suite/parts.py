@@ -6,22 +6,19 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from answers import same_rows
+from copies import S3_SERVER, as_delta, in_s3
 from engines import Costql, DataFusion, DuckDB, Engine, QueryError, Rows
 from workloads import Workload, course_shop
 
 CBO = ("spark.sql.cbo.enabled=true", "spark.sql.cbo.joinReorder.enabled=true")
-PLANNERS = {
-    "costql": CBO,
-    "costql, Spark's CBO": (*CBO, "costql.optimizer=spark"),
-    "costql, CBO off": (),
-}
+PLANNERS = {"costql": CBO, "costql, Spark's CBO": (*CBO, "costql.optimizer=spark"), "costql, CBO off": ()}
 RACERS = ("costql", "costql, CBO off", "DuckDB", "DataFusion")
 STARTUP_RUNS = 21
 
@@ -52,17 +49,11 @@ class Laps:
         except QueryError as error:
             print(f"{name}: {error}", file=sys.stderr)
             return None
-        self.best[name] = min(
-            time.perf_counter() - start, self.best.get(name, math.inf)
-        )
+        self.best[name] = min(time.perf_counter() - start, self.best.get(name, math.inf))
         return rows
 
     def ratios(self, other: "Laps") -> dict[str, float]:
-        return {
-            name: own / other.best[name]
-            for name, own in self.best.items()
-            if name in other.best
-        }
+        return {name: own / other.best[name] for name, own in self.best.items() if name in other.best}
 
     def total_over(self, other: "Laps") -> float:
         return sum(self.best[name] for name in self.ratios(other)) / sum(
@@ -79,9 +70,7 @@ class Bench:
     faults: list[str] = field(default_factory=list)
 
     def shell(self, warehouse: Path, planner: str = "costql") -> "closing[Costql]":
-        return closing(
-            Costql(self.binary, warehouse, *PLANNERS[planner], *self.settings)
-        )
+        return closing(Costql(self.binary, warehouse, *PLANNERS[planner], *self.settings))
 
     @contextmanager
     def analyzed(self, workload: Workload) -> Iterator[Path]:
@@ -90,64 +79,37 @@ class Bench:
                 shell.register(workload.tables)
             yield Path(warehouse)
 
-    def compete(
-        self, engines: dict[str, Engine], queries: dict[str, str]
-    ) -> dict[str, Laps]:
+    def compete(self, engines: dict[str, Engine], queries: dict[str, str]) -> dict[str, Laps]:
         """The engines take turns, so that a slow minute of the machine's falls on all."""
         laps = {name: Laps() for name in engines}
         for query, sql in queries.items():
             for _ in range(self.runs):
-                answers = {
-                    name: laps[name].run(engine, query, sql)
-                    for name, engine in engines.items()
-                }
+                answers = {name: laps[name].run(engine, query, sql) for name, engine in engines.items()}
                 for name, rows in answers.items():
-                    if (
-                        rows is None
-                        or answers["DuckDB"] is None
-                        or not same_rows(rows, answers["DuckDB"])
-                    ):
+                    if rows is None or answers["DuckDB"] is None or not same_rows(rows, answers["DuckDB"]):
                         laps[name].faults.add(query)
             print(
                 query,
-                *(
-                    f"{name} {lap.best.get(query, math.nan):.3f} s"
-                    for name, lap in laps.items()
-                ),
+                *(f"{name} {lap.best.get(query, math.nan):.3f} s" for name, lap in laps.items()),
                 sep="\t",
                 file=sys.stderr,
             )
         self.faults += [
-            f"{query} ({name})"
-            for name in laps
-            if name in PLANNERS
-            for query in sorted(laps[name].faults)
+            f"{query} ({name})" for name in laps if name.startswith("costql") for query in sorted(laps[name].faults)
         ]
         return laps
 
-    def race(
-        self, workload: Workload, racers: list[str]
-    ) -> tuple[Table, dict[str, float]]:
+    def race(self, workload: Workload, racers: list[str]) -> tuple[Table, dict[str, float]]:
         """Also gives each engine's total time over DuckDB's."""
         peers: dict[str, Callable[[], Engine]] = {
             "DuckDB": partial(DuckDB, workload.tables),
             "DataFusion": partial(DataFusion, workload.tables),
         }
         with self.analyzed(workload) as warehouse, ExitStack() as stack:
-            shells = {
-                name: stack.enter_context(self.shell(warehouse, name))
-                for name in racers
-                if name in PLANNERS
-            }
-            laps = self.compete(
-                {name: shells.get(name) or peers[name]() for name in racers},
-                workload.queries,
-            )
+            shells = {name: stack.enter_context(self.shell(warehouse, name)) for name in racers if name in PLANNERS}
+            laps = self.compete({name: shells.get(name) or peers[name]() for name in racers}, workload.queries)
             peaks = {name: shell.peak_mib() for name, shell in shells.items()}
-        totals, table = (
-            {name: own.total_over(laps["DuckDB"]) for name, own in laps.items()},
-            [],
-        )
+        totals, table = ({name: own.total_over(laps["DuckDB"]) for name, own in laps.items()}, [])
         for name, own in laps.items():
             ratios = own.ratios(laps["DuckDB"])
             worst = max(ratios, key=ratios.__getitem__)
@@ -162,54 +124,59 @@ class Bench:
             })  # fmt: skip
         return table, totals
 
+    def sources(self, workload: Workload) -> Table:
+        copies: dict[str, tuple[Mapping[str, Path | str], str]] = {
+            "costql, Parquet": (workload.tables, "parquet"),
+            "costql, Delta": (as_delta(workload.tables), "delta"),
+        }
+        if S3_SERVER:
+            copies["costql, Parquet in S3"] = (in_s3(workload.tables), "parquet")
+        else:
+            print("S3 is left out. To include it: .ci/with-s3 benches/run", file=sys.stderr)
+        with ExitStack() as stack:
+            shells = {name: stack.enter_context(self.shell(Path(":memory:"))) for name in copies}
+            for name, shell in shells.items():
+                if S3_SERVER:
+                    shell.query(f"SET fs.s3a.endpoint = {S3_SERVER}")
+                    shell.query("SET fs.s3a.aws.credentials.provider = AnonymousAWSCredentialsProvider")
+                shell.register(*copies[name])
+            laps = self.compete({**shells, "DuckDB": DuckDB(workload.tables)}, workload.queries)
+        return [
+            {
+                f"{workload.title}, from": name.removeprefix("costql, "),
+                "Seconds": f"{sum(laps[name].best.values()):.2f}",
+                "Over Parquet": f"{laps[name].total_over(laps['costql, Parquet']):.2f}",
+                "Failed or different": str(len(laps[name].faults)),
+            }
+            for name in copies
+        ]
+
     def estimates(self, workload: Workload) -> Table:
         database = DuckDB(workload.tables, loaded=True)
-        truths = {
-            sql.replace("count(*)", "*"): database.query(sql)[0][0]
-            for sql in workload.queries.values()
-        }
+        truths = {sql.replace("count(*)", "*"): database.query(sql)[0][0] for sql in workload.queries.values()}
         guesses = {"DuckDB": list(map(database.estimate, truths))}
         with self.analyzed(workload) as warehouse:
             for planner in ("costql, Spark's CBO", "costql"):
                 with self.shell(warehouse, planner) as shell:
-                    guesses[planner] = [
-                        shell.explain(sql)["plan"]["estimated_rows"] for sql in truths
-                    ]
+                    guesses[planner] = [shell.explain(sql)["plan"]["estimated_rows"] for sql in truths]
         table = []
         for name, guessed in reversed(guesses.items()):
-            factors = (
-                max(guess or 0, 1) / truth
-                for guess, truth in zip(guessed, truths.values(), strict=True)
-            )
+            factors = (max(guess or 0, 1) / truth for guess, truth in zip(guessed, truths.values(), strict=True))
             errors = sorted(max(factor, 1 / factor) for factor in factors)
             shares = {"Median": 0.5, "95th percentile": 0.95, "Worst": 1}
-            cells = {
-                title: f"{errors[math.ceil(share * len(errors)) - 1]:,.2f}"
-                for title, share in shares.items()
-            }
-            table.append(
-                {f"Errors of estimates, {workload.title.lower()}": name} | cells
-            )
+            cells = {title: f"{errors[math.ceil(share * len(errors)) - 1]:,.2f}" for title, share in shares.items()}
+            table.append({f"Errors of estimates, {workload.title.lower()}": name} | cells)
         return table
 
     def analyze(self, workload: Workload) -> Table:
-        summaries = ", ".join(
-            f"{name}(COLUMNS(*))"
-            for name in ("count", "min", "max", "approx_count_distinct")
-        )
+        summaries = ", ".join(f"{name}(COLUMNS(*))" for name in ("count", "min", "max", "approx_count_distinct"))
         database, ours, theirs, peaks = DuckDB(workload.tables), [], [], []
         for _ in range(self.runs):
-            with (
-                tempfile.TemporaryDirectory() as warehouse,
-                self.shell(Path(warehouse)) as shell,
-            ):
+            with tempfile.TemporaryDirectory() as warehouse, self.shell(Path(warehouse)) as shell:
                 ours.append(seconds(partial(shell.register, workload.tables)))
                 peaks.append(shell.peak_mib())
             theirs.append(
-                sum(
-                    seconds(partial(database.query, f"SELECT {summaries} FROM {name}"))
-                    for name in workload.tables
-                )
+                sum(seconds(partial(database.query, f"SELECT {summaries} FROM {name}")) for name in workload.tables)
             )
         return [{
             "ANALYZE of all columns": workload.title,
@@ -224,23 +191,11 @@ class Bench:
             for sql in workload.queries.values():
                 ours = [shell.explain(sql)["planning_ms"] for _ in range(self.runs)]
                 times.append(
-                    (
-                        ours[0],
-                        min(ours),
-                        1000
-                        * min(
-                            seconds(partial(peer.plan, sql)) for _ in range(self.runs)
-                        ),
-                    )
+                    (ours[0], min(ours), 1000 * min(seconds(partial(peer.plan, sql)) for _ in range(self.runs)))
                 )
-        means = (
-            f"{statistics.mean(column):.1f}" for column in zip(*times, strict=True)
-        )
+        means = (f"{statistics.mean(column):.1f}" for column in zip(*times, strict=True))
         titles = ("costql, first run", "costql", "DataFusion")
-        return [
-            {"Planning, mean ms": workload.title}
-            | dict(zip(titles, means, strict=True))
-        ]
+        return [{"Planning, mean ms": workload.title} | dict(zip(titles, means, strict=True))]
 
     def startup(self, tables: int) -> Table:
         with tempfile.TemporaryDirectory() as warehouse:
@@ -249,10 +204,7 @@ class Bench:
                     shell.query(f"CREATE TABLE t{number} AS SELECT id FROM range(1000)")
                 shell.query("ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS")
             command = [*shell.command, "-e", "SELECT sum(id) FROM t0 WHERE id < 5"]
-            times = [
-                seconds(partial(subprocess.check_output, command))
-                for _ in range(STARTUP_RUNS)
-            ]
+            times = [seconds(partial(subprocess.check_output, command)) for _ in range(STARTUP_RUNS)]
         return [
             {
                 "Tables in the warehouse": f"{tables:,}",
@@ -267,17 +219,10 @@ class Bench:
             with self.shell(Path(folder)) as shell:
                 for statement in course_shop():
                     shell.query(statement)
-            files = {
-                path.name: path / "**" / "*.parquet"
-                for path in Path(folder).glob("*course*")
-            }
-            shells = {
-                name: stack.enter_context(self.shell(Path(folder), name))
-                for name in reversed(PLANNERS)
-            }
+            files = {path.name: path / "**" / "*.parquet" for path in Path(folder).glob("*course*")}
+            shells = {name: stack.enter_context(self.shell(Path(folder), name)) for name in reversed(PLANNERS)}
             laps = self.compete({**shells, "DuckDB": DuckDB(files)}, queries)
         return [
-            {"The course shop, seconds": name}
-            | {f"`{query}`": f"{best:.2f}" for query, best in own.best.items()}
+            {"The course shop, seconds": name} | {f"`{query}`": f"{best:.2f}" for query, best in own.best.items()}
             for name, own in laps.items()
         ]

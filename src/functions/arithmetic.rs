@@ -157,11 +157,13 @@ impl Environment {
             _ => (plain_function(operator, common.clone()), common.clone(), common),
         };
         let (left, right) = (self.cast(left, &left_type)?, self.cast(right, &right_type)?);
+        // A decimal quotient may outgrow 38 digits, and a positive remainder the narrower operand's digits.
+        let always_fits = match function.returns {
+            Type::Decimal(precision, _) => precision < MAX_PRECISION && operator != Operator::PositiveRemainder,
+            _ => operator != Operator::IntegerDivide,
+        };
         let is_safe_divisor = operator.divides()
-            && (right.as_integer().is_some_and(|divisor| divisor > 0)
-                || (!matches!(function.returns, Type::Decimal(MAX_PRECISION, _))
-                    && operator != Operator::IntegerDivide
-                    && is_nonzero(&right)));
+            && (right.as_integer().is_some_and(|divisor| divisor > 0) || (always_fits && is_nonzero(&right)));
         let can_fail = function.can_fail && !is_safe_divisor;
         Ok(function.failing(can_fail).written(Notation::Infix).call(vec![left, right]))
     }

@@ -74,6 +74,7 @@ SHOW STATISTICS, and Hive's TABLE_PARAMS. EXPLAIN then needs no data.",
         "create tables",
         "\
 CREATE TABLE t USING parquet LOCATION 'file or folder';
+CREATE TABLE t USING delta LOCATION 's3://bucket/table';
 CREATE TABLE t USING csv OPTIONS (header true, inferSchema true)
     LOCATION 't.csv';
 CREATE TABLE t (id INT, day DATE) PARTITIONED BY (day);

@@ -124,6 +124,8 @@ fn a_scan_applies_the_conditions_that_cannot_fail() {
             (1, "SELECT count(*) FROM sale WHERE price = (SELECT max(amount) FROM refund)"),
             (0, "SELECT count(*) FROM sale WHERE 700 / (price + 7) > 100"),
             (0, "SELECT count(*) FROM refund WHERE shop = amount"),
+            // pmod(-1.00, 99999) does not fit its type.
+            (1, "SELECT count(*) FROM sale WHERE price >= 0 AND pmod(price, 99999) = 1"),
         ],
     );
 }

@@ -302,8 +302,7 @@ impl Catalog {
             let listed = if table.log().is_some() { self.follow_log(table, version) } else { self.list(table) };
             let (table, files) = listed.map_err(|error| error.with_note(format_args!("This is the table {name}.")))?;
             let sketches = self.sketches_of(&table);
-            // No statistics are to be stored for an earlier version.
-            Snapshot::new(Table { id: if version.is_some() { 0 } else { table.id }, ..table }, files, sketches)
+            Ok(Snapshot { is_pinned: version.is_some(), ..Snapshot::new(table, files, sketches)? })
         })
     }
 

@@ -28,12 +28,14 @@ pub struct Snapshot {
     pub sketches: Arc<Sketches>,
     /// Something to say about how the files were read.
     pub notice: Option<String>,
+    /// Whether it is a version that a query asked for, for which no statistics are to be collected.
+    pub is_pinned: bool,
 }
 
 impl Snapshot {
     pub fn new(table: Table, files: Vec<DataFile>, sketches: Arc<Sketches>) -> Result<Snapshot> {
         let storage = table.storage().cloned().ok_or_else(|| Error::internal("A view has no files"))?;
-        Ok(Snapshot { table, storage, files: files.into(), sketches, notice: None })
+        Ok(Snapshot { table, storage, files: files.into(), sketches, notice: None, is_pinned: false })
     }
 
     pub fn bytes(&self) -> u64 {
@@ -136,6 +138,9 @@ pub(super) fn files_of(
     table: &Table,
 ) -> Result<Vec<DataFile>> {
     let Some(storage) = table.storage().filter(|_| !table.has_no_data()) else { return Ok(Vec::new()) };
+    if storage.format == Format::Delta {
+        return Ok(sources.delta(&storage.location, None)?.files.clone());
+    }
     let folder = root.join(&storage.location);
     let mut files = match storage.managed {
         true => {
@@ -194,7 +199,7 @@ pub fn define_external(
         return Ok((definition, log.files.clone(), None));
     }
     let options = Options::new(storage.format, &storage.options)?;
-    let found: Vec<Found> = sources.list(&storage.location, &options)?;
+    let found: Vec<Found> = sources.first_list(&storage.location, &options)?;
     let mut partitioning = columns.split_off(columns.len() - storage.partition_columns);
     if partitioning.is_empty() {
         let declared = |inferred: ColumnDefinition| {

@@ -99,7 +99,12 @@ impl Command<'_> {
             let is_fresh = |name: &String| {
                 table.statistics.shown_column(name).is_some_and(|known| known.counted.fingerprint == current)
             };
-            if table.id == 0 || table.statistics.is_invented || table.has_no_data() || names.iter().all(is_fresh) {
+            if table.id == 0
+                || source.is_pinned
+                || table.statistics.is_invented
+                || table.has_no_data()
+                || names.iter().all(is_fresh)
+            {
                 continue;
             }
             let chosen: Vec<usize> = names.iter().map(|name| table.column(name)).try_collect()?;

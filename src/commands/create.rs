@@ -314,6 +314,7 @@ impl Command<'_> {
             let claim = || self.catalog().claim_folder(&target.database, &target.name);
             storage.location = target.folder.clone().map_or_else(claim, Ok)?;
         } else if !storage.location.exists() {
+            storage.location.ancestors().try_for_each(crate::files::listing::refuse_table_formats)?;
             std::fs::create_dir_all(&storage.location).map_err(|cause| Error::writing(&storage.location, cause))?;
             self.notices.extend((!is_written).then(|| {
                 format!("There was nothing at {}, so the table starts as an empty folder.", storage.location.display())

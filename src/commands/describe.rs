@@ -6,8 +6,9 @@ use super::alter::named_partition;
 use super::query::output_of;
 use super::reply::{Row, row};
 use super::{Command, Reply};
+use crate::catalog::Resolved;
 use crate::catalog::{Body, CATALOG_NAME, DEFAULT_DATABASE, Partition, Selection, Table};
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail};
 use crate::files::listing::partition_name;
 use crate::functions;
 use crate::sql::{ColumnDefinition, Describe, Name, PartitionSpec, Properties, ast};
@@ -44,7 +45,7 @@ pub fn function(name: &str) -> Result<Reply> {
 
 impl Command<'_> {
     pub(super) fn describe(&mut self, describe: Describe) -> Result<Reply> {
-        let table = self.table(&describe.name)?;
+        let table = self.table(&describe.name).or_else(|missing| self.described_otherwise(&describe, missing))?;
         // A table whose files are gone can still be described.
         let has_statistics = describe.extended && (table.statistics.counted.is_some() || table.statistics.is_damaged);
         let change = has_statistics.then(|| self.catalog().snapshot(table.clone()).ok()?.staleness()).flatten();
@@ -83,6 +84,22 @@ impl Command<'_> {
             None => rows.extend(self.table_details(&table, change)),
         }
         Reply::strings(&COLUMNS, rows)
+    }
+
+    /// Files that are named by their path, as in a query.
+    fn described_otherwise(&self, describe: &Describe, missing: Error) -> Result<Table> {
+        match &describe.name.0[..] {
+            [word] if describe.column.is_some() && ["HISTORY", "DETAIL"].contains(&&*word.to_uppercase()) => {
+                Err(Error::unsupported(format_args!(
+                    "DESCRIBE {}. DESCRIBE FORMATTED shows a Delta table's version",
+                    word.to_uppercase()
+                )))
+            }
+            _ => match self.catalog().resolve(&describe.name, None, &self.state.database, self.environment.zone)? {
+                Resolved::Files(snapshot) => Ok(snapshot.table.clone()),
+                _ => Err(missing),
+            },
+        }
     }
 
     fn partition(&self, table: &Table, spec: &PartitionSpec) -> Result<Partition> {

@@ -116,11 +116,14 @@ impl Command<'_> {
         &self.state.settings
     }
 
-    /// A Delta table has the columns that its log now gives it, if that can be read.
     fn table(&self, name: &Name) -> Result<Table> {
-        let table = self.catalog().table(name, &self.state.database)?;
-        let current = table.log().and_then(|_| self.catalog().snapshot(table.clone()).ok());
-        Ok(current.map_or(table, |snapshot| snapshot.table.clone()))
+        self.catalog().table(name, &self.state.database).map(|table| self.current(table))
+    }
+
+    /// A Delta table gets the columns that its log now gives it, if that can be read.
+    fn current(&self, table: Table) -> Table {
+        let snapshot = table.log().and_then(|_| self.catalog().snapshot(table.clone()).ok());
+        snapshot.map_or(table, |snapshot| snapshot.table.clone())
     }
 
     /// A table with files of its own, as `statement` needs.

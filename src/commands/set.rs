@@ -9,9 +9,9 @@ use regex::{Captures, Regex};
 use super::reply::row;
 use super::{Command, Reply, Shape};
 use crate::error::Result;
-use crate::settings::secrets::shown_value;
+use crate::settings::secrets::{has_secret, shown_value, shown_variable};
 use crate::settings::{self, Setting, Settings, UNDEFINED, unknown_key_notice};
-use crate::sql::Set;
+use crate::sql::{Set, Statement};
 
 const COLUMNS: [&str; 2] = ["key", "value"];
 
@@ -55,14 +55,18 @@ impl Command<'_> {
         if !text.contains("${") || !settings.is_on(settings::SUBSTITUTE_VARIABLES) {
             return text.into();
         }
+        // A secret may be copied into another secret, and nowhere else.
+        let is_secret = matches!(crate::sql::parse(text), Ok(Statement::Set(Set::Assign(key, _))) if has_secret(&key));
         VARIABLE.replace_all(text, |found: &Captures| {
             let (prefix, name) = (found.get(1).map(|prefix| prefix.as_str()), &found[2]);
             let value = match prefix {
-                Some("env") => std::env::var(name).ok(),
+                Some("env") => {
+                    std::env::var(name).ok().map(|value| if is_secret { value } else { shown_variable(name, value) })
+                }
                 None | Some("spark" | "sparkconf" | "hivevar" | "hiveconf") => {
                     [name.to_owned(), format!("hivevar:{name}"), format!("hiveconf:{name}")]
                         .iter()
-                        .find_map(|key| settings.lookup(key))
+                        .find_map(|key| settings.unredacted(key).filter(|_| is_secret).or(settings.lookup(key)))
                         .map(str::to_owned)
                 }
                 Some(_) => Some(found[0].to_owned()),

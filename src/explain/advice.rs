@@ -72,6 +72,7 @@ fn statistics(trees: &Trees) -> impl Iterator<Item = Point> {
             .join(", ");
         match source.staleness() {
             _ if table.statistics.counted.is_none() => Some(point(format!("{name} has not been analyzed."), all)),
+            Some(_) if source.is_pinned => None,
             Some(change) => Some(point(format!("The statistics of {name} are stale: {change}."), all)),
             None if missing.is_empty() => None,
             None => Some(point(

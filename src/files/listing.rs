@@ -78,7 +78,7 @@ fn is_hidden(name: &str) -> bool {
     name.starts_with('.') || (name.starts_with('_') && !name.contains('=')) || name.ends_with("._COPYING_")
 }
 
-fn refuse_table_formats(folder: &Path) -> Result<()> {
+pub fn refuse_table_formats(folder: &Path) -> Result<()> {
     let is_iceberg = |folder: &Path| {
         std::fs::read_dir(folder.join("metadata"))
             .into_iter()
@@ -176,29 +176,35 @@ fn table_format_of(file: &Path) -> Option<(&'static str, &Path)> {
     })
 }
 
+/// The part of a location before any pattern.
+fn before_pattern(location: &Path) -> PathBuf {
+    location.to_string_lossy().split('/').take_while(|part| !part.contains(['*', '?', '['])).join("/").into()
+}
+
+/// A listing shows what lies below a location. This asks about each folder above it.
+pub fn refuse_remote_table_above(bucket: &Bucket, location: &Path) -> Result<()> {
+    let (prefix, has_log) = (before_pattern(location), |folder: &&Path| bucket.has_objects(&folder.join(LOG_FOLDER)));
+    let mut folders = prefix.ancestors().skip(1).filter(|folder| super::location::in_s3(folder).is_some());
+    folders.find(has_log).map_or(Ok(()), |table| Err(table_format("Delta", table)))
+}
+
 pub fn list_remote(bucket: &Arc<Bucket>, location: &Path, options: &Options) -> Result<Vec<Found>> {
-    let written = location.to_string_lossy();
+    let (written, prefix) = (location.to_string_lossy(), before_pattern(location));
+    let listed = bucket.objects(&prefix)?.into_iter().map(|listed| bucket.file(location, listed)).collect_vec();
+    // As for local files, a name that is there as it is written is no pattern.
+    let is_literal = listed.iter().any(|file| file.path.starts_with(location));
     let parts = written.split('/').collect_vec();
-    let plain = parts.iter().take_while(|part| !part.contains(['*', '?', '['])).count();
-    let prefix = PathBuf::from(parts[..plain].join("/"));
-    let listed = bucket.objects(&prefix)?.into_iter().map(|listed| bucket.file(location, listed));
+    let plain = if is_literal { parts.len() } else { prefix.to_string_lossy().split('/').count() };
     // A folder is an empty object, if it is one at all.
-    let files = listed.filter(|file| file.size > 0).sorted_by(|a, b| a.path.cmp(&b.path)).collect_vec();
-    let above =
-        prefix.ancestors().find(|folder| !folder.file_name().is_some_and(|name| name.to_string_lossy().contains('=')));
-    if let Some(table) = above.filter(|folder| *folder != prefix)
-        && bucket.objects(&table.join(LOG_FOLDER)).is_ok_and(|log| !log.is_empty())
-    {
-        return Err(table_format("Delta", table));
-    }
+    let files = listed.into_iter().filter(|file| file.size > 0).sorted_by(|a, b| a.path.cmp(&b.path)).collect_vec();
     let tables = files.iter().filter_map(|file| table_format_of(&file.path)).dedup().collect_vec();
-    let patterns = parts[plain..].iter().map(|part| (glob::Pattern::new(part).ok(), part)).collect_vec();
+    let patterns = parts[plain..].iter().map(|part| glob::Pattern::new(part).ok()).collect_vec();
     let mut found = Vec::new();
-    for file in &files {
+    for file in files.iter().filter(|file| !is_literal || file.path.starts_with(location)) {
         let path = file.path.to_string_lossy();
         let names = path.split('/').skip(plain).collect_vec();
-        let is_match = |((pattern, part), name): (&(Option<glob::Pattern>, &&str), &&str)| {
-            *part == name || pattern.as_ref().is_some_and(|pattern| pattern.matches(name))
+        let is_match = |(pattern, name): (&Option<glob::Pattern>, &&str)| {
+            pattern.as_ref().is_some_and(|pattern| pattern.matches(name))
         };
         if names.len() < patterns.len()
             || !patterns.iter().zip(&names).all(is_match)
@@ -213,7 +219,7 @@ pub fn list_remote(bucket: &Arc<Bucket>, location: &Path, options: &Options) -> 
         }
         found.push(Found::new(file.clone(), names.len() - patterns.len(), options)?);
     }
-    if found.is_empty() && (files.is_empty() || !patterns.is_empty()) {
+    if found.is_empty() && !is_literal {
         bail!("PATH_NOT_FOUND", "There is nothing at {written}.");
     }
     Ok(found)

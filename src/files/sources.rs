@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::delta::Log;
-use super::listing::{Found, list_local, list_remote};
+use super::listing::{Found, list_local, list_remote, refuse_remote_table_above};
 use super::s3::{Bucket, S3Options};
 use super::{Options, location};
 use crate::error::Result;
@@ -53,6 +53,17 @@ impl Sources {
         match self.bucket_of(location)? {
             Some(bucket) => list_remote(&bucket, location, options),
             None => list_local(location, options),
+        }
+    }
+
+    /// Like `list`, but also makes sure that a folder in S3 is no part of a Delta table, which takes more requests.
+    pub fn first_list(&self, location: &Path, options: &Options) -> Result<Vec<Found>> {
+        let found = self.list(location, options)?;
+        match self.bucket_of(location)? {
+            Some(bucket) if found.iter().any(|found| found.file.path != location) => {
+                refuse_remote_table_above(&bucket, location).map(|()| found)
+            }
+            _ => Ok(found),
         }
     }
 

@@ -189,6 +189,10 @@ impl Settings {
         self.0.get(key).map(|value| secrets::shown_value(key, value)).or_else(default)
     }
 
+    pub fn unredacted(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str)
+    }
+
     pub fn assigned(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (key.as_str(), secrets::shown_value(key, value)))
     }

@@ -29,6 +29,12 @@ pub fn shown_value<'a>(key: &str, value: &'a str) -> &'a str {
     if has_secret(key) { REDACTED } else { value }
 }
 
+/// The same for a variable of the environment.
+pub fn shown_variable(name: &str, value: String) -> String {
+    let is_secret = name.starts_with("AWS_") && ["ACCESS_KEY", "TOKEN"].iter().any(|part| name.contains(part));
+    if is_secret { REDACTED.to_owned() } else { value }
+}
+
 /// A statement without all that follows the first secret's name.
 pub fn redacted(text: &str) -> Cow<'_, str> {
     match BEFORE_SECRET.captures(text).and_then(|found| found.get(1).or(found.get(2))) {

@@ -148,6 +148,21 @@ fn statistics_do_not_pass_to_another_column_that_takes_their_name() {
 }
 
 #[test]
+fn statistics_can_be_exported_and_invented_as_for_parquet() {
+    let sandbox = created("history", 4);
+    sandbox.sql(ANALYZE);
+    restore(&sandbox, "history", 5);
+    let rows = "SET cbo = on; EXPLAIN FORMAT JSON FROM t";
+    let plans = sandbox.documents(&format!(
+        "EXPORT STATISTICS TO 'e.json'; ALTER TABLE t SET STATISTICS (num_rows = 900); {rows}; IMPORT STATISTICS FROM 'e.json'; {rows}"
+    ));
+    assert_eq!([&plans[0]["plan"]["estimated_rows"], &plans[1]["plan"]["estimated_rows"]], [900, 4]);
+    assert!(std::fs::read_to_string(sandbox.path("e.json")).unwrap().contains("score"));
+    assert!(!sandbox.sql("SET cbo = on; EXPLAIN SELECT * FROM t VERSION AS OF 0 WHERE id = 1").contains("ANALYZE"));
+    assert_eq!(sandbox.sql("DESC delta.`t`"), "id\tbigint\tNULL\nname\tstring\tNULL\nscore\tdouble\tNULL");
+}
+
+#[test]
 fn writes_and_unknown_features_are_refused_by_name() {
     let sandbox = created("history", 0);
     let before = sandbox.files("t");
@@ -160,6 +175,8 @@ fn writes_and_unknown_features_are_refused_by_name() {
     ] {
         assert!(sandbox.error(statement).starts_with("[UNSUPPORTED_FEATURE.DELTA_WRITE]"), "{statement}");
     }
+    assert!(sandbox.error("CREATE TABLE u LOCATION 't/inside' AS SELECT 1").contains("is a Delta table"));
+    assert!(sandbox.error("DESCRIBE HISTORY t").contains("does not support DESCRIBE HISTORY"));
     assert_eq!(sandbox.files("t"), before);
     assert!(sandbox.error("CREATE TABLE u (id STRING) USING delta LOCATION 't'").contains("id bigint, name string"));
     assert!(sandbox.error("FROM delta.`.`").contains("is not a Delta table"));

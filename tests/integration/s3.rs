@@ -20,7 +20,7 @@ struct Relay {
     server: String,
     endpoint: String,
     requests: Arc<Mutex<Vec<String>>>,
-    /// Every request whose number is a multiple of this fails, by a 503 or by a dropped connection.
+    /// Every request whose number is a multiple of this fails, by a 503 or by an answer that breaks off.
     failing: Arc<AtomicUsize>,
 }
 
@@ -61,6 +61,9 @@ impl Relay {
             seen.push(head.lines().next().unwrap_or_default().to_owned());
             match (seen.len() % period, seen.len() % 2, drop(seen)) {
                 (0, 0, ()) => respond(client, "503 Slow Down", ""),
+                (0, ..) if is_listing(&head) => {
+                    _ = write!(client, "HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n<List")
+                }
                 (0, ..) => {}
                 _ => {
                     let mut server = TcpStream::connect(&address).unwrap();
@@ -96,7 +99,7 @@ impl Relay {
     }
 }
 
-fn is_listing(request: &String) -> bool {
+fn is_listing(request: &str) -> bool {
     request.contains("list-type=2")
 }
 
@@ -138,7 +141,9 @@ fn delta_tables_give_the_rows_that_deltalake_reads() {
     let Some(relay) = Relay::start() else { return };
     let (sandbox, place) = (Sandbox::new(), relay.upload("private", delta::fixtures()));
     delta::check_versions(&sandbox, &relay.setup(), &place);
-    for folder in ["history", "partitioned/day=2024-02-29"] {
+    let folders = std::fs::read_dir(format!("{}/mapped_by_id", delta::fixtures())).unwrap();
+    let random_folder = folders.map(|entry| entry.unwrap().file_name()).find(|name| name != "_delta_log").unwrap();
+    for folder in ["history", "partitioned/day=2024-02-29", &format!("mapped_by_id/{}", random_folder.display())] {
         assert!(
             sandbox.error(&format!("{}; FROM parquet.`{place}/{folder}`", relay.setup())).contains("is a Delta table")
         );
@@ -175,7 +180,27 @@ fn a_listing_of_over_a_thousand_keys_is_whole() {
     let place = relay.upload("private", sandbox.path("many"));
     let (answer, requests) =
         relay.sql(&sandbox, &format!("SELECT n, _c0 FROM csv.`{place}` WHERE n % 999 = 0 ORDER BY n"));
-    assert_eq!((answer.as_str(), requests.iter().filter(|request| is_listing(request)).count()), ("0\t7\n999\t7", 2));
+    assert_eq!(
+        (
+            answer.as_str(),
+            requests.iter().filter(|request| is_listing(request) && !request.contains("_delta_log")).count()
+        ),
+        ("0\t7\n999\t7", 2)
+    );
+}
+
+#[test]
+fn a_folder_may_be_empty_or_have_brackets_in_its_name() {
+    let Some(relay) = Relay::start() else { return };
+    let sandbox = Sandbox::new();
+    [("b[1]/a.csv", "1"), ("b1/a.csv", "2"), ("empty/_SUCCESS", "")]
+        .iter()
+        .for_each(|(name, text)| sandbox.write(&format!("data/{name}"), text));
+    let place = relay.upload("private", sandbox.path("data"));
+    let script = format!(
+        "FROM csv.`{place}/b[1]`; FROM csv.`{place}/b[12]`; CREATE TABLE e (a INT) USING csv LOCATION '{place}/empty'; SELECT count(*) FROM e"
+    );
+    assert_eq!(relay.sql(&sandbox, &script).0, "1\n2\n0");
 }
 
 #[test]
@@ -213,7 +238,11 @@ fn a_passing_fault_is_retried_and_writes_are_refused() {
     let Some(relay) = Relay::start() else { return };
     let (sandbox, place) = partitioned(&relay, "parquet");
     relay.failing.store(3, Ordering::SeqCst);
-    assert_eq!(relay.sql(&sandbox, "SELECT sum(id) FROM t").0, "799980000");
+    assert_eq!(
+        relay.sql(&sandbox, "EXPLAIN FROM t; EXPLAIN FROM t; SELECT sum(id) FROM t").0.lines().last(),
+        Some("799980000")
+    );
+    relay.failing.store(usize::MAX, Ordering::SeqCst);
     for write in ["INSERT INTO t VALUES (1, 'a', 'b')", &format!("CREATE TABLE u LOCATION '{place}-2' AS SELECT 1")] {
         assert!(sandbox.error(&format!("{}; {write}", relay.setup())).starts_with("[UNSUPPORTED_FEATURE.S3_WRITE]"));
     }
@@ -242,12 +271,13 @@ fn no_secret_is_printed() {
     let script = format!(
         "SET costql.shell.echo = true; SET fs.s3a.endpoint = {repeating}; SET fs.s3a.access.key = hunter1;
         SET spark.hadoop.fs.s3a.secret.key =\nhunter2; SET `fs.s3a.bucket.b.session.token` = hunter3;
-        SET; SET -v; SET spark.hadoop.fs.s3a.secret.key; SELECT '${{fs.s3a.access.key}}'; FROM csv.`s3://b/t`;
+        SET; SET -v; SET spark.hadoop.fs.s3a.secret.key; SELECT '${{fs.s3a.access.key}} ${{env:AWS_SESSION_TOKEN}}'; SELECT '${{env:AWS_SESSION_TOKEN}}'; FROM csv.`s3://b/t`;
         SET fs.s3a.secret.key hunter4; FROM csv.`s3a://id:hunter/5@b/t`; CREATE TABLE t (a INT) TBLPROPERTIES ('fs.s3a.secret.key' = 'hunter6');
         CREATE TABLE t USING csv OPTIONS ('fs.s3a.secret.key' 'hunter7') LOCATION 's3://b/t'; CREATE fs.s3a.secret.key 'hunter8'"
     );
-    let output = Sandbox::new().run(&["--continue-on-error"], script);
-    let printed = output.out + &output.err;
+    let mut command = Sandbox::new().command(&["--continue-on-error", "--warehouse", ":memory:", "-e", &script]);
+    let output = command.current_dir(ROOT).env("AWS_SESSION_TOKEN", "hunter9").output().unwrap();
+    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert!(
         !printed.contains("hunter") && printed.contains("answers Odd") && printed.contains("(redacted)"),
         "{printed}"

@@ -121,7 +121,7 @@ SELECT * FROM main.shop.stock;
 -->   SELECT * FROM main.shop.stock
 -->                 ^
 CREATE TABLE t (a INT) USING delta;
---> [UNSUPPORTED_FEATURE] costql does not support delta tables. It reads parquet, csv and json.
+--> [UNSUPPORTED_FEATURE.DELTA_WRITE] costql only reads Delta tables. Give the LOCATION of one that exists, without AS SELECT.
 CREATE TABLE `../t` (a INT);
 --> [INVALID_SCHEMA_OR_RELATION_NAME] `../t` cannot name a table or a database. Use letters, digits and _, in at most <n> bytes.
 DROP TABLE sys.tbls;

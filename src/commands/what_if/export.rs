@@ -52,8 +52,8 @@ impl Command<'_> {
         let tables = self
             .catalog()
             .tables(&database)?
-            .iter()
-            .map(|table| self.exported(table, with_samples))
+            .into_iter()
+            .map(|table| self.exported(&self.current(table), with_samples))
             .collect::<Vec<_>>();
         let (count, unanalyzed) = (
             tables.len(),

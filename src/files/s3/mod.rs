@@ -22,8 +22,8 @@ use super::{DataFile, location};
 use crate::error::{Error, Result, error};
 pub use config::S3Options;
 
-/// A listing is the first request to any endpoint, and one that takes longer for a page is taken for dead.
-const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
+/// An endpoint that sends nothing for this long is taken for dead.
+const MAX_SILENCE: Duration = Duration::from_secs(10);
 /// Ranges that lie closer than this are read in one request.
 const MAX_SKIPPED_BYTES: u64 = 256 << 10;
 
@@ -77,6 +77,11 @@ pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     )
 }
 
+async fn patiently<T>(step: impl Future<Output = object_store::Result<T>>) -> Result<T, String> {
+    let silent = |_| format!("it was silent for {} s", MAX_SILENCE.as_secs());
+    tokio::time::timeout(MAX_SILENCE, step).await.map_err(silent)?.map_err(|cause| with_causes(&cause))
+}
+
 impl Bucket {
     pub fn open(name: &str, options: &S3Options) -> Result<Bucket> {
         let variables =
@@ -84,10 +89,8 @@ impl Bucket {
         let config::Access { mut builder, endpoint, is_signed } = config::access(name, options, variables)?;
         if endpoint.is_none() && builder.get_config_value(&AmazonS3ConfigKey::Region).is_none() {
             let own = name.to_owned();
-            let region = wait(async move {
-                tokio::time::timeout(LISTING_TIMEOUT, resolve_bucket_region(&own, &Default::default())).await
-            })?;
-            builder = region.into_iter().flatten().fold(builder, |builder, region| builder.with_region(region));
+            let region = wait(async move { patiently(resolve_bucket_region(&own, &Default::default())).await })?;
+            builder = region.into_iter().fold(builder, |builder, region| builder.with_region(region));
         }
         let store = builder
             .build()
@@ -137,32 +140,48 @@ impl Bucket {
         }
     }
 
+    /// Not if that cannot be found out.
+    pub fn has_objects(&self, folder: &Path) -> bool {
+        let (store, key) = (self.store.clone(), location::in_s3(folder).and_then(|(_, key)| Key::parse(key).ok()));
+        wait(async move { patiently(store.list(key.as_ref()).try_next()).await })
+            .is_ok_and(|first| matches!(first, Ok(Some(_))))
+    }
+
     /// Every object under `location`, or else the one that it names.
     pub fn objects(&self, location: &Path) -> Result<Vec<ObjectMeta>> {
+        /// The library tries a request again, but not a listing that breaks off.
+        const TRIES: usize = 3;
+        let mut listed = self.listing(location)?;
+        for _ in 1..TRIES {
+            if listed.as_ref().is_err_and(|cause| cause.contains("response body")) {
+                listed = self.listing(location)?;
+            }
+        }
+        listed.map_err(|cause| self.failure(location, &cause))
+    }
+
+    fn listing(&self, location: &Path) -> Result<Result<Vec<ObjectMeta>, String>> {
         let key = location::in_s3(location).map_or("", |(_, key)| key);
         let (store, key) = (self.store.clone(), Key::parse(key).map_err(|cause| Error::reading(location, cause))?);
-        let silent = |_| format!("it was silent for {} s", LISTING_TIMEOUT.as_secs());
-        let listed = wait(async move {
+        wait(async move {
             let (mut pages, mut objects) = (store.list(Some(&key)), Vec::new());
             let refusal = loop {
-                match tokio::time::timeout(LISTING_TIMEOUT, pages.try_next()).await.map_err(silent)? {
+                match patiently(pages.try_next()).await {
                     Ok(Some(object)) => objects.push(object),
                     Ok(None) if objects.is_empty() => break None,
                     Ok(None) => return Ok(objects),
                     // A bucket may let anyone read a file, and nobody list.
-                    Err(cause) if objects.is_empty() && cause.to_string().contains("status code: 403") => {
-                        break Some(cause);
-                    }
-                    Err(cause) => return Err(with_causes(&cause)),
+                    Err(cause) if objects.is_empty() && cause.contains("status code: 403") => break Some(cause),
+                    Err(cause) => return Err(cause),
                 }
             };
-            match (tokio::time::timeout(LISTING_TIMEOUT, store.head(&key)).await.map_err(silent)?, refusal) {
+            match (patiently(store.head(&key)).await, refusal) {
                 (Ok(object), _) if !key.is_root() => Ok(vec![object]),
-                (Ok(_) | Err(object_store::Error::NotFound { .. }), None) => Ok(Vec::new()),
-                (_, Some(cause)) | (Err(cause), _) => Err(with_causes(&cause)),
+                (Err(cause), None) if !cause.contains("status code: 404") && !key.is_root() => Err(cause),
+                (_, Some(cause)) => Err(cause),
+                _ => Ok(Vec::new()),
             }
-        })?;
-        listed.map_err(|cause| self.failure(location, &cause))
+        })
     }
 
     /// `location` is any in this bucket, and gives the scheme.
@@ -189,10 +208,13 @@ impl Object {
                 async move {
                     let options =
                         GetOptions { range: Some(range.into()), if_match: own.tag.clone(), ..GetOptions::default() };
-                    let get = async { own.bucket.store.get_opts(&own.key, options).await?.bytes().await };
-                    let bytes = get.await.map_err(|cause| with_causes(&cause))?;
+                    let mut body = patiently(own.bucket.store.get_opts(&own.key, options)).await?.into_stream();
+                    let mut bytes = Vec::with_capacity(length as usize);
+                    while let Some(more) = patiently(body.try_next()).await? {
+                        bytes.extend_from_slice(&more);
+                    }
                     if bytes.len() as u64 == length {
-                        Ok(bytes)
+                        Ok(bytes.into())
                     } else {
                         Err("it is shorter than it was listed".to_owned())
                     }

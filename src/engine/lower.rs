@@ -144,7 +144,7 @@ impl Lowering {
             if planner == Planner::Costql { settings.memory_limit() * MEMORY_SHARE_OF_ONE_RESULT } else { 0.0 };
         let mut unordered = HashSet::new();
         if planner == Planner::Costql {
-            query.plans().for_each(|plan| super::scan::find_unordered(plan, false, &mut unordered));
+            query.plans().for_each(|plan| super::splits::find_unordered(plan, false, &mut unordered));
         }
         Self {
             threads,

@@ -12,6 +12,7 @@ mod repeats;
 mod runtime_filters;
 mod scan;
 mod sliding;
+mod splits;
 mod window;
 mod window_runs;
 

@@ -1,6 +1,5 @@
 //! The operators without inputs.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
@@ -9,59 +8,20 @@ use datafusion::arrow::datatypes::SchemaRef;
 use itertools::{Either, Itertools};
 
 use super::lower::{Lowered, Lowering, list, projection, with_read};
+use super::splits::{MIN_SPLIT_BYTES, interleaved_splits, ordered_splits, partition_count};
 use super::{Operator, Relation, custom};
 use crate::error::Result;
 use crate::expr::compile::{batch_of, schema_of};
-use crate::expr::{AggregateCall, Column, Expr};
+use crate::expr::{Column, Expr};
 use crate::files::bounds::skipping_column;
 use crate::files::parquet::preload::{Preloads, preloads};
-use crate::files::{BATCH_ROWS, DataFile, Split, Turn};
+use crate::files::{BATCH_ROWS, DataFile};
 use crate::optimizer::Planner;
-use crate::plan::{Node, Plan, Scan};
+use crate::plan::{Plan, Scan};
 
-/// Less than this is not worth a thread.
-const MIN_SPLIT_BYTES: u64 = 256 << 10;
 /// What a preloaded column chunk is taken to hold.
 const BYTES_PER_PRELOAD: f64 = 1e6;
 const MIN_SPLIT_ROWS: f64 = 10_000.0;
-
-fn partition_count(files: &[DataFile], threads: usize) -> usize {
-    (files.iter().map(|file| file.size).sum::<u64>() / MIN_SPLIT_BYTES).clamp(1, threads as u64) as usize
-}
-
-/// Deals out the rows in turns, so that the work is shared wherever in the files those that pass lie.
-fn interleaved_splits(files: &[DataFile], count: usize) -> Vec<Vec<Split>> {
-    /// A file with more than this share of one partition's bytes is read by all partitions.
-    const LARGE: u64 = 8;
-    let total: u64 = files.iter().map(|file| file.size).sum();
-    let mut partitions = vec![(0, Vec::new()); count];
-    for (number, file) in files.iter().enumerate() {
-        let whole = Split::new(file, 0..u64::MAX);
-        if file.size * LARGE * count as u64 > total {
-            for (partition, (_, splits)) in partitions.iter_mut().enumerate() {
-                splits.push(Split { turn: Turn { number: (partition + number) % count, of: count }, ..whole.clone() });
-            }
-        } else if let Some((bytes, splits)) = partitions.iter_mut().min_by_key(|(bytes, _)| *bytes) {
-            *bytes += file.size;
-            splits.push(whole);
-        }
-    }
-    partitions.into_iter().map(|(_, splits)| splits).collect()
-}
-
-/// Cuts the files, laid end to end, into equal stretches, so that partitions keep the rows' order.
-fn ordered_splits(files: &[DataFile], count: usize) -> Vec<Vec<Split>> {
-    let total: u64 = files.iter().map(|file| file.size).sum();
-    let (length, mut partitions, mut offset) = (total.div_ceil(count as u64).max(1), vec![Vec::new(); count], 0);
-    for file in files.iter().filter(|file| file.size > 0) {
-        for partition in offset / length..=(offset + file.size - 1) / length {
-            let (start, end) = ((partition * length).saturating_sub(offset), (partition + 1) * length - offset);
-            partitions[partition as usize].push(Split::new(file, start..if end >= file.size { u64::MAX } else { end }));
-        }
-        offset += file.size;
-    }
-    partitions
-}
 
 /// Leaves out the files of a Delta table in which its log says that no row meets `conditions`.
 fn within_logged_bounds(files: &[DataFile], conditions: &[Expr]) -> Vec<DataFile> {
@@ -94,20 +54,6 @@ fn coalesced(
         };
         Some(pushed.map(|()| gathered.next_completed_batch().unwrap_or_else(|| empty.clone())))
     })
-}
-
-/// Adds the scans whose rows may come in any order, because an aggregate above them would not show it.
-pub(super) fn find_unordered(plan: &Plan, is_unordered: bool, scans: &mut HashSet<*const Plan>) {
-    let is_unordered = match &plan.node {
-        _ if plan.node.exprs().into_iter().any(Expr::is_volatile) => false,
-        Node::Aggregate { calls, .. } => !calls.iter().any(AggregateCall::depends_on_order),
-        Node::Limit { .. } | Node::Window { .. } => false,
-        _ => is_unordered,
-    };
-    if is_unordered && plan.inputs.is_empty() {
-        scans.insert(plan);
-    }
-    plan.inputs.iter().for_each(|input| find_unordered(input, is_unordered, scans));
 }
 
 impl Lowering {

@@ -1,7 +1,6 @@
 //! Finds a table's files, and the partition values in their folders' names.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use itertools::Itertools;
@@ -9,7 +8,6 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use walkdir::WalkDir;
 
 use super::delta::LOG_FOLDER;
-use super::s3::Bucket;
 use super::{DataFile, Options, PartitionValues, from_text, partition_array};
 use crate::error::{Error, Result, bail, error};
 use crate::functions::cast::OnFailure;
@@ -18,7 +16,7 @@ use crate::types::text::cell_text;
 use crate::types::time::Zone;
 use crate::types::{Type, same_name};
 
-const HUDI_FOLDER: &str = ".hoodie";
+pub(super) const HUDI_FOLDER: &str = ".hoodie";
 const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// What Hive escapes in a folder's name.
@@ -74,7 +72,7 @@ fn folder_value(name: &str) -> Option<(String, Option<String>)> {
 }
 
 /// Hidden and bookkeeping entries, such as `_SUCCESS` and `.part-0.crc`.
-fn is_hidden(name: &str) -> bool {
+pub(super) fn is_hidden(name: &str) -> bool {
     name.starts_with('.') || (name.starts_with('_') && !name.contains('=')) || name.ends_with("._COPYING_")
 }
 
@@ -94,7 +92,7 @@ pub fn refuse_table_formats(folder: &Path) -> Result<()> {
     }
 }
 
-fn table_format(format: &str, folder: &Path) -> Error {
+pub(super) fn table_format(format: &str, folder: &Path) -> Error {
     let remedy = if format == "Delta" { "Write USING delta, or delta.`path`" } else { "costql does not read those" };
     error!(
         "UNSUPPORTED_FEATURE.TABLE_FORMAT",
@@ -105,7 +103,7 @@ fn table_format(format: &str, folder: &Path) -> Error {
 
 impl Found {
     /// `file` lies `depth` levels below the location that was listed.
-    fn new(file: DataFile, depth: usize, options: &Options) -> Result<Found> {
+    pub(super) fn new(file: DataFile, depth: usize, options: &Options) -> Result<Found> {
         let names = file.path.iter().rev().skip(1).take(depth.saturating_sub(1)).collect_vec();
         let folders = match names.iter().rev().map(|name| folder_value(&name.to_string_lossy())).collect() {
             _ if options.recursive => Vec::new(),
@@ -159,68 +157,6 @@ pub fn list_local(location: &Path, options: &Options) -> Result<Vec<Found>> {
                 (entry.metadata().map_err(|cause| Error::reading(entry.path(), cause))?, entry.depth());
             found.push(Found::new(local_file(entry.into_path(), &metadata), depth, options)?);
         }
-    }
-    Ok(found)
-}
-
-/// The folder of the table format that a listed file is bookkeeping of, and that format.
-fn table_format_of(file: &Path) -> Option<(&'static str, &Path)> {
-    file.ancestors().skip(1).find_map(|folder| {
-        let format = match folder.file_name()?.to_str()? {
-            LOG_FOLDER => "Delta",
-            HUDI_FOLDER => "Hudi",
-            "metadata" if file.to_string_lossy().ends_with("metadata.json") => "Iceberg",
-            _ => return None,
-        };
-        Some((format, folder.parent()?))
-    })
-}
-
-/// The part of a location before any pattern.
-fn before_pattern(location: &Path) -> PathBuf {
-    location.to_string_lossy().split('/').take_while(|part| !part.contains(['*', '?', '['])).join("/").into()
-}
-
-/// A listing shows what lies below a location. This asks about each folder above it.
-pub fn refuse_remote_table_above(bucket: &Bucket, location: &Path) -> Result<()> {
-    let (prefix, has_log) = (before_pattern(location), |folder: &&Path| bucket.has_objects(&folder.join(LOG_FOLDER)));
-    let mut folders = prefix.ancestors().skip(1).filter(|folder| super::location::in_s3(folder).is_some());
-    folders.find(has_log).map_or(Ok(()), |table| Err(table_format("Delta", table)))
-}
-
-pub fn list_remote(bucket: &Arc<Bucket>, location: &Path, options: &Options) -> Result<Vec<Found>> {
-    let (written, prefix) = (location.to_string_lossy(), before_pattern(location));
-    let listed = bucket.objects(&prefix)?.into_iter().map(|listed| bucket.file(location, listed)).collect_vec();
-    // As for local files, a name that is there as it is written is no pattern.
-    let is_literal = listed.iter().any(|file| file.path.starts_with(location));
-    let parts = written.split('/').collect_vec();
-    let plain = if is_literal { parts.len() } else { prefix.to_string_lossy().split('/').count() };
-    // A folder is an empty object, if it is one at all.
-    let files = listed.into_iter().filter(|file| file.size > 0).sorted_by(|a, b| a.path.cmp(&b.path)).collect_vec();
-    let tables = files.iter().filter_map(|file| table_format_of(&file.path)).dedup().collect_vec();
-    let patterns = parts[plain..].iter().map(|part| glob::Pattern::new(part).ok()).collect_vec();
-    let mut found = Vec::new();
-    for file in files.iter().filter(|file| !is_literal || file.path.starts_with(location)) {
-        let path = file.path.to_string_lossy();
-        let names = path.split('/').skip(plain).collect_vec();
-        let is_match = |(pattern, name): (&Option<glob::Pattern>, &&str)| {
-            pattern.as_ref().is_some_and(|pattern| pattern.matches(name))
-        };
-        if names.len() < patterns.len()
-            || !patterns.iter().zip(&names).all(is_match)
-            || names.iter().any(|name| is_hidden(name))
-        {
-            continue;
-        }
-        if let Some((format, folder)) =
-            tables.iter().find(|(_, folder)| !names.is_empty() && file.path.starts_with(folder))
-        {
-            return Err(table_format(format, folder));
-        }
-        found.push(Found::new(file.clone(), names.len() - patterns.len(), options)?);
-    }
-    if found.is_empty() && !is_literal {
-        bail!("PATH_NOT_FOUND", "There is nothing at {written}.");
     }
     Ok(found)
 }

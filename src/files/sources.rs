@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::delta::Log;
-use super::listing::{Found, list_local, list_remote, refuse_remote_table_above};
+use super::listing::{Found, list_local};
+use super::s3::listing::{list_remote, refuse_remote_table_above};
 use super::s3::{Bucket, S3Options};
 use super::{Options, location};
 use crate::error::Result;

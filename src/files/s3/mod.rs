@@ -1,6 +1,7 @@
 //! Listing and reading a bucket in S3. Requests run on threads of their own, and callers wait for them.
 
 mod config;
+pub mod listing;
 
 use std::fmt;
 use std::ops::Range;

@@ -1,32 +1,36 @@
 //! Work on several threads whose outcome depends on neither timing nor the number of threads.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex};
 
 use crate::error::{Error, Result, catching};
 
 /// Applies `work` to the items on several threads, and `merge` to the outcomes in the items' order.
-/// A thread holds one outcome at a time.
-pub fn merge_in_order<T: Sync, R>(
+/// At most two outcomes for each thread are held.
+pub fn merge_in_order<T: Sync, R: Send>(
     items: &[T],
     threads: usize,
     work: impl Fn(&T) -> Result<R> + Sync,
     merge: impl FnMut(R) -> Result<()> + Send,
 ) -> Result<()> {
-    // How many are merged, unless one has failed.
-    let (next, state, changed) = (AtomicUsize::new(0), Mutex::new((Ok(0), merge)), Condvar::new());
+    // How many are merged unless one has failed, and the outcomes that wait for their turn.
+    let (next, state, changed) = (AtomicUsize::new(0), Mutex::new((Ok(0), BTreeMap::new(), merge)), Condvar::new());
     let run = || loop {
         let number = next.fetch_add(1, Ordering::Relaxed);
-        let outcome = items.get(number).map(|item| catching(|| work(item)))?;
-        let is_early = |(merged, _): &mut (Result<usize>, _)| merged.as_ref().is_ok_and(|merged| *merged < number);
-        let mut state = changed.wait_while(state.lock().ok()?, is_early).ok()?;
-        if state.0.is_ok() {
-            state.0 = outcome.and_then(|outcome| catching(|| (state.1)(outcome))).map(|()| number + 1);
-        }
-        changed.notify_all();
-        if state.0.is_err() {
+        let (item, is_early) = (items.get(number)?, |merged: &usize| merged + 2 * threads <= number);
+        if changed.wait_while(state.lock().ok()?, |state| state.0.as_ref().is_ok_and(is_early)).ok()?.0.is_err() {
             return Some(());
         }
+        let outcome = catching(|| work(item));
+        let (merged, waiting, merge) = &mut *state.lock().ok()?;
+        waiting.insert(number, outcome);
+        while let Ok(count) = *merged
+            && let Some(outcome) = waiting.remove(&count)
+        {
+            *merged = outcome.and_then(|outcome| catching(|| merge(outcome))).map(|()| count + 1);
+        }
+        changed.notify_all();
     };
     std::thread::scope(|scope| (0..threads.min(items.len())).for_each(|_| _ = scope.spawn(run)));
     state.into_inner().map_err(|_| Error::internal("ANALYZE stopped unexpectedly"))?.0.map(drop)

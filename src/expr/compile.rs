@@ -30,16 +30,7 @@ pub fn batch_of(schema: SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result
 /// than 0.0, and there are many NaNs, some below every number.
 pub fn normalize_floats(array: &ArrayRef) -> ArrayRef {
     match array.data_type() {
-        DataType::Float32 => Arc::new(
-            array
-                .as_primitive::<Float32Type>()
-                .unary::<_, Float32Type>(|x| if x.is_nan() { f32::NAN } else { x + 0.0 }),
-        ),
-        DataType::Float64 => Arc::new(
-            array
-                .as_primitive::<Float64Type>()
-                .unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x + 0.0 }),
-        ),
+        DataType::Float32 | DataType::Float64 => with_one_nan(array, 0.0),
         DataType::List(_) => {
             let (field, offsets, values, nulls) = array.as_list::<i32>().clone().into_parts();
             Arc::new(ListArray::new(field, offsets, normalize_floats(&values), nulls))
@@ -49,6 +40,17 @@ pub fn normalize_floats(array: &ArrayRef) -> ArrayRef {
             Arc::new(StructArray::new(fields, members.iter().map(normalize_floats).collect(), nulls))
         }
         _ => array.clone(),
+    }
+}
+
+/// Puts all NaNs above every number, and adds `zero` to the numbers: 0.0 merges the two zeros, and -0.0 keeps them apart.
+pub fn with_one_nan(array: &ArrayRef, zero: f32) -> ArrayRef {
+    if let Some(floats) = array.as_primitive_opt::<Float32Type>() {
+        Arc::new(floats.unary::<_, Float32Type>(|x| if x.is_nan() { f32::NAN } else { x + zero }))
+    } else if let Some(doubles) = array.as_primitive_opt::<Float64Type>() {
+        Arc::new(doubles.unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x + f64::from(zero) }))
+    } else {
+        array.clone()
     }
 }
 

@@ -12,7 +12,7 @@ use super::aggregates::list_of;
 use super::elements::{Elements, Picked};
 use super::{Emit, Invocation};
 use crate::error::{Error, Result, bail};
-use crate::expr::compile::normalize_floats;
+use crate::expr::compile::with_one_nan;
 use crate::expr::kernel::Operand;
 use crate::expr::{Expr, Function};
 use crate::types::Type;
@@ -20,7 +20,7 @@ use crate::types::Type;
 /// The lists hold numbers or times, and no NULL, so they need none of `sort_array`'s slower care.
 fn sorted_lists(lists: &ArrayRef) -> Result<ArrayRef> {
     let (field, offsets, values, nulls) = lists.as_list::<i32>().clone().into_parts();
-    let (values, lengths) = (normalize_floats(&values), offsets.lengths());
+    let (values, lengths) = (with_one_nan(&values, -0.0), offsets.lengths());
     let sorted = |(start, length): (&i32, usize)| sort(&values.slice(*start as usize, length), None);
     let parts: Vec<ArrayRef> = offsets.iter().zip(lengths).map(sorted).try_collect()?;
     let values = if parts.is_empty() { values } else { concat(&parts.iter().map(AsRef::as_ref).collect_vec())? };

@@ -14,6 +14,7 @@
 
 mod binder;
 mod catalog;
+mod cluster;
 mod commands;
 mod engine;
 mod error;
@@ -33,6 +34,7 @@ mod shell;
 mod sql;
 mod statistics;
 mod types;
+mod wire;
 
 pub use error::Error;
 pub use interrupt::Interrupt;

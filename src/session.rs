@@ -41,6 +41,7 @@ impl Session {
         Session {
             state: State {
                 catalog,
+                cluster: Default::default(),
                 settings: Settings::default(),
                 database: DEFAULT_DATABASE.to_owned(),
                 interrupt: Interrupt::default(),

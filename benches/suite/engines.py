@@ -58,8 +58,8 @@ class Costql:
         rows: Rows = json.loads(line, parse_float=Decimal, object_pairs_hook=lambda pairs: tuple(v for _, v in pairs))
         return rows
 
-    def explain(self, sql: str) -> dict[str, Any]:
-        document: dict[str, Any] = json.loads(self.query(f"EXPLAIN FORMAT JSON {sql}")[0][0])
+    def explain(self, sql: str, mode: str = "") -> dict[str, Any]:
+        document: dict[str, Any] = json.loads(self.query(f"EXPLAIN {mode} FORMAT JSON {sql}")[0][0])
         return document
 
     def register(self, tables: Mapping[str, Path | str], provider: str = "parquet") -> None:

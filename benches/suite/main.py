@@ -8,11 +8,12 @@ from functools import cache, partial
 from pathlib import Path
 
 import chart
+import cluster
 import workloads
 from parts import RACERS, Bench, Table
 
 RACES = ("tpch", "tpcds", "flights")
-PARTS = (*RACES, "sources", "estimates", "analyze", "planning", "startup", "demo")
+PARTS = (*RACES, "sources", "estimates", "analyze", "planning", "startup", "demo", "cluster")
 WAREHOUSE_SIZES = (1, 2000)
 
 
@@ -65,12 +66,13 @@ def main() -> int:
         "planning": lambda: bench.planning(tpch()) + bench.planning(tpcds()),
         "startup": lambda: [row for tables in WAREHOUSE_SIZES for row in bench.startup(tables)],
         "demo": bench.demonstration,
+        "cluster": lambda: cluster.measure(bench, tpch(), tpcds()),
     }
     for name, measure in others.items():
         if name in options.only:
             show(measure())
     if bench.faults:
-        print("Failed, or differs from DuckDB:", ", ".join(bench.faults), file=sys.stderr)
+        print("Failed, or gave other rows:", ", ".join(bench.faults), file=sys.stderr)
     return 1 if bench.faults else 0
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from answers import same_rows
 from copies import S3_SERVER, as_delta, in_s3
 from engines import Costql, DataFusion, DuckDB, Engine, QueryError, Rows
-from workloads import Workload, course_shop
+from workloads import Workload, course_shop, shop_queries
 
 CBO = ("spark.sql.cbo.enabled=true", "spark.sql.cbo.joinReorder.enabled=true")
 PLANNERS = {"costql": CBO, "costql, Spark's CBO": (*CBO, "costql.optimizer=spark"), "costql, CBO off": ()}
@@ -213,15 +213,13 @@ class Bench:
         ]
 
     def demonstration(self) -> Table:
-        views = [statement for statement in course_shop() if "VIEW" in statement]
-        queries = {view.split()[5]: view.split(" AS", 1)[1] for view in views}
         with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
             with self.shell(Path(folder)) as shell:
                 for statement in course_shop():
                     shell.query(statement)
             files = {path.name: path / "**" / "*.parquet" for path in Path(folder).glob("*course*")}
             shells = {name: stack.enter_context(self.shell(Path(folder), name)) for name in reversed(PLANNERS)}
-            laps = self.compete({**shells, "DuckDB": DuckDB(files)}, queries)
+            laps = self.compete({**shells, "DuckDB": DuckDB(files)}, shop_queries())
         return [
             {"The course shop, seconds": name} | {f"`{query}`": f"{best:.2f}" for query, best in own.best.items()}
             for name, own in laps.items()

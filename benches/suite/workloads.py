@@ -124,3 +124,8 @@ def course_shop() -> list[str]:
     statements = [statement.strip() for statement in script.split(";")]
     kept = [statement for statement in statements if statement.startswith(("CREATE", "ANALYZE"))]
     return [re.sub(r"range\((\d{6})\)", r"range(\g<1>00)", statement) for statement in kept]
+
+
+def shop_queries() -> dict[str, str]:
+    views = [statement for statement in course_shop() if "VIEW" in statement]
+    return {view.split()[5]: view.split(" AS", 1)[1] for view in views}

@@ -107,26 +107,24 @@ impl Binder<'_> {
             return Ok(relation);
         }
         let name = Name(parts.iter().map(|part| part.value.clone()).collect());
-        let (mut relation, table) =
-            match self.catalog.resolve(&name, version, &self.environment.database, self.environment.zone)? {
-                Resolved::Files(snapshot) => {
-                    self.notices.extend(snapshot.notice.clone());
-                    (self.scan(snapshot.clone()), snapshot.table.clone())
-                }
-                Resolved::View(table, view) => (self.view(&table, &view)?, table),
-                Resolved::Rows(table, arrays) => {
-                    let columns = table
-                        .definition
-                        .columns
-                        .iter()
-                        .map(|column| Column::new(column.name.as_str(), column.data_type.clone()))
-                        .collect();
-                    (
-                        Relation::of(Plan::new(Node::Values { rows: arrays[0].len(), arrays }, Vec::new(), columns)),
-                        table,
-                    )
-                }
-            };
+        let resolved = self.catalog.resolve(&name, version, &self.environment.database, self.environment.zone)?;
+        self.resolved.push(resolved.clone());
+        let (mut relation, table) = match resolved {
+            Resolved::Files(snapshot) => {
+                self.notices.extend(snapshot.notice.clone());
+                (self.scan(snapshot.clone()), snapshot.table.clone())
+            }
+            Resolved::View(table, view) => (self.view(&table, &view)?, table),
+            Resolved::Rows(table, arrays) => {
+                let columns = table
+                    .definition
+                    .columns
+                    .iter()
+                    .map(|column| Column::new(column.name.as_str(), column.data_type.clone()))
+                    .collect();
+                (Relation::of(Plan::new(Node::Values { rows: arrays[0].len(), arrays }, Vec::new(), columns)), table)
+            }
+        };
         if table.is_temporary() && name.0.len() == 1 {
             self.temporary_view = Some(table.name.clone());
         }

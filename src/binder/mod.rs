@@ -22,12 +22,13 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Resolved};
 use crate::error::{Result, bail};
 use crate::expr::{Column, Parameter};
 use crate::functions::Environment;
 use crate::plan::{FromClause, FromItem, Plan, Query};
-use crate::sql::{ast, hints::Hint};
+use crate::sql::{Name, ast, hints::Hint};
+use crate::types::time::Zone;
 use query::Cte;
 use scope::Field;
 
@@ -36,8 +37,25 @@ pub const MAX_DEPTH: usize = 2_000;
 /// The tables and subqueries that one query may read, with views and CTEs counted at each use.
 pub const MAX_RELATIONS: usize = 20_000;
 
+/// What the binder asks of a catalog.
+pub trait Names {
+    fn resolve(&self, name: &Name, version: Option<u64>, database: &str, zone: Zone) -> Result<Resolved>;
+    /// Says whether temporary views can be named, and returns whether they could.
+    fn show_temporary(&self, shows: bool) -> bool;
+}
+
+impl Names for Catalog {
+    fn resolve(&self, name: &Name, version: Option<u64>, database: &str, zone: Zone) -> Result<Resolved> {
+        Catalog::resolve(self, name, version, database, zone)
+    }
+
+    fn show_temporary(&self, shows: bool) -> bool {
+        Catalog::show_temporary(self, shows)
+    }
+}
+
 pub struct Binder<'a> {
-    catalog: &'a Catalog,
+    catalog: &'a dyn Names,
     environment: Environment,
     /// The common table expressions in scope, the innermost last.
     ctes: Vec<Rc<Cte>>,
@@ -57,12 +75,14 @@ pub struct Binder<'a> {
     depth: usize,
     relations: usize,
     pub notices: Vec<String>,
+    /// What each name stood for, in the order of asking.
+    pub resolved: Vec<Resolved>,
     /// A temporary view that the query reads, if any.
     pub temporary_view: Option<String>,
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(catalog: &'a Catalog, environment: Environment) -> Self {
+    pub fn new(catalog: &'a dyn Names, environment: Environment) -> Self {
         Self {
             catalog,
             environment,
@@ -77,6 +97,7 @@ impl<'a> Binder<'a> {
             depth: 0,
             relations: 0,
             notices: Vec::new(),
+            resolved: Vec::new(),
             temporary_view: None,
         }
     }

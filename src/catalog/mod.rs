@@ -48,6 +48,7 @@ pub struct Catalog {
     scratch: Option<TempDir>,
 }
 
+#[derive(Clone)]
 pub enum Resolved {
     Files(Arc<Snapshot>),
     View(Table, View),

@@ -2,15 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
-use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::Command;
 use crate::catalog::{Change, DataFile, Snapshot, Table, now};
+use crate::cluster::read_lanes;
 use crate::error::Result;
-use crate::expr::Column;
-use crate::files::Reader;
 use crate::optimizer::deciding_columns;
 use crate::plan::Query;
 use crate::settings::{self, Settings};
@@ -72,22 +70,15 @@ impl Command<'_> {
             None if chosen.is_empty() => source.sketches.file_rows(FILES),
             None => HashMap::new(),
         };
-        let all =
-            table.definition.columns.iter().map(|column| Column::new(column.name.as_str(), column.data_type.clone()));
-        let reader = source.reader(all.collect(), wanted, self.environment.zone)?;
-        let reader = Arc::new(Reader { keeps_dictionaries: true, ..reader });
-        let pass = Pass {
-            table: &table.name,
-            reader,
-            columns: &columns,
-            files,
-            known,
-            settings: self.settings(),
-            interrupt: &self.state.interrupt,
-        };
+        let (settings, interrupt) = (self.settings(), &self.state.interrupt);
+        let pass = Pass { source, wanted, columns: &columns, files, known, settings, interrupt };
         let Some(left) = budget.checked_sub(pass.bytes()) else { return Ok(None) };
         *budget = left;
-        pass.run(earlier, now()).map(Some)
+        let Some(crew) = self.crew_for(if pass.reads_data() { pass.bytes() } else { 0 })? else {
+            return pass.run(earlier, now()).map(Some);
+        };
+        let threads = crew.tasks() * crew.settings.threads();
+        pass.run_with(earlier, now(), threads, |lanes, merge| read_lanes(&crew, &pass, lanes, merge)).map(Some)
     }
 
     /// Analyzes the columns that decide a query's plan, where their statistics are missing or stale.
@@ -251,7 +242,7 @@ impl<'a> Written<'a> {
             else {
                 return Ok(false);
             };
-            earlier.merge(whole)?;
+            earlier.merge(whole.into_partial())?;
             whole = earlier;
         }
         let file_rows =

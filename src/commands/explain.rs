@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use super::placing::Planned;
 use super::{Command, Reply, Shape};
-use crate::binder::Binder;
 use crate::engine::Program;
 use crate::error::Result;
 use crate::explain::{Digest, Explanation, Report, Run};
-use crate::optimizer::{optimize, review, spillable};
+use crate::optimizer::{review, spillable};
 use crate::plan::Query;
 use crate::settings::{self, Settings};
 use crate::sql::{Explain, ExplainMode};
@@ -21,9 +21,8 @@ impl Command<'_> {
             self.prepare_statistics(&query)?;
         }
         let started = Instant::now();
-        let mut binder = Binder::new(&self.state.catalog, self.environment.clone()).keeping_from_clauses();
-        let (analyzed, binding_time) = (binder.bind(&query)?, started.elapsed());
-        self.notices.extend(binder.notices);
+        let analyzed = self.bind_with(&query, |binder| binder.keeping_from_clauses())?;
+        let binding_time = started.elapsed();
         let all_settings = match compared {
             Some(planners) => planners.iter().map(|planner| self.settings_for(planner)).collect::<Result<_>>()?,
             None => vec![self.settings().clone()],
@@ -40,8 +39,8 @@ impl Command<'_> {
         if let [first, _] = &mut plans[..]
             && first.run.as_ref().is_some_and(|run| run.time < SHORT_RUN)
         {
-            first.program = Program::new(&first.optimized, &first.settings)?;
-            first.run = Some(self.run(&first.program, true)?);
+            first.program = Program::new(&first.optimized, &first.settings, first.placement.spread())?;
+            first.run = Some(self.run(first, true)?);
         }
         let parsed =
             if matches!(mode, ExplainMode::Extended | ExplainMode::Html) { query.to_string() } else { String::new() };
@@ -70,36 +69,39 @@ impl Command<'_> {
 
     fn explanation(&mut self, analyzed: &Query, settings: Settings) -> Result<Explanation> {
         let started = Instant::now();
-        let mut optimized = optimize(analyzed.clone(), &settings, &mut self.notices)?;
+        let Planned { query: mut optimized, settings, placement } = self.plan(analyzed.clone(), settings)?;
         let (choosing_time, skews, started) = (started.elapsed(), review(&mut optimized, &settings), Instant::now());
-        let program = Program::new(&optimized, &settings)?;
+        let program = Program::new(&optimized, &settings, placement.spread())?;
         Ok(Explanation {
             planning_time: choosing_time + started.elapsed(),
             optimizing_time: choosing_time,
             optimized,
             program,
             settings,
+            placement,
             skews,
             run: None,
         })
     }
 
     fn run_within_memory(&mut self, plan: &mut Explanation, needs_digest: bool) -> Result<Run> {
-        self.run(&plan.program, needs_digest).or_else(|error| {
+        self.run(plan, needs_digest).or_else(|error| {
             let Some(fallback) = spillable(&plan.optimized) else { return Err(error) };
             self.recover_from(error)?;
             plan.optimized = fallback;
             plan.skews = review(&mut plan.optimized, &plan.settings);
-            plan.program = Program::new(&plan.optimized, &plan.settings)?;
-            self.run(&plan.program, needs_digest)
+            plan.program = Program::new(&plan.optimized, &plan.settings, plan.placement.spread())?;
+            self.run(plan, needs_digest)
         })
     }
 
-    fn run(&self, program: &Program, needs_digest: bool) -> Result<Run> {
+    fn run(&self, plan: &Explanation, needs_digest: bool) -> Result<Run> {
         let (started, mut digest) = (Instant::now(), Digest::default());
-        for batch in program.start(&self.state.interrupt)? {
+        let mut running = plan.placement.start(&plan.optimized, &plan.program, &self.state.interrupt)?;
+        for batch in &mut running {
             batch.and_then(|batch| if needs_digest { digest.add(&batch) } else { Ok(()) })?;
         }
-        Ok(Run { time: started.elapsed(), digest })
+        let time = started.elapsed();
+        Ok(Run { time, digest, shares: running.gather_figures(&plan.program, &self.state.interrupt)? })
     }
 }

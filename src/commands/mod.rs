@@ -8,6 +8,7 @@ mod describe;
 mod describe_json;
 mod explain;
 mod insert;
+mod placing;
 mod profile;
 mod query;
 mod reply;
@@ -16,7 +17,10 @@ mod show;
 mod show_statistics;
 mod what_if;
 
+use std::sync::Arc;
+
 use crate::catalog::{Catalog, Table, database_name};
+use crate::cluster::{Cluster, Origin};
 use crate::error::{Error, Result, bail, error};
 use crate::functions::Environment;
 use crate::interrupt::Interrupt;
@@ -28,6 +32,7 @@ pub use reply::{Reply, Shape};
 /// What a session keeps between statements.
 pub struct State {
     pub catalog: Catalog,
+    pub cluster: Cluster,
     pub settings: Settings,
     pub database: String,
     pub interrupt: Interrupt,
@@ -39,27 +44,32 @@ pub struct State {
 /// One statement's view of its session.
 struct Command<'a> {
     state: &'a mut State,
+    text: String,
     environment: Environment,
+    /// That of the query that was bound last, if there are workers.
+    origin: Option<Arc<Origin>>,
     notices: Vec<String>,
 }
 
 /// Returns the reply and the notices.
 pub fn run(state: &mut State, text: &str, adapt: fn(Statement) -> Statement) -> Result<(Reply, Vec<String>)> {
     let (zone, zone_name) = (state.settings.zone(), state.settings.text(settings::TIME_ZONE).to_owned());
-    let environment =
-        Environment { zone, zone_name, now: chrono::Utc::now().timestamp_micros(), database: state.database.clone() };
+    let (now, user) = (chrono::Utc::now().timestamp_micros(), settings::user_name());
+    let environment = Environment { zone, zone_name, now, database: state.database.clone(), user };
     state.catalog.sources.configure(&state.settings);
-    let mut command = Command { state, environment, notices: Vec::new() };
+    let mut command = Command { state, text: String::new(), environment, origin: None, notices: Vec::new() };
     let text = command.substitute_variables(text);
-    let (parsed, has_secret) = (sql::parse(&text), has_secret(&text));
+    command.text = text.to_string();
+    let has_secret = has_secret(&text);
     // A syntax error quotes what it found, and any error the line that it points at.
-    let parsed = parsed.map_err(|error| match has_secret {
+    let unquoted = |error: Error| match has_secret {
         true => {
             error!(error.static_class(), "A statement with a secret in it is not well formed. Write SET key=value.")
         }
         false => error,
-    });
-    let reply = parsed.and_then(|statement| command.dispatch(adapt(statement)));
+    };
+    let reply = command.outlasting_losses(|command| command.dispatch(adapt(sql::parse(&text).map_err(unquoted)?)));
+    command.notices.extend(command.state.cluster.take_notices());
     let reply = reply.map_err(|error| {
         if has_secret { Error::new(error.static_class(), error.message().to_owned()) } else { error.within(&text) }
     })?;

@@ -1,10 +1,14 @@
 //! Queries.
 
+use std::sync::Arc;
+
+use super::placing::Planned;
 use super::{Command, Reply, Shape};
 use crate::binder::Binder;
-use crate::engine::{Batches, Program};
+use crate::cluster::{Origin, Running};
+use crate::engine::Program;
 use crate::error::{Error, Result};
-use crate::optimizer::{optimize, spillable};
+use crate::optimizer::spillable;
 use crate::plan::Query;
 use crate::sql::ast;
 use crate::types::Type;
@@ -15,9 +19,16 @@ pub fn output_of(query: &Query) -> Vec<(String, Type)> {
 
 impl Command<'_> {
     pub(super) fn bind(&mut self, query: &ast::Query) -> Result<Query> {
-        let mut binder = Binder::new(&self.state.catalog, self.environment.clone());
+        self.bind_with(query, |binder| binder)
+    }
+
+    pub(super) fn bind_with(&mut self, query: &ast::Query, adapt: fn(Binder) -> Binder) -> Result<Query> {
+        let mut binder = adapt(Binder::new(&self.state.catalog, self.environment.clone()));
         let bound = binder.bind(query)?;
         self.notices.extend(binder.notices);
+        if self.has_workers() {
+            self.origin = Some(Arc::new(Origin::new(&self.text, &self.environment, binder.resolved, &bound)?));
+        }
         Ok(bound)
     }
 
@@ -36,14 +47,15 @@ impl Command<'_> {
         self.prepare_statistics(query).and_then(|()| self.bind(query))
     }
 
-    pub(super) fn start(&mut self, query: Query) -> Result<Batches> {
-        let optimized = optimize(query, &self.state.settings, &mut self.notices)?;
-        let (settings, interrupt) = (self.state.settings.clone(), self.state.interrupt.clone());
-        let start = |query: &Query| Program::new(query, &settings)?.start(&interrupt);
-        let Some(fallback) = spillable(&optimized) else { return start(&optimized) };
-        start(&optimized)
-            .and_then(Batches::primed)
-            .or_else(|error| self.recover_from(error).and_then(|()| start(&fallback)))
+    pub(super) fn start(&mut self, query: Query) -> Result<Running> {
+        let Planned { query, settings, placement } = self.plan(query, self.settings().clone())?;
+        let (interrupt, spread) = (self.state.interrupt.clone(), placement.spread());
+        let start = |query: &Query| placement.start(query, &Program::new(query, &settings, spread)?, &interrupt);
+        let primed = |query: &Query| start(query).and_then(Running::primed);
+        // A lost worker is outlasted only until the statement returns.
+        let last_try = |query: &Query| if spread.is_some() { primed(query) } else { start(query) };
+        let Some(fallback) = spillable(&query) else { return last_try(&query) };
+        primed(&query).or_else(|error| self.recover_from(error).and_then(|()| last_try(&fallback)))
     }
 
     /// Passes on any error that a `spillable` plan would not avoid.

@@ -34,6 +34,7 @@ fn names<T: AsRef<str>>(column: &str, names: impl Iterator<Item = T>, pattern: O
 impl Command<'_> {
     pub(super) fn show(&mut self, show: Show) -> Result<Reply> {
         match show {
+            Show::Workers => self.show_workers(),
             Show::Databases { pattern } => names("namespace", self.catalog().databases()?.into_keys(), pattern),
             Show::Functions { pattern } => names("function", functions::all().map(|(name, _)| name).sorted(), pattern),
             Show::Columns(name) => {

@@ -6,8 +6,7 @@ use datafusion::physical_expr::aggregate::AggregateExprBuilder;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use itertools::Itertools;
 
-use super::custom::partitions_of;
-use super::exchange::is_clustered;
+use super::exchange::{SINGLE, is_clustered};
 use super::lower::{Lowered, Lowering, list, with_read};
 use crate::error::{Error, Result};
 use crate::expr::compile::{Compiled, compile, compile_key};
@@ -34,9 +33,9 @@ impl Lowering {
     /// Brings each group's rows into one partition, where a partial step would not pay.
     fn for_grouping(&self, input: Lowered, plan: &Plan, keys: &[Expr]) -> Result<Lowered> {
         let rows = self.trusted_rows(plan).zip(self.trusted_rows(plan.input()));
-        match rows.filter(|_| partitions_of(&input.exec) > 1 && !keys.iter().any(Expr::is_volatile)) {
+        match rows.filter(|_| input.partitions() > 1 && !keys.iter().any(Expr::is_volatile)) {
             Some(_) if keys.is_empty() || is_clustered(&input, keys) => Ok(input),
-            Some(_) if self.is_small(plan.input()) => Ok(input.in_one_partition()),
+            Some(_) if self.is_small(plan.input()) => input.in_one_partition(),
             Some((groups, rows)) if groups > MAX_REDUCED_SHARE * rows => self.hashed(input, keys),
             _ => Ok(input),
         }
@@ -89,7 +88,7 @@ impl Lowering {
             // A partial step has more columns than this, but only its keys are read.
             Ok(Lowered { columns: plan.columns.clone(), ..output })
         };
-        let (partitions, outputs) = (partitions_of(&input.exec), key_columns.iter().map(Column::expr).collect_vec());
+        let (partitions, outputs) = (input.partitions(), key_columns.iter().map(Column::expr).collect_vec());
         let restate = |own: &Vec<Expr>| {
             own.iter().map(|expr| Some(outputs[keys.iter().position(|key| key == expr)?].clone())).collect()
         };
@@ -113,7 +112,7 @@ impl Lowering {
         let partial = Lowered { hashed_by, ..step(input, AggregateMode::Partial, groups.clone(), estimate)? };
         let (exchanged, mode) = match () {
             _ if keys.is_empty() || self.is_small(plan) => {
-                (partial.collected("Exchange", "SinglePartition"), AggregateMode::Final)
+                (partial.collected("Exchange", SINGLE)?, AggregateMode::Final)
             }
             _ if is_clustered => (partial, AggregateMode::FinalPartitioned),
             _ => (self.hashed(partial, &outputs)?, AggregateMode::FinalPartitioned),

@@ -12,7 +12,7 @@ use futures::{StreamExt, stream};
 use itertools::Itertools;
 
 use super::custom::{self, partitions_of};
-use super::lower::{Lowered, Lowering, list};
+use super::lower::{Lowered, Lowering, at_most, list};
 use super::pool::compacted;
 use super::{Exec, in_background};
 use crate::error::Result;
@@ -25,6 +25,11 @@ impl Lowered {
     /// All the rows in one partition: in the order of the files, if nothing has shuffled them.
     pub fn gathered(&self) -> Exec {
         self.gathered_ahead(RESULT_AHEAD)
+    }
+
+    /// The same, for an operator that reads them all at once.
+    pub(super) fn exchanged_whole(&self) -> Exec {
+        self.gathered_ahead(RESULT_AHEAD.max(EXCHANGE_AHEAD / partitions_of(&self.exec)))
     }
 
     fn gathered_ahead(&self, batches: usize) -> Exec {
@@ -45,20 +50,19 @@ impl Lowered {
     }
 
     /// An exchange that EXPLAIN shows, into one partition.
-    pub fn collected(self, name: &'static str, arguments: &str) -> Self {
-        let (exec, estimate) =
-            (self.gathered_ahead(RESULT_AHEAD.max(EXCHANGE_AHEAD / partitions_of(&self.exec))), self.operator.estimate);
-        let mut collected = Self {
-            hashed_by: Vec::new(),
-            is_independent: true,
-            ..self.under(name, arguments.to_owned(), exec, estimate)
-        };
-        collected.operator.exec = None;
-        collected
+    pub fn collected(self, name: &'static str, arguments: &str) -> Result<Self> {
+        let is_local = self.tasks == 1;
+        let mut collected = self.in_one_task(name, arguments)?;
+        let (exec, estimate) = (collected.exchanged_whole(), collected.operator.estimate);
+        if is_local {
+            collected = collected.under(name, arguments.to_owned(), exec.clone(), estimate);
+            collected.operator.exec = None;
+        }
+        Ok(Self { exec, hashed_by: Vec::new(), is_independent: true, ..collected })
     }
 
-    pub fn in_one_partition(self) -> Self {
-        if partitions_of(&self.exec) == 1 { self } else { self.collected("Exchange", "SinglePartition") }
+    pub fn in_one_partition(self) -> Result<Self> {
+        if self.partitions() == 1 { Ok(self) } else { self.collected("Exchange", SINGLE) }
     }
 
     fn ordering(self, keys: &[SortKey]) -> Result<(Self, Option<LexOrdering>)> {
@@ -99,15 +103,26 @@ impl Lowered {
                 .with_fetch(fetch),
         );
         if partitions_of(&exec) > 1 {
-            exec = Arc::new(SortPreservingMergeExec::new(ordering, exec).with_fetch(fetch));
+            exec = Arc::new(SortPreservingMergeExec::new(ordering.clone(), exec).with_fetch(fetch));
         }
         let (name, arguments) = fetch.map_or(("Sort", format!("{}, global", list(keys))), |fetch| {
             ("TakeOrderedAndProject", format!("(limit={fetch}, orderBy={})", list(keys)))
         });
-        Ok(Self { hashed_by: Vec::new(), is_independent: true, ..input.under(name, arguments, exec, estimate) })
+        let mut sorted =
+            Self { hashed_by: Vec::new(), is_independent: true, ..input.under(name, arguments, exec, estimate) };
+        if sorted.tasks == 1 {
+            return Ok(sorted);
+        }
+        sorted.operator.estimate = at_most(estimate, fetch.map_or(usize::MAX, |fetch| fetch * sorted.tasks));
+        let runs = sorted.in_one_task("Exchange", SINGLE)?;
+        let exec = Arc::new(SortPreservingMergeExec::new(ordering, runs.exec.clone()).with_fetch(fetch));
+        let mut merged = runs.under("MergeSorted", list(keys), exec, estimate);
+        merged.operator.fetch = fetch;
+        Ok(merged)
     }
 }
 
+pub const SINGLE: &str = "SinglePartition";
 /// Fewer rows than this are not worth spreading over partitions.
 const MIN_SPREAD_ROWS: f64 = 4096.0;
 /// How far a partition of a result may run ahead of its reader, in batches.
@@ -129,16 +144,25 @@ impl Lowering {
 
     /// Partitions the rows by exactly these keys, unless they already are.
     pub fn hashed(&self, input: Lowered, keys: &[Expr]) -> Result<Lowered> {
-        if input.hashed_by.iter().any(|own| own == keys) {
+        let tasks = input.tasks;
+        self.hashed_over(input, keys, tasks)
+    }
+
+    /// The same, into no fewer tasks than have the rows now.
+    pub fn hashed_over(&self, input: Lowered, keys: &[Expr], tasks: usize) -> Result<Lowered> {
+        if input.tasks == tasks && input.hashed_by.iter().any(|own| own == keys) {
             return Ok(input);
         }
-        let partitioning =
-            Partitioning::Hash(keys.iter().map(|key| compile_key(key, &input.columns)).try_collect()?, self.partitions);
-        let (exec, estimate) =
-            (Arc::new(RepartitionExec::try_new(input.exec.clone(), partitioning)?), input.operator.estimate);
-        let arguments = format!("hashpartitioning({}, {})", keys.iter().join(", "), self.partitions);
+        let compiled = keys.iter().map(|key| compile_key(key, &input.columns)).try_collect()?;
+        let shown = keys.iter().map(Expr::to_string).chain([(tasks * self.partitions).to_string()]).join(", ");
+        let (arguments, estimate) = (format!("hashpartitioning({shown})"), input.operator.estimate);
         let hashed_by = if keys.iter().any(Expr::is_volatile) { Vec::new() } else { vec![keys.to_vec()] };
-        let mut exchanged = input.under("Exchange", arguments, exec, estimate);
+        let mut exchanged = if tasks > 1 {
+            input.shuffled(compiled, tasks, self.partitions, arguments)?
+        } else {
+            let exec = RepartitionExec::try_new(input.exec.clone(), Partitioning::Hash(compiled, self.partitions))?;
+            input.under("Exchange", arguments, Arc::new(exec), estimate)
+        };
         exchanged.operator.brief = list(keys);
         Ok(Lowered { hashed_by, is_independent: false, ..exchanged })
     }

@@ -12,6 +12,7 @@ use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, Partiti
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
+use super::exchange::SINGLE;
 use super::expand::opaque;
 use super::lower::{Lowered, Lowering, list, projection, with_read};
 use super::{Exec, Operator, custom};
@@ -115,27 +116,41 @@ impl Lowering {
             (uniform(written_keys.clone())?, (join.kind == JoinKind::NullAwareAnti).then(Arc::<Subquery>::default));
         let keys_of = |side: Side| keys.iter().map(|key| key.side(side).clone()).collect_vec();
         let gathered = self.plan_filters(plan, join, &written_keys);
-        let input = |side: Side| {
-            let mut input = self
-                .lower(&plan.inputs[side as usize], &plan.inputs[side as usize].columns)?
-                .selecting(&plan.inputs[side as usize].columns)?
-                .gathering(if built == Some(side) { &gathered } else { &[] })?;
-            subquery
-                .iter()
-                .filter(|_| side == Side::Right)
-                .try_for_each(|subquery| subquery.clone().watch(&mut input, &keys[0].right))?;
-            match strategy {
-                Strategy::ShuffledHash(_) => self.hashed(input, &keys_of(side)),
-                Strategy::SortMerge => self
-                    .hashed(input, &keys_of(side))?
-                    .sorted(&keys_of(side).into_iter().map(SortKey::ascending).collect_vec()),
-                _ if built == Some(side) => Ok(input.collected("BroadcastExchange", "")),
-                _ => Ok(input),
-            }
+        let watched = |input: Lowered, side: Side| {
+            let mut input = input.gathering(if built == Some(side) { &gathered } else { &[] })?;
+            let mut subquery = subquery.iter().filter(|_| side == Side::Right);
+            subquery.try_for_each(|subquery| subquery.clone().watch(&mut input, &keys[0].right)).map(|()| input)
         };
-        let is_filtered = |side: Side| !gathered.is_empty() && built != Some(side);
-        let input = |side: Side| input(side).map(|input| if is_filtered(side) { input.deferred() } else { input });
-        let (inputs, first_side) = ([input(Side::Left)?, input(Side::Right)?], built.unwrap_or(Side::Left));
+        let [left, right] = [0, 1].map(|side| &plan.inputs[side]);
+        let lower = |input: &Plan| self.lower(input, &input.columns)?.selecting(&input.columns);
+        let (left, right, is_shuffled) = (lower(left)?, lower(right)?, strategy.is_shuffled());
+        let probing_tasks = if built == Some(Side::Left) { right.tasks } else { left.tasks };
+        let is_confined = !is_shuffled && probing_tasks > 1 && built.is_some_and(|side| !join.kind.can_broadcast(side));
+        let tasks = match () {
+            _ if is_shuffled => left.tasks.max(right.tasks),
+            _ if is_confined => 1,
+            _ => probing_tasks,
+        };
+        let exchanged = |input: Lowered, side: Side| match strategy {
+            Strategy::ShuffledHash(_) => self.hashed_over(input, &keys_of(side), tasks),
+            Strategy::SortMerge => self
+                .hashed_over(input, &keys_of(side), tasks)?
+                .sorted(&keys_of(side).into_iter().map(SortKey::ascending).collect_vec()),
+            _ if built == Some(side) && tasks > 1 => input.broadcast(tasks),
+            _ if built == Some(side) => input.collected("BroadcastExchange", ""),
+            _ if is_confined => input.in_one_task("Exchange", SINGLE),
+            _ => Ok(input),
+        };
+        // The keys must be seen in the process that joins. Within one, they are seen sooner before the exchange.
+        let input = |input: Lowered, side: Side| {
+            let input = match self.spread {
+                Some(_) => watched(exchanged(input, side)?, side)?,
+                None => exchanged(watched(input, side)?, side)?,
+            };
+            Ok::<_, Error>(if !gathered.is_empty() && built != Some(side) { input.deferred() } else { input })
+        };
+        let (inputs, first_side) =
+            ([input(left, Side::Left)?, input(right, Side::Right)?], built.unwrap_or(Side::Left));
         let (first, second) = (&inputs[first_side as usize], &inputs[first_side.other() as usize]);
         let kind = if first_side == Side::Left { engine_type(&join.kind) } else { engine_type(&join.kind).swap() };
         let all = if join.kind.outputs_right() {
@@ -201,7 +216,6 @@ impl Lowering {
             counted = exec.clone();
         }
 
-        let is_shuffled = matches!(strategy, Strategy::ShuffledHash(_) | Strategy::SortMerge);
         // A row stays in its partition, unless it is broadcast or is padding.
         let stays = |side: &Side| {
             (is_shuffled || built != Some(*side))
@@ -229,7 +243,8 @@ impl Lowering {
             &rest,
             built.filter(|_| !matches!(strategy, Strategy::Cartesian(_))),
         );
-        Ok(Lowered { exec, columns, operator, hashed_by, is_independent })
+        operator.is_confined = is_confined;
+        Ok(Lowered { exec, columns, operator, tasks, hashed_by, is_independent })
     }
 }
 

@@ -11,8 +11,9 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
 use itertools::Itertools;
 
+use super::exchange::SINGLE;
 use super::repeats::Repeats;
-use super::{Exec, Operator};
+use super::{Exec, Operator, Spread};
 use crate::error::Result;
 use crate::expr::compile::{Compiled, compile, compile_filter};
 use crate::expr::{Column, Expr};
@@ -30,6 +31,7 @@ pub struct Lowering {
     pub threads: usize,
     /// In an exchange.
     pub partitions: usize,
+    pub spread: Option<Spread>,
     pub zone: Zone,
     pub planner: Planner,
     /// A seed gives the same rows the same values only if they all come, in one order.
@@ -49,6 +51,8 @@ pub struct Lowered {
     pub exec: Exec,
     pub columns: Vec<Column>,
     pub operator: Operator,
+    /// 1, unless each worker of a cluster has a part of the rows.
+    pub tasks: usize,
     /// Each list of keys by whose hash the rows are partitioned.
     pub hashed_by: Vec<Vec<Expr>>,
     /// Whether no partition waits for another, so that they can be read one after the other.
@@ -66,12 +70,22 @@ pub fn with_read<'a>(needed: &[Column], exprs: impl IntoIterator<Item = &'a Expr
 
 impl Lowered {
     pub fn leaf(exec: Exec, columns: Vec<Column>, operator: Operator) -> Self {
-        Self { exec, columns, operator, hashed_by: Vec::new(), is_independent: true }
+        Self { exec, columns, operator, tasks: 1, hashed_by: Vec::new(), is_independent: true }
     }
 
     /// Puts an operator that EXPLAIN shows on top.
     pub fn under(self, name: &'static str, arguments: String, exec: Exec, estimate: Option<Estimate>) -> Self {
         Self { operator: Operator::new(name, arguments, &exec, estimate, vec![self.operator]), exec, ..self }
+    }
+
+    /// In each task.
+    fn limited(self, name: &'static str, skip: usize, fetch: Option<usize>, estimate: Option<Estimate>) -> Self {
+        let offset = (skip > 0).then(|| format!("offset {skip}"));
+        let arguments = fetch.map(|fetch| fetch.to_string()).into_iter().chain(offset).join(", ");
+        let exec = Arc::new(GlobalLimitExec::new(self.gathered(), skip, fetch));
+        let mut limited = self.under(name, arguments, exec, estimate);
+        limited.operator.fetch = fetch;
+        Lowered { hashed_by: Vec::new(), ..limited }
     }
 
     /// Computes columns, with the types that they are declared to have.
@@ -130,20 +144,26 @@ impl Lowered {
     }
 }
 
+pub fn at_most(estimate: Option<Estimate>, rows: usize) -> Option<Estimate> {
+    estimate.map(|estimate| Estimate { rows: estimate.rows.map(|own| own.min(rows as f64)), ..estimate })
+}
+
 /// The places of the `needed` ones among `columns`, and those columns.
 pub fn projection(columns: &[Column], needed: &[Column]) -> (Vec<usize>, Vec<Column>) {
     columns.iter().cloned().enumerate().filter(|(_, column)| needed.contains(column)).unzip()
 }
 
 impl Lowering {
-    pub fn new(query: &Query, settings: &Settings) -> Self {
+    pub fn new(query: &Query, settings: &Settings, spread: Option<Spread>) -> Self {
         let (is_seeded, planner) =
             (query.plans().any(|plan| plan.has_expr(Expr::is_seeded)), Planner::chosen_by(settings));
         let threads = if is_seeded { 1 } else { settings.threads() };
         let max_held_bytes =
             if planner == Planner::Costql { settings.memory_limit() * MEMORY_SHARE_OF_ONE_RESULT } else { 0.0 };
         let mut unordered = HashSet::new();
-        if planner == Planner::Costql {
+        // Threads can share a result and a file's pages, and machines cannot.
+        let shares_memory = planner == Planner::Costql && spread.is_none();
+        if shares_memory {
             query.plans().for_each(|plan| super::splits::find_unordered(plan, false, &mut unordered));
         }
         Self {
@@ -154,7 +174,8 @@ impl Lowering {
             zone: settings.zone(),
             planner,
             is_seeded,
-            repeats: if planner == Planner::Costql { Repeats::of(query, max_held_bytes) } else { Repeats::default() },
+            spread,
+            repeats: if shares_memory { Repeats::of(query, max_held_bytes) } else { Repeats::default() },
             preloads: RefCell::default(),
             key_filters: RefCell::default(),
         }
@@ -162,7 +183,7 @@ impl Lowering {
 
     /// A plan with its own columns, in one partition.
     pub fn whole(&self, plan: &Plan) -> Result<(Exec, Operator)> {
-        let lowered = self.lower(plan, &plan.columns)?.selecting(&plan.columns)?;
+        let lowered = self.lower(plan, &plan.columns)?.selecting(&plan.columns)?.in_one_task("Exchange", SINGLE)?;
         Ok((lowered.gathered(), lowered.operator))
     }
 
@@ -239,15 +260,14 @@ impl Lowering {
             Some(top) => top,
             None => self.lower(plan.input(), needed)?,
         };
-        let arguments = fetch
-            .map(|fetch| fetch.to_string())
-            .into_iter()
-            .chain((skip > 0).then(|| format!("offset {skip}")))
-            .join(", ");
-        let exec = Arc::new(GlobalLimitExec::new(input.gathered(), skip, fetch));
-        let mut limited = input.under("GlobalLimit", arguments, exec, plan.estimate);
-        limited.operator.fetch = fetch;
-        Ok(Lowered { hashed_by: Vec::new(), ..limited })
+        let input = match fetch.map(|fetch| fetch.saturating_add(skip)).filter(|_| input.tasks > 1) {
+            Some(kept) => {
+                let estimate = at_most(input.operator.estimate, kept.saturating_mul(input.tasks));
+                input.limited("LocalLimit", 0, Some(kept), estimate)
+            }
+            None => input,
+        };
+        Ok(input.in_one_task("Exchange", SINGLE)?.limited("GlobalLimit", skip, fetch, plan.estimate))
     }
 
     /// The first rows of a sort, found without sorting the others.
@@ -275,6 +295,10 @@ impl Lowering {
                 .computing(plan.columns.iter().cloned().zip(input.columns.iter().map(Column::expr)).collect())
         };
         let parts: Vec<Lowered> = plan.inputs.iter().map(part).try_collect()?;
+        let tasks = parts.iter().map(|part| part.tasks).max().unwrap_or(1);
+        let beside_the_others =
+            |part: Lowered| if part.tasks < tasks { self.hashed_over(part, &[], tasks) } else { Ok(part) };
+        let parts: Vec<Lowered> = parts.into_iter().map(beside_the_others).try_collect()?;
         // DataFusion would take a column that is constant in each part to be sorted in all.
         let exec = super::expand::opaque(
             UnionExec::try_new(parts.iter().map(|part| part.exec.clone()).collect())?,
@@ -288,7 +312,7 @@ impl Lowering {
             plan.estimate,
             parts.into_iter().map(|part| part.operator).collect(),
         );
-        Ok(Lowered { is_independent, ..Lowered::leaf(exec, plan.columns.clone(), operator) })
+        Ok(Lowered { tasks, is_independent, ..Lowered::leaf(exec, plan.columns.clone(), operator) })
     }
 }
 

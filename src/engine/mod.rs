@@ -13,12 +13,14 @@ mod runtime_filters;
 mod scan;
 mod sliding;
 mod splits;
+mod stages;
 mod window;
 mod window_runs;
 
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
@@ -33,10 +35,12 @@ use crate::error::{Error, Result, catching};
 use crate::expr::Parameter;
 use crate::files::parquet::preload::Preload;
 use crate::interrupt::Interrupt;
-use crate::plan::Query;
+use crate::plan::{Plan, Query};
 use crate::settings::Settings;
+pub use custom::{Output, operator as custom_operator, partitions_of};
 use lower::Lowering;
-pub use operator::{Operator, Relation};
+pub use operator::{Figure, Operator, Relation};
+pub use stages::{Inlet, Route, Spread, Stage, sent_schema};
 
 /// Enough for the deepest plan that the binder accepts, in a debug build. Unused stack costs nothing.
 pub const STACK_BYTES: usize = 256 << 20;
@@ -44,7 +48,7 @@ pub const STACK_BYTES: usize = 256 << 20;
 /// A sort would merge as many spilled runs at once as fit, and leave no room for the other sorts to merge theirs.
 const MEMORY_PER_MERGED_RUN: usize = 24 << 20;
 
-type Exec = Arc<dyn ExecutionPlan>;
+pub type Exec = Arc<dyn ExecutionPlan>;
 
 static RUNTIME: LazyLock<std::io::Result<Runtime>> =
     LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_time().build());
@@ -60,7 +64,7 @@ pub struct Program {
     main: Exec,
     subquery_plans: Vec<Exec>,
     preloads: Vec<Arc<Preload>>,
-    context: Arc<TaskContext>,
+    pub context: Arc<TaskContext>,
 }
 
 /// A running query's output. Dropping it stops the query.
@@ -71,14 +75,37 @@ pub struct Batches {
 }
 
 impl Program {
-    pub fn new(query: &Query, settings: &Settings) -> Result<Program> {
-        let (lowering, mut subqueries, mut subquery_plans) = (Lowering::new(query, settings), Vec::new(), Vec::new());
+    pub fn new(query: &Query, settings: &Settings, spread: Option<Spread>) -> Result<Program> {
+        let lowering = Lowering::new(query, settings, spread);
+        let (mut subqueries, mut subquery_plans, mut stages) = (Vec::new(), Vec::new(), 0);
+        let mut whole = |plan: &Plan| {
+            let (exec, mut operator) = lowering.whole(plan)?;
+            operator.number_stages(&mut stages);
+            Ok::<_, Error>((exec, operator))
+        };
         for (parameter, plan) in &query.subqueries {
-            let (exec, operator) = lowering.whole(plan)?;
+            let (exec, operator) = whole(plan)?;
             subqueries.push((parameter.clone(), operator));
             subquery_plans.push(exec);
         }
-        let (main, root) = lowering.whole(&query.plan)?;
+        let main = Program::running(whole(&query.plan)?, settings)?;
+        Ok(Program { subqueries, subquery_plans, preloads: lowering.preloads.take(), ..main })
+    }
+
+    /// One that gathers, in any order, the `batches` of each of the partitions of each task of a cluster.
+    pub fn gathering<I>(
+        schema: SchemaRef,
+        tasks: usize,
+        settings: &Settings,
+        batches: impl Fn(usize) -> I + Send + Sync + 'static,
+    ) -> Result<Program>
+    where
+        I: Iterator<Item = Result<RecordBatch>> + Send + 'static,
+    {
+        Program::running(stages::gathered_from(custom::source(schema, settings.threads(), batches), tasks)?, settings)
+    }
+
+    fn running((main, root): (Exec, Operator), settings: &Settings) -> Result<Program> {
         let runtime = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(pool::Pool::new(settings.memory_limit() as usize)))
             .with_max_spill_merge_fan_in(
@@ -93,28 +120,45 @@ impl Program {
         config.options_mut().execution.perfect_hash_join_small_build_threshold = 1 << 18;
         config.options_mut().execution.perfect_hash_join_min_key_density = 0.05;
         let context = Arc::new(TaskContext::default().with_session_config(config).with_runtime(runtime));
-        Ok(Program { root, subqueries, main, subquery_plans, preloads: lowering.preloads.take(), context })
+        Ok(Program { root, subqueries: Vec::new(), main, subquery_plans: Vec::new(), preloads: Vec::new(), context })
     }
 
-    /// Runs the subqueries to their end, and starts the main plan.
+    /// In an order that is the same in every process.
+    pub fn operators(&self) -> Vec<&Operator> {
+        self.subqueries.iter().map(|(_, root)| root).chain([&self.root]).flat_map(Operator::all).collect()
+    }
+
     pub fn start(&self, interrupt: &Interrupt) -> Result<Batches> {
+        self.start_with(interrupt, |_, exec| Ok(exec))
+    }
+
+    /// Runs the subqueries to their end, and starts the main plan. `connect` gives what to run for each of those plans.
+    pub fn start_with(
+        &self,
+        interrupt: &Interrupt,
+        connect: impl Fn(&Operator, Exec) -> Result<Exec>,
+    ) -> Result<Batches> {
         for preload in self.preloads.iter().map(Arc::downgrade) {
             runtime()?.spawn(async move { preload.upgrade().is_some_and(|preload| preload.pages().is_ok()) });
         }
-        for ((parameter, _), plan) in self.subqueries.iter().zip(&self.subquery_plans) {
+        let spawn = |root: &Operator, exec: &Exec| {
+            let stream = Some(self.spawn(connect(root, exec.clone())?, 0)?);
+            Ok::<_, Error>(Batches { first: None, stream, interrupt: interrupt.clone() })
+        };
+        for ((parameter, root), exec) in self.subqueries.iter().zip(&self.subquery_plans) {
             let mut value = ScalarValue::try_new_null(&parameter.data_type.to_arrow())?;
-            for batch in self.spawn(plan, interrupt)? {
+            for batch in spawn(root, exec)? {
                 value = ScalarValue::try_from_array(batch?.column(0), 0)?;
             }
             _ = parameter.value.0.set(value);
         }
-        self.spawn(&self.main, interrupt)
+        spawn(&self.root, &self.main)
     }
 
-    fn spawn(&self, plan: &Exec, interrupt: &Interrupt) -> Result<Batches> {
+    /// Runs a partition of one of its operators on the engine's threads, until the stream is dropped.
+    pub fn spawn(&self, exec: Exec, partition: usize) -> Result<SendableRecordBatchStream> {
         let _inside = runtime()?.enter();
-        let stream = Some(in_background(plan.clone(), 0, self.context.clone(), exchange::RESULT_AHEAD));
-        Ok(Batches { first: None, stream, interrupt: interrupt.clone() })
+        Ok(in_background(exec, partition, self.context.clone(), exchange::RESULT_AHEAD))
     }
 }
 

@@ -1,11 +1,12 @@
 //! The tree that EXPLAIN draws. Each node is made along with the DataFusion operator that it names.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use datafusion::physical_plan::metrics::{Count, MetricValue};
 
-use super::Exec;
+use super::{Exec, Stage};
 use crate::expr::Column;
 use crate::files::key_filter::KeyFilter;
 use crate::plan::{Estimate, Join};
@@ -17,6 +18,33 @@ pub struct Relation {
     /// A scan's identity.
     pub scan: Option<Column>,
 }
+
+/// What is counted of an operator as it runs.
+#[derive(Clone, Copy)]
+pub enum Figure {
+    Rows,
+    /// Summed over its partitions, without its children's.
+    Nanoseconds,
+    /// The most bytes that it held, where the engine says.
+    Memory,
+    Spilled,
+    RowGroups,
+    SkippedRowGroups,
+    /// How much run-time filters dropped at or below it.
+    Dropped,
+    /// The compressed bytes that an exchange took from other processes.
+    Received,
+}
+
+impl Figure {
+    pub const ALL: [Figure; 8] = {
+        use Figure::*;
+        [Rows, Nanoseconds, Memory, Spilled, RowGroups, SkippedRowGroups, Dropped, Received]
+    };
+}
+
+/// In the order of `Figure::ALL`.
+pub type Figures = Arc<[AtomicUsize; Figure::ALL.len()]>;
 
 pub struct Operator {
     /// Spark's name.
@@ -32,14 +60,19 @@ pub struct Operator {
     pub table: Option<String>,
     pub relation: Option<Relation>,
     pub join: Option<Join>,
+    /// An exchange's, if it crosses the network.
+    pub stage: Option<Stage>,
+    /// Whether it is a join that runs as a single task on a cluster, because its build side cannot be broadcast.
+    pub is_confined: bool,
+    /// What workers have counted of it.
+    pub elsewhere: Figures,
     /// A limit's.
     pub(super) fetch: Option<usize>,
     pub estimate: Option<Estimate>,
     pub children: Vec<Operator>,
     /// The rows of a scan that applies the filter above it, before it does.
     pub(super) rows: Option<Count>,
-    /// A Parquet scan's row groups: all that it came to, and those that it skipped.
-    pub row_groups: Option<(Count, Count)>,
+    pub(super) row_groups: Option<(Count, Count)>,
     /// The run-time filters, of joins above it, that apply at or below it.
     pub(super) key_filters: Vec<Arc<KeyFilter>>,
     /// Nothing for an operator that only passes on what its children count.
@@ -60,6 +93,9 @@ impl Operator {
             arguments,
             relation: None,
             join: None,
+            stage: None,
+            is_confined: false,
+            elsewhere: Figures::default(),
             fetch: None,
             label: String::new(),
             details: Vec::new(),
@@ -73,36 +109,62 @@ impl Operator {
         }
     }
 
+    /// What this process has counted so far.
+    pub fn counted_here(&self, figure: Figure) -> usize {
+        let of = |exec: &Exec, is_meant: &dyn Fn(&MetricValue) -> bool| {
+            exec.metrics().and_then(|metrics| metrics.sum(|metric| is_meant(metric.value()))).map(|sum| sum.as_usize())
+        };
+        let own = |is_meant: &dyn Fn(&MetricValue) -> bool| of(self.exec.as_ref()?, is_meant);
+        let counted = match figure {
+            Figure::Rows => self
+                .rows
+                .as_ref()
+                .map(Count::value)
+                .or_else(|| own(&|value| matches!(value, MetricValue::OutputRows(_)))),
+            // An exchange keeps the time of its hashing apart.
+            Figure::Nanoseconds => Some(
+                ["elapsed_compute", "repartition_time"]
+                    .iter()
+                    .flat_map(|name| own(&|value| value.name() == *name))
+                    .sum(),
+            ),
+            // A sort that does not spill holds all its rows.
+            Figure::Memory if self.name == "Sort" && self.counted_here(Figure::Spilled) == 0 => {
+                own(&|value| matches!(value, MetricValue::OutputBytes(_)))
+            }
+            Figure::Memory => own(&|value| matches!(value, MetricValue::PeakMemoryUsage { .. })),
+            Figure::Spilled => own(&|value| matches!(value, MetricValue::SpilledBytes(_))),
+            Figure::RowGroups => self.row_groups.as_ref().map(|(all, _)| all.value()),
+            Figure::SkippedRowGroups => self.row_groups.as_ref().map(|(_, skipped)| skipped.value()),
+            Figure::Dropped => Some(self.key_filters.iter().map(|filter| filter.dropped.value()).sum()),
+            Figure::Received => {
+                let inlet = self.stage.as_ref().and_then(|stage| stage.inlet.get());
+                inlet.and_then(|(network, _)| of(network, &|value| value.name() == "bytes_transferred"))
+            }
+        };
+        counted.unwrap_or(0)
+    }
+
+    pub fn counted(&self, figure: Figure) -> usize {
+        self.counted_here(figure) + self.elsewhere[figure as usize].load(Ordering::Relaxed)
+    }
+
     /// The rows that it has output so far.
     pub fn actual_rows(&self) -> usize {
-        match (&self.rows, &self.exec) {
-            (Some(rows), _) => rows.value(),
-            (_, Some(exec)) => exec.metrics().and_then(|metrics| metrics.output_rows()).unwrap_or(0),
-            _ => self.children.iter().map(Operator::actual_rows).sum(),
+        match self.exec {
+            Some(_) => self.counted(Figure::Rows),
+            None => self.children.iter().map(Operator::actual_rows).sum(),
         }
     }
 
-    /// The most that it held, where the engine says. A sort that does not spill holds all its rows.
-    pub fn memory(&self) -> usize {
-        let is_sort = self.name == "Sort" && self.spilled() == 0;
-        let held = |value: &MetricValue| {
-            matches!(value, MetricValue::PeakMemoryUsage { .. })
-                || (is_sort && matches!(value, MetricValue::OutputBytes(_)))
-        };
-        self.exec
-            .iter()
-            .filter_map(|exec| exec.metrics()?.sum(|metric| held(metric.value())))
-            .map(|bytes| bytes.as_usize())
-            .sum()
-    }
-
-    pub fn spilled(&self) -> usize {
-        self.exec.iter().filter_map(|exec| exec.metrics()?.spilled_bytes()).sum()
+    /// A Parquet scan's row groups: all that it came to, and those that it skipped.
+    pub fn row_groups(&self) -> Option<(usize, usize)> {
+        self.row_groups.as_ref().map(|_| (self.counted(Figure::RowGroups), self.counted(Figure::SkippedRowGroups)))
     }
 
     /// Whether a join above it kept rows from reaching it.
     pub fn is_filtered_at_run_time(&self) -> bool {
-        self.key_filters.iter().any(|filter| filter.dropped.value() > 0)
+        self.counted(Figure::Dropped) > 0
     }
 
     /// Why it may have left part of an input unread. `stop` is why its own output was.
@@ -125,11 +187,7 @@ impl Operator {
         }
     }
 
-    /// Summed over its partitions, without its children's.
     pub fn time(&self) -> Duration {
-        let Some(metrics) = self.exec.as_ref().and_then(|exec| exec.metrics()) else { return Duration::ZERO };
-        // An exchange keeps the time of its hashing apart.
-        let hashing = metrics.sum_by_name("repartition_time").map_or(0, |time| time.as_usize());
-        Duration::from_nanos((metrics.elapsed_compute().unwrap_or(0) + hashing) as u64)
+        Duration::from_nanos(self.counted(Figure::Nanoseconds) as u64)
     }
 }

@@ -2,9 +2,11 @@
 //! under its probe side: to that of the key itself, and to others that are joined on it.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use futures::{StreamExt, TryStreamExt, future, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 
+use super::Exec;
 use super::custom::{self, partitions_of};
 use super::lower::{Lowered, Lowering};
 use super::repeats::Repeats;
@@ -13,7 +15,7 @@ use crate::expr::compile::compile;
 use crate::expr::{Column, Expr};
 use crate::files::key_filter::{KeyFilter, MAX_KEYS};
 use crate::optimizer::Planner;
-use crate::plan::{Join, JoinKey, JoinKind, Node, Plan, Side};
+use crate::plan::{Join, JoinKey, JoinKind, Node, Plan, Side, Strategy};
 
 /// A smaller scan is not worth filtering.
 const MIN_SCANNED_ROWS: f64 = 10_000.0;
@@ -37,6 +39,8 @@ impl Lowering {
         let outputs_matches = join.kind.outputs_right() || side == Side::Right;
         if self.planner != Planner::Costql
             || self.is_seeded
+            // Each task of a shuffled join has only some of the keys.
+            || (self.spread.is_some() && join.strategy.is_some_and(Strategy::is_shuffled))
             || join.kind.keeps_unmatched(side.other())
             || join.kind == JoinKind::NullAwareAnti
             || built > MAX_KEYS as f64
@@ -47,8 +51,8 @@ impl Lowering {
         let gathered = |key: &JoinKey| {
             let (own, column) = (key.side(side), key.side(side.other()).unwidened().as_column()?);
             let min_rows = MIN_SCANNED_ROWS.max(MIN_ROWS_PER_KEY * built);
-            let (filter, mut search) =
-                (Arc::<KeyFilter>::default(), Search { repeats: &self.repeats, min_rows, scans: Vec::new() });
+            let (filter, may_miss) = (Arc::<KeyFilter>::default(), self.spread.is_some());
+            let mut search = Search { repeats: &self.repeats, min_rows, may_miss, scans: Vec::new() };
             if !key.null_safe && KeyFilter::suits(&own.data_type(), &column.data_type) {
                 search.descend(probed, &column.expr());
             }
@@ -66,6 +70,8 @@ impl Lowering {
 struct Search<'a> {
     repeats: &'a Repeats,
     min_rows: f64,
+    /// Whether a scan may start before the filter is complete, as one of a cluster's tasks can.
+    may_miss: bool,
     scans: Vec<(*const Plan, Column)>,
 }
 
@@ -82,6 +88,7 @@ impl Search<'_> {
         let is_whole = match &plan.node {
             // Its other readers want all its rows.
             _ if self.repeats.repeated_shape(plan).is_some() => false,
+            Node::Aggregate { .. } | Node::Window { .. } if self.may_miss => false,
             Node::Scan(scan) => {
                 self.scans.push((plan, column.clone()));
                 rows_of(plan) >= self.min_rows
@@ -106,7 +113,7 @@ impl Search<'_> {
         let owns = |side: &Side| key.reads_only(&plan.inputs[*side as usize].columns) && !join.kind.pads(*side);
         let Some(side) = Side::BOTH.into_iter().find(owns) else { return false };
         let is_whole = self.descend(&plan.inputs[side as usize], key);
-        if join.kind == JoinKind::NullAwareAnti || (join.kind.keeps_unmatched(side) && !is_whole) {
+        if join.kind == JoinKind::NullAwareAnti || (join.kind.keeps_unmatched(side) && (self.may_miss || !is_whole)) {
             return is_whole;
         }
         let (keys, _) = join.split(&plan.inputs[0].columns, &plan.inputs[1].columns);
@@ -116,15 +123,26 @@ impl Search<'_> {
     }
 }
 
+/// Starts `input` at the first request for rows, and once `filters` are complete or `patience` is at its end.
+pub fn after(input: Exec, filters: Vec<Arc<KeyFilter>>, patience: Duration) -> Exec {
+    const PAUSE: Duration = Duration::from_millis(2);
+    custom::operator(input.schema(), partitions_of(&input), move |partition, context, _| {
+        let (input, filters) = (input.clone(), filters.clone());
+        let start = async move {
+            let deadline = Instant::now() + patience;
+            while filters.iter().any(|filter| filter.is_pending()) && Instant::now() < deadline {
+                tokio::time::sleep(PAUSE).await;
+            }
+            input.execute(partition, context)
+        };
+        Ok(stream::once(start).try_flatten().boxed())
+    })
+}
+
 impl Lowered {
     /// Starts at the join's first request for rows, when the filters are complete.
     pub(super) fn deferred(self) -> Self {
-        let input = self.exec.clone();
-        let exec = custom::operator(input.schema(), partitions_of(&input), move |partition, context, _| {
-            let input = input.clone();
-            Ok(stream::once(future::lazy(move |_| input.execute(partition, context))).try_flatten().boxed())
-        });
-        Self { exec, ..self }
+        Self { exec: after(self.exec.clone(), Vec::new(), Duration::ZERO), ..self }
     }
 
     /// Fills the filters as the rows pass.

@@ -1,6 +1,7 @@
 //! The operators without inputs.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use datafusion::arrow::compute::BatchCoalescer;
@@ -8,6 +9,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use itertools::{Either, Itertools};
 
 use super::lower::{Lowered, Lowering, list, projection, with_read};
+use super::runtime_filters::after;
 use super::splits::{MIN_SPLIT_BYTES, interleaved_splits, ordered_splits, partition_count};
 use super::{Operator, Relation, custom};
 use crate::error::Result;
@@ -22,6 +24,9 @@ use crate::plan::{Plan, Scan};
 /// What a preloaded column chunk is taken to hold.
 const BYTES_PER_PRELOAD: f64 = 1e6;
 const MIN_SPLIT_ROWS: f64 = 10_000.0;
+/// The first task of a cluster to finish its build side starts the stages below on all. The others' filters follow soon,
+/// or never, if their join is not run.
+const FILTER_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Leaves out the files of a Delta table in which its log says that no row meets `conditions`.
 fn within_logged_bounds(files: &[DataFile], conditions: &[Expr]) -> Vec<DataFile> {
@@ -96,8 +101,11 @@ impl Lowering {
         let is_interleaved = format.is_in_parquet() && self.unordered.contains(&std::ptr::from_ref(plan));
         let split = if is_interleaved { interleaved_splits } else { ordered_splits };
         let threads = self.trusted_rows(plan).map_or(usize::MAX, |rows| (rows / MIN_SPLIT_ROWS) as usize);
-        let splits = split(&files, partition_count(&files, threads.clamp(1, self.threads)));
-        if self.threads > 1 && format.is_in_parquet() && (is_interleaved || !key_filters.is_empty()) {
+        let (tasks, task) = self.tasks_for(plan);
+        let partitions = partition_count(&files, threads.clamp(1, tasks * self.threads)).div_ceil(tasks);
+        let splits = split(&files, tasks * partitions).drain(task * partitions..).take(partitions).collect_vec();
+        let may_preload = self.threads > 1 && self.spread.is_none();
+        if may_preload && format.is_in_parquet() && (is_interleaved || !key_filters.is_empty()) {
             let mut started = self.preloads.borrow_mut();
             let room = (self.max_held_bytes / BYTES_PER_PRELOAD) as usize;
             let fits = |more: &Preloads| started.len() + more.len() <= room;
@@ -131,12 +139,16 @@ impl Lowering {
         let brief = std::iter::once(&own_name).chain(&scan.alias).unique().join(" ");
         let relation =
             Some(Relation { name: scan.alias.clone().unwrap_or(own_name), scan: Some(scan.identity().clone()) });
-        crate::progress::expect(files.iter().map(|file| file.size).sum());
-        Ok(Lowered::leaf(
-            exec,
-            columns,
-            Operator { label, brief, details, table: Some(table), relation, rows, row_groups, key_filters, ..operator },
-        ))
+        let exec = match self.spread {
+            Some(_) => after(exec, key_filters.clone(), FILTER_PATIENCE),
+            None => {
+                crate::progress::expect(files.iter().map(|file| file.size).sum());
+                exec
+            }
+        };
+        let operator =
+            Operator { label, brief, details, table: Some(table), relation, rows, row_groups, key_filters, ..operator };
+        Ok(Lowered { tasks, ..Lowered::leaf(exec, columns, operator) })
     }
 
     pub(super) fn values(&self, plan: &Plan, arrays: &[ArrayRef], rows: usize) -> Result<Lowered> {
@@ -149,9 +161,11 @@ impl Lowering {
 
     pub(super) fn range(&self, plan: &Plan, start: i64, step: i64, rows: u64) -> Lowered {
         let (schema, partitions) = (schema_of(&plan.columns), (rows / MIN_SPLIT_BYTES).clamp(1, self.threads as u64));
+        let (tasks, task) = self.tasks_for(plan);
         let exec = custom::source(schema.clone(), partitions as usize, move |partition| {
-            let (schema, length) = (schema.clone(), rows.div_ceil(partitions));
-            let (first, end) = (partition as u64 * length, rows.min((partition as u64 + 1).saturating_mul(length)));
+            let (schema, length) = (schema.clone(), rows.div_ceil(tasks as u64 * partitions));
+            let first = (task as u64 * partitions + partition as u64).saturating_mul(length);
+            let end = rows.min(first.saturating_add(length));
             (first..end).step_by(BATCH_ROWS).map(move |from| {
                 let ids = Int64Array::from_iter_values(
                     (from..end.min(from.saturating_add(BATCH_ROWS as u64)))
@@ -170,7 +184,7 @@ impl Lowering {
             Vec::new(),
         );
         let relation = Some(Relation { name: format!("range({rows})"), scan: None });
-        crate::progress::expect(rows);
-        Lowered::leaf(exec, plan.columns.clone(), Operator { relation, ..operator })
+        crate::progress::expect(if self.spread.is_none() { rows } else { 0 });
+        Lowered { tasks, ..Lowered::leaf(exec, plan.columns.clone(), Operator { relation, ..operator }) }
     }
 }

@@ -31,9 +31,9 @@ impl Lowering {
         let (input, partition) =
             (self.lower(plan.input(), &plan.input().columns)?, partition.iter().unique().cloned().collect_vec());
         let input = match () {
-            _ if partition.is_empty() => input.in_one_partition(),
-            _ if is_clustered(&input, &partition) || super::custom::partitions_of(&input.exec) == 1 => input,
-            _ if self.is_small(plan.input()) => input.in_one_partition(),
+            _ if partition.is_empty() => input.in_one_partition()?,
+            _ if is_clustered(&input, &partition) || input.partitions() == 1 => input,
+            _ if self.is_small(plan.input()) => input.in_one_partition()?,
             _ => self.hashed(input, &partition)?,
         };
         let keys = partition.iter().cloned().map(SortKey::ascending).chain(order.iter().cloned()).collect_vec();

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::annotated::Step;
 use super::layout::Point;
-use super::{Report, Trees, advice, compare, why};
+use super::{Report, Trees, advice, cluster, compare, why};
+use crate::engine::Figure;
 
 /// The last plan's fields are at the top. The plan that it is compared with is under `before`.
 pub fn document(report: &Report, trees: &[Trees]) -> Value {
@@ -37,8 +38,11 @@ fn plan(trees: &Trees) -> Value {
         "planner": trees.of.planner().name(),
         "planning_ms": trees.of.planning_time.as_secs_f64() * 1000.0,
         "optimizing_ms": trees.of.optimizing_time.as_secs_f64() * 1000.0,
-    "why": points(why::reasons(trees)),
+        "why": points(why::reasons(trees)),
     });
+    if let Some(cluster) = cluster::document(trees) {
+        document["cluster"] = cluster;
+    }
     if let Some(run) = &trees.of.run {
         document["execution_ms"] = json!(run.time.as_secs_f64() * 1000.0);
         document["rows_through_joins"] = count(compare::rows_through_joins(trees));
@@ -64,10 +68,15 @@ fn node(step: &Step) -> Value {
         node["actual_rows"] = count(actual);
         node["cut_short_by"] = json!(step.cut);
         node["time_ms"] = json!(step.time.as_secs_f64() * 1000.0);
-        (node["memory_bytes"], node["spilled_bytes"]) = (json!(operator.memory()), json!(operator.spilled()));
-        if let Some((all, skipped)) = &operator.row_groups {
-            (node["row_groups"], node["row_groups_skipped"]) = (json!(all.value()), json!(skipped.value()));
+        (node["memory_bytes"], node["spilled_bytes"]) =
+            (json!(operator.counted(Figure::Memory)), json!(operator.counted(Figure::Spilled)));
+        if let Some((all, skipped)) = operator.row_groups() {
+            (node["row_groups"], node["row_groups_skipped"]) = (json!(all), json!(skipped));
         }
+    }
+    if let Some(stage) = &operator.stage {
+        node["stage"] = json!({ "number": stage.number, "tasks": stage.tasks });
+        node["bytes_sent"] = json!(step.actual.map(|_| operator.counted(Figure::Received)));
     }
     node["arguments"] = json!(operator.arguments);
     node["details"] = operator.details.iter().map(|(name, value)| (*name, value.as_str())).collect();

@@ -2,6 +2,7 @@
 
 mod advice;
 mod annotated;
+mod cluster;
 mod compare;
 mod for_spark;
 mod json;
@@ -13,6 +14,7 @@ mod why;
 
 use std::time::Duration;
 
+use crate::cluster::{Placement, Share};
 use crate::engine::Program;
 use crate::optimizer::{Planner, Skew};
 use crate::plan::Query;
@@ -27,6 +29,7 @@ pub struct Explanation {
     pub optimized: Query,
     pub program: Program,
     pub settings: Settings,
+    pub placement: Placement,
     pub skews: Vec<Skew>,
     /// From binding to a runnable plan, and the part of that which the optimizer took.
     pub planning_time: Duration,
@@ -38,6 +41,8 @@ pub struct Explanation {
 pub struct Run {
     pub time: Duration,
     pub digest: Digest,
+    /// One for each worker.
+    pub shares: Vec<Share>,
 }
 
 pub struct Report {
@@ -81,6 +86,7 @@ impl Report {
             (_, [before, after]) => vec![
                 ("Plans", compare::side_by_side(before, after, layout)),
                 ("Differences", layout.bullets(compare::differences(before, after))),
+                ("Cluster", layout.bullets([before, after].into_iter().flat_map(cluster::summary).collect())),
             ],
             _ => self.sections(mode, &trees[0], layout),
         };
@@ -113,6 +119,7 @@ impl Report {
                 format!("Planning: {}\nExecution: {}\n", milliseconds(trees.of.planning_time), milliseconds(run.time)),
             )
         }));
+        sections.push(("Cluster", layout.bullets(cluster::points(trees))));
         sections.push(("Why", layout.bullets(why::reasons(trees))));
         sections
     }

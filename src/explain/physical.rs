@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::annotated::Step;
 use super::layout::Layout;
 use super::{Trees, milliseconds};
+use crate::engine::Figure;
 use crate::types::text::{bytes_text, count_text};
 
 /// What was expected of an operator and, if it ran, what it did: a name, a value, and both for short.
@@ -23,10 +24,10 @@ pub fn figures(step: &Step) -> Vec<(&'static str, String, String)> {
         add("Estimate is", "", step.error_text());
         add("Cut short by", "cut short by ", step.cut.map(str::to_owned));
         add("Time", "", Some(milliseconds(step.time)));
-        add("Memory", "memory ", size(operator.memory()));
-        add("Spilled", "spilled ", size(operator.spilled()));
-        let groups =
-            operator.row_groups.as_ref().map(|(all, skipped)| format!("{} of {}", skipped.value(), all.value()));
+        add("Memory", "memory ", size(operator.counted(Figure::Memory)));
+        add("Spilled", "spilled ", size(operator.counted(Figure::Spilled)));
+        add("Sent", "sent ", size(operator.counted(Figure::Received)));
+        let groups = operator.row_groups().map(|(all, skipped)| format!("{skipped} of {all}"));
         add("Row groups skipped", "row groups skipped ", groups);
     }
     figures

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::{AggregateUDF, WindowFrame, WindowUDF};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::Expr;
 use crate::types::Type;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SortKey {
     pub expr: Expr,
     pub descending: bool,
@@ -29,9 +30,11 @@ pub enum Implementation {
     Window(Arc<WindowUDF>),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AggregateCall {
+    #[serde(skip)]
     pub name: &'static str,
+    #[serde(skip, default = "crate::cluster::unlinked::implementation")]
     pub implementation: Implementation,
     pub operands: Vec<Expr>,
     pub returns: Type,
@@ -68,9 +71,10 @@ impl AggregateCall {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WindowCall {
     pub call: AggregateCall,
+    #[serde(skip, default = "crate::cluster::unlinked::frame")]
     pub frame: WindowFrame,
 }
 

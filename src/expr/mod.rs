@@ -12,22 +12,31 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use datafusion::scalar::ScalarValue;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::types::Type;
+use crate::wire;
 pub use aggregate::*;
 pub use kernel::{Function, Notation};
 
 /// A column of a plan. Two columns are equal only if they have one origin, whatever their names.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Column {
+    #[serde(deserialize_with = "adopted_id")]
     id: u64,
     pub name: Arc<str>,
     pub data_type: Type,
 }
 
+static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+
+/// No later column may have the number of one that came from another process.
+fn adopted_id<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
+    u64::deserialize(from).inspect(|id| _ = NEXT_ID.fetch_max(id.saturating_add(1), Ordering::Relaxed))
+}
+
 impl Column {
     pub fn new(name: impl Into<Arc<str>>, data_type: Type) -> Self {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), name: name.into(), data_type }
     }
 
@@ -88,14 +97,15 @@ impl<T> Hash for Shared<T> {
 }
 
 /// The value of an uncorrelated scalar subquery, which is computed before the main plan starts.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Parameter {
     pub number: usize,
     pub data_type: Type,
+    #[serde(skip)]
     pub value: Shared<OnceLock<ScalarValue>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Comparison {
     Eq,
     NotEq,
@@ -121,7 +131,7 @@ impl Comparison {
 }
 
 /// The two halves of a condition that can fail and was moved ahead of what guards it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Guard {
     /// The moved copy. When it fails it passes the rows and raises the shared flag.
     Tentative,
@@ -129,14 +139,14 @@ pub enum Guard {
     Recheck,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Expr {
     Column(Column),
-    Literal(ScalarValue, Type),
+    Literal(#[serde(with = "wire::scalar")] ScalarValue, Type),
     Parameter(Parameter),
     Compare(Comparison, Box<Expr>, Box<Expr>),
     /// Membership in a list of constants, none of them NULL.
-    In(Box<Expr>, Arc<[ScalarValue]>),
+    In(Box<Expr>, #[serde(with = "wire::scalars")] Arc<[ScalarValue]>),
     IsNull(Box<Expr>),
     Not(Box<Expr>),
     /// Each term sees only the rows that the terms before it left undecided. So does `Or`'s.
@@ -144,8 +154,8 @@ pub enum Expr {
     Or(Vec<Expr>),
     /// Conditions with their results, then the result for all other rows.
     Case(Vec<(Expr, Expr)>, Box<Expr>),
-    Call(Arc<Function>, Vec<Expr>),
-    Guarded(Guard, Shared<AtomicBool>, Box<Expr>),
+    Call(#[serde(skip, default = "crate::cluster::unlinked::function")] Arc<Function>, Vec<Expr>),
+    Guarded(Guard, #[serde(skip)] Shared<AtomicBool>, Box<Expr>),
 }
 
 impl Expr {

@@ -39,6 +39,7 @@ pub struct KeyFilter {
 struct Gathering {
     keys: Vec<i64>,
     finished_partitions: usize,
+    is_finished: bool,
 }
 
 /// A superset of some keys.
@@ -93,9 +94,14 @@ impl KeyFilter {
     pub fn finish(&self, partitions: usize) {
         let Ok(mut gathering) = self.gathering.lock() else { return };
         gathering.finished_partitions += 1;
-        if gathering.finished_partitions == partitions && gathering.keys.len() <= MAX_KEYS {
+        gathering.is_finished = gathering.finished_partitions == partitions;
+        if gathering.is_finished && gathering.keys.len() <= MAX_KEYS {
             _ = self.keys.set(Keys::of(&std::mem::take(&mut gathering.keys)));
         }
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.gathering.lock().is_ok_and(|gathering| !gathering.is_finished)
     }
 
     /// Nothing until all the keys are known.

@@ -13,7 +13,7 @@ pub mod listing;
 pub mod location;
 mod options;
 pub mod parquet;
-mod s3;
+pub mod s3;
 mod sources;
 pub mod write;
 

@@ -36,13 +36,15 @@ use crate::types::time::Zone;
 pub use invocation::Invocation;
 
 /// What a statement's functions may depend on, besides their operands.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Environment {
+    #[serde(skip)]
     pub zone: Zone,
     pub zone_name: String,
     /// When the statement started, in microseconds since 1970.
     pub now: i64,
     pub database: String,
+    pub user: String,
 }
 
 /// Takes a call over many rows, and returns the column that will hold its result.
@@ -96,7 +98,7 @@ const SESSION: &[Definition] = &[
         call.takes(&[]).map(|call| Expr::string(&call.environment.database))
     }),
     scalar("current_user user", "(): the user's login name", |call| {
-        call.takes(&[]).map(|_| Expr::string(crate::settings::user_name()))
+        call.takes(&[]).map(|call| Expr::string(&call.environment.user))
     }),
     scalar("current_timezone", "(): the session's time zone", |call| {
         call.takes(&[]).map(|call| Expr::string(&call.environment.zone_name))

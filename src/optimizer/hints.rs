@@ -30,16 +30,11 @@ impl<'a> JoinFacts<'a> {
     }
 }
 
-/// On a cluster, no worker could tell which rows of a broadcast side found no match anywhere.
-pub fn can_broadcast(kind: &JoinKind, side: Side) -> bool {
-    !kind.keeps_unmatched(side) && (side == Side::Right || kind.outputs_right())
-}
-
 /// The strategy that a hint asks for, if the join can be run that way.
 fn obey(join: &JoinFacts, hint: JoinHint, is_named: impl Fn(Side) -> bool) -> Option<Strategy> {
     match hint {
         JoinHint::Broadcast if join.has_keys => {
-            join.smaller(|side| is_named(side) && can_broadcast(join.kind, side)).map(Strategy::BroadcastHash)
+            join.smaller(|side| is_named(side) && join.kind.can_broadcast(side)).map(Strategy::BroadcastHash)
         }
         JoinHint::Broadcast => join.smaller(is_named).map(Strategy::NestedLoop),
         JoinHint::Merge => join.has_keys.then_some(Strategy::SortMerge),

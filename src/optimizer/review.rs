@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::Planner;
 use super::cost::{CostModel, Input, time_text};
 use super::estimate::{Profile, ROW_OVERHEAD, hottest, profile_of};
-use super::hints::{JoinFacts, can_broadcast, required_strategy};
+use super::hints::{JoinFacts, required_strategy};
 use crate::expr::Expr;
 use crate::plan::{Join, JoinKind, Node, Plan, Query, Review, Side, Strategy};
 use crate::settings::{self, Settings};
@@ -72,7 +72,7 @@ impl Reviewer<'_> {
             });
             let may_switch = join.strategy == Some(Strategy::SortMerge) && !join.is_hinted();
             let broadcastable =
-                Side::BOTH.into_iter().zip(likely).filter(|(side, _)| may_switch && can_broadcast(&join.kind, *side));
+                Side::BOTH.into_iter().zip(likely).filter(|(side, _)| may_switch && join.kind.can_broadcast(*side));
             join.review = Some(Review {
                 sides: facts.sides,
                 weighed: self.weigh(join, &facts),
@@ -92,15 +92,19 @@ impl Reviewer<'_> {
         } else if !facts.has_keys {
             return only("there is no equality to hash or sort on");
         }
-        let is_own = self.planner == Planner::Costql;
+        let (is_own, model) = (self.planner == Planner::Costql, CostModel::new(self.settings));
         let side = match chosen {
             Strategy::BroadcastHash(side) | Strategy::ShuffledHash(side) => Some(side),
-            _ => facts.smaller(|side| is_own || can_broadcast(facts.kind, side)),
+            _ => facts.smaller(|side| is_own || facts.kind.can_broadcast(side)),
         };
         let built = side.unwrap_or(Side::Right);
         let verdict = |strategy: Strategy| {
             let is_chosen = strategy.name() == chosen.name();
             let reason = match strategy {
+                Strategy::BroadcastHash(side) if is_own && !model.may_broadcast(facts.kind, side) => Some(format!(
+                    "no worker could tell which rows of the {} side have no match anywhere",
+                    side_name(side)
+                )),
                 Strategy::BroadcastHash(_) => Some(self.against_threshold(facts, side)),
                 _ if !is_chosen && matches!(chosen, Strategy::BroadcastHash(_)) => {
                     (!is_own).then(|| "a broadcast comes first".to_owned())
@@ -109,8 +113,15 @@ impl Reviewer<'_> {
                 _ if is_own => is_chosen.then(|| "it can spill to disk".to_owned()),
                 _ => Some(if is_chosen { "it works at any size" } else { "a hash join comes first" }.to_owned()),
             };
-            let cost = is_own
-                .then(|| format!("cost {}", time_text(CostModel::running(strategy, facts.sides.map(Input::from)))));
+            let sides = facts.sides.map(Input::from);
+            let cost = is_own.then(|| match model.sent_bytes(strategy, sides) {
+                0.0 => format!("cost {}", time_text(model.running(strategy, sides))),
+                sent => format!(
+                    "cost {}, with {} over the network",
+                    time_text(model.running(strategy, sides)),
+                    bytes_text(sent)
+                ),
+            });
             (
                 strategy.name(),
                 format!("{}{}", if is_chosen { "chosen: " } else { "" }, reason.into_iter().chain(cost).join("; ")),
@@ -142,9 +153,11 @@ impl Reviewer<'_> {
     fn hash_verdict(&self, is_chosen: bool) -> String {
         match self.planner {
             Planner::Costql => {
-                let room = bytes_text(CostModel::new(self.settings).hash_bytes);
+                let model = CostModel::new(self.settings);
+                let tables = if model.workers > 1.0 { "the workers' hash tables" } else { "one hash table" };
+                let room = bytes_text(model.hash_bytes * model.workers);
                 format!(
-                    "the smaller side {} in the {room} that one hash table may take",
+                    "the smaller side {} in the {room} that {tables} may take",
                     if is_chosen { "fits" } else { "may not fit" }
                 )
             }

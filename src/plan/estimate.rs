@@ -1,6 +1,8 @@
 //! What a planner expects of an operator.
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Estimate {
     /// Unknown to Spark's planners where they have only a size.
     pub rows: Option<f64>,
@@ -12,7 +14,7 @@ pub struct Estimate {
 
 /// What an estimate rests on, from the best ground to the worst. An estimate is as good as the
 /// worst of its ingredients.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Source {
     Exact,
     Sample,

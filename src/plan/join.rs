@@ -1,9 +1,11 @@
 //! Joins: their kinds, their keys, and the ways to run them.
 
+use serde::{Deserialize, Serialize};
+
 use super::Estimate;
 use crate::expr::{Column, Comparison, Expr};
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Join {
     pub kind: JoinKind,
     pub conditions: Vec<Expr>,
@@ -15,6 +17,7 @@ pub struct Join {
     /// How the joins from here down were ordered, on the topmost of them.
     pub search: Option<String>,
     /// Made only for EXPLAIN.
+    #[serde(skip)]
     pub review: Option<Review>,
 }
 
@@ -27,7 +30,7 @@ pub struct Review {
     pub broadcastable: Vec<(Side, f64, f64)>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum JoinKind {
     Inner,
     Left,
@@ -41,14 +44,14 @@ pub enum JoinKind {
     Mark(Column),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Side {
     Left,
     Right,
 }
 
 /// In order of precedence.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum JoinHint {
     Broadcast,
     Merge,
@@ -57,7 +60,7 @@ pub enum JoinHint {
 }
 
 /// The side named is the one that is built, and held in memory.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Strategy {
     BroadcastHash(Side),
     ShuffledHash(Side),
@@ -92,6 +95,10 @@ impl Strategy {
             Strategy::NestedLoop(_) => "BroadcastNestedLoopJoin",
             Strategy::Cartesian(_) => "CartesianProduct",
         }
+    }
+
+    pub fn is_shuffled(self) -> bool {
+        matches!(self, Strategy::ShuffledHash(_) | Strategy::SortMerge)
     }
 
     pub fn built(self) -> Option<Side> {
@@ -144,6 +151,11 @@ impl JoinKind {
     /// Whether the columns of `side` can be filled with NULLs.
     pub fn pads(&self, side: Side) -> bool {
         self.outputs_right() && self.keeps_unmatched(side.other())
+    }
+
+    /// On a cluster, no worker could tell which rows of a broadcast side found no match anywhere.
+    pub fn can_broadcast(&self, side: Side) -> bool {
+        !self.keeps_unmatched(side) && (side == Side::Right || self.outputs_right())
     }
 
     pub fn outputs_right(&self) -> bool {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use crate::catalog::{DataFile, Snapshot};
 use crate::expr::{AggregateCall, Column, Expr, Parameter, SortKey, WindowCall};
@@ -38,7 +39,7 @@ impl Query {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Plan {
     pub node: Node,
     pub inputs: Vec<Plan>,
@@ -47,11 +48,12 @@ pub struct Plan {
     pub estimate: Option<Estimate>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Node {
     Scan(Scan),
     /// An array for each column.
     Values {
+        #[serde(with = "crate::wire::arrays")]
         arrays: Vec<ArrayRef>,
         rows: usize,
     },
@@ -97,13 +99,16 @@ pub enum Node {
     Join(Join),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Scan {
+    #[serde(skip, default = "crate::cluster::unlinked::snapshot")]
     pub source: Arc<Snapshot>,
     /// A column for each of the table's. The plan's own columns say which are read.
     pub table_columns: Arc<[Column]>,
     /// The files that `partition_filters` leave.
+    #[serde(skip)]
     pub files: Arc<[DataFile]>,
+    #[serde(skip)]
     pub partition_filters: Vec<Expr>,
     pub alias: Option<String>,
 }

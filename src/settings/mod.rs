@@ -32,6 +32,7 @@ enum Kind {
     Bytes((f64, f64)),
     Choice(&'static [&'static str]),
     Zone,
+    Addresses,
     Text,
 }
 
@@ -90,6 +91,9 @@ impl Setting {
                     "'{value}' is not a time zone. Give a region (Asia/Tokyo) or an offset (+09:00)."
                 )
             }
+            Kind::Addresses if let Some(bad) = addresses(value).find(|address| !is_address(address)) => {
+                bail!("INVALID_CONF_VALUE.TYPE_MISMATCH", "{name} takes host:port,host:port, and '{bad}' is not one.")
+            }
             _ => return Ok(()),
         };
         match self.number(value) {
@@ -105,6 +109,16 @@ impl Setting {
     }
 }
 
+fn addresses(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|address| !address.is_empty())
+}
+
+fn is_address(address: &str) -> bool {
+    let is_valid =
+        |(host, port): (&str, &str)| url::Host::parse(host).is_ok() && port.parse().is_ok_and(|port: u16| port > 0);
+    address.rsplit_once(':').is_some_and(is_valid)
+}
+
 /// Reads `10MB`, `10m`, `10MiB` or `-1`. Units are powers of 1024.
 fn parse_bytes(text: &str) -> Option<f64> {
     let text = text.to_ascii_lowercase();
@@ -118,7 +132,7 @@ fn parse_bytes(text: &str) -> Option<f64> {
 }
 
 /// The values that were set, spelled as they were typed.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Settings(BTreeMap<String, String>);
 
 impl Settings {
@@ -231,6 +245,15 @@ impl Settings {
             0 => std::thread::available_parallelism().map_or(1, usize::from),
             threads => threads,
         }
+    }
+
+    pub fn workers(&self) -> impl Iterator<Item = &str> {
+        addresses(self.text(WORKERS))
+    }
+
+    /// Without variables, or anything for S3: workers have credentials of their own.
+    pub fn for_workers(&self) -> Settings {
+        Settings(self.0.clone().into_iter().filter(|(key, _)| Setting::named(key).is_some()).collect())
     }
 
     /// The bytes that one query may hold.

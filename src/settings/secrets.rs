@@ -5,6 +5,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+/// The variable with the secret that a shell and its workers share.
+pub const CLUSTER_TOKEN: &str = "COSTQL_CLUSTER_TOKEN";
+
 /// Spark's word for it.
 const REDACTED: &str = "*********(redacted)";
 
@@ -32,7 +35,7 @@ pub fn shown_value<'a>(key: &str, value: &'a str) -> &'a str {
 /// The same for a variable of the environment.
 pub fn shown_variable(name: &str, value: String) -> String {
     let is_secret = name.starts_with("AWS_") && ["ACCESS_KEY", "TOKEN"].iter().any(|part| name.contains(part));
-    if is_secret { REDACTED.to_owned() } else { value }
+    if is_secret || name == CLUSTER_TOKEN { REDACTED.to_owned() } else { value }
 }
 
 /// A statement without all that follows the first secret's name.

@@ -67,6 +67,16 @@ settings! {
         "The partitions that a query runs in parallel. 0 means one for each core.";
     MEMORY_LIMIT: "costql.memory.limit", Kind::Bytes((0.0, f64::MAX)), "0",
         "The memory for a query's joins, sorts and aggregates. 0 means 70% of the machine's or the container's.";
+    WORKERS: "costql.cluster.workers", Kind::Addresses, "",
+        "The workers that run queries and ANALYZE, as host:port,host:port. With none, the shell does all itself.";
+    CLUSTER_MIN_BYTES: "costql.cluster.minBytes", Kind::Bytes((0.0, f64::MAX)), "32m",
+        "A statement that is expected to read less stays in the shell.";
+    CLUSTER_TIMEOUT: "costql.cluster.timeout", Kind::Number((0.1, 3600.0)), "10",
+        "The seconds for which a worker may be silent before it counts as lost.";
+    TLS_CA: "costql.cluster.tls.ca", Kind::Text, "",
+        "A PEM file with the certificate that signed the workers'. With it, the shell speaks TLS to them.";
+    TLS_REQUIRED: "costql.cluster.tls.required", Kind::Boolean, "true",
+        "Refuse to reach a worker on another machine without TLS.";
     MAX_ROWS: "costql.shell.maxRows", Kind::Integer((0.0, i32::MAX as f64)), "40",
         "The rows of a query's result that a terminal shows. 0 means all.";
     ECHO: "costql.shell.echo", Kind::Boolean, "false",
@@ -75,7 +85,7 @@ settings! {
 
 const NO_ADAPTIVE: &str = "costql plans a query once, as Spark does without adaptive execution";
 const NO_STAR: &str = "costql does not model Spark's star-schema heuristics";
-const IN_PROCESS: &str = "a broadcast is shared memory within one process";
+const BROADCAST_UNBOUNDED: &str = "only costql.memory.limit bounds a broadcast";
 const FILES_LISTED: &str = "a table's size always comes from listing its files";
 
 const fn inert(name: &'static str, kind: Kind, default: &'static str, reason: &'static str) -> Setting {
@@ -90,8 +100,8 @@ pub const INERT: &[Setting] = &[
     inert("spark.sql.adaptive.coalescePartitions.enabled", Kind::Boolean, "true", NO_ADAPTIVE),
     inert("spark.sql.adaptive.localShuffleReader.enabled", Kind::Boolean, "true", NO_ADAPTIVE),
     inert("spark.sql.adaptive.skewJoin.enabled", Kind::Boolean, "true", NO_ADAPTIVE),
-    inert("spark.sql.broadcastTimeout", Kind::Text, "300", IN_PROCESS),
-    inert("spark.sql.maxBroadcastTableSize", Kind::Bytes(ANY), "8589934592b", IN_PROCESS),
+    inert("spark.sql.broadcastTimeout", Kind::Text, "300", BROADCAST_UNBOUNDED),
+    inert("spark.sql.maxBroadcastTableSize", Kind::Bytes(ANY), "8589934592b", BROADCAST_UNBOUNDED),
     inert("spark.sql.cbo.planStats.enabled", Kind::Boolean, "false", "statistics are read whenever the CBO is on"),
     inert("spark.sql.cbo.joinReorder.dp.star.filter", Kind::Boolean, "false", NO_STAR),
     inert("spark.sql.cbo.starSchemaDetection", Kind::Boolean, "false", NO_STAR),

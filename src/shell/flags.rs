@@ -7,8 +7,9 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 use super::print::Format;
 use crate::Session;
+use crate::cluster::WorkerOptions;
 use crate::error::Result;
-use crate::settings::CBO_SHORTHAND;
+use crate::settings::{CBO_SHORTHAND, Settings};
 
 const IN_MEMORY: &str = ":memory:";
 
@@ -59,6 +60,21 @@ pub struct Flags {
     /// Run a lesson on generated tables, in memory, and stay at the prompt
     #[arg(long)]
     pub demo: bool,
+    /// Be a worker of a cluster, at HOST:PORT. A bare port is on loopback. Needs $COSTQL_CLUSTER_TOKEN
+    #[arg(long, value_name = "[HOST:]PORT", conflicts_with_all = ["tables", "init", "execute", "file", "demo"])]
+    worker: Option<String>,
+    /// The worker's certificate, in PEM
+    #[arg(long, value_name = "FILE", requires_all = ["worker", "tls_key"])]
+    tls_cert: Option<PathBuf>,
+    /// That certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// The certificate that signed the other workers' [default: the worker's own]
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_ca: Option<PathBuf>,
+    /// Let a worker do without TLS on a network that you trust
+    #[arg(long, requires = "worker", conflicts_with = "tls_cert")]
+    no_tls: bool,
     /// Print a script that completes these flags in your shell
     #[arg(long, value_name = "SHELL")]
     pub completions: Option<clap_complete::Shell>,
@@ -94,10 +110,23 @@ impl Flags {
         } else {
             Session::open(&self.warehouse)?
         };
+        session.state.settings = self.settings()?;
+        Ok(session)
+    }
+
+    fn settings(&self) -> Result<Settings> {
+        let mut settings = Settings::default();
         let assignments = self.conf.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         for (key, value) in self.cbo.then_some((CBO_SHORTHAND, "on")).into_iter().chain(assignments) {
-            session.state.settings.set(key, value)?.inspect(|notice| super::tell(format_args!("Notice: {notice}")));
+            settings.set(key, value)?.inspect(|notice| super::tell(format_args!("Notice: {notice}")));
         }
-        Ok(session)
+        Ok(settings)
+    }
+
+    /// Nothing for a shell.
+    pub fn worker(&self) -> Option<Result<WorkerOptions>> {
+        let (address, identity) = (self.worker.clone()?, self.tls_cert.clone().zip(self.tls_key.clone()));
+        let (authority, needs_tls) = (self.tls_ca.clone(), !self.no_tls);
+        Some(self.settings().map(|settings| WorkerOptions { address, identity, authority, needs_tls, settings }))
     }
 }

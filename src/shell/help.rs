@@ -109,6 +109,19 @@ SET key [= value];  RESET [key];
 SET -v;                          Every setting, with its meaning.",
     ),
     (
+        "cluster workers",
+        "\
+With one secret in $COSTQL_CLUSTER_TOKEN everywhere, start each worker:
+
+  costql --worker 7001
+
+SET costql.cluster.workers = localhost:7001,localhost:7002;
+SHOW WORKERS;
+
+Queries and ANALYZE then run there, unless they are small. EXPLAIN shows the
+stages, and with ANALYZE the bytes sent. `costql --help` has the flags for TLS.",
+    ),
+    (
         "show describe desc",
         "\
 SHOW {DATABASES | TABLES | VIEWS | FUNCTIONS} [LIKE 'pattern'];
@@ -133,7 +146,8 @@ pub fn topic(name: &str) -> Result<String> {
         || crate::functions::find(&word).ok().map(|(name, definition)| format!("{name}{}", definition.usage));
     let setting = || {
         let setting = crate::settings::Setting::all().find(|setting| setting.name.eq_ignore_ascii_case(&word))?;
-        Some(format!("{} The default is {}.", setting.meaning(), setting.default))
+        let default = if setting.default.is_empty() { "empty" } else { setting.default };
+        Some(format!("{} The default is {default}.", setting.meaning()))
     };
     let unknown = || {
         error!("INVALID_SHELL_COMMAND", "There is no help on `{word}`.{} {topics}", did_you_mean(&word, topic_names()))

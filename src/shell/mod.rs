@@ -70,6 +70,11 @@ pub fn run_shell() -> ExitCode {
     if std::env::var_os("RUST_BACKTRACE").is_none() {
         std::panic::set_hook(Box::new(|_| {}));
     }
+    if let Some(options) = flags.worker() {
+        let announce = |address| tell(format_args!("The worker is listening on {address}."));
+        let served = options.and_then(|options| crate::cluster::serve(options, announce));
+        return served.map_or_else(|error| refuse_to_start(&error), |()| ExitCode::SUCCESS);
+    }
     let mut shell = match flags.open_session() {
         Ok(session) => Shell {
             session,
@@ -80,10 +85,7 @@ pub fn run_shell() -> ExitCode {
             nested_scripts: 0,
             is_busy: Arc::default(),
         },
-        Err(error) => {
-            report(&error);
-            return ExitCode::from(if error.class().contains("CONF") { 2 } else { 1 });
-        }
+        Err(error) => return refuse_to_start(&error),
     };
     watch_for_interrupts(
         shell.session.interrupter(),
@@ -95,6 +97,11 @@ pub fn run_shell() -> ExitCode {
         Err(Stop::Failed) => ExitCode::FAILURE,
         Ok(()) | Err(Stop::OutputClosed | Stop::Quit) => ExitCode::from(u8::from(shell.has_failed)),
     }
+}
+
+fn refuse_to_start(error: &Error) -> ExitCode {
+    report(error);
+    ExitCode::from(if error.class().contains("CONF") { 2 } else { 1 })
 }
 
 /// Writes a line to stderr, unless that is closed.

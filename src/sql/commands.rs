@@ -309,13 +309,15 @@ fn show(cursor: &mut Cursor) -> Result<Statement> {
         Show::CreateTable(cursor.name()?)
     } else if cursor.any_words(&["FUNCTIONS", "ALL FUNCTIONS", "SYSTEM FUNCTIONS"]) {
         Show::Functions { pattern: pattern(cursor)? }
+    } else if cursor.words("WORKERS") {
+        Show::Workers
     } else if cursor.words("STATISTICS") {
         return show_statistics(cursor);
     } else if cursor.any_words(&["GRANT", "GRANTS", "CATALOGS"]) {
         return Err(Error::unsupported("grants, or catalogs other than spark_catalog"));
     } else {
         return cursor.expected(
-            "DATABASES, TABLES, VIEWS, COLUMNS IN, PARTITIONS, TBLPROPERTIES, CREATE TABLE, FUNCTIONS or STATISTICS",
+            "DATABASES, TABLES, VIEWS, COLUMNS IN, PARTITIONS, TBLPROPERTIES, CREATE TABLE, FUNCTIONS, STATISTICS or WORKERS",
         );
     }))
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int64Array};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::column::ColumnCollector;
 use super::parallel;
@@ -34,6 +35,19 @@ pub struct Collector<'a> {
     pub sampler: Sampler,
     /// The rows of an earlier sample that was thinned for its size.
     fitting_rows: Option<usize>,
+}
+
+/// A collector's figures alone, to be merged into another.
+#[derive(Serialize, Deserialize)]
+pub struct Partial {
+    columns: Vec<ColumnCollector>,
+    sampler: Sampler,
+}
+
+impl Partial {
+    pub fn sendable(mut self) -> Result<Self> {
+        self.sampler.compact().map(|()| self)
+    }
 }
 
 /// With their names.
@@ -127,7 +141,11 @@ impl<'a> Collector<'a> {
         self.columns.iter_mut().for_each(ColumnCollector::settle);
     }
 
-    pub fn merge(&mut self, later: Collector) -> Result<()> {
+    pub fn into_partial(self) -> Partial {
+        Partial { columns: self.columns, sampler: self.sampler }
+    }
+
+    pub fn merge(&mut self, later: Partial) -> Result<()> {
         self.columns.iter_mut().zip(later.columns).for_each(|(own, other)| own.merge(other));
         self.sampler.merge(later.sampler)
     }

@@ -7,6 +7,7 @@ use datafusion::arrow::datatypes::{Int64Type, UInt32Type};
 use datafusion::scalar::ScalarValue;
 use datasketches::kll::{KllFloat, KllSketch};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::frequencies::{Frequencies, Owned, Value};
 use super::sketches::{DISTINCT, KLL, Sketches};
@@ -23,6 +24,7 @@ fn ordered(number: f64) -> i64 {
     ordered_bits(if number.is_nan() { f64::NAN } else { number + 0.0 }.to_bits() as i64)
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct ColumnCollector {
     pub data_type: Type,
     pub nulls: u64,
@@ -30,8 +32,10 @@ pub struct ColumnCollector {
     pub max_length: u64,
     bounds: Option<(Owned, Owned)>,
     /// A Parquet dictionary, and the rows with each of its values that have yet to be taken in.
+    #[serde(skip)]
     tally: Option<(ArrayRef, Vec<u64>)>,
     pub frequencies: Frequencies,
+    #[serde(with = "crate::wire::kll")]
     pub quantiles: Option<KllSketch<KllFloat<f64>>>,
 }
 

@@ -11,6 +11,7 @@ use std::collections::hash_map::Entry as Slot;
 use datasketches::hll::{Coupon, HllSketch, HllType, HllUnion};
 use foldhash::HashMap;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 use super::MAX_VALUE_BYTES;
@@ -28,7 +29,7 @@ const SHRINKAGE: usize = 4;
 const MARKS: usize = 1 << 17;
 
 /// A value in a form that orders as the value does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Value<Bytes> {
     Number(i128),
     Bytes(Bytes),
@@ -67,6 +68,7 @@ impl Owned {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 struct Entry {
     count: u64,
     /// Where the value lies in the store.
@@ -75,13 +77,17 @@ struct Entry {
     is_number: bool,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Frequencies {
     capacity: usize,
     /// By the value's hash.
     counts: HashMap<u64, Entry>,
+    #[serde(with = "serde_bytes")]
     store: Vec<u8>,
+    #[serde(with = "crate::wire::hll")]
     forgotten: Option<HllSketch>,
     /// Once the table has been full: set for the low bits of each hash in it.
+    #[serde(skip)]
     marks: Vec<bool>,
     draws: u64,
     /// The known count of a restored sketch over its own estimate.

@@ -8,19 +8,31 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::compute::{concat, filter, take};
 use itertools::Itertools;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use twox_hash::XxHash3_64;
 
 use super::{Count, MAX_VALUE_BYTES, decoded};
 use crate::error::Result;
 use crate::types::Type;
 
+#[derive(Serialize, Deserialize)]
 pub struct Sampler {
     capacity: usize,
     /// No row with a larger hash can be among the smallest.
     pub threshold: u64,
     hashes: Vec<u64>,
     /// For each column, its values in the order of the files.
+    #[serde(serialize_with = "send_parts", deserialize_with = "receive_parts")]
     parts: Vec<Vec<ArrayRef>>,
+}
+
+/// They must have been compacted into one for each column.
+fn send_parts<S: Serializer>(parts: &[Vec<ArrayRef>], to: S) -> Result<S::Ok, S::Error> {
+    crate::wire::arrays::serialize(&parts.concat(), to)
+}
+
+fn receive_parts<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Vec<ArrayRef>>, D::Error> {
+    Ok(crate::wire::arrays::deserialize(from)?.into_iter().map(|array| vec![array]).collect())
 }
 
 /// A copy that holds on to no buffer of the batch, with long values cut.
@@ -92,8 +104,13 @@ impl Sampler {
     fn bound(&mut self) -> Result<()> {
         const MAX_PARTS: usize = 1024;
         if self.hashes.len() > 2 * self.capacity || self.parts.first().is_some_and(|parts| parts.len() > MAX_PARTS) {
-            self.parts = self.thin(self.capacity)?.into_iter().map(|array| vec![compacted(array)]).collect();
+            self.compact()?;
         }
+        Ok(())
+    }
+
+    pub fn compact(&mut self) -> Result<()> {
+        self.parts = self.thin(self.capacity)?.into_iter().map(|array| vec![compacted(array)]).collect();
         Ok(())
     }
 

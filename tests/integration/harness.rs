@@ -55,6 +55,7 @@ impl Sandbox {
             .current_dir(self.0.path())
             .env_remove("COSTQL_WAREHOUSE")
             .env("USER", "ada")
+            .env("COSTQL_CLUSTER_TOKEN", "open sesame")
             .args(["--conf", "costql.threads=2"])
             .args(flags);
         // No test may reach any address but its own, nor use the machine's keys.

@@ -1,5 +1,7 @@
 //! Tests through the binary, in one executable, since each takes long to link.
 
+#[cfg(unix)]
+mod cluster;
 #[cfg(debug_assertions)]
 mod crashes;
 mod delta;
@@ -20,3 +22,4 @@ mod statistics;
 mod terminal;
 mod warehouse;
 mod what_if;
+mod workers;

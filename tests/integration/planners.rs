@@ -4,6 +4,7 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 
 use crate::harness::{Sandbox, join_tree};
+use crate::workers::Workers;
 
 const CHAIN: &str = "
     CREATE TABLE big1 AS SELECT id, id % 100 AS k, id % 1000 AS s FROM range(10000);
@@ -125,8 +126,19 @@ fn refereed(referee: &rusqlite::Connection, query: &str) -> String {
 /// SQLite is the referee. The statistics describe rows that have since been replaced.
 #[test]
 fn all_planners_give_the_right_rows_with_lying_statistics() {
+    check_random_joins(4, "");
+}
+
+#[test]
+fn so_do_they_on_a_cluster() {
+    let workers = Workers::start(3);
+    check_random_joins(1, &workers.setup());
+    assert!(workers.have_all_worked());
+}
+
+fn check_random_joins(rounds: usize, place: &str) {
     let mut runner = TestRunner::deterministic();
-    for _ in 0..4 {
+    for _ in 0..rounds {
         let (sandbox, mut draw) =
             (Sandbox::new(), |strategy: BoxedStrategy<String>| strategy.new_tree(&mut runner).unwrap().current());
         let setup = (0..4).map(|table| format!("CREATE TABLE t{table} AS {}; ANALYZE TABLE t{table} COMPUTE STATISTICS FOR ALL COLUMNS; INSERT OVERWRITE t{table} {};", draw(rows().boxed()), draw(rows().boxed())));
@@ -149,7 +161,8 @@ fn all_planners_give_the_right_rows_with_lying_statistics() {
         let expected = sorted.iter().map(|query| refereed(&referee, query)).collect_vec();
         for planner in ["cbo = off", "cbo = on; SET costql.optimizer = spark", "cbo = on"] {
             for threshold in ["-1", "10m"] {
-                let settings = format!("SET {planner}; SET spark.sql.autoBroadcastJoinThreshold = {threshold}");
+                let settings =
+                    format!("{place}; SET {planner}; SET spark.sql.autoBroadcastJoinThreshold = {threshold}");
                 let outputs = sandbox
                     .transcript("raw", &std::iter::once(&settings).chain(&sorted).map(String::as_str).collect_vec());
                 for ((query, output), expected) in sorted.iter().zip(&outputs[1..]).zip(&expected) {

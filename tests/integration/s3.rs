@@ -12,6 +12,7 @@ use object_store::aws::AmazonS3Builder;
 
 use crate::delta;
 use crate::harness::{ROOT, Sandbox};
+use crate::workers::Workers;
 
 const KEYS: &str = "SET fs.s3a.access.key = tester; SET spark.hadoop.fs.s3a.secret.key = tester-secret";
 
@@ -154,6 +155,25 @@ fn delta_tables_give_the_rows_that_deltalake_reads() {
     let [once, again] = ["", "EXPLAIN SELECT * FROM t WHERE id > 3"]
         .map(|more| relay.sql(&sandbox, &format!("SET cbo = on; {setup}; {more}")).1);
     assert!(again.len() == once.len() + 1 && is_listing(&again[once.len()]), "{again:#?}");
+}
+
+#[test]
+fn workers_read_with_their_own_keys() {
+    let Some(relay) = Relay::start() else { return };
+    let (sandbox, _) = partitioned(&relay, "parquet");
+    let with_secret = |secret: &'static str| {
+        let keys = [("AWS_ACCESS_KEY_ID", "tester"), ("AWS_SECRET_ACCESS_KEY", secret)];
+        Workers::start_with(2, |command| command.env("AWS_ENDPOINT_URL", &relay.server).envs(keys))
+    };
+    let (right, wrong) = (with_secret("tester-secret"), with_secret("hunter2"));
+    let script = |workers: &Workers| {
+        let read = "ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS; SELECT sum(id), count(DISTINCT p) FROM t";
+        format!("{}; {}; {read}", relay.setup(), workers.setup())
+    };
+    assert!(sandbox.error(&script(&wrong)).contains("finds the secret key wrong"));
+    assert_eq!(sandbox.sql(&script(&right)), "799980000\t4");
+    let setup = format!("{}; {}", relay.setup(), right.setup());
+    delta::check_versions(&sandbox, &setup, &relay.upload("private", delta::fixtures()));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::harness::Sandbox;
 
 /// `day` rises through several row groups, `item` is scattered and has NULLs, and `code` is too wide for a bit each.
-const TABLES: &str = "
+pub const TABLES: &str = "
     CREATE TABLE sale AS SELECT date_add(DATE'2020-01-01', int(id DIV 1000)) AS day, int(nullif(id * 7 % 1000, 7)) AS item,
         xxhash64(id % 2000) AS code, CAST(id % 13 - 6 AS DECIMAL(5, 2)) AS price, string(id % 7) AS note FROM range(280000);
     CREATE TABLE refund PARTITIONED BY (shop) AS SELECT id % 1100 AS item, id % 5 - 2 AS amount, int(id % 8) AS shop FROM range(30000);

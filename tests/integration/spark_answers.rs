@@ -4,6 +4,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use crate::harness::Sandbox;
+use crate::workers::Workers;
 
 const SETUP: &str = include_str!("../differential/setup.sql");
 const IN_UTC: &str = include_str!("../differential/answers/UTC.jsonl");
@@ -13,14 +14,14 @@ fn class_family(text: &str) -> Option<&str> {
     text.split(['.', ']']).next()
 }
 
-fn check(answers: &str, settings: &str, is_chosen: fn(&str) -> bool) {
+fn check(answers: &str, settings: &str, setup: &str, is_chosen: fn(&str) -> bool) {
     let cases: Vec<(String, Value)> = answers
         .lines()
         .map(|line| serde_json::from_str(line).unwrap())
         .filter(|(query, _): &(String, _)| is_chosen(query))
         .collect();
     let (setup, is_ordered) =
-        (format!("{settings};{}", SETUP.lines().join("\n;")), regex::Regex::new("ORDER BY [^()]*$").unwrap());
+        (format!("{settings};{}", setup.lines().join("\n;")), regex::Regex::new("ORDER BY [^()]*$").unwrap());
     let outputs = Sandbox::new().transcript(
         "tsv",
         &std::iter::once(&setup).chain(cases.iter().map(|(query, _)| query)).map(String::as_str).collect_vec(),
@@ -45,15 +46,23 @@ fn check(answers: &str, settings: &str, is_chosen: fn(&str) -> bool) {
 
 #[test]
 fn with_the_cbo_off() {
-    check(IN_UTC, "SET cbo = off", |_| true);
+    check(IN_UTC, "SET cbo = off", SETUP, |_| true);
 }
 
 #[test]
 fn with_the_cbo_on() {
-    check(IN_UTC, "SET cbo = on", |query| !query.contains("typeof("));
+    check(IN_UTC, "SET cbo = on", SETUP, |query| !query.contains("typeof("));
 }
 
 #[test]
 fn in_a_zone_with_daylight_saving() {
-    check(IN_LOS_ANGELES, "SET TIME ZONE 'America/Los_Angeles'", |_| true);
+    check(IN_LOS_ANGELES, "SET TIME ZONE 'America/Los_Angeles'", SETUP, |_| true);
+}
+
+#[test]
+fn on_a_cluster() {
+    let (workers, tables) = (Workers::start(2), SETUP.replace("TEMPORARY VIEW", "TABLE"));
+    let reads_a_table = |query: &str| ["emp", "dept", "nums", "range("].iter().any(|name| query.contains(name));
+    check(IN_UTC, &format!("{}; SET cbo = on", workers.setup()), &tables, reads_a_table);
+    assert!(workers.have_all_worked());
 }

@@ -42,7 +42,7 @@ fn graph_of(tables: usize, edges: &[(usize, usize)]) -> Graph {
     Graph::new(&Region::of(plan, Reach::Everything).ok().unwrap())
 }
 
-const MODEL: CostModel = CostModel { broadcast_bytes: 1e7, hash_bytes: 1e9 };
+const MODEL: CostModel = CostModel { broadcast_bytes: 1e7, hash_bytes: 1e9, workers: 1.0 };
 
 fn input(rows: f64) -> Input {
     Input { rows, bytes: 16.0 * rows, safe_bytes: 16.0 * rows }
@@ -152,9 +152,12 @@ fn run(mut plan: Plan, choice: usize) -> crate::error::Result<Vec<Vec<Option<Str
     force(&mut plan, choice);
     let (columns, mut settings, mut rows) = (plan.columns.clone(), Settings::default(), Vec::new());
     settings.set("costql.threads", "3")?;
-    for batch in
-        Program::new(&Query { plan, names: Vec::new(), subqueries: Vec::new(), from_clauses: Vec::new() }, &settings)?
-            .start(&Default::default())?
+    for batch in Program::new(
+        &Query { plan, names: Vec::new(), subqueries: Vec::new(), from_clauses: Vec::new() },
+        &settings,
+        None,
+    )?
+    .start(&Default::default())?
     {
         let batch = batch?;
         for row in 0..batch.num_rows() {

@@ -1,19 +1,19 @@
 //! Spark's choice of a join's strategy, by the sizes of its sides.
 
-use crate::optimizer::hints::{JoinFacts, can_broadcast};
+use crate::optimizer::hints::JoinFacts;
 use crate::plan::{JoinKind, Side, Strategy};
 use crate::settings::{self, Settings};
 
 pub fn choose(join: &JoinFacts, settings: &Settings) -> Strategy {
     let (threshold, bytes) =
         (settings.number(settings::BROADCAST_THRESHOLD), |side: Side| join.sides[side as usize].bytes);
-    let broadcast = join.smaller(|side| can_broadcast(join.kind, side) && bytes(side) <= threshold);
+    let broadcast = join.smaller(|side| join.kind.can_broadcast(side) && bytes(side) <= threshold);
     if !join.has_keys {
         return match broadcast {
             None if *join.kind == JoinKind::Inner => Strategy::Cartesian(join.smaller(|_| true).unwrap_or(Side::Right)),
             _ => Strategy::NestedLoop(
                 broadcast
-                    .or(join.smaller(|side| can_broadcast(join.kind, side) || *join.kind == JoinKind::Full))
+                    .or(join.smaller(|side| join.kind.can_broadcast(side) || *join.kind == JoinKind::Full))
                     .unwrap_or(Side::Right),
             ),
         };

@@ -1,0 +1,99 @@
+//! Tables and files, as a worker is told of them. It has no metastore, and opens each file with its own credentials.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use datafusion::arrow::array::ArrayRef;
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::{Body, Definition, Resolved, Snapshot, Table};
+use crate::error::{Error, Result, bail};
+use crate::files::listing::local_file;
+use crate::files::s3::Object;
+use crate::files::{DataFile, Sources};
+use crate::statistics::sketches::Sketches;
+
+#[derive(Serialize, Deserialize)]
+pub struct SentTable {
+    database: String,
+    name: String,
+    definition: Definition,
+    /// A system table's.
+    #[serde(with = "crate::wire::arrays")]
+    rows: Vec<ArrayRef>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SentFile {
+    file: DataFile,
+    modified: i64,
+    /// Its key and its tag.
+    object: Option<(String, Option<String>)>,
+}
+
+impl SentTable {
+    pub fn new(table: &Table, rows: &[ArrayRef]) -> Self {
+        let (database, name, definition) = (table.database.clone(), table.name.clone(), table.definition.clone());
+        Self { database, name, definition, rows: rows.to_vec() }
+    }
+
+    pub fn of(resolved: &Resolved) -> Self {
+        match resolved {
+            Resolved::Files(snapshot) => Self::new(&snapshot.table, &[]),
+            Resolved::View(table, _) => Self::new(table, &[]),
+            Resolved::Rows(table, rows) => Self::new(table, rows),
+        }
+    }
+
+    /// Without files.
+    pub fn snapshot(self) -> Result<Snapshot> {
+        Snapshot::new(Table::new(&self.database, &self.name, self.definition), Vec::new(), Sketches::new(|_| None))
+    }
+
+    pub fn resolved(self) -> Result<Resolved> {
+        let table = || Table::new(&self.database, &self.name, self.definition.clone());
+        Ok(match &self.definition.body {
+            Body::Files(_) => Resolved::Files(Arc::new(self.snapshot()?)),
+            Body::View(view) => Resolved::View(table(), view.clone()),
+            Body::System => Resolved::Rows(table(), self.rows),
+        })
+    }
+}
+
+impl SentFile {
+    pub fn of(file: &DataFile) -> Self {
+        let object = file.object.as_ref().map(|object| (object.key.to_string(), object.tag.clone()));
+        Self { file: file.clone(), modified: file.modified, object }
+    }
+
+    fn open(self, sources: &Sources) -> Result<DataFile> {
+        let SentFile { file, modified, object } = self;
+        if let Some(((key, tag), bucket)) = object.zip(sources.bucket_of(&file.path)?) {
+            let key = object_store::path::Path::parse(key).map_err(Error::internal)?;
+            return Ok(DataFile { modified, object: Some(Object { bucket, key, tag }), ..file });
+        }
+        let unshared = "A worker must see the shell's files, at the same paths.";
+        let metadata = std::fs::metadata(&file.path)
+            .map_err(|cause| Error::reading(&file.path, format_args!("{cause}.")).with_note(unshared))?;
+        if metadata.len() != file.size {
+            let (path, size, own) = (file.path.display(), file.size, metadata.len());
+            bail!("FAILED_READ_FILE", "{path} has {size} bytes for the shell, and {own} for a worker. {unshared}");
+        }
+        Ok(DataFile { partition: file.partition, ..local_file(file.path, &metadata) })
+    }
+}
+
+/// Some of the files of `source`. A Delta table's come from its log, at the shell's version, with their deleted rows.
+pub fn open_files(source: &Snapshot, files: Vec<SentFile>, sources: &Sources) -> Result<Vec<DataFile>> {
+    let Some(state) = source.table.log().filter(|_| !files.is_empty()) else {
+        return files.into_iter().map(|file| file.open(sources)).collect();
+    };
+    let log = sources.delta(&source.storage.location, Some(state.version))?;
+    let logged: HashMap<&Path, &DataFile> = log.files.iter().map(|file| (file.path.as_path(), file)).collect();
+    let find = |SentFile { file, .. }: &SentFile| {
+        let missing = || Error::reading(&file.path, "it is not in the Delta log that a worker sees.");
+        logged.get(file.path.as_path()).map(|file| DataFile::clone(file)).ok_or_else(missing)
+    };
+    files.iter().map(find).collect()
+}

@@ -1,0 +1,279 @@
+//! Queries and ANALYZE on workers, their faults, and who may call them.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::harness::Sandbox;
+use crate::workers::Workers;
+use crate::{delta, shortcuts};
+
+const PLANNERS: [&str; 3] = ["cbo = off", "cbo = on; SET costql.optimizer = spark", "cbo = on"];
+/// It takes seconds, and gives nothing before its end.
+const LONG: &str = "SELECT count(*), sum(n) FROM (SELECT id % 1000, count(*) AS n FROM range(40000000) GROUP BY 1)";
+
+fn with_sales() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.sql(shortcuts::TABLES);
+    sandbox
+}
+
+fn signal(process: &Child, name: &str) {
+    assert!(Command::new("kill").args([name, &process.id().to_string()]).status().unwrap().success());
+}
+
+fn wait_until_running(workers: &Workers, statements: u64) {
+    let is_so = |_| {
+        std::thread::sleep(Duration::from_millis(20));
+        workers.shown("running").iter().all(|running| *running == statements)
+    };
+    assert!((0..1500).any(is_so));
+}
+
+/// A shell whose `script` the workers have begun.
+fn started(sandbox: &Sandbox, workers: &Workers, script: &str) -> Child {
+    let shell = sandbox.command(&["--format", "raw", "-e", &format!("{}; {script}", workers.setup())]).spawn().unwrap();
+    wait_until_running(workers, 1);
+    shell
+}
+
+fn printed(shell: Child) -> (Option<i32>, String, String) {
+    let output = shell.wait_with_output().unwrap();
+    (output.status.code(), String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
+}
+
+#[test]
+fn workers_give_the_answers_of_one_process() {
+    let (sandbox, workers) = (with_sales(), Workers::start(3));
+    let queries = [
+        "SELECT note, count(*), sum(price), max(day), count(DISTINCT item), count(DISTINCT code) FROM sale GROUP BY note ORDER BY 1",
+        "SELECT count(*), sum(price) FROM sale JOIN small ON item = id WHERE kind = 7",
+        "SELECT count(*) FROM sale JOIN refund USING (item)",
+        "SELECT count(*), count(id), count(item) FROM small FULL JOIN refund ON id = item + 500",
+        "SELECT count(*), count(item) FROM small LEFT JOIN refund ON id > item + 990",
+        "SELECT count(*) FROM refund WHERE item NOT IN (SELECT id FROM small)",
+        "SELECT count(*) FROM refund WHERE item NOT IN (SELECT item FROM sale)",
+        "SELECT count(*) FROM refund WHERE amount > (SELECT avg(price) FROM sale WHERE item < (SELECT min(id) + 9 FROM small))",
+        "SELECT shop, max(r) FROM (SELECT shop, rank() OVER (PARTITION BY shop ORDER BY item) AS r FROM refund) GROUP BY ROLLUP (shop) ORDER BY 1",
+        "SELECT count(*), sum(item) FROM (SELECT item FROM refund UNION ALL SELECT 5 UNION ALL SELECT max(id) FROM small)",
+        "SELECT code, day FROM sale ORDER BY code, day LIMIT 3 OFFSET 2",
+        "SELECT count(*) FROM (SELECT * FROM sale LIMIT 100000)",
+        "SELECT id FROM range(300000) WHERE id % 70000 = 1",
+        "SELECT sum(6 DIV amount) FROM refund JOIN small ON item = id WHERE amount <> 0 AND 6 / amount > 1",
+        "SELECT sum(size(filter(array(id, kind), x -> x > 20))), max(current_user() || id), count(DISTINCT uuid()) FROM small",
+        "SELECT round(sum(rand(7)), 9) FROM small",
+        "CREATE OR REPLACE TEMPORARY VIEW v AS SELECT * FROM small WHERE kind = 1; SELECT count(*) FROM v, sys.tbls",
+    ];
+    let script =
+        format!("SET TIME ZONE 'Asia/Tokyo'; {}; SELECT max(unix_timestamp(day)) FROM sale", queries.join(";"));
+    let expected = sandbox.sql(&script);
+    for planner in PLANNERS {
+        assert_eq!(sandbox.sql(&format!("{}; SET {planner}; {script}", workers.setup())), expected, "{planner}");
+    }
+    let lone = format!("{}; SET costql.cluster.workers = {}", workers.setup(), workers.addresses[0]);
+    assert_eq!(sandbox.sql(&format!("{lone}; SET cbo = on; {script}")), expected);
+    assert!(workers.have_all_worked());
+    wait_until_running(&workers, 0);
+}
+
+#[test]
+fn a_workers_error_is_the_querys() {
+    let (sandbox, workers) = (with_sales(), Workers::start(2));
+    sandbox.sql("CREATE TABLE narrow (n TINYINT)");
+    for failing in [
+        "SELECT max(item * 2147483647), note FROM sale GROUP BY note",
+        "SELECT sum(code) FROM sale WHERE code > 0",
+        "SELECT count(*) FROM refund JOIN small ON item = id WHERE id / amount > 1",
+        "INSERT INTO narrow SELECT id FROM small",
+    ] {
+        let [there, here] = [&workers.setup(), ""].map(|setup| sandbox.error(&format!("{setup}; {failing}")));
+        assert_eq!(there.split(' ').next(), here.split(' ').next(), "{there}");
+    }
+    let write = "INSERT INTO narrow SELECT kind FROM small; CREATE TABLE copy AS FROM narrow; SELECT sum(n) FROM copy";
+    assert_eq!(sandbox.sql(&format!("{}; {write}", workers.setup())), "24500");
+}
+
+#[test]
+fn workers_read_delta_tables() {
+    let workers = Workers::start(2);
+    delta::check_versions(&Sandbox::new(), &workers.setup(), &delta::fixtures());
+    assert!(workers.have_all_worked());
+}
+
+#[test]
+fn explain_shows_stages_rows_and_bytes() {
+    let (sandbox, workers) = (with_sales(), Workers::start(3));
+    let query =
+        "SELECT max(n + id) FROM (SELECT id AS n, id % 1000 AS item FROM range(600000)) JOIN small ON item = id";
+    let script = format!(
+        "{}; SET cbo = on; EXPLAIN ANALYZE FORMAT JSON {query}; SET spark.sql.autoBroadcastJoinThreshold = -1; EXPLAIN ANALYZE FORMAT JSON {query}",
+        workers.setup()
+    );
+    let [broadcast, shuffled] = sandbox.documents(&script).try_into().unwrap();
+    let figure = |value: &Value| value.as_u64().unwrap();
+    assert!(figure(&broadcast["cluster"]["bytes_sent"]) * 20 < figure(&shuffled["cluster"]["bytes_sent"]));
+    for document in [broadcast, shuffled] {
+        let read = document["cluster"]["workers"].as_array().unwrap().iter().map(|worker| figure(&worker["rows_read"]));
+        assert!(read.clone().all(|rows| rows >= 200_000) && read.sum::<u64>() == 601_000);
+        let mut nodes = std::iter::successors(Some(&document["plan"]), |node| node["children"].get(0));
+        assert_eq!(
+            nodes.find(|node| node["operator"].as_str().unwrap().contains("Join")).unwrap()["actual_rows"],
+            600_000
+        );
+    }
+    let explain = |rest: &str| sandbox.sql(&format!("{}; SET cbo = on; {rest}", workers.setup()));
+    assert!(explain(&format!("EXPLAIN {query}")).contains("Stage 1: 3 tasks, from small; broadcast"));
+    let confined = "EXPLAIN SELECT count(*) FROM small FULL JOIN refund ON id < item";
+    assert!(explain(confined).contains("runs as a single task"));
+    assert!(
+        explain("RESET costql.cluster.minBytes; EXPLAIN FROM small").contains("stays in the shell: it reads about")
+    );
+}
+
+#[test]
+fn more_workers_make_a_broadcast_dearer() {
+    let sandbox = Sandbox::new();
+    sandbox.sql("CREATE TABLE a AS FROM range(20000); CREATE TABLE b AS FROM range(200000); ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS");
+    let strategy = |count: usize| {
+        let (workers, explain) =
+            (Workers::start(count), "SET cbo = on; EXPLAIN FORMAT JSON SELECT * FROM a JOIN b USING (id)");
+        let plan = sandbox.documents(&format!("{}; {explain}", workers.setup()))[0]["plan"].to_string();
+        ["BroadcastHashJoin", "ShuffledHashJoin"].into_iter().find(|name| plan.contains(name))
+    };
+    assert_eq!([strategy(2), strategy(6)], [Some("BroadcastHashJoin"), Some("ShuffledHashJoin")]);
+}
+
+#[test]
+fn analyze_on_workers_stores_what_it_does_here() {
+    let workers = Workers::start(3);
+    let stored = |setup: &str| {
+        let (sandbox, all) = (with_sales(), "ANALYZE TABLE sale COMPUTE STATISTICS FOR ALL COLUMNS");
+        sandbox.sql(&format!(
+            "SET costql.statistics.kll.enabled = true; SET spark.sql.statistics.histogram.enabled = true;
+            ALTER TABLE sale DROP STATISTICS; {setup}; {all}; INSERT INTO sale SELECT day, 5000, code, 1, 'new' FROM small ORDER BY id; {all};
+            SELECT col_name, min, max, num_nulls, distinct_count FROM sys.column_stats WHERE tbl_name = 'sale' ORDER BY 1"
+        )) + &sandbox.sql("SET cbo = on; EXPLAIN COST SELECT * FROM sale WHERE item < 30 AND note LIKE '%3' AND price > 2")
+            .lines().filter(|line| line.contains("rowCount")).join("\n")
+    };
+    assert_eq!(stored(&workers.setup()), stored(""));
+    assert!(workers.have_all_worked());
+}
+
+#[test]
+fn a_query_outlasts_a_worker_that_dies_or_hangs() {
+    for name in ["-KILL", "-STOP"] {
+        let (sandbox, workers) = (Sandbox::new(), Workers::start(3));
+        let shell = started(&sandbox, &workers, &format!("SET costql.cluster.timeout = 4; {LONG}"));
+        signal(&workers.processes[1], name);
+        let (code, rows, notices) = printed(shell);
+        assert_eq!((code, rows.as_str()), (Some(0), "1000\t40000000\n"), "{notices}");
+        assert!(notices.contains("runs again") && notices.contains(&workers.addresses[1]), "{notices}");
+    }
+}
+
+#[test]
+fn a_loss_after_the_first_rows_is_an_error() {
+    let (sandbox, workers) = (Sandbox::new(), Workers::start(2));
+    let mut shell = started(&sandbox, &workers, "SELECT id FROM range(100000000000)");
+    let mut rows = BufReader::new(shell.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(rows.next().unwrap(), "0");
+    signal(&workers.processes[1], "-KILL");
+    assert!(rows.zip(1u64..).all(|(row, number)| row == number.to_string()));
+    let (code, _, error) = printed(shell);
+    assert!(code == Some(1) && error.starts_with("[WORKER_LOST]") && error.contains("only a part"), "{error}");
+}
+
+#[test]
+fn ctrl_c_stops_the_workers() {
+    let (sandbox, workers) = (Sandbox::new(), Workers::start(2));
+    let shell = started(&sandbox, &workers, "SELECT sum(id % 3) FROM range(1000000000000000)");
+    signal(&shell, "-INT");
+    assert_eq!(printed(shell).0, Some(130));
+    wait_until_running(&workers, 0);
+}
+
+#[test]
+fn workers_that_are_down_are_named() {
+    let (sandbox, mut workers) = (Sandbox::new(), Workers::start(2));
+    let count = format!("{}; SELECT count(*) FROM range(9)", workers.setup());
+    _ = (workers.processes[0].kill(), workers.processes[0].wait());
+    let output = sandbox.run(&["--format", "raw"], &count);
+    assert!(output.out == "9\n" && output.err.contains(&workers.addresses[0]), "{}", output.err);
+    assert_eq!(workers.shown("status"), ["down", "up"]);
+    drop(workers);
+    assert!(sandbox.error(&count).starts_with("[NO_WORKERS]"));
+    assert!(sandbox.error("SET costql.cluster.workers = nowhere").contains("'nowhere' is not one"));
+}
+
+#[test]
+fn every_call_needs_the_token() {
+    let (sandbox, workers) = (Sandbox::new(), Workers::start(1));
+    let refusal = |flags: &[&str], token: &str| {
+        let (code, rows, error) = printed(sandbox.command(flags).env("COSTQL_CLUSTER_TOKEN", token).spawn().unwrap());
+        assert!(code == Some(1) && !rows.contains("count") && !error.contains("hunter2"), "{rows}{error}");
+        error
+    };
+    for size in ["0", "1g"] {
+        let script =
+            format!("{}; SET costql.cluster.minBytes = {size}; SELECT count(*) FROM range(9)", workers.setup());
+        assert!(refusal(&["-e", &script], "hunter2").starts_with("[CLUSTER_TOKEN_REFUSED]"));
+        assert!(refusal(&["-e", &script], "").starts_with("[CLUSTER_TOKEN_MISSING]"));
+    }
+    assert!(refusal(&["--worker", "0"], " ").starts_with("[CLUSTER_TOKEN_MISSING]"));
+    assert_eq!(sandbox.sql("SELECT '${env:COSTQL_CLUSTER_TOKEN}'"), "*********(redacted)");
+    // A shell makes no call without a token, and none to the library's service with a wrong one.
+    let status = async |path: &str, token: Option<&str>| {
+        let channel = tonic::transport::Channel::from_shared(format!("http://{}", workers.addresses[0])).unwrap();
+        let request =
+            token.into_iter().fold(http::Request::post(path), |request, token| request.header("authorization", token));
+        let response =
+            tower::ServiceExt::oneshot(channel.connect_lazy(), request.body(tonic::body::Body::empty()).unwrap());
+        tonic::Status::from_header_map(response.await.unwrap().headers()).unwrap().code()
+    };
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    for path in [
+        "/costql/health",
+        "/costql/job?1-0",
+        "/worker.WorkerService/ExecuteTask",
+        "/worker.WorkerService/CoordinatorChannel",
+    ] {
+        let codes = [None, Some("Bearer hunter2"), Some("Bearer open sesame")]
+            .map(|token| runtime.block_on(status(path, token)));
+        assert_eq!(
+            codes,
+            [tonic::Code::Unauthenticated, tonic::Code::Unauthenticated, tonic::Code::FailedPrecondition]
+        );
+    }
+}
+
+#[cfg(debug_assertions)]
+#[test]
+fn versions_must_agree() {
+    let workers = Workers::start_with(1, |command| command.env("COSTQL_FEIGNED_VERSION", "9.9.9"));
+    let error = Sandbox::new().error(&format!("{}; SELECT count(*) FROM range(9)", workers.setup()));
+    assert!(error.starts_with("[CLUSTER_VERSION_MISMATCH]") && error.contains("costql 9.9.9"), "{error}");
+    assert_eq!(workers.shown("status"), ["refused"]);
+}
+
+#[test]
+fn tls_is_spoken_and_needed_beyond_loopback() {
+    let sandbox = Sandbox::new();
+    for name in ["own", "other"] {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        sandbox.write(&format!("{name}.pem"), made.cert.pem());
+        sandbox.write(&format!("{name}.key"), made.signing_key.serialize_pem());
+    }
+    let workers = Workers::start_with(2, |command| {
+        command.arg("--tls-cert").arg(sandbox.path("own.pem")).arg("--tls-key").arg(sandbox.path("own.key"))
+    });
+    let shuffle = format!("{}; SELECT count(*) FROM (SELECT DISTINCT id % 9000 FROM range(50000))", workers.setup());
+    assert_eq!(sandbox.sql(&format!("SET costql.cluster.tls.ca = own.pem; {shuffle}")), "9000");
+    assert!(sandbox.error(&format!("SET costql.cluster.tls.ca = other.pem; {shuffle}")).contains("certificate"));
+    assert!(sandbox.error(&shuffle).starts_with("[NO_WORKERS]"));
+    // Both are refused before any socket is opened.
+    assert!(sandbox.run(&["--worker", "0.0.0.0:0"], "").err.starts_with("[CLUSTER_TLS_REQUIRED]"));
+    assert!(sandbox.error("SET costql.cluster.workers = 0.0.0.0:1; SELECT 1").starts_with("[CLUSTER_TLS_REQUIRED]"));
+}

@@ -15,7 +15,7 @@ use super::tables::{SentFile, SentTable, open_files};
 use crate::binder::{Binder, Names};
 use crate::catalog::Resolved;
 use crate::error::{Error, Result};
-use crate::expr::{AggregateCall, Expr, Function, Implementation, Notation, Parameter};
+use crate::expr::{AggregateCall, Column, Expr, Function, Implementation, Notation, Parameter};
 use crate::files::Sources;
 use crate::functions::Environment;
 use crate::functions::aggregates::any_value;
@@ -201,6 +201,11 @@ impl Names for Replay<'_> {
     }
 }
 
+/// A call on a constant would be computed at once.
+fn unknown(operand: &Expr) -> Expr {
+    Column::holding(operand).expr()
+}
+
 fn function_of(made: Expr) -> Result<Arc<Function>> {
     if let Expr::Call(function, _) = made { Ok(function) } else { Err(broken(made)) }
 }
@@ -226,10 +231,10 @@ impl SentQuery {
             match (part, links.next()) {
                 (Part::Function(function, _), Some(Link::Bound(place))) => *function = library.functions[place].clone(),
                 (Part::Function(function, [a, b]), Some(Link::Product)) => {
-                    *function = function_of(environment.arithmetic(a.clone(), Operator::Multiply, b.clone())?)?
+                    *function = function_of(environment.arithmetic(unknown(a), Operator::Multiply, unknown(b))?)?
                 }
                 (Part::Function(function, [operand]), Some(Link::Assignment(target))) => {
-                    *function = function_of(environment.cast_or(operand.clone(), &target, OnFailure::FailInsert)?)?
+                    *function = function_of(environment.cast_or(unknown(operand), &target, OnFailure::FailInsert)?)?
                 }
                 (Part::Call(call), Some(Link::Bound(place))) => {
                     (call.name, call.implementation) = library.calls[place].clone()

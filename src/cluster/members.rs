@@ -156,8 +156,9 @@ impl Cluster {
             if up.is_empty() {
                 bail!(
                     NO_WORKERS,
-                    "No worker is up. {} To do without, RESET {}.",
+                    "No worker is up. {} If they run, set {} exactly when they speak TLS. To do without, RESET {}.",
                     down.join(" "),
+                    settings::TLS_CA.name,
                     settings::WORKERS.name
                 );
             }

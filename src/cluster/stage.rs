@@ -9,7 +9,6 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result as EngineResult;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::expressions::Column as Place;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::repartition::RepartitionExec;
@@ -25,7 +24,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::job::{Job, Jobs, ended};
-use crate::engine::{Exec, Inlet, Operator, Output, Program, Route, Stage, partitions_of};
+use crate::engine::{Exec, Inlet, Operator, Output, Program, Route, Stage, by_places, partitions_of};
 use crate::error::{Error, Result, catching};
 use crate::wire;
 
@@ -93,13 +92,12 @@ fn readers(top: &Operator, address: &Address) -> Result<Vec<Exec>> {
         let input = stand_in(body, &stage.output, below, readers(below, address)?);
         Ok(match &stage.route {
             Route::Gather => Arc::new(NetworkCoalesceExec::try_new(input, stage.tasks, 1)?),
-            Route::Broadcast => Arc::new(NetworkBroadcastExec::try_new(
-                Arc::new(BroadcastExec::new(input, stage.readers)),
-                stage.tasks,
-            )?),
+            // The library makes it one for each reader, as it does the shuffle's partitions.
+            Route::Broadcast => {
+                Arc::new(NetworkBroadcastExec::try_new(Arc::new(BroadcastExec::new(input, 1)), stage.tasks)?)
+            }
             Route::Shuffle { keys, partitions } => {
-                let keys = keys.iter().map(|place| Arc::new(Place::new(&place.to_string(), *place)) as _).collect();
-                let hashed = RepartitionExec::try_new(input, Partitioning::Hash(keys, *partitions))?;
+                let hashed = RepartitionExec::try_new(input, by_places(keys, *partitions))?;
                 Arc::new(NetworkShuffleExec::try_new(Arc::new(hashed), stage.tasks)?)
             }
         })
@@ -177,7 +175,11 @@ impl ExecutionPlan for StageExec {
             inlet.upgrade().inspect(|inlet| _ = inlet.set((child.clone(), context.clone())));
         }
         let output = match &self.body {
-            Body::Top(output) => return output.execute(partition, own_context(&context)?),
+            // Any error that is not costql's own by the time it leaves a stage is taken for the network's.
+            Body::Top(output) => {
+                let batches = output.execute(partition, own_context(&context)?).map_err(Error::from)?;
+                batches.map(|batch| Ok(batch.map_err(Error::from)?)).boxed()
+            }
             Body::Outbound(_) => return Err(Error::internal("A worker's stage was started in the shell").into()),
             Body::Inbound(job, number) => run(&*job.upgrade().ok_or_else(ended)?, *number, partition)?,
         };

@@ -1,6 +1,7 @@
 //! Tables and files, as a worker is told of them. It has no metastore, and opens each file with its own credentials.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use crate::catalog::{Body, Definition, Resolved, Snapshot, Table};
 use crate::error::{Error, Result, bail};
 use crate::files::listing::local_file;
 use crate::files::s3::Object;
-use crate::files::{DataFile, Sources};
+use crate::files::{DataFile, PartitionValues, Sources};
 use crate::statistics::sketches::Sketches;
 
 #[derive(Serialize, Deserialize)]
@@ -26,7 +27,10 @@ pub struct SentTable {
 
 #[derive(Serialize, Deserialize)]
 pub struct SentFile {
-    file: DataFile,
+    /// Unlike a path, this need not be UTF-8 to be sent.
+    path: OsString,
+    size: u64,
+    partition: PartitionValues,
     modified: i64,
     /// Its key and its tag.
     object: Option<(String, Option<String>)>,
@@ -64,11 +68,13 @@ impl SentTable {
 impl SentFile {
     pub fn of(file: &DataFile) -> Self {
         let object = file.object.as_ref().map(|object| (object.key.to_string(), object.tag.clone()));
-        Self { file: file.clone(), modified: file.modified, object }
+        let (path, partition) = (file.path.clone().into(), file.partition.clone());
+        Self { path, size: file.size, partition, modified: file.modified, object }
     }
 
     fn open(self, sources: &Sources) -> Result<DataFile> {
-        let SentFile { file, modified, object } = self;
+        let SentFile { path, size, partition, modified, object } = self;
+        let file = DataFile { partition, ..DataFile::new(path.into(), size) };
         if let Some(((key, tag), bucket)) = object.zip(sources.bucket_of(&file.path)?) {
             let key = object_store::path::Path::parse(key).map_err(Error::internal)?;
             return Ok(DataFile { modified, object: Some(Object { bucket, key, tag }), ..file });
@@ -91,9 +97,9 @@ pub fn open_files(source: &Snapshot, files: Vec<SentFile>, sources: &Sources) ->
     };
     let log = sources.delta(&source.storage.location, Some(state.version))?;
     let logged: HashMap<&Path, &DataFile> = log.files.iter().map(|file| (file.path.as_path(), file)).collect();
-    let find = |SentFile { file, .. }: &SentFile| {
-        let missing = || Error::reading(&file.path, "it is not in the Delta log that a worker sees.");
-        logged.get(file.path.as_path()).map(|file| DataFile::clone(file)).ok_or_else(missing)
+    let find = |SentFile { path, .. }: &SentFile| {
+        let missing = || Error::reading(path.as_ref(), "it is not in the Delta log that a worker sees.");
+        logged.get(Path::new(path)).map(|file| DataFile::clone(file)).ok_or_else(missing)
     };
     files.iter().map(find).collect()
 }

@@ -42,7 +42,7 @@ fn reason_to_keep(query: &Query, min_bytes: f64) -> Option<String> {
     match sizes.iter().sum() {
         _ if sizes.is_empty() => Some("it reads no table".to_owned()),
         bytes if bytes < min_bytes => {
-            Some(format!("it reads about {}, and {name} is {}", bytes_text(bytes), bytes_text(min_bytes)))
+            Some(format!("its tables hold about {}, and {name} is {}", bytes_text(bytes), bytes_text(min_bytes)))
         }
         _ => query
             .plans()

@@ -40,7 +40,7 @@ use crate::settings::Settings;
 pub use custom::{Output, operator as custom_operator, partitions_of};
 use lower::Lowering;
 pub use operator::{Figure, Operator, Relation};
-pub use stages::{Inlet, Route, Spread, Stage, sent_schema};
+pub use stages::{Inlet, Route, Spread, Stage, by_places, sent_schema};
 
 /// Enough for the deepest plan that the binder accepts, in a debug build. Unused stack costs nothing.
 pub const STACK_BYTES: usize = 256 << 20;

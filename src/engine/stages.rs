@@ -8,7 +8,9 @@ use datafusion::arrow::array::{ArrayRef, BooleanArray};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::expressions::Column as Place;
-use futures::StreamExt;
+use datafusion::physical_plan::Partitioning;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -45,8 +47,6 @@ pub struct Stage {
     /// For EXPLAIN, from 1.
     pub number: usize,
     pub tasks: usize,
-    /// The tasks of the stage above.
-    pub readers: usize,
     pub route: Route,
     /// One task's rows, as they are sent.
     pub output: Exec,
@@ -60,6 +60,14 @@ pub type Inlet = OnceLock<(Exec, Arc<TaskContext>)>;
 pub fn sent_schema(types: impl IntoIterator<Item = DataType>) -> SchemaRef {
     let field = |(place, data_type): (usize, DataType)| Field::new(place.to_string(), data_type, true);
     Arc::new(Schema::new(types.into_iter().enumerate().map(field).collect_vec()))
+}
+
+/// By the hash of the sent columns at these places.
+pub fn by_places(keys: &[usize], partitions: usize) -> Partitioning {
+    Partitioning::Hash(
+        keys.iter().map(|place| Arc::new(Place::new(&place.to_string(), *place)) as _).collect(),
+        partitions,
+    )
 }
 
 /// The rows with the `computed` columns after their own. Rows without columns get one, to be counted by.
@@ -78,33 +86,45 @@ fn sendable(input: Exec, computed: Vec<Compiled>) -> Result<Exec> {
     }))
 }
 
+impl Stage {
+    /// What a task of the stage above gets.
+    fn arrivals(&self) -> Result<Exec> {
+        let (inlet, schema) = (self.inlet.clone(), self.output.schema());
+        let reading = |partitions: usize| {
+            custom::operator(schema, partitions, move |partition, _, _| {
+                let (network, context) = inlet.get().ok_or_else(|| Error::internal("A stage was read too early"))?;
+                let batches = network.execute(partition, context.clone())?;
+                Ok(batches.map_err(|cause| crate::wire::relayed(&cause).into()).boxed())
+            })
+        };
+        Ok(match &self.route {
+            Route::Gather => reading(self.tasks),
+            Route::Broadcast | Route::Shuffle { partitions: 1, .. } => reading(1),
+            // The partitions share a buffer, which one that is never read would fill. A local exchange reads them all.
+            Route::Shuffle { keys, partitions } => {
+                Arc::new(RepartitionExec::try_new(reading(*partitions), by_places(keys, *partitions))?)
+            }
+        })
+    }
+}
+
 impl Lowered {
     /// In all its tasks.
     pub fn partitions(&self) -> usize {
         self.tasks * partitions_of(&self.exec)
     }
 
-    fn sent(self, output: Exec, route: Route, readers: usize, name: &'static str, arguments: String) -> Self {
-        let partitions = match route {
-            Route::Gather => self.tasks,
-            Route::Broadcast => 1,
-            Route::Shuffle { partitions, .. } => partitions,
-        };
-        let stage = Stage { number: 0, tasks: self.tasks, readers, route, output, inlet: Arc::default() };
-        let (schema, inlet, estimate) = (self.exec.schema(), stage.inlet.clone(), self.operator.estimate);
-        let exec = custom::operator(schema.clone(), partitions, move |partition, _, _| {
-            let (network, context) = inlet.get().ok_or_else(|| Error::internal("A stage was read too early"))?;
-            let (schema, batches) = (schema.clone(), network.execute(partition, context.clone())?);
-            let own = batches.map(move |batch| {
-                let batch = batch.map_err(|cause| crate::wire::relayed(&cause))?;
-                Ok(batch_of(schema.clone(), batch.columns()[..schema.fields().len()].to_vec(), batch.num_rows())?)
-            });
-            Ok(own.boxed())
+    fn sent(self, output: Exec, route: Route, readers: usize, name: &'static str, arguments: String) -> Result<Self> {
+        let stage = Stage { number: 0, tasks: self.tasks, route, output, inlet: Arc::default() };
+        let (schema, estimate) = (self.exec.schema(), self.operator.estimate);
+        let exec = custom::flat_map(stage.arrivals()?, schema.clone(), move |batch| {
+            let own = batch.columns()[..schema.fields().len()].to_vec();
+            Ok(std::iter::once(batch_of(schema.clone(), own, batch.num_rows())))
         });
         let mut received =
             Self { tasks: readers, hashed_by: Vec::new(), ..self.under(name, arguments, exec, estimate) };
         (received.operator.exec, received.operator.stage) = (None, Some(stage));
-        received
+        Ok(received)
     }
 
     /// Brings the rows of several tasks to one, where each task's are a partition.
@@ -113,12 +133,12 @@ impl Lowered {
             return Ok(self);
         }
         let output = sendable(self.gathered(), Vec::new())?;
-        Ok(self.sent(output, Route::Gather, 1, name, arguments.to_owned()))
+        self.sent(output, Route::Gather, 1, name, arguments.to_owned())
     }
 
     pub fn broadcast(self, tasks: usize) -> Result<Self> {
         let output = sendable(self.exchanged_whole(), Vec::new())?;
-        let received = self.sent(output, Route::Broadcast, tasks, "BroadcastExchange", String::new());
+        let received = self.sent(output, Route::Broadcast, tasks, "BroadcastExchange", String::new())?;
         Ok(Self { is_independent: true, ..received })
     }
 
@@ -133,7 +153,7 @@ impl Lowered {
         };
         let route = Route::Shuffle { keys: keys.into_iter().map(place_of).collect(), partitions };
         let output = sendable(self.exec.clone(), computed)?;
-        Ok(self.sent(output, route, tasks, "Exchange", arguments))
+        self.sent(output, route, tasks, "Exchange", arguments)
     }
 }
 

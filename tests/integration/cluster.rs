@@ -88,12 +88,44 @@ fn a_workers_error_is_the_querys() {
         "SELECT sum(code) FROM sale WHERE code > 0",
         "SELECT count(*) FROM refund JOIN small ON item = id WHERE id / amount > 1",
         "INSERT INTO narrow SELECT id FROM small",
+        "SET costql.memory.limit = 1m; SELECT size(collect_list(id)) FROM (SELECT id FROM range(2000000) LIMIT 1999999)",
+        "SET costql.memory.limit = 1m; SELECT count(*) FROM sale WHERE code NOT IN (SELECT id FROM range(2000000))",
     ] {
         let [there, here] = [&workers.setup(), ""].map(|setup| sandbox.error(&format!("{setup}; {failing}")));
         assert_eq!(there.split(' ').next(), here.split(' ').next(), "{there}");
     }
-    let write = "INSERT INTO narrow SELECT kind FROM small; CREATE TABLE copy AS FROM narrow; SELECT sum(n) FROM copy";
-    assert_eq!(sandbox.sql(&format!("{}; {write}", workers.setup())), "24500");
+    let write = "INSERT INTO narrow SELECT kind FROM small; INSERT INTO narrow SELECT 1 FROM small; CREATE TABLE copy AS FROM narrow; SELECT sum(n) FROM copy";
+    assert_eq!(sandbox.sql(&format!("{}; {write}", workers.setup())), "25500");
+}
+
+/// 100 bytes that do not compress, for each `id`.
+fn noise() -> String {
+    format!("array({})", (0..12).map(|seed| format!("xxhash64(id, {seed})")).join(", "))
+}
+
+#[test]
+fn a_large_broadcast_goes_once_to_each_other_worker() {
+    let (workers, noise) = (Workers::start(3), noise());
+    let query = format!(
+        "SELECT /*+ BROADCAST(b) */ max(noise[int(id % 12)]) FROM range(9) JOIN (SELECT id, {noise} AS noise FROM range(300000)) b USING (id)"
+    );
+    let document =
+        Sandbox::new().documents(&format!("{}; EXPLAIN ANALYZE FORMAT JSON {query}", workers.setup())).remove(0);
+    assert_eq!((document["cluster"]["bytes_sent"].as_f64().unwrap() / 300_000.0 / 104.0).round(), 2.0);
+}
+
+#[test]
+fn a_partition_that_its_join_never_reads_holds_up_no_other() {
+    let (workers, noise) = (Workers::start(2), noise());
+    let query = |hot: u32| {
+        format!(
+            "SELECT /*+ SHUFFLE_HASH(y) */ count(*), max(noise[int(k)]) != 0
+            FROM (SELECT {noise} AS noise, double(if(id % 1000 = 0, id DIV 1000 % 5, {hot})) AS k FROM range(490000)) x
+            JOIN (SELECT double(id) AS k FROM range(5)) y USING (k);"
+        )
+    };
+    let script = format!("{}; SET costql.threads = 8; {}{}", workers.setup(), query(100), query(101));
+    assert_eq!(Sandbox::new().sql(&script), "490\ttrue\n490\ttrue");
 }
 
 #[test]
@@ -129,7 +161,8 @@ fn explain_shows_stages_rows_and_bytes() {
     let confined = "EXPLAIN SELECT count(*) FROM small FULL JOIN refund ON id < item";
     assert!(explain(confined).contains("runs as a single task"));
     assert!(
-        explain("RESET costql.cluster.minBytes; EXPLAIN FROM small").contains("stays in the shell: it reads about")
+        explain("RESET costql.cluster.minBytes; EXPLAIN FROM small")
+            .contains("stays in the shell: its tables hold about")
     );
 }
 

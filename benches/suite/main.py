@@ -4,11 +4,12 @@ import argparse
 import json
 import subprocess
 import sys
+from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
 import chart
-import cluster
+import workers
 import workloads
 from parts import RACERS, Bench, Table
 
@@ -59,14 +60,14 @@ def main() -> int:
     if totals:
         chart.draw(totals, options.chart)
         print(f"The chart is in {options.chart}", file=sys.stderr)
-    others = {
+    others: dict[str, Callable[[], Table]] = {
         "sources": lambda: bench.sources(tpch()),
         "estimates": lambda: bench.estimates(flights()),
         "analyze": lambda: bench.analyze(tpch()),
         "planning": lambda: bench.planning(tpch()) + bench.planning(tpcds()),
         "startup": lambda: [row for tables in WAREHOUSE_SIZES for row in bench.startup(tables)],
         "demo": bench.demonstration,
-        "cluster": lambda: cluster.measure(bench, tpch(), tpcds()),
+        "cluster": lambda: workers.measure(bench, tpch(), tpcds()),
     }
     for name, measure in others.items():
         if name in options.only:

@@ -52,7 +52,8 @@ impl Lowering {
             let (own, column) = (key.side(side), key.side(side.other()).unwidened().as_column()?);
             let min_rows = MIN_SCANNED_ROWS.max(MIN_ROWS_PER_KEY * built);
             let (filter, may_miss) = (Arc::<KeyFilter>::default(), self.spread.is_some());
-            let mut search = Search { repeats: &self.repeats, min_rows, may_miss, scans: Vec::new() };
+            let mut search =
+                Search { repeats: &self.repeats, min_rows, may_miss, may_fail_above: false, scans: Vec::new() };
             if !key.null_safe && KeyFilter::suits(&own.data_type(), &column.data_type) {
                 search.descend(probed, &column.expr());
             }
@@ -72,6 +73,8 @@ struct Search<'a> {
     min_rows: f64,
     /// Whether a scan may start before the filter is complete, as one of a cluster's tasks can.
     may_miss: bool,
+    /// Whether an operator between here and the join could fail on half of a group.
+    may_fail_above: bool,
     scans: Vec<(*const Plan, Column)>,
 }
 
@@ -85,10 +88,14 @@ impl Search<'_> {
         let Some(column) = key.unwidened().as_column().filter(is_alike) else { return false };
         let Some(place) = plan.columns.iter().position(|own| own == column) else { return false };
         let (key, found) = (&column.expr(), self.scans.len());
+        let may_fail = matches!(plan.node, Node::Aggregate { .. } | Node::Window { .. })
+            || plan.node.exprs().into_iter().any(Expr::can_fail);
+        let may_fail_above = self.may_fail_above;
+        self.may_fail_above |= may_fail;
         let is_whole = match &plan.node {
             // Its other readers want all its rows.
             _ if self.repeats.repeated_shape(plan).is_some() => false,
-            Node::Aggregate { .. } | Node::Window { .. } if self.may_miss => false,
+            Node::Aggregate { .. } | Node::Window { .. } if self.may_miss && may_fail_above => false,
             Node::Scan(scan) => {
                 self.scans.push((plan, column.clone()));
                 rows_of(plan) >= self.min_rows
@@ -103,6 +110,7 @@ impl Search<'_> {
             Node::Join(join) => self.descend_join(plan, join, key),
             _ => false,
         };
+        self.may_fail_above = may_fail_above;
         if !is_whole {
             self.scans.truncate(found);
         }

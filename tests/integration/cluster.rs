@@ -167,6 +167,18 @@ fn explain_shows_stages_rows_and_bytes() {
 }
 
 #[test]
+fn a_filter_passes_below_an_aggregate_only_if_half_a_group_can_do_no_harm() {
+    let (sandbox, workers) = (with_sales(), Workers::start(2));
+    for (having, is_filtered) in [("count(*) > 3", true), ("100 / (count(*) - 1) > 0", false)] {
+        let totals = format!("SELECT item, sum(price) AS total FROM sale GROUP BY item HAVING {having}");
+        let query = format!("SELECT id, total FROM small JOIN ({totals}) ON id = item WHERE kind = 9 ORDER BY id");
+        let on_workers = |verb: &str| sandbox.sql(&format!("{}; SET cbo = on; {verb} {query}", workers.setup()));
+        assert_eq!(on_workers("EXPLAIN").contains("RuntimeFilters: [item]"), is_filtered, "{having}");
+        assert_eq!(on_workers(""), sandbox.sql(&query));
+    }
+}
+
+#[test]
 fn more_workers_make_a_broadcast_dearer() {
     let sandbox = Sandbox::new();
     sandbox.sql("CREATE TABLE a AS FROM range(20000); CREATE TABLE b AS FROM range(200000); ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS");

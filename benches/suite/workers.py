@@ -21,7 +21,7 @@ S3_SETTINGS = [f"fs.s3a.endpoint={S3_SERVER}", "fs.s3a.aws.credentials.provider=
 
 
 @contextmanager
-def workers(binary: Path, settings: list[str]) -> Iterator[list[str]]:
+def started(binary: Path, settings: list[str]) -> Iterator[list[str]]:
     """Gives the settings that send them every query."""
     os.environ["COSTQL_CLUSTER_TOKEN"] = secrets.token_hex()
     command = [str(binary), "--worker", "0", *(f"--conf={setting}" for setting in settings)]
@@ -37,7 +37,7 @@ def workers(binary: Path, settings: list[str]) -> Iterator[list[str]]:
 
 def compare(bench: Bench, title: str, warehouse: Path, queries: Mapping[str, str]) -> Table:
     settings, table, first_sent = (S3_SETTINGS if S3_SERVER else []) + bench.settings, [], 0
-    with workers(bench.binary, settings) as cluster, ExitStack() as stack:
+    with started(bench.binary, settings) as cluster, ExitStack() as stack:
 
         def shell(*more: str) -> Costql:
             return stack.enter_context(closing(Costql(bench.binary, warehouse, *settings, *more)))

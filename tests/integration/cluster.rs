@@ -135,6 +135,19 @@ fn workers_read_delta_tables() {
     assert!(workers.have_all_worked());
 }
 
+// macOS refuses such a name.
+#[cfg(target_os = "linux")]
+#[test]
+fn workers_read_a_file_whose_name_is_not_utf8() {
+    use std::os::unix::ffi::OsStrExt;
+    let (sandbox, workers) = (Sandbox::new(), Workers::start(2));
+    sandbox.write("menu/tea.csv", "1\n2\n");
+    std::fs::write(sandbox.path("menu").join(std::ffi::OsStr::from_bytes(b"caf\xe9.csv")), "40\n").unwrap();
+    sandbox.sql("CREATE TABLE menu (price INT) USING csv LOCATION 'menu'");
+    assert_eq!(sandbox.sql(&format!("{}; SELECT sum(price) FROM menu", workers.setup())), "43");
+    assert!(workers.have_all_worked());
+}
+
 #[test]
 fn explain_shows_stages_rows_and_bytes() {
     let (sandbox, workers) = (with_sales(), Workers::start(3));

@@ -16,7 +16,8 @@ fn steady(text: &str, sandbox: &Sandbox) -> String {
         (r"(, |ing: |ion: |Time: |then )[\d.]+ ms", "$1<t> ms"),
         (r", memory [\d.]+ \w+| <<slowest>>", ""),
         (r"<<slowest>>", ""),
-        (r" +\| ", " | "),
+        // The mark widens the left of two plans, also where the right one has ended.
+        (r"(?m) +\|( |$)", " |$1"),
         (r"[+-][\d.]+% in bytes", "<n>% in bytes"),
         (r"in the [\d.]+ \wiB that", "in the <n> that"),
         (r"costql \d+\.\d+\.\d+", "costql <version>"),
@@ -24,6 +25,17 @@ fn steady(text: &str, sandbox: &Sandbox) -> String {
     patterns.iter().fold(text.replace(sandbox.path("").to_str().unwrap(), "./"), |text, (pattern, name)| {
         Regex::new(pattern).unwrap().replace_all(&text, *name).into_owned()
     })
+}
+
+#[test]
+fn a_lesson_reads_the_same_wherever_the_slowest_mark_falls() {
+    for text in [
+        "Sort  9  <<slowest>> | Scan  9\nScan  9              |\n",
+        "Sort  9              | Scan  9\nScan  9  <<slowest>> |\n",
+        "Sort  9 | Scan  9 <<slowest>>\nScan  9 |\n",
+    ] {
+        assert_eq!(steady(text, &Sandbox::new()), "Sort  9 | Scan  9\nScan  9 |\n");
+    }
 }
 
 fn check(name: &str) {

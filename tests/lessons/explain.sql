@@ -79,10 +79,10 @@ SELECT count(*) FROM sale s JOIN item i ON s.item = i.id AND (tenth = 1 OR name 
 --> *          :  +- Sort [id]                  1,000 |            :           +- FileScan shop          100     100
 -->            :     +- Exchange [id]           1,000 |            +- Exchange [id]                    1,000   1,000
 -->            :        +- Filter isnotnull     1,000 |               +- FileScan item i               1,000   1,000
--->            :           +- FileScan item i   1,000              |
--->            +- BroadcastExchange                 2              |
--->               +- Filter (town = 5)              2              |
--->                  +- FileScan shop             100              |
+-->            :           +- FileScan item i   1,000 |
+-->            +- BroadcastExchange                 2 |
+-->               +- Filter (town = 5)              2 |
+-->                  +- FileScan shop             100 |
 --> * is not in the other plan.
 -->
 --> == Differences ==
@@ -132,10 +132,10 @@ EXPLAIN COMPARE spark WITH costql SELECT 1 FROM sale JOIN item USING (id) WHERE 
 --> *    :  +- Exchange [id]                    30,000 | *    +- BroadcastExchange                     3
 -->      :     +- Filter ((id % 10000) = 1)     30,000 |         +- Filter ((id % 10000) = 1)          3
 -->      :        +- FileScan sale              30,000 |            +- FileScan sale              30,000
---> *    +- Sort [id]                            1,000          |
---> *       +- Exchange [id]                     1,000          |
--->            +- Filter isnotnull               1,000          |
--->               +- FileScan item               1,000          |
+--> *    +- Sort [id]                            1,000 |
+--> *       +- Exchange [id]                     1,000 |
+-->            +- Filter isnotnull               1,000 |
+-->               +- FileScan item               1,000 |
 --> * is not in the other plan.
 -->
 --> == Differences ==

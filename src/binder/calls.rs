@@ -172,6 +172,10 @@ impl Binder<'_> {
         if is_window && distinct {
             bail!("DISTINCT_WINDOW_FUNCTION_UNSUPPORTED", "A window function cannot take DISTINCT.");
         }
+        // Its variances would drop repeated values, and not repeated pairs.
+        if distinct && name == "corr" {
+            return Err(Error::unsupported("`corr` with DISTINCT"));
+        }
         let window = call.over.as_ref().map(|over| self.window(over, name, scope)).transpose()?;
         let mut emit = |mut part: AggregateCall| {
             part.distinct |= distinct;

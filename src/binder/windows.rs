@@ -9,7 +9,7 @@ use super::scope::Scope;
 use super::select::sort_key;
 use crate::error::{Error, Result, bail, error};
 use crate::expr::compile::evaluate_constant;
-use crate::expr::{AggregateCall, Column, Expr, SortKey, WindowCall};
+use crate::expr::{AggregateCall, Column, Expr, Function, Notation, SortKey, WindowCall};
 use crate::functions::coercion::require_orderable;
 use crate::functions::{self, Builder};
 use crate::plan::{Node, Plan};
@@ -149,6 +149,9 @@ impl Binder<'_> {
             _ if written.is_integral() => self.environment.cast(key.expr.clone(), &Type::BigInt)?,
             _ if written.is_numeric() => key.expr.clone(),
             _ if written.is_datetime() => self.environment.wall_clock_micros(key.expr.clone())?,
+            _ if written.is_interval() => Function::of_rows("units", Type::BigInt, |row| row.int(0))
+                .written(Notation::Hidden)
+                .call(vec![key.expr.clone()]),
             _ => bail!(
                 "DATATYPE_MISMATCH.RANGE_FRAME_INVALID_TYPE",
                 "A RANGE frame cannot measure distances in {}.",
@@ -161,8 +164,13 @@ impl Binder<'_> {
     fn range_offset(&mut self, offset: &ast::Expr, key: &Type) -> Result<ScalarValue> {
         let value = self.constant(offset)?;
         let distance = match (value.as_literal(), value.as_integer()) {
-            (Some(ScalarValue::DurationMicrosecond(Some(micros))), _) if key.is_datetime() => {
+            (Some(ScalarValue::DurationMicrosecond(Some(micros))), _)
+                if key.is_datetime() || matches!(key, Type::DayTime(..)) =>
+            {
                 Some(ScalarValue::from(*micros))
+            }
+            (Some(ScalarValue::IntervalYearMonth(Some(months))), _) if matches!(key, Type::YearMonth(..)) => {
+                Some(ScalarValue::from(i64::from(*months)))
             }
             (_, Some(days)) if *key == Type::Date => {
                 days.checked_mul(crate::types::time::MICROS_PER_DAY).map(ScalarValue::from)

@@ -22,7 +22,8 @@ pub fn compile_call(call: &AggregateCall, input: &[Column]) -> Result<(Vec<Compi
             .filter(|_| operand.can_fail())
             .fold(operand.clone(), |operand, filter| operand.only_if(filter.clone()))
     };
-    let operands = call.operands.iter().map(|operand| compile(&guarded(operand), input)).try_collect()?;
+    let compile_operand = if call.distinct { compile_key } else { compile };
+    let operands = call.operands.iter().map(|operand| compile_operand(&guarded(operand), input)).try_collect()?;
     Ok((operands, call.filter.as_ref().map(|filter| compile(filter, input)).transpose()?))
 }
 

@@ -16,7 +16,8 @@ use super::lower::{Lowered, Lowering, at_most, list};
 use super::pool::compacted;
 use super::{Exec, in_background};
 use crate::error::Result;
-use crate::expr::compile::{compile_key, compile_sort_key, normalized};
+use crate::expr::compile::{compile_key, compile_sort_key};
+use crate::expr::ordering::sort_value;
 use crate::expr::{Expr, SortKey};
 use crate::optimizer::Planner;
 use crate::plan::{Plan, Source};
@@ -66,12 +67,9 @@ impl Lowered {
     }
 
     fn ordering(self, keys: &[SortKey]) -> Result<(Self, Option<LexOrdering>)> {
-        let (input, columns) = self.materializing(keys.iter().map(|key| normalized(&key.expr)).collect())?;
-        let plain = |(key, column): (&SortKey, &crate::expr::Column)| {
-            let compiled = crate::expr::compile::compile(&column.expr(), &input.columns)?;
-            Ok(datafusion::physical_expr::PhysicalSortExpr { expr: compiled, ..compile_sort_key(key, &input.columns)? })
-        };
-        let ordering = LexOrdering::new(keys.iter().zip(&columns).map(plain).collect::<Result<Vec<_>>>()?);
+        let (input, columns) = self.materializing(keys.iter().map(|key| sort_value(&key.expr)).collect())?;
+        let compiled = keys.iter().zip(&columns).map(|(key, column)| compile_sort_key(key, column, &input.columns));
+        let ordering = LexOrdering::new(compiled.collect::<Result<Vec<_>>>()?);
         Ok((input, ordering))
     }
 

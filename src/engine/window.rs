@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::functions_window::nth_value::{first_value_udwf, last_value_udwf};
 use datafusion::logical_expr::WindowFunctionDefinition;
-use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::InputOrderMode;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, create_window_expr};
 use itertools::Itertools;
@@ -16,8 +16,9 @@ use super::lower::{Lowered, Lowering, list};
 use super::window_runs::{Method, Windowing};
 use super::{Exec, sliding};
 use crate::error::Result;
-use crate::expr::compile::{compile, compile_sort_key, normalized};
-use crate::expr::{Column, Expr, Implementation, SortKey, WindowCall};
+use crate::expr::compile::compile_sort_key;
+use crate::expr::ordering::sort_value;
+use crate::expr::{Expr, Implementation, SortKey, WindowCall};
 use crate::plan::Plan;
 
 impl Lowering {
@@ -37,16 +38,11 @@ impl Lowering {
             _ => self.hashed(input, &partition)?,
         };
         let keys = partition.iter().cloned().map(SortKey::ascending).chain(order.iter().cloned()).collect_vec();
-        let (mut input, columns) = input.materializing(keys.iter().map(|key| normalized(&key.expr)).collect())?;
+        let (mut input, columns) = input.materializing(keys.iter().map(|key| sort_value(&key.expr)).collect())?;
         // DataFusion loses track of a partition key that it knows to be constant.
         input.exec = opaque(input.exec, &input.columns);
-        let plain = |(key, column): (&SortKey, &Column)| {
-            Ok(PhysicalSortExpr {
-                expr: compile(&column.expr(), &input.columns)?,
-                ..compile_sort_key(key, &input.columns)?
-            })
-        };
-        let compiled = keys.iter().zip(&columns).map(plain).collect::<Result<Vec<_>>>()?;
+        let compiled = keys.iter().zip(&columns).map(|(key, column)| compile_sort_key(key, column, &input.columns));
+        let compiled = compiled.collect::<Result<Vec<_>>>()?;
         let input = input.sorted_by(LexOrdering::new(compiled.clone()), &keys);
         let (partition_by, order_by) = (
             compiled[..partition.len()].iter().map(|key| key.expr.clone()).collect_vec(),

@@ -136,9 +136,10 @@ pub fn compile_key(expr: &Expr, input: &[Column]) -> Result<Compiled> {
     compile(&normalized(expr), input)
 }
 
-pub fn compile_sort_key(key: &SortKey, input: &[Column]) -> Result<PhysicalSortExpr> {
+/// Compiles a key whose `sort_value` is in `column`.
+pub fn compile_sort_key(key: &SortKey, column: &Column, input: &[Column]) -> Result<PhysicalSortExpr> {
     let options = SortOptions { descending: key.descending, nulls_first: key.nulls_first };
-    Ok(PhysicalSortExpr::new(compile_key(&key.expr, input)?, options))
+    Ok(PhysicalSortExpr::new(compile(&column.expr(), input)?, options))
 }
 
 /// Compiles conditions that a row must all pass, each guarded by those before it.

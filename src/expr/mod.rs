@@ -4,6 +4,7 @@ mod aggregate;
 pub mod compile;
 mod display;
 pub mod kernel;
+pub mod ordering;
 mod physical;
 mod simplify;
 

@@ -7,9 +7,10 @@ use datafusion::logical_expr::AggregateUDF;
 
 use super::arithmetic::{Operator, null_on_error, overflow};
 use super::checked_sum::{checked_sum, sum_lists};
-use super::collections::{empty_array, member};
+use super::collections::empty_array;
 use super::{BuildOverRows, Builder, Definition, Emit, Invocation, decimal, percentiles};
 use crate::error::Result;
+use crate::expr::ordering::{carried, keyed};
 use crate::expr::{AggregateCall, Comparison, Expr, Function, Notation};
 use crate::types::{MAX_PRECISION, Type};
 
@@ -283,19 +284,19 @@ fn extreme(call: Invocation, emit: Emit) -> Result<Expr> {
             call.operands = vec![encode.written(Notation::Hidden).call(call.operands)];
             Ok(decode.written(Notation::Hidden).call(vec![same_type(call, emit, function)?]))
         }
+        nested if nested.is_nested() => {
+            call.operands = vec![keyed().written(Notation::Hidden).call(vec![call.operand(0), call.operand(0)])];
+            Ok(carried(same_type(call, emit, function)?, nested))
+        }
         _ => same_type(call, emit, function),
     }
 }
 
 fn extreme_by(call: Invocation, emit: Emit) -> Result<Expr> {
     let mut call = call.arity(2..=2)?.orderable(1)?;
-    let (environment, key) = (call.environment, call.operand(1));
-    call.operands = vec![
-        environment
-            .call("struct", vec![crate::expr::compile::normalized(&key), call.operand(0)])?
-            .only_if(key.present()),
-    ];
-    member(environment, extreme(call, emit)?, "col2")
+    let returns = call.type_of(0);
+    call.operands = vec![keyed().call(vec![call.operand(1), call.operand(0)])];
+    Ok(carried(extreme(call, emit)?, returns))
 }
 
 fn pick(call: Invocation, emit: Emit, name: &'static str, function: Arc<AggregateUDF>) -> Result<Expr> {

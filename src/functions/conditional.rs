@@ -1,6 +1,7 @@
 //! Functions that choose among their operands. Most are CASE expressions, and as lazy.
 
-use crate::expr::kernel::Operand;
+use std::cmp::Ordering;
+
 use datafusion::arrow::array::{Array, BooleanArray, make_comparator};
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{SortOptions, is_not_null};
@@ -9,6 +10,7 @@ use itertools::Itertools;
 use super::{Definition, Invocation, scalar};
 use crate::error::{Result, bail};
 use crate::expr::compile::normalize_floats;
+use crate::expr::kernel::Operand;
 use crate::expr::{Comparison, Expr, Function};
 use crate::types::Type;
 
@@ -44,8 +46,8 @@ pub const FUNCTIONS: &[Definition] = &[
         let call = call.takes(&[returns.clone(), returns])?;
         Ok(Expr::when(is_nan(call.environment.cast(call.operand(0), &Type::Double)?), call.operand(1), call.operand(0)))
     }),
-    scalar("greatest", "(a, b, ...): the largest value that is not NULL", |call| extreme(call, false)),
-    scalar("least", "(a, b, ...): the smallest value that is not NULL", |call| extreme(call, true)),
+    scalar("greatest", "(a, b, ...): the largest value that is not NULL", |call| extreme(call, Ordering::Greater)),
+    scalar("least", "(a, b, ...): the smallest value that is not NULL", |call| extreme(call, Ordering::Less)),
 ];
 
 fn coalesce(call: Invocation) -> Result<Expr> {
@@ -76,7 +78,7 @@ fn is_nan(value: Expr) -> Expr {
     value.compare(Comparison::NullSafeEq, Expr::double(f64::NAN))
 }
 
-fn extreme(call: Invocation, descending: bool) -> Result<Expr> {
+fn extreme(call: Invocation, winning: Ordering) -> Result<Expr> {
     let types = call.operands.iter().map(Expr::data_type).filter(|data_type| *data_type != Type::Null);
     if !types.map(|data_type| data_type == Type::String).all_equal() {
         bail!(
@@ -89,12 +91,11 @@ fn extreme(call: Invocation, descending: bool) -> Result<Expr> {
     let function = Function::new(call.name, call.type_of(0), move |operands, rows| {
         operands[1..].iter().try_fold(operands[0].expanded(rows)?, |best, operand| {
             let next = operand.expanded(rows)?;
-            let order = make_comparator(
-                &normalize_floats(&next),
-                &normalize_floats(&best),
-                SortOptions { descending, nulls_first: true },
-            )?;
-            let wins: BooleanArray = (0..next.len()).map(|row| order(row, row).is_gt()).collect();
+            let order = make_comparator(&normalize_floats(&next), &normalize_floats(&best), SortOptions::default())?;
+            let (has_next, has_best) = (is_not_null(&next)?, is_not_null(&best)?);
+            let wins: BooleanArray = (0..next.len())
+                .map(|row| has_next.value(row) && (!has_best.value(row) || order(row, row) == winning))
+                .collect();
             Ok(zip(&wins, &next, &best)?)
         })
     });

@@ -8,11 +8,11 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray, NullBufferBu
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::{concat, take};
 use datafusion::arrow::datatypes::Field;
-use datafusion::arrow::row::{self, RowConverter, Rows, SortField};
+use datafusion::arrow::row::{self, Rows};
 
 use crate::error::{Result, bail};
-use crate::expr::compile::normalize_floats;
 use crate::expr::kernel::{Operand, Row, nulls_of};
+use crate::expr::ordering::sortable;
 
 /// The elements that the arrays of one batch of rows may hold together.
 pub const MAX_ELEMENTS: usize = 1 << 28;
@@ -37,12 +37,6 @@ pub fn check_length(length: usize) -> Result<()> {
         );
     }
     Ok(())
-}
-
-/// Converts values to bytes that compare and sort as the values do, NULLs first.
-pub fn sortable(arrays: &[ArrayRef]) -> Result<Rows> {
-    let converter = RowConverter::new(arrays.iter().map(|array| SortField::new(array.data_type().clone())).collect())?;
-    Ok(converter.convert_columns(&arrays.iter().map(normalize_floats).collect::<Vec<_>>())?)
 }
 
 impl<'a> Elements<'a> {

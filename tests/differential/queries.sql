@@ -280,3 +280,57 @@ SELECT id, NOT (id > 5 OR dept IN (SELECT dept FROM dept WHERE dept > 10)) AS a,
 SELECT id, rand(7) AS a, randn(1) AS b FROM range(0, 3, 1, 1)
 SELECT format_number(x, '#,###.##') AS a, format_number(x, '#.00') AS b, format_number(x, '0') AS c, format_number(x, '##0.0#') AS d FROM VALUES (0.005D), (0D), (-0.5D), (12345.678D), (100D) AS t(x)
 SELECT 8 >> 1 AS a, NULL IS UNKNOWN AS c
+-- Comparing and ordering: NULLs inside arrays and structs, zeros, intervals
+SELECT min(a) AS min_a, max(a) AS max_a, min(s) AS min_s, max(s) AS max_s, min(sa) AS min_sa, max(sa) AS max_sa, min(xs) AS min_xs, max(xs) AS max_xs, min(sd) AS min_sd, max(sd) AS max_sd FROM nests
+SELECT g, min(a) AS min_a, max(a) AS max_a, min(s) AS min_s, max(s) AS max_s, min(sa) AS min_sa, max(sa) AS max_sa, min(xs) AS min_xs, max(xs) AS max_xs, min(sd) AS min_sd, max(sd) AS max_sd FROM nests GROUP BY ROLLUP (g)
+SELECT min(a) AS min_a, max(a) AS max_a, min(s) AS min_s, max(s) AS max_s, min(sa) AS min_sa, max(sa) AS max_sa, min(xs) AS min_xs, max(xs) AS max_xs, min(sd) AS min_sd, max(sd) AS max_sd FROM nests WHERE id > 8
+SELECT g, min_by(a, a) AS min_a, max_by(a, a) AS max_a, min_by(s, s) AS min_s, max_by(s, s) AS max_s, min_by(sa, sa) AS min_sa, max_by(sa, sa) AS max_sa, min_by(xs, xs) AS min_xs, max_by(xs, xs) AS max_xs, min_by(sd, sd) AS min_sd, max_by(sd, sd) AS max_sd FROM nests GROUP BY ROLLUP (g)
+SELECT g, min_by(m, id) AS a, max_by(m, id) AS b, max_by(array(m), id) AS c, max_by(NULL, id) AS d, max_by(id, NULL) AS e, max_by(-0D, id) AS f, max(array(-0D)) AS h FROM nests GROUP BY ROLLUP (g)
+SELECT max(DISTINCT s) AS a, min(a) FILTER (WHERE id < 4) AS b, max_by(m, id) FILTER (WHERE id < 4) AS c, max_by(m, id) FILTER (WHERE id < 0) AS d FROM nests
+SELECT max_by(id, m) FROM nests
+SELECT max(m) FROM nests
+SELECT id, min(a) OVER w AS min_a, max(a) OVER w AS max_a, min(s) OVER w AS min_s, max(s) OVER w AS max_s, min(sa) OVER w AS min_sa, max(sa) OVER w AS max_sa, min(xs) OVER w AS min_xs, max(xs) OVER w AS max_xs, min(sd) OVER w AS min_sd, max(sd) OVER w AS max_sd, max_by(m, id) OVER w AS m FROM nests WINDOW w AS (PARTITION BY g)
+SELECT id, min(a) OVER w AS min_a, max(a) OVER w AS max_a, min(s) OVER w AS min_s, max(s) OVER w AS max_s, min(sa) OVER w AS min_sa, max(sa) OVER w AS max_sa, min(xs) OVER w AS min_xs, max(xs) OVER w AS max_xs, min(sd) OVER w AS min_sd, max(sd) OVER w AS max_sd, max_by(m, id) OVER w AS m FROM nests WINDOW w AS (ORDER BY id)
+SELECT id, min(a) OVER w AS min_a, max(a) OVER w AS max_a, min(s) OVER w AS min_s, max(s) OVER w AS max_s, min(sa) OVER w AS min_sa, max(sa) OVER w AS max_sa, min(xs) OVER w AS min_xs, max(xs) OVER w AS max_xs, min(sd) OVER w AS min_sd, max(sd) OVER w AS max_sd, max_by(m, id) OVER w AS m FROM nests WINDOW w AS (ORDER BY id ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING)
+SELECT id, count(*) OVER (ORDER BY a) AS by_a, count(*) OVER (ORDER BY s) AS by_s, count(*) OVER (ORDER BY sa) AS by_sa, count(*) OVER (ORDER BY xs) AS by_xs, count(*) OVER (ORDER BY sd) AS by_sd FROM nests
+SELECT id, avg(id) OVER (ORDER BY a DESC) AS by_a, avg(id) OVER (ORDER BY s DESC) AS by_s, avg(id) OVER (ORDER BY sa DESC) AS by_sa, avg(id) OVER (ORDER BY xs DESC) AS by_xs, avg(id) OVER (ORDER BY sd DESC) AS by_sd FROM nests
+SELECT id, sum(id) OVER (ORDER BY a NULLS LAST RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING) AS by_a, sum(id) OVER (ORDER BY s NULLS LAST RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING) AS by_s, sum(id) OVER (ORDER BY sa NULLS LAST RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING) AS by_sa, sum(id) OVER (ORDER BY xs NULLS LAST RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING) AS by_xs, sum(id) OVER (ORDER BY sd NULLS LAST RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING) AS by_sd FROM nests
+SELECT id, rank() OVER (ORDER BY a) AS by_a, rank() OVER (ORDER BY s) AS by_s, rank() OVER (ORDER BY sa) AS by_sa, rank() OVER (ORDER BY xs) AS by_xs, rank() OVER (ORDER BY sd) AS by_sd FROM nests
+SELECT id, cume_dist() OVER (ORDER BY a) AS by_a, cume_dist() OVER (ORDER BY s) AS by_s, cume_dist() OVER (ORDER BY sa) AS by_sa, cume_dist() OVER (ORDER BY xs) AS by_xs, cume_dist() OVER (ORDER BY sd) AS by_sd FROM nests
+SELECT id, avg(id) OVER (PARTITION BY a) AS by_a, avg(id) OVER (PARTITION BY s) AS by_s, avg(id) OVER (PARTITION BY sa) AS by_sa, avg(id) OVER (PARTITION BY xs) AS by_xs, avg(id) OVER (PARTITION BY sd) AS by_sd FROM nests
+SELECT id, lag(id) OVER (PARTITION BY a ORDER BY id) AS by_a, lag(id) OVER (PARTITION BY s ORDER BY id) AS by_s, lag(id) OVER (PARTITION BY sa ORDER BY id) AS by_sa, lag(id) OVER (PARTITION BY xs ORDER BY id) AS by_xs, lag(id) OVER (PARTITION BY sd ORDER BY id) AS by_sd FROM nests
+SELECT count(DISTINCT a) AS a, sort_array(collect_set(a)) AS all_a, count(DISTINCT s) AS s, sort_array(collect_set(s)) AS all_s, count(DISTINCT sa) AS sa, sort_array(collect_set(sa)) AS all_sa, count(DISTINCT xs) AS xs, sort_array(collect_set(xs)) AS all_xs, count(DISTINCT sd) AS sd, sort_array(collect_set(sd)) AS all_sd FROM nests
+SELECT mode(a) AS a, mode(s) AS s, mode(sa) AS sa FROM nests WHERE id < 6
+SELECT l.id, r.id, l.a < r.a AS lt_a, l.a = r.a AS eq_a, l.a <=> r.a AS same_a, greatest(l.a, r.a) AS a, l.s < r.s AS lt_s, l.s = r.s AS eq_s, l.s <=> r.s AS same_s, greatest(l.s, r.s) AS s, l.sa < r.sa AS lt_sa, l.sa = r.sa AS eq_sa, l.sa <=> r.sa AS same_sa, greatest(l.sa, r.sa) AS sa, l.xs < r.xs AS lt_xs, l.xs = r.xs AS eq_xs, l.xs <=> r.xs AS same_xs, greatest(l.xs, r.xs) AS xs, l.sd < r.sd AS lt_sd, l.sd = r.sd AS eq_sd, l.sd <=> r.sd AS same_sd, greatest(l.sd, r.sd) AS sd FROM nests l JOIN nests r ON r.id IN (l.id + 1, l.id + 3)
+SELECT id FROM nests ORDER BY a DESC, id LIMIT 6
+SELECT a, count(*) AS n FROM nests GROUP BY a ORDER BY a
+SELECT /*+ MERGE(r) */ l.id, r.id FROM nests l LEFT JOIN nests r ON l.a = r.a
+SELECT /*+ BROADCAST(r) */ l.id, r.id FROM nests l LEFT JOIN nests r ON l.a = r.a
+SELECT a FROM nests WHERE g = 0 INTERSECT SELECT a FROM nests WHERE g = 1
+SELECT id FROM nests WHERE a IN (SELECT a FROM nests WHERE g = 1)
+SELECT id FROM nests ORDER BY s DESC, id LIMIT 6
+SELECT s, count(*) AS n FROM nests GROUP BY s ORDER BY s
+SELECT /*+ MERGE(r) */ l.id, r.id FROM nests l LEFT JOIN nests r ON l.s = r.s
+SELECT /*+ BROADCAST(r) */ l.id, r.id FROM nests l LEFT JOIN nests r ON l.s = r.s
+SELECT s FROM nests WHERE g = 0 INTERSECT SELECT s FROM nests WHERE g = 1
+SELECT id FROM nests WHERE s IN (SELECT s FROM nests WHERE g = 1)
+SELECT id FROM nests ORDER BY sa DESC, id LIMIT 6
+SELECT sa, count(*) AS n FROM nests GROUP BY sa ORDER BY sa
+SELECT /*+ MERGE(r) */ l.id, r.id FROM nests l LEFT JOIN nests r ON l.sa = r.sa
+SELECT /*+ BROADCAST(r) */ l.id, r.id FROM nests l LEFT JOIN nests r ON l.sa = r.sa
+SELECT sa FROM nests WHERE g = 0 INTERSECT SELECT sa FROM nests WHERE g = 1
+SELECT id FROM nests WHERE sa IN (SELECT sa FROM nests WHERE g = 1)
+SELECT id FROM nests ORDER BY sd DESC, id LIMIT 6
+SELECT sd, count(*) AS n FROM nests GROUP BY sd ORDER BY sd
+SELECT /*+ MERGE(r) */ l.id, r.id FROM nests l LEFT JOIN nests r ON l.sd = r.sd
+SELECT /*+ BROADCAST(r) */ l.id, r.id FROM nests l LEFT JOIN nests r ON l.sd = r.sd
+SELECT sd FROM nests WHERE g = 0 INTERSECT SELECT sd FROM nests WHERE g = 1
+SELECT id FROM nests WHERE sd IN (SELECT sd FROM nests WHERE g = 1)
+SELECT id FROM nests ORDER BY a NULLS LAST, id
+SELECT id FROM nests ORDER BY sd DESC NULLS FIRST, id
+SELECT id FROM nests ORDER BY xs DESC NULLS FIRST, id LIMIT 5
+SELECT id, row_number() OVER (ORDER BY s NULLS LAST, id) AS s, dense_rank() OVER (ORDER BY a DESC NULLS FIRST) AS a FROM nests
+SELECT min(array()) AS a, max_by(map(), id) AS b, max_by(Name, hired) AS c, min_by(hired, pay) AS d FROM emp
+SELECT l.id, least(l.a, r.a) AS a, least(l.s, r.s) AS s, least(l.sa, r.sa) AS sa, least(l.xs, r.xs) AS xs, least(l.sd, r.sd) AS sd FROM nests l JOIN nests r ON r.id IN (l.id + 1, l.id + 3)
+SELECT id, size(collect_set(d) OVER w) AS a, size(collect_set(array(d)) OVER w) AS b, approx_count_distinct(d) OVER w AS n, sort_array(collect_set(d) OVER (ORDER BY id ROWS 1 PRECEDING)) AS c FROM VALUES (1, -0D), (2, 0D), (3, double('NaN')), (4, -double('NaN')) AS t(id, d) WINDOW w AS (ORDER BY id)
+SELECT id, sum(id) OVER (ORDER BY INTERVAL 1 MONTH * id RANGE INTERVAL 2 MONTH PRECEDING) AS a, sum(id) OVER (ORDER BY hired - DATE'2020-01-01' DESC RANGE BETWEEN CURRENT ROW AND INTERVAL 200 DAY FOLLOWING) AS b FROM emp

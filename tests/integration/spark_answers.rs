@@ -62,7 +62,8 @@ fn in_a_zone_with_daylight_saving() {
 #[test]
 fn on_a_cluster() {
     let (workers, tables) = (Workers::start(2), SETUP.replace("TEMPORARY VIEW", "TABLE"));
-    let reads_a_table = |query: &str| ["emp", "dept", "nums", "range("].iter().any(|name| query.contains(name));
+    let reads_a_table =
+        |query: &str| ["emp", "dept", "nums", "nests", "range("].iter().any(|name| query.contains(name));
     check(IN_UTC, &format!("{}; SET cbo = on", workers.setup()), &tables, reads_a_table);
     assert!(workers.have_all_worked());
 }

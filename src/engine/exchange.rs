@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::physical_expr::LexOrdering;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::Partitioning;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
@@ -66,10 +66,11 @@ impl Lowered {
         if self.partitions() == 1 { Ok(self) } else { self.collected("Exchange", SINGLE) }
     }
 
-    fn ordering(self, keys: &[SortKey]) -> Result<(Self, Option<LexOrdering>)> {
+    /// Puts each key in a column, in the form in which it is sorted.
+    pub fn ordering(self, keys: &[SortKey]) -> Result<(Self, Vec<PhysicalSortExpr>)> {
         let (input, columns) = self.materializing(keys.iter().map(|key| sort_value(&key.expr)).collect())?;
         let compiled = keys.iter().zip(&columns).map(|(key, column)| compile_sort_key(key, column, &input.columns));
-        let ordering = LexOrdering::new(compiled.collect::<Result<Vec<_>>>()?);
+        let ordering = compiled.try_collect()?;
         Ok((input, ordering))
     }
 
@@ -79,8 +80,8 @@ impl Lowered {
         Ok(input.sorted_by(ordering, keys))
     }
 
-    pub fn sorted_by(self, ordering: Option<LexOrdering>, shown: &[SortKey]) -> Self {
-        let Some(ordering) = ordering else { return self };
+    pub fn sorted_by(self, ordering: Vec<PhysicalSortExpr>, shown: &[SortKey]) -> Self {
+        let Some(ordering) = LexOrdering::new(ordering) else { return self };
         let (exec, estimate) = (
             Arc::new(SortExec::new(ordering, compacted(self.exec.clone())).with_preserve_partitioning(true)),
             self.operator.estimate,
@@ -94,7 +95,9 @@ impl Lowered {
     /// Sorts each partition and merges them, keeping at most `fetch` rows.
     pub fn sorted_whole(self, keys: &[SortKey], fetch: Option<usize>) -> Result<Self> {
         let (input, ordering) = self.ordering(keys)?;
-        let (Some(ordering), estimate) = (ordering, input.operator.estimate) else { return Ok(input) };
+        let (Some(ordering), estimate) = (LexOrdering::new(ordering), input.operator.estimate) else {
+            return Ok(input);
+        };
         let mut exec: Exec = Arc::new(
             SortExec::new(ordering.clone(), compacted(input.exec.clone()))
                 .with_preserve_partitioning(true)

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use datafusion::functions_window::nth_value::{first_value_udwf, last_value_udwf};
 use datafusion::logical_expr::WindowFunctionDefinition;
-use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::InputOrderMode;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, create_window_expr};
 use itertools::Itertools;
@@ -16,8 +15,6 @@ use super::lower::{Lowered, Lowering, list};
 use super::window_runs::{Method, Windowing};
 use super::{Exec, sliding};
 use crate::error::Result;
-use crate::expr::compile::compile_sort_key;
-use crate::expr::ordering::sort_value;
 use crate::expr::{Expr, Implementation, SortKey, WindowCall};
 use crate::plan::Plan;
 
@@ -38,12 +35,10 @@ impl Lowering {
             _ => self.hashed(input, &partition)?,
         };
         let keys = partition.iter().cloned().map(SortKey::ascending).chain(order.iter().cloned()).collect_vec();
-        let (mut input, columns) = input.materializing(keys.iter().map(|key| sort_value(&key.expr)).collect())?;
+        let (mut input, compiled) = input.ordering(&keys)?;
         // DataFusion loses track of a partition key that it knows to be constant.
         input.exec = opaque(input.exec, &input.columns);
-        let compiled = keys.iter().zip(&columns).map(|(key, column)| compile_sort_key(key, column, &input.columns));
-        let compiled = compiled.collect::<Result<Vec<_>>>()?;
-        let input = input.sorted_by(LexOrdering::new(compiled.clone()), &keys);
+        let input = input.sorted_by(compiled.clone(), &keys);
         let (partition_by, order_by) = (
             compiled[..partition.len()].iter().map(|key| key.expr.clone()).collect_vec(),
             &compiled[partition.len()..],

@@ -2,12 +2,8 @@
 
 pub mod bounds;
 mod conform;
-mod csv;
-mod csv_notices;
-mod csv_schema;
 pub mod delta;
 mod handle;
-mod json;
 pub mod key_filter;
 pub mod listing;
 pub mod location;
@@ -15,17 +11,15 @@ mod options;
 pub mod parquet;
 pub mod s3;
 mod sources;
+mod text;
 pub mod write;
 
-use std::io::Read;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, StringViewArray};
-use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use datafusion::physical_plan::metrics::Count;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
@@ -34,7 +28,6 @@ use crate::error::{Error, Result, bail};
 use crate::expr::kernel::Operand;
 use crate::expr::{Column, Expr};
 use crate::functions::cast::{Cast, OnFailure};
-use crate::progress::Counted;
 use crate::sql::ColumnDefinition;
 use crate::types::Type;
 use crate::types::time::Zone;
@@ -93,8 +86,8 @@ impl Format {
     ) -> Result<(Vec<ColumnDefinition>, Option<String>)> {
         match self {
             Format::Parquet | Format::Delta => Ok((parquet::infer(files, options)?, None)),
-            Format::Csv => csv_schema::infer(files, options, zone),
-            Format::Json => Ok((json::infer(files, options)?, None)),
+            Format::Csv => text::infer_csv(files, options, zone),
+            Format::Json => text::infer_json(files, options, zone),
         }
     }
 }
@@ -257,8 +250,8 @@ impl Reader {
             _ if split.file.size == 0 => return Ok(Box::new(std::iter::empty())),
             Format::Parquet | Format::Delta => parquet::read(self, split)?,
             _ if split.bytes.start > 0 => return Ok(Box::new(std::iter::empty())),
-            Format::Csv => csv::read(self, &split.file)?,
-            Format::Json => json::read(self, &split.file)?,
+            Format::Csv => text::read_csv(self, &split.file)?,
+            Format::Json => text::read_json(self, &split.file)?,
         };
         Ok(Box::new(rows.map(move |rows| {
             let mut rows = rows?;
@@ -296,17 +289,4 @@ pub fn from_text(texts: &ArrayRef, data_type: &Type, zone: Zone, on_failure: OnF
         Type::Null => Ok(datafusion::arrow::array::new_null_array(&data_type.to_arrow(), texts.len())),
         _ => Cast { source: Type::String, target: data_type.clone(), zone, on_failure }.apply(texts),
     }
-}
-
-/// A text file's bytes: decompressed by its extension, in UTF-8, without a byte-order mark.
-fn open_text(file: &DataFile, options: &Options) -> Result<impl Read + Send + use<>> {
-    let compression = match file.path.extension().and_then(|extension| extension.to_str()) {
-        Some("gz") => FileCompressionType::GZIP,
-        Some("bz2") => FileCompressionType::BZIP2,
-        Some("xz") => FileCompressionType::XZ,
-        Some("zst") => FileCompressionType::ZSTD,
-        _ => FileCompressionType::UNCOMPRESSED,
-    };
-    let bytes = compression.convert_read(Counted(handle::Handle::open(file)?.stream()))?;
-    Ok(DecodeReaderBytesBuilder::new().encoding(options.encoding).utf8_passthru(true).strip_bom(true).build(bytes))
 }

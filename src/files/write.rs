@@ -1,7 +1,6 @@
 //! Writes a table's new files, in Hive-style folders under a staging folder.
 
 use std::fs::File;
-use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,12 +15,10 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::listing::{canonical, partition_name};
+use super::text::{self, TextSink};
 use super::{DataFile, Format, Options, PartitionValues};
 use crate::error::{Error, Result};
-use crate::expr::compile::Frame;
 use crate::expr::ordering::sortable;
-use crate::expr::{Column, Expr};
-use crate::functions::Environment;
 use crate::sql::ColumnDefinition;
 use crate::types::Type;
 use crate::types::text::cell_text;
@@ -47,11 +44,10 @@ pub struct TableWriter<'a> {
 
 enum Sink {
     Parquet(Box<ArrowWriter<File>>),
-    Csv(Box<csv::Writer<File>>),
-    Json(BufWriter<File>),
+    Text(TextSink),
 }
 
-type Failure = Box<dyn std::error::Error>;
+pub(super) type Failure = Box<dyn std::error::Error>;
 
 /// Refuses a column that the format would not give back.
 pub fn check_writable(format: Format, options: &Options, columns: &[ColumnDefinition]) -> Result<()> {
@@ -72,19 +68,7 @@ pub fn check_writable(format: Format, options: &Options, columns: &[ColumnDefini
             column.data_type.sql()
         );
     }
-    if options.encoding.is_some()
-        || options.skip_rows > 0
-        || options.comment.is_some()
-        || options.has_decimal_comma
-        || options.skips_empty_rows
-        || options.date_format.is_some()
-        || options.timestamp_format.is_some()
-    {
-        return Err(Error::unsupported(
-            "writing to a table with the options encoding, skipRows, skipEmptyRows, comment, decimalSeparator, dateFormat or timestampFormat",
-        ));
-    }
-    Ok(())
+    if format.is_in_parquet() { Ok(()) } else { text::check_writable(format, options, columns) }
 }
 
 /// Spark stores intervals as plain integers.
@@ -163,8 +147,11 @@ impl<'a> TableWriter<'a> {
     }
 
     fn create(&mut self, partition: &PartitionValues) -> Result<(usize, Sink)> {
-        let (number, extension) =
-            (self.files.len(), if self.format == Format::Parquet { "snappy.parquet" } else { self.format.name() });
+        let number = self.files.len();
+        let extension = match self.format {
+            Format::Parquet | Format::Delta => "snappy.parquet".to_owned(),
+            Format::Csv | Format::Json => TextSink::extension(self.format, &self.options),
+        };
         let folder = PathBuf::from(partition_name(self.partitioning, partition));
         let path = folder.join(format!("part-{number:05}-{}.{extension}", self.id));
         self.files.push(DataFile { partition: partition.clone(), ..DataFile::new(path, 0) });
@@ -180,28 +167,15 @@ impl<'a> TableWriter<'a> {
                     let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
                     Sink::Parquet(Box::new(ArrowWriter::try_new_with_options(file, self.schema(), options)?))
                 }
-                Format::Csv => {
-                    let mut builder = csv::WriterBuilder::new();
-                    builder
-                        .delimiter(options.separator)
-                        .quote(options.quote.ok_or("a CSV table without a quote character cannot be written")?);
-                    if let Some(escape) = options.escape.filter(|escape| Some(*escape) != options.quote) {
-                        builder.double_quote(false).escape(escape);
-                    }
-                    let mut writer = builder.from_writer(file);
-                    if options.header {
-                        writer.write_record(self.data.iter().map(|column| &column.name))?;
-                    }
-                    Sink::Csv(Box::new(writer))
+                Format::Csv | Format::Json => {
+                    Sink::Text(TextSink::new(self.format, file, options, self.data, Zone::UTC)?)
                 }
-                Format::Json => Sink::Json(BufWriter::new(file)),
             })
         };
         Ok((number, open().map_err(|cause| Error::writing(&self.path(number), cause))?))
     }
 
     fn append(&self, sink: &mut Sink, arrays: &[ArrayRef]) -> Result<(), Failure> {
-        let rows = arrays[0].len();
         match sink {
             Sink::Parquet(writer) => {
                 let stored = |(array, column): (&ArrayRef, &ColumnDefinition)| match column.data_type {
@@ -218,35 +192,7 @@ impl<'a> TableWriter<'a> {
                     arrays.iter().zip(self.data).map(stored).try_collect()?,
                 )?)?;
             }
-            Sink::Csv(writer) => {
-                for row in 0..rows {
-                    let cell = |(array, column): (&ArrayRef, &ColumnDefinition)| {
-                        let text = cell_text(array, row, &column.data_type, Zone::UTC)?;
-                        Ok(text.map_or_else(
-                            || self.options.null_value.clone(),
-                            |text| if column.data_type == Type::Timestamp { text + "Z" } else { text },
-                        ))
-                    };
-                    writer.write_record(arrays.iter().zip(self.data).map(cell).collect::<Result<Vec<_>>>()?)?;
-                }
-            }
-            Sink::Json(writer) => {
-                let columns = self
-                    .data
-                    .iter()
-                    .map(|column| Column::new(column.name.as_str(), column.data_type.clone()))
-                    .collect_vec();
-                let members = columns.iter().flat_map(|column| [Expr::string(&*column.name), column.expr()]).collect();
-                let object = Environment::default().call("named_struct", members)?;
-                let objects = Frame::new(columns, arrays.to_vec(), rows)?.evaluate(&object)?;
-                for row in 0..rows {
-                    writeln!(
-                        writer,
-                        "{}",
-                        crate::functions::json::to_json(&objects, row, &object.data_type(), Zone::UTC, "SSSSSS")?
-                    )?;
-                }
-            }
+            Sink::Text(sink) => sink.append(arrays)?,
         }
         Ok(())
     }
@@ -256,8 +202,7 @@ impl<'a> TableWriter<'a> {
         let close = || -> Result<u64, Failure> {
             let file = match sink {
                 Sink::Parquet(writer) => writer.into_inner()?,
-                Sink::Csv(writer) => writer.into_inner().map_err(|cause| cause.into_error())?,
-                Sink::Json(writer) => writer.into_inner()?,
+                Sink::Text(sink) => sink.finish()?,
             };
             file.sync_all()?;
             Ok(file.metadata()?.len())

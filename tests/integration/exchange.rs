@@ -1,0 +1,1 @@
+//! Files and statements beside what Spark recorded for them.

@@ -1,0 +1,1 @@
+//! Globs, marker files and partition folders.

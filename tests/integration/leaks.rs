@@ -1,0 +1,1 @@
+//! Secrets and old values stay out of sight.

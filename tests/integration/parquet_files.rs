@@ -1,0 +1,1 @@
+//! Parquet, as other tools write it and as costql does.

@@ -1,0 +1,1 @@
+//! CSV and JSON, as other tools write them and as costql does.

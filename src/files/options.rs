@@ -5,6 +5,7 @@ use encoding_rs::Encoding;
 use super::Format;
 use crate::error::{Error, Result, did_you_mean, error};
 use crate::sql::Properties;
+use crate::types::time::Zone;
 
 /// What to do with a row that does not fit the table.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,13 +33,15 @@ pub struct Options {
     pub infer_schema: bool,
     pub merge_schema: bool,
     pub recursive: bool,
+    /// The zone of times in text and in folders' names, in place of the session's.
+    pub zone: Option<Zone>,
     pub date_format: Option<String>,
     pub timestamp_format: Option<String>,
     pub encoding: Option<&'static Encoding>,
     pub mode: Mode,
 }
 
-const COMMON: &str = "recursiveFileLookup";
+const COMMON: &str = "recursiveFileLookup timeZone";
 const PARQUET: &str = "mergeSchema";
 const JSON: &str = "multiLine mode encoding charset dateFormat timestampFormat inferSchema";
 const CSV: &str = "header sep delimiter quote escape comment skipRows nullValue decimalSeparator skipEmptyRows \
@@ -123,6 +126,9 @@ impl Options {
             infer_schema: flag("inferSchema")?,
             merge_schema: flag("mergeSchema")?,
             recursive: flag("recursiveFileLookup")?,
+            zone: text("timeZone")
+                .map(|name| Zone::parse(name).ok_or_else(|| invalid("timeZone", "a zone such as Asia/Tokyo or +09:00")))
+                .transpose()?,
             date_format: text("dateFormat").map(str::to_owned),
             timestamp_format: text("timestampFormat").map(str::to_owned),
             encoding: encoding.filter(|encoding| *encoding != encoding_rs::UTF_8),

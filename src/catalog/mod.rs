@@ -55,6 +55,15 @@ pub enum Resolved {
     Rows(Table, Vec<ArrayRef>),
 }
 
+impl Resolved {
+    pub fn table(&self) -> &Table {
+        match self {
+            Resolved::Files(snapshot) => &snapshot.table,
+            Resolved::View(table, _) | Resolved::Rows(table, _) => table,
+        }
+    }
+}
+
 pub fn already_exists(table: &Table) -> Error {
     error!(
         "TABLE_OR_VIEW_ALREADY_EXISTS",

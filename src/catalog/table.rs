@@ -90,6 +90,13 @@ pub struct View {
     pub database: String,
     /// The query's own name for each column.
     pub outputs: Vec<String>,
+    /// The session's time zone when the view was made. A view without one follows its reader's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
+    /// The names that stood for temporary views when the view was made. Any other stands for a table
+    /// or a permanent view, whatever temporary view takes that name later.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub temporary: Vec<String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -197,6 +197,8 @@ impl Command<'_> {
         let mut table = Table::new(&target.database, &target.name, Definition::new(Vec::new(), Body::System));
         let mut binder = Binder::new(&self.state.catalog, self.environment.clone()).defining(table.qualified_name());
         let query = binder.bind(&view.query)?;
+        let read = binder.resolved.iter().map(Resolved::table);
+        let temporary = read.filter(|read| read.is_temporary()).map(|read| read.name.clone()).unique().collect_vec();
         if let Some(temporary) = binder.temporary_view.filter(|_| !view.temporary) {
             bail!(
                 "INVALID_TEMP_OBJ_REFERENCE",
@@ -217,7 +219,13 @@ impl Command<'_> {
         }
         columns.iter_mut().zip(view.columns).for_each(|(column, written)| (column.name, column.comment) = written);
         require_distinct_names(columns.iter().map(|column| &column.name))?;
-        let body = Body::View(View { text: view.text, database: self.state.database.clone(), outputs: query.names });
+        let body = Body::View(View {
+            text: view.text,
+            database: self.state.database.clone(),
+            outputs: query.names,
+            zone: Some(self.environment.zone_name.clone()),
+            temporary,
+        });
         table.definition =
             Definition { comment: view.comment, properties: view.properties, ..Definition::new(columns, body) };
         self.register(&target, table, |_, _| Ok(()))

@@ -68,7 +68,9 @@ pub fn parse(text: &str, table: Option<&Name>) -> Result<Vec<Imported>> {
 fn definition(imported: &Imported, database: &str) -> Result<Definition> {
     let columns = partitions_last(imported.columns.clone(), &imported.partitioned_by)?;
     let body = match imported.view.clone() {
-        Some((text, outputs)) => Body::View(View { text, outputs, database: database.to_owned() }),
+        Some((text, outputs)) => {
+            Body::View(View { text, outputs, database: database.to_owned(), zone: None, temporary: Vec::new() })
+        }
         None => Body::Files(Storage {
             format: Format::Parquet,
             log: None,

@@ -2,6 +2,7 @@
 
 mod change;
 mod crash;
+mod external;
 mod garbage;
 mod snapshot;
 mod store;
@@ -18,14 +19,15 @@ use tempfile::TempDir;
 
 use crate::error::{Error, Result, bail, did_you_mean, error};
 pub use crate::files::DataFile;
-use crate::files::{Format, Sources, location};
+use crate::files::{Format, Options, Sources, location};
 use crate::sql::Name;
 use crate::statistics::sketches::Sketches;
 use crate::types::same_name;
 use crate::types::time::Zone;
 pub use change::Change;
+pub use external::define_external;
 pub use garbage::Lease;
-pub use snapshot::{Snapshot, define_external};
+pub use snapshot::Snapshot;
 use store::Store;
 pub use table::*;
 
@@ -282,7 +284,7 @@ impl Catalog {
             let (definition, files, notice) = match format {
                 Format::Delta => {
                     let log = self.sources.delta(&location, version)?;
-                    (snapshot::define_delta(&log, &location), log.files.clone(), None)
+                    (external::define_delta(&log, &location), log.files.clone(), None)
                 }
                 _ => define_external(&self.sources, Vec::new(), Storage::external(format, location.clone()), zone)?,
             };
@@ -297,7 +299,10 @@ impl Catalog {
         if let Some(snapshot) = self.snapshots.borrow().get(&name) {
             return Ok(snapshot.clone());
         }
-        let snapshot = Arc::new(take()?);
+        let mut snapshot = take()?;
+        let options = Options::new(snapshot.storage.format, &snapshot.storage.options)?;
+        snapshot.zone = options.zone.unwrap_or(Zone::UTC);
+        let snapshot = Arc::new(snapshot);
         self.snapshots.borrow_mut().insert(name, snapshot.clone());
         Ok(snapshot)
     }
@@ -319,7 +324,7 @@ impl Catalog {
     fn follow_log(&self, mut table: Table, version: Option<u64>) -> Result<(Table, Vec<DataFile>)> {
         let location = table.storage().map(|storage| storage.location.clone()).unwrap_or_default();
         let log = self.sources.delta(&location, version)?;
-        table.follow(&snapshot::define_delta(&log, &location));
+        table.follow(&external::define_delta(&log, &location));
         Ok((table, log.files.clone()))
     }
 

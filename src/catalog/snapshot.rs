@@ -7,16 +7,13 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::store::Records;
-use super::table::{Body, Definition, LogState, Storage, Table};
-use crate::error::{Error, Result, bail};
+use super::table::{Storage, Table};
+use crate::error::{Error, Result};
 use crate::expr::Column;
-use crate::files::Format;
-use crate::files::listing::{Found, infer_partition_columns, partitioned};
-use crate::files::{DataFile, Options, PartitionValues, Reader, Sources, delta, location};
-use crate::sql::ColumnDefinition;
+use crate::files::listing::partitioned;
+use crate::files::{DataFile, Format, Options, PartitionValues, Reader, Sources, location};
 use crate::statistics::sketches::{FILES, SAMPLED_FILES, Sketches};
 use crate::statistics::{Count, file_key, fingerprint};
-use crate::types::same_name;
 use crate::types::text::{bytes_text, plural};
 use crate::types::time::Zone;
 
@@ -30,12 +27,14 @@ pub struct Snapshot {
     pub notice: Option<String>,
     /// Whether it is a version that a query asked for, for which no statistics are to be collected.
     pub is_pinned: bool,
+    /// The zone in which its folders name timestamps.
+    pub zone: Zone,
 }
 
 impl Snapshot {
     pub fn new(table: Table, files: Vec<DataFile>, sketches: Arc<Sketches>) -> Result<Snapshot> {
         let storage = table.storage().cloned().ok_or_else(|| Error::internal("A view has no files"))?;
-        Ok(Snapshot { table, storage, files: files.into(), sketches, notice: None, is_pinned: false })
+        Ok(Snapshot { table, storage, files: files.into(), sketches, notice: None, is_pinned: false, zone: Zone::UTC })
     }
 
     pub fn bytes(&self) -> u64 {
@@ -155,71 +154,4 @@ pub(super) fn files_of(
         }
     }
     Ok(files)
-}
-
-pub(super) fn define_delta(log: &delta::Log, location: &Path) -> Definition {
-    let state = LogState {
-        version: log.version,
-        order: log.schema.order.clone(),
-        identities: log.schema.identities().collect(),
-    };
-    let storage = Storage {
-        partition_columns: log.schema.partition_count,
-        log: Some(state),
-        ..Storage::external(Format::Delta, location.to_owned())
-    };
-    Definition::new(log.schema.columns.iter().map(|column| column.definition.clone()).collect(), Body::Files(storage))
-}
-
-/// Defines a table over existing files, and gives those and perhaps a notice. What `columns` and
-/// `storage` leave open, the files say.
-pub fn define_external(
-    sources: &Sources,
-    mut columns: Vec<ColumnDefinition>,
-    mut storage: Storage,
-    zone: Zone,
-) -> Result<(Definition, Vec<DataFile>, Option<String>)> {
-    if storage.format == Format::Delta {
-        let log = sources.delta(&storage.location, None)?;
-        let definition = define_delta(&log, &storage.location);
-        let shape = |columns: &[ColumnDefinition]| {
-            columns
-                .iter()
-                .map(|column| format!("{} {}", column.name.to_lowercase(), column.data_type))
-                .sorted()
-                .join(", ")
-        };
-        if !columns.is_empty() && shape(&columns) != shape(&definition.columns) {
-            bail!(
-                "DELTA_CREATE_TABLE_SCHEME_MISMATCH",
-                "The Delta table has other columns: {}. Leave the list out.",
-                shape(&definition.columns)
-            );
-        }
-        return Ok((definition, log.files.clone(), None));
-    }
-    let options = Options::new(storage.format, &storage.options)?;
-    let found: Vec<Found> = sources.first_list(&storage.location, &options)?;
-    let mut partitioning = columns.split_off(columns.len() - storage.partition_columns);
-    if partitioning.is_empty() {
-        let declared = |inferred: ColumnDefinition| {
-            columns.iter().find(|column| same_name(&column.name, &inferred.name)).cloned().unwrap_or(inferred)
-        };
-        partitioning = infer_partition_columns(&found).into_iter().map(declared).collect();
-    }
-    let (files, mut notice) = (partitioned(found, &partitioning)?, None);
-    if columns.is_empty() {
-        (columns, notice) = storage.format.infer(&files, &options, zone)?;
-    }
-    columns.retain(|column| !partitioning.iter().any(|other| same_name(&column.name, &other.name)));
-    if columns.is_empty() {
-        bail!(
-            "UNABLE_TO_INFER_SCHEMA",
-            "{} has no {} data to take the columns from. List them in CREATE TABLE.",
-            storage.location.display(),
-            storage.format.name()
-        );
-    }
-    storage.partition_columns = partitioning.len();
-    Ok((Definition::new([columns, partitioning].concat(), Body::Files(storage)), files, notice))
 }

@@ -65,6 +65,12 @@ pub struct Storage {
     pub partition_columns: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log: Option<LogState>,
+    /// The places of the columns in the order of `*`, where the files hold a partition column too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub order: Vec<usize>,
+    /// Made with STORED AS, so that an overwrite replaces only the partitions that it writes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_hive: bool,
 }
 
 /// What a Delta table's log said when it was last read.
@@ -79,7 +85,16 @@ pub struct LogState {
 
 impl Storage {
     pub fn external(format: Format, location: PathBuf) -> Self {
-        Self { format, options: Properties::new(), location, managed: false, partition_columns: 0, log: None }
+        Self {
+            format,
+            options: Properties::new(),
+            location,
+            managed: false,
+            partition_columns: 0,
+            log: None,
+            order: Vec::new(),
+            is_hive: false,
+        }
     }
 }
 
@@ -240,7 +255,11 @@ impl Table {
 
     /// The places of the columns, in the order in which `*` gives them.
     pub fn order(&self) -> Vec<usize> {
-        self.log().map_or_else(|| (0..self.definition.columns.len()).collect(), |log| log.order.clone())
+        match self.storage() {
+            Some(Storage { log: Some(log), .. }) => log.order.clone(),
+            Some(storage) if !storage.order.is_empty() => storage.order.clone(),
+            _ => (0..self.definition.columns.len()).collect(),
+        }
     }
 
     pub fn shown_columns(&self) -> impl Iterator<Item = &ColumnDefinition> {

@@ -263,12 +263,11 @@ impl Command<'_> {
         };
         let columns = partitions_last(columns, &create.partitioned_by)?;
         let mut storage = Storage {
-            format,
             options: create.options,
             managed: location.is_none(),
-            location: location.unwrap_or_default(),
             partition_columns: create.partitioned_by.len(),
-            log: None,
+            is_hive: create.is_hive,
+            ..Storage::external(format, location.unwrap_or_default())
         };
         let data_columns = &columns[..columns.len() - storage.partition_columns];
         if !storage.managed && storage.location.starts_with(self.catalog().path("".as_ref())) && query.is_some() {
@@ -289,10 +288,16 @@ impl Command<'_> {
             self.prepare_folder(&target, &mut storage, &options, query.is_some())?;
             Definition::new(columns, Body::Files(storage))
         } else {
-            let (definition, _, notice) =
+            let (mut definition, _, notice) =
                 define_external(&self.catalog().sources, columns, storage, self.environment.zone)?;
             require_distinct_names(definition.columns.iter().map(|column| &column.name))?;
             self.notices.extend(notice);
+            // A table has its partition columns last, wherever its files have them.
+            if let Body::Files(storage) = &mut definition.body
+                && !create.temporary
+            {
+                storage.order.clear();
+            }
             definition
         };
         let table = Table::new(

@@ -41,7 +41,7 @@ fn column_json(column: &ColumnDefinition) -> Value {
     let data_type = match column.length {
         Some(Length::Char(length)) => json!({ "name": "char", "length": length }),
         Some(Length::Varchar(length)) => json!({ "name": "varchar", "length": length }),
-        None => type_json(&column.data_type),
+        _ => type_json(&column.data_type),
     };
     let mut document = json!({ "name": column.name, "type": data_type, "nullable": !column.not_null });
     if let Some(comment) = &column.comment {

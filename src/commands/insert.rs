@@ -49,7 +49,9 @@ fn constrained(array: &ArrayRef, column: &ColumnDefinition) -> Result<ArrayRef> 
     if column.not_null && array.logical_null_count() > 0 {
         bail!("NOT_NULL_ASSERT_VIOLATION", "`{}` is NOT NULL, and a row has NULL for it.", column.name);
     }
-    let Some(length @ (Length::Char(limit) | Length::Varchar(limit))) = column.length else { return Ok(array.clone()) };
+    let Some(length @ (Length::Char(limit) | Length::Varchar(limit))) = column.length.clone() else {
+        return Ok(array.clone());
+    };
     let fit = |text: &str| {
         let (kept, excess) = text.split_at(text.char_indices().nth(limit).map_or(text.len(), |(offset, _)| offset));
         if !excess.trim_start_matches(' ').is_empty() {

@@ -111,11 +111,9 @@ fn create_statement(table: &Table) -> Result<String> {
         })
     };
     let column = |column: &ColumnDefinition| {
-        let data_type =
-            if column.length.is_some() { column.type_name().to_uppercase() } else { column.data_type.sql() };
         let parts = [
             Some(quote_name(&column.name).to_string()),
-            (!table.is_view()).then_some(data_type),
+            (!table.is_view()).then(|| column.type_sql()),
             column.not_null.then(|| "NOT NULL".to_owned()),
             comment(&column.comment),
         ];

@@ -6,7 +6,6 @@ use super::cursor::Cursor;
 use super::statement::*;
 use super::type_syntax;
 use crate::error::{Error, Result, bail};
-use crate::types::Type;
 
 pub fn create(cursor: &mut Cursor) -> Result<Statement> {
     let replace = cursor.words("OR REPLACE");
@@ -82,14 +81,8 @@ fn create_view(cursor: &mut Cursor, name: Name, if_exists: IfExists, temporary: 
 }
 
 fn column_named(cursor: &mut Cursor, name: String) -> Result<ColumnDefinition> {
-    let mut column = ColumnDefinition::new(name, Type::String);
-    if cursor.any_words(&["CHAR", "CHARACTER"]) {
-        column.length = Some(Length::Char(cursor.parser.parse_precision()? as usize));
-    } else if cursor.words("VARCHAR") {
-        column.length = Some(Length::Varchar(cursor.parser.parse_precision()? as usize));
-    } else {
-        column.data_type = type_syntax::data_type(&mut cursor.parser)?;
-    }
+    let (data_type, length) = type_syntax::declared_type(&mut cursor.parser)?;
+    let mut column = ColumnDefinition { length, ..ColumnDefinition::new(name, data_type) };
     column.not_null = cursor.words("NOT NULL");
     if let Some(what) = ["DEFAULT", "GENERATED", "COLLATE", "PRIMARY KEY"].iter().find(|words| cursor.sees_words(words))
     {
@@ -112,6 +105,7 @@ fn create_table(cursor: &mut Cursor, name: Name, if_exists: IfExists, temporary:
         temporary,
         columns: if has_columns { cursor.parenthesized(column)? } else { Vec::new() },
         provider: None,
+        is_hive: false,
         options: Properties::new(),
         location: None,
         partitioned_by: Vec::new(),
@@ -136,6 +130,7 @@ fn create_table(cursor: &mut Cursor, name: Name, if_exists: IfExists, temporary:
             _ => table.partitioned_by = cursor.parenthesized(|cursor| partition_column(cursor, &mut table.columns))?,
         }
     }
+    table.is_hive = seen.contains(&"STORED AS");
     if let Some(what) =
         ["CLUSTERED BY", "CLUSTER BY", "ROW FORMAT", "LIKE"].iter().find(|words| cursor.sees_words(words))
     {

@@ -6,12 +6,14 @@ mod definitions;
 mod dialect;
 mod foreign;
 pub mod hints;
+mod length;
 pub mod split;
 mod statement;
 mod tokens;
 mod type_syntax;
 
 pub use datafusion::sql::sqlparser::ast;
+pub use length::{Length, type_name};
 pub use statement::*;
 
 use crate::error::{Result, bail};
@@ -44,10 +46,14 @@ pub fn parse_type(text: &str) -> Result<Type> {
     parse_all(text, |cursor| Ok(type_syntax::data_type(&mut cursor.parser)?))
 }
 
-/// Reads `char(3)` or `varchar(3)`.
+/// A type, with the lengths of the CHARs and VARCHARs in it.
+pub fn parse_declared_type(text: &str) -> Result<(Type, Option<Length>)> {
+    parse_all(text, |cursor| Ok(type_syntax::declared_type(&mut cursor.parser)?))
+}
+
+/// The lengths in a type such as `char(3)` or `array<varchar(3)>`.
 pub fn parse_length(text: &str) -> Option<Length> {
-    let (kind, length) = text.strip_suffix(')')?.split_once('(')?;
-    length.parse().ok().map(if kind.eq_ignore_ascii_case("char") { Length::Char } else { Length::Varchar })
+    parse_declared_type(text).ok()?.1
 }
 
 /// The name, the columns and the partition columns of another system's CREATE TABLE.

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::ast::Query;
+use super::length::{Length, type_name, type_sql};
 use crate::types::Type;
 
 pub type Properties = BTreeMap<String, String>;
@@ -37,27 +38,26 @@ pub struct ColumnDefinition {
     pub not_null: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub comment: Option<String>,
-}
-
-/// The declared length of a string column.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Length {
-    Char(usize),
-    Varchar(usize),
+    /// That of a string column which Spark wrote with one, such as UTF8_LCASE.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub collation: Option<String>,
 }
 
 impl ColumnDefinition {
     pub fn new(name: impl Into<String>, data_type: Type) -> Self {
-        Self { name: name.into(), data_type, length: None, not_null: false, comment: None }
+        Self { name: name.into(), data_type, length: None, not_null: false, comment: None, collation: None }
     }
 
     pub fn type_name(&self) -> String {
-        match self.length {
-            Some(Length::Char(length)) => format!("char({length})"),
-            Some(Length::Varchar(length)) => format!("varchar({length})"),
-            None => self.data_type.to_string(),
+        let name = type_name(&self.data_type, self.length.as_ref());
+        match &self.collation {
+            Some(collation) => format!("{name} collate {collation}"),
+            None => name,
         }
+    }
+
+    pub fn type_sql(&self) -> String {
+        type_sql(&self.data_type, self.length.as_ref())
     }
 }
 
@@ -155,6 +155,8 @@ pub struct CreateTable {
     pub temporary: bool,
     pub columns: Vec<ColumnDefinition>,
     pub provider: Option<String>,
+    /// Whether the format follows Hive's STORED AS, and not USING.
+    pub is_hive: bool,
     pub options: Properties,
     pub location: Option<String>,
     pub partitioned_by: Vec<String>,

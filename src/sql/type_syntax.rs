@@ -3,10 +3,13 @@
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+use super::Length;
 use crate::types::interval::{Unit, spanning};
 use crate::types::{MAX_PRECISION, Type};
 
 type Parsed<T> = Result<T, ParserError>;
+
+type Declared = (Type, Option<Length>);
 
 const MAX_NESTING: usize = 32;
 
@@ -27,6 +30,10 @@ pub fn take_word(parser: &mut Parser, word: &str) -> bool {
 }
 
 pub fn data_type(parser: &mut Parser) -> Parsed<Type> {
+    Ok(declared_type(parser)?.0)
+}
+
+pub fn declared_type(parser: &mut Parser) -> Parsed<Declared> {
     TypeParser { parser, closed_early: false }.parse(0)
 }
 
@@ -37,13 +44,14 @@ struct TypeParser<'a, 'b> {
 }
 
 impl TypeParser<'_, '_> {
-    fn parse(&mut self, depth: usize) -> Parsed<Type> {
+    fn parse(&mut self, depth: usize) -> Parsed<Declared> {
         if depth > MAX_NESTING {
             return Err(ParserError::ParserError(format!("Types may nest at most {MAX_NESTING} deep")));
         }
         let name = peek_word(self.parser, 0).unwrap_or_default().to_ascii_uppercase();
         let token = self.parser.next_token();
-        Ok(match name.as_str() {
+        let mut length = None;
+        let data_type = match name.as_str() {
             "VOID" => Type::Null,
             "BOOLEAN" => Type::Boolean,
             "TINYINT" | "BYTE" => Type::TinyInt,
@@ -52,7 +60,14 @@ impl TypeParser<'_, '_> {
             "BIGINT" | "LONG" => Type::BigInt,
             "FLOAT" | "REAL" => Type::Float,
             "DOUBLE" => Type::Double,
-            "STRING" => {
+            "STRING" | "CHAR" | "CHARACTER" | "VARCHAR" => {
+                if name != "STRING" {
+                    let limit = self.parser.parse_precision()?;
+                    let Ok(limit) = i32::try_from(limit).map(|limit| limit as usize) else {
+                        return self.parser.expected("a length that fits an INT", token);
+                    };
+                    length = Some(if name == "VARCHAR" { Length::Varchar(limit) } else { Length::Char(limit) });
+                }
                 // Spark 4 writes out the default collation.
                 if peek_word(self.parser, 1).is_some_and(|name| name.eq_ignore_ascii_case("UTF8_BINARY"))
                     && take_word(self.parser, "COLLATE")
@@ -61,7 +76,6 @@ impl TypeParser<'_, '_> {
                 }
                 Type::String
             }
-            "CHAR" | "CHARACTER" | "VARCHAR" => self.parser.parse_precision().map(|_| Type::String)?,
             "BINARY" => Type::Binary,
             "DATE" => Type::Date,
             "TIMESTAMP" | "TIMESTAMP_LTZ" => Type::Timestamp,
@@ -95,26 +109,32 @@ impl TypeParser<'_, '_> {
                         self.parser.expect_token(&Token::Gt)?;
                     }
                 }
-                nested
+                return Ok(nested);
             }
             _ => return self.parser.expected("a data type", token),
-        })
+        };
+        Ok((data_type, length))
     }
 
-    fn parse_members(&mut self, name: &str, depth: usize) -> Parsed<Type> {
+    fn parse_members(&mut self, name: &str, depth: usize) -> Parsed<Declared> {
         if name == "ARRAY" {
-            return Ok(Type::array_of(self.parse(depth)?));
+            let (element, length) = self.parse(depth)?;
+            return Ok((Type::array_of(element), Length::of_members(vec![length])));
         }
         if name == "MAP" {
-            let key = self.parse(depth)?;
+            let (key, key_length) = self.parse(depth)?;
             self.parser.expect_token(&Token::Comma)?;
-            return Ok(Type::Map(key.into(), self.parse(depth)?.into()));
+            let (value, value_length) = self.parse(depth)?;
+            return Ok((Type::Map(key.into(), value.into()), Length::of_members(vec![key_length, value_length])));
         }
         let mut fields = Vec::new();
+        let mut lengths = Vec::new();
         loop {
             let field = self.parser.parse_identifier()?.value;
             let _optional = self.parser.consume_token(&Token::Colon);
-            fields.push((field, self.parse(depth)?));
+            let (data_type, length) = self.parse(depth)?;
+            fields.push((field, data_type));
+            lengths.push(length);
             if !self.closed_early && take_word(self.parser, "NOT") {
                 take_word(self.parser, "NULL");
             }
@@ -122,7 +142,7 @@ impl TypeParser<'_, '_> {
                 self.parser.advance_token();
             }
             if self.closed_early || !self.parser.consume_token(&Token::Comma) {
-                return Ok(Type::Struct(fields.into()));
+                return Ok((Type::Struct(fields.into()), Length::of_members(lengths)));
             }
         }
     }

@@ -13,7 +13,7 @@ use crate::commands::{Command, refuse_system};
 use crate::error::{Error, Result, bail, error};
 use crate::files::Format;
 use crate::files::location::parse_local;
-use crate::sql::{ColumnDefinition, Name, Properties, parse_type};
+use crate::sql::{ColumnDefinition, Name, parse_type};
 use crate::statistics::figures::Figures;
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
@@ -72,12 +72,8 @@ fn definition(imported: &Imported, database: &str) -> Result<Definition> {
             Body::View(View { text, outputs, database: database.to_owned(), zone: None, temporary: Vec::new() })
         }
         None => Body::Files(Storage {
-            format: Format::Parquet,
-            log: None,
-            options: Properties::new(),
-            location: Default::default(),
-            managed: false,
             partition_columns: imported.partitioned_by.len(),
+            ..Storage::external(Format::Parquet, Default::default())
         }),
     };
     Ok(Definition::new(columns, body))

@@ -22,6 +22,14 @@ fn negated_if(negated: bool, condition: Expr) -> Expr {
     if negated { condition.negated() } else { condition }
 }
 
+/// The result of a cast or a call has no declared length, even where it is just its operand.
+fn computed(mut result: Expr) -> Expr {
+    if let Expr::Column(column) = &mut result {
+        column.length = None;
+    }
+    result
+}
+
 /// The operands of a run of one operator, which may be too long to recurse over.
 fn chain<'s>(mut syntax: &'s Syntax, operator: &BinaryOperator) -> Vec<&'s Syntax> {
     let mut operands = Vec::new();
@@ -86,7 +94,7 @@ impl Binder<'_> {
             Syntax::Value(value) => literal(&value.value),
             Syntax::TypedString(typed) => typed_literal(&self.environment, typed),
             Syntax::Nested(inner) => self.expr(inner, scope),
-            Syntax::Function(function) => self.call(function, scope),
+            Syntax::Function(function) => self.call(function, scope).map(computed),
             Syntax::BinaryOp { left, op, right } => self.binary(syntax, left, op, right, scope),
             Syntax::UnaryOp { op, expr } => match (op, &**expr) {
                 (
@@ -118,16 +126,12 @@ impl Binder<'_> {
             }
             Syntax::Between { expr, negated, low, high } => {
                 let (value, low, high) = (self.expr(expr, scope)?, self.expr(low, scope)?, self.expr(high, scope)?);
-                let value = if value.is_volatile() {
-                    scope.defer(crate::expr::Column::holding(&value), super::subquery::Deferred::Value(value))
-                } else {
-                    value
-                };
-                let bounds = vec![
-                    self.compare(value.clone(), Comparison::GtEq, low)?,
-                    self.compare(value, Comparison::LtEq, high)?,
-                ];
-                Ok(negated_if(*negated, Expr::And(bounds)))
+                let within = Expr::once(value, |value| {
+                    let above = self.environment.compare(value.clone(), Comparison::GtEq, low)?;
+                    let below = self.environment.compare(value, Comparison::LtEq, high)?;
+                    Ok::<_, Error>(Expr::And(vec![above, below]))
+                })?;
+                Ok(negated_if(*negated, within))
             }
             Syntax::InList { expr, list, negated } => {
                 let mut operands = self.exprs(std::iter::once(&**expr).chain(list), scope)?;
@@ -150,10 +154,15 @@ impl Binder<'_> {
                 let name = if matches!(syntax, Syntax::Like { .. }) { "like" } else { "ilike" };
                 let (patterns, combine) = quantified(pattern, *any);
                 let escape = escape_char.clone().map(Syntax::Value);
-                let tests = patterns.into_iter().map(|pattern| {
-                    Ok(negated_if(*negated, self.apply(name, [&**expr, pattern].into_iter().chain(&escape), scope)?))
-                });
-                Ok(combine(tests.collect::<Result<_>>()?))
+                Expr::once(self.expr(expr, scope)?, |value| {
+                    let mut tests = Vec::new();
+                    for pattern in patterns {
+                        let rest = self.exprs([pattern].into_iter().chain(&escape), scope)?;
+                        let test = self.environment.call(name, [vec![value.clone()], rest].concat())?;
+                        tests.push(negated_if(*negated, test));
+                    }
+                    Ok(combine(tests))
+                })
             }
             Syntax::RLike { negated, expr, pattern, .. } => {
                 Ok(negated_if(*negated, self.apply("rlike", [&**expr, pattern], scope)?))
@@ -161,21 +170,14 @@ impl Binder<'_> {
             Syntax::Cast { kind, expr, data_type, .. } => {
                 let operand = self.expr(expr, scope)?;
                 let on_failure = if *kind == ast::CastKind::TryCast { OnFailure::Null } else { OnFailure::Fail };
-                self.environment.cast_or(operand, &parse_type(&data_type.to_string())?, on_failure)
+                self.environment.cast_or(operand, &parse_type(&data_type.to_string())?, on_failure).map(computed)
             }
-            Syntax::Case { operand, conditions, else_result, .. } => {
-                let operand = operand.as_ref().map(|operand| self.expr(operand, scope)).transpose()?;
-                let mut branches = Vec::new();
-                for branch in conditions {
-                    let when = self.expr(&branch.condition, scope)?;
-                    let when = operand
-                        .clone()
-                        .map_or(Ok(when.clone()), |operand| self.compare(operand, Comparison::Eq, when))?;
-                    branches.push((when, self.expr(&branch.result, scope)?));
-                }
-                let otherwise =
-                    else_result.as_ref().map_or(Ok(Expr::null(Type::Null)), |result| self.expr(result, scope))?;
-                self.environment.case(branches, otherwise)
+            Syntax::Case { operand: None, conditions, else_result, .. } => {
+                self.case(None, conditions, else_result.as_deref(), scope)
+            }
+            Syntax::Case { operand: Some(operand), conditions, else_result, .. } => {
+                let operand = self.expr(operand, scope)?;
+                Expr::once(operand, |operand| self.case(Some(operand), conditions, else_result.as_deref(), scope))
             }
             Syntax::Extract { field, expr, .. } => {
                 let operands = vec![Expr::string(field.to_string().trim_matches('\'')), self.expr(expr, scope)?];
@@ -213,6 +215,26 @@ impl Binder<'_> {
             ),
             other => Err(Error::unsupported(format_args!("the expression \"{other}\""))),
         }
+    }
+
+    /// With an `operand`, each WHEN has a value for it to equal.
+    fn case(
+        &mut self,
+        operand: Option<Expr>,
+        written: &[ast::CaseWhen],
+        otherwise: Option<&Syntax>,
+        scope: &mut Scope,
+    ) -> Result<Expr> {
+        let mut branches = Vec::new();
+        for branch in written {
+            let mut when = self.expr(&branch.condition, scope)?;
+            if let Some(operand) = &operand {
+                when = self.compare(operand.clone(), Comparison::Eq, when)?;
+            }
+            branches.push((when, self.expr(&branch.result, scope)?));
+        }
+        let otherwise = otherwise.map_or(Ok(Expr::null(Type::Null)), |result| self.expr(result, scope))?;
+        self.environment.case(branches, otherwise)
     }
 
     fn binary(

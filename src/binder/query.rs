@@ -171,8 +171,14 @@ impl Binder<'_> {
         if compares_rows && !types.iter().all(Type::is_orderable) {
             bail!("UNSUPPORTED_FEATURE.SET_OPERATION_ON_MAP_TYPE", "{operator} cannot compare maps.");
         }
-        let columns =
-            || names.iter().zip(&types).map(|(name, data_type)| Column::new(name.as_str(), data_type.clone()));
+        let column = |(name, data_type, first): (&String, &Type, &Column)| {
+            let length = first.length.clone().filter(|_| first.data_type == *data_type);
+            let mut column = Column::new(name.as_str(), data_type.clone());
+            column.length = length;
+            column
+        };
+        let first_columns = plans[0].columns.clone();
+        let columns = || itertools::izip!(&names, &types, &first_columns).map(column);
         let conform = |plan: Plan| {
             let cast = |(own, column): (&Column, Column)| {
                 let expr = self.environment.cast(own.expr(), &column.data_type)?;

@@ -65,8 +65,10 @@ impl Relation {
         let unique = |column: &Column| {
             if seen.insert(column.clone()) { (column.clone(), column.expr()) } else { (column.twin(), column.expr()) }
         };
-        let outputs = self.visible().map(|field| &field.column).map(unique).collect();
-        self.plan.project(outputs)
+        let outputs = self.visible().map(|field| &field.column).map(unique).collect_vec();
+        // The fields say what is declared of each column, even where no projection is needed.
+        let columns = outputs.iter().map(|(column, _)| column.clone()).collect();
+        Plan { columns, ..self.plan.project(outputs) }
     }
 }
 

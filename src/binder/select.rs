@@ -265,7 +265,7 @@ pub fn sort_key(expr: Expr, options: &ast::OrderByOptions) -> Result<SortKey> {
 fn projected(plan: Plan, outputs: Vec<(String, Expr)>, distinct: bool, mut late: LateClauses) -> Result<Relation> {
     let column = |name: &str, expr: &Expr| match expr.as_column() {
         Some(column) if plan.columns.contains(column) => column.clone(),
-        _ => Column::new(name, expr.data_type()),
+        _ => Column::named(name, expr),
     };
     let fields = outputs.iter().map(|(name, expr)| Field::new(name, column(name, expr))).collect_vec();
     let mut computed =

@@ -260,7 +260,7 @@ impl SentQuery {
         let (_, plan) = self.plans.pop().ok_or_else(|| broken("the plan"))?;
         let numbered = self.plans.into_iter().filter_map(|(number, plan)| Some((number?, plan)));
         let subqueries = numbered.map(|(number, plan)| Ok::<_, Error>((parameter(number)?, plan))).try_collect()?;
-        Ok(Query { plan, names: Vec::new(), subqueries, from_clauses: Vec::new() })
+        Ok(Query { plan, subqueries, ..Query::default() })
     }
 }
 

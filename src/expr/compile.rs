@@ -13,7 +13,7 @@ use datafusion::physical_expr::expressions::{
 use datafusion::scalar::ScalarValue;
 
 pub use super::physical::Compiled;
-use super::physical::Operation;
+use super::physical::{Body, Operation};
 use super::{Column, Comparison, Expr, Function, Notation, SortKey};
 use crate::error::{Error, Result};
 use crate::types::Type;
@@ -100,6 +100,9 @@ pub fn compile(expr: &Expr, input: &[Column]) -> Result<Compiled> {
         }
         Expr::Literal(value, _) => Arc::new(engine::Literal::new(value.clone())),
         Expr::Parameter(parameter) => Operation::Parameter(parameter.clone()).over(Vec::new()),
+        Expr::Compare(comparison, left, right) if *comparison != Comparison::NullSafeEq && right.can_fail() => {
+            Operation::Compare(operator(*comparison)).over(vec![compile_key(left, input)?, compile_key(right, input)?])
+        }
         Expr::Compare(comparison, left, right) => {
             Arc::new(BinaryExpr::new(compile_key(left, input)?, operator(*comparison), compile_key(right, input)?))
         }
@@ -128,7 +131,24 @@ pub fn compile(expr: &Expr, input: &[Column]) -> Result<Compiled> {
         Expr::Guarded(guard, failed, condition) => {
             Operation::Guarded(*guard, failed.clone()).over(vec![compile(condition, input)?])
         }
+        Expr::Let(number, value, body) => compile_let(*number, value, body, input)?,
+        Expr::Local(..) => return Err(Error::internal("An operand was read outside its expression")),
     })
+}
+
+/// The body runs on a batch of its own: the value, and the columns that it reads.
+fn compile_let(number: u32, value: &Expr, body: &Expr, input: &[Column]) -> Result<Compiled> {
+    let captured = body.columns();
+    let mut operands = vec![compile(value, input)?];
+    for column in &captured {
+        operands.push(compile(&column.expr(), input)?);
+    }
+    let local = Column::new("local", value.data_type());
+    let mut body = body.clone();
+    body.fill_local(number, &local.expr());
+    let columns = [vec![local], captured].concat();
+    let body = Body { compiled: compile(&body, &columns)?, schema: schema_of(&columns), returns: body.data_type() };
+    Ok(Operation::Let(Arc::new(body)).over(operands))
 }
 
 /// Compiles a value that is compared, hashed or sorted.

@@ -75,6 +75,8 @@ impl fmt::Display for Expr {
             },
             Expr::Guarded(Guard::Tentative, _, condition) => condition.fmt(f),
             Expr::Guarded(Guard::Recheck, _, condition) => write!(f, "recheck({condition})"),
+            Expr::Let(number, value, body) => write!(f, "with(_common_expr_{number} = {value}, {body})"),
+            Expr::Local(number, _) => write!(f, "_common_expr_{number}"),
         }
     }
 }

@@ -25,7 +25,7 @@ pub enum Notation {
     Hidden,
 }
 
-/// Two functions are the same if their names and result types are, so a kernel may depend on
+/// Two functions are the same if their names, result types and `view_zone`s are, so a kernel may depend on
 /// nothing else but its call's operands and the statement's settings.
 #[derive(Clone)]
 pub struct Function {
@@ -40,6 +40,10 @@ pub struct Function {
     pub strict: bool,
     /// For a cast that keeps order and loses nothing, the way back. It may give NULL.
     pub inverse: Option<Kernel>,
+    /// Whether the last operand is evaluated first, as a divisor is in Spark.
+    pub is_right_first: bool,
+    /// The time zone that it was bound in, if that is a view's and not the session's.
+    pub view_zone: Option<Arc<str>>,
 }
 
 impl Function {
@@ -59,6 +63,8 @@ impl Function {
             restart: None,
             strict: true,
             inverse: None,
+            is_right_first: false,
+            view_zone: None,
         }
     }
 
@@ -85,6 +91,10 @@ impl Function {
         Self { strict: false, ..self }
     }
 
+    pub fn right_first(self) -> Self {
+        Self { is_right_first: true, ..self }
+    }
+
     pub fn call(self, operands: Vec<Expr>) -> Expr {
         Expr::Call(Arc::new(self), operands)
     }
@@ -99,7 +109,10 @@ impl fmt::Debug for Function {
 impl PartialEq for Function {
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
-            || (self.name == other.name && self.returns == other.returns && self.restart.is_none())
+            || (self.name == other.name
+                && self.returns == other.returns
+                && self.view_zone == other.view_zone
+                && self.restart.is_none())
     }
 }
 

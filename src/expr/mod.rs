@@ -4,6 +4,7 @@ mod aggregate;
 pub mod compile;
 mod display;
 pub mod kernel;
+mod once;
 pub mod ordering;
 mod physical;
 mod simplify;
@@ -15,6 +16,7 @@ use std::sync::{Arc, OnceLock};
 use datafusion::scalar::ScalarValue;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::sql::Length;
 use crate::types::Type;
 use crate::wire;
 pub use aggregate::*;
@@ -27,6 +29,9 @@ pub struct Column {
     id: u64,
     pub name: Arc<str>,
     pub data_type: Type,
+    /// What CHAR or VARCHAR declares of it. Only the binder reads it.
+    #[serde(skip)]
+    pub length: Option<Arc<Length>>,
 }
 
 static NEXT_ID: AtomicU64 = AtomicU64::new(0);
@@ -38,17 +43,23 @@ fn adopted_id<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
 
 impl Column {
     pub fn new(name: impl Into<Arc<str>>, data_type: Type) -> Self {
-        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), name: name.into(), data_type }
+        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), name: name.into(), data_type, length: None }
     }
 
     /// A new column for the values of `expr`, named after it.
     pub fn holding(expr: &Expr) -> Self {
-        Self::new(expr.to_string(), expr.data_type())
+        Self::named(expr.to_string(), expr)
+    }
+
+    /// A new column for the values of `expr`. If that is a column, what is declared of it carries over.
+    pub fn named(name: impl Into<Arc<str>>, expr: &Expr) -> Self {
+        let length = expr.as_column().and_then(|column| column.length.clone());
+        Self { length, ..Self::new(name, expr.data_type()) }
     }
 
     /// A different column with this one's name and type.
     pub fn twin(&self) -> Self {
-        Self::new(self.name.clone(), self.data_type.clone())
+        Self::named(self.name.clone(), &self.expr())
     }
 
     /// A name that no other column has, for Arrow schemas.
@@ -157,6 +168,9 @@ pub enum Expr {
     Case(Vec<(Expr, Expr)>, Box<Expr>),
     Call(#[serde(skip, default = "crate::cluster::unlinked::function")] Arc<Function>, Vec<Expr>),
     Guarded(Guard, #[serde(skip)] Shared<AtomicBool>, Box<Expr>),
+    /// A value, then a body that reads it as the `Local` of this number.
+    Let(u32, Box<Expr>, Box<Expr>),
+    Local(u32, Type),
 }
 
 impl Expr {
@@ -217,7 +231,7 @@ impl Expr {
     }
 
     pub fn or_else(self, fallback: Expr) -> Expr {
-        Expr::when(self.clone().present(), self, fallback)
+        self.reused(|value| Expr::when(value.clone().present(), value, fallback))
     }
 
     pub fn all(mut terms: Vec<Expr>) -> Expr {
@@ -240,7 +254,8 @@ impl Expr {
     pub fn data_type(&self) -> Type {
         match self {
             Expr::Column(column) => column.data_type.clone(),
-            Expr::Literal(_, data_type) => data_type.clone(),
+            Expr::Literal(_, data_type) | Expr::Local(_, data_type) => data_type.clone(),
+            Expr::Let(_, _, body) => body.data_type(),
             Expr::Parameter(parameter) => parameter.data_type.clone(),
             Expr::Case(branches, _) => branches[0].1.data_type(),
             Expr::Call(function, _) => function.returns.clone(),
@@ -288,8 +303,8 @@ impl Expr {
 
     pub fn children(&self) -> Vec<&Expr> {
         match self {
-            Expr::Column(_) | Expr::Literal(..) | Expr::Parameter(_) => Vec::new(),
-            Expr::Compare(_, left, right) => vec![left, right],
+            Expr::Column(_) | Expr::Literal(..) | Expr::Parameter(_) | Expr::Local(..) => Vec::new(),
+            Expr::Compare(_, left, right) | Expr::Let(_, left, right) => vec![left, right],
             Expr::In(operand, _) | Expr::IsNull(operand) | Expr::Not(operand) | Expr::Guarded(_, _, operand) => {
                 vec![operand]
             }
@@ -302,8 +317,8 @@ impl Expr {
 
     pub fn children_mut(&mut self) -> Vec<&mut Expr> {
         match self {
-            Expr::Column(_) | Expr::Literal(..) | Expr::Parameter(_) => Vec::new(),
-            Expr::Compare(_, left, right) => vec![left, right],
+            Expr::Column(_) | Expr::Literal(..) | Expr::Parameter(_) | Expr::Local(..) => Vec::new(),
+            Expr::Compare(_, left, right) | Expr::Let(_, left, right) => vec![left, right],
             Expr::In(operand, _) | Expr::IsNull(operand) | Expr::Not(operand) | Expr::Guarded(_, _, operand) => {
                 vec![operand]
             }

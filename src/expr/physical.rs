@@ -1,20 +1,25 @@
 //! The expression nodes that DataFusion lacks.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use datafusion::arrow::array::{Array, AsArray, BooleanArray, RecordBatch, new_empty_array};
+use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::{and_kleene, or_kleene};
-use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::error::Result as EngineResult;
-use datafusion::logical_expr::ColumnarValue;
+use datafusion::logical_expr::{ColumnarValue, Operator};
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr_common::datum::apply_cmp;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::scalar::ScalarValue;
 
 use super::kernel::Operand;
 use super::{Function, Guard, Parameter, Shared};
 use crate::error::Error;
+use crate::types::Type;
 
 pub type Compiled = Arc<dyn PhysicalExpr>;
 
@@ -28,6 +33,53 @@ pub enum Operation {
     },
     Or,
     Guarded(Guard, Shared<AtomicBool>),
+    /// A comparison whose right side can fail.
+    Compare(Operator),
+    Let(Arc<Body>),
+}
+
+/// What a `Let` computes from a batch of its operands.
+#[derive(Debug, Eq)]
+pub struct Body {
+    pub compiled: Compiled,
+    pub schema: SchemaRef,
+    pub returns: Type,
+}
+
+impl PartialEq for Body {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Hash for Body {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
+}
+
+/// The rows in which none of `values` is NULL, unless that is all of them.
+fn rows_without_null(values: &[ColumnarValue], rows: usize) -> Option<BooleanArray> {
+    let nulls = values.iter().fold(None, |nulls, value| match value {
+        ColumnarValue::Scalar(value) if value.is_null() => Some(NullBuffer::new_null(rows)),
+        ColumnarValue::Scalar(_) => nulls,
+        ColumnarValue::Array(array) => NullBuffer::union(nulls.as_ref(), array.logical_nulls().as_ref()),
+    });
+    nulls.filter(|nulls| nulls.null_count() > 0).map(|nulls| BooleanArray::new(nulls.into_inner(), None))
+}
+
+/// The operands of what gives NULL for a NULL. As in Spark, one cannot fail in a row where an earlier one is NULL.
+fn evaluate_strictly<'a>(
+    operands: impl Iterator<Item = &'a Compiled>,
+    batch: &RecordBatch,
+) -> EngineResult<Vec<ColumnarValue>> {
+    let mut values = Vec::new();
+    for operand in operands {
+        let value = operand.evaluate(batch).or_else(|error| match rows_without_null(&values, batch.num_rows()) {
+            Some(wanted) => operand.evaluate_selection(batch, &wanted),
+            None => Err(error),
+        })?;
+        values.push(value);
+    }
+    Ok(values)
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -47,16 +99,24 @@ impl Node {
         match &self.operation {
             Operation::Call(function) => function.returns.to_arrow(),
             Operation::Parameter(parameter) => parameter.data_type.to_arrow(),
+            Operation::Let(body) => body.returns.to_arrow(),
             _ => DataType::Boolean,
         }
     }
 
     fn call(&self, function: &Function, batch: &RecordBatch) -> EngineResult<ColumnarValue> {
-        let operand = |operand: &Compiled| match operand.evaluate(batch)? {
+        let values = if !function.strict {
+            self.operands.iter().map(|operand| operand.evaluate(batch)).collect::<EngineResult<_>>()?
+        } else if function.is_right_first {
+            evaluate_strictly(self.operands.iter().rev(), batch)?.into_iter().rev().collect()
+        } else {
+            evaluate_strictly(self.operands.iter(), batch)?
+        };
+        let operand = |value: ColumnarValue| match value {
             ColumnarValue::Array(array) => Ok(Operand::varying(array)),
             ColumnarValue::Scalar(value) => Ok(Operand { array: value.to_array()?, constant: true }),
         };
-        let operands = self.operands.iter().map(operand).collect::<EngineResult<Vec<_>>>()?;
+        let operands = values.into_iter().map(operand).collect::<EngineResult<Vec<_>>>()?;
         if function.restart.is_none() && operands.iter().all(|operand| operand.constant) {
             return Ok(ColumnarValue::Scalar(ScalarValue::try_from_array(&(function.kernel)(&operands, 1)?, 0)?));
         }
@@ -114,6 +174,15 @@ impl PhysicalExpr for Node {
                 self.operands[0].evaluate(batch)
             }
             Operation::Guarded(Guard::Recheck, _) => passed(),
+            Operation::Compare(operator) => {
+                let sides = evaluate_strictly(self.operands.iter(), batch)?;
+                apply_cmp(*operator, &sides[0], &sides[1])
+            }
+            Operation::Let(body) => {
+                let arrays = self.operands.iter().map(|operand| operand.evaluate(batch)?.into_array(batch.num_rows()));
+                let arrays = arrays.collect::<EngineResult<_>>()?;
+                body.compiled.evaluate(&RecordBatch::try_new(body.schema.clone(), arrays)?)
+            }
         }
     }
 
@@ -126,7 +195,11 @@ impl PhysicalExpr for Node {
     }
 
     fn is_volatile_node(&self) -> bool {
-        matches!(&self.operation, Operation::Call(function) if function.restart.is_some())
+        match &self.operation {
+            Operation::Call(function) => function.restart.is_some(),
+            Operation::Let(body) => is_volatile(&body.compiled),
+            _ => false,
+        }
     }
 
     fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

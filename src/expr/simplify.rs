@@ -23,6 +23,10 @@ impl Expr {
             Expr::Call(function, operands) if function.strict && operands.iter().any(Expr::is_null_literal) => {
                 Expr::null(function.returns.clone())
             }
+            Expr::Let(number, value, mut body) if matches!(*value, Expr::Column(_) | Expr::Literal(..)) => {
+                body.fill_local(number, &value);
+                body.simplified()
+            }
             other => other,
         }
     }
@@ -31,7 +35,7 @@ impl Expr {
     /// only if a row reaches it.
     pub fn folded(self) -> Expr {
         let foldable = match &self {
-            Expr::Column(_) | Expr::Literal(..) | Expr::Parameter(_) => false,
+            Expr::Column(_) | Expr::Literal(..) | Expr::Parameter(_) | Expr::Local(..) => false,
             Expr::Call(function, _) if function.restart.is_some() => false,
             _ => self.children().iter().all(|child| child.as_literal().is_some()),
         };

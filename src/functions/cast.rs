@@ -79,6 +79,8 @@ impl Environment {
             can_fail: !total && on_failure != OnFailure::Null,
             restart: None,
             strict: true,
+            is_right_first: false,
+            view_zone: None,
             inverse: lossless.then(|| kernel(target, &source, OnFailure::Null)),
         };
         Ok(function.call(vec![operand]).folded())

@@ -44,7 +44,9 @@ pub const FUNCTIONS: &[Definition] = &[
         let returns =
             if call.type_of(0) == Type::Float && call.type_of(1) == Type::Float { Type::Float } else { Type::Double };
         let call = call.takes(&[returns.clone(), returns])?;
-        Ok(Expr::when(is_nan(call.environment.cast(call.operand(0), &Type::Double)?), call.operand(1), call.operand(0)))
+        Expr::once(call.operand(0), |value| {
+            Ok(Expr::when(is_nan(call.environment.cast(value.clone(), &Type::Double)?), call.operand(1), value))
+        })
     }),
     scalar("greatest", "(a, b, ...): the largest value that is not NULL", |call| extreme(call, Ordering::Greater)),
     scalar("least", "(a, b, ...): the smallest value that is not NULL", |call| extreme(call, Ordering::Less)),
@@ -66,12 +68,18 @@ fn coalesce(call: Invocation) -> Result<Expr> {
         };
         return Ok(Function::new("coalesce", last.data_type(), kernel).lenient().call([values, vec![last]].concat()));
     }
-    Ok(Expr::Case(values.into_iter().map(|value| (value.clone().present(), value)).collect(), Box::new(last)))
+    if values.iter().all(Expr::may_be_copied) {
+        let branches = values.into_iter().map(|value| (value.clone().present(), value));
+        return Ok(Expr::Case(branches.collect(), Box::new(last)));
+    }
+    Ok(values.into_iter().rev().fold(last, |fallback, value| value.or_else(fallback)))
 }
 
 fn null_if(call: Invocation) -> Result<Expr> {
-    let equal = call.environment.compare(call.operand(0), Comparison::Eq, call.operand(1))?;
-    call.environment.case(vec![(equal, Expr::null(Type::Null))], call.operand(0))
+    Expr::once(call.operand(0), |value| {
+        let equal = call.environment.compare(value.clone(), Comparison::Eq, call.operand(1))?;
+        call.environment.case(vec![(equal, Expr::null(Type::Null))], value)
+    })
 }
 
 fn is_nan(value: Expr) -> Expr {

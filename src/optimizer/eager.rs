@@ -25,6 +25,8 @@ use crate::plan::{Estimate, Join, JoinKind, Node, Plan, Side, Source};
 const MIN_SAVING: f64 = 2e6;
 /// A grouping must have at least this many rows for each group.
 const MIN_ROWS_PER_GROUP: f64 = 3.0;
+/// Each projection that an operand is moved below can double it.
+const MAX_OPERAND_SIZE: usize = 500;
 
 pub struct Eager<'a> {
     pub model: &'a CostModel,
@@ -122,7 +124,10 @@ impl Eager<'_> {
 
     fn choose(&self, plan: &Plan, demand: Demand) -> Option<Choice> {
         // An operand must not fail on a row that a join would have dropped.
-        if demand.operands().any(|operand| operand.can_fail() || operand.is_volatile()) {
+        if demand
+            .operands()
+            .any(|operand| operand.can_fail() || operand.is_volatile() || operand.size() > MAX_OPERAND_SIZE)
+        {
             return None;
         }
         let below = self.demands_below(plan, &demand).into_iter().zip(&plan.inputs);

@@ -18,7 +18,7 @@ pub use estimate::*;
 pub use join::*;
 pub use written::*;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Query {
     /// Gives one column for each name.
     pub plan: Plan,

@@ -17,6 +17,10 @@ use crate::expr::{Column, Expr, Notation};
 use crate::plan::{Estimate, Source};
 use crate::statistics::sketches::Sketches;
 
+/// An expression is traced back to a table's columns up to this many nodes and bytes. Each projection can double it.
+const MAX_TRACED_SIZE: usize = 500;
+const MAX_TRACED_TEXT: usize = 10_000;
+
 /// As in Spark, so that the broadcast threshold means the same to every planner.
 pub const ROW_OVERHEAD: f64 = 8.0;
 pub const STRING_OVERHEAD: f64 = 12.0;
@@ -174,7 +178,8 @@ impl Profile {
         {
             let name =
                 format!("{expr} as {} of {:?}", expr.data_type(), stored.iter().map(|(_, name)| name).collect_vec());
-            attribute.stored = stored.first().map(|(sketches, _)| (sketches.clone(), name));
+            let is_short = name.len() <= MAX_TRACED_TEXT;
+            attribute.stored = stored.first().filter(|_| is_short).map(|(sketches, _)| (sketches.clone(), name));
         }
         if let ([column], [input], true) = (&columns[..], &inputs[..], is_same) {
             let (column, input, computed) = (column.clone(), input.clone(), expr.clone());
@@ -196,7 +201,8 @@ impl Profile {
             .filter(|homes| homes.iter().map(|(home, _)| Rc::as_ptr(home)).all_equal())
         {
             let exprs = homes.iter().map(|(_, expr)| expr.clone()).collect_vec();
-            attribute.home = homes.first().map(|(home, _)| (home.clone(), expr.substituted(&columns, &exprs)));
+            let traced = Some(expr.substituted(&columns, &exprs)).filter(|traced| traced.size() <= MAX_TRACED_SIZE);
+            attribute.home = homes.first().map(|(home, _)| home.clone()).zip(traced);
         }
         Rc::new(attribute)
     }

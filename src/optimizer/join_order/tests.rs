@@ -152,13 +152,7 @@ fn run(mut plan: Plan, choice: usize) -> crate::error::Result<Vec<Vec<Option<Str
     force(&mut plan, choice);
     let (columns, mut settings, mut rows) = (plan.columns.clone(), Settings::default(), Vec::new());
     settings.set("costql.threads", "3")?;
-    for batch in Program::new(
-        &Query { plan, names: Vec::new(), subqueries: Vec::new(), from_clauses: Vec::new() },
-        &settings,
-        None,
-    )?
-    .start(&Default::default())?
-    {
+    for batch in Program::new(&Query { plan, ..Query::default() }, &settings, None)?.start(&Default::default())? {
         let batch = batch?;
         for row in 0..batch.num_rows() {
             rows.push(

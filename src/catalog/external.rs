@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use super::table::{Body, Definition, LogState, Storage};
 use crate::error::{Result, bail};
-use crate::files::listing::{Found, infer_partition_columns, partitioned};
+use crate::files::listing::Listing;
+use crate::files::partitions::{infer_columns, partitioned};
 use crate::files::{DataFile, Format, Options, Sources, delta};
 use crate::sql::ColumnDefinition;
 use crate::types::same_name;
@@ -26,6 +27,26 @@ pub(super) fn define_delta(log: &delta::Log, location: &Path) -> Definition {
     Definition::new(log.schema.columns.iter().map(|column| column.definition.clone()).collect(), Body::Files(storage))
 }
 
+/// As in Spark, a partition column that the files hold too keeps its place among theirs. Empty, if none does.
+fn shown_order(in_files: &[ColumnDefinition], partitioning: &[ColumnDefinition]) -> Vec<usize> {
+    let key_of = |column: &ColumnDefinition| partitioning.iter().position(|key| same_name(&key.name, &column.name));
+    let data_columns = in_files.iter().filter(|column| key_of(column).is_none()).count();
+    if data_columns == in_files.len() {
+        return Vec::new();
+    }
+    let mut data_places = 0..data_columns;
+    let place = |column| key_of(column).map(|key| data_columns + key).or_else(|| data_places.next());
+    let key_places = data_columns..data_columns + partitioning.len();
+    in_files.iter().filter_map(place).chain(key_places).unique().collect()
+}
+
+fn passed_over_notice(file: &Path) -> String {
+    format!(
+        "As in Spark, {} is not read, since its folder is not named column=value. To read all folders, add OPTIONS (recursiveFileLookup 'true').",
+        file.display()
+    )
+}
+
 /// Defines a table over existing files, and gives those and perhaps a notice. What `columns` and
 /// `storage` leave open, the files say.
 pub fn define_external(
@@ -36,7 +57,10 @@ pub fn define_external(
 ) -> Result<(Definition, Vec<DataFile>, Option<String>)> {
     if storage.format == Format::Delta {
         let log = sources.delta(&storage.location, None)?;
-        let definition = define_delta(&log, &storage.location);
+        let mut definition = define_delta(&log, &storage.location);
+        if let Body::Files(logged) = &mut definition.body {
+            logged.options = storage.options;
+        }
         let shape = |columns: &[ColumnDefinition]| {
             columns
                 .iter()
@@ -54,18 +78,22 @@ pub fn define_external(
         return Ok((definition, log.files.clone(), None));
     }
     let options = Options::new(storage.format, &storage.options)?;
-    let found: Vec<Found> = sources.first_list(&storage.location, &options)?;
+    let Listing { found, passed_over } = sources.first_listing(&storage.location, &options)?;
+    let folder_zone = sources.zone(&options);
     let mut partitioning = columns.split_off(columns.len() - storage.partition_columns);
     if partitioning.is_empty() {
         let declared = |inferred: ColumnDefinition| {
             columns.iter().find(|column| same_name(&column.name, &inferred.name)).cloned().unwrap_or(inferred)
         };
-        partitioning = infer_partition_columns(&found).into_iter().map(declared).collect();
+        partitioning = infer_columns(&found, folder_zone).into_iter().map(declared).collect();
     }
-    let (files, mut notice) = (partitioned(found, &partitioning)?, None);
+    let files = partitioned(found, &partitioning, folder_zone)?;
+    let mut notice = None;
     if columns.is_empty() {
         (columns, notice) = storage.format.infer(&files, &options, zone)?;
+        storage.order = shown_order(&columns, &partitioning);
     }
+    let notice = notice.into_iter().chain(passed_over.as_deref().map(passed_over_notice)).reduce(|a, b| a + " " + &b);
     columns.retain(|column| !partitioning.iter().any(|other| same_name(&column.name, &other.name)));
     if columns.is_empty() {
         bail!(

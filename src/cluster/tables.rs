@@ -10,9 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Body, Definition, Resolved, Snapshot, Table};
 use crate::error::{Error, Result, bail};
-use crate::files::listing::local_file;
 use crate::files::s3::Object;
-use crate::files::{DataFile, PartitionValues, Sources};
+use crate::files::{DataFile, PartitionValues, Sources, retired};
 use crate::statistics::sketches::Sketches;
 
 #[derive(Serialize, Deserialize)]
@@ -74,19 +73,19 @@ impl SentFile {
 
     fn open(self, sources: &Sources) -> Result<DataFile> {
         let SentFile { path, size, partition, modified, object } = self;
-        let file = DataFile { partition, ..DataFile::new(path.into(), size) };
+        let file = DataFile { partition, modified, ..DataFile::new(path.into(), size) };
         if let Some(((key, tag), bucket)) = object.zip(sources.bucket_of(&file.path)?) {
             let key = object_store::path::Path::parse(key).map_err(Error::internal)?;
-            return Ok(DataFile { modified, object: Some(Object { bucket, key, tag }), ..file });
+            return Ok(DataFile { object: Some(Object { bucket, key, tag }), ..file });
         }
         let unshared = "A worker must see the shell's files, at the same paths.";
-        let metadata = std::fs::metadata(&file.path)
-            .map_err(|cause| Error::reading(&file.path, format_args!("{cause}.")).with_note(unshared))?;
+        let opened = retired::open(&file).map_err(|error| error.with_note(unshared))?;
+        let metadata = opened.metadata().map_err(|cause| Error::reading(&file.path, cause))?;
         if metadata.len() != file.size {
             let (path, size, own) = (file.path.display(), file.size, metadata.len());
             bail!("FAILED_READ_FILE", "{path} has {size} bytes for the shell, and {own} for a worker. {unshared}");
         }
-        Ok(DataFile { partition: file.partition, ..local_file(file.path, &metadata) })
+        Ok(file)
     }
 }
 

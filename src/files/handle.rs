@@ -10,8 +10,8 @@ use datafusion::parquet::errors::Result as ParquetResult;
 use datafusion::parquet::file::reader::{ChunkReader, Length};
 use itertools::Itertools;
 
-use super::DataFile;
 use super::s3::Object;
+use super::{DataFile, retired};
 use crate::error::{Error, Result};
 
 /// The most that is fetched and held of one stretch at a time.
@@ -50,7 +50,7 @@ impl Handle {
                 stretches: Mutex::default(),
                 failure: OnceLock::new(),
             })),
-            None => Handle::Local(Arc::new(File::open(&file.path).map_err(|cause| Error::reading(&file.path, cause))?)),
+            None => Handle::Local(Arc::new(retired::open(file)?)),
         })
     }
 

@@ -3,12 +3,15 @@
 pub mod bounds;
 mod conform;
 pub mod delta;
+pub mod guards;
 mod handle;
 pub mod key_filter;
 pub mod listing;
 pub mod location;
 mod options;
 pub mod parquet;
+pub mod partitions;
+pub mod retired;
 pub mod s3;
 mod sources;
 mod text;
@@ -92,7 +95,7 @@ impl Format {
     }
 }
 
-/// One value for each partition column, as a cast to STRING spells it.
+/// One value for each partition column, spelled as [`partitions`] says.
 pub type PartitionValues = Vec<Option<String>>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -224,10 +227,8 @@ impl Reader {
 
     pub fn read(self: &Arc<Self>, split: &Split) -> Result<RowStream> {
         let partition = |position: &usize| {
-            partition_array(
-                [split.file.partition[position - self.data_columns].as_deref()],
-                &self.columns[*position].data_type,
-            )
+            let text = split.file.partition[position - self.data_columns].as_deref();
+            partitions::values([text], &self.columns[*position].data_type, self.options.zone.unwrap_or(self.zone))
         };
         let constants = self
             .wanted
@@ -277,10 +278,10 @@ impl Reader {
     }
 }
 
+/// Values that costql itself has spelled, with times in UTC.
 pub fn partition_array<'a>(values: impl IntoIterator<Item = Option<&'a str>>, data_type: &Type) -> Result<ArrayRef> {
     let texts: ArrayRef = Arc::new(values.into_iter().collect::<StringViewArray>());
     from_text(&texts, data_type, Zone::UTC, OnFailure::Fail)
-        .map_err(|error| error.with_note("The value is in the name of a partition's folder."))
 }
 
 pub fn from_text(texts: &ArrayRef, data_type: &Type, zone: Zone, on_failure: OnFailure) -> Result<ArrayRef> {

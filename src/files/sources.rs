@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::delta::Log;
-use super::listing::{Found, list_local};
-use super::s3::listing::{list_remote, refuse_remote_table_above};
+use super::guards::refuse_remote_tables_above;
+use super::listing::{self, Found, Listing, Store, before_pattern};
 use super::s3::{Bucket, S3Options};
 use super::{Options, location};
 use crate::error::Result;
 use crate::settings::Settings;
+use crate::types::time::Zone;
 
 /// The files of all the logs that are kept.
 const MAX_KEPT_FILES: usize = 200_000;
@@ -21,6 +22,8 @@ pub struct Sources(Mutex<Known>);
 #[derive(Default)]
 struct Known {
     options: S3Options,
+    /// The session's.
+    zone: Zone,
     buckets: HashMap<String, Arc<Bucket>>,
     /// By location and version.
     logs: HashMap<(PathBuf, Option<u64>), Arc<Log>>,
@@ -37,6 +40,12 @@ impl Sources {
         if known.options != options {
             *known = Known { options, ..Known::default() };
         }
+        known.zone = settings.zone();
+    }
+
+    /// The zone of the times in a table's partition values.
+    pub fn zone(&self, options: &Options) -> Zone {
+        options.zone.unwrap_or(self.known().zone)
     }
 
     /// Nothing for a local location.
@@ -49,23 +58,29 @@ impl Sources {
         Ok(known.buckets.get(name).cloned())
     }
 
-    /// The files at a location, which is a file, a folder or a glob, in the order of their paths.
-    pub fn list(&self, location: &Path, options: &Options) -> Result<Vec<Found>> {
-        match self.bucket_of(location)? {
-            Some(bucket) => list_remote(&bucket, location, options),
-            None => list_local(location, options),
-        }
+    fn listing(&self, location: &Path, options: &Options) -> Result<Listing> {
+        let store = match self.bucket_of(location)? {
+            Some(bucket) => Store::below(&bucket, &before_pattern(location))?,
+            None => Store::Local,
+        };
+        listing::list(&store, location, options)
     }
 
-    /// Like `list`, but also makes sure that a folder in S3 is no part of a Delta table, which takes more requests.
-    pub fn first_list(&self, location: &Path, options: &Options) -> Result<Vec<Found>> {
-        let found = self.list(location, options)?;
-        match self.bucket_of(location)? {
-            Some(bucket) if found.iter().any(|found| found.file.path != location) => {
-                refuse_remote_table_above(&bucket, location).map(|()| found)
-            }
-            _ => Ok(found),
+    /// The files at a location, which is a file, a folder or a glob, in the order of their paths.
+    pub fn list(&self, location: &Path, options: &Options) -> Result<Vec<Found>> {
+        Ok(self.listing(location, options)?.found)
+    }
+
+    /// Like `list`, but also makes sure that a folder in S3 is no part of a Delta, Iceberg or Hudi table,
+    /// which takes more requests.
+    pub fn first_listing(&self, location: &Path, options: &Options) -> Result<Listing> {
+        let listing = self.listing(location, options)?;
+        if let Some(bucket) = self.bucket_of(location)?
+            && listing.found.iter().any(|found| found.file.path != location)
+        {
+            refuse_remote_tables_above(&bucket, &before_pattern(location))?;
         }
+        Ok(listing)
     }
 
     /// A Delta table at its latest version, or an earlier one. Its log is read again only if that has changed.

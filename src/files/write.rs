@@ -7,6 +7,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use datafusion::arrow::compute::{cast, take};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::arrow::arrow_writer::ArrowWriterOptions;
 use datafusion::parquet::basic::Compression;
@@ -14,14 +15,12 @@ use datafusion::parquet::file::properties::WriterProperties;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::listing::{canonical, partition_name};
+use super::partitions::{self, check_name, partition_name};
 use super::text::{self, TextSink};
 use super::{DataFile, Format, Options, PartitionValues};
 use crate::error::{Error, Result};
-use crate::expr::ordering::sortable;
 use crate::sql::ColumnDefinition;
 use crate::types::Type;
-use crate::types::text::cell_text;
 use crate::types::time::Zone;
 
 /// Small enough to skip by, and to share among threads.
@@ -32,6 +31,8 @@ const MAX_OPEN_FILES: usize = 200;
 pub struct TableWriter<'a> {
     format: Format,
     options: Options,
+    /// The session's.
+    zone: Zone,
     data: &'a [ColumnDefinition],
     partitioning: &'a [ColumnDefinition],
     staging: &'a Path,
@@ -90,6 +91,7 @@ impl<'a> TableWriter<'a> {
     ) -> Self {
         Self {
             format,
+            zone: Zone::UTC,
             options,
             data,
             partitioning,
@@ -101,18 +103,25 @@ impl<'a> TableWriter<'a> {
         }
     }
 
+    /// Gives the session's zone, which counts unless the table has one of its own.
+    pub fn in_zone(self, session: Zone) -> Self {
+        Self { zone: session, ..self }
+    }
+
     /// Takes the data columns, then the partition columns.
     pub fn write(&mut self, arrays: &[ArrayRef]) -> Result<()> {
         let (data, keys) = arrays.split_at(self.data.len());
         if keys.is_empty() {
             return if data[0].is_empty() { Ok(()) } else { self.write_to(Vec::new(), data) };
         }
-        let (encoded, mut groups) = (sortable(keys)?, IndexMap::<_, Vec<u32>>::new());
+        // These bytes differ wherever the values do, even between 0.0 and -0.0.
+        let fields = keys.iter().map(|key| SortField::new(key.data_type().clone())).collect();
+        let encoded = RowConverter::new(fields)?.convert_columns(keys)?;
+        let mut groups = IndexMap::<_, Vec<u32>>::new();
         encoded.iter().enumerate().for_each(|(row, key)| groups.entry(key).or_default().push(row as u32));
         for rows in groups.into_values() {
             let value = |(array, column): (&ArrayRef, &ColumnDefinition)| {
-                let text = cell_text(array, rows[0] as usize, &column.data_type, Zone::UTC)?;
-                Ok(canonical([text.as_deref()], &column.data_type)?.remove(0))
+                partitions::text_of(array, rows[0] as usize, &column.data_type, self.options.zone.unwrap_or(self.zone))
             };
             let partition = keys.iter().zip(self.partitioning).map(value).collect::<Result<_>>()?;
             let rows = UInt32Array::from(rows);
@@ -147,6 +156,7 @@ impl<'a> TableWriter<'a> {
     }
 
     fn create(&mut self, partition: &PartitionValues) -> Result<(usize, Sink)> {
+        check_name(self.partitioning, partition)?;
         let number = self.files.len();
         let extension = match self.format {
             Format::Parquet | Format::Delta => "snappy.parquet".to_owned(),
@@ -168,7 +178,7 @@ impl<'a> TableWriter<'a> {
                     Sink::Parquet(Box::new(ArrowWriter::try_new_with_options(file, self.schema(), options)?))
                 }
                 Format::Csv | Format::Json => {
-                    Sink::Text(TextSink::new(self.format, file, options, self.data, Zone::UTC)?)
+                    Sink::Text(TextSink::new(self.format, file, options, self.data, self.zone)?)
                 }
             })
         };

@@ -7,7 +7,7 @@ use super::inference::implied;
 use crate::error::Result;
 use crate::expr::Expr;
 use crate::expr::compile::Frame;
-use crate::files::partition_array;
+use crate::files::partitions;
 use crate::plan::{Node, Plan, Scan};
 
 pub fn prune_partitions(plan: Plan) -> Plan {
@@ -34,7 +34,8 @@ pub fn prune_partitions(plan: Plan) -> Plan {
 fn keep_passing(scan: &mut Scan, condition: Expr) -> Result<()> {
     let columns = scan.partition_columns();
     let values = |position: usize| {
-        partition_array(scan.files.iter().map(|file| file.partition[position].as_deref()), &columns[position].data_type)
+        let texts = scan.files.iter().map(|file| file.partition[position].as_deref());
+        partitions::values(texts, &columns[position].data_type, scan.source.zone)
     };
     let passing = Frame::new(columns.to_vec(), (0..columns.len()).map(values).try_collect()?, scan.files.len())?
         .passing(std::slice::from_ref(&condition))?;

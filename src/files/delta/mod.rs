@@ -21,7 +21,8 @@ use object_store::path::Path as Key;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::listing::{canonical, local_file};
+use super::listing::local_file;
+use super::partitions::logged_values;
 use super::s3::{self, Bucket, Object};
 use super::{DataFile, Sources, location};
 use crate::error::{Error, Result, bail, error};
@@ -202,7 +203,7 @@ impl Log {
         let values = |column: &schema::Column| {
             let texts =
                 added.iter().map(|(file, ..)| file.partition_values.get(&column.stored.name).map(String::as_str));
-            canonical(texts, &column.definition.data_type)
+            logged_values(texts, &column.definition.data_type)
         };
         let partitions: Vec<_> = schema.partition_columns().iter().map(values).try_collect()?;
         let file = |(number, added): (usize, Added)| {

@@ -151,7 +151,7 @@ impl Column {
     fn of(field: &StructField, mode: ColumnMappingMode) -> Result<Column> {
         let data_type = type_of(&field.data_type)
             .map_err(|error| error.with_note(format_args!("It is that of `{}`.", field.name)))?;
-        let declared = text_of(field, "__CHAR_VARCHAR_TYPE_STRING").filter(|_| data_type == Type::String);
+        let declared = text_of(field, "__CHAR_VARCHAR_TYPE_STRING");
         let definition = ColumnDefinition {
             length: declared.and_then(crate::sql::parse_length),
             comment: text_of(field, "comment").map(str::to_owned),

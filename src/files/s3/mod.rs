@@ -1,17 +1,16 @@
 //! Listing and reading a bucket in S3. Requests run on threads of their own, and callers wait for them.
 
 mod config;
-pub mod listing;
 
 use std::fmt;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use object_store::aws::{AmazonS3ConfigKey, resolve_bucket_region};
 use object_store::path::Path as Key;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, coalesce_ranges};
@@ -146,6 +145,15 @@ impl Bucket {
         let (store, key) = (self.store.clone(), location::in_s3(folder).and_then(|(_, key)| Key::parse(key).ok()));
         wait(async move { patiently(store.list(key.as_ref()).try_next()).await })
             .is_ok_and(|first| matches!(first, Ok(Some(_))))
+    }
+
+    /// The keys in a folder that one request lists. None, if it fails.
+    pub fn first_keys(&self, folder: &Path) -> Vec<PathBuf> {
+        const KEYS_PER_REQUEST: usize = 1000;
+        let store = self.store.clone();
+        let key = location::in_s3(folder).and_then(|(_, key)| Key::parse(key).ok());
+        let keys = store.list(key.as_ref()).take(KEYS_PER_REQUEST).map_ok(|object| object.location.to_string().into());
+        wait(patiently(keys.try_collect())).ok().and_then(Result::ok).unwrap_or_default()
     }
 
     /// Every object under `location`, or else the one that it names.

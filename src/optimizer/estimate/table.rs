@@ -17,7 +17,7 @@ use crate::catalog::{DataFile, Snapshot};
 use crate::expr::Column;
 use crate::files::bounds::Bounds;
 use crate::files::parquet::Footer;
-use crate::files::{Format, delta, partition_array};
+use crate::files::{Format, delta, partitions};
 use crate::plan::{Scan, Source};
 use crate::statistics::sketches::{CommonValues, FILES};
 use crate::statistics::{ColumnStatistics, Histogram, file_key, fingerprint, number, numbers};
@@ -237,7 +237,7 @@ pub fn from_files(source: &Snapshot, files: &[DataFile], column: &Column) -> Opt
         source.table.partition_columns().iter().position(|candidate| *candidate.name == *column.name)
     {
         let values = files.iter().filter_map(|file| file.partition[position].as_deref()).unique().collect_vec();
-        let range = partition_array(values.iter().copied().map(Some), &column.data_type).ok();
+        let range = partitions::values(values.iter().copied().map(Some), &column.data_type, source.zone).ok();
         let range = range.and_then(|values| numbers(&values).into_iter().flatten().minmax().into_option());
         return Some(Summary { distinct: Some(values.len() as f64), range, ..Summary::default() })
             .filter(|_| !files.is_empty());

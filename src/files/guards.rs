@@ -1,0 +1,101 @@
+//! Keeps the files of Delta, Iceberg and Hudi tables from being read or changed as plain files.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::delta::LOG_FOLDER;
+use super::listing::{SINK_FOLDER, Store};
+use super::location;
+use super::s3::Bucket;
+use crate::error::{Error, Result, bail, error};
+
+const HUDI_FOLDER: &str = ".hoodie";
+const ICEBERG_FOLDER: &str = "metadata";
+
+/// Remembers the folders that it has found to be no table's.
+pub struct Guard<'a> {
+    store: &'a Store,
+    cleared: HashSet<PathBuf>,
+}
+
+/// `v3.metadata.json`, or `00003-<uuid>.metadata.json`, either of which may be compressed.
+fn is_iceberg_metadata(path: &Path) -> bool {
+    static NAME: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^(v[0-9]+|[0-9]+-.+)(\.gz)?\.metadata\.json(\.gz)?$").expect("a valid pattern"));
+    path.file_name().is_some_and(|name| NAME.is_match(&name.to_string_lossy()))
+}
+
+fn table_format(format: &str, folder: &Path) -> Error {
+    let remedy = if format == "Delta" { "Write USING delta, or delta.`path`" } else { "costql does not read those" };
+    let article = if format == "Iceberg" { "an" } else { "a" };
+    error!(
+        "UNSUPPORTED_FEATURE.TABLE_FORMAT",
+        "{} is {article} {format} table, and read as plain files it would include deleted rows. {remedy}.",
+        folder.display()
+    )
+}
+
+fn refuse_table_at(
+    folder: &Path,
+    is_folder: impl Fn(&Path) -> bool,
+    files_in: impl Fn(&Path) -> Vec<PathBuf>,
+) -> Result<()> {
+    if is_folder(&folder.join(LOG_FOLDER)) {
+        Err(table_format("Delta", folder))
+    } else if is_folder(&folder.join(HUDI_FOLDER)) {
+        Err(table_format("Hudi", folder))
+    } else if files_in(&folder.join(ICEBERG_FOLDER)).iter().any(|file| is_iceberg_metadata(file)) {
+        Err(table_format("Iceberg", folder))
+    } else {
+        Ok(())
+    }
+}
+
+/// A folder and those above it, both as it is written and behind any symbolic links.
+fn folders_around(store: &Store, folder: &Path) -> Vec<PathBuf> {
+    let written = folder.ancestors().take_while(|above| above.file_name().is_some());
+    written.chain(store.real_path(folder).ancestors()).map(Path::to_owned).collect()
+}
+
+impl<'a> Guard<'a> {
+    pub fn new(store: &'a Store) -> Self {
+        Self { store, cleared: HashSet::new() }
+    }
+
+    /// Fails if `folder` is such a table, or lies in one.
+    pub fn refuse_tables_around(&mut self, folder: &Path) -> Result<()> {
+        let store = self.store;
+        let files_in = |folder: &Path| store.children(folder).into_iter().flatten().map(|child| child.path).collect();
+        for above in folders_around(store, folder) {
+            if !self.cleared.contains(&above) {
+                refuse_table_at(&above, |folder| store.is_folder(folder), files_in)?;
+                self.cleared.insert(above);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A bucket's listing shows what lies below `prefix`. This asks about each folder above it.
+pub fn refuse_remote_tables_above(bucket: &Bucket, prefix: &Path) -> Result<()> {
+    for folder in prefix.ancestors().skip(1).filter(|folder| location::in_s3(folder).is_some()) {
+        refuse_table_at(folder, |folder| bucket.has_objects(folder), |folder| bucket.first_keys(folder))?;
+    }
+    Ok(())
+}
+
+/// Fails if a local folder, which need not exist yet, lies in one whose files a log lists.
+pub fn refuse_writing(folder: &Path) -> Result<()> {
+    Guard::new(&Store::Local).refuse_tables_around(folder)?;
+    if let Some(sink) = folders_around(&Store::Local, folder).iter().find(|above| above.join(SINK_FOLDER).is_dir()) {
+        bail!(
+            "UNSUPPORTED_INSERT.NOT_ALLOWED",
+            "{} is the output of a streaming query. Only the files in its {SINK_FOLDER} count, so none can be added or replaced.",
+            sink.display()
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,176 @@
+//! Finds a table's files by Spark's rules, which are the same for local folders and for S3.
+
+mod glob;
+mod sink;
+mod store;
+
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+
+use super::guards::Guard;
+use super::partitions::folder_value;
+use super::{DataFile, Options};
+use crate::error::{Error, Result, bail};
+pub use glob::before_pattern;
+pub use sink::SINK_FOLDER;
+pub use store::{Entry, Store, local_file};
+
+/// Ends the name of a file that Hadoop has not finished copying.
+pub(super) const COPYING: &str = "._COPYING_";
+/// Ends the name of the object with which Hadoop's older S3 clients mark a folder.
+const FOLDER_MARKER: &str = "_$folder$";
+
+/// A file, with the `name=value` folders above it.
+pub struct Found {
+    pub file: DataFile,
+    pub folders: Vec<(String, Option<String>)>,
+}
+
+#[derive(Default)]
+pub struct Listing {
+    /// In the order of their paths.
+    pub found: Vec<Found>,
+    /// A file that was left out, as in Spark, because its folder is no partition's.
+    pub passed_over: Option<PathBuf>,
+}
+
+/// Hidden and bookkeeping entries, such as `_SUCCESS` and `.part-0.crc`.
+fn is_hidden(name: &str) -> bool {
+    name.starts_with('.')
+        || (name.starts_with('_') && !name.contains('='))
+        || name.ends_with(COPYING)
+        || name.ends_with(FOLDER_MARKER)
+}
+
+fn name_of(path: &Path) -> std::borrow::Cow<'_, str> {
+    path.file_name().unwrap_or_default().to_string_lossy()
+}
+
+/// The files at a location, which is a file, a folder or a glob. A name that is there as it is written is no glob.
+pub fn list(store: &Store, location: &Path, options: &Options) -> Result<Listing> {
+    let mut walk = Walk { store, guard: Guard::new(store), open_folders: Vec::new(), files: Vec::new() };
+    let mut listing = Listing::default();
+    match store.entry(location)? {
+        // One file of a Delta table, named outright, is read as the plain file that it is.
+        Some(Entry::File(file)) => listing.found.push(Found { file, folders: Vec::new() }),
+        Some(Entry::Folder) => {
+            let files = sink::committed(store, location, walk.files_at(location, Entry::Folder)?)?;
+            listing.add(location, files, options)?;
+        }
+        None => {
+            let matches = glob::matches(store, location)?;
+            if matches.is_empty() {
+                bail!("PATH_NOT_FOUND", "There is nothing at {}.", location.display());
+            }
+            for (root, entry) in matches {
+                listing.add(&root, walk.files_at(&root, entry)?, options)?;
+            }
+        }
+    }
+    match &listing.passed_over {
+        Some(file) if listing.found.iter().all(|found| found.file.size == 0) => Err(not_a_partition(file)),
+        _ => Ok(listing),
+    }
+}
+
+fn not_a_partition(file: &Path) -> Error {
+    crate::error::error!(
+        "CONFLICTING_DIRECTORY_STRUCTURES",
+        "{} lies in a folder that is not named column=value. To read all folders, add OPTIONS (recursiveFileLookup 'true').",
+        file.display()
+    )
+}
+
+impl Listing {
+    /// A file's partition is named by the last run of `column=value` folders between `root` and it.
+    /// All those runs must start in one folder.
+    fn add(&mut self, root: &Path, files: Vec<DataFile>, options: &Options) -> Result<()> {
+        let mut common_base: Option<PathBuf> = None;
+        for file in files {
+            let between =
+                file.path.ancestors().skip(1).take_while(|folder| folder.starts_with(root) && *folder != root);
+            let between = between.map(|folder| (folder, folder_value(&name_of(folder)))).collect_vec();
+            if options.recursive || between.is_empty() {
+                self.found.push(Found { file, folders: Vec::new() });
+                continue;
+            }
+            let run = between.into_iter().skip_while(|(_, value)| value.is_none());
+            let run = run.map_while(|(folder, value)| Some((folder.parent()?, value?))).collect_vec();
+            let Some((base, _)) = run.last() else {
+                self.passed_over = self.passed_over.take().or((file.size > 0).then_some(file.path));
+                continue;
+            };
+            if common_base.get_or_insert_with(|| base.to_path_buf()) != base {
+                return Err(not_a_partition(&file.path));
+            }
+            let folders = run.into_iter().rev().map(|(_, value)| value).collect();
+            self.found.push(Found { file, folders });
+        }
+        Ok(())
+    }
+}
+
+/// Gathers the files below a folder. Like Spark, it follows symbolic links.
+struct Walk<'a> {
+    store: &'a Store,
+    guard: Guard<'a>,
+    /// The real paths of the folders that it is in.
+    open_folders: Vec<PathBuf>,
+    files: Vec<DataFile>,
+}
+
+impl Walk<'_> {
+    fn files_at(&mut self, root: &Path, entry: Entry) -> Result<Vec<DataFile>> {
+        self.visit(root, entry, true)?;
+        Ok(std::mem::take(&mut self.files))
+    }
+
+    /// The guard is asked about each folder, and about a file that may lie in another than it seems to.
+    fn visit(&mut self, path: &Path, entry: Entry, may_lie_elsewhere: bool) -> Result<()> {
+        crate::interrupt::checkpoint();
+        match entry {
+            Entry::File(file) => {
+                if may_lie_elsewhere {
+                    self.guard.refuse_tables_around(path.parent().unwrap_or(path))?;
+                    self.guard.refuse_tables_around(self.store.real_path(path).parent().unwrap_or(path))?;
+                }
+                self.files.push(file);
+                Ok(())
+            }
+            Entry::Folder => self.descend(path),
+        }
+    }
+
+    fn descend(&mut self, folder: &Path) -> Result<()> {
+        self.guard.refuse_tables_around(folder)?;
+        let real = self.store.real_path(folder);
+        if self.open_folders.contains(&real) {
+            return Err(Error::reading(folder, format_args!("a symbolic link leads back to {}.", real.display())));
+        }
+        self.open_folders.push(real);
+        for child in self.store.children(folder)? {
+            if !is_hidden(&name_of(&child.path)) {
+                self.visit(&child.path, child.entry()?, child.is_link)?;
+            }
+        }
+        self.open_folders.pop();
+        Ok(())
+    }
+}
+
+pub use super::partitions::partition_name;
+use crate::sql::ColumnDefinition;
+use crate::types::time::Zone;
+
+pub fn refuse_table_formats(folder: &Path) -> Result<()> {
+    super::guards::refuse_writing(folder)
+}
+
+pub fn canonical(texts: [Option<&str>; 1], data_type: &crate::types::Type) -> Result<super::PartitionValues> {
+    Ok(vec![super::partitions::named_value(texts[0], data_type, Zone::UTC, Zone::UTC)?])
+}
+
+pub fn partitioned(found: Vec<Found>, columns: &[ColumnDefinition]) -> Result<Vec<DataFile>> {
+    super::partitions::partitioned(found, columns, Zone::UTC)
+}

@@ -32,6 +32,9 @@ pub struct Options {
     pub skips_empty_rows: bool,
     pub infer_schema: bool,
     pub merge_schema: bool,
+    /// Whether a Parquet file that does not say so has its dates, or its INT96 times, in the legacy calendar.
+    pub date_rebase: Option<bool>,
+    pub int96_rebase: Option<bool>,
     pub recursive: bool,
     /// The zone of times in text and in folders' names, in place of the session's.
     pub zone: Option<Zone>,
@@ -42,7 +45,7 @@ pub struct Options {
 }
 
 const COMMON: &str = "recursiveFileLookup timeZone";
-const PARQUET: &str = "mergeSchema";
+const PARQUET: &str = "mergeSchema datetimeRebaseMode int96RebaseMode";
 const JSON: &str = "multiLine mode encoding charset dateFormat timestampFormat inferSchema";
 const CSV: &str = "header sep delimiter quote escape comment skipRows nullValue decimalSeparator skipEmptyRows \
     ignoreLeadingWhiteSpace ignoreTrailingWhiteSpace";
@@ -52,11 +55,11 @@ impl Options {
     pub fn new(format: Format, written: &Properties) -> Result<Options> {
         let known = match format {
             Format::Parquet => [COMMON, PARQUET].join(" "),
-            Format::Delta if let Some(key) = written.keys().next() => {
+            Format::Delta if let Some(key) = written.keys().find(|key| !key.eq_ignore_ascii_case("timeZone")) => {
                 let error = Error::unsupported(format_args!("the delta option `{key}`"));
                 return Err(error.with_note("For an earlier version, write VERSION AS OF in the query."));
             }
-            Format::Delta => String::new(),
+            Format::Delta => "timeZone".to_owned(),
             Format::Json => [COMMON, JSON].join(" "),
             Format::Csv => [COMMON, JSON, CSV].join(" "),
         };
@@ -104,6 +107,12 @@ impl Options {
                     .ok_or_else(|| invalid(name, "an encoding such as UTF-8 or windows-1252"))
             })
             .transpose()?;
+        let is_legacy = |name: &str| match text(name).map(str::to_uppercase).as_deref() {
+            None => Ok(None),
+            Some("LEGACY") => Ok(Some(true)),
+            Some("CORRECTED") => Ok(Some(false)),
+            Some(_) => Err(invalid(name, "LEGACY or CORRECTED")),
+        };
         flag("multiLine")?;
         Ok(Options {
             header: flag("header")?,
@@ -125,6 +134,8 @@ impl Options {
             skips_empty_rows: flag("skipEmptyRows")?,
             infer_schema: flag("inferSchema")?,
             merge_schema: flag("mergeSchema")?,
+            date_rebase: is_legacy("datetimeRebaseMode")?,
+            int96_rebase: is_legacy("int96RebaseMode")?,
             recursive: flag("recursiveFileLookup")?,
             zone: text("timeZone")
                 .map(|name| Zone::parse(name).ok_or_else(|| invalid("timeZone", "a zone such as Asia/Tokyo or +09:00")))

@@ -4,55 +4,84 @@ use std::sync::Arc;
 
 use super::Binder;
 use super::scope::Relation;
-use crate::catalog::Snapshot;
+use crate::catalog::{Snapshot, lengths};
 use crate::error::Result;
-use crate::expr::{Comparison, Expr, Function};
+use crate::expr::{Column, Comparison, Expr, Function};
 use crate::plan::Plan;
 use crate::sql::Length;
-use crate::types::Type;
 
-fn padded(text: Expr, length: usize) -> Expr {
-    let pad = Function::of_rows("pad", Type::String, |row| {
-        let missing = (row.int(1) as usize).saturating_sub(row.text(0).chars().count());
-        [row.text(0), &" ".repeat(missing)].concat()
-    });
-    pad.call(vec![text, Expr::bigint(length as i64)]).folded()
+fn widths(length: &Length) -> Vec<usize> {
+    match length {
+        Length::Char(width) => vec![*width],
+        Length::Varchar(_) => vec![0],
+        Length::Members(members) => members.iter().flat_map(|member| member.as_ref().map_or(vec![0], widths)).collect(),
+    }
+}
+
+fn padded(value: Expr, length: &Length) -> Expr {
+    let data_type = value.data_type();
+    // The widths are operands too, since calls with the same operands are taken to be the same.
+    let widths = widths(length).into_iter().map(|width| Expr::bigint(width as i64));
+    let operands = std::iter::once(value).chain(widths).collect();
+    let length = length.clone();
+    let pad =
+        Function::new("pad", data_type, move |operands, rows| lengths::padded(&operands[0].expanded(rows)?, &length));
+    pad.call(operands).folded()
+}
+
+/// The lengths at which two values are compared, wherever both are CHARs.
+fn wider(left: &Length, right: &Length) -> Option<Length> {
+    match (left, right) {
+        (Length::Char(left), Length::Char(right)) => Some(Length::Char(*left.max(right))),
+        (Length::Members(left), Length::Members(right)) => {
+            let member = |(left, right): (&Option<Length>, &Option<Length>)| wider(left.as_ref()?, right.as_ref()?);
+            Length::of_members(left.iter().zip(right).map(member).collect())
+        }
+        _ => None,
+    }
+}
+
+fn declared(operand: &Expr) -> Option<&Length> {
+    operand.as_column()?.length.as_deref().filter(|length| length.pads())
+}
+
+/// A constant string counts as a CHAR of its own length.
+fn of_constant(operand: &Expr) -> Option<Length> {
+    Some(Length::Char(operand.as_text()?.chars().count()))
 }
 
 impl Binder<'_> {
-    /// A managed table's values were padded when they were written.
+    /// The values that a managed table wrote itself are padded already.
     pub(super) fn scan(&mut self, source: Arc<Snapshot>) -> Relation {
-        let (plan, is_padded) = (Plan::scan(source.clone()), source.table.kind() == "MANAGED");
-        let mut outputs = Vec::new();
-        for (column, definition) in plan.columns.iter().zip(&source.table.definition.columns) {
-            let mut output = (column.clone(), column.expr());
-            if let Some(Length::Char(length)) = definition.length {
-                if !is_padded {
-                    output = (column.twin(), padded(column.expr(), length));
-                }
-                self.char_lengths.insert(output.0.clone(), length);
-            }
-            outputs.push(output);
+        let is_padded = source.storage.managed && !source.storage.has_foreign_files;
+        let mut plan = Plan::scan(source.clone());
+        let mut outputs: Vec<(Column, Expr)> = Vec::new();
+        for (column, definition) in plan.columns.iter_mut().zip(&source.table.definition.columns) {
+            column.length = definition.length.clone().map(Arc::new);
+            outputs.push(match definition.length.as_ref().filter(|length| length.pads() && !is_padded) {
+                Some(length) => (column.twin(), padded(column.expr(), length)),
+                None => (column.clone(), column.expr()),
+            });
         }
         Relation::of(plan.project(source.table.order().into_iter().map(|place| outputs[place].clone()).collect()))
     }
 
-    /// Brings operands to one length, if one is a CHAR column and all others are such columns or
-    /// constant strings.
+    /// Brings a CHAR column to one length with what it is compared to, if that is all constant
+    /// strings or all such columns.
     pub(super) fn equally_padded(&self, operands: &mut [Expr]) {
-        let declared = |operand: &Expr| self.char_lengths.get(operand.as_column()?).copied();
-        let length = |operand: &Expr| match operand.as_text() {
-            Some(text) => Some(text.chars().count()),
-            None => declared(operand).or(operand.is_null_literal().then_some(0)),
+        let is_reversed = matches!(operands, [left, _] if declared(left).is_none());
+        let subject = usize::from(is_reversed);
+        let Some(own) = operands.get(subject).and_then(declared) else { return };
+        let others = || {
+            let others = operands.iter().enumerate().filter(|(position, _)| *position != subject);
+            others.map(|(_, other)| other).filter(|other| !other.is_null_literal())
         };
-        if !operands.iter().any(|operand| declared(operand).is_some()) {
-            return;
-        }
-        let Some(lengths) = operands.iter().map(length).collect::<Option<Vec<_>>>() else { return };
-        let longest = lengths.iter().copied().max().unwrap_or(0);
-        for (operand, length) in operands.iter_mut().zip(lengths) {
-            if length < longest && !operand.is_null_literal() {
-                *operand = padded(operand.clone(), longest);
+        let with_constants = others().try_fold(own.clone(), |widest, other| wider(&widest, &of_constant(other)?));
+        let with_columns = || others().try_fold(own.clone(), |widest, other| wider(&widest, declared(other)?));
+        let Some(widest) = with_constants.or_else(with_columns) else { return };
+        for operand in operands {
+            if !operand.is_null_literal() && declared(operand) != Some(&widest) {
+                *operand = padded(operand.clone(), &widest);
             }
         }
     }

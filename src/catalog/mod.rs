@@ -2,8 +2,11 @@
 
 mod change;
 mod crash;
+mod disk;
 mod external;
-mod garbage;
+pub mod lengths;
+mod migration;
+mod records;
 mod snapshot;
 mod store;
 mod system;
@@ -25,8 +28,10 @@ use crate::statistics::sketches::Sketches;
 use crate::types::same_name;
 use crate::types::time::Zone;
 pub use change::Change;
+pub use disk::garbage::Lease;
+pub use disk::ownership::real_path;
+pub use disk::{Removed, Replaced, Staged, create_folder};
 pub use external::define_external;
-pub use garbage::Lease;
 pub use snapshot::Snapshot;
 use store::Store;
 pub use table::*;
@@ -112,12 +117,20 @@ pub fn qualify(name: &Name, current: &str) -> Result<(String, String)> {
     Ok((parts.pop().unwrap_or_else(|| current.to_owned()), table))
 }
 
+/// Tables and samples in it may come from files that other users cannot read.
+fn private_folder() -> std::io::Result<TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix("costql-").tempdir()
+}
+
 impl Catalog {
     /// Touches nothing before the first write. Without a folder, it leaves nothing behind.
     pub fn open(folder: Option<&Path>) -> Result<Catalog> {
         let scratch = folder
             .is_none()
-            .then(|| TempDir::with_prefix("costql-"))
+            .then(private_folder)
             .transpose()
             .map_err(|cause| Error::writing(&std::env::temp_dir(), cause))?;
         let root = folder.or(scratch.as_ref().map(TempDir::path)).unwrap_or(Path::new("."));
@@ -163,6 +176,15 @@ impl Catalog {
     /// Makes the statement see its own changes.
     pub fn forget_snapshots(&self) {
         self.snapshots.borrow_mut().clear();
+    }
+
+    /// Whether the statement has read files that may be the table's, under any name. Only another
+    /// managed table that wrote all its files itself cannot have any of them.
+    pub fn may_have_read(&self, table: &Table) -> bool {
+        let is_apart = |source: &Snapshot| {
+            source.table.id != table.id && source.storage.managed && !source.storage.has_foreign_files
+        };
+        !self.snapshots.borrow().values().all(|source| is_apart(source))
     }
 
     /// The tables that the statement has read whose stored statistics proved to be damaged.
@@ -281,17 +303,24 @@ impl Catalog {
     fn files_at(&self, format: Format, path: &str, version: Option<u64>, zone: Zone) -> Result<Arc<Snapshot>> {
         let location = location::parse(path)?;
         self.once(format!("{}.`{}` {version:?}", format.name(), location.display()), || {
-            let (definition, files, notice) = match format {
+            let commits = self.store.read_settled(|records| records.commits())?;
+            let (definition, mut files, notice) = match format {
                 Format::Delta => {
                     let log = self.sources.delta(&location, version)?;
                     (external::define_delta(&log, &location), log.files.clone(), None)
                 }
                 _ => define_external(&self.sources, Vec::new(), Storage::external(format, location.clone()), zone)?,
             };
-            Ok(Snapshot {
-                notice,
-                ..Snapshot::new(Table::new(format.name(), path, definition), files, Sketches::new(|_| None))?
-            })
+            let table = Table::new(format.name(), path, definition);
+            // Reading for the columns takes too long to hold writers up, so one may have moved files meanwhile.
+            let is_one_file = location.exists() && !location.is_dir();
+            if format != Format::Delta
+                && !is_one_file
+                && self.store.read_settled(|records| records.commits())? != commits
+            {
+                files = self.list(table.clone())?.1;
+            }
+            Ok(Snapshot { notice, ..Snapshot::new(table, files, Sketches::new(|_| None))? })
         })
     }
 
@@ -301,7 +330,7 @@ impl Catalog {
         }
         let mut snapshot = take()?;
         let options = Options::new(snapshot.storage.format, &snapshot.storage.options)?;
-        snapshot.zone = options.zone.unwrap_or(Zone::UTC);
+        snapshot.zone = self.sources.zone(&options);
         let snapshot = Arc::new(snapshot);
         self.snapshots.borrow_mut().insert(name, snapshot.clone());
         Ok(snapshot)
@@ -328,20 +357,22 @@ impl Catalog {
         Ok((table, log.files.clone()))
     }
 
-    /// Lists an external table within a read transaction, so that no write commits half-way through.
+    /// Lists a local folder while the metastore is read, so that no write moves files half-way through.
     fn list(&self, table: Table) -> Result<(Table, Vec<DataFile>)> {
         let root = &self.store.root;
-        if table.id == 0
-            || table.storage().is_some_and(|storage| storage.managed || location::in_s3(&storage.location).is_some())
-        {
-            return snapshot::files_of(&self.sources, None, root, &table).map(|files| (table, files));
+        let is_local = |storage: &Storage| !storage.managed && location::in_s3(&storage.location).is_none();
+        if table.storage().is_some_and(is_local) {
+            let listed = self.store.read_settled(|records| {
+                let table = if table.id == 0 { table.clone() } else { records.current(&table)? };
+                let files = snapshot::files_of(&self.sources, Some(records), root, &table)?;
+                Ok(Some((table, files)))
+            })?;
+            if let Some(listed) = listed {
+                return Ok(listed);
+            }
         }
-        let listed = self.store.read(|records| {
-            let _transaction = records.0.unchecked_transaction()?;
-            let table = records.current(&table)?;
-            Ok(Some((snapshot::files_of(&self.sources, Some(&records), root, &table)?, table)))
-        })?;
-        listed.map(|(files, table)| (table, files)).ok_or_else(|| Error::internal("The metastore is gone"))
+        let files = snapshot::files_of(&self.sources, None, root, &table)?;
+        Ok((table, files))
     }
 
     pub fn sketches_of(&self, table: &Table) -> Arc<Sketches> {

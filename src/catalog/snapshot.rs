@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::store::Records;
+use super::records::Records;
 use super::table::{Storage, Table};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::expr::Column;
-use crate::files::listing::partitioned;
+use crate::files::partitions::partitioned;
 use crate::files::{DataFile, Format, Options, PartitionValues, Reader, Sources, location};
 use crate::statistics::sketches::{FILES, SAMPLED_FILES, Sketches};
 use crate::statistics::{Count, file_key, fingerprint};
@@ -33,7 +33,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn new(table: Table, files: Vec<DataFile>, sketches: Arc<Sketches>) -> Result<Snapshot> {
-        let storage = table.storage().cloned().ok_or_else(|| Error::internal("A view has no files"))?;
+        let storage = table.require_storage()?.clone();
         Ok(Snapshot { table, storage, files: files.into(), sketches, notice: None, is_pinned: false, zone: Zone::UTC })
     }
 
@@ -111,15 +111,19 @@ pub(super) fn files_on_disk(
     table: &Table,
     storage: &Storage,
 ) -> Result<Vec<DataFile>> {
-    let mut found =
-        sources.list(&location::resolved(root, &storage.location), &Options::new(storage.format, &storage.options)?)?;
-    let garbage = records.map(|records| records.garbage_under(root)).transpose()?.unwrap_or_default();
+    let options = Options::new(storage.format, &storage.options)?;
+    let mut found = sources.list(&location::resolved(root, &storage.location), &options)?;
+    let replaced = records.map(Records::replaced_in_place).transpose()?.unwrap_or_default();
+    let garbage: HashSet<_> = replaced.into_iter().map(|garbage| garbage.path).collect();
     let elsewhere: Vec<_> =
         table.contents.partitions.iter().filter_map(|partition| partition.location.as_ref()).collect();
     found.retain(|found| {
         !garbage.contains(&found.file.path) && !elsewhere.iter().any(|location| found.file.path.starts_with(location))
     });
-    let mut files = partitioned(found, table.partition_columns())?;
+    let mut files = partitioned(found, table.partition_columns(), sources.zone(&options))?;
+    for file in &mut files {
+        file.partition = table.padded(std::mem::take(&mut file.partition));
+    }
     files.retain(|file| {
         table
             .contents
@@ -142,14 +146,13 @@ pub(super) fn files_of(
     }
     let folder = root.join(&storage.location);
     let mut files = match storage.managed {
-        true => {
-            table.contents.files.iter().map(|file| DataFile { path: folder.join(&file.path), ..file.clone() }).collect()
-        }
+        true => table.contents.files.iter().map(|owned| owned.within(&folder)).collect(),
         false => files_on_disk(sources, records, root, table, storage)?,
     };
     for partition in &table.contents.partitions {
         if let Some(location) = &partition.location {
-            let found = partitioned(sources.list(location, &Options::new(storage.format, &storage.options)?)?, &[])?;
+            let options = Options::new(storage.format, &storage.options)?;
+            let found = partitioned(sources.list(location, &options)?, &[], sources.zone(&options))?;
             files.extend(found.into_iter().map(|file| DataFile { partition: partition.values.clone(), ..file }));
         }
     }

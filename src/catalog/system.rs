@@ -6,6 +6,7 @@ use datafusion::arrow::array::ArrayRef;
 use super::{Body, Catalog, Definition, SYSTEM_DATABASE, Table};
 use crate::error::Result;
 use crate::files::partition_array;
+use crate::settings::secrets::shown_properties;
 use crate::sql::ColumnDefinition;
 use crate::statistics::{ColumnStatistics, Histogram};
 use crate::types::Type;
@@ -129,7 +130,7 @@ fn parameters(table: &Table) -> Vec<(String, String)> {
         figures.extend(named.map(|(key, value)| (format!("colStats.{}.{key}", column.name), value)));
     }
     let figures = figures.into_iter().filter_map(|(key, value)| Some((format!("{PREFIX}{key}"), value?)));
-    table.definition.properties.clone().into_iter().chain(figures).collect()
+    shown_properties(&table.definition.properties).into_iter().chain(figures).collect()
 }
 
 fn column_rows(catalog: &Catalog, table: &Table) -> Vec<Row> {

@@ -2,17 +2,21 @@
 //! format: a change to one needs a default, or a new format version.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, bail, did_you_mean, error};
-use crate::files::listing::canonical;
+use super::lengths::{fitted_text, padded_text};
+use crate::error::{Error, Result, bail, did_you_mean, error};
+use crate::files::partitions::named_value;
 use crate::files::{DataFile, Format, PartitionValues};
 use crate::settings::user_name;
 use crate::sql::{ColumnDefinition, PartitionSpec, Properties};
 use crate::statistics::Statistics;
+use crate::types::time::Zone;
 use crate::types::{quote_name, same_name};
+
+pub const EXTERNAL: &str = "EXTERNAL";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Database {
@@ -71,6 +75,9 @@ pub struct Storage {
     /// Made with STORED AS, so that an overwrite replaces only the partitions that it writes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_hive: bool,
+    /// Whether a managed table has ever had files that it did not write.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_foreign_files: bool,
 }
 
 /// What a Delta table's log said when it was last read.
@@ -94,6 +101,7 @@ impl Storage {
             log: None,
             order: Vec::new(),
             is_hive: false,
+            has_foreign_files: false,
         }
     }
 }
@@ -116,12 +124,28 @@ pub struct View {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Contents {
-    /// A managed table's files, with paths from its folder.
-    pub files: Vec<DataFile>,
+    /// A managed table's files.
+    pub files: Vec<OwnedFile>,
     /// The partitions of which more is known than that they have files.
     pub partitions: Vec<Partition>,
     /// Counts the changes to the table's files.
     pub version: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct OwnedFile {
+    /// With its path from the table's folder.
+    #[serde(flatten)]
+    pub file: DataFile,
+    /// A hash of its first and last bytes. Format 1 kept none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mark: Option<u64>,
+}
+
+impl OwnedFile {
+    pub fn within(&self, folder: &Path) -> DataFile {
+        DataFile { path: folder.join(&self.file.path), ..self.file.clone() }
+    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -196,6 +220,28 @@ impl Table {
         if let Body::Files(storage) = &self.definition.body { Some(storage) } else { None }
     }
 
+    pub fn require_storage(&self) -> Result<&Storage> {
+        self.storage().ok_or_else(|| Error::internal("A view has no files"))
+    }
+
+    /// Whether the metastore lists its files.
+    pub fn is_listed(&self) -> bool {
+        self.storage().is_some_and(|storage| storage.managed)
+    }
+
+    /// Whether DROP and TRUNCATE delete its files. Hive's property 'EXTERNAL'='TRUE' stops that.
+    pub fn owns_files(&self) -> bool {
+        let marks_external =
+            |(key, value): (&String, &String)| key.eq_ignore_ascii_case(EXTERNAL) && value.eq_ignore_ascii_case("true");
+        self.is_listed() && !self.definition.properties.iter().any(marks_external)
+    }
+
+    pub fn admit_foreign_files(&mut self) {
+        if let Body::Files(storage) = &mut self.definition.body {
+            storage.has_foreign_files = storage.managed;
+        }
+    }
+
     pub fn has_no_data(&self) -> bool {
         self.storage().is_some_and(|storage| !storage.managed && storage.location.as_os_str().is_empty())
     }
@@ -249,7 +295,10 @@ impl Table {
             {
                 self.contents.partitions.clear();
             }
-            (self.definition.columns, self.definition.body) = (newer.columns.clone(), newer.body.clone());
+            self.definition.columns = newer.columns.clone();
+            if let (Body::Files(own), Body::Files(newer)) = (&mut self.definition.body, &newer.body) {
+                *own = Storage { options: std::mem::take(&mut own.options), ..newer.clone() };
+            }
         }
     }
 
@@ -270,7 +319,7 @@ impl Table {
     pub fn kind(&self) -> &'static str {
         match self.storage() {
             _ if self.is_view() => "VIEW",
-            Some(storage) if storage.managed => "MANAGED",
+            Some(_) if self.owns_files() => "MANAGED",
             Some(_) => "EXTERNAL",
             None => "SYSTEM",
         }
@@ -298,7 +347,18 @@ impl Table {
         names().position(|candidate| same_name(candidate, name)).ok_or_else(missing)
     }
 
-    pub fn select(&self, spec: &PartitionSpec) -> Result<Selection> {
+    /// A partition's values, with those of CHAR columns at their full lengths.
+    pub fn padded(&self, mut values: PartitionValues) -> PartitionValues {
+        for (value, column) in values.iter_mut().zip(self.partition_columns()) {
+            if let Some((text, length)) = value.as_mut().zip(column.length.as_ref()) {
+                *text = padded_text(text, length);
+            }
+        }
+        values
+    }
+
+    /// The clause gives a time in the `session`'s zone, and folders name it in their own.
+    pub fn select(&self, spec: &PartitionSpec, session: Zone, folders: Zone) -> Result<Selection> {
         let columns = self.partition_columns();
         let mut selection = vec![None; columns.len()];
         for (name, value) in &spec.0 {
@@ -310,9 +370,12 @@ impl Table {
                     self.qualified_name()
                 );
             };
-            if let Some(value) = value {
-                selection[position] = canonical([value.as_deref()], &columns[position].data_type)?.pop();
-            }
+            let Some(value) = value else { continue };
+            let column = &columns[position];
+            let fitted =
+                value.as_ref().zip(column.length.as_ref()).map(|(text, length)| fitted_text(text, length, column));
+            let text = fitted.transpose()?.or(value.clone());
+            selection[position] = Some(named_value(text.as_deref(), &column.data_type, session, folders)?);
         }
         Ok(Selection(selection))
     }

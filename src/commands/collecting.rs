@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use itertools::Itertools;
 
 use super::Command;
-use crate::catalog::{Change, DataFile, Snapshot, Table, now};
+use crate::catalog::{Change, DataFile, Removed, Snapshot, Table, now};
 use crate::cluster::read_lanes;
 use crate::error::Result;
 use crate::optimizer::deciding_columns;
@@ -136,6 +136,13 @@ impl Command<'_> {
     ) -> Result<()> {
         let (table, with_partitions) = (&source.table, self.settings().is_on(settings::UPDATE_PARTITION_STATS));
         self.catalog().update(table, |current, change| {
+            // The values of rows that another process has deleted meanwhile must not be kept.
+            if current.contents.version != table.contents.version {
+                let keys: HashSet<u64> = change.files_of(current)?.iter().map(file_key).collect();
+                if !source.files.iter().all(|file| keys.contains(&file_key(file))) {
+                    return Ok(());
+                }
+            }
             if current.statistics.is_invented {
                 drop_statistics(current, change)?;
             }
@@ -172,10 +179,28 @@ impl Command<'_> {
     }
 }
 
+/// Samples, common values and bounds hold values of rows, and must not outlast those.
+pub fn forget_values(table: &mut Table, change: &Change, removed: Removed) -> Result<()> {
+    if removed == Removed::Nothing {
+        return Ok(());
+    }
+    change.records.remove_blobs(table)?;
+    let statistics = &mut table.statistics;
+    statistics.columns.clear();
+    statistics.sampled = None;
+    statistics.stamp += 1;
+    if removed == Removed::All {
+        statistics.counted = None;
+        statistics.is_invented = false;
+    }
+    Ok(())
+}
+
 pub fn drop_statistics(table: &mut Table, change: &Change) -> Result<()> {
+    change.records.remove_blobs(table)?;
     table.statistics = crate::statistics::Statistics { stamp: table.statistics.stamp + 1, ..Default::default() };
     table.contents.partitions.iter_mut().for_each(|partition| (partition.bytes, partition.rows) = (None, None));
-    change.records.remove_blobs(table)
+    Ok(())
 }
 
 /// A column that was not asked for stays as hidden as it was. With `keeps_stale`, it gets only a

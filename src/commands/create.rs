@@ -1,47 +1,49 @@
 //! CREATE and DROP.
 
-use std::path::{Path, PathBuf};
-
-use itertools::Itertools;
+use std::path::Path;
+use std::sync::Arc;
 
 use super::collecting::Written;
 use super::insert::{auto_columns, update_statistics};
-use super::query::output_of;
+use super::properties::{check_properties, refuse_secrets};
 use super::{Command, refuse_system, require_distinct_names};
-use crate::binder::Binder;
 use crate::catalog::*;
 use crate::error::{Error, Result, bail, error};
+use crate::expr::Column;
+use crate::files::guards::refuse_writing;
+use crate::files::listing::before_pattern;
 use crate::files::write::check_writable;
 use crate::files::{Format, Options, location};
-use crate::settings::secrets::has_secret;
+use crate::plan::Query;
 use crate::settings::user_name;
-use crate::sql::{ColumnDefinition, CreateTable, CreateView, IfExists, InsertColumns, Name, Properties};
+use crate::sql::{ColumnDefinition, CreateTable, IfExists, InsertColumns, Name, Properties};
 use crate::types::same_name;
 
 /// Where a new table or view goes.
-struct Target {
-    database: String,
-    name: String,
+pub struct Target {
+    pub database: String,
+    pub name: String,
     if_exists: IfExists,
-    /// The folder of the managed table that is being replaced.
-    folder: Option<PathBuf>,
+    /// What had the name when the statement began.
+    replaced: Option<Table>,
 }
 
-/// Statistics are shown under these keys, so nobody may set them.
-pub fn check_properties(properties: &Properties) -> Result<()> {
-    if let Some(key) = properties.keys().find(|key| has_secret(key)) {
-        bail!(
-            "UNSUPPORTED_FEATURE.SET_TABLE_PROPERTY",
-            "`{key}` is a secret, which costql never stores. Give it with SET."
-        );
-    }
-    match properties.keys().find(|key| key.starts_with("spark.sql.")) {
-        Some(key) => bail!(
-            "UNSUPPORTED_FEATURE.SET_TABLE_PROPERTY",
-            "The property `{key}` is reserved, as are all that start with spark.sql."
-        ),
-        None => Ok(()),
-    }
+/// What a new table has to do with the one that it replaces.
+#[derive(Default)]
+pub struct Succession {
+    /// The existing files that it is defined over, which must stay.
+    files: Vec<DataFile>,
+    /// The old table as the statement saw it, if the new rows may come from there.
+    read: Option<Arc<Snapshot>>,
+}
+
+/// The columns of a table or a view that a query defines. CHAR and VARCHAR columns stay so.
+pub fn columns_of(query: &Query) -> Vec<ColumnDefinition> {
+    let column = |(name, column): (&String, &Column)| ColumnDefinition {
+        length: column.length.as_deref().cloned(),
+        ..ColumnDefinition::new(name, column.data_type.clone())
+    };
+    query.names.iter().zip(&query.plan.columns).map(column).collect()
 }
 
 /// Moves the partition columns to the end, in the order of PARTITIONED BY.
@@ -78,6 +80,7 @@ impl Command<'_> {
         let name = database_name(name)?;
         check_name(&name)?;
         refuse_system(&name)?;
+        refuse_secrets(&properties)?;
         match self
             .catalog()
             .change(|change| change.create_database(&name, &Database { comment, properties, owner: user_name() }))
@@ -97,10 +100,12 @@ impl Command<'_> {
             bail!("UNSUPPORTED_FEATURE.DROP_DATABASE", "The default database cannot be dropped.");
         }
         self.catalog().change(|change| {
-            let tables = change.records.tables(Some(&name))?;
+            let mut tables = change.records.tables(Some(&name))?;
             if let Some(table) = tables.first().filter(|_| !cascade) {
                 bail!("SCHEMA_NOT_EMPTY", "`{name}` still holds {}. Add CASCADE to drop its tables too.", table.name);
             }
+            // A managed table leaves the files that an external one reads, so those go first.
+            tables.sort_by_key(Table::owns_files);
             tables.iter().try_for_each(|table| change.drop_table(table))?;
             change.records.remove_database(&name)
         })
@@ -129,7 +134,13 @@ impl Command<'_> {
     }
 
     /// Nothing, if the name is taken and IF NOT EXISTS was given.
-    fn target(&self, name: &Name, if_exists: IfExists, temporary: bool, view: bool) -> Result<Option<Target>> {
+    pub(super) fn target(
+        &self,
+        name: &Name,
+        if_exists: IfExists,
+        temporary: bool,
+        view: bool,
+    ) -> Result<Option<Target>> {
         let (mut database, own) = qualify(name, &self.state.database)?;
         let existing = if temporary {
             if name.0.len() > 1 {
@@ -152,23 +163,16 @@ impl Command<'_> {
                 bail!("TEMP_TABLE_OR_VIEW_ALREADY_EXISTS", "The temporary view {} already exists.", table.name)
             }
             (Some(table), _) if if_exists == IfExists::Fail || table.is_view() != view => Err(already_exists(&table)),
-            (existing, _) => {
-                let managed = existing.as_ref().and_then(Table::storage).filter(|storage| storage.managed);
-                Ok(Some(Target {
-                    database,
-                    name: own,
-                    if_exists,
-                    folder: managed.map(|storage| storage.location.clone()),
-                }))
-            }
+            (replaced, _) => Ok(Some(Target { database, name: own, if_exists, replaced })),
         }
     }
 
     /// `complete` runs in the transaction that records the table.
-    fn register(
+    pub(super) fn register(
         &mut self,
         target: &Target,
         mut table: Table,
+        succession: &Succession,
         complete: impl FnOnce(&mut Table, &Change) -> Result<()>,
     ) -> Result<()> {
         if table.is_temporary() {
@@ -179,7 +183,12 @@ impl Command<'_> {
             // Another process may have taken the name since it was looked up.
             match (change.records.table(&target.database, &target.name)?, target.if_exists) {
                 (Some(_), IfExists::Keep) => return Ok(()),
-                (Some(old), IfExists::Replace) if old.is_view() == table.is_view() => change.drop_table(&old)?,
+                (Some(old), IfExists::Replace) if old.is_view() == table.is_view() => {
+                    if let Some(read) = &succession.read {
+                        change.require_unchanged(&old, read)?;
+                    }
+                    change.drop_for(&old, table.storage().map(|storage| (storage, &succession.files[..])))?;
+                }
                 _ => {}
             }
             change.create(&table)?;
@@ -189,46 +198,6 @@ impl Command<'_> {
                 .ok_or_else(|| Error::internal("A new table is gone"))?;
             complete(&mut table, change).and_then(|()| change.records.save(&table))
         })
-    }
-
-    pub(super) fn create_view(&mut self, view: CreateView) -> Result<()> {
-        let Some(target) = self.target(&view.name, view.if_exists, view.temporary, true)? else { return Ok(()) };
-        check_properties(&view.properties)?;
-        let mut table = Table::new(&target.database, &target.name, Definition::new(Vec::new(), Body::System));
-        let mut binder = Binder::new(&self.state.catalog, self.environment.clone()).defining(table.qualified_name());
-        let query = binder.bind(&view.query)?;
-        let read = binder.resolved.iter().map(Resolved::table);
-        let temporary = read.filter(|read| read.is_temporary()).map(|read| read.name.clone()).unique().collect_vec();
-        if let Some(temporary) = binder.temporary_view.filter(|_| !view.temporary) {
-            bail!(
-                "INVALID_TEMP_OBJ_REFERENCE",
-                "The view {} would outlast the temporary view {temporary} that it reads.",
-                table.qualified_name()
-            );
-        }
-        self.notices.extend(binder.notices);
-        let mut columns =
-            output_of(&query).into_iter().map(|(name, data_type)| ColumnDefinition::new(name, data_type)).collect_vec();
-        if !view.columns.is_empty() && view.columns.len() != columns.len() {
-            let class = if view.columns.len() > columns.len() {
-                "CREATE_VIEW_COLUMN_ARITY_MISMATCH.NOT_ENOUGH_DATA_COLUMNS"
-            } else {
-                "CREATE_VIEW_COLUMN_ARITY_MISMATCH.TOO_MANY_DATA_COLUMNS"
-            };
-            bail!(class, "The view names {} columns, and its query gives {}.", view.columns.len(), columns.len());
-        }
-        columns.iter_mut().zip(view.columns).for_each(|(column, written)| (column.name, column.comment) = written);
-        require_distinct_names(columns.iter().map(|column| &column.name))?;
-        let body = Body::View(View {
-            text: view.text,
-            database: self.state.database.clone(),
-            outputs: query.names,
-            zone: Some(self.environment.zone_name.clone()),
-            temporary,
-        });
-        table.definition =
-            Definition { comment: view.comment, properties: view.properties, ..Definition::new(columns, body) };
-        self.register(&target, table, |_, _| Ok(()))
     }
 
     pub(super) fn create_table(&mut self, create: CreateTable) -> Result<()> {
@@ -250,15 +219,19 @@ impl Command<'_> {
                 "costql only reads from S3, so CREATE TABLE AS SELECT there is refused."
             );
         }
-        check_properties(&create.properties)?;
+        check_properties(&create.properties, location.is_some())?;
+        // A table whose files cannot be listed can still be replaced, though not from its own rows.
+        let replaced = target.replaced.clone().filter(|_| create.query.is_some());
+        let before = replaced.and_then(|replaced| self.catalog().snapshot(replaced).ok());
+        self.catalog().forget_snapshots();
         let query = create.query.as_ref().map(|query| self.bind_to_run(query)).transpose()?;
+        let read = before.filter(|before| self.catalog().may_have_read(&before.table));
+        let mut succession = Succession { files: Vec::new(), read };
         let columns = match &query {
             Some(_) if !create.columns.is_empty() || create.temporary => {
                 bail!("PARSE_SYNTAX_ERROR", "AS SELECT cannot follow a list of columns, nor a temporary view's USING.")
             }
-            Some(query) => {
-                output_of(query).into_iter().map(|(name, data_type)| ColumnDefinition::new(name, data_type)).collect()
-            }
+            Some(query) => columns_of(query),
             None => create.columns,
         };
         let columns = partitions_last(columns, &create.partitioned_by)?;
@@ -270,9 +243,6 @@ impl Command<'_> {
             ..Storage::external(format, location.unwrap_or_default())
         };
         let data_columns = &columns[..columns.len() - storage.partition_columns];
-        if !storage.managed && storage.location.starts_with(self.catalog().path("".as_ref())) && query.is_some() {
-            return Err(Error::unsupported("writing an external table into the warehouse's own folder"));
-        }
         let is_new = storage.managed
             || query.is_some()
             || (!(data_columns.is_empty() || create.temporary || is_remote || format == Format::Delta)
@@ -288,16 +258,11 @@ impl Command<'_> {
             self.prepare_folder(&target, &mut storage, &options, query.is_some())?;
             Definition::new(columns, Body::Files(storage))
         } else {
-            let (mut definition, _, notice) =
+            let (definition, files, notice) =
                 define_external(&self.catalog().sources, columns, storage, self.environment.zone)?;
             require_distinct_names(definition.columns.iter().map(|column| &column.name))?;
             self.notices.extend(notice);
-            // A table has its partition columns last, wherever its files have them.
-            if let Body::Files(storage) = &mut definition.body
-                && !create.temporary
-            {
-                storage.order.clear();
-            }
+            succession.files = files;
             definition
         };
         let table = Table::new(
@@ -305,13 +270,24 @@ impl Command<'_> {
             &target.name,
             Definition { comment: create.comment, properties: create.properties, ..definition },
         );
-        let Some(query) = query else { return self.register(&target, table, |_, _| Ok(())) };
-        let (settings, columns) = (self.settings().clone(), auto_columns(&table, self.settings()));
+        match query {
+            Some(query) => self.fill(&target, table, &succession, query),
+            None => self.register(&target, table, &succession, |_, _| Ok(())),
+        }
+    }
+
+    /// Writes the rows of CREATE TABLE AS, and records the table with them.
+    fn fill(&mut self, target: &Target, table: Table, succession: &Succession, query: Query) -> Result<()> {
+        let settings = self.settings().clone();
+        let columns = auto_columns(&table, &settings);
         let mut collected = columns.as_ref().map(|columns| Written::new(columns, &settings));
-        let files =
-            self.write_files(&table, query, &InsertColumns::ByName, &Selection(Vec::new()), collected.as_mut())?;
-        self.register(&target, table, |table, change| {
-            change.add_files(table, &files)?;
+        let mut assignments = self.assignments(&table, &query, &InsertColumns::ByName, &Selection(Vec::new()))?;
+        for assignment in &mut assignments {
+            assignment.checks_length = false;
+        }
+        let staged = self.write_files(&table, query, &assignments, collected.as_mut())?;
+        self.register(target, table, succession, |table, change| {
+            change.add_files(table, &staged)?;
             update_statistics(table, change, &settings, collected).map(drop)
         })
     }
@@ -324,11 +300,13 @@ impl Command<'_> {
         is_written: bool,
     ) -> Result<()> {
         if storage.managed {
-            let claim = || self.catalog().claim_folder(&target.database, &target.name);
-            storage.location = target.folder.clone().map_or_else(claim, Ok)?;
+            storage.location = match target.replaced.as_ref().filter(|replaced| replaced.owns_files()) {
+                Some(replaced) => replaced.require_storage()?.location.clone(),
+                None => self.catalog().claim_folder(&target.database, &target.name)?,
+            };
         } else if !storage.location.exists() {
-            storage.location.ancestors().try_for_each(crate::files::listing::refuse_table_formats)?;
-            std::fs::create_dir_all(&storage.location).map_err(|cause| Error::writing(&storage.location, cause))?;
+            refuse_writing(&storage.location)?;
+            create_folder(&storage.location)?;
             self.notices.extend((!is_written).then(|| {
                 format!("There was nothing at {}, so the table starts as an empty folder.", storage.location.display())
             }));
@@ -345,5 +323,5 @@ impl Command<'_> {
 
 /// A missing path that looks like a file or a glob is a mistake, and not a folder to create.
 fn is_plain_missing_folder(path: &Path) -> bool {
-    !path.exists() && path.extension().is_none() && !path.to_string_lossy().contains(['*', '?', '['])
+    !path.exists() && path.extension().is_none() && before_pattern(path) == path
 }

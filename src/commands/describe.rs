@@ -2,15 +2,15 @@
 
 use itertools::Itertools;
 
-use super::alter::named_partition;
 use super::query::output_of;
 use super::reply::{Row, row};
 use super::{Command, Reply};
 use crate::catalog::Resolved;
 use crate::catalog::{Body, CATALOG_NAME, DEFAULT_DATABASE, Partition, Selection, Table};
 use crate::error::{Error, Result, bail};
-use crate::files::listing::partition_name;
+use crate::files::partitions::partition_name;
 use crate::functions;
+use crate::settings::secrets::shown_properties;
 use crate::sql::{ColumnDefinition, Describe, Name, PartitionSpec, Properties, ast};
 use crate::types::text::float_text;
 
@@ -27,8 +27,9 @@ fn section(title: &str, entries: Vec<(&str, Option<String>)>) -> Vec<Row> {
 }
 
 fn pairs(properties: &Properties) -> Option<String> {
-    (!properties.is_empty())
-        .then(|| format!("[{}]", properties.iter().map(|(key, value)| format!("{key}={value}")).join(", ")))
+    (!properties.is_empty()).then(|| {
+        format!("[{}]", shown_properties(properties).iter().map(|(key, value)| format!("{key}={value}")).join(", "))
+    })
 }
 
 pub fn totals_text(bytes: u64, rows: Option<u64>) -> String {
@@ -106,7 +107,7 @@ impl Command<'_> {
         if table.is_view() {
             bail!("FORBIDDEN_OPERATION", "{} is a view, and has no partitions.", table.qualified_name());
         }
-        let values = named_partition(table, spec)?;
+        let values = self.named_partition(table, spec)?;
         self.matching_partitions(table, &Selection(values.iter().cloned().map(Some).collect()))?;
         Ok(table.contents.recorded(&values).cloned().unwrap_or(Partition {
             values,

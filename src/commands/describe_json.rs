@@ -7,6 +7,7 @@ use super::describe::totals_text;
 use super::{Command, Reply, Shape};
 use crate::catalog::{Body, CATALOG_NAME, Partition, Table};
 use crate::error::Result;
+use crate::settings::secrets::shown_properties;
 use crate::sql::{ColumnDefinition, Length};
 use crate::types::Type;
 
@@ -69,7 +70,7 @@ impl Command<'_> {
             ("location", json!(self.location(table, partition))),
             (
                 "storage_properties",
-                json!(storage.map(|storage| &storage.options).filter(|options| !options.is_empty())),
+                json!(storage.map(|storage| shown_properties(&storage.options)).filter(|options| !options.is_empty())),
             ),
             ("owner", json!(definition.owner)),
             ("created_time", json!(time_text(definition.created_at, SecondsFormat::Secs))),
@@ -79,7 +80,10 @@ impl Command<'_> {
             ("provider", json!(storage.map(|storage| storage.format.name()))),
             ("comment", json!(definition.comment)),
             ("view_text", if let Body::View(view) = &definition.body { json!(view.text) } else { Value::Null }),
-            ("table_properties", json!(Some(&definition.properties).filter(|properties| !properties.is_empty()))),
+            (
+                "table_properties",
+                json!(Some(shown_properties(&definition.properties)).filter(|properties| !properties.is_empty())),
+            ),
             (
                 "statistics",
                 json!(

@@ -1,24 +1,22 @@
 //! INSERT and TRUNCATE.
 
-use std::sync::Arc;
+use std::collections::HashSet;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
 use itertools::Itertools;
 
-use super::collecting::{AUTO, Written};
-use super::{Command, require_distinct_names};
-use crate::catalog::{Change, DataFile, Selection, Table, now};
+use super::Command;
+use super::assignment::Assignment;
+use super::collecting::{AUTO, Written, forget_values};
+use crate::catalog::{Change, Removed, Replaced, Staged, Table, now};
 use crate::error::{Error, Result, bail, error};
-use crate::expr::{Column, Expr};
+use crate::expr::Column;
+use crate::files::partitions::{check_name, partition_name};
 use crate::files::write::{TableWriter, check_writable};
-use crate::files::{Options, PartitionValues};
-use crate::functions::cast::OnFailure;
-use crate::functions::coercion::can_assign;
+use crate::files::{Options, PartitionValues, location};
 use crate::plan::Query;
 use crate::settings::{self, Settings};
-use crate::sql::{ColumnDefinition, Insert, InsertColumns, Length, Name, PartitionSpec};
+use crate::sql::{ColumnDefinition, Insert, Name, PartitionSpec};
 use crate::statistics::Totals;
-use crate::types::{Type, same_name};
 
 /// After a write. Returns whether the user had statistics to lose, or expects new ones that cannot be had.
 pub fn update_statistics(
@@ -44,24 +42,58 @@ pub fn auto_columns(table: &Table, settings: &Settings) -> Option<Vec<ColumnDefi
     settings.is_on(settings::AUTO_STATS).then(|| columns.cloned().collect())
 }
 
-/// Applies NOT NULL, CHAR and VARCHAR.
-fn constrained(array: &ArrayRef, column: &ColumnDefinition) -> Result<ArrayRef> {
-    if column.not_null && array.logical_null_count() > 0 {
-        bail!("NOT_NULL_ASSERT_VIOLATION", "`{}` is NOT NULL, and a row has NULL for it.", column.name);
+fn require_writable(table: &Table) -> Result<()> {
+    table.require_data()?;
+    table.refuse_delta("INSERT")?;
+    let storage = table.require_storage()?;
+    if location::in_s3(&storage.location).is_some() {
+        bail!(
+            "UNSUPPORTED_FEATURE.S3_WRITE",
+            "{} is in S3, which costql only reads, so INSERT is refused.",
+            table.qualified_name()
+        );
     }
-    let Some(length @ (Length::Char(limit) | Length::Varchar(limit))) = column.length.clone() else {
-        return Ok(array.clone());
-    };
-    let fit = |text: &str| {
-        let (kept, excess) = text.split_at(text.char_indices().nth(limit).map_or(text.len(), |(offset, _)| offset));
-        if !excess.trim_start_matches(' ').is_empty() {
-            bail!("EXCEED_LIMIT_LENGTH", "A value is too long for `{}`, which is {}.", column.name, column.type_name());
+    if !storage.managed && !storage.location.is_dir() {
+        bail!(
+            "UNSUPPORTED_INSERT.NOT_ALLOWED",
+            "{} is not a folder, so no file can be added to it.",
+            storage.location.display()
+        );
+    }
+    Ok(())
+}
+
+fn require_owner(table: &Table) -> Result<()> {
+    if !table.owns_files() {
+        bail!(
+            "UNSUPPORTED_FEATURE.TRUNCATE_EXTERNAL_TABLE",
+            "{} is external, and TRUNCATE would delete files that costql does not own.",
+            table.qualified_name()
+        );
+    }
+    Ok(())
+}
+
+/// Refuses a write to a partition that has a LOCATION of its own, or that was dropped and kept its files.
+fn check_partitions(
+    table: &Table,
+    written: &HashSet<&PartitionValues>,
+    is_replaced: impl Fn(&PartitionValues) -> bool,
+) -> Result<()> {
+    for partition in &table.contents.partitions {
+        let is_written = written.contains(&partition.values);
+        if partition.location.is_some() && (is_written || is_replaced(&partition.values)) {
+            return Err(Error::unsupported("writing to a partition that has a LOCATION of its own"));
         }
-        Ok(kept.chars().pad_using(if length == Length::Char(limit) { limit } else { 0 }, |_| ' ').collect::<String>())
-    };
-    Ok(Arc::new(
-        array.as_string_view().iter().map(|text| text.map(fit).transpose()).collect::<Result<StringViewArray>>()?,
-    ))
+        if partition.dropped && is_written {
+            bail!(
+                "UNSUPPORTED_INSERT.NOT_ALLOWED",
+                "The dropped partition {} may still have files, which would come back. Add it again first, with ALTER TABLE.",
+                partition_name(table.partition_columns(), &partition.values)
+            );
+        }
+    }
+    Ok(())
 }
 
 impl Command<'_> {
@@ -70,12 +102,19 @@ impl Command<'_> {
         &mut self,
         table: &Table,
         written: Option<Written>,
-        work: impl FnOnce(&mut Table, &Change) -> Result<()>,
+        work: impl FnOnce(&mut Table, &Change) -> Result<Removed>,
     ) -> Result<()> {
         table.require_data()?;
-        if self.catalog().update(table, |table, change| {
-            work(table, change).and_then(|()| update_statistics(table, change, self.settings(), written))
-        })? {
+        let is_stale = self.catalog().update(table, |current, change| {
+            let removed = work(current, change)?;
+            // A table that was renamed meanwhile may be someone's backup by now.
+            if removed != Removed::Nothing {
+                change.still_named(table)?;
+            }
+            forget_values(current, change, removed)?;
+            update_statistics(current, change, self.settings(), written)
+        })?;
+        if is_stale {
             let name = table.qualified_name();
             self.notices.push(format!("The statistics of {name} are now stale, and hidden as in Spark. Run ANALYZE TABLE {name} COMPUTE STATISTICS FOR ALL COLUMNS."));
         }
@@ -84,185 +123,94 @@ impl Command<'_> {
 
     pub(super) fn insert(&mut self, insert: Insert) -> Result<()> {
         let table = self.stored_table(&insert.name, "INSERT")?;
-        table.require_data().and_then(|()| table.refuse_delta("INSERT"))?;
-        if table.storage().and_then(|storage| crate::files::location::in_s3(&storage.location)).is_some() {
-            bail!(
-                "UNSUPPORTED_FEATURE.S3_WRITE",
-                "{} is in S3, which costql only reads, so INSERT is refused.",
-                table.qualified_name()
-            );
-        }
-        let fixed = table.select(&insert.partition).map_err(|error| {
-            if error.class() == "PARTITIONS_NOT_FOUND" {
-                error!("NON_PARTITION_COLUMN", "{}", error.message())
-            } else {
-                error
-            }
+        require_writable(&table)?;
+        let fixed = self.selection(&table, &insert.partition).map_err(|error| match error.class() {
+            "PARTITIONS_NOT_FOUND" => error!("NON_PARTITION_COLUMN", "{}", error.message()),
+            _ => error,
         })?;
-        if let Some(storage) = table.storage().filter(|storage| !storage.managed && !storage.location.is_dir()) {
-            bail!(
-                "UNSUPPORTED_INSERT.NOT_ALLOWED",
-                "{} is not a folder, so no file can be added to it.",
-                storage.location.display()
-            );
+        let named = fixed.complete();
+        if let Some(values) = &named {
+            check_name(table.partition_columns(), values)?;
         }
-        // Refuses a folder that has become another format's since the table was created.
-        self.catalog().snapshot(table.clone())?;
+        let before = self.catalog().snapshot(table.clone())?;
+        // From here on, the catalog's snapshots are those that the query reads.
+        self.catalog().forget_snapshots();
         let query = self.bind_to_run(&insert.query)?;
-        let (settings, columns) = (self.settings().clone(), auto_columns(&table, self.settings()));
+        let read = self.catalog().may_have_read(&table).then_some(&*before);
+        let settings = self.settings().clone();
+        let columns = auto_columns(&table, &settings);
         let mut collected = columns.as_ref().map(|columns| Written::new(columns, &settings));
-        let files = self.write_files(&table, query, &insert.columns, &fixed, collected.as_mut())?;
-        let written: std::collections::HashSet<&PartitionValues> = files.iter().map(|file| &file.partition).collect();
-        let (named, is_dynamic) = (fixed.complete(), self.settings().is(settings::OVERWRITE_MODE, "dynamic"));
+        let assignments = self.assignments(&table, &query, &insert.columns, &fixed)?;
+        let staged = self.write_files(&table, query, &assignments, collected.as_mut())?;
+        let written: HashSet<&PartitionValues> = staged.files.iter().map(|file| &file.partition).collect();
+        let is_dynamic =
+            named.is_none() && (before.storage.is_hive || settings.is(settings::OVERWRITE_MODE, "dynamic"));
         let is_replaced = |values: &PartitionValues| {
-            insert.overwrite
-                && if is_dynamic && named.is_none() { written.contains(values) } else { fixed.matches(values) }
+            insert.overwrite && if is_dynamic { written.contains(values) } else { fixed.matches(values) }
         };
         self.rewrite_table(&table, collected, |table, change| {
- if table.contents.partitions.iter().any(|partition| partition.location.is_some() && (written.contains(&partition.values) || is_replaced(&partition.values))) {
-                return Err(Error::unsupported("writing to a partition that has a LOCATION of its own"));
+            check_partitions(table, &written, is_replaced)?;
+            let removed = match insert.overwrite {
+                true => change.replace_files(table, &Replaced { partitions: &is_replaced, read }, &staged)?,
+                false => change.add_files(table, &staged).map(|()| Removed::Nothing)?,
+            };
+            table.contents.partitions.retain(|partition| {
+                partition.dropped || !is_replaced(&partition.values) || written.contains(&partition.values)
+            });
+            if let Some(values) = named.as_ref().filter(|values| !values.is_empty()) {
+                table.contents.partition(values);
             }
-            if let Some(dropped) = table.contents.partitions.iter().find(|partition| partition.dropped && written.contains(&partition.values)) {
-                let name = crate::files::listing::partition_name(table.partition_columns(), &dropped.values);
-                bail!("UNSUPPORTED_INSERT.NOT_ALLOWED", "The dropped partition {name} may still have files, which would come back. Add it again first, with ALTER TABLE.");
-            }
-            if insert.overwrite {
-                change.remove_files(table, is_replaced)?;
-                table.contents.partitions.retain(|partition| partition.dropped || !is_replaced(&partition.values) || written.contains(&partition.values));
-            }
-            named.iter().filter(|values| !values.is_empty()).for_each(|values| _ = table.contents.partition(values));
-            change.add_files(table, &files)
+            Ok(removed)
         })
     }
 
     pub(super) fn truncate(&mut self, name: &Name, partition: Option<PartitionSpec>) -> Result<()> {
         let table = self.stored_table(name, "TRUNCATE")?;
         table.refuse_delta("TRUNCATE")?;
-        if table.kind() == "EXTERNAL" {
-            bail!(
-                "UNSUPPORTED_FEATURE.TRUNCATE_EXTERNAL_TABLE",
-                "{} is external, and TRUNCATE would delete files that costql does not own.",
-                table.qualified_name()
-            );
-        }
-        let selection = table.select(&partition.clone().unwrap_or_default())?;
+        require_owner(&table)?;
+        let selection = self.selection(&table, &partition.clone().unwrap_or_default())?;
         if partition.is_some() {
             self.matching_partitions(&table, &selection)?;
         }
         self.rewrite_table(&table, None, |table, change| {
-            table
-                .contents
-                .partitions
-                .iter_mut()
-                .filter(|partition| selection.matches(&partition.values))
-                .for_each(|partition| partition.location = None);
-            change.remove_files(table, |values| selection.matches(values))
+            require_owner(table)?;
+            for partition in
+                table.contents.partitions.iter_mut().filter(|partition| selection.matches(&partition.values))
+            {
+                partition.location = None;
+            }
+            let replaced = Replaced { partitions: &|values| selection.matches(values), read: None };
+            Ok(change.replace_files(table, &replaced, &Staged::default())?.max(Removed::Some))
         })
     }
 
-    /// For each of the table's columns, its value: from the PARTITION clause, the query, or NULL.
-    fn assignments(
-        &self,
-        table: &Table,
-        query: &Query,
-        naming: &InsertColumns,
-        fixed: &Selection,
-    ) -> Result<Vec<Expr>> {
-        let columns = &table.definition.columns;
-        let fixed = |position: usize| fixed.0.get(position.checked_sub(table.data_columns().len())?)?.as_ref();
-        let open = (0..columns.len()).filter(|position| fixed(*position).is_none()).collect_vec();
-        let named = |names: &[String]| {
-            require_distinct_names(names)?;
-            let missing = |name| {
-                error!(
-                    "UNRESOLVED_COLUMN.WITH_SUGGESTION",
-                    "{} has no column `{name}` to insert into.{}",
-                    table.qualified_name(),
-                    crate::error::did_you_mean(name, columns.iter().map(|column| &column.name))
-                )
-            };
-            names
-                .iter()
-                .map(|name| {
-                    open.iter()
-                        .copied()
-                        .find(|position| same_name(&columns[*position].name, name))
-                        .ok_or_else(|| missing(name))
-                })
-                .collect::<Result<Vec<_>>>()
-        };
-        let targets = match naming {
-            InsertColumns::ByPosition => open.clone(),
-            InsertColumns::ByName => named(&query.names)?,
-            InsertColumns::Listed(names) => named(names)?,
-        };
-        if targets.len() != query.names.len() {
-            let class = if targets.len() < query.names.len() {
-                "INSERT_COLUMN_ARITY_MISMATCH.TOO_MANY_DATA_COLUMNS"
-            } else {
-                "INSERT_COLUMN_ARITY_MISMATCH.NOT_ENOUGH_DATA_COLUMNS"
-            };
-            bail!(
-                class,
-                "{} takes the columns {}, and the query gives {}.",
-                table.qualified_name(),
-                targets.iter().map(|position| &columns[*position].name).join(", "),
-                query.names.len()
-            );
-        }
-        let value = |(position, column): (usize, &ColumnDefinition)| match (
-            fixed(position),
-            targets.iter().position(|target| *target == position),
-        ) {
-            (Some(text), _) => crate::functions::Environment::default()
-                .cast(text.clone().map_or(Expr::null(Type::String), Expr::string), &column.data_type),
-            (_, None) => Ok(Expr::null(column.data_type.clone())),
-            (_, Some(source)) if can_assign(&query.plan.columns[source].data_type, &column.data_type) => {
-                self.environment.cast_or(query.plan.columns[source].expr(), &column.data_type, OnFailure::FailInsert)
-            }
-            (_, Some(source)) => {
-                bail!(
-                    "INCOMPATIBLE_DATA_FOR_TABLE.CANNOT_SAFELY_CAST",
-                    "`{}` is {}, and the query gives {}. Cast it.",
-                    column.name,
-                    column.data_type.sql(),
-                    query.plan.columns[source].data_type.sql()
-                )
-            }
-        };
-        columns.iter().enumerate().map(value).collect()
-    }
-
-    /// Runs a query into new files in the table's folder. They are garbage until a transaction adds them.
+    /// Runs a query into new files, which are garbage until a transaction adds them to the table.
     pub(super) fn write_files(
         &mut self,
         table: &Table,
         mut query: Query,
-        naming: &InsertColumns,
-        fixed: &Selection,
+        assignments: &[Assignment],
         mut written: Option<&mut Written>,
-    ) -> Result<Vec<DataFile>> {
-        let storage = table.storage().ok_or_else(|| Error::internal("A view has no files"))?;
+    ) -> Result<Staged> {
+        let storage = table.require_storage()?;
         let options = Options::new(storage.format, &storage.options)?;
         check_writable(storage.format, &options, table.data_columns())?;
-        let values = self.assignments(table, &query, naming, fixed)?;
-        query.plan = query.plan.project(values.into_iter().map(|value| (Column::holding(&value), value)).collect());
-        let staging = self.catalog().stage(storage)?;
+        let output = |Assignment { value, .. }: &Assignment| (Column::holding(value), value.clone());
+        query.plan = query.plan.project(assignments.iter().map(output).collect());
+        let folder = self.catalog().stage(table)?;
         let mut writer =
-            TableWriter::new(storage.format, options, table.data_columns(), table.partition_columns(), &staging);
-        let (seed, mut rows) =
-            (twox_hash::XxHash3_64::oneshot(format!("{} {}", table.name, table.contents.version).as_bytes()), 0);
+            TableWriter::new(storage.format, options, table.data_columns(), table.partition_columns(), &folder)
+                .in_zone(self.environment.zone);
+        let seed = twox_hash::XxHash3_64::oneshot(format!("{} {}", table.name, table.contents.version).as_bytes());
+        let mut rows = 0;
         for batch in self.start(query)? {
             let batch = batch?;
-            let arrays =
-                batch.columns().iter().zip(&table.definition.columns).map(|(array, column)| constrained(array, column));
+            let arrays = assignments.iter().zip(batch.columns()).map(|(assignment, array)| assignment.finish(array));
             let arrays = arrays.collect::<Result<Vec<_>>>()?;
             writer.write(&arrays)?;
             if let Some(written) = &mut written {
-                let atomic = arrays
-                    .into_iter()
-                    .zip(&table.definition.columns)
-                    .filter(|(_, column)| column.data_type.has_statistics());
+                let columns = arrays.into_iter().zip(&table.definition.columns);
+                let atomic = columns.filter(|(_, column)| column.data_type.has_statistics());
                 written.collector.add(&atomic.map(|(array, _)| array).collect_vec(), seed, rows)?;
             }
             rows += batch.num_rows() as u64;
@@ -273,7 +221,6 @@ impl Command<'_> {
                 files.iter().filter_map(|file| Some(file.path.file_name()?.to_owned())).zip(file_rows).collect();
         }
         self.state.interrupt.check()?;
-        self.catalog().place(&staging, &files, storage)?;
-        Ok(files)
+        Ok(Staged { folder, files })
     }
 }

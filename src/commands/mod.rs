@@ -2,19 +2,23 @@
 
 mod alter;
 mod analyze;
+mod assignment;
 mod collecting;
 mod create;
 mod describe;
 mod describe_json;
 mod explain;
 mod insert;
+mod partitions;
 mod placing;
 mod profile;
+mod properties;
 mod query;
 mod reply;
 mod set;
 mod show;
 mod show_statistics;
+mod views;
 mod what_if;
 
 use std::sync::Arc;
@@ -64,7 +68,10 @@ pub fn run(state: &mut State, text: &str, adapt: fn(Statement) -> Statement) -> 
     // A syntax error quotes what it found, and any error the line that it points at.
     let unquoted = |error: Error| match has_secret {
         true => {
-            error!(error.static_class(), "A statement with a secret in it is not well formed. Write SET key=value.")
+            error!(
+                error.static_class(),
+                "A statement that may hold a secret is not well formed. A secret is given with SET key=value."
+            )
         }
         false => error,
     };

@@ -9,7 +9,7 @@ use regex::{Captures, Regex};
 use super::reply::row;
 use super::{Command, Reply, Shape};
 use crate::error::Result;
-use crate::settings::secrets::{has_secret, shown_value, shown_variable};
+use crate::settings::secrets::{is_secret, shown_value, shown_variable};
 use crate::settings::{self, Setting, Settings, UNDEFINED, unknown_key_notice};
 use crate::sql::{Set, Statement};
 
@@ -21,9 +21,10 @@ impl Command<'_> {
         match set {
             Set::ListAssigned => Reply::strings(&COLUMNS, settings.assigned().map(|(key, value)| row([key, value]))),
             Set::ListAll => {
-                let rows = Setting::all()
-                    .sorted_by_key(|setting| setting.name)
-                    .map(|setting| row([setting.name, settings.text(setting), &setting.meaning(), SINCE]));
+                let rows = Setting::all().sorted_by_key(|setting| setting.name).map(|setting| {
+                    let value = shown_value(setting.name, settings.text(setting));
+                    row([setting.name, value, &setting.meaning(), SINCE])
+                });
                 Reply::strings(&["key", "value", "meaning", "Since version"], rows)
             }
             Set::Show(key) => {
@@ -56,18 +57,24 @@ impl Command<'_> {
             return text.into();
         }
         // A secret may be copied into another secret, and nowhere else.
-        let is_secret = matches!(crate::sql::parse(text), Ok(Statement::Set(Set::Assign(key, _))) if has_secret(&key));
+        let sets_secret =
+            matches!(crate::sql::parse(text), Ok(Statement::Set(Set::Assign(key, _))) if is_secret(&key, ""));
         VARIABLE.replace_all(text, |found: &Captures| {
             let (prefix, name) = (found.get(1).map(|prefix| prefix.as_str()), &found[2]);
             let value = match prefix {
                 Some("env") => {
-                    std::env::var(name).ok().map(|value| if is_secret { value } else { shown_variable(name, value) })
+                    std::env::var(name).ok().map(|value| if sets_secret { value } else { shown_variable(name, value) })
                 }
                 None | Some("spark" | "sparkconf" | "hivevar" | "hiveconf") => {
-                    [name.to_owned(), format!("hivevar:{name}"), format!("hiveconf:{name}")]
-                        .iter()
-                        .find_map(|key| settings.unredacted(key).filter(|_| is_secret).or(settings.lookup(key)))
-                        .map(str::to_owned)
+                    let keys = [name.to_owned(), format!("hivevar:{name}"), format!("hiveconf:{name}")];
+                    keys.iter().find_map(|key| match settings.unredacted(key) {
+                        Some(value) if sets_secret || !is_secret(key, value) => Some(value.to_owned()),
+                        Some(value) => {
+                            self.notices.push(format!("{} looks like a secret, so its value is withheld.", &found[0]));
+                            Some(shown_value(key, value).to_owned())
+                        }
+                        None => settings.lookup(key).map(str::to_owned),
+                    })
                 }
                 Some(_) => Some(found[0].to_owned()),
             };

@@ -3,13 +3,14 @@
 use itertools::Itertools;
 use regex::RegexBuilder;
 
-use super::alter::require_partitioned;
+use super::partitions::require_partitioned;
 use super::reply::row;
 use super::{Command, Reply, Shape, refuse_system};
 use crate::catalog::{Body, Table};
 use crate::error::{Result, bail};
-use crate::files::listing::partition_name;
+use crate::files::partitions::partition_name;
 use crate::functions;
+use crate::settings::secrets::shown_properties;
 use crate::sql::{ColumnDefinition, Properties, Show};
 use crate::types::{Type, quote_name, quote_text};
 
@@ -61,7 +62,7 @@ impl Command<'_> {
                 let table = self.stored_table(&name, "SHOW PARTITIONS")?;
                 require_partitioned(&table)?;
                 let (selection, partitions) =
-                    (table.select(&spec)?, self.catalog().snapshot(table.clone())?.partitions());
+                    (self.selection(&table, &spec)?, self.catalog().snapshot(table.clone())?.partitions());
                 names(
                     "partition",
                     partitions
@@ -74,7 +75,7 @@ impl Command<'_> {
             }
             Show::Properties(name, key) => {
                 let table = self.table(&name)?;
-                let properties = &table.definition.properties;
+                let properties = shown_properties(&table.definition.properties);
                 let rows = match key {
                     Some(key) => vec![row([
                         &key,
@@ -106,7 +107,10 @@ fn create_statement(table: &Table) -> Result<String> {
         (!pairs.is_empty()).then(|| {
             format!(
                 "{clause} (\n{})",
-                pairs.iter().map(|(key, value)| format!("  {} = {}", quote_text(key), quote_text(value))).join(",\n")
+                shown_properties(pairs)
+                    .iter()
+                    .map(|(key, value)| format!("  {} = {}", quote_text(key), quote_text(value)))
+                    .join(",\n")
             )
         })
     };
@@ -127,7 +131,7 @@ fn create_statement(table: &Table) -> Result<String> {
     if let Some(storage) = table.storage() {
         let partitioning = table.partition_columns().iter().map(|column| quote_name(&column.name)).join(", ");
         lines.extend([
-            Some(format!("USING {}", storage.format.name())),
+            Some(format!("{} {}", if storage.is_hive { "STORED AS" } else { "USING" }, storage.format.name())),
             pairs("OPTIONS", &storage.options),
             (!partitioning.is_empty()).then(|| format!("PARTITIONED BY ({partitioning})")),
         ]);

@@ -1,9 +1,11 @@
-//! Spark's settings for S3, and keeping the secrets among them out of all that is printed or kept.
+//! Keeping secrets out of all that is printed or kept.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::Regex;
+
+use crate::sql::Properties;
 
 /// The variable with the secret that a shell and its workers share.
 pub const CLUSTER_TOKEN: &str = "COSTQL_CLUSTER_TOKEN";
@@ -11,10 +13,28 @@ pub const CLUSTER_TOKEN: &str = "COSTQL_CLUSTER_TOKEN";
 /// Spark's word for it.
 const REDACTED: &str = "*********(redacted)";
 
-/// The name of a setting that holds a secret, or a location up to the keys in it.
-static BEFORE_SECRET: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?i-u)(fs\.s3a?\.[\w.-]*(?:secret|token|password|access\.?key|encryption\.key)[\w.-]*)|(s3[an]?://)[\w.%-]+:[!-?A-~]*@";
-    Regex::new(pattern).expect("a valid pattern")
+/// The words of Spark's spark.redaction.regex, and S3's key for encryption.
+const WORDS: &str = r"(?:secret|password|token|access[.]?key|encryption\.key)";
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(&format!("(?i-u){}", text.replace("WORD", WORDS))).expect("a valid pattern")
+}
+
+static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("WORD"));
+
+/// A URL or a connection string with a secret in it. The group ends where the secret starts.
+static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"(s3[an]?://)[\w.%-]+:[!-?A-~]*@|(://)[\w.%-]*:[!-.0-?A-~]*@|((?:^|['"?&;])[\w.-]*WORD[\w.-]*)=[\w%]"#)
+});
+
+/// The places in a statement where a secret is given a name. The group ends with the name, or before the value.
+static NAMINGS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+    [
+        pattern(r"(fs\.s3a?\.[\w.-]*WORD[\w.-]*)"),
+        pattern(r"(?m)(?:^|;|\*/)\s*(set(?u:[\s`/][^=;]*?)WORD[\w.-]*)"),
+        pattern(r"(?m)(?:^|;|\*/)\s*(set(?u:[\s`/][^=;]*))=(?u:[^;]*)WORD"),
+        pattern(r"((?:properties|options)\s*\()(?u:[^;]*)WORD"),
+    ]
 });
 
 /// What follows `fs.s3a.` in a setting's name. Spark passes on to Hadoop what follows `spark.hadoop.`.
@@ -22,26 +42,43 @@ pub fn s3_option(key: &str) -> Option<&str> {
     key.strip_prefix("spark.hadoop.").unwrap_or(key).strip_prefix("fs.s3a.")
 }
 
-/// Whether a statement, or a setting's name, may hold or name a secret.
-pub fn has_secret(text: &str) -> bool {
-    BEFORE_SECRET.is_match(text)
+/// Whether a setting or a property is never stored, and never copied into a statement.
+pub fn is_secret(key: &str, value: &str) -> bool {
+    WORD.is_match(key) || CREDENTIALS.is_match(value)
 }
 
-/// A setting's value, as it may be shown.
+/// The value of a setting, a property or an option, as it may be shown. Like Spark, this also hides
+/// a value that only mentions a secret, and any under a key with `url` in it.
 pub fn shown_value<'a>(key: &str, value: &'a str) -> &'a str {
-    if has_secret(key) { REDACTED } else { value }
+    let is_hidden = is_secret(key, value) || WORD.is_match(value) || key.to_ascii_lowercase().contains("url");
+    if is_hidden { REDACTED } else { value }
 }
 
-/// The same for a variable of the environment.
+pub fn shown_properties(properties: &Properties) -> Properties {
+    properties.iter().map(|(key, value)| (key.clone(), shown_value(key, value).to_owned())).collect()
+}
+
+/// A variable of the environment, as a statement may use it.
 pub fn shown_variable(name: &str, value: String) -> String {
     let is_secret = name.starts_with("AWS_") && ["ACCESS_KEY", "TOKEN"].iter().any(|part| name.contains(part));
     if is_secret || name == CLUSTER_TOKEN { REDACTED.to_owned() } else { value }
 }
 
-/// A statement without all that follows the first secret's name.
+/// How much of a statement comes before its first secret, if it may hold one.
+fn before_secret(text: &str) -> Option<usize> {
+    let end = |pattern: &Regex| Some(pattern.captures(text)?.iter().skip(1).flatten().next()?.end());
+    NAMINGS.iter().chain([&*CREDENTIALS]).filter_map(end).min()
+}
+
+/// Whether a statement may hold a secret. A column that is called `token` is none.
+pub fn has_secret(text: &str) -> bool {
+    before_secret(text).is_some()
+}
+
+/// A statement without its first secret, and all that follows.
 pub fn redacted(text: &str) -> Cow<'_, str> {
-    match BEFORE_SECRET.captures(text).and_then(|found| found.get(1).or(found.get(2))) {
-        Some(name) => format!("{} {REDACTED}", &text[..name.end()]).into(),
+    match before_secret(text) {
+        Some(end) => format!("{} {REDACTED}", text[..end].trim_end()).into(),
         None => text.into(),
     }
 }

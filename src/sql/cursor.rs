@@ -142,7 +142,7 @@ impl<'a> Cursor<'a> {
         if self.sees_words("TRUE") || self.sees_words("FALSE") {
             return Ok(Some(self.identifier()?.to_lowercase()));
         }
-        self.any_words(&["DATE", "TIMESTAMP"]);
+        self.any_words(&["DATE", "TIMESTAMP", "TIMESTAMP_LTZ", "TIMESTAMP_NTZ"]);
         let sign = if self.take(Token::Minus) { "-" } else { "" };
         let text = match self.parser.peek_token().token {
             Token::Number(digits, _) => format!("{sign}{}", digits.trim_end_matches(char::is_alphabetic)),

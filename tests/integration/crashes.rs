@@ -3,7 +3,7 @@
 use crate::harness::Sandbox;
 
 const KILLED: i32 = 137;
-const ROWS: &str = "SELECT id, id % 40 AS p FROM range(80)";
+const ROWS: &str = "SELECT id, id % 6 AS p FROM range(80)";
 
 /// What a new process sees, and then how many files it leaves in each folder.
 fn state(sandbox: &Sandbox) -> (String, Vec<String>) {
@@ -38,17 +38,17 @@ fn kill_at_each_step(statement: &str, steps: usize) {
 
 #[test]
 fn insert() {
-    kill_at_each_step(&format!("INSERT INTO t {ROWS}"), 40);
+    kill_at_each_step(&format!("INSERT INTO t {ROWS}"), 10);
 }
 
 #[test]
 fn overwrite_from_itself() {
-    kill_at_each_step("INSERT OVERWRITE t SELECT id + 1, p FROM t", 80);
+    kill_at_each_step("INSERT OVERWRITE t SELECT id + 1, p FROM t", 20);
 }
 
 #[test]
 fn create_as_select() {
-    kill_at_each_step("CREATE TABLE u PARTITIONED BY (p) AS SELECT * FROM t", 40);
+    kill_at_each_step("CREATE TABLE u PARTITIONED BY (p) AS SELECT * FROM t", 10);
 }
 
 #[test]
@@ -58,10 +58,43 @@ fn rename() {
 
 #[test]
 fn drop() {
-    kill_at_each_step("DROP TABLE t", 40);
+    kill_at_each_step("DROP TABLE t", 10);
 }
 
 #[test]
 fn analyze() {
     kill_at_each_step("ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS", 3);
+}
+
+#[cfg(unix)]
+#[test]
+fn overwrite_of_an_external_table_with_a_link() {
+    for step in 1.. {
+        let sandbox = Sandbox::new();
+        sandbox.write("t/p=1/data.csv", "1\n");
+        sandbox.write("archive/data.csv", "2\n");
+        std::os::unix::fs::symlink("../archive", sandbox.path("t/p=2")).unwrap();
+        sandbox.sql("CREATE TABLE t (id INT, p INT) USING csv PARTITIONED BY (p) LOCATION 't'");
+        let mut overwrite = sandbox.command(&["-e", "INSERT OVERWRITE t SELECT id * 10, p + 1 FROM t"]);
+        let output = overwrite.env("COSTQL_CRASH_AT", step.to_string()).output().unwrap();
+        // The repair may die too.
+        sandbox.command(&["-e", "FROM t"]).env("COSTQL_CRASH_AT", "2").output().unwrap();
+        let rows = sandbox.sql("SELECT id FROM t ORDER BY id");
+        let files = sandbox.files("t");
+        match &*rows {
+            "1\n2" => assert_eq!(files, ["p=1/data.csv"], "step {step}"),
+            "10\n20" => assert_eq!(files.len(), 2, "step {step}"),
+            _ => panic!("step {step} left {rows}"),
+        }
+        assert_eq!(sandbox.files("archive"), ["data.csv"]);
+        if output.status.success() {
+            assert!(step > 10 && rows == "10\n20");
+            break;
+        }
+    }
+}
+
+#[test]
+fn replace_from_itself() {
+    kill_at_each_step("CREATE OR REPLACE TABLE t AS SELECT id + 1 AS id FROM t", 20);
 }

@@ -1,1 +1,102 @@
 //! Secrets and old values stay out of sight.
+
+use std::io::{BufRead, BufReader, Write};
+
+use crate::harness::{ROOT, Sandbox};
+
+const METASTORE: &str = "costql-warehouse/metastore.sqlite";
+const ANALYZE: &str = "ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS";
+
+fn holds(sandbox: &Sandbox, file: &str, text: &str) -> bool {
+    String::from_utf8_lossy(&std::fs::read(sandbox.path(file)).unwrap()).contains(text)
+}
+
+#[test]
+fn no_secret_is_shown_or_stored() {
+    let script = "SET costql.shell.echo = true;
+        SET fs.azure.account.oauth2.client.secret = hunter1;
+        SET my.PASSWORD=hunter2; SET `api-token` = hunter3; /* a key */ SET a.accessKey = hunter4;
+        SET source = jdbc:postgresql://db/x?user=me&password=hunter5; SET site = https://me:hunter6@example.com/;
+        SET note = hunter7 is the secret; SET my.password hunter8;
+        SET; SET -v; SET source; SET note; SET my.PASSWORD; SELECT '${my.PASSWORD} ${source} ${site}';
+        CREATE DATABASE d WITH DBPROPERTIES ('db.password' = 'hunter9');
+        CREATE DATABASE d WITH DBPROPERTIES ('source' = 'jdbc:x;password=hunter10');
+        CREATE TABLE t (a INT) TBLPROPERTIES ('api.token' = 'hunter11');
+        CREATE TABLE t (a INT) USING csv OPTIONS (password 'hunter12');
+        CREATE TABLE t (a INT) TBLPROPERTIES ('api.token' 'hunter13' 'hunter14');
+        CREATE VIEW v TBLPROPERTIES ('secret' = 'hunter15') AS SELECT 1;
+        CREATE TABLE t (a INT); ALTER TABLE t SET TBLPROPERTIES ('site' = 'ftp://me:hunter16@example.com')";
+    let sandbox = Sandbox::new();
+    let output = sandbox.run(&["--format", "raw", "--continue-on-error"], script);
+    let printed = output.out + &output.err;
+    assert!(!printed.contains("hunter"), "{printed}");
+    assert_eq!(printed.matches("which costql never stores").count(), 5, "{printed}");
+    assert!(!holds(&sandbox, METASTORE, "hunter"));
+}
+
+#[test]
+fn words_that_only_sound_secret_stay_usable() {
+    let sandbox = Sandbox::new();
+    let script = "SET name = tokens; CREATE TABLE ${name} TBLPROPERTIES ('note' = 'no secret') AS SELECT 1 AS token;
+        SELECT token FROM tokens WHERE token = 1; SHOW TBLPROPERTIES tokens";
+    assert_eq!(sandbox.sql(script), "1\nnote\t*********(redacted)");
+    assert!(sandbox.error("SELECT token FROM tokens WHERE token = 1 1").contains("WHERE token"));
+}
+
+#[test]
+fn a_secret_that_format_1_stored_is_not_shown() {
+    let sandbox = Sandbox::with_warehouse(format!("{ROOT}/tests/fixtures/warehouse-1-text").as_ref());
+    let metastore = rusqlite::Connection::open(sandbox.path(METASTORE)).unwrap();
+    metastore
+        .execute("UPDATE tables SET definition = json_set(definition, '$.properties.token', 'hunter3')", [])
+        .unwrap();
+    let printed = sandbox.sql(
+        "DESC DATABASE vault; DESC EXTENDED kept; DESC EXTENDED kept AS JSON; SHOW CREATE TABLE kept;
+        SHOW TBLPROPERTIES kept; SHOW TBLPROPERTIES kept ('token'); SELECT * FROM sys.table_params WHERE tbl_id = 1",
+    );
+    assert!(!printed.contains("hunter") && printed.matches("(redacted)").count() == 7, "{printed}");
+}
+
+#[test]
+fn old_values_go_with_their_rows() {
+    for statement in [
+        "TRUNCATE TABLE t",
+        "TRUNCATE TABLE t PARTITION (p = 0)",
+        "ALTER TABLE t DROP PARTITION (p = 0)",
+        "INSERT OVERWRITE t VALUES ('new', 1)",
+        "INSERT OVERWRITE t PARTITION (p = 0) VALUES ('new')",
+        "SET cbo = auto; INSERT OVERWRITE t VALUES ('new', 1)",
+        "CREATE OR REPLACE TABLE t AS SELECT 'new' AS name",
+        "DROP TABLE t; CREATE TABLE t (name STRING)",
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.sql(&format!(
+            "CREATE TABLE t PARTITIONED BY (p) AS SELECT if(id % 2 = 0, 'patient' || id % 10, 'other') AS name, int(id % 2) AS p
+            FROM range(1000); {ANALYZE}; CREATE TABLE u AS SELECT 1 AS id; {ANALYZE}"
+        ));
+        assert!(holds(&sandbox, METASTORE, "patient"));
+        let printed = sandbox.sql(&format!(
+            "{statement}; PROFILE t; FROM sys.column_stats; EXPORT STATISTICS TO 'export.json' WITH SAMPLES"
+        ));
+        assert!(!printed.contains("patient"), "{statement}: {printed}");
+        for file in sandbox.files("").iter().filter(|file| !file.starts_with("costql-warehouse/t/p=1")) {
+            assert!(!holds(&sandbox, file, "patient"), "{statement}: {file}");
+        }
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_temporary_warehouse_is_private() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let sandbox = Sandbox::new();
+    let flags = ["--warehouse", ":memory:", "--format", "raw"];
+    let mut shell = sandbox.command(&flags).env("TMPDIR", sandbox.path("")).spawn().unwrap();
+    writeln!(shell.stdin.as_mut().unwrap(), "CREATE TABLE t AS SELECT 1 AS id; FROM t;").unwrap();
+    BufReader::new(shell.stdout.as_mut().unwrap()).lines().next();
+    let entries = std::fs::read_dir(sandbox.path("")).unwrap().flatten();
+    let modes: Vec<u32> = entries.map(|entry| entry.metadata().unwrap().permissions().mode() & 0o777).collect();
+    assert!(shell.wait().unwrap().success());
+    assert_eq!(modes, [0o700]);
+}

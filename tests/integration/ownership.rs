@@ -1,1 +1,199 @@
 //! Which files a statement may delete or replace, and which it must leave.
+
+#![cfg(unix)]
+
+mod processes;
+mod sequences;
+
+use std::os::unix::fs::symlink;
+
+use crate::harness::Sandbox;
+
+const OVERLAP: &str = "[UNSUPPORTED_FEATURE.OVERLAPPING_LOCATIONS]";
+
+/// An external table `t`, whose partition `y=2023` is a link to `archive`.
+fn with_linked_partition() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("archive/m=1/a.csv", "1\n");
+    sandbox.write("archive/m=2/a.csv", "2\n");
+    sandbox.write("t/y=2024/m=1/a.csv", "3\n");
+    symlink("../archive", sandbox.path("t/y=2023")).unwrap();
+    sandbox.sql("CREATE TABLE t (id INT, y INT, m INT) USING csv PARTITIONED BY (y, m) LOCATION 't'");
+    sandbox
+}
+
+#[test]
+fn an_overwrite_removes_a_link_and_nothing_behind_it() {
+    for (statement, ids) in [
+        ("INSERT OVERWRITE t VALUES (9, 2025, 1)", "9"),
+        ("INSERT OVERWRITE t VALUES (9, 2023, 1)", "9"),
+        ("INSERT OVERWRITE t PARTITION (y = 2023, m) VALUES (9, 1)", "3\n9"),
+    ] {
+        let sandbox = with_linked_partition();
+        assert_eq!(sandbox.sql(&format!("{statement}; SELECT id FROM t ORDER BY id")), ids);
+        assert_eq!(sandbox.files("archive"), ["m=1/a.csv", "m=2/a.csv"], "{statement}");
+        assert!(!sandbox.path("t/y=2023").is_symlink());
+    }
+}
+
+#[test]
+fn part_of_what_lies_behind_a_link_cannot_be_replaced() {
+    let sandbox = with_linked_partition();
+    let error = sandbox.error("INSERT OVERWRITE t PARTITION (y = 2023, m = 1) VALUES (9)");
+    assert!(error.starts_with("[UNSUPPORTED_FEATURE.DELETE_THROUGH_LINK]"), "{error}");
+    assert_eq!(sandbox.sql("SELECT sum(id) FROM t"), "6");
+    assert_eq!(sandbox.files("archive").len(), 2);
+}
+
+#[test]
+fn a_managed_table_deletes_nothing_that_it_adopted_through_a_link() {
+    for statement in [
+        "DROP TABLE d.t",
+        "DROP DATABASE d CASCADE",
+        "TRUNCATE TABLE d.t",
+        "ALTER TABLE d.t DROP PARTITION (p = 1), PARTITION (p = 2)",
+        "INSERT OVERWRITE d.t VALUES (9, 1)",
+        "CREATE OR REPLACE TABLE d.t PARTITIONED BY (p) AS SELECT 9 AS id, 1 AS p",
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("archive/a.csv", "1\n");
+        sandbox.write("single.csv", "2\n");
+        sandbox.sql("CREATE DATABASE d; CREATE TABLE d.t USING csv PARTITIONED BY (p) AS SELECT 3 AS id, 2 AS p");
+        symlink(sandbox.path("archive"), sandbox.path("costql-warehouse/d.db/t/p=1")).unwrap();
+        symlink(sandbox.path("single.csv"), sandbox.path("costql-warehouse/d.db/t/p=2/b.csv")).unwrap();
+        assert_eq!(sandbox.sql("MSCK REPAIR TABLE d.t; SELECT sum(id) FROM d.t"), "6");
+        sandbox.sql(statement);
+        assert_eq!(sandbox.files("archive"), ["a.csv"], "{statement}");
+        assert!(sandbox.path("single.csv").exists() && !sandbox.path("costql-warehouse/d.db/t/p=2").exists());
+    }
+}
+
+#[test]
+fn a_managed_folder_that_became_a_link_is_only_unlinked() {
+    let sandbox = Sandbox::new();
+    sandbox.sql("CREATE TABLE t AS SELECT 1 AS id");
+    std::fs::rename(sandbox.path("costql-warehouse/t"), sandbox.path("moved")).unwrap();
+    symlink("../moved", sandbox.path("costql-warehouse/t")).unwrap();
+    assert_eq!(sandbox.sql("FROM t; DROP TABLE t; FROM parquet.`moved`"), "1\n1");
+    assert!(!sandbox.path("costql-warehouse/t").is_symlink());
+}
+
+#[test]
+fn an_external_table_never_changes_a_warehouse_or_a_managed_table() {
+    let sandbox = Sandbox::new();
+    sandbox.sql("CREATE TABLE m USING csv PARTITIONED BY (p) AS SELECT 1 AS id, 1 AS p");
+    symlink("costql-warehouse/m", sandbox.path("alias")).unwrap();
+    std::fs::create_dir(sandbox.path("other")).unwrap();
+    let before = sandbox.files("");
+    for location in
+        [".", "costql-warehouse", "costql-warehouse/m", "costql-warehouse/m/p=1", "alias", "other/../alias/p=1"]
+    {
+        let script = format!(
+            "CREATE OR REPLACE TABLE e (id INT) USING csv OPTIONS (recursiveFileLookup 'true') LOCATION '{location}';
+            INSERT OVERWRITE e VALUES (9)"
+        );
+        for warehouse in ["costql-warehouse", ":memory:"] {
+            let output = sandbox.run(&["--warehouse", warehouse], &script);
+            assert!(output.err.contains(OVERLAP), "{location} from {warehouse}: {}", output.err);
+            assert_eq!(sandbox.files(""), before);
+        }
+    }
+    assert!(sandbox.error("INSERT INTO e VALUES (9)").starts_with(OVERLAP));
+    assert_eq!(sandbox.sql("FROM e; DROP TABLE e; FROM m"), "1\n1\t1");
+}
+
+#[test]
+fn a_file_belongs_to_the_innermost_location() {
+    for inner in [
+        "CREATE TABLE i (id INT) USING csv LOCATION 'data/inner'",
+        "CREATE TABLE i (id INT) USING csv LOCATION 'data/inner/*.csv'",
+        "CREATE TABLE i (id INT, p INT) USING csv PARTITIONED BY (p); ALTER TABLE i ADD PARTITION (p = 1) LOCATION 'data/inner'",
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("data/inner/a.csv", "1\n");
+        sandbox.sql("CREATE TABLE o (id INT) USING csv OPTIONS (recursiveFileLookup 'true') LOCATION 'data'");
+        sandbox.sql(inner);
+        assert!(sandbox.error("INSERT OVERWRITE o VALUES (9)").starts_with(OVERLAP), "{inner}");
+        assert_eq!(sandbox.sql("SELECT id FROM i; DROP TABLE i; INSERT OVERWRITE o VALUES (9); FROM o"), "1\n9");
+    }
+}
+
+#[test]
+fn a_partition_is_not_written_into_the_location_of_another() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t/p=1/a.csv", "1\n");
+    sandbox.sql(
+        "CREATE TABLE t (id INT, p INT) USING csv PARTITIONED BY (p) LOCATION 't';
+        ALTER TABLE t ADD PARTITION (p = 7) LOCATION 't/../t/p=1'",
+    );
+    assert!(sandbox.error("INSERT OVERWRITE t PARTITION (p = 1) VALUES (9)").starts_with(OVERLAP));
+    assert_eq!(sandbox.sql("FROM t"), "1\t7");
+}
+
+#[test]
+fn a_dropped_table_leaves_the_files_that_another_is_defined_over() {
+    for location in ["costql-warehouse/t", "costql-warehouse/t/*.parquet", "alias", "costql-warehouse/t/../t"] {
+        for script in [
+            format!("CREATE OR REPLACE TABLE t LOCATION '{location}'; FROM t; DROP TABLE t"),
+            format!("CREATE TABLE e LOCATION '{location}'; DROP TABLE t; CREATE TABLE t AS SELECT 2 AS id; FROM e"),
+        ] {
+            let sandbox = Sandbox::new();
+            sandbox.sql("CREATE TABLE t AS SELECT 1 AS id");
+            symlink("costql-warehouse/t", sandbox.path("alias")).unwrap();
+            assert_eq!(sandbox.sql(&script), "1", "{script}");
+            assert_eq!(sandbox.files("costql-warehouse/t").len(), 1);
+        }
+    }
+}
+
+#[test]
+fn the_external_property_keeps_a_tables_files() {
+    let rows = "PARTITIONED BY (p) AS SELECT id, id AS p FROM range(2)";
+    for create in [
+        format!("CREATE TABLE t TBLPROPERTIES ('EXTERNAL' = 'TRUE') {rows}"),
+        format!("CREATE TABLE t {rows}; ALTER TABLE t SET TBLPROPERTIES ('external' = 'true')"),
+    ] {
+        let sandbox = Sandbox::new();
+        assert_eq!(sandbox.sql(&format!("{create}; SELECT tbl_type FROM sys.tbls")), "EXTERNAL_TABLE");
+        assert!(sandbox.error("TRUNCATE TABLE t").starts_with("[UNSUPPORTED_FEATURE.TRUNCATE_EXTERNAL_TABLE]"));
+        let script = "ALTER TABLE t DROP PARTITION (p = 1); REFRESH TABLE t; SELECT count(*) FROM t;
+            ALTER TABLE t ADD PARTITION (p = 1); SELECT count(*) FROM t;
+            CREATE OR REPLACE TABLE t AS SELECT 5 AS id; DROP TABLE t; SELECT count(*) FROM parquet.`costql-warehouse/t`";
+        assert_eq!(sandbox.sql(script), "1\n2\n2");
+    }
+    let error = Sandbox::new().error("CREATE TABLE e (id INT) LOCATION 'e' TBLPROPERTIES ('EXTERNAL' = 'FALSE')");
+    assert!(error.contains("cannot become managed"), "{error}");
+}
+
+#[test]
+fn a_file_that_took_the_place_of_a_managed_one_is_not_deleted() {
+    let sandbox = Sandbox::new();
+    sandbox.sql("CREATE TABLE t USING csv AS SELECT 1 AS id");
+    let name = format!("costql-warehouse/t/{}", sandbox.files("costql-warehouse/t")[0]);
+    sandbox.write(&name, "2\n");
+    sandbox.sql("DROP TABLE t");
+    assert_eq!(std::fs::read(sandbox.path(&name)).unwrap(), b"2\n");
+}
+
+#[test]
+fn a_managed_file_of_the_wrong_size_is_an_error_until_it_is_accepted() {
+    for format in ["csv", "json", "parquet"] {
+        let sandbox = Sandbox::new();
+        sandbox.sql(&format!("CREATE TABLE t USING {format} AS SELECT id FROM range(10)"));
+        sandbox.write(&format!("costql-warehouse/t/{}", sandbox.files("costql-warehouse/t")[0]), "");
+        for query in ["FROM t", "SELECT count(*) FROM t", "ANALYZE TABLE t COMPUTE STATISTICS"] {
+            assert!(sandbox.error(query).contains("has 0 bytes"), "{format}: {query}");
+        }
+        assert_eq!(sandbox.sql("REFRESH TABLE t; SELECT count(*) FROM t"), "0");
+    }
+}
+
+#[test]
+fn a_folder_that_became_a_delta_table_is_left_alone() {
+    let sandbox = Sandbox::new();
+    sandbox.sql("CREATE TABLE t AS SELECT 1 AS id");
+    sandbox.write("costql-warehouse/t/_delta_log/00000000000000000000.json", "");
+    assert!(sandbox.error("TRUNCATE TABLE t").starts_with("[UNSUPPORTED_FEATURE.TABLE_FORMAT]"));
+    sandbox.sql("DROP TABLE t");
+    assert_eq!(sandbox.files("costql-warehouse/t").len(), 2);
+}

@@ -1,6 +1,8 @@
+mod formats;
+
 use std::io::{BufRead, BufReader};
 
-use crate::harness::{ROOT, Sandbox};
+use crate::harness::Sandbox;
 
 const METASTORE: &str = "costql-warehouse/metastore.sqlite";
 
@@ -23,16 +25,6 @@ fn a_warehouse_can_be_moved() {
         sandbox.run(&["--warehouse", "moved", "--format", "raw"], "SELECT sum(id), max(p) FROM d.t").out,
         "3\ta/b\n"
     );
-}
-
-#[test]
-fn a_newer_format_is_refused_untouched() {
-    let sandbox = Sandbox::new();
-    sandbox.sql("CREATE TABLE t (a INT)");
-    rusqlite::Connection::open(sandbox.path(METASTORE)).unwrap().pragma_update(None, "user_version", 99).unwrap();
-    let before = std::fs::read(sandbox.path(METASTORE)).unwrap();
-    assert!(sandbox.error("DROP TABLE t").starts_with("[UNSUPPORTED_WAREHOUSE_VERSION]"));
-    assert_eq!(std::fs::read(sandbox.path(METASTORE)).unwrap(), before);
 }
 
 #[test]
@@ -82,7 +74,9 @@ fn replaced_files_last_as_long_as_their_reader() {
     let mut lines = BufReader::new(reader.stdout.take().unwrap()).lines();
     lines.next();
     sandbox.sql("INSERT OVERWRITE t VALUES (1, 9)");
-    assert_eq!((sandbox.files("costql-warehouse/t").len(), lines.count()), (5, 399_999));
+    let files = sandbox.files("costql-warehouse/t");
+    assert_eq!(files.iter().filter(|file| file.ends_with(".parquet")).count(), 1);
+    assert_eq!((files.len(), lines.count()), (5, 399_999));
     assert!(reader.wait().unwrap().success());
     assert_eq!(sandbox.files("costql-warehouse/t").len(), 1);
 }
@@ -170,39 +164,7 @@ fn names_and_partition_values_stay_inside_the_warehouse() {
     let script = "CREATE TABLE t PARTITIONED BY (`../p`) AS SELECT 1 AS a, '../../..' AS `../p`;
         INSERT INTO t PARTITION (`../p` = '/x') VALUES (2); SELECT * FROM t ORDER BY a";
     assert_eq!(sandbox.sql(script), "1\t../../..\n2\t/x");
-    assert_eq!(sandbox.files("").iter().filter(|file| file.starts_with("costql-warehouse/t/..%2Fp=")).count(), 2);
-}
-
-/// The fixture was written once, by the script beside it, and is never written again.
-#[test]
-fn a_warehouse_of_format_1_opens_whole() {
-    let sandbox = Sandbox::with_warehouse(format!("{ROOT}/tests/fixtures/warehouse-1").as_ref());
-    let script = "SELECT count(*), sum(price) FROM shop.orders; SHOW PARTITIONS shop.orders; SELECT * FROM shop.dear;
-        SHOW TBLPROPERTIES shop.orders ('owner.team'); SELECT * FROM notes;
-        SELECT col_name, min, max, distinct_count, stale FROM sys.column_stats WHERE tbl_name = 'orders' ORDER BY 1";
-    assert_eq!(
-        sandbox.sql(script).replace('\t', " ").lines().collect::<Vec<_>>(),
-        [
-            "300 1350.00",
-            "day=2024-01-01",
-            "day=2024-01-02",
-            "30",
-            "owner.team sales",
-            "1 é",
-            "day 2024-01-01 2024-01-02 2 false",
-            "id 0 299 300 false",
-            "price 0.00 9.00 10 false",
-        ]
-    );
-    let append = "INSERT INTO shop.orders VALUES (300, 9, DATE'2024-01-03'); ANALYZE TABLE shop.orders COMPUTE STATISTICS FOR ALL COLUMNS";
-    for settings in ["SELECT 1 LIMIT 0", append] {
-        crate::estimates::check(
-            &sandbox,
-            settings,
-            &[("SELECT 1 FROM shop.orders WHERE id % 10 = price", 1.01, "exact")],
-        );
-    }
-    assert_eq!(sandbox.documents("SHOW STATISTICS imagined AS JSON")[0]["statistics"]["num_rows"], 1_000_000);
+    assert_eq!(sandbox.files("").iter().filter(|file| file.starts_with("costql-warehouse/t/%2E.%2Fp=")).count(), 2);
 }
 
 #[test]

@@ -1,0 +1,120 @@
+//! Warehouses of format 1. They are read as they are, and the first write migrates them in its own transaction.
+
+use std::collections::HashSet;
+use std::fs::Metadata;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::SystemTime;
+
+use regex::Regex;
+use rusqlite::Connection;
+
+use super::disk::garbage::{Garbage, STAGING};
+use super::disk::journal::Step;
+use super::disk::ownership::real_path;
+use super::records::Records;
+use super::store::{FILE_NAME, FORMAT_VERSION};
+use super::{Body, Partition, Table};
+use crate::error::Result;
+use crate::files::listing::local_file;
+use crate::files::retired;
+use crate::types::Type;
+
+/// The start of the name of a file that format 1 listed as replaced, and that may be someone else's.
+const SET_ASIDE: &str = ".costql-set-aside-";
+
+pub fn upgrade_schema(connection: &Connection) -> Result<()> {
+    connection.execute_batch("CREATE TABLE commits (count INTEGER NOT NULL); INSERT INTO commits VALUES (0)")?;
+    Ok(connection.pragma_update(None, "user_version", FORMAT_VERSION)?)
+}
+
+/// Gives a table of format 1 what it needs to keep its rows.
+pub fn upgrade_table(table: &mut Table) {
+    let names_times = table.partition_columns().iter().any(|column| column.data_type == Type::Timestamp);
+    if let Body::Files(storage) = &mut table.definition.body
+        && names_times
+    {
+        storage.options.insert("timeZone".to_owned(), "UTC".to_owned());
+    }
+    if table.contents.partitions.iter().any(|partition| partition.location.is_some()) {
+        table.admit_foreign_files();
+    }
+    // Format 1 recorded the value of a CHAR partition as it was typed.
+    for partition in std::mem::take(&mut table.contents.partitions) {
+        let values = table.padded(partition.values.clone());
+        if table.contents.recorded(&values).is_none() || partition.dropped || partition.location.is_some() {
+            *table.contents.partition(&values) = Partition { values: values.clone(), ..partition };
+        }
+    }
+}
+
+fn is_written_by_costql(path: &Path) -> bool {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"^part-[0-9]{5,}-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\.(snappy\.parquet|csv|json)$";
+        Regex::new(pattern).expect("a valid pattern")
+    });
+    path.file_name().is_some_and(|name| NAME.is_match(&name.to_string_lossy()))
+}
+
+/// When a file was made or last written.
+fn changed_at(metadata: &Metadata) -> Option<SystemTime> {
+    metadata.created().ok().max(metadata.modified().ok())
+}
+
+impl Records<'_> {
+    /// The files that format 1 has replaced and not deleted yet. It knew them by their paths alone,
+    /// so one that is newer than the metastore, or that a table or the warehouse needs, is left out.
+    pub(super) fn replaced_in_place(&self) -> Result<Vec<Garbage>> {
+        let mut garbage = if self.version == 1 { self.garbage()? } else { Vec::new() };
+        if garbage.is_empty() {
+            return Ok(garbage);
+        }
+        let mut needed: HashSet<PathBuf> = HashSet::from([real_path(&self.root.join(FILE_NAME))]);
+        for table in self.tables(None)? {
+            let Some(folder) = table.storage().map(|storage| self.root.join(&storage.location)) else { continue };
+            needed.extend(table.contents.files.iter().map(|owned| real_path(&owned.within(&folder).path)));
+        }
+        let listed_at = self.root.join(FILE_NAME).metadata().and_then(|metadata| metadata.modified()).ok();
+        garbage.retain(|Garbage { path, .. }| {
+            let Some(metadata) = path.symlink_metadata().ok().filter(|metadata| !metadata.is_dir()) else {
+                return false;
+            };
+            (is_written_by_costql(path) || changed_at(&metadata) <= listed_at) && !needed.contains(&real_path(path))
+        });
+        Ok(garbage)
+    }
+}
+
+/// Does nothing to a warehouse of the current format.
+pub fn migrate(records: &mut Records) -> Result<()> {
+    if records.version == FORMAT_VERSION {
+        return Ok(());
+    }
+    let replaced = records.replaced_in_place()?;
+    let staging = records.garbage()?.into_iter().filter(|garbage| garbage.is_named(STAGING));
+    for table in records.tables(None)? {
+        records.save_definition(&table)?;
+    }
+    upgrade_schema(records.connection)?;
+    records.version = FORMAT_VERSION;
+    records.connection.execute("DELETE FROM garbage", [])?;
+    for Garbage { path, kept_folder } in staging {
+        records.discard(&path, &kept_folder)?;
+    }
+    let mut steps = Vec::new();
+    for Garbage { path, kept_folder } in replaced.into_iter().filter(|garbage| !garbage.is_behind_link()) {
+        let Ok(metadata) = path.metadata() else { continue };
+        let mut to = retired::path_of_file(&local_file(path.clone(), &metadata));
+        if is_written_by_costql(&path) {
+            records.discard(&to, &kept_folder)?;
+        } else {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let name: String = name.chars().take(40).collect();
+            to.set_file_name(format!("{SET_ASIDE}{}-{name}.old", uuid::Uuid::new_v4()));
+        }
+        steps.push(Step::Retire { from: path, to });
+    }
+    // Format 1 left deleted rows in the metastore's file.
+    records.has_erased.set(true);
+    records.carry_out(&steps)
+}

@@ -4,11 +4,38 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
-use datafusion::arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType, TimestampNanosecondType};
+use datafusion::arrow::datatypes::{
+    DataType, Int32Type, IntervalUnit, IntervalYearMonthType, TimeUnit, TimestampMicrosecondType,
+    TimestampNanosecondType,
+};
+use itertools::Itertools;
 
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::functions::cast::is_lossless;
 use crate::types::{Type, map_entries_field, same_name, struct_fields};
+
+/// The place of `name` among a file's `names`. Letter case counts only where it must tell several apart.
+pub fn position_of<'a>(names: impl Iterator<Item = &'a String>, name: &str) -> Result<Option<usize>> {
+    let mut alike = names.enumerate().filter(|(_, own)| same_name(own, name)).collect_vec();
+    if alike.len() > 1 {
+        let all = alike.iter().map(|(_, own)| format!("`{own}`")).join(" and ");
+        alike.retain(|(_, own)| *own == name);
+        if alike.len() != 1 {
+            bail!("FAILED_READ_FILE.AMBIGUOUS_COLUMN", "`{name}` could be any of {all} in a file.");
+        }
+    }
+    Ok(alike.first().map(|(place, _)| *place))
+}
+
+/// A type with `change` made to each of the types that it directly holds.
+pub fn with_members(data_type: &Type, change: fn(&Type) -> Type) -> Type {
+    match data_type {
+        Type::Array(element) => Type::array_of(change(element)),
+        Type::Map(key, value) => Type::Map(change(key).into(), change(value).into()),
+        Type::Struct(members) => Type::Struct(members.iter().map(|(name, own)| (name.clone(), change(own))).collect()),
+        other => other.clone(),
+    }
+}
 
 pub fn can_conform(stored: &Type, wanted: &Type) -> bool {
     use Type::*;
@@ -18,7 +45,8 @@ pub fn can_conform(stored: &Type, wanted: &Type) -> bool {
         (Array(stored), Array(wanted)) => can_conform(stored, wanted),
         (Map(key1, value1), Map(key2, value2)) => can_conform(key1, key2) && can_conform(value1, value2),
         (Struct(stored), Struct(wanted)) => wanted.iter().all(|(name, wanted)| {
-            stored.iter().find(|(own, _)| same_name(own, name)).is_none_or(|(_, stored)| can_conform(stored, wanted))
+            let place = position_of(stored.iter().map(|(own, _)| own), name);
+            place.is_ok_and(|place| place.is_none_or(|place| can_conform(&stored[place].1, wanted)))
         }),
         _ => stored == wanted || (is_lossless(stored, wanted) && *wanted != Timestamp),
     }
@@ -51,7 +79,7 @@ pub fn conform(array: &ArrayRef, wanted: &Type) -> Result<ArrayRef> {
         }
         (DataType::Struct(fields), Type::Struct(members)) => {
             let member =
-                |(name, wanted): &(String, Type)| match fields.iter().position(|field| same_name(field.name(), name)) {
+                |(name, wanted): &(String, Type)| match position_of(fields.iter().map(|field| field.name()), name)? {
                     Some(position) => conform(array.as_struct().column(position), wanted),
                     None => Ok(new_null_array(&wanted.to_arrow(), array.len())),
                 };
@@ -60,6 +88,9 @@ pub fn conform(array: &ArrayRef, wanted: &Type) -> Result<ArrayRef> {
                 members.iter().map(member).collect::<Result<_>>()?,
                 array.nulls().cloned(),
             )?)
+        }
+        (DataType::Interval(IntervalUnit::YearMonth), Type::Int) => {
+            Arc::new(array.as_primitive::<IntervalYearMonthType>().reinterpret_cast::<Int32Type>())
         }
         // Arrow would round an instant before 1970 up.
         (DataType::Timestamp(TimeUnit::Nanosecond, _), _) => Arc::new(

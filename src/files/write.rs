@@ -2,29 +2,21 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use datafusion::arrow::compute::{cast, take};
-use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::arrow::array::{ArrayRef, UInt32Array};
+use datafusion::arrow::compute::take;
 use datafusion::arrow::row::{RowConverter, SortField};
-use datafusion::parquet::arrow::ArrowWriter;
-use datafusion::parquet::arrow::arrow_writer::ArrowWriterOptions;
-use datafusion::parquet::basic::Compression;
-use datafusion::parquet::file::properties::WriterProperties;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use super::parquet::{self, ParquetSink};
 use super::partitions::{self, check_name, partition_name};
 use super::text::{self, TextSink};
 use super::{DataFile, Format, Options, PartitionValues};
 use crate::error::{Error, Result};
 use crate::sql::ColumnDefinition;
-use crate::types::Type;
 use crate::types::time::Zone;
 
-/// Small enough to skip by, and to share among threads.
-const ROW_GROUP_ROWS: usize = 1 << 17;
 /// Past this many partitions in one write, the file that was written to longest ago is closed.
 const MAX_OPEN_FILES: usize = 200;
 
@@ -44,7 +36,7 @@ pub struct TableWriter<'a> {
 }
 
 enum Sink {
-    Parquet(Box<ArrowWriter<File>>),
+    Parquet(Box<ParquetSink>),
     Text(TextSink),
 }
 
@@ -52,32 +44,10 @@ pub(super) type Failure = Box<dyn std::error::Error>;
 
 /// Refuses a column that the format would not give back.
 pub fn check_writable(format: Format, options: &Options, columns: &[ColumnDefinition]) -> Result<()> {
-    let is_lost = |data_type: &Type| match format {
-        Format::Csv => {
-            data_type.is_nested() || data_type.is_interval() || matches!(data_type, Type::Binary | Type::Null)
-        }
-        _ => data_type.contains(&|inner| {
-            *inner == Type::Null || (inner.is_interval() && (inner != data_type || format == Format::Json))
-        }),
-    };
-    if let Some(column) = columns.iter().find(|column| is_lost(&column.data_type)) {
-        crate::error::bail!(
-            "UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE",
-            "A {} table cannot hold `{}`, which is {}. Cast it.",
-            format.name(),
-            column.name,
-            column.data_type.sql()
-        );
-    }
-    if format.is_in_parquet() { Ok(()) } else { text::check_writable(format, options, columns) }
-}
-
-/// Spark stores intervals as plain integers.
-fn stored_type(data_type: &Type) -> DataType {
-    match data_type {
-        Type::YearMonth(..) => DataType::Int32,
-        Type::DayTime(..) => DataType::Int64,
-        other => other.to_arrow(),
+    if format.is_in_parquet() {
+        parquet::check_writable(columns)
+    } else {
+        text::check_writable(format, options, columns)
     }
 }
 
@@ -138,7 +108,11 @@ impl<'a> TableWriter<'a> {
             Some(open) => open,
             None => self.create(&partition)?,
         };
-        self.append(&mut sink, arrays).map_err(|cause| Error::writing(&self.path(number), cause))?;
+        let appended = match &mut sink {
+            Sink::Parquet(sink) => sink.append(arrays),
+            Sink::Text(sink) => sink.append(arrays),
+        };
+        appended.map_err(|cause| Error::writing(&self.path(number), cause))?;
         self.file_rows.resize(self.files.len(), 0);
         self.file_rows[number] += arrays[0].len() as u64;
         self.open.insert(partition, (number, sink));
@@ -147,12 +121,6 @@ impl<'a> TableWriter<'a> {
 
     fn path(&self, number: usize) -> PathBuf {
         self.staging.join(&self.files[number].path)
-    }
-
-    fn schema(&self) -> Arc<Schema> {
-        Arc::new(Schema::new(
-            self.data.iter().map(|column| Field::new(&column.name, stored_type(&column.data_type), true)).collect_vec(),
-        ))
     }
 
     fn create(&mut self, partition: &PartitionValues) -> Result<(usize, Sink)> {
@@ -169,14 +137,7 @@ impl<'a> TableWriter<'a> {
             std::fs::create_dir_all(self.staging.join(&folder))?;
             let (file, options) = (File::create(self.path(number))?, &self.options);
             Ok(match self.format {
-                Format::Parquet | Format::Delta => {
-                    let properties = WriterProperties::builder()
-                        .set_compression(Compression::SNAPPY)
-                        .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
-                        .build();
-                    let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
-                    Sink::Parquet(Box::new(ArrowWriter::try_new_with_options(file, self.schema(), options)?))
-                }
+                Format::Parquet | Format::Delta => Sink::Parquet(Box::new(ParquetSink::new(file, self.data)?)),
                 Format::Csv | Format::Json => {
                     Sink::Text(TextSink::new(self.format, file, options, self.data, self.zone)?)
                 }
@@ -185,33 +146,11 @@ impl<'a> TableWriter<'a> {
         Ok((number, open().map_err(|cause| Error::writing(&self.path(number), cause))?))
     }
 
-    fn append(&self, sink: &mut Sink, arrays: &[ArrayRef]) -> Result<(), Failure> {
-        match sink {
-            Sink::Parquet(writer) => {
-                let stored = |(array, column): (&ArrayRef, &ColumnDefinition)| match column.data_type {
-                    Type::YearMonth(..) => array
-                        .to_data()
-                        .into_builder()
-                        .data_type(DataType::Int32)
-                        .build()
-                        .map(datafusion::arrow::array::make_array),
-                    _ => cast(array, &stored_type(&column.data_type)),
-                };
-                writer.write(&RecordBatch::try_new(
-                    self.schema(),
-                    arrays.iter().zip(self.data).map(stored).try_collect()?,
-                )?)?;
-            }
-            Sink::Text(sink) => sink.append(arrays)?,
-        }
-        Ok(())
-    }
-
     fn close_oldest(&mut self) -> Result<()> {
         let Some((_, (number, sink))) = self.open.shift_remove_index(0) else { return Ok(()) };
         let close = || -> Result<u64, Failure> {
             let file = match sink {
-                Sink::Parquet(writer) => writer.into_inner()?,
+                Sink::Parquet(sink) => sink.finish()?,
                 Sink::Text(sink) => sink.finish()?,
             };
             file.sync_all()?;

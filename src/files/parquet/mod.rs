@@ -1,14 +1,19 @@
 //! Parquet footers: the columns, and the row groups whose bounds rule them out.
 
+mod calendar;
 mod chunk;
+mod infer;
+mod layout;
 mod pages;
 mod plain;
 pub mod preload;
 mod rows;
 mod runs;
 mod sieve;
+mod spark_schema;
 #[cfg(test)]
 mod tests;
+mod write;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -16,25 +21,23 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use datafusion::arrow::array::BooleanArray;
-use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
-use datafusion::datasource::physical_plan::parquet::Int96Coercer;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
-use datafusion::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use datafusion::parquet::basic::SortOrder;
-use datafusion::parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
-use itertools::Itertools;
+use datafusion::parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader, RowGroupMetaData};
 
+use super::DataFile;
 use super::bounds::{Bounds, skipping_column};
-use super::conform::{can_conform, conform};
+use super::conform::{can_conform, conform, position_of};
 use super::delta;
 use super::handle::Handle;
-use super::{DataFile, Options};
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Error, Result, error};
 use crate::expr::{Column, Expr};
-use crate::functions::coercion::common_type;
-use crate::sql::ColumnDefinition;
-use crate::types::{Type, same_name};
+use crate::types::Type;
+pub(super) use infer::infer;
 pub(super) use rows::read;
+pub(super) use write::{ParquetSink, check_writable};
 
 /// The footers that are kept between statements, in bytes.
 const CACHE_BYTES: usize = 256 << 20;
@@ -65,8 +68,8 @@ impl Footer {
         }
         let handle = Handle::open(file)?;
         handle.expect(std::iter::once(file.size.saturating_sub(TAIL_BYTES)..file.size))?;
-        let footer =
-            Footer::load(&handle).map_err(|cause| handle.failure().unwrap_or_else(|| unreadable(file, cause)))?;
+        let footer = ParquetMetaDataReader::new().parse_and_finish(&handle).and_then(layout::readable);
+        let footer = footer.map_err(|cause| handle.failure().unwrap_or_else(|| unreadable(file, cause)))?;
         if let Ok(mut cache) = CACHE.lock() {
             if cache.1 > CACHE_BYTES {
                 *cache = Cache::default();
@@ -75,24 +78,6 @@ impl Footer {
             cache.0.insert(key, footer.clone());
         }
         Ok(Footer(footer, schema))
-    }
-
-    /// Like Spark, goes by Parquet's own types and ignores an embedded Arrow schema.
-    fn load(handle: &Handle) -> datafusion::parquet::errors::Result<ArrowReaderMetadata> {
-        let plain = ArrowReaderMetadata::load(handle, ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
-        let instants = Int96Coercer::new(plain.parquet_schema(), plain.schema(), &TimeUnit::Microsecond)
-            .with_timezone(Some("UTC".into()))
-            .coerce();
-        let as_view = |field: &Arc<Field>| {
-            Field::clone(field).with_data_type(if *field.data_type() == DataType::Utf8 {
-                DataType::Utf8View
-            } else {
-                field.data_type().clone()
-            })
-        };
-        let schema =
-            Schema::new(instants.as_ref().unwrap_or(plain.schema()).fields().iter().map(as_view).collect_vec());
-        ArrowReaderMetadata::try_new(plain.metadata().clone(), ArrowReaderOptions::new().with_schema(schema.into()))
     }
 
     pub fn row_groups(&self) -> &[RowGroupMetaData] {
@@ -109,9 +94,8 @@ impl Footer {
 
     /// A table's column among the file's, if it is there.
     fn position(&self, column: &Column) -> Result<Option<usize>> {
-        let (fields, name) = (self.0.schema().fields(), &*column.name);
-        let exact = || fields.iter().position(|field| field.name() == name);
-        let by_name = || Ok(exact().or_else(|| fields.iter().position(|field| same_name(field.name(), name))));
+        let fields = self.0.schema().fields();
+        let by_name = || position_of(fields.iter().map(|field| field.name()), &column.name);
         self.mapped(column).map_or_else(by_name, |stored| stored.position(fields))
     }
 
@@ -123,22 +107,23 @@ impl Footer {
         })
     }
 
+    /// The first chunk in each row group of the column at `position`.
+    fn first_leaf(&self, position: usize) -> Option<usize> {
+        let schema = self.0.parquet_schema();
+        (position..schema.num_columns()).find(|leaf| schema.get_column_root_idx(*leaf) == position)
+    }
+
     /// The chunk in each row group of the column at `position`, if that is neither nested nor repeated.
     fn flat_leaf(&self, position: usize) -> Option<usize> {
         let schema = self.0.parquet_schema();
-        let leaf = (position..schema.num_columns()).find(|leaf| schema.get_column_root_idx(*leaf) == position)?;
+        let leaf = self.first_leaf(position)?;
         (schema.get_column_root(leaf).is_primitive() && schema.column(leaf).max_rep_level() == 0).then_some(leaf)
     }
 
-    /// Spark's legacy mode writes dates before 1582 in the Julian calendar.
-    fn has_julian_dates(&self) -> bool {
-        self.0
-            .metadata()
-            .file_metadata()
-            .key_value_metadata()
-            .into_iter()
-            .flatten()
-            .any(|entry| entry.key == "org.apache.spark.legacyDateTime")
+    /// What the writer noted under `key`.
+    fn property(&self, key: &str) -> Option<&str> {
+        let entries = self.0.metadata().file_metadata().key_value_metadata()?;
+        entries.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_deref().unwrap_or_default())
     }
 
     pub fn bounds(&self, column: &Column) -> Option<Bounds> {
@@ -173,9 +158,11 @@ impl Footer {
         {
             return None;
         }
+        let min = conform(&converter.row_group_mins(self.row_groups()).ok()?, &column.data_type).ok()?;
+        let max = conform(&converter.row_group_maxes(self.row_groups()).ok()?, &column.data_type).ok()?;
         Some(Bounds {
-            min: conform(&converter.row_group_mins(self.row_groups()).ok()?, &column.data_type).ok()?,
-            max: conform(&converter.row_group_maxes(self.row_groups()).ok()?, &column.data_type).ok()?,
+            min: calendar::widened(self, min, -1),
+            max: calendar::widened(self, max, 1),
             nulls: converter.row_group_null_counts(self.row_groups()).ok()?,
             rows: self.row_groups().iter().map(|group| group.num_rows().try_into().ok()).collect(),
         })
@@ -194,39 +181,4 @@ pub fn start_of(group: &RowGroupMetaData) -> u64 {
 
 fn start_of_chunk(chunk: &ColumnChunkMetaData) -> u64 {
     chunk.dictionary_page_offset().filter(|offset| *offset > 0).unwrap_or(chunk.data_page_offset()).max(0) as u64
-}
-
-/// The first file's columns or, with `mergeSchema`, those of all.
-pub fn infer(files: &[DataFile], options: &Options) -> Result<Vec<ColumnDefinition>> {
-    let mut columns: Vec<ColumnDefinition> = Vec::new();
-    for (number, file) in
-        files.iter().filter(|file| file.size > 0).take(if options.merge_schema { usize::MAX } else { 1 }).enumerate()
-    {
-        for field in Footer::of(file)?.0.schema().fields() {
-            let data_type = Type::from_arrow(field.data_type()).map_err(|error| {
-                error.with_note(format_args!(
-                    "It is that of `{}` in {}. List the other columns in CREATE TABLE.",
-                    field.name(),
-                    file.path.display()
-                ))
-            })?;
-            match columns.iter_mut().find(|column| number > 0 && same_name(&column.name, field.name())) {
-                None => columns.push(ColumnDefinition::new(field.name(), data_type)),
-                Some(known) => match common_type(&known.data_type, &data_type)
-                    .filter(|both| can_conform(&known.data_type, both) && can_conform(&data_type, both))
-                {
-                    Some(both) => known.data_type = both,
-                    None => bail!(
-                        "CANNOT_MERGE_SCHEMAS",
-                        "`{}` is {} in {}, but {} in an earlier file.",
-                        known.name,
-                        data_type.sql(),
-                        file.path.display(),
-                        known.data_type.sql()
-                    ),
-                },
-            }
-        }
-    }
-    Ok(columns)
 }

@@ -10,16 +10,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use datafusion::arrow::array::{ArrayRef, AsArray, new_null_array};
+use datafusion::arrow::array::{ArrayRef, new_null_array};
 use datafusion::arrow::buffer::{NullBuffer, ScalarBuffer};
-use datafusion::arrow::compute::min;
-use datafusion::arrow::datatypes::{Date32Type, TimestampMicrosecondType};
 use datafusion::parquet::arrow::ProjectionMask;
 use datafusion::parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use datafusion::parquet::basic::Encoding;
 use datafusion::parquet::column::page::{Page as Stored, PageReader};
 use datafusion::parquet::file::serialized_reader::SerializedPageReader;
 
+use super::calendar::{Assumed, Rebase};
 use super::preload::Preload;
 use super::{Footer, plain, runs};
 use crate::error::{Error, Result, bail, catching};
@@ -40,6 +39,7 @@ pub struct OpenFile {
     pub footer: Footer,
     pub handle: Arc<Handle>,
     pub path: PathBuf,
+    rebase: Option<Rebase>,
 }
 
 /// A table's column in one file.
@@ -82,9 +82,11 @@ pub struct Pages {
 }
 
 impl OpenFile {
-    pub fn of(file: &DataFile) -> Result<Arc<Self>> {
+    pub fn of(file: &DataFile, assumed: Assumed) -> Result<Arc<Self>> {
         let handle = Arc::new(Handle::open(file)?);
-        Ok(Arc::new(Self { footer: Footer::of(file)?, handle, path: file.path.clone() }))
+        let footer = Footer::of(file)?;
+        let rebase = Rebase::of(&footer, assumed);
+        Ok(Arc::new(Self { footer, handle, path: file.path.clone(), rebase }))
     }
 }
 
@@ -117,18 +119,18 @@ impl FileColumn {
         })
     }
 
+    fn rebased(&self, array: &ArrayRef) -> Result<ArrayRef> {
+        let Some(rebase) = &self.file.rebase else { return Ok(array.clone()) };
+        let footer = &self.file.footer;
+        let first = self.position.and_then(|position| footer.first_leaf(position)).unwrap_or_default();
+        rebase.apply(array, &mut footer.0.parquet_schema().columns()[first..].iter())
+    }
+
     fn conformed(&self, array: &ArrayRef) -> Result<ArrayRef> {
-        let array = conform(array, &self.named).map_err(|cause| self.unreadable(cause.message()))?;
+        let array = self.rebased(array).and_then(|array| conform(&array, &self.named));
+        let array = array.map_err(|cause| self.unreadable(cause.message()))?;
         let (source, target) = (self.named.clone(), self.wanted.data_type.clone());
-        let array = Cast { source, target, zone: Zone::UTC, on_failure: OnFailure::Fail }.apply(&array)?;
-        if self.file.footer.has_julian_dates() && is_ancient(&array) {
-            bail!(
-                "INCONSISTENT_BEHAVIOR_CROSS_VERSION.READ_ANCIENT_DATETIME",
-                "{} holds dates before 1582, or times before 1900, in Spark's legacy calendar, which costql does not convert.",
-                self.file.path.display()
-            );
-        }
-        Ok(array)
+        Cast { source, target, zone: Zone::UTC, on_failure: OnFailure::Fail }.apply(&array)
     }
 
     pub fn unreadable(&self, cause: impl std::fmt::Display) -> Error {
@@ -173,16 +175,6 @@ impl FileColumn {
         });
         Some(Page { rows: start..start + rows, values, codes, nulls, has_dictionary })
     }
-}
-
-fn is_ancient(array: &ArrayRef) -> bool {
-    const GREGORIAN_START_DAY: i32 = -141_427;
-    const YEAR_1900_MICROS: i64 = -2_208_988_800_000_000;
-    array.as_primitive_opt::<Date32Type>().and_then(min).is_some_and(|day| day < GREGORIAN_START_DAY)
-        || array
-            .as_primitive_opt::<TimestampMicrosecondType>()
-            .and_then(min)
-            .is_some_and(|micros| micros < YEAR_1900_MICROS)
 }
 
 impl Page {

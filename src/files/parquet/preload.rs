@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use itertools::Itertools;
 
 use super::Footer;
+use super::calendar::Assumed;
 use super::pages::{FileColumn, OpenFile, Page, Pages};
 use crate::error::Result;
 use crate::expr::Column;
@@ -28,6 +29,7 @@ pub struct Preload {
     file: DataFile,
     group: usize,
     column: Column,
+    assumed: Assumed,
     pages: OnceLock<Result<Vec<Page>>>,
 }
 
@@ -36,7 +38,7 @@ impl Preload {
     pub fn pages(&self) -> Result<&[Page]> {
         let load = || {
             // Readers of one open file would move each other's position in it.
-            let file = OpenFile::of(&self.file)?;
+            let file = OpenFile::of(&self.file, self.assumed)?;
             let rows = file.footer.row_groups()[self.group].num_rows() as usize;
             let (mut pages, mut all) =
                 (Pages::new(Arc::new(FileColumn::new(file, &self.column)?), self.group), Vec::<Page>::new());
@@ -54,6 +56,7 @@ impl Preload {
 /// Nothing for a large scan, or for one whose footers would take requests.
 pub fn preloads(reader: &Reader, files: &[DataFile]) -> Option<Preloads> {
     let (columns, mut all, mut values, mut bytes) = (reader.decoded(), Preloads::new(), 0, 0.0);
+    let assumed = Assumed::new(&reader.options, reader.zone);
     for file in
         Some(files).filter(|files| files.len() <= MAX_FILES && files.iter().all(|file| file.object.is_none()))?
     {
@@ -70,7 +73,8 @@ pub fn preloads(reader: &Reader, files: &[DataFile]) -> Option<Preloads> {
         let groups =
             (0..footer.row_groups().len()).filter(|group| !ruled_out.iter().any(|groups| groups.value(*group)));
         for (group, column) in groups.cartesian_product(&columns) {
-            let preload = Preload { file: file.clone(), group, column: column.clone(), pages: OnceLock::new() };
+            let preload =
+                Preload { file: file.clone(), group, column: column.clone(), assumed, pages: OnceLock::new() };
             all.insert((file.path.clone(), group, column.clone()), Arc::new(preload));
         }
     }

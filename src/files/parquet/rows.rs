@@ -7,6 +7,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::BooleanBufferBuilder;
 use itertools::Itertools;
 
+use super::calendar::Assumed;
 use super::chunk::{Chunk, Window};
 use super::pages::{FileColumn, OpenFile, Pages};
 use super::sieve::Sieve;
@@ -82,7 +83,7 @@ pub fn read(reader: &Arc<Reader>, split: &Split) -> Result<RowStream> {
     }
     reader.row_groups.add(all_groups);
     reader.row_groups_skipped.add(all_groups - groups(&slices));
-    let file = OpenFile::of(&split.file)?;
+    let file = OpenFile::of(&split.file, Assumed::new(&reader.options, reader.zone))?;
     let mut scan = Scan {
         reader: reader.clone(),
         file: file.clone(),

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::table::{Body, Definition, LogState, Storage};
 use crate::error::{Result, bail};
 use crate::files::listing::Listing;
+use crate::files::parquet::Footer;
 use crate::files::partitions::{infer_columns, partitioned};
 use crate::files::{DataFile, Format, Options, Sources, delta};
 use crate::sql::ColumnDefinition;
@@ -78,7 +79,7 @@ pub fn define_external(
         return Ok((definition, log.files.clone(), None));
     }
     let options = Options::new(storage.format, &storage.options)?;
-    let Listing { found, passed_over } = sources.first_listing(&storage.location, &options)?;
+    let Listing { found, passed_over, summary } = sources.first_listing(&storage.location, &options)?;
     let folder_zone = sources.zone(&options);
     let mut partitioning = columns.split_off(columns.len() - storage.partition_columns);
     if partitioning.is_empty() {
@@ -90,7 +91,9 @@ pub fn define_external(
     let files = partitioned(found, &partitioning, folder_zone)?;
     let mut notice = None;
     if columns.is_empty() {
-        (columns, notice) = storage.format.infer(&files, &options, zone)?;
+        let summary = summary.filter(|file| storage.format == Format::Parquet && Footer::of(file).is_ok());
+        let described = summary.into_iter().chain(files.iter().cloned()).collect_vec();
+        (columns, notice) = storage.format.infer(&described, &options, zone)?;
         storage.order = shown_order(&columns, &partitioning);
     }
     let notice = notice.into_iter().chain(passed_over.as_deref().map(passed_over_notice)).reduce(|a, b| a + " " + &b);

@@ -20,6 +20,8 @@ pub use store::{Entry, Store, local_file};
 pub(super) const COPYING: &str = "._COPYING_";
 /// Ends the name of the object with which Hadoop's older S3 clients mark a folder.
 const FOLDER_MARKER: &str = "_$folder$";
+/// In the order in which Spark prefers them.
+const SUMMARIES: [&str; 2] = ["_common_metadata", "_metadata"];
 
 /// A file, with the `name=value` folders above it.
 pub struct Found {
@@ -33,6 +35,8 @@ pub struct Listing {
     pub found: Vec<Found>,
     /// A file that was left out, as in Spark, because its folder is no partition's.
     pub passed_over: Option<PathBuf>,
+    /// A Parquet file without rows, in which the writer of a folder left the columns of all its files.
+    pub summary: Option<DataFile>,
 }
 
 /// Hidden and bookkeeping entries, such as `_SUCCESS` and `.part-0.crc`.
@@ -57,6 +61,10 @@ pub fn list(store: &Store, location: &Path, options: &Options) -> Result<Listing
         Some(Entry::Folder) => {
             let files = sink::committed(store, location, walk.files_at(location, Entry::Folder)?)?;
             listing.add(location, files, options)?;
+            listing.summary = SUMMARIES.iter().find_map(|name| match store.entry(&location.join(name)) {
+                Ok(Some(Entry::File(file))) => Some(file),
+                _ => None,
+            });
         }
         None => {
             let matches = glob::matches(store, location)?;

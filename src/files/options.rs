@@ -10,9 +10,17 @@ use crate::types::time::Zone;
 /// What to do with a row that does not fit the table.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
-    Fail,
-    Nulls,
-    Drop,
+    /// It is an error. But a value that has one plain meaning, such as ` 1`, fits though Spark would make it NULL.
+    Default,
+    FailFast,
+    Permissive,
+    DropMalformed,
+}
+
+impl Mode {
+    pub fn fails(self) -> bool {
+        matches!(self, Mode::Default | Mode::FailFast)
+    }
 }
 
 #[derive(Clone)]
@@ -22,11 +30,17 @@ pub struct Options {
     /// Whether the user chose the separator.
     pub has_separator: bool,
     pub quote: Option<u8>,
-    pub escape: Option<u8>,
+    /// Nothing unless the user chose it, or chose to have none.
+    pub escape: Option<Option<u8>>,
+    /// Nothing unless the user chose.
+    pub multi_line: Option<bool>,
     pub comment: Option<u8>,
     pub skip_rows: usize,
     pub null_value: String,
-    pub trim: (bool, bool),
+    /// What `""` is read as.
+    pub empty_value: String,
+    pub trims_start: bool,
+    pub trims_end: bool,
     pub has_decimal_comma: bool,
     /// Whether a row of nothing but separators is passed over.
     pub skips_empty_rows: bool,
@@ -40,115 +54,122 @@ pub struct Options {
     pub zone: Option<Zone>,
     pub date_format: Option<String>,
     pub timestamp_format: Option<String>,
+    pub timestamp_ntz_format: Option<String>,
     pub encoding: Option<&'static Encoding>,
     pub mode: Mode,
+    /// The name of the column that gets the text of malformed records.
+    pub corrupt_column: String,
 }
 
 const COMMON: &str = "recursiveFileLookup timeZone";
 const PARQUET: &str = "mergeSchema datetimeRebaseMode int96RebaseMode";
-const JSON: &str = "multiLine mode encoding charset dateFormat timestampFormat inferSchema";
-const CSV: &str = "header sep delimiter quote escape comment skipRows nullValue decimalSeparator skipEmptyRows \
-    ignoreLeadingWhiteSpace ignoreTrailingWhiteSpace";
+const TEXT: &str = "multiLine mode columnNameOfCorruptRecord encoding charset dateFormat timestampFormat \
+    timestampNTZFormat inferSchema";
+const CSV: &str = "header sep delimiter quote escape comment skipRows nullValue emptyValue decimalSeparator \
+    skipEmptyRows ignoreLeadingWhiteSpace ignoreTrailingWhiteSpace";
+
+/// An option that is not known is refused, since ignoring it could change what is read.
+fn check_names(format: Format, written: &Properties) -> Result<()> {
+    let known = match format {
+        Format::Parquet => [COMMON, PARQUET].join(" "),
+        Format::Delta => "timeZone".to_owned(),
+        Format::Json => [COMMON, TEXT].join(" "),
+        Format::Csv => [COMMON, TEXT, CSV].join(" "),
+    };
+    let is_snappy = |key: &str| {
+        format == Format::Parquet
+            && key.eq_ignore_ascii_case("compression")
+            && written[key].eq_ignore_ascii_case("snappy")
+    };
+    let is_known = |key: &str| is_snappy(key) || known.split(' ').any(|name| name.eq_ignore_ascii_case(key));
+    let Some(key) = written.keys().find(|key| !is_known(key)) else { return Ok(()) };
+    let note = match format {
+        Format::Delta => "For an earlier version, write VERSION AS OF in the query.".to_owned(),
+        _ => format!("It has {}.{}", known.replace(' ', ", "), did_you_mean(key, known.split(' '))),
+    };
+    Err(Error::unsupported(format_args!("the {} option `{key}`", format.name())).with_note(note))
+}
+
+struct Written<'a>(&'a Properties);
+
+impl Written<'_> {
+    fn text(&self, name: &str) -> Option<String> {
+        self.0.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.clone())
+    }
+
+    /// The option's value, if it is there. `wanted` says what `parse` takes.
+    fn get<T>(&self, name: &str, wanted: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+        let invalid = |text| error!("INVALID_OPTION_VALUE", "The option `{name}` must be {wanted}, not '{text}'.");
+        self.text(name).map(|text| parse(&text).ok_or_else(|| invalid(text))).transpose()
+    }
+
+    fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+        let words: Vec<_> = choices.iter().map(|(word, _)| format!("'{word}'")).collect();
+        let find =
+            |text: &str| choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text)).map(|(_, value)| *value);
+        self.get(name, &words.join(" or "), find)
+    }
+
+    fn boolean(&self, name: &str) -> Result<Option<bool>> {
+        self.get(name, "true or false", |text| text.to_lowercase().parse().ok())
+    }
+
+    fn flag(&self, name: &str) -> Result<bool> {
+        Ok(self.boolean(name)? == Some(true))
+    }
+
+    /// The empty string stands for no character.
+    fn character(&self, name: &str) -> Result<Option<Option<u8>>> {
+        self.get(name, "one ASCII character that ends no line", |text| match text.as_bytes() {
+            [] => Some(None),
+            b"\\t" => Some(Some(b'\t')),
+            [b'\n' | b'\r'] => None,
+            [character] => Some(Some(*character)),
+            _ => None,
+        })
+    }
+
+    fn encoding(&self, name: &str) -> Result<Option<&'static Encoding>> {
+        self.get(name, "an encoding such as UTF-8 or windows-1252", |label| Encoding::for_label(label.as_bytes()))
+    }
+}
 
 impl Options {
-    /// An option that is not known is refused, since ignoring it could change what is read.
     pub fn new(format: Format, written: &Properties) -> Result<Options> {
-        let known = match format {
-            Format::Parquet => [COMMON, PARQUET].join(" "),
-            Format::Delta if let Some(key) = written.keys().find(|key| !key.eq_ignore_ascii_case("timeZone")) => {
-                let error = Error::unsupported(format_args!("the delta option `{key}`"));
-                return Err(error.with_note("For an earlier version, write VERSION AS OF in the query."));
-            }
-            Format::Delta => "timeZone".to_owned(),
-            Format::Json => [COMMON, JSON].join(" "),
-            Format::Csv => [COMMON, JSON, CSV].join(" "),
-        };
-        let is_snappy = |key: &str| {
-            format == Format::Parquet
-                && key.eq_ignore_ascii_case("compression")
-                && written[key].eq_ignore_ascii_case("snappy")
-        };
-        if let Some(key) =
-            written.keys().find(|key| !is_snappy(key) && !known.split(' ').any(|name| name.eq_ignore_ascii_case(key)))
-        {
-            let error = Error::unsupported(format_args!("the {} option `{key}`", format.name()));
-            return Err(error.with_note(format_args!(
-                "It has {}.{}",
-                known.replace(' ', ", "),
-                did_you_mean(key, known.split(' '))
-            )));
-        }
-        let text = |name: &str| {
-            written.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
-        };
-        let invalid = |name: &str, wanted: &str| {
-            error!(
-                "INVALID_OPTION_VALUE",
-                "The option `{name}` must be {wanted}, not '{}'.",
-                text(name).unwrap_or_default()
-            )
-        };
-        let flag = |name: &str| {
-            text(name)
-                .map_or(Ok(false), |value| value.to_lowercase().parse().map_err(|_| invalid(name, "true or false")))
-        };
-        let character = |name: &str, default: Option<u8>| match text(name).map(str::as_bytes) {
-            None => Ok(default),
-            Some([]) => Ok(None),
-            Some(b"\\t") => Ok(Some(b'\t')),
-            Some([character]) => Ok(Some(*character)),
-            Some(_) => Err(invalid(name, "one ASCII character")),
-        };
-        let separator = character("sep", character("delimiter", None)?)?;
-        let encoding = ["encoding", "charset"].into_iter().find_map(|name| Some((name, text(name)?)));
-        let encoding = encoding
-            .map(|(name, label)| {
-                Encoding::for_label(label.as_bytes())
-                    .ok_or_else(|| invalid(name, "an encoding such as UTF-8 or windows-1252"))
-            })
-            .transpose()?;
-        let is_legacy = |name: &str| match text(name).map(str::to_uppercase).as_deref() {
-            None => Ok(None),
-            Some("LEGACY") => Ok(Some(true)),
-            Some("CORRECTED") => Ok(Some(false)),
-            Some(_) => Err(invalid(name, "LEGACY or CORRECTED")),
-        };
-        flag("multiLine")?;
+        const CALENDARS: [(&str, bool); 2] = [("LEGACY", true), ("CORRECTED", false)];
+        const MODES: [(&str, Mode); 3] =
+            [("FAILFAST", Mode::FailFast), ("PERMISSIVE", Mode::Permissive), ("DROPMALFORMED", Mode::DropMalformed)];
+        check_names(format, written)?;
+        let written = Written(written);
+        let separator = written.character("sep")?.or(written.character("delimiter")?).flatten();
+        let encoding = written.encoding("encoding")?.or(written.encoding("charset")?);
         Ok(Options {
-            header: flag("header")?,
+            header: written.flag("header")?,
             separator: separator.unwrap_or(b','),
             has_separator: separator.is_some(),
-            quote: character("quote", Some(b'"'))?,
-            escape: character("escape", None)?,
-            comment: character("comment", None)?,
-            skip_rows: text("skipRows")
-                .map_or(Ok(0), str::parse)
-                .map_err(|_| invalid("skipRows", "a number of rows"))?,
-            null_value: text("nullValue").unwrap_or_default().to_owned(),
-            trim: (flag("ignoreLeadingWhiteSpace")?, flag("ignoreTrailingWhiteSpace")?),
-            has_decimal_comma: match text("decimalSeparator") {
-                None | Some(".") => false,
-                Some(",") => true,
-                Some(_) => return Err(invalid("decimalSeparator", "'.' or ','")),
-            },
-            skips_empty_rows: flag("skipEmptyRows")?,
-            infer_schema: flag("inferSchema")?,
-            merge_schema: flag("mergeSchema")?,
-            date_rebase: is_legacy("datetimeRebaseMode")?,
-            int96_rebase: is_legacy("int96RebaseMode")?,
-            recursive: flag("recursiveFileLookup")?,
-            zone: text("timeZone")
-                .map(|name| Zone::parse(name).ok_or_else(|| invalid("timeZone", "a zone such as Asia/Tokyo or +09:00")))
-                .transpose()?,
-            date_format: text("dateFormat").map(str::to_owned),
-            timestamp_format: text("timestampFormat").map(str::to_owned),
+            quote: written.character("quote")?.unwrap_or(Some(b'"')).filter(|quote| *quote != 0),
+            escape: written.character("escape")?.map(|escape| escape.filter(|escape| *escape != 0)),
+            multi_line: written.boolean("multiLine")?,
+            comment: written.character("comment")?.flatten(),
+            skip_rows: written.get("skipRows", "a number of rows", |text| text.parse().ok())?.unwrap_or(0),
+            null_value: written.text("nullValue").unwrap_or_default(),
+            empty_value: written.text("emptyValue").unwrap_or_default(),
+            trims_start: written.flag("ignoreLeadingWhiteSpace")?,
+            trims_end: written.flag("ignoreTrailingWhiteSpace")?,
+            has_decimal_comma: written.choice("decimalSeparator", &[(".", false), (",", true)])? == Some(true),
+            skips_empty_rows: written.flag("skipEmptyRows")?,
+            infer_schema: written.flag("inferSchema")?,
+            merge_schema: written.flag("mergeSchema")?,
+            date_rebase: written.choice("datetimeRebaseMode", &CALENDARS)?,
+            int96_rebase: written.choice("int96RebaseMode", &CALENDARS)?,
+            recursive: written.flag("recursiveFileLookup")?,
+            zone: written.get("timeZone", "a zone such as Asia/Tokyo or +09:00", Zone::parse)?,
+            date_format: written.text("dateFormat"),
+            timestamp_format: written.text("timestampFormat"),
+            timestamp_ntz_format: written.text("timestampNTZFormat"),
             encoding: encoding.filter(|encoding| *encoding != encoding_rs::UTF_8),
-            mode: match text("mode").map(str::to_uppercase).as_deref() {
-                None | Some("FAILFAST") => Mode::Fail,
-                Some("PERMISSIVE") => Mode::Nulls,
-                Some("DROPMALFORMED") => Mode::Drop,
-                Some(_) => return Err(invalid("mode", "FAILFAST, PERMISSIVE or DROPMALFORMED")),
-            },
+            mode: written.choice("mode", &MODES)?.unwrap_or(Mode::Default),
+            corrupt_column: written.text("columnNameOfCorruptRecord").unwrap_or_else(|| "_corrupt_record".to_owned()),
         })
     }
 }

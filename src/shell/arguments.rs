@@ -8,13 +8,11 @@ use crate::files::delta::Log;
 use crate::files::{Format, Options, Sources, location};
 use crate::types::{quote_name, quote_text};
 
-const COMPRESSIONS: [&str; 4] = ["gz", "bz2", "xz", "zst"];
-
 /// A file's name without any compression's extension, split at its own.
 fn stem_and_extension(path: &Path) -> (String, String) {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let name =
-        name.rsplit_once('.').filter(|(_, last)| COMPRESSIONS.contains(last)).map_or(&name[..], |(rest, _)| rest);
+        name.rsplit_once('.').filter(|(_, last)| Format::is_compression(last)).map_or(&name[..], |(rest, _)| rest);
     let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
     (stem.to_owned(), extension.to_owned())
 }

@@ -1,4 +1,4 @@
-//! The shell's own commands, which are not SQL. At the prompt they need no `;`.
+//! The shell's own commands, which are not SQL. Each ends with its line, and needs no `;`.
 
 use std::fs::File;
 use std::io::Write;
@@ -8,11 +8,14 @@ use clap::ValueEnum;
 use itertools::Itertools;
 
 use super::print::Format;
-use super::{Shell, Stop, help, report, tell};
+use super::{OutputFile, Shell, Stop, help, report, tell};
 use crate::error::{Error, Result, bail, error};
 
-pub const NAMES: [&str; 7] = ["exit", "format", "help", "output", "picture", "quit", "source"];
+/// The commands' names, then their short forms.
+pub const FIRST_WORDS: &[&str] = &["exit", "format", "help", "output", "picture", "quit", "source", "\\q", "\\?", "?"];
+pub const NAMES: [&str; 7] = *FIRST_WORDS.first_chunk().expect("the names come first");
 const MAX_NESTED_SCRIPTS: usize = 32;
+const BINARY_EXTENSIONS: [&str; 5] = ["parquet", "orc", "avro", "xlsx", "xls"];
 
 pub struct ShellCommand<'a> {
     name: &'static str,
@@ -61,7 +64,7 @@ impl Shell {
             }
             ("source", None) => Err(error!("INVALID_SHELL_COMMAND", "`source` needs a file.")),
             ("format", _) => self.choose_format(command.argument),
-            ("output", path) => path.as_deref().map(create).transpose().map(|file| self.output = file),
+            ("output", path) => self.choose_output(path.as_deref()),
             ("picture", path) => return self.watched(|shell, _| Ok(shell.picture(path)?)),
             _ => help::topic(command.argument).map(|text| _ = writeln!(std::io::stdout(), "{text}")),
         };
@@ -70,7 +73,24 @@ impl Shell {
 
     fn choose_format(&mut self, name: &str) -> Result<()> {
         let unknown = |_| error!("INVALID_SHELL_COMMAND", "`format` takes one of {}.", format_names().join(", "));
-        self.flags.format = Format::from_str(name, true).map_err(unknown)?;
+        self.flags.format = Some(Format::from_str(name, true).map_err(unknown)?);
+        Ok(())
+    }
+
+    fn choose_output(&mut self, path: Option<&Path>) -> Result<()> {
+        let Some(path) = path else {
+            self.output = None;
+            return Ok(());
+        };
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let is_binary = BINARY_EXTENSIONS.contains(&&*extension) || crate::files::Format::is_compression(&extension);
+        if is_binary && self.flags.format.is_none() {
+            bail!(
+                "INVALID_SHELL_COMMAND",
+                "`output` writes plain text, not .{extension}. For Parquet, use CREATE TABLE ... LOCATION ... AS SELECT."
+            );
+        }
+        self.output = Some(OutputFile { file: create(path)?, format: Format::of_extension(&extension) });
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! The flags.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::parser::ValueSource;
@@ -44,13 +45,13 @@ pub struct Flags {
     pub init: Vec<PathBuf>,
     /// Run these statements, then exit
     #[arg(short, long, value_name = "SQL", conflicts_with = "file", allow_hyphen_values = true)]
-    pub execute: Option<String>,
+    pub execute: Option<OsString>,
     /// Run this script, then exit
     #[arg(short, long, value_name = "FILE")]
     pub file: Option<PathBuf>,
-    /// How to print results
-    #[arg(long, value_enum, default_value = "table")]
-    pub format: Format,
+    /// How to print results [default: table, or by the extension of the file that `output` names]
+    #[arg(long, value_enum)]
+    pub format: Option<Format>,
     /// Leave out the columns' names
     #[arg(long)]
     pub no_header: bool,

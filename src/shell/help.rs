@@ -16,7 +16,7 @@ End each statement with ;  Tab completes, Ctrl-R searches, Ctrl-C stops.
 The shell's commands:
   source FILE      Run a script.
   format NAME      table, vertical, csv, tsv, json, markdown or raw.
-  output [FILE]    Send results to a file, or back to the screen.
+  output [FILE]    Send results to a file, such as rows.csv, or to the screen.
   picture [FILE]   Save the last query's plan as a web page, and open it.
   quit, exit       Leave. So does Ctrl-D.
   help TOPIC       Or the name of a function or a setting.";

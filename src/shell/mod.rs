@@ -27,7 +27,7 @@ use crate::session::on_deep_stack;
 use crate::{Interrupt, Session};
 use commands::ShellCommand;
 use flags::Flags;
-use print::{Failure, Printer};
+use print::{Failure, Format, Printer};
 use screen::{Bar, Screen};
 
 const DEMO: &str = include_str!("../../sample_data/course_shop.sql");
@@ -46,12 +46,18 @@ enum Stop {
     Quit,
 }
 
+struct OutputFile {
+    file: std::fs::File,
+    /// The one that its extension names.
+    format: Option<Format>,
+}
+
 struct Shell {
     session: Session,
     flags: Flags,
     has_failed: bool,
     /// Where results go in place of stdout.
-    output: Option<std::fs::File>,
+    output: Option<OutputFile>,
     /// The last query or EXPLAIN that succeeded.
     last_query: Option<String>,
     nested_scripts: usize,
@@ -144,7 +150,7 @@ impl Shell {
             self.run_script(DEMO.as_bytes(), Path::new("the demo"))?;
         }
         match (self.flags.execute.clone(), self.flags.file.clone()) {
-            (Some(text), _) => self.run_script(text.as_bytes(), Path::new("-e")),
+            (Some(text), _) => self.run_script(text.as_encoded_bytes(), Path::new("the text of -e")),
             (_, Some(path)) => self.run_file(&path),
             _ if self.is_interactive() => self.prompt(),
             _ => self.run_script(std::io::stdin(), Path::new("the standard input")),
@@ -166,10 +172,10 @@ impl Shell {
         if let Some(command) = ShellCommand::parse(statement) {
             return self.run_command(&command).map(|()| None);
         }
+        let format = self.flags.format.or_else(|| self.output.as_ref()?.format).unwrap_or_default();
         self.watched(|shell, bar| {
             let screen = Screen::current().filter(|_| shell.output.is_none());
-            shell.session.state.terminal_width =
-                screen.filter(|_| shell.flags.format.is_for_people()).map(|screen| screen.width);
+            shell.session.state.terminal_width = screen.filter(|_| format.is_for_people()).map(|screen| screen.width);
             let outcome = shell.session.execute(statement)?;
             if !outcome.notices().is_empty() {
                 bar.clear();
@@ -182,9 +188,11 @@ impl Shell {
                 shell.last_query = Some(statement.to_owned());
             }
             let (shape, mut stdout) = (outcome.reply.shape, std::io::stdout().lock());
-            let out: &mut dyn std::io::Write = if let Some(file) = &mut shell.output { file } else { &mut stdout };
+            let out: &mut dyn std::io::Write =
+                if let Some(output) = &mut shell.output { &mut output.file } else { &mut stdout };
             let rows =
-                Printer::new(out, screen, bar, &shell.flags, &shell.session.state.settings, &outcome).print(outcome)?;
+                Printer::new(out, screen, bar, format, !shell.flags.no_header, &shell.session.state.settings, &outcome)
+                    .print(outcome)?;
             Ok(matches!(shape, Shape::Rows | Shape::Listing).then_some(rows))
         })
     }

@@ -5,7 +5,6 @@ use std::io::{self, BufWriter, Write};
 use datafusion::arrow::array::RecordBatch;
 use itertools::Itertools;
 
-use super::flags::Flags;
 use super::screen::{Bar, Screen, coloured_plan};
 use super::table::{Cells, Look, printable, printable_lines};
 use crate::commands::Shape;
@@ -18,8 +17,9 @@ use crate::{Error, Outcome};
 /// A table is laid out this many rows at a time, so that a huge result needs little memory.
 const TABLE_PAGE_ROWS: usize = 10_000;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
+    #[default]
     Table,
     Vertical,
     Csv,
@@ -30,6 +30,16 @@ pub enum Format {
 }
 
 impl Format {
+    pub fn of_extension(extension: &str) -> Option<Format> {
+        match extension {
+            "csv" => Some(Format::Csv),
+            "tsv" | "tab" => Some(Format::Tsv),
+            "json" | "jsonl" | "ndjson" => Some(Format::Json),
+            "md" | "markdown" => Some(Format::Markdown),
+            _ => None,
+        }
+    }
+
     pub fn is_for_people(self) -> bool {
         matches!(self, Format::Table | Format::Vertical)
     }
@@ -80,18 +90,19 @@ impl<'a> Printer<'a> {
         out: &'a mut dyn Write,
         screen: Option<Screen>,
         bar: &'a mut Bar,
-        flags: &Flags,
+        format: Format,
+        has_header: bool,
         settings: &Settings,
         outcome: &Outcome,
     ) -> Self {
-        let is_cut = screen.is_some() && flags.format.is_for_people() && outcome.reply.shape == Shape::Rows;
+        let is_cut = screen.is_some() && format.is_for_people() && outcome.reply.shape == Shape::Rows;
         Printer {
             out: BufWriter::with_capacity(1 << 16, Output { out, bar: screen.map(|_| bar) }),
             screen,
             columns: outcome.reply.columns.clone(),
             shape: outcome.reply.shape,
-            format: flags.format,
-            has_header: !flags.no_header,
+            format,
+            has_header,
             zone: settings.zone(),
             rows: 0,
             max_rows: Some(settings.count(settings::MAX_ROWS)).filter(|rows| is_cut && *rows > 0).unwrap_or(usize::MAX),

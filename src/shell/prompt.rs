@@ -10,7 +10,7 @@ use rustyline::highlight::{CmdKind, Highlighter};
 use rustyline::history::DefaultHistory;
 use rustyline::{CompletionType, Config, Editor, Helper, Hinter, Validator};
 
-use super::commands::ShellCommand;
+use super::commands::{FIRST_WORDS, ShellCommand};
 use super::complete::Completion;
 use super::highlight::highlighted;
 use super::{Shell, Stop, report, tell};
@@ -49,7 +49,7 @@ fn history_file() -> Option<PathBuf> {
 }
 
 fn is_unfinished(text: &str) -> bool {
-    let mut splitter = Splitter::default();
+    let mut splitter = Splitter::with_commands(FIRST_WORDS);
     splitter.push(text.as_bytes());
     splitter.is_mid_statement()
 }
@@ -87,8 +87,7 @@ impl Shell {
                 Err(ReadlineError::Eof) => return Ok(()),
                 Err(cause) => return Err(failed(cause)),
             }
-            let is_command = ShellCommand::parse(&text).is_some() && !text.contains(';');
-            if !is_command && is_unfinished(&text) {
+            if is_unfinished(&text) {
                 continue;
             }
             if !crate::settings::secrets::has_secret(&text) {
@@ -96,7 +95,7 @@ impl Shell {
                 history.iter().for_each(|file| _ = editor.append_history(file));
             }
             let typed = std::mem::take(&mut text);
-            self.run_typed(if is_command { vec![typed] } else { statements(&typed) })?;
+            self.run_typed(statements(&typed, FIRST_WORDS))?;
         }
     }
 

@@ -1,5 +1,10 @@
 //! Cuts a script into statements as its text arrives.
 
+use crate::error::{Result, error};
+
+/// A longer line is no command of the shell's.
+const MAX_COMMAND_BYTES: usize = 16 << 10;
+
 /// What the scanner is inside of.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Context {
@@ -30,7 +35,7 @@ impl Context {
             }
             (Context::Quoted { escapes: true, .. }, [b'\\', _, ..]) => (self, 2),
             (Context::Quoted { quote, .. }, [byte, ..]) if *byte == quote => (Context::Code, 1),
-            (Context::LineComment, [b'\n', ..]) => (Context::Code, 1),
+            (Context::LineComment, [b'\n' | b'\r', ..]) => (Context::Code, 1),
             (Context::BlockComment { depth }, [b'/', b'*', ..]) => (Context::BlockComment { depth: depth + 1 }, 2),
             (Context::BlockComment { depth: 1 }, [b'*', b'/', ..]) => (Context::Code, 2),
             (Context::BlockComment { depth }, [b'*', b'/', ..]) => (Context::BlockComment { depth: depth - 1 }, 2),
@@ -53,22 +58,37 @@ pub struct Piece {
 /// Works on bytes, since a read may end in the middle of a character.
 #[derive(Default)]
 pub struct Splitter {
+    /// The first words of the statements that the end of their line ends too.
+    commands: &'static [&'static str],
     pending: Vec<u8>,
     scanned: usize,
     context: Context,
     /// Where the first thing that is not blank or a comment stands.
     code_start: Option<usize>,
+    /// The lines before `pending`.
+    lines: usize,
+}
+
+/// What a statement's first bytes tell.
+enum Opening {
+    Sql,
+    Command { length: usize },
+    TooShortToTell,
 }
 
 impl Splitter {
-    /// Adds text, and returns the statements that it completes.
-    pub fn push(&mut self, text: &[u8]) -> Vec<Piece> {
+    pub fn with_commands(commands: &'static [&'static str]) -> Splitter {
+        Splitter { commands, ..Splitter::default() }
+    }
+
+    /// Adds text, and returns the statements that it completes. One that is not UTF-8 is an error.
+    pub fn push(&mut self, text: &[u8]) -> Vec<Result<Piece>> {
         self.pending.extend_from_slice(text);
         self.scan(false)
     }
 
     /// Returns what is left, the last statement included even if it has no `;`.
-    pub fn finish(mut self) -> Vec<Piece> {
+    pub fn finish(mut self) -> Vec<Result<Piece>> {
         let mut pieces = self.scan(true);
         if matches!(self.context, Context::BlockComment { .. }) {
             // An unclosed comment has swallowed statements, which the parser must report.
@@ -89,18 +109,35 @@ impl Splitter {
         self.pending.len()
     }
 
-    fn scan(&mut self, at_end: bool) -> Vec<Piece> {
-        let (mut pieces, mut start) = (Vec::new(), 0);
+    fn scan(&mut self, at_end: bool) -> Vec<Result<Piece>> {
+        let mut pieces = Vec::new();
+        let mut start = 0;
         while let Some(&byte) = self.pending.get(self.scanned) {
-            if !at_end && self.scanned + 1 == self.pending.len() && b"-/*\\".contains(&byte) {
+            let following = self.pending.get(self.scanned + 1).copied();
+            if !at_end && following.is_none() && b"-/*\\\r".contains(&byte) {
                 break; // Its meaning depends on the next byte.
             }
+            // The parser knows only LF as the end of a line, and so of a comment.
+            if byte == b'\r' && following != Some(b'\n') && !matches!(self.context, Context::Quoted { .. }) {
+                self.pending[self.scanned] = b'\n';
+            }
             let (next, length) = self.context.step(&self.pending, self.scanned);
-            if self.context == Context::Code && byte == b';' {
+            let is_code = self.context == Context::Code && !next.is_comment() && !byte.is_ascii_whitespace();
+            if is_code && byte == b';' {
                 pieces.push(self.piece(start, self.scanned));
                 start = self.scanned + 1;
-            } else if self.context == Context::Code && !next.is_comment() && !byte.is_ascii_whitespace() {
-                self.code_start.get_or_insert(self.scanned);
+            } else if is_code && self.code_start.is_none() {
+                match self.opening(at_end) {
+                    Opening::TooShortToTell => break,
+                    Opening::Sql => self.code_start = Some(self.scanned),
+                    Opening::Command { length } => {
+                        self.code_start = Some(self.scanned);
+                        self.scanned += length;
+                        pieces.push(self.piece(start, self.scanned));
+                        start = self.scanned;
+                        continue;
+                    }
+                }
             }
             self.context = next;
             self.scanned += length;
@@ -111,22 +148,60 @@ impl Splitter {
         pieces
     }
 
-    fn piece(&mut self, start: usize, end: usize) -> Piece {
-        let code_start = self.code_start.take().unwrap_or(end);
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Piece {
-            preamble: text(&self.pending[start..code_start]),
-            statement: text(self.pending[code_start..end].trim_ascii_end()),
+    /// A command ends at `;`, at a comment or with its line. Only a quote after a blank opens a quoted argument, and
+    /// only a comment after a blank is one, since a file's name may hold either.
+    fn opening(&self, at_end: bool) -> Opening {
+        let rest = &self.pending[self.scanned..];
+        let line = &rest[..rest.len().min(MAX_COMMAND_BYTES)];
+        let word = line.split(|byte| byte.is_ascii_whitespace() || *byte == b';').next().unwrap_or_default();
+        let is_whole = at_end || word.len() < rest.len();
+        let is_command = |name: &&str| match name.as_bytes().split_at_checked(word.len()) {
+            Some((start, end)) => start.eq_ignore_ascii_case(word) && (end.is_empty() || !is_whole),
+            None => false,
+        };
+        if !self.commands.iter().any(is_command) {
+            return Opening::Sql;
         }
+        let mut quote = None;
+        for length in word.len()..line.len() {
+            let is_after_blank = line[length - 1].is_ascii_whitespace();
+            match (quote, &line[length..]) {
+                (_, [b'\n' | b'\r', ..]) | (None, [b';', ..]) => return Opening::Command { length },
+                (None, [b'-', b'-', ..] | [b'/', b'*', ..]) if is_after_blank => return Opening::Command { length },
+                (None, [opening @ (b'\'' | b'"'), ..]) if is_after_blank => quote = Some(*opening),
+                (Some(closing), [byte, ..]) if *byte == closing => quote = None,
+                _ => {}
+            }
+        }
+        match line.len() {
+            MAX_COMMAND_BYTES => Opening::Sql,
+            length if at_end => Opening::Command { length },
+            _ => Opening::TooShortToTell,
+        }
+    }
+
+    fn piece(&mut self, start: usize, end: usize) -> Result<Piece> {
+        let code_start = self.code_start.take().unwrap_or(end);
+        let bytes = &self.pending[start..end];
+        let count_lines = |bytes: &[u8]| bytes.iter().filter(|byte| **byte == b'\n').count();
+        let first_line = self.lines + 1;
+        self.lines += count_lines(bytes);
+        let text = str::from_utf8(bytes).map_err(|cause| {
+            let (valid, invalid) = bytes.split_at(cause.valid_up_to());
+            let line = first_line + count_lines(valid);
+            error!("INVALID_UTF8_STRING", "Line {line} is not UTF-8: it has the byte 0x{:02X}.", invalid[0])
+        })?;
+        let (preamble, statement) = text.split_at(code_start - start);
+        Ok(Piece { preamble: preamble.to_owned(), statement: statement.trim_ascii_end().to_owned() })
     }
 }
 
 /// Every statement of a whole script.
-pub fn statements(script: &str) -> Vec<String> {
-    let mut splitter = Splitter::default();
+pub fn statements(script: &str, commands: &'static [&'static str]) -> Vec<String> {
+    let mut splitter = Splitter::with_commands(commands);
     let mut pieces = splitter.push(script.as_bytes());
     pieces.extend(splitter.finish());
-    pieces.into_iter().map(|piece| piece.statement).filter(|statement| !statement.is_empty()).collect()
+    pieces.into_iter().flatten().map(|piece| piece.statement).filter(|statement| !statement.is_empty()).collect()
 }
 
 /// `text` with its comments taken out. A `/*` within a word, as in a path, is not one.
@@ -159,19 +234,19 @@ mod tests {
     #[test]
     fn a_semicolon_inside_quotes_or_comments_does_not_split() {
         let script = "SELECT 'a;\\';', \"b;\", `c;` /* ; /* ; */ ; */ -- ;\n; ;\n-- only a comment\n;SELECT 2";
-        assert_eq!(statements(script), ["SELECT 'a;\\';', \"b;\", `c;` /* ; /* ; */ ; */ -- ;", "SELECT 2"]);
+        assert_eq!(statements(script, &[]), ["SELECT 'a;\\';', \"b;\", `c;` /* ; /* ; */ ; */ -- ;", "SELECT 2"]);
     }
 
     proptest! {
         #![proptest_config(crate::seeded_cases(256))]
 
         #[test]
-        fn statements_do_not_depend_on_how_the_text_arrives(script in r#"[a;'"`\\/*\n é-]{0,40}"#, chunk in 1..5usize) {
-            let mut splitter = Splitter::default();
-            let mut pieces: Vec<Piece> = script.as_bytes().chunks(chunk).flat_map(|bytes| splitter.push(bytes)).collect();
+        fn statements_do_not_depend_on_how_the_text_arrives(script in r#"[aa;'"`\\/*\n\r é-]{0,40}"#, chunk in 1..5usize) {
+            let mut splitter = Splitter::with_commands(&["aa"]);
+            let mut pieces: Vec<_> = script.as_bytes().chunks(chunk).flat_map(|bytes| splitter.push(bytes)).collect();
             pieces.extend(splitter.finish());
-            let piecewise: Vec<String> = pieces.into_iter().map(|piece| piece.statement).filter(|text| !text.is_empty()).collect();
-            prop_assert_eq!(piecewise, statements(&script));
+            let piecewise: Vec<String> = pieces.into_iter().map(|piece| piece.unwrap().statement).filter(|text| !text.is_empty()).collect();
+            prop_assert_eq!(piecewise, statements(&script, &["aa"]));
         }
     }
 }

@@ -1,36 +1,61 @@
 //! CSV and JSON files.
 
+mod codecs;
 mod csv;
-mod csv_notices;
-mod csv_schema;
+mod input;
 mod json;
+mod reading;
+mod values;
 mod write;
 
-use std::io::Read;
+use std::path::Path;
+use std::sync::LazyLock;
 
-use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use regex::Regex;
 
-use super::*;
-use crate::progress::Counted;
-pub use csv::read as read_csv;
-pub use csv_schema::infer as infer_csv;
-pub use json::read as read_json;
+use crate::error::{Error, error};
+pub use csv::{infer as infer_csv, read as read_csv};
+pub use json::{infer as infer_json, read as read_json};
 pub use write::{TextSink, check_writable};
 
-pub fn infer_json(files: &[DataFile], options: &Options, _: Zone) -> Result<(Vec<ColumnDefinition>, Option<String>)> {
-    Ok((json::infer(files, options)?, None))
+/// A batch of long rows ends once it holds this much text.
+const BATCH_BYTES: usize = 16 << 20;
+
+/// Who wrote a file, as its name tells. Nothing need be guessed about the files that costql wrote.
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Costql,
+    /// The writer of warehouse format 1, which doubled quotes and wrote the empty string as it wrote NULL.
+    Format1,
+    Other,
 }
 
-/// A text file's bytes: decompressed by its extension, in UTF-8, without a byte-order mark.
-fn open_text(file: &DataFile, options: &Options) -> Result<impl Read + Send + use<>> {
-    let compression = match file.path.extension().and_then(|extension| extension.to_str()) {
-        Some("gz") => FileCompressionType::GZIP,
-        Some("bz2") => FileCompressionType::BZIP2,
-        Some("xz") => FileCompressionType::XZ,
-        Some("zst") => FileCompressionType::ZSTD,
-        _ => FileCompressionType::UNCOMPRESSED,
-    };
-    let bytes = compression.convert_read(Counted(handle::Handle::open(file)?.stream()))?;
-    Ok(DecodeReaderBytesBuilder::new().encoding(options.encoding).utf8_passthru(true).strip_bom(true).build(bytes))
+impl Origin {
+    const CSV_EXTENSION: &str = "costql.csv";
+
+    fn of(path: &Path) -> Origin {
+        static OWN_NAME: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"^part-[0-9]{5,}-[0-9a-f-]{36}\.(.+)$").expect("a valid pattern"));
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        match OWN_NAME.captures(&name).as_ref().map(|parts| &parts[1]) {
+            Some(Origin::CSV_EXTENSION) => Origin::Costql,
+            Some("csv" | "json") => Origin::Format1,
+            _ => Origin::Other,
+        }
+    }
+}
+
+fn malformed(path: &Path, line: u64, what: impl std::fmt::Display) -> Error {
+    error!("MALFORMED_RECORD_IN_PARSING", "Line {line} of {}: {what}", path.display())
+}
+
+const NOT_UTF8: &str = "it is not UTF-8. Name the encoding, as in OPTIONS (encoding 'windows-1252').";
+
+/// The start of a value, short enough for a message.
+fn excerpt(text: &str) -> String {
+    const SHOWN_CHARACTERS: usize = 80;
+    match text.char_indices().nth(SHOWN_CHARACTERS) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
 }

@@ -1,53 +1,77 @@
-//! Writes the rows of one CSV or JSON file.
+//! Writes the rows of one CSV or JSON file, so that they read back the same.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
 
-use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::array::{Array, ArrayRef};
 use itertools::Itertools;
 
-use crate::error::{Error, Result};
-use crate::expr::compile::Frame;
-use crate::expr::{Column, Expr};
+use super::Origin;
+use super::csv::CsvLines;
+use crate::error::{Error, Result, bail};
 use crate::files::write::Failure;
 use crate::files::{Format, Options};
-use crate::functions::Environment;
+use crate::functions::json::Spelling;
 use crate::sql::ColumnDefinition;
 use crate::types::Type;
-use crate::types::text::cell_text;
+use crate::types::text::{cell_text, is_null};
 use crate::types::time::Zone;
 
 pub struct TextSink {
-    sink: Sink,
-    options: Options,
+    file: BufWriter<File>,
+    /// Nothing for JSON.
+    csv: Option<CsvLines>,
+    spelling: Spelling,
     data: Vec<ColumnDefinition>,
+    /// The place of the column for malformed records, which no file holds.
+    corrupt: Option<usize>,
 }
 
-enum Sink {
-    Csv(Box<csv::Writer<File>>),
-    Json(BufWriter<File>),
-}
-
-/// Refuses options under which the rows would not read back.
-pub fn check_writable(_: Format, options: &Options, _: &[ColumnDefinition]) -> Result<()> {
-    if options.encoding.is_some()
-        || options.skip_rows > 0
-        || options.comment.is_some()
-        || options.has_decimal_comma
-        || options.skips_empty_rows
-        || options.date_format.is_some()
-        || options.timestamp_format.is_some()
-    {
-        return Err(Error::unsupported(
-            "writing to a table with the options encoding, skipRows, skipEmptyRows, comment, decimalSeparator, dateFormat or timestampFormat",
-        ));
+/// Whether the format gives back a value of this type. JSON's keys are strings.
+fn can_hold(format: Format, data_type: &Type) -> bool {
+    let is_lost_as_text = |data_type: &Type| data_type.is_nested() || matches!(data_type, Type::Binary | Type::Null);
+    match format {
+        Format::Csv => !is_lost_as_text(data_type),
+        _ => !data_type.contains(&|inner| match inner {
+            Type::Map(key, _) => is_lost_as_text(key),
+            _ => *inner == Type::Null,
+        }),
     }
-    Ok(())
+}
+
+/// Refuses columns and options under which the rows would not read back.
+pub fn check_writable(format: Format, options: &Options, columns: &[ColumnDefinition]) -> Result<()> {
+    if let Some(column) = columns.iter().find(|column| !can_hold(format, &column.data_type)) {
+        bail!(
+            "UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE",
+            "A {} table cannot hold `{}`, which is {}. Cast it.",
+            format.name(),
+            column.name,
+            column.data_type.sql()
+        );
+    }
+    let markers = [Some(options.separator), options.quote, options.comment];
+    let read_only = [
+        ("the option `encoding`", options.encoding.is_some()),
+        ("the option `skipRows`", options.skip_rows > 0),
+        ("the option `skipEmptyRows`", options.skips_empty_rows),
+        ("the option `decimalSeparator`", options.has_decimal_comma),
+        ("the option `emptyValue`", !options.empty_value.is_empty()),
+        ("the option `dateFormat`", options.date_format.is_some()),
+        ("the option `timestampFormat`", options.timestamp_format.is_some()),
+        ("the option `timestampNTZFormat`", options.timestamp_ntz_format.is_some()),
+        ("an empty `quote`", options.quote.is_none()),
+        ("one character as two of `sep`, `quote` and `comment`", !markers.into_iter().flatten().all_unique()),
+    ];
+    match read_only.into_iter().find(|(_, is_set)| *is_set) {
+        Some((what, _)) => Err(Error::unsupported(format_args!("writing to a table with {what}"))),
+        None => Ok(()),
+    }
 }
 
 impl TextSink {
     pub fn extension(format: Format, _: &Options) -> String {
-        format.name().to_owned()
+        if format == Format::Csv { Origin::CSV_EXTENSION } else { format.name() }.to_owned()
     }
 
     pub fn new(
@@ -55,68 +79,67 @@ impl TextSink {
         file: File,
         options: &Options,
         data: &[ColumnDefinition],
-        _: Zone,
+        zone: Zone,
     ) -> Result<Self, Failure> {
-        let sink = match format {
-            Format::Csv => {
-                let mut builder = csv::WriterBuilder::new();
-                builder
-                    .delimiter(options.separator)
-                    .quote(options.quote.ok_or("a CSV table without a quote character cannot be written")?);
-                if let Some(escape) = options.escape.filter(|escape| Some(*escape) != options.quote) {
-                    builder.double_quote(false).escape(escape);
-                }
-                let mut writer = builder.from_writer(file);
-                if options.header {
-                    writer.write_record(data.iter().map(|column| &column.name))?;
-                }
-                Sink::Csv(Box::new(writer))
-            }
-            _ => Sink::Json(BufWriter::new(file)),
+        let mut sink = TextSink {
+            file: BufWriter::new(file),
+            csv: (format == Format::Csv).then(|| CsvLines::new(options)),
+            spelling: Spelling::exact(options.zone.unwrap_or(zone)),
+            data: data.to_vec(),
+            corrupt: data.iter().position(|column| column.name == options.corrupt_column),
         };
-        Ok(Self { sink, options: options.clone(), data: data.to_vec() })
+        if let Some(corrupt) = sink.corrupt {
+            sink.data.remove(corrupt);
+        }
+        if let Some(csv) = sink.csv.as_ref().filter(|_| options.header) {
+            let names: Vec<_> = sink.data.iter().map(|column| Some(column.name.clone())).collect();
+            let mut header = String::new();
+            csv.write_row(&mut header, &names);
+            sink.file.write_all(header.as_bytes())?;
+        }
+        Ok(sink)
     }
 
     pub fn append(&mut self, arrays: &[ArrayRef]) -> Result<(), Failure> {
         let rows = arrays[0].len();
-        match &mut self.sink {
-            Sink::Csv(writer) => {
-                for row in 0..rows {
-                    let cell = |(array, column): (&ArrayRef, &ColumnDefinition)| {
-                        let text = cell_text(array, row, &column.data_type, Zone::UTC)?;
-                        Ok(text.map_or_else(
-                            || self.options.null_value.clone(),
-                            |text| if column.data_type == Type::Timestamp { text + "Z" } else { text },
-                        ))
-                    };
-                    writer.write_record(arrays.iter().zip(&self.data).map(cell).collect::<Result<Vec<_>>>()?)?;
+        let mut arrays = arrays.to_vec();
+        if let Some(corrupt) = self.corrupt
+            && (arrays.remove(corrupt).null_count() < rows || arrays.is_empty())
+        {
+            return Err("the column for malformed records is not stored. Rename it, or name another in the option \
+                `columnNameOfCorruptRecord`."
+                .into());
+        }
+        let mut line = String::new();
+        for row in 0..rows {
+            line.clear();
+            match &self.csv {
+                Some(csv) => csv.write_row(&mut line, &self.cells(csv, &arrays, row)?),
+                None => {
+                    let members = self.data.iter().map(|column| (&*column.name, &column.data_type));
+                    self.spelling.write_object(&mut line, members, &arrays, row)?;
+                    line.push('\n');
                 }
             }
-            Sink::Json(writer) => {
-                let columns = self
-                    .data
-                    .iter()
-                    .map(|column| Column::new(column.name.as_str(), column.data_type.clone()))
-                    .collect_vec();
-                let members = columns.iter().flat_map(|column| [Expr::string(&*column.name), column.expr()]).collect();
-                let object = Environment::default().call("named_struct", members)?;
-                let objects = Frame::new(columns, arrays.to_vec(), rows)?.evaluate(&object)?;
-                for row in 0..rows {
-                    writeln!(
-                        writer,
-                        "{}",
-                        crate::functions::json::to_json(&objects, row, &object.data_type(), Zone::UTC, "SSSSSS")?
-                    )?;
-                }
-            }
+            self.file.write_all(line.as_bytes())?;
         }
         Ok(())
     }
 
+    fn cells(&self, csv: &CsvLines, arrays: &[ArrayRef], row: usize) -> Result<Vec<Option<String>>> {
+        let cell = |(array, column): (&ArrayRef, &ColumnDefinition)| {
+            let text = match &column.data_type {
+                _ if is_null(array, row) => None,
+                time @ (Type::Timestamp | Type::TimestampNtz) => Some(self.spelling.timestamp(array, row, time)?),
+                other => cell_text(array, row, other, Zone::UTC)?,
+            };
+            text.iter().try_for_each(|text| csv.check(text, &column.name))?;
+            Ok(text)
+        };
+        arrays.iter().zip(&self.data).map(cell).collect()
+    }
+
     pub fn finish(self) -> Result<File, Failure> {
-        Ok(match self.sink {
-            Sink::Csv(writer) => writer.into_inner().map_err(|cause| cause.into_error())?,
-            Sink::Json(writer) => writer.into_inner()?,
-        })
+        Ok(self.file.into_inner()?)
     }
 }

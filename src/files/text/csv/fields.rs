@@ -1,0 +1,184 @@
+//! Splits one record into fields. Broken quoting is read as Spark's parser, univocity, reads it.
+
+use crate::files::Options;
+use crate::files::text::input::is_line_end;
+
+pub struct Field {
+    pub start: usize,
+    pub end: usize,
+    pub is_quoted: bool,
+}
+
+/// The fields of many records, without their quotes and escapes.
+#[derive(Default)]
+pub struct Fields {
+    /// An ASCII byte follows each field, so that this is UTF-8 only if each field is.
+    pub text: Vec<u8>,
+    pub fields: Vec<Field>,
+}
+
+impl Fields {
+    pub fn truncate(&mut self, count: usize) {
+        if let Some(first_gone) = self.fields.get(count) {
+            self.text.truncate(first_gone.start);
+            self.fields.truncate(count);
+        }
+    }
+}
+
+/// How far a quoted field may go.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Line,
+    /// Over lines, but splitting is given up at the first flaw.
+    UntilFlaw,
+    File,
+}
+
+/// What splitting found.
+#[derive(Clone, Copy, Default)]
+pub struct Record {
+    /// Without the last line's end.
+    pub length: usize,
+    pub width: usize,
+    /// The first field whose quote is not closed, or is closed before the field ends.
+    pub flaw: Option<usize>,
+    /// Whether the text ended within quotes.
+    pub is_cut_off: bool,
+    pub spans_lines: bool,
+    /// Within quotes: an escape before a quote, before an escape, and before anything else.
+    pub has_escaped_quote: bool,
+    pub has_escaped_escape: bool,
+    pub has_lone_escape: bool,
+}
+
+struct Splitter<'a> {
+    /// What is left of the text.
+    rest: &'a [u8],
+    options: &'a Options,
+    escape: Option<u8>,
+    reach: Reach,
+    out: &'a mut Fields,
+    record: Record,
+}
+
+/// Adds the fields of the record that `text` starts with to `out`.
+pub fn split(text: &[u8], options: &Options, escape: Option<u8>, reach: Reach, out: &mut Fields) -> Record {
+    let mut splitter = Splitter { rest: text, options, escape, reach, out, record: Record::default() };
+    loop {
+        splitter.field();
+        let is_given_up = reach == Reach::UntilFlaw && splitter.record.flaw.is_some();
+        if is_given_up || !splitter.skip(options.separator) {
+            return Record { length: text.len() - splitter.rest.len(), ..splitter.record };
+        }
+    }
+}
+
+impl<'a> Splitter<'a> {
+    fn skip(&mut self, byte: u8) -> bool {
+        self.rest.strip_prefix(&[byte]).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn take_until(&mut self, is_end: impl Fn(u8) -> bool) -> &'a [u8] {
+        let length = self.rest.iter().position(|byte| is_end(*byte)).unwrap_or(self.rest.len());
+        let (taken, rest) = self.rest.split_at(length);
+        self.rest = rest;
+        taken
+    }
+
+    /// Control characters count as blanks, as in Java.
+    fn take_blanks(&mut self) -> &'a [u8] {
+        let separator = self.options.separator;
+        self.take_until(|byte| byte > b' ' || byte == separator || is_line_end(byte))
+    }
+
+    fn field(&mut self) {
+        if self.options.trims_start {
+            self.take_blanks();
+        }
+        let start = self.out.text.len();
+        let quote = self.options.quote.filter(|quote| self.skip(*quote));
+        match quote {
+            Some(quote) => self.quoted(quote),
+            None => self.plain(),
+        }
+        self.out.fields.push(Field { start, end: self.out.text.len(), is_quoted: quote.is_some() });
+        self.out.text.push(b',');
+        self.record.width += 1;
+    }
+
+    fn plain(&mut self) {
+        let separator = self.options.separator;
+        let mut text = self.take_until(|byte| byte == separator || is_line_end(byte));
+        while self.options.trims_end
+            && let [rest @ .., ..=b' '] = text
+        {
+            text = rest;
+        }
+        self.out.text.extend_from_slice(text);
+    }
+
+    fn note_flaw(&mut self) {
+        self.record.flaw.get_or_insert(self.record.width);
+    }
+
+    /// Reads on from an opening quote.
+    fn quoted(&mut self, quote: u8) {
+        let start = self.out.text.len();
+        let escape = self.escape.unwrap_or(quote);
+        loop {
+            let text = self.take_until(|byte| byte == quote || byte == escape || is_line_end(byte));
+            self.out.text.extend_from_slice(text);
+            let (byte, length) = match *self.rest {
+                [] => {
+                    self.record.is_cut_off = self.reach != Reach::Line;
+                    return self.note_flaw();
+                }
+                [b'\n' | b'\r', ..] if self.reach == Reach::Line => return self.note_flaw(),
+                [line_end @ (b'\n' | b'\r'), ..] => {
+                    self.record.spans_lines = true;
+                    (line_end, 1)
+                }
+                [first, second, ..] if Some(first) == self.escape && (second == quote || second == escape) => {
+                    self.record.has_escaped_quote |= second == quote;
+                    self.record.has_escaped_escape |= second != quote;
+                    (second, 2)
+                }
+                // Where quotes are not escaped by doubling, only the last of a run may close the field.
+                [first, second, ..] if first == quote && second == quote => {
+                    self.note_flaw();
+                    if self.reach == Reach::UntilFlaw {
+                        return;
+                    }
+                    (quote, 1)
+                }
+                [first, ..] if first == quote => return self.after_quote(quote, start),
+                // An escape that ends an unclosed field has nothing to escape, and is dropped.
+                [_] | [_, b'\n' | b'\r', ..] if self.reach == Reach::Line => {
+                    self.rest = &self.rest[1..];
+                    continue;
+                }
+                [_, ..] => {
+                    self.record.has_lone_escape = true;
+                    (escape, 1)
+                }
+            };
+            self.out.text.push(byte);
+            self.rest = &self.rest[length..];
+        }
+    }
+
+    /// A quote closes the field if only blanks follow. Otherwise both quotes are text, as in `"Weird Al" Yankovic`.
+    fn after_quote(&mut self, quote: u8, start: usize) {
+        self.skip(quote);
+        let blanks = self.take_blanks();
+        if self.rest.first().is_none_or(|next| *next == self.options.separator || is_line_end(*next)) {
+            return;
+        }
+        self.note_flaw();
+        self.out.text.insert(start, quote);
+        self.out.text.push(quote);
+        self.out.text.extend_from_slice(blanks);
+        self.plain();
+    }
+}

@@ -139,12 +139,12 @@ pub struct OwnedFile {
     pub file: DataFile,
     /// A hash of its first and last bytes. Format 1 kept none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub mark: Option<u64>,
+    pub mark: Option<i64>,
 }
 
 impl OwnedFile {
     pub fn within(&self, folder: &Path) -> DataFile {
-        DataFile { path: folder.join(&self.file.path), ..self.file.clone() }
+        DataFile { path: folder.join(&self.file.path), modified: self.mark.unwrap_or(0), ..self.file.clone() }
     }
 }
 

@@ -195,6 +195,11 @@ impl Command<'_> {
         let storage = table.require_storage()?;
         let options = Options::new(storage.format, &storage.options)?;
         check_writable(storage.format, &options, table.data_columns())?;
+        if options.recursive && !storage.managed && storage.partition_columns > 0 {
+            return Err(Error::unsupported(
+                "writing to a partitioned table with recursiveFileLookup, which ignores partitions",
+            ));
+        }
         let output = |Assignment { value, .. }: &Assignment| (Column::holding(value), value.clone());
         query.plan = query.plan.project(assignments.iter().map(output).collect());
         let folder = self.catalog().stage(table)?;

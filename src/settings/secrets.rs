@@ -16,6 +16,10 @@ const REDACTED: &str = "*********(redacted)";
 /// The words of Spark's spark.redaction.regex, and S3's key for encryption.
 const WORDS: &str = r"(?:secret|password|token|access[.]?key|encryption\.key)";
 
+/// A string literal without its closing quote.
+const IN_SINGLE: &str = r"'(?:[^'\\]|\\.)*";
+const IN_DOUBLE: &str = r#""(?:[^"\\]|\\.)*"#;
+
 fn pattern(text: &str) -> Regex {
     Regex::new(&format!("(?i-u){}", text.replace("WORD", WORDS))).expect("a valid pattern")
 }
@@ -33,7 +37,9 @@ static NAMINGS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
         pattern(r"(fs\.s3a?\.[\w.-]*WORD[\w.-]*)"),
         pattern(r"(?m)(?:^|;|\*/)\s*(set(?u:[\s`/][^=;]*?)WORD[\w.-]*)"),
         pattern(r"(?m)(?:^|;|\*/)\s*(set(?u:[\s`/][^=;]*))=(?u:[^;]*)WORD"),
-        pattern(r"((?:properties|options)\s*\()(?u:[^;]*)WORD"),
+        pattern(&format!(
+            r#"((?:properties|options)\s*\()(?su:(?:{IN_SINGLE}'|{IN_DOUBLE}"|[^)'"])*(?:{IN_SINGLE}|{IN_DOUBLE})?)WORD"#
+        )),
     ]
 });
 
@@ -66,6 +72,10 @@ pub fn shown_variable(name: &str, value: String) -> String {
 
 /// How much of a statement comes before its first secret, if it may hold one.
 fn before_secret(text: &str) -> Option<usize> {
+    // Most statements need none of the longer patterns to be compiled.
+    if !WORD.is_match(text) && !text.contains('@') {
+        return None;
+    }
     let end = |pattern: &Regex| Some(pattern.captures(text)?.iter().skip(1).flatten().next()?.end());
     NAMINGS.iter().chain([&*CREDENTIALS]).filter_map(end).min()
 }

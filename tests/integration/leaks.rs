@@ -22,7 +22,7 @@ fn no_secret_is_shown_or_stored() {
         CREATE DATABASE d WITH DBPROPERTIES ('db.password' = 'hunter9');
         CREATE DATABASE d WITH DBPROPERTIES ('source' = 'jdbc:x;password=hunter10');
         CREATE TABLE t (a INT) TBLPROPERTIES ('api.token' = 'hunter11');
-        CREATE TABLE t (a INT) USING csv OPTIONS (password 'hunter12');
+        CREATE TABLE t (a INT) USING csv OPTIONS (sep ';', quote ')', password 'hunter12');
         CREATE TABLE t (a INT) TBLPROPERTIES ('api.token' 'hunter13' 'hunter14');
         CREATE VIEW v TBLPROPERTIES ('secret' = 'hunter15') AS SELECT 1;
         CREATE TABLE t (a INT); ALTER TABLE t SET TBLPROPERTIES ('site' = 'ftp://me:hunter16@example.com')";

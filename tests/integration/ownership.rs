@@ -171,6 +171,7 @@ fn a_file_that_took_the_place_of_a_managed_one_is_not_deleted() {
     sandbox.sql("CREATE TABLE t USING csv AS SELECT 1 AS id");
     let name = format!("costql-warehouse/t/{}", sandbox.files("costql-warehouse/t")[0]);
     sandbox.write(&name, "2\n");
+    assert!(sandbox.error("FROM t").contains("is not the file that its table recorded"));
     sandbox.sql("DROP TABLE t");
     assert_eq!(std::fs::read(sandbox.path(&name)).unwrap(), b"2\n");
 }
@@ -196,4 +197,21 @@ fn a_folder_that_became_a_delta_table_is_left_alone() {
     assert!(sandbox.error("TRUNCATE TABLE t").starts_with("[UNSUPPORTED_FEATURE.TABLE_FORMAT]"));
     sandbox.sql("DROP TABLE t");
     assert_eq!(sandbox.files("costql-warehouse/t").len(), 2);
+}
+
+#[test]
+fn a_session_forgets_what_it_knew_of_a_managed_file_that_is_replaced() {
+    let sandbox = Sandbox::new();
+    let mut session = costql::Session::open(sandbox.path("w")).unwrap();
+    let mut rows = |statement: &str| -> Result<usize, costql::Error> {
+        session.execute(statement)?.map(|batch| Ok(batch?.num_rows())).sum()
+    };
+    rows("CREATE TABLE t AS SELECT 1 AS id").unwrap();
+    rows("CREATE TABLE u AS SELECT 2 AS id").unwrap();
+    assert_eq!(rows("SELECT id FROM t WHERE id = 2"), Ok(0));
+    let [t, u] = ["w/t", "w/u"].map(|folder| sandbox.path(folder).join(&sandbox.files(folder)[0]));
+    std::fs::copy(u, t).unwrap();
+    assert!(rows("SELECT count(*) FROM t").is_err() && rows("SELECT id FROM t WHERE id = 2").is_err());
+    rows("REFRESH TABLE t").unwrap();
+    assert_eq!(rows("SELECT id FROM t WHERE id = 2"), Ok(1));
 }

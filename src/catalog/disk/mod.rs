@@ -18,10 +18,8 @@ pub(super) mod ownership;
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
-use std::io::{ErrorKind, Read, Seek, SeekFrom};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-
-use twox_hash::XxHash3_64;
 
 use super::snapshot::files_on_disk;
 use super::{Catalog, Change, DEFAULT_DATABASE, OwnedFile, Snapshot, Storage, Table};
@@ -31,9 +29,6 @@ use crate::files::{DataFile, PartitionValues, fingerprint, retired};
 use garbage::STAGING;
 use journal::Step;
 use ownership::Territory;
-
-/// The bytes at each end of a file that its mark covers.
-const MARKED_BYTES: u64 = 4096;
 
 /// New files, with paths from the staging folder that holds them.
 #[derive(Default)]
@@ -74,24 +69,14 @@ pub fn create_folder(folder: &Path) -> Result<()> {
     folder.ancestors().skip(1).take(missing).try_for_each(sync_folder)
 }
 
-/// Tells a managed file from another of its name and size. Unlike an inode, it survives a copy of the warehouse.
-fn mark_of(path: &Path) -> Result<u64> {
-    let read_ends = || {
-        let mut file = File::open(path)?;
-        let mut ends = Vec::new();
-        (&file).take(MARKED_BYTES).read_to_end(&mut ends)?;
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MARKED_BYTES)))?;
-        file.take(MARKED_BYTES).read_to_end(&mut ends)?;
-        std::io::Result::Ok(XxHash3_64::oneshot(&ends))
-    };
-    read_ends().map_err(|cause| Error::reading(path, cause))
+fn mark_of(path: &Path) -> Result<i64> {
+    File::open(path).and_then(|file| retired::mark_of(&file)).map_err(|cause| Error::reading(path, cause))
 }
 
 /// With its absolute path, unless it is gone or another file has taken its place.
 fn still_owned(owned: &OwnedFile, folder: &Path) -> Option<DataFile> {
     let file = owned.within(folder);
-    let has_size = std::fs::metadata(&file.path).is_ok_and(|found| found.is_file() && found.len() == file.size);
-    let is_same = has_size && owned.mark.is_none_or(|mark| mark_of(&file.path) == Ok(mark));
+    let is_same = file.path.is_file() && retired::open_same(&file.path, &file).is_some();
     is_same.then_some(file)
 }
 
@@ -280,9 +265,9 @@ impl Change<'_> {
         let mut is_foreign = false;
         for known in &table.contents.files {
             let Some(same_name) = found.swap_remove(&known.file.path) else { continue };
-            is_foreign |=
-                same_name.file.size != known.file.size || (known.mark.is_some() && known.mark != same_name.mark);
-            files.push(same_name);
+            let is_same = still_owned(known, &folder).is_some();
+            is_foreign |= !is_same;
+            files.push(if is_same { known.clone() } else { same_name });
         }
         if is_foreign || !found.is_empty() {
             table.admit_foreign_files();

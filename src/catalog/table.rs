@@ -2,18 +2,16 @@
 //! format: a change to one needs a default, or a new format version.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::lengths::{fitted_text, padded_text};
+use super::Contents;
 use crate::error::{Error, Result, bail, did_you_mean, error};
-use crate::files::partitions::named_value;
-use crate::files::{DataFile, Format, PartitionValues};
+use crate::files::Format;
 use crate::settings::user_name;
-use crate::sql::{ColumnDefinition, PartitionSpec, Properties};
+use crate::sql::{ColumnDefinition, Properties};
 use crate::statistics::Statistics;
-use crate::types::time::Zone;
 use crate::types::{quote_name, same_name};
 
 pub const EXTERNAL: &str = "EXTERNAL";
@@ -121,47 +119,6 @@ pub struct View {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub temporary: Vec<String>,
 }
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Contents {
-    /// A managed table's files.
-    pub files: Vec<OwnedFile>,
-    /// The partitions of which more is known than that they have files.
-    pub partitions: Vec<Partition>,
-    /// Counts the changes to the table's files.
-    pub version: u64,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct OwnedFile {
-    /// With its path from the table's folder.
-    #[serde(flatten)]
-    pub file: DataFile,
-    /// A hash of its first and last bytes. Format 1 kept none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub mark: Option<i64>,
-}
-
-impl OwnedFile {
-    pub fn within(&self, folder: &Path) -> DataFile {
-        DataFile { path: folder.join(&self.file.path), modified: self.mark.unwrap_or(0), ..self.file.clone() }
-    }
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Partition {
-    pub values: PartitionValues,
-    /// Where its files are, if not under the table's folder.
-    pub location: Option<PathBuf>,
-    /// Dropped from an external table, whose files stay where they are.
-    pub dropped: bool,
-    pub bytes: Option<u64>,
-    pub rows: Option<u64>,
-    pub created_at: i64,
-}
-
-/// For each partition column, the value that a PARTITION clause gives it, if any.
-pub struct Selection(pub Vec<Option<Option<String>>>);
 
 pub fn now() -> i64 {
     chrono::Utc::now().timestamp_millis()
@@ -345,69 +302,5 @@ impl Table {
             )
         };
         names().position(|candidate| same_name(candidate, name)).ok_or_else(missing)
-    }
-
-    /// A partition's values, with those of CHAR columns at their full lengths.
-    pub fn padded(&self, mut values: PartitionValues) -> PartitionValues {
-        for (value, column) in values.iter_mut().zip(self.partition_columns()) {
-            if let Some((text, length)) = value.as_mut().zip(column.length.as_ref()) {
-                *text = padded_text(text, length);
-            }
-        }
-        values
-    }
-
-    /// The clause gives a time in the `session`'s zone, and folders name it in their own.
-    pub fn select(&self, spec: &PartitionSpec, session: Zone, folders: Zone) -> Result<Selection> {
-        let columns = self.partition_columns();
-        let mut selection = vec![None; columns.len()];
-        for (name, value) in &spec.0 {
-            let Some(position) = columns.iter().position(|column| same_name(&column.name, name)) else {
-                let nearest = did_you_mean(name, columns.iter().map(|column| &column.name));
-                bail!(
-                    "PARTITIONS_NOT_FOUND",
-                    "`{name}` is not a partition column of {}.{nearest}",
-                    self.qualified_name()
-                );
-            };
-            let Some(value) = value else { continue };
-            let column = &columns[position];
-            let fitted =
-                value.as_ref().zip(column.length.as_ref()).map(|(text, length)| fitted_text(text, length, column));
-            let text = fitted.transpose()?.or(value.clone());
-            selection[position] = Some(named_value(text.as_deref(), &column.data_type, session, folders)?);
-        }
-        Ok(Selection(selection))
-    }
-}
-
-impl Contents {
-    /// The record of a partition, which is added if there is none.
-    pub fn partition(&mut self, values: &PartitionValues) -> &mut Partition {
-        let position =
-            self.partitions.binary_search_by(|partition| partition.values.cmp(values)).unwrap_or_else(|position| {
-                self.partitions
-                    .insert(position, Partition { values: values.clone(), created_at: now(), ..Partition::default() });
-                position
-            });
-        &mut self.partitions[position]
-    }
-
-    pub fn recorded(&self, values: &PartitionValues) -> Option<&Partition> {
-        self.partitions
-            .binary_search_by(|partition| partition.values.cmp(values))
-            .ok()
-            .map(|position| &self.partitions[position])
-    }
-}
-
-impl Selection {
-    pub fn matches(&self, values: &PartitionValues) -> bool {
-        self.0.iter().zip(values).all(|(wanted, value)| wanted.as_ref().is_none_or(|wanted| wanted == value))
-    }
-
-    /// The one partition that this names, if it gives every column a value.
-    pub fn complete(&self) -> Option<PartitionValues> {
-        self.0.iter().cloned().collect()
     }
 }

@@ -60,9 +60,13 @@ impl Lease {
         // A power cut must not undo the commit that listed a file, once that file is deleted.
         sync_folder(&self.store.root)?;
         self.store.write(|records| {
-            let claimed: HashSet<PathBuf> = records.claims()?.into_iter().map(|claim| claim.path).collect();
+            let listed = records.garbage()?;
+            // An append leaves only its staging folder, and need not look at every table.
+            let claims =
+                if listed.iter().all(|garbage| garbage.is_named(STAGING)) { Vec::new() } else { records.claims()? };
+            let claimed: HashSet<PathBuf> = claims.into_iter().map(|claim| claim.path).collect();
             let mut changed = BTreeSet::new();
-            for garbage in records.garbage()? {
+            for garbage in listed {
                 crash::step();
                 if garbage.delete(&claimed) {
                     records.forget_garbage(&garbage.path)?;

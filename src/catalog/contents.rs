@@ -9,9 +9,9 @@ use super::table::{Table, now};
 use crate::error::{Result, bail, did_you_mean};
 use crate::files::partitions::named_value;
 use crate::files::{DataFile, PartitionValues};
-use crate::sql::PartitionSpec;
-use crate::types::same_name;
+use crate::sql::{ColumnDefinition, PartitionSpec, PartitionValue};
 use crate::types::time::Zone;
+use crate::types::{Type, same_name};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Contents {
@@ -54,6 +54,32 @@ pub struct Partition {
 /// For each partition column, the value that a PARTITION clause gives it, if any.
 pub struct Selection(pub Vec<Option<Option<String>>>);
 
+/// As in Spark, a literal becomes text in the session's zone, and that text a value of the column.
+fn stored_value(
+    value: &PartitionValue,
+    column: &ColumnDefinition,
+    session: Zone,
+    folders: Zone,
+) -> Result<Option<String>> {
+    let text = match value.data_type {
+        Type::String => value.text.clone(),
+        _ => named_value(value.text.as_deref(), &value.data_type, session, session)?,
+    };
+    let Some(mut text) = text else { return Ok(None) };
+    if let Some(length) = &column.length {
+        text = fitted_text(&text, length, column)?;
+    }
+    // A variable that is not set must not choose the rows that have NULL.
+    if text.is_empty() {
+        bail!(
+            "INVALID_PARTITION_SPEC",
+            "The value of `{}` is empty. Write NULL for the partition without one.",
+            column.name
+        );
+    }
+    named_value(Some(&text), &column.data_type, session, folders)
+}
+
 impl Table {
     /// A partition's values, with those of CHAR columns at their full lengths.
     pub fn padded(&self, mut values: PartitionValues) -> PartitionValues {
@@ -78,12 +104,9 @@ impl Table {
                     self.qualified_name()
                 );
             };
-            let Some(value) = value else { continue };
-            let column = &columns[position];
-            let fitted =
-                value.as_ref().zip(column.length.as_ref()).map(|(text, length)| fitted_text(text, length, column));
-            let text = fitted.transpose()?.or(value.clone());
-            selection[position] = Some(named_value(text.as_deref(), &column.data_type, session, folders)?);
+            if let Some(value) = value {
+                selection[position] = Some(stored_value(value, &columns[position], session, folders)?);
+            }
         }
         Ok(Selection(selection))
     }

@@ -91,7 +91,7 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
         },
         "TRUNCATE" => |cursor| {
             cursor.expect_words("TABLE")?;
-            Ok(Statement::Truncate { name: cursor.name()?, partition: cursor.partition_spec()? })
+            Ok(Statement::Truncate { name: cursor.name()?, partition: cursor.valued_partition_spec()? })
         },
         "USE" => |cursor| {
             if cursor.sees_words("CATALOG") && peek_word(&cursor.parser, 1).is_some() {

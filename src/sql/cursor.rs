@@ -7,11 +7,11 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Location, Token};
 
 use super::dialect::{MAX_OPERATORS, SparkDialect};
-use super::statement::{Name, PartitionSpec};
+use super::statement::{Name, PartitionSpec, PartitionValue};
 use super::tokens::tokenize;
 use super::type_syntax::peek_word;
 use crate::error::{Error, Result, bail, error};
-use crate::types::same_name;
+use crate::types::{Type, same_name};
 
 /// How deep parentheses, subqueries and calls may nest.
 pub const MAX_DEPTH: usize = 600;
@@ -52,6 +52,14 @@ pub fn sees_query(parser: &Parser, ahead: usize) -> bool {
     let starts_query =
         |word: &str| ["SELECT", "WITH", "VALUES", "FROM"].iter().any(|start| start.eq_ignore_ascii_case(word));
     parentheses == MAX_DEPTH || peek_word(parser, ahead + parentheses).is_some_and(starts_query)
+}
+
+/// A number stands for its value, so 01 names the partition '1' of a STRING column.
+fn plain_number(text: &str) -> String {
+    let (sign, digits) = text.split_at(usize::from(text.starts_with('-')));
+    let digits = digits.trim_start_matches('0');
+    let zero = if digits.starts_with(|first: char| first.is_ascii_digit()) { "" } else { "0" };
+    format!("{sign}{zero}{digits}")
 }
 
 impl<'a> Cursor<'a> {
@@ -142,7 +150,7 @@ impl<'a> Cursor<'a> {
         if self.sees_words("TRUE") || self.sees_words("FALSE") {
             return Ok(Some(self.identifier()?.to_lowercase()));
         }
-        self.any_words(&["DATE", "TIMESTAMP", "TIMESTAMP_LTZ", "TIMESTAMP_NTZ"]);
+        self.any_words(&["DATE", "TIMESTAMP"]);
         let sign = if self.take(Token::Minus) { "-" } else { "" };
         let text = match self.parser.peek_token().token {
             Token::Number(digits, _) => format!("{sign}{}", digits.trim_end_matches(char::is_alphabetic)),
@@ -187,6 +195,31 @@ impl<'a> Cursor<'a> {
         Ok(properties)
     }
 
+    fn partition_value(&mut self) -> Result<PartitionValue> {
+        const TYPED: [(&str, Type); 4] = [
+            ("DATE", Type::Date),
+            ("TIMESTAMP", Type::Timestamp),
+            ("TIMESTAMP_LTZ", Type::Timestamp),
+            ("TIMESTAMP_NTZ", Type::TimestampNtz),
+        ];
+        let named = TYPED.into_iter().find(|(word, _)| self.words(word));
+        let is_number = matches!(self.parser.peek_token_ref().token, Token::Number(..) | Token::Minus);
+        let text = self.constant()?;
+        Ok(PartitionValue {
+            text: if is_number { text.as_deref().map(plain_number) } else { text },
+            data_type: named.map_or(Type::String, |(_, data_type)| data_type),
+        })
+    }
+
+    /// A PARTITION clause that chooses what to delete, in which a column without a value would choose all.
+    pub fn valued_partition_spec(&mut self) -> Result<Option<PartitionSpec>> {
+        let spec = self.partition_spec()?;
+        if let Some((column, _)) = spec.iter().flat_map(|spec| &spec.0).find(|(_, value)| value.is_none()) {
+            bail!("INVALID_SQL_SYNTAX.EMPTY_PARTITION_VALUE", "The partition column `{column}` needs a value here.");
+        }
+        Ok(spec)
+    }
+
     /// `[PARTITION (column [= value], ...)]`
     pub fn partition_spec(&mut self) -> Result<Option<PartitionSpec>> {
         if !self.sees_words("PARTITION") || self.parser.peek_nth_token_ref(1).token != Token::LParen {
@@ -195,7 +228,7 @@ impl<'a> Cursor<'a> {
         self.parser.advance_token();
         let spec = self.parenthesized(|cursor| {
             let column = cursor.identifier()?;
-            Ok((column, if cursor.take(Token::Eq) { Some(cursor.constant()?) } else { None }))
+            Ok((column, if cursor.take(Token::Eq) { Some(cursor.partition_value()?) } else { None }))
         })?;
         for (index, (column, _)) in spec.iter().enumerate() {
             if spec[..index].iter().any(|(earlier, _)| same_name(earlier, column)) {

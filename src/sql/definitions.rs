@@ -161,7 +161,7 @@ fn partition_column(cursor: &mut Cursor, columns: &mut Vec<ColumnDefinition>) ->
 }
 
 fn required_partition(cursor: &mut Cursor) -> Result<PartitionSpec> {
-    cursor.partition_spec()?.map_or_else(|| cursor.expected("PARTITION (column = value, ...)"), Ok)
+    cursor.valued_partition_spec()?.map_or_else(|| cursor.expected("PARTITION (column = value, ...)"), Ok)
 }
 
 fn statistics_change(cursor: &mut Cursor) -> Result<Option<StatisticsChange>> {

@@ -24,7 +24,16 @@ impl fmt::Display for Name {
 
 /// Partition columns, each with its value if one was given. That value may be NULL.
 #[derive(Clone, Debug, Default)]
-pub struct PartitionSpec(pub Vec<(String, Option<Option<String>>)>);
+pub struct PartitionSpec(pub Vec<(String, Option<PartitionValue>)>);
+
+/// A literal in a PARTITION clause.
+#[derive(Clone, Debug)]
+pub struct PartitionValue {
+    /// Nothing for NULL.
+    pub text: Option<String>,
+    /// STRING, unless the literal names its type, as `DATE'2024-01-31'` does.
+    pub data_type: Type,
+}
 
 /// A table's column.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

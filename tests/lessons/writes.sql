@@ -68,3 +68,22 @@ ALTER TABLE fixed DROP PARTITION (at = '2024-01-01 03:00:00');
 SET spark.sql.session.timeZone = UTC;
 SELECT hours.at, fixed.at FROM hours JOIN fixed USING (id);
 --> 2024-01-01 10:00:00 | 2024-01-01 18:00:00
+
+-- A literal in a PARTITION clause is a value, which is then cast to the column's type.
+SET spark.sql.session.timeZone = Asia/Tokyo;
+CREATE TABLE days (id INT, day DATE, label STRING) PARTITIONED BY (day, label);
+INSERT INTO days PARTITION (day = TIMESTAMP'2024-01-02 20:00:00Z', label = DATE'2024-1-2') VALUES (1);
+INSERT INTO days PARTITION (day = '2024-1-2', label = 01) VALUES (2);
+INSERT INTO days PARTITION (day = '2024-1-2', label = NULL) VALUES (3);
+
+-- A value that is missing or empty deletes nothing.
+ALTER TABLE days DROP PARTITION (day);
+--> [INVALID_SQL_SYNTAX.EMPTY_PARTITION_VALUE] The partition column `day` needs a value here.
+TRUNCATE TABLE days PARTITION (day = '2024-01-02', label);
+--> [INVALID_SQL_SYNTAX.EMPTY_PARTITION_VALUE] The partition column `label` needs a value here.
+ALTER TABLE days DROP PARTITION (label = '');
+--> [INVALID_PARTITION_SPEC] The value of `label` is empty. Write NULL for the partition without one.
+SELECT * FROM days ORDER BY id;
+--> 1 | 2024-01-03 | 2024-01-02
+--> 2 | 2024-01-02 | 1
+--> 3 | 2024-01-02 | NULL

@@ -137,3 +137,27 @@ fn the_garbage_of_format_1_is_deleted_only_if_costql_wrote_it_whenever_the_migra
         }
     }
 }
+
+#[test]
+fn a_warehouse_of_format_2_opens_whole() {
+    let sandbox = fixture("warehouse-2");
+    let script = "SELECT to_json(struct(*)) FROM notes ORDER BY id; SELECT id FROM notes WHERE code = 'a';
+        SELECT length(tags[0]) FROM shop.items; FROM shop.opening;
+        SELECT col_name, max, stale FROM sys.column_stats WHERE tbl_name = 'hours' AND col_name = 'id';
+        INSERT OVERWRITE hours VALUES (3, TIMESTAMP'2024-01-01 18:00:00'); SELECT * FROM hours ORDER BY id";
+    assert_eq!(
+        sandbox.sql(script).replace('\t', " ").lines().collect::<Vec<_>>(),
+        [
+            r#"{"id":1,"code":"a  ","said":"\"C:\\dir\\\""}"#,
+            r#"{"id":2,"said":""}"#,
+            "1",
+            "3",
+            "9",
+            "id 2 false",
+            "1 2024-01-01 09:00:00",
+            "3 2024-01-01 18:00:00",
+        ]
+    );
+    sandbox.sql("DROP DATABASE shop CASCADE");
+    assert!(!sandbox.path("costql-warehouse/shop.db").exists());
+}

@@ -31,7 +31,7 @@ fn an_untidy_csv_file_names_the_option_that_reads_it() {
         ("id,n\n1,2\n2,NA\n", "nullValue"),
         ("id,n\n1,\"2,5\"\n2,3\n", "decimalSeparator"),
         ("id,day\n1,31/01/2020\n", "dateFormat"),
-        ("id,name\n1,\"open\n2,b\n", "quote"),
+        ("id,name,n\n1,\"open,1\n2,b,2\n", "quote"),
     ];
     for (saved, option) in cases {
         let sandbox = Sandbox::new();

@@ -136,3 +136,48 @@ fn piped_output_is_never_cut_or_coloured() {
     let output = Sandbox::new().run(&[], "SELECT id, repeat('x', 500) FROM range(300)");
     assert_eq!((output.out.matches(&"x".repeat(500)).count(), output.out.contains('\x1b')), (300, false));
 }
+
+#[test]
+fn a_script_may_end_its_lines_in_any_way() {
+    let script = "-- a comment\nformat raw\nSET a = 1 -- more\n;\nSELECT ${a}, -- one\n2;\nSELECT hex('\r')";
+    for line_end in ["\n", "\r\n", "\r"] {
+        assert_eq!(Sandbox::new().run(&[], script.replace('\n', line_end)).out, "1\t2\n0D\n", "{line_end:?}");
+    }
+}
+
+#[test]
+fn a_script_that_is_not_utf8_is_an_error_that_names_the_line() {
+    let script = b"SELECT 1;\r\n\r\nSELECT 'caf\xe9';\r\nSELECT 2";
+    let sandbox = Sandbox::new();
+    sandbox.write("latin.sql", script);
+    for (flags, input, name) in [
+        (&["-f", "latin.sql"][..], &b""[..], "latin.sql"),
+        (&[], b"source latin.sql", "latin.sql"),
+        (&[], script, "the standard input"),
+    ] {
+        let output = sandbox.run(&[&["--format", "raw"], flags].concat(), input);
+        assert_eq!((output.code, output.out.as_str()), (1, "1\n"));
+        assert!(output.err.contains("Line 3 is not UTF-8") && output.err.contains(name), "{}", output.err);
+    }
+    #[cfg(unix)]
+    {
+        let text = <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(script);
+        let output = sandbox.command(&["-e"]).arg(text).output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stderr).contains("Line 3 is not UTF-8"));
+    }
+}
+
+#[test]
+fn a_command_ends_with_its_line_and_an_extension_chooses_the_format() {
+    let sandbox = Sandbox::new();
+    sandbox.write("inner.sql", "SELECT 1 AS a");
+    let script = "output it's--new.csv -- a comment\nsource inner.sql\nOUTPUT 'a;b.JSON'\nSELECT 2 AS\noutput;\n\
+        output\nSELECT 3 AS c;\nformat tsv\noutput asked.csv\nSELECT 4 AS d, 5 AS e;\nexit\nSELECT 6";
+    let output = sandbox.run(&[], script);
+    assert_eq!((output.code, output.out.as_str()), (0, "+---+\n| c |\n+---+\n| 3 |\n+---+\n"), "{}", output.err);
+    let written =
+        ["it's--new.csv", "a;b.JSON", "asked.csv"].map(|name| std::fs::read_to_string(sandbox.path(name)).unwrap());
+    assert_eq!(written, ["a\n1\n", "[{\"output\":2}]\n", "d\te\n4\t5\n"]);
+    assert!(sandbox.run(&[], "output rows.parquet").err.contains("CREATE TABLE"));
+    assert!(!sandbox.path("rows.parquet").exists());
+}

@@ -99,7 +99,7 @@ fn follow(value: Value, steps: &[Step], style: Style, out: &mut Vec<String>) -> 
 
 fn write_compact(out: &mut String, value: Value) {
     match value.kind() {
-        Kind::String => write_string(out, &value.text()),
+        Kind::String => write_in_utf16_escapes(out, &value.text()),
         Kind::Integer if value.raw() == "-0" => out.push('0'),
         Kind::Fraction => *out += &fraction_text(value.raw()),
         Kind::Array => {
@@ -114,13 +114,25 @@ fn write_compact(out: &mut String, value: Value) {
             out.push('{');
             for (index, (key, member)) in value.members().enumerate() {
                 *out += if index > 0 { "," } else { "" };
-                write_string(out, &key);
+                write_in_utf16_escapes(out, &key);
                 out.push(':');
                 write_compact(out, member);
             }
             out.push('}');
         }
         _ => *out += value.raw(),
+    }
+}
+
+/// Here, unlike in `to_json`, Spark escapes a character beyond the first 65,536 as a surrogate pair.
+fn write_in_utf16_escapes(out: &mut String, text: &str) {
+    let mut json = String::new();
+    write_string(&mut json, text);
+    for character in json.chars() {
+        match character.encode_utf16(&mut [0; 2]) {
+            [high, low] => *out += &format!("\\u{high:04X}\\u{low:04X}"),
+            _ => out.push(character),
+        }
     }
 }
 

@@ -46,6 +46,8 @@ pub struct Record {
     /// Whether the text ended within quotes.
     pub is_cut_off: bool,
     pub spans_lines: bool,
+    /// Whether it has what no writer writes: a quote in an unquoted field, or blanks after a closing one.
+    pub is_untidy: bool,
     /// Within quotes: an escape before a quote, before an escape, and before anything else.
     pub has_escaped_quote: bool,
     pub has_escaped_escape: bool,
@@ -109,7 +111,13 @@ impl<'a> Splitter<'a> {
 
     fn plain(&mut self) {
         let separator = self.options.separator;
-        let mut text = self.take_until(|byte| byte == separator || is_line_end(byte));
+        let quote = self.options.quote.unwrap_or(separator);
+        let start = self.rest;
+        self.take_until(|byte| byte == separator || byte == quote || is_line_end(byte));
+        if !self.take_until(|byte| byte == separator || is_line_end(byte)).is_empty() {
+            self.record.is_untidy = true;
+        }
+        let mut text = &start[..start.len() - self.rest.len()];
         while self.options.trims_end
             && let [rest @ .., ..=b' '] = text
         {
@@ -126,6 +134,10 @@ impl<'a> Splitter<'a> {
     fn quoted(&mut self, quote: u8) {
         let start = self.out.text.len();
         let escape = self.escape.unwrap_or(quote);
+        // A lone quote at the end of a line is text, such as a ditto mark.
+        if self.reach == Reach::Line && self.rest.first().is_none_or(|next| is_line_end(*next)) {
+            self.out.text.push(quote);
+        }
         loop {
             let text = self.take_until(|byte| byte == quote || byte == escape || is_line_end(byte));
             self.out.text.extend_from_slice(text);
@@ -172,6 +184,7 @@ impl<'a> Splitter<'a> {
     fn after_quote(&mut self, quote: u8, start: usize) {
         self.skip(quote);
         let blanks = self.take_blanks();
+        self.record.is_untidy |= !blanks.is_empty();
         if self.rest.first().is_none_or(|next| *next == self.options.separator || is_line_end(*next)) {
             return;
         }

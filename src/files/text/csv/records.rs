@@ -9,6 +9,8 @@
 //! it is well formed that way and is as wide as the others. Otherwise its quote is a stray one, and the record ends with
 //! its line, so that it cannot swallow the rows after it.
 
+use std::cmp::Ordering;
+
 use itertools::Itertools;
 
 use super::batch::{Batch, Row};
@@ -20,6 +22,8 @@ use crate::files::text::{BATCH_BYTES, NOT_UTF8, Origin};
 use crate::files::{BATCH_ROWS, DataFile, Options};
 
 const BACKSLASH: Option<u8> = Some(b'\\');
+const AMBIGUOUS_BACKSLASH: &str = "a backslash within quotes may be an escape or plain text. Add OPTIONS \
+    (escape '\\\\') if it escapes, as Spark writes it, or (escape '\"') if it is text, as spreadsheets write it.";
 /// How far the end of a quoted field is looked for, unless `multiLine` says that there is one.
 const MAX_LOOKAHEAD_BYTES: usize = 64 << 20;
 
@@ -203,47 +207,48 @@ impl Records {
         let first_field = self.fields.fields.len();
         let reach = if self.multi_line == Some(false) { Reach::Line } else { Reach::UntilFlaw };
         let record = self.split(escape, reach)?;
-        if record.flaw.is_none() && (!record.spans_lines || self.multi_line.is_some() || self.has_likely_width(&record))
-        {
+        if record.flaw.is_none() && (!record.spans_lines || self.multi_line.is_some() || self.may_be_one_row(&record)) {
             return Ok(Some(record));
         }
         self.fields.truncate(first_field);
         Ok(None)
     }
 
-    fn has_likely_width(&self, record: &Record) -> bool {
-        let width = Some(record.width);
-        if width == self.table_width || width == self.first_width {
-            return true;
-        }
-        // With no record to go by, it may be that the file is narrower than the table, or that there is no table yet.
-        let lines_width = self.lines(record).map(|line| line.len()).all_equal_value().ok();
-        self.first_width.is_none() && (lines_width.is_none() || lines_width == width || lines_width == Some(1))
+    fn has_usual_width(&self, record: &Record) -> bool {
+        [self.table_width, self.first_width].contains(&Some(record.width))
     }
 
-    /// The fields of each of a record's lines, were quotes plain text.
-    fn lines(&self, record: &Record) -> impl Iterator<Item = Vec<&[u8]>> {
+    /// A first record has none to go by: the file may be narrower than the table, or there may be no table yet.
+    fn may_be_one_row(&self, record: &Record) -> bool {
+        let lines_fit_table = || self.table_width.is_some() && self.width_as_rows(record) == self.table_width;
+        self.has_usual_width(record) || (self.first_width.is_none() && !lines_fit_table())
+    }
+
+    /// Two stray quotes can pair up: `1,"Untitled` and, some lines on, `3,single 12"`. A record's lines look like rows
+    /// if, with quotes as plain text, they are equally wide and have numbers in one column.
+    fn width_as_rows(&self, record: &Record) -> Option<usize> {
+        let is_number = |field: &[u8]| {
+            field.first().is_some_and(u8::is_ascii_digit) && field.iter().all(|byte| b"0123456789.-/: ".contains(byte))
+        };
         let lines = self.input.text()[..record.length].split(|byte| is_line_end(*byte)).filter(|line| !line.is_empty());
-        lines.map(|line| line.split(|byte| *byte == self.options.separator).collect())
+        let mut rows =
+            lines.map(|line| line.split(|byte| *byte == self.options.separator).map(is_number).collect_vec());
+        let mut has_numbers = rows.next()?;
+        for row in rows {
+            if row.len() != has_numbers.len() {
+                return None;
+            }
+            has_numbers.iter_mut().zip(row).for_each(|(has_numbers, is_number)| *has_numbers &= is_number);
+        }
+        Some(has_numbers.len()).filter(|width| *width > 1 && has_numbers.contains(&true))
     }
 
-    /// Two stray quotes can pair up: `1,"Untitled` and, some lines on, `3,single 12"`. Lines that are each as wide as
-    /// the record, with numbers in one column, may well be rows.
     fn unless_ambiguous(&self, record: Record) -> Result<Record> {
-        if !record.spans_lines || self.multi_line.is_some() || record.width == 1 {
-            return Ok(record);
-        }
-        let mut has_numbers = vec![true; record.width];
-        for line in self.lines(&record) {
-            if line.len() != record.width {
-                return Ok(record);
-            }
-            for (has_numbers, field) in has_numbers.iter_mut().zip(line) {
-                *has_numbers &=
-                    field.first().is_some_and(u8::is_ascii_digit) && !field.iter().any(u8::is_ascii_alphabetic);
-            }
-        }
-        if has_numbers.contains(&true) {
+        if record.spans_lines
+            && self.multi_line.is_none()
+            && let Some(width) = self.width_as_rows(&record)
+            && (width == record.width || !self.has_usual_width(&record))
+        {
             return Err(self.ask_for_multi_line("a quoted field goes on over lines that look like rows"));
         }
         Ok(record)
@@ -265,24 +270,19 @@ impl Records {
         let first_field = self.fields.fields.len();
         let doubled = self.well_formed(self.options.quote)?;
         self.fields.truncate(first_field);
-        match doubled {
-            Some(doubled)
-                if escaped.has_lone_escape || doubled.length < escaped.length && !self.has_likely_width(escaped) =>
-            {
-                self.settle_on(self.options.quote);
-            }
-            Some(_) if !escaped.has_escaped_quote && self.certainty == Certainty::Sought => {}
-            Some(_) if !escaped.has_escaped_quote => {
+        let merit = |record: &Record| (self.has_usual_width(record), !record.is_untidy, !record.has_lone_escape);
+        match doubled.map(|doubled| merit(&doubled).cmp(&merit(escaped))) {
+            None | Some(Ordering::Less) => self.settle_on(BACKSLASH),
+            Some(Ordering::Greater) => self.settle_on(self.options.quote),
+            Some(Ordering::Equal) if self.certainty == Certainty::Sought => {}
+            Some(Ordering::Equal) => {
                 let escape = self.seek_escape()?;
                 // Spark ends lines with LF, and spreadsheets mostly with CRLF.
                 if escape.is_none() && self.input.text()[escaped.length..].starts_with(b"\r") {
-                    return Err(self.input.malformed(
-                        r#"\\ within quotes may be one backslash or two. Add OPTIONS (escape '\\') for one, as Spark writes it, or (escape '"') for two, as spreadsheets do."#,
-                    ));
+                    return Err(self.input.malformed(AMBIGUOUS_BACKSLASH));
                 }
                 self.settle_on(escape.unwrap_or(BACKSLASH));
             }
-            _ => self.settle_on(BACKSLASH),
         }
         Ok(())
     }

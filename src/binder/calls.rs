@@ -6,7 +6,7 @@ use super::naming::result_name;
 use super::scope::{Clause, Field, Scope};
 use super::select::Generator;
 use super::{Binder, parts_of};
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, Result, bail, error};
 use crate::expr::{AggregateCall, Column, Expr};
 use crate::functions::{self, Builder, Invocation};
 use crate::sql::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments, Ident};
@@ -117,7 +117,7 @@ impl Binder<'_> {
             }
             Builder::Scalar(_) => {
                 let operands = self.arguments(arguments, scope)?;
-                self.environment.call(name, operands)
+                self.call_scalar(name, operands)
             }
         }
     }
@@ -153,6 +153,14 @@ impl Binder<'_> {
             [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] if name == "count" && !is_distinct(call) => {
                 Ok(vec![Expr::int(1)])
             }
+            [FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(table))]
+                if name == "count" && !is_distinct(call) =>
+            {
+                Err(error!(
+                    "INVALID_USAGE_OF_STAR_WITH_TABLE_IDENTIFIER_IN_COUNT",
+                    "count({table}.*) would skip each row that has a NULL. Write count(*), or list the columns."
+                ))
+            }
             arguments => self.arguments(arguments, scope),
         };
         let filter =
@@ -176,6 +184,13 @@ impl Binder<'_> {
         if distinct && name == "corr" {
             return Err(Error::unsupported("`corr` with DISTINCT"));
         }
+        // A call may be several plain ones, as `avg` is, which must all see the same values.
+        let filter = filter.map(|filter| scope.drawn_once(filter));
+        let drawn_once = |operand: Expr| match &filter {
+            Some(filter) if operand.is_volatile() => scope.drawn_once(operand.only_if(filter.clone())),
+            _ => scope.drawn_once(operand),
+        };
+        let operands = operands.into_iter().map(drawn_once).collect();
         let window = call.over.as_ref().map(|over| self.window(over, name, scope)).transpose()?;
         let mut emit = |mut part: AggregateCall| {
             part.distinct |= distinct;

@@ -93,6 +93,7 @@ impl Binder<'_> {
             return Ok(());
         }
         let mut collated = Collated::default();
+        query.shared.iter_mut().try_for_each(|plan| collated.plan(plan))?;
         for (_, plan) in &mut query.subqueries {
             collated.plan(plan)?;
             plan.columns.iter().try_for_each(|column| collated.expr(&mut column.expr()))?;
@@ -210,6 +211,11 @@ impl Collated {
             Node::Scan(scan) => {
                 for (column, definition) in scan.table_columns.iter().zip(&scan.source.table.definition.columns) {
                     self.0.extend(definition.collation.clone().map(|collation| (column.clone(), collation)));
+                }
+            }
+            Node::Shared(read) => {
+                for (column, source) in plan.columns.iter().zip(&read.sources) {
+                    self.0.extend(self.0.get(source).cloned().map(|collation| (column.clone(), collation)));
                 }
             }
             Node::Project(exprs) => {

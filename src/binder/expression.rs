@@ -168,7 +168,7 @@ impl Binder<'_> {
                 Ok(negated_if(*negated, self.apply("rlike", [&**expr, pattern], scope)?))
             }
             Syntax::Cast { kind, expr, data_type, .. } => {
-                let operand = self.expr(expr, scope)?;
+                let operand = self.expr(expr, scope).map(|operand| self.cast_operand(operand))?;
                 let on_failure = if *kind == ast::CastKind::TryCast { OnFailure::Null } else { OnFailure::Fail };
                 self.environment.cast_or(operand, &parse_type(&data_type.to_string())?, on_failure).map(computed)
             }

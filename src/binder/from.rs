@@ -1,16 +1,14 @@
 //! The tables of a FROM clause.
 
-use itertools::Itertools;
-
-use super::scope::{Clause, Field, Relation, Scope};
+use super::scope::{Clause, Relation, Scope};
 use super::{Binder, at, parts_of};
-use crate::catalog::{CATALOG_NAME, Resolved, Table, View};
+use crate::catalog::{CATALOG_NAME, Resolved};
 use crate::error::{Error, Result, bail, error};
 use crate::expr::{Column, Comparison, Expr};
 use crate::plan::{Node, Plan};
+use crate::sql::Name;
 use crate::sql::ast::{self, Ident, TableFactor};
-use crate::sql::{Name, parse_query};
-use crate::types::{Type, same_name};
+use crate::types::Type;
 
 fn version_number(version: &ast::TableVersion) -> Result<u64> {
     match version {
@@ -64,7 +62,7 @@ impl Binder<'_> {
         };
         relation.hint = self.hint_for(&name).or(relation.hint);
         if self.from_clauses.is_some() {
-            self.from_items.push(super::written::item(factor, &relation));
+            self.from_items.push(super::written::item(factor, &relation, &self.shared));
         }
         Ok(relation)
     }
@@ -106,8 +104,9 @@ impl Binder<'_> {
             }
             return Ok(relation);
         }
-        let name = Name(parts.iter().map(|part| part.value.clone()).collect());
-        let resolved = self.catalog.resolve(&name, version, &self.environment.database, self.environment.zone)?;
+        let name = self.name_in_view(Name(parts.iter().map(|part| part.value.clone()).collect()));
+        let database = self.view.as_ref().map_or(&self.environment.database, |view| &view.database);
+        let resolved = self.catalog.resolve(&name, version, database, self.environment.zone)?;
         self.resolved.push(resolved.clone());
         let (mut relation, table) = match resolved {
             Resolved::Files(snapshot) => {
@@ -131,44 +130,6 @@ impl Binder<'_> {
         let qualifier = vec![CATALOG_NAME.to_owned(), table.database, table.name];
         relation.fields.iter_mut().for_each(|field| field.qualifier = qualifier.clone());
         Ok(relation)
-    }
-
-    /// A view's text is bound anew, in the database where it was written, and sees nothing of this query.
-    fn view(&mut self, table: &Table, view: &View) -> Result<Relation> {
-        let name = table.qualified_name();
-        if self.views.contains(&name) {
-            bail!("RECURSIVE_VIEW", "The view {name} would read itself.");
-        }
-        let query = parse_query(&view.text)?;
-        let saved = (std::mem::take(&mut self.ctes), std::mem::take(&mut self.outer), std::mem::take(&mut self.hints));
-        let database = std::mem::replace(&mut self.environment.database, view.database.clone());
-        let saw_temporary = self.catalog.show_temporary(table.is_temporary());
-        self.views.push(name.clone());
-        let bound = self.query(&query);
-        self.views.pop();
-        self.catalog.show_temporary(saw_temporary);
-        (self.ctes, self.outer, self.hints) = saved;
-        self.environment.database = database;
-        let Relation { plan, fields, hint } =
-            bound.map_err(|error| error.within(&view.text).with_note(format_args!("This is in the view {name}.")))?;
-        // A `*` may stand for more columns now than when the view was made.
-        let mut unused = fields.into_iter().filter(|field| !field.hidden).collect_vec();
-        let mut pick = |output: &String| {
-            let position = unused.iter().position(|field| same_name(&field.name, output));
-            position.map(|position| unused.remove(position).column).ok_or_else(|| {
-                error!(
-                    "INCOMPATIBLE_VIEW_SCHEMA_CHANGE",
-                    "The query of {name} no longer gives `{output}`. Create the view again."
-                )
-            })
-        };
-        let fields = table
-            .definition
-            .columns
-            .iter()
-            .zip(&view.outputs)
-            .map(|(column, output)| Ok(Field::new(&column.name, pick(output)?)));
-        Ok(Relation { plan, fields: fields.collect::<Result<_>>()?, hint })
     }
 
     /// `range`, or a generator over each row of `input`. The fields are the function's alone.

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::Binder;
 use super::scope::{Clause, Scope};
-use super::select::LateClauses;
+use super::select::{LateClauses, column_named_all};
 use crate::error::{Error, Result, bail, error};
 use crate::expr::{Column, Comparison, Expr};
 use crate::plan::decorrelate::correlated_columns;
@@ -39,6 +39,9 @@ impl Binder<'_> {
         let (items, modifiers) = match clause {
             GroupByExpr::Expressions(items, modifiers) if items.is_empty() && modifiers.is_empty() => return Ok(None),
             GroupByExpr::Expressions(items, modifiers) => (items, modifiers),
+            GroupByExpr::All(_) if let Some(column) = column_named_all(scope) => {
+                return self.grouping_key(&column, scope).map(|_| Some(Vec::new()));
+            }
             GroupByExpr::All(_) => {
                 let plain = scope
                     .outputs
@@ -81,6 +84,7 @@ impl Binder<'_> {
 
     fn grouping_key(&mut self, written: &ast::Expr, scope: &mut Scope) -> Result<usize> {
         let key = self.output_or_expr(written, "GROUP_BY_POS_OUT_OF_RANGE", scope)?;
+        let key = scope.drawn_once(key);
         if scope.reads_aggregate(&key) || scope.reads_window(&key) {
             let class =
                 if matches!(written, ast::Expr::Value(_)) { "GROUP_BY_POS_AGGREGATE" } else { "GROUP_BY_AGGREGATE" };
@@ -117,6 +121,15 @@ impl Binder<'_> {
             let outputs = keys.iter().map(|key| (plan.column_for(key), key.clone())).collect_vec();
             replacements.extend(outputs.iter().map(|(column, key)| (key.clone(), column.expr())));
             plan = plan.aggregate(outputs, calls);
+        } else if keys.is_empty() && sets.len() == 1 {
+            // The lone empty set is a grand total, which has a row even for no rows. In Spark, no other set has.
+            for (column, operands) in &scope.groupings {
+                if let Some(operand) = operands.first() {
+                    bail!("GROUPING_COLUMN_MISMATCH", "\"{operand}\" is not in GROUP BY.");
+                }
+                replacements.push((column.expr(), self.environment.cast(Expr::int(0), &column.data_type)?));
+            }
+            plan = plan.aggregate(Vec::new(), calls);
         } else {
             let read = calls
                 .iter()

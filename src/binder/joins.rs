@@ -119,7 +119,7 @@ impl Binder<'_> {
 
     fn join(
         &mut self,
-        left: Relation,
+        mut left: Relation,
         kind: JoinKind,
         factor: &TableFactor,
         constraint: &JoinConstraint,
@@ -144,12 +144,17 @@ impl Binder<'_> {
                 let right = self.table_factor(factor);
                 self.outer.pop();
                 let right = right?;
-                let (plan, conditions) = decorrelate(right.plan, &left.plan)?;
+                if right.plan.has_expr(Expr::is_volatile) && !left.plan.has_at_most_one_row() {
+                    bail!(
+                        "UNSUPPORTED_SUBQUERY_EXPRESSION_CATEGORY.NON_DETERMINISTIC_LATERAL_SUBQUERIES",
+                        "A LATERAL subquery cannot draw random values, since outer rows would share them."
+                    );
+                }
+                let (plan, conditions) = decorrelate(right.plan, &mut left.plan, &mut self.shared)?;
                 (Relation { plan, ..right }, conditions)
             }
             _ => (self.table_factor(factor)?, Vec::new()),
         };
-        let mut left = left;
         let (mut fields, mut merged, mut later) =
             ([left.fields.clone(), right.fields.clone()].concat(), Vec::new(), Vec::new());
         let mut scope =

@@ -1,12 +1,14 @@
 //! Turns a parsed query into a plan: resolves its names and types its expressions by Spark's rules.
 
 mod calls;
+mod collations;
 mod expression;
 mod from;
 mod grouping;
 mod joins;
 mod lambdas;
 mod literal;
+mod membership;
 mod naming;
 mod padding;
 mod query;
@@ -14,6 +16,7 @@ mod reshape;
 mod scope;
 mod select;
 mod subquery;
+mod views;
 mod windows;
 mod written;
 
@@ -22,15 +25,16 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use crate::catalog::{Catalog, Resolved};
+use crate::catalog::{Catalog, Resolved, View};
 use crate::error::{Result, bail};
-use crate::expr::{Column, Parameter};
+use crate::expr::Parameter;
 use crate::functions::Environment;
-use crate::plan::{FromClause, FromItem, Plan, Query};
+use crate::plan::{FromClause, FromItem, Plan, Query, SharedPlans};
 use crate::sql::{Name, ast, hints::Hint};
 use crate::types::time::Zone;
-use query::Cte;
+use membership::negate_memberships;
 use scope::Field;
+use views::{Cte, Uses};
 
 /// How deep expressions, subqueries and views may nest, all counted together.
 pub const MAX_DEPTH: usize = 2_000;
@@ -40,17 +44,11 @@ pub const MAX_RELATIONS: usize = 20_000;
 /// What the binder asks of a catalog.
 pub trait Names {
     fn resolve(&self, name: &Name, version: Option<u64>, database: &str, zone: Zone) -> Result<Resolved>;
-    /// Says whether temporary views can be named, and returns whether they could.
-    fn show_temporary(&self, shows: bool) -> bool;
 }
 
 impl Names for Catalog {
     fn resolve(&self, name: &Name, version: Option<u64>, database: &str, zone: Zone) -> Result<Resolved> {
         Catalog::resolve(self, name, version, database, zone)
-    }
-
-    fn show_temporary(&self, shows: bool) -> bool {
-        Catalog::show_temporary(self, shows)
     }
 }
 
@@ -65,9 +63,12 @@ pub struct Binder<'a> {
     hints: Vec<Hint>,
     /// The views being expanded.
     views: Vec<String>,
+    /// The innermost of those.
+    view: Option<View>,
+    /// By the views' qualified names.
+    view_uses: HashMap<String, Uses>,
     subqueries: Vec<(Parameter, Plan)>,
-    /// The declared length of each CHAR column.
-    char_lengths: HashMap<Column, usize>,
+    shared: SharedPlans,
     /// Nothing, unless they are wanted.
     from_clauses: Option<Vec<FromClause>>,
     /// The tables so far of the FROM clauses being bound.
@@ -90,8 +91,10 @@ impl<'a> Binder<'a> {
             outer: Vec::new(),
             hints: Vec::new(),
             views: Vec::new(),
+            view: None,
+            view_uses: HashMap::new(),
             subqueries: Vec::new(),
-            char_lengths: HashMap::new(),
+            shared: SharedPlans::default(),
             from_clauses: None,
             from_items: Vec::new(),
             depth: 0,
@@ -116,12 +119,17 @@ impl<'a> Binder<'a> {
     pub fn bind(&mut self, query: &ast::Query) -> Result<Query> {
         let relation = self.query(query)?;
         let names = relation.visible().map(|field| field.name.clone()).collect_vec();
-        Ok(Query {
+        let mut query = Query {
             plan: relation.into_plan(),
             names,
             subqueries: std::mem::take(&mut self.subqueries),
             from_clauses: self.from_clauses.take().unwrap_or_default(),
-        })
+            ..Query::default()
+        };
+        std::mem::take(&mut self.shared).finish(&mut query);
+        negate_memberships(&mut query)?;
+        self.collate(&mut query)?;
+        Ok(query)
     }
 
     fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {

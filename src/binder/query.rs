@@ -1,14 +1,12 @@
 //! Whole queries: CTEs, set operations, VALUES, ORDER BY and LIMIT.
 
-use std::cell::Cell;
-use std::rc::Rc;
-
 use datafusion::arrow::array::new_empty_array;
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use super::Binder;
 use super::scope::{Clause, Relation, Scope};
+use super::views::Cte;
 use crate::error::{Error, Result, bail, error};
 use crate::expr::compile::evaluate_constant;
 use crate::expr::{Column, Comparison, Expr, SortKey};
@@ -16,12 +14,7 @@ use crate::functions::coercion::positional_common_type;
 use crate::functions::windows::row_numbers;
 use crate::plan::{Join, JoinKind, Node, Plan};
 use crate::sql::ast::{self, SetExpr, SetOperator, SetQuantifier};
-use crate::types::{Type, same_name};
-
-pub struct Cte {
-    syntax: ast::Cte,
-    is_used: Cell<bool>,
-}
+use crate::types::Type;
 
 impl Binder<'_> {
     pub(super) fn query(&mut self, query: &ast::Query) -> Result<Relation> {
@@ -48,9 +41,7 @@ impl Binder<'_> {
             {
                 bail!("DUPLICATED_CTE_NAMES", "WITH defines `{name}` twice.");
             }
-            self.ctes.extend(
-                with.cte_tables.iter().map(|cte| Rc::new(Cte { syntax: cte.clone(), is_used: Cell::new(false) })),
-            );
+            self.ctes.extend(with.cte_tables.iter().map(Cte::new));
         }
         let order = query.order_by.as_ref().map(|order| &order.kind);
         let mut relation = match (&*query.body, order) {
@@ -71,24 +62,6 @@ impl Binder<'_> {
             None => {}
         }
         Ok(relation)
-    }
-
-    /// Binds the CTE that `name` refers to, if it refers to one.
-    pub(super) fn cte(&mut self, name: &str) -> Result<Option<Relation>> {
-        let Some(position) = self.ctes.iter().rposition(|cte| same_name(&cte.syntax.alias.name.value, name)) else {
-            return Ok(None);
-        };
-        let later = self.ctes.split_off(position);
-        let (cte, was_used) = (&later[0].syntax, later[0].is_used.replace(true));
-        let relation = self.query(&cte.query).and_then(|relation| self.aliased(relation, Some(&cte.alias)));
-        self.ctes.extend(later);
-        // Each use is computed by itself, and in Spark all uses see the same rows.
-        if was_used && relation.as_ref().is_ok_and(|relation| relation.plan.has_expr(Expr::is_volatile)) {
-            return Err(Error::unsupported(format_args!(
-                "a second use of `{name}`, a CTE with random values. Write it to a table"
-            )));
-        }
-        relation.map(Some)
     }
 
     pub(super) fn constant(&mut self, expr: &ast::Expr) -> Result<Expr> {

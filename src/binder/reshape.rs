@@ -7,6 +7,7 @@ use super::naming::result_name;
 use super::scope::{Clause, Field, Relation, Scope};
 use crate::error::{Error, Result, bail};
 use crate::expr::{Column, Comparison, Expr};
+use crate::functions::coercion::require_orderable;
 use crate::plan::{Node, Plan};
 use crate::sql::ast::{self, TableFactor};
 use crate::types::Type;
@@ -59,8 +60,9 @@ impl Binder<'_> {
         let used = pivots
             .iter()
             .chain(scope.aggregates.iter().flat_map(|(_, call)| call.exprs()))
-            .flat_map(Expr::columns)
+            .flat_map(|expr| scope.columns_behind(expr))
             .collect_vec();
+        pivots.iter().try_for_each(|pivot| require_orderable(pivot, "PIVOT"))?;
         let mut fields = input.visible().filter(|field| !used.contains(&field.column)).cloned().collect_vec();
         let keys = fields.iter().map(|field| (field.column.clone(), field.column.expr())).collect_vec();
         let (mut calls, mut outputs) = (Vec::new(), keys.clone());
@@ -96,7 +98,8 @@ impl Binder<'_> {
                 fields.push(Field::new(name, column));
             }
         }
-        Ok(Relation { plan: input.plan.aggregate(keys, calls).project(outputs), fields, hint: None })
+        let plan = self.attach(input.plan, calls.iter().flat_map(|(_, call)| call.exprs()), &mut scope)?;
+        Ok(Relation { plan: plan.aggregate(keys, calls).project(outputs), fields, hint: None })
     }
 
     pub(super) fn unpivot(&mut self, factor: &TableFactor) -> Result<Relation> {

@@ -1,5 +1,7 @@
 //! What names mean at one place in a query.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 
 use super::subquery::Deferred;
@@ -93,6 +95,8 @@ pub struct Scope {
     pub clause: Clause,
     /// The select list so far.
     pub outputs: Vec<(String, Expr)>,
+    /// For the large items of the select list, the deferred column that later items read in place of a copy.
+    pub aliases: HashMap<Expr, Expr>,
     pub keys: Vec<Expr>,
     pub named_windows: Vec<ast::NamedWindowDefinition>,
     pub aggregates: Vec<(Column, AggregateCall)>,
@@ -111,13 +115,13 @@ impl Scope {
     }
 
     pub fn reads_aggregate(&self, expr: &Expr) -> bool {
-        expr.columns().iter().any(|column| {
+        self.columns_behind(expr).iter().any(|column| {
             self.aggregates.iter().any(|(own, _)| own == column) || self.groupings.iter().any(|(own, _)| own == column)
         })
     }
 
     pub fn reads_window(&self, expr: &Expr) -> bool {
-        expr.columns().iter().any(|column| self.windows.iter().any(|window| window.column == *column))
+        self.columns_behind(expr).iter().any(|column| self.windows.iter().any(|window| window.column == *column))
     }
 
     fn output(&self, name: &Ident) -> Result<Option<Expr>> {
@@ -129,6 +133,9 @@ impl Scope {
             .unique()
             .at_most_one()
         {
+            Ok(Some(found)) if self.clause == Clause::Select => {
+                Ok(Some(self.aliases.get(found).unwrap_or(found).clone()))
+            }
             Ok(found) => Ok(found.cloned()),
             Err(_) if self.clause == Clause::Select => bail!(
                 "AMBIGUOUS_LATERAL_COLUMN_ALIAS",

@@ -91,15 +91,31 @@ impl Binder<'_> {
                 "{call} cannot be used here: the query has no GROUP BY, and selects no aggregate."
             );
         }
+        // As in Spark, a generator comes before the windows and the select list, unless it reads groups or windows.
+        let comes_first = |generator: &mut Generator| !is_grouped && !scope.reads_window(&generator.collection);
+        if let Some(generator) = late.generator.take_if(comes_first) {
+            plan = self.attach(plan, [&generator.collection], &mut scope)?;
+            plan = generator.apply(plan);
+        }
+        require_windows_in_order(&mut scope, &late)?;
+        let generated = late.generated().to_vec();
+        let reads_generated =
+            |scope: &Scope, expr: &Expr| scope.columns_behind(expr).iter().any(|column| generated.contains(column));
+        let mut last_conditions =
+            late.having.extract_if(.., |condition| reads_generated(&scope, condition)).collect_vec();
+        last_conditions.extend(late.qualify.extract_if(.., |condition| reads_generated(&scope, condition)));
         plan = self.filtered(plan, std::mem::take(&mut late.having), &mut scope)?;
         plan = self.windowed(plan, &mut scope)?;
         plan = self.filtered(plan, std::mem::take(&mut late.qualify), &mut scope)?;
         let outputs = std::mem::take(&mut scope.outputs);
-        let remaining = late.exprs_mut().map(|expr| expr.clone()).collect_vec();
-        plan = self.attach(plan, outputs.iter().map(|(_, expr)| expr).chain(&remaining), &mut scope)?;
+        let results =
+            outputs.iter().map(|(_, expr)| expr.clone()).chain(late.exprs_mut().map(|expr| expr.clone())).collect_vec();
         if let Some(generator) = late.generator.take() {
-            plan = generator.apply(plan);
+            let earlier = results.iter().filter(|expr| !reads_generated(&scope, expr)).collect_vec();
+            plan = generator.apply(self.attach(plan, earlier, &mut scope)?);
+            plan = self.filtered(plan, last_conditions, &mut scope)?;
         }
+        plan = self.attach(plan, &results, &mut scope)?;
         let distinct = matches!(select.distinct, Some(ast::Distinct::Distinct));
         Ok(Relation { hint, ..projected(plan, outputs, distinct, late)? })
     }
@@ -139,6 +155,9 @@ impl Binder<'_> {
 
     pub(super) fn sort_keys(&mut self, order: &ast::OrderByKind, scope: &mut Scope) -> Result<Vec<SortKey>> {
         match order {
+            ast::OrderByKind::All(options) if let Some(column) = column_named_all(scope) => {
+                Ok(vec![sort_key(self.expr(&column, scope)?, options)?])
+            }
             ast::OrderByKind::All(options) => {
                 scope.outputs.iter().map(|(_, expr)| sort_key(expr.clone(), options)).collect()
             }
@@ -196,9 +215,14 @@ impl Binder<'_> {
             [alias] => alias.value.clone(),
             _ => bail!("MULTI_ALIAS_WITHOUT_GENERATOR", "Only a generator such as `explode` takes several aliases."),
         };
-        if bound.is_volatile() && !scope.reads_aggregate(&bound) && !scope.reads_window(&bound) {
-            // Whatever refers to the alias must see the same random value.
-            bound = scope.defer(Column::new(name.as_str(), bound.data_type()), Deferred::Value(bound));
+        if !bound.may_be_copied() {
+            let alias = scope.defer(Column::new(name.as_str(), bound.data_type()), Deferred::Value(bound.clone()));
+            // Whatever refers to a random item must see its value. GROUP BY must still find any other by its text.
+            if bound.is_volatile() {
+                bound = alias;
+            } else {
+                scope.aliases.insert(bound.clone(), alias);
+            }
         }
         scope.outputs.push((name, bound));
         Ok(())
@@ -253,6 +277,33 @@ impl Binder<'_> {
             qualifier.iter().join(".")
         )
     }
+}
+
+/// Refuses a clause that reads what is only computed after it.
+fn require_windows_in_order(scope: &mut Scope, late: &LateClauses) -> Result<()> {
+    if late.having.iter().any(|condition| scope.reads_window(condition)) {
+        bail!("WINDOW_FUNCTION_NOT_ALLOWED_IN_CLAUSE", "HAVING cannot use a window function. Use QUALIFY.");
+    }
+    let operands =
+        scope.windows.iter_mut().flat_map(|window| window.exprs_mut()).map(|operand| operand.clone()).collect_vec();
+    for column in operands.iter().flat_map(Expr::columns) {
+        let hides_window = scope.deferred(&column).is_some() && scope.reads_window(&column.expr());
+        let is_generated = scope.columns_behind(&column.expr()).iter().any(|column| late.generated().contains(column));
+        if hides_window || is_generated {
+            bail!(
+                "UNSUPPORTED_FEATURE.LATERAL_COLUMN_ALIAS_IN_WINDOW",
+                "A window function cannot read `{column}`, which is computed after it. Use a subquery."
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The word ALL in GROUP BY or ORDER BY, if it names a column there.
+pub fn column_named_all(scope: &Scope) -> Option<ast::Expr> {
+    let is_field = scope.fields.iter().any(|field| !field.hidden && same_name(&field.name, "all"));
+    let is_output = scope.outputs.iter().any(|(name, _)| same_name(name, "all"));
+    (is_field || is_output).then(|| ast::Expr::Identifier(Ident::new("all")))
 }
 
 pub fn sort_key(expr: Expr, options: &ast::OrderByOptions) -> Result<SortKey> {

@@ -1,13 +1,15 @@
 //! Subqueries in expressions. Each is bound at once, and joined in when its place in the plan is known.
 
+use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::Binder;
+use super::membership::not_false;
 use super::scope::Scope;
 use crate::error::{Error, Result, bail, error};
 use crate::expr::{Column, Comparison, Expr, Function, Parameter};
 use crate::functions::aggregates::{any_value, count_rows};
-use crate::plan::decorrelate::{decorrelate, is_correlated, is_global_aggregate, join_scalar};
+use crate::plan::decorrelate::{decorrelate, is_correlated, join_scalar};
 use crate::plan::{Join, JoinKey, JoinKind, Node, Plan};
 use crate::sql::ast;
 use crate::types::Type;
@@ -29,6 +31,14 @@ impl Deferred {
         }
     }
 
+    fn exprs(&self) -> &[Expr] {
+        match self {
+            Deferred::Scalar(_) => &[],
+            Deferred::Match(_, equalities) => equalities,
+            Deferred::Value(value) => std::slice::from_ref(value),
+        }
+    }
+
     pub fn exprs_mut(&mut self) -> &mut [Expr] {
         match self {
             Deferred::Scalar(_) => &mut [],
@@ -42,6 +52,27 @@ impl Scope {
     pub fn defer(&mut self, column: Column, deferred: Deferred) -> Expr {
         self.deferred.push((column.clone(), deferred));
         column.expr()
+    }
+
+    /// A value that is the same wherever it is read. A random one is drawn by an operator of its own.
+    pub fn drawn_once(&mut self, value: Expr) -> Expr {
+        if value.is_volatile() { self.defer(Column::holding(&value), Deferred::Value(value)) } else { value }
+    }
+
+    pub fn deferred(&self, column: &Column) -> Option<&Deferred> {
+        self.deferred.iter().find(|(own, _)| own == column).map(|(_, deferred)| deferred)
+    }
+
+    /// The columns that `expr` reads, itself or through the deferred values and operands of IN.
+    pub fn columns_behind(&self, expr: &Expr) -> IndexSet<Column> {
+        let mut columns: IndexSet<Column> = expr.columns().into_iter().collect();
+        let mut next = 0;
+        while let Some(column) = columns.get_index(next) {
+            let exprs = self.deferred(column).map_or([].as_slice(), Deferred::exprs);
+            columns.extend(exprs.iter().flat_map(Expr::columns));
+            next += 1;
+        }
+        columns
     }
 
     fn take(&mut self, column: &Column, wanted: impl Fn(&Deferred) -> bool) -> Option<Deferred> {
@@ -95,15 +126,33 @@ impl Binder<'_> {
                 plan.columns.len()
             );
         }
-        let equal =
-            |(operand, column): (Expr, &Column)| self.environment.compare(operand, Comparison::Eq, column.expr());
-        let equalities = operands.into_iter().zip(&plan.columns).map(equal).collect::<Result<_>>()?;
-        Ok(scope.defer(Column::new("exists", Type::Boolean), Deferred::Match(plan, equalities)))
+        let is_null = matches!(&operands[..], [only] if only.is_null_literal());
+        let mut equalities = Vec::new();
+        for (operand, column) in operands.into_iter().zip(&plan.columns) {
+            equalities.push(self.environment.compare(scope.drawn_once(operand), Comparison::Eq, column.expr())?);
+        }
+        let found = Column::new("exists", Type::Boolean);
+        if is_null {
+            let has_rows = scope.defer(found, Deferred::Match(plan, Vec::new()));
+            return Ok(Expr::when(has_rows, Expr::null(Type::Boolean), Expr::boolean(false)));
+        }
+        Ok(scope.defer(found, Deferred::Match(plan, equalities)))
     }
 
     /// Filters `plan`. A condition that is a whole IN or EXISTS becomes a semi or anti join.
     pub(super) fn filtered(&mut self, mut plan: Plan, conditions: Vec<Expr>, scope: &mut Scope) -> Result<Plan> {
-        for condition in conditions {
+        // A subquery may read a copy of the rows so far, which should be few. Nothing shows that these came early.
+        let is_plain = |condition: &Expr| {
+            let has_deferred = condition.columns().iter().any(|column| scope.deferred(column).is_some());
+            !has_deferred && !condition.can_fail() && !condition.is_volatile()
+        };
+        let (plain, others): (Vec<_>, Vec<_>) =
+            match scope.deferred.iter().any(|(_, deferred)| deferred.plan().is_some()) {
+                true => conditions.into_iter().partition(is_plain),
+                false => (Vec::new(), conditions),
+            };
+        plan = plan.filter(plain);
+        for condition in others {
             let (tested, negated) = match &condition {
                 Expr::Not(tested) => (&**tested, true),
                 _ => (&condition, false),
@@ -116,7 +165,7 @@ impl Binder<'_> {
                 continue;
             };
             plan = self.attach(plan, &equalities, scope)?;
-            let (right, correlation) = decorrelate(subquery, &plan)?;
+            let (right, correlation) = decorrelate(subquery, &mut plan, &mut self.shared)?;
             let join = match equalities.as_slice() {
                 _ if !negated => Join::new(JoinKind::Semi, [correlation, equalities].concat()),
                 [only] if correlation.is_empty() && JoinKey::of(only, &plan.columns, &right.columns).is_some() => {
@@ -139,75 +188,25 @@ impl Binder<'_> {
         if scope.deferred.is_empty() {
             return Ok(plan);
         }
-        for (expr, column) in
-            exprs.into_iter().flat_map(|expr| expr.columns().into_iter().map(move |column| (expr, column)))
-        {
-            let Some(mut deferred) = scope.take(&column, |_| true) else { continue };
-            plan = self.attach(plan, deferred.exprs_mut().to_vec().iter(), scope)?;
+        for column in exprs.into_iter().flat_map(Expr::columns) {
+            let Some(deferred) = scope.take(&column, |_| true) else { continue };
+            plan = self.attach(plan, deferred.exprs(), scope)?;
             let value;
             (plan, value) = match deferred {
                 Deferred::Value(value) => (plan, value),
-                Deferred::Scalar(subquery) => join_scalar(plan, subquery)?,
+                Deferred::Scalar(subquery) => join_scalar(plan, subquery, &mut self.shared)?,
                 Deferred::Match(subquery, equalities) => {
-                    marked(plan, subquery, equalities, is_negated(expr, &column, false))?
+                    let (right, correlation) = decorrelate(subquery, &mut plan, &mut self.shared)?;
+                    let mark = column.twin();
+                    let compared = equalities.len();
+                    let join = Join::new(JoinKind::Mark(mark.clone()), [correlation, equalities].concat());
+                    (plan.join(Join { compared, ..join }, right), mark.expr())
                 }
             };
             plan = plan.with_columns(vec![(column, value)]);
         }
         Ok(plan)
     }
-}
-
-fn not_false(conditions: &[Expr]) -> Vec<Expr> {
-    conditions.iter().map(|condition| Expr::Or(vec![condition.clone(), condition.clone().missing()])).collect()
-}
-
-/// Whether NOT applies to a column, through any ANDs and ORs.
-fn is_negated(expr: &Expr, column: &Column, negated: bool) -> bool {
-    match expr {
-        Expr::Column(own) => negated && own == column,
-        Expr::Not(operand) => is_negated(operand, column, !negated),
-        _ => {
-            let negated = negated && matches!(expr, Expr::And(_) | Expr::Or(_));
-            expr.children().into_iter().any(|child| is_negated(child, column, negated))
-        }
-    }
-}
-
-/// The value of IN or EXISTS for each row. Where only a NULL may have matched, standard SQL has
-/// NULL. In Spark, both IN and NOT IN are false there.
-fn marked(plan: Plan, subquery: Plan, equalities: Vec<Expr>, negated: bool) -> Result<(Plan, Expr)> {
-    let (right, correlation) = decorrelate(subquery, &plan)?;
-    let mark = |plan: Plan, right: Plan, conditions: Vec<Expr>| {
-        let column = Column::new("exists", Type::Boolean);
-        (
-            plan.join(Join::new(JoinKind::Mark(column.clone()), [correlation.clone(), conditions].concat()), right),
-            column.expr(),
-        )
-    };
-    let (plan, found, possible) = match equalities.as_slice() {
-        _ if !negated => return Ok(mark(plan, right, equalities)),
-        [only]
-            if correlation.is_empty()
-                && let Some(key) = JoinKey::of(only, &plan.columns, &right.columns) =>
-        {
-            let (plan, found) = mark(plan, right.clone(), equalities.clone());
-            // One row says whether there are rows, and whether one is NULL, in place of a nested loop.
-            let (rows, known) = (Column::new("rows", Type::BigInt), Column::new("known", Type::BigInt));
-            let counts = right.aggregate(
-                Vec::new(),
-                vec![(rows.clone(), count_rows(None)), (known.clone(), count_rows(Some(key.right.present())))],
-            );
-            let has_rows = rows.expr().compare(Comparison::Gt, Expr::bigint(0));
-            let possible = Expr::Or(vec![
-                Expr::And(vec![key.left.missing(), has_rows]),
-                known.expr().compare(Comparison::Lt, rows.expr()),
-            ]);
-            (plan.join(Join::new(JoinKind::Inner, Vec::new()), counts), found, possible)
-        }
-        _ => return Ok(mark(plan, right, not_false(&equalities))),
-    };
-    Ok((plan, Expr::Or(vec![found, possible])))
 }
 
 /// EXISTS depends on neither the select list, nor the order, nor a positive limit.
@@ -220,13 +219,7 @@ fn without_irrelevant_top(mut plan: Plan) -> Plan {
 
 /// Makes a subquery of one column fail where it has several rows.
 fn at_most_one_row(plan: Plan) -> Plan {
-    let mut top = &plan;
-    while matches!(top.node, Node::Project(_) | Node::Filter(_)) {
-        top = top.input();
-    }
-    if is_global_aggregate(top)
-        || matches!(top.node, Node::Limit { fetch: Some(..=1), .. } | Node::Values { rows: ..=1, .. })
-    {
+    if plan.has_at_most_one_row() {
         return plan;
     }
     let column = plan.columns[0].clone();

@@ -4,10 +4,11 @@ use std::ops::ControlFlow;
 
 use itertools::Itertools;
 
+use super::calls::argument_list;
 use super::scope::{Field, Relation, lookup};
 use super::{Binder, parts_of};
 use crate::expr::Column;
-use crate::plan::{FromClause, FromCondition, FromItem, Node, Plan};
+use crate::plan::{FromClause, FromCondition, FromItem, Node, Plan, SharedPlans};
 use crate::sql::ast::{self, BinaryOperator, Expr, JoinConstraint, JoinOperator, TableFactor};
 use crate::sql::{parse_expr, parse_query};
 use crate::types::{quote_name, same_name};
@@ -21,13 +22,44 @@ fn conjuncts(mut condition: &Expr) -> Vec<&Expr> {
     terms.into_iter().chain([condition]).rev().collect()
 }
 
-fn scans(plan: &Plan) -> Vec<Column> {
+fn scans(plan: &Plan, shared: &SharedPlans) -> Vec<Column> {
     let mut found = Vec::new();
-    plan.contains(&mut |plan| {
+    shared.reaches(plan, |plan| {
         found.extend(if let Node::Scan(scan) = &plan.node { Some(scan.identity().clone()) } else { None });
         false
     });
     found
+}
+
+/// Whether a `*` in it stands for the columns of all tables, in the order of FROM. That of `count(*)` does not.
+fn has_star(select: &ast::Select) -> bool {
+    let takes_star = |expr: &Expr| match expr {
+        Expr::Function(call) if !same_name(&call.name.to_string(), "count") => {
+            argument_list(call).contains(&ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Wildcard))
+        }
+        _ => false,
+    };
+    let in_call = ast::visit_expressions(select, |expr| {
+        if takes_star(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    in_call.is_break()
+        || select.flavor == ast::SelectFlavor::FromFirstNoSelect
+        || select.projection.iter().any(|item| matches!(item, ast::SelectItem::Wildcard(_)))
+}
+
+/// What a select list that is just `*` stands for.
+fn spelled_star(select: &ast::Select, clause: &FromClause, fields: &[Field]) -> Option<String> {
+    let is_bare = select.projection.iter().exactly_one().is_ok_and(|item| item.to_string() == "*");
+    if !is_bare || select.distinct.is_some() || !select.lateral_views.is_empty() {
+        return None;
+    }
+    if !clause.has_using {
+        return Some(clause.items.iter().map(|item| format!("{}.*", item.name)).join(", "));
+    }
+    let columns = || clause.items.iter().flat_map(|item| &item.columns);
+    let name = |field: &Field| columns().find(|(column, _)| *column == field.column).map(|(_, name)| name);
+    let names = fields.iter().filter(|field| !field.hidden).map(name).collect::<Option<Vec<_>>>()?;
+    Some(names.into_iter().join(", "))
 }
 
 /// The items whose columns a condition names. Nothing, if a name is not clearly one item's.
@@ -67,7 +99,7 @@ fn equality(name: &str, place: usize, items: &[FromItem]) -> Option<FromConditio
 }
 
 /// A table of FROM, if it has a name for conditions and hints to use.
-pub fn item(factor: &TableFactor, relation: &Relation) -> Option<FromItem> {
+pub fn item(factor: &TableFactor, relation: &Relation, shared: &SharedPlans) -> Option<FromItem> {
     let name = match factor {
         TableFactor::Table { alias: Some(alias), .. }
         | TableFactor::Derived { alias: Some(alias), lateral: false, .. } => alias.name.value.clone(),
@@ -81,7 +113,7 @@ pub fn item(factor: &TableFactor, relation: &Relation) -> Option<FromItem> {
     // The parser's way of printing does not always give back what it read.
     let query = parse_query(&format!("SELECT 1 FROM {text}")).ok()?;
     query.body.as_select().filter(|select| select.from.first().is_some_and(|read| read.relation == *factor))?;
-    Some(FromItem { text, columns, name, scans: scans(&relation.plan) })
+    Some(FromItem { text, columns, name, scans: scans(&relation.plan, shared) })
 }
 
 impl Binder<'_> {
@@ -92,14 +124,20 @@ impl Binder<'_> {
         items: Vec<Option<FromItem>>,
         fields: &[Field],
     ) -> Option<()> {
+        self.from_clauses.as_ref()?;
         let joins =
             select.from.iter().flat_map(|item| std::iter::once(None).chain(item.joins.iter().map(Some))).collect_vec();
         let items: Vec<FromItem> = items
             .into_iter()
             .collect::<Option<_>>()
             .filter(|items: &Vec<_>| items.len() > 1 && items.len() == joins.len())?;
-        let mut clause =
-            FromClause { conditions: Vec::new(), has_using: false, items, view: self.views.last().cloned() };
+        let mut clause = FromClause {
+            conditions: Vec::new(),
+            has_using: false,
+            star: None,
+            items,
+            view: self.views.last().cloned(),
+        };
         for (place, join) in joins.into_iter().enumerate().filter_map(|(place, join)| Some((place, join?))) {
             let (JoinOperator::Join(constraint)
             | JoinOperator::Inner(constraint)
@@ -119,6 +157,9 @@ impl Binder<'_> {
                 JoinConstraint::None => Some(Vec::new()),
             };
             clause.conditions.extend(conditions?);
+        }
+        if has_star(select) {
+            clause.star = Some(spelled_star(select, &clause, fields)?);
         }
         self.from_clauses.as_mut()?.push(clause);
         Some(())

@@ -14,7 +14,7 @@ mod store;
 mod system;
 mod table;
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -48,8 +48,6 @@ pub struct Catalog {
     store: Arc<Store>,
     pub sources: Arc<Sources>,
     pub temporary: BTreeMap<String, Table>,
-    /// A permanent view does not see temporary ones.
-    shows_temporary: Cell<bool>,
     /// By table, with the stamp of its statistics.
     sketches: RefCell<HashMap<i64, (i64, Arc<Sketches>)>>,
     /// So that a statement which names a table twice sees the same files twice.
@@ -146,7 +144,6 @@ impl Catalog {
             store,
             sources: Arc::default(),
             temporary: BTreeMap::new(),
-            shows_temporary: Cell::new(true),
             sketches: RefCell::default(),
             snapshots: RefCell::default(),
             lease: RefCell::default(),
@@ -165,7 +162,6 @@ impl Catalog {
 
     /// Starts a statement, which sees the warehouse afresh.
     pub fn begin(&self) -> Result<()> {
-        self.shows_temporary.set(true);
         self.lease.replace(Some(Lease::take(&self.store)?));
         Ok(())
     }
@@ -205,11 +201,6 @@ impl Catalog {
     /// Makes a path from the warehouse absolute.
     pub fn path(&self, location: &Path) -> PathBuf {
         location::resolved(&self.store.root, location)
-    }
-
-    /// Returns whether they were shown before.
-    pub fn show_temporary(&self, shown: bool) -> bool {
-        self.shows_temporary.replace(shown)
     }
 
     pub fn databases(&self) -> Result<BTreeMap<String, Database>> {
@@ -253,7 +244,7 @@ impl Catalog {
     /// A temporary view hides a table of its name.
     pub fn find(&self, name: &Name, current: &str) -> Result<Option<Table>> {
         let (database, table) = qualify(name, current)?;
-        match self.temporary.get(&table).filter(|_| name.0.len() == 1 && self.shows_temporary.get()) {
+        match self.temporary.get(&table).filter(|_| name.0.len() == 1) {
             Some(view) => Ok(Some(view.clone())),
             None => self.stored(&database, &table),
         }

@@ -195,10 +195,6 @@ impl Names for Replay<'_> {
     fn resolve(&self, name: &Name, _: Option<u64>, _: &str, _: Zone) -> Result<Resolved> {
         self.0.borrow_mut().next().cloned().ok_or_else(|| broken(name))
     }
-
-    fn show_temporary(&self, shows: bool) -> bool {
-        shows
-    }
 }
 
 /// A call on a constant would be computed at once.

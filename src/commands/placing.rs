@@ -44,6 +44,9 @@ fn reason_to_keep(query: &Query, min_bytes: f64) -> Option<String> {
         bytes if bytes < min_bytes => {
             Some(format!("its tables hold about {}, and {name} is {}", bytes_text(bytes), bytes_text(min_bytes)))
         }
+        _ if !query.shared.is_empty() => {
+            Some("it reads a result in several places, which must all see the same rows".to_owned())
+        }
         _ => query
             .plans()
             .any(|plan| plan.has_expr(crate::expr::Expr::is_seeded))

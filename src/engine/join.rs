@@ -8,13 +8,15 @@ use datafusion::arrow::array::Array;
 use datafusion::arrow::compute::{SortOptions, filter_record_batch, is_not_null};
 use datafusion::common::{JoinSide, JoinType, NullEquality};
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
-use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode, SortMergeJoinExec};
+use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode, SortMergeJoinExec};
+use datafusion::physical_plan::metrics::Count;
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use super::exchange::SINGLE;
 use super::expand::opaque;
 use super::lower::{Lowered, Lowering, list, projection, with_read};
+use super::nested_loop::NestedLoop;
 use super::{Exec, Operator, custom};
 use crate::error::{Error, Result};
 use crate::expr::compile::{compile, compile_filter, compile_key, schema_of};
@@ -54,7 +56,7 @@ fn engine_type(kind: &JoinKind) -> JoinType {
     }
 }
 
-fn residual_filter(conditions: &[Expr], first: &[Column], second: &[Column]) -> Result<Option<JoinFilter>> {
+pub fn residual_filter(conditions: &[Expr], first: &[Column], second: &[Column]) -> Result<Option<JoinFilter>> {
     if conditions.is_empty() {
         return Ok(None);
     }
@@ -170,6 +172,7 @@ impl Lowering {
             .collect::<Result<Vec<_>>>()?;
         let (filter, a, b) =
             (residual_filter(&rest, &first.columns, &second.columns)?, first.exec.clone(), second.exec.clone());
+        let spilled = matches!(strategy, Strategy::NestedLoop(_) | Strategy::Cartesian(_)).then(Count::new);
         let exec: Exec = match strategy {
             Strategy::BroadcastHash(_) => Arc::new(HashJoinExec::try_new(
                 a,
@@ -194,7 +197,15 @@ impl Lowering {
                 false,
             )?),
             Strategy::NestedLoop(_) | Strategy::Cartesian(_) => {
-                Arc::new(NestedLoopJoinExec::try_new(a, b, filter, &kind, Some(places))?)
+                let nested_loop = NestedLoop {
+                    kind,
+                    conditions: rest.clone(),
+                    build_columns: first.columns.clone(),
+                    probe_columns: second.columns.clone(),
+                    mark: if let JoinKind::Mark(mark) = &join.kind { Some(mark.clone()) } else { None },
+                    output: columns.clone(),
+                };
+                nested_loop.exec(a, b, spilled.clone().unwrap_or_default())
             }
             Strategy::SortMerge => {
                 columns = all;
@@ -216,9 +227,10 @@ impl Lowering {
             counted = exec.clone();
         }
 
-        // A row stays in its partition, unless it is broadcast or is padding.
+        // A row stays in its partition, unless it is broadcast, is padding, or may be joined in blocks.
         let stays = |side: &Side| {
-            (is_shuffled || built != Some(*side))
+            spilled.is_none()
+                && (is_shuffled || built != Some(*side))
                 && !join.kind.pads(*side)
                 && (*side == Side::Left || join.kind.outputs_right())
         };
@@ -244,6 +256,7 @@ impl Lowering {
             built.filter(|_| !matches!(strategy, Strategy::Cartesian(_))),
         );
         operator.is_confined = is_confined;
+        operator.spilled = spilled;
         Ok(Lowered { exec, columns, operator, tasks, hashed_by, is_independent })
     }
 }

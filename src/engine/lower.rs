@@ -13,6 +13,7 @@ use itertools::Itertools;
 
 use super::exchange::SINGLE;
 use super::repeats::Repeats;
+use super::reuse::Reused;
 use super::{Exec, Operator, Spread};
 use crate::error::Result;
 use crate::expr::compile::{Compiled, compile, compile_filter};
@@ -39,6 +40,7 @@ pub struct Lowering {
     /// The size up to which a result may be held in memory, where that is faster.
     pub max_held_bytes: f64,
     pub repeats: Repeats,
+    pub results: RefCell<Vec<Reused>>,
     /// The scans whose rows may come in any order.
     pub unordered: HashSet<*const Plan>,
     pub preloads: RefCell<Vec<Arc<Preload>>>,
@@ -89,7 +91,7 @@ impl Lowered {
     }
 
     /// Computes columns, with the types that they are declared to have.
-    fn computing(self, outputs: Vec<(Column, Expr)>) -> Result<Self> {
+    pub(super) fn computing(self, outputs: Vec<(Column, Expr)>) -> Result<Self> {
         let schema = self.exec.schema();
         let compiled = |(column, expr): &(Column, Expr)| {
             let (compiled, wanted) = (compile(expr, &self.columns)?, column.data_type.to_arrow());
@@ -176,6 +178,7 @@ impl Lowering {
             is_seeded,
             spread,
             repeats: if shares_memory { Repeats::of(query, max_held_bytes) } else { Repeats::default() },
+            results: RefCell::default(),
             preloads: RefCell::default(),
             key_filters: RefCell::default(),
         }
@@ -201,6 +204,7 @@ impl Lowering {
             Node::Scan(scan) => self.scan(plan, scan, needed, &[]),
             Node::Values { arrays, rows } => self.values(plan, arrays, *rows),
             Node::Range { start, step, rows } => Ok(self.range(plan, *start, *step, *rows)),
+            Node::Shared(read) => self.shared(plan, read),
             Node::Filter(conditions) => self.filter(plan, conditions, needed),
             Node::Project(exprs) => self.project(plan, exprs),
             Node::Aggregate { keys, calls } => self.aggregate(plan, keys, calls),

@@ -6,14 +6,17 @@ mod exchange;
 mod expand;
 mod join;
 mod lower;
+mod nested_loop;
 mod operator;
 mod pool;
 mod repeats;
+mod reuse;
 mod runtime_filters;
 mod scan;
 mod sliding;
 mod splits;
 mod stages;
+mod stored;
 mod window;
 mod window_runs;
 
@@ -77,6 +80,9 @@ pub struct Batches {
 impl Program {
     pub fn new(query: &Query, settings: &Settings, spread: Option<Spread>) -> Result<Program> {
         let lowering = Lowering::new(query, settings, spread);
+        for plan in &query.shared {
+            lowering.keep(plan)?;
+        }
         let (mut subqueries, mut subquery_plans, mut stages) = (Vec::new(), Vec::new(), 0);
         let mut whole = |plan: &Plan| {
             let (exec, mut operator) = lowering.whole(plan)?;

@@ -72,6 +72,8 @@ pub struct Operator {
     pub children: Vec<Operator>,
     /// The rows of a scan that applies the filter above it, before it does.
     pub(super) rows: Option<Count>,
+    /// The bytes that costql's own operators wrote to disk for it.
+    pub(super) spilled: Option<Count>,
     pub(super) row_groups: Option<(Count, Count)>,
     /// The run-time filters, of joins above it, that apply at or below it.
     pub(super) key_filters: Vec<Arc<KeyFilter>>,
@@ -104,6 +106,7 @@ impl Operator {
             key_filters: children.iter().flat_map(|child| child.key_filters.iter().cloned()).collect(),
             children,
             rows: None,
+            spilled: None,
             row_groups: None,
             exec: Some(exec.clone()),
         }
@@ -133,7 +136,11 @@ impl Operator {
                 own(&|value| matches!(value, MetricValue::OutputBytes(_)))
             }
             Figure::Memory => own(&|value| matches!(value, MetricValue::PeakMemoryUsage { .. })),
-            Figure::Spilled => own(&|value| matches!(value, MetricValue::SpilledBytes(_))),
+            Figure::Spilled => self
+                .spilled
+                .as_ref()
+                .map(Count::value)
+                .or_else(|| own(&|value| matches!(value, MetricValue::SpilledBytes(_)))),
             Figure::RowGroups => self.row_groups.as_ref().map(|(all, _)| all.value()),
             Figure::SkippedRowGroups => self.row_groups.as_ref().map(|(_, skipped)| skipped.value()),
             Figure::Dropped => Some(self.key_filters.iter().map(|filter| filter.dropped.value()).sum()),

@@ -1,24 +1,13 @@
-//! Finds the subplans that a query holds more than once, as it does a CTE or a view, and computes each once.
+//! Finds the subplans that a query holds more than once, as it does a CTE or a view, and that are worth computing once.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::utils::memory::get_record_batch_memory_size;
-use datafusion::error::{DataFusionError, Result as EngineResult};
-use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::physical_plan::execution_plan::collect_partitioned;
 use datafusion::scalar::ScalarValue;
-use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use itertools::Itertools;
 
-use super::custom::{self, partitions_of};
-use super::expand::opaque;
-use super::lower::{Lowered, Lowering, list};
-use super::{Exec, Operator, Relation};
-use crate::error::Result;
 use crate::expr::{Column, Expr, Parameter};
 use crate::plan::{Node, Plan, Query};
 use crate::types::Type;
@@ -45,8 +34,8 @@ pub struct Repeats {
     parameters: HashMap<Parameter, usize>,
     facts: HashMap<*const Plan, Facts>,
     repeated: HashSet<usize>,
-    /// By their shapes, with their numbers in EXPLAIN.
-    lowered: RefCell<HashMap<usize, (usize, Exec)>>,
+    /// For each shape that has been lowered, the place of its result.
+    pub places: RefCell<HashMap<usize, usize>>,
 }
 
 /// All but the expressions and the inputs. Nothing for a node that may give other rows each time.
@@ -74,6 +63,9 @@ fn operator_text(plan: &Plan) -> Option<String> {
             format!("scan {:?}", (table, storage.format, &storage.options, names, version, files))
         }
         Node::Range { start, step, rows } => format!("range {start} {step} {rows}"),
+        Node::Shared(read) => {
+            format!("shared {} {:?}", read.number, read.sources.iter().map(Column::field_name).collect_vec())
+        }
         Node::Filter(_) => "filter".to_owned(),
         Node::Project(_) => "project".to_owned(),
         Node::Aggregate { calls: own, .. } => format!("aggregate {}", calls(&mut own.iter())),
@@ -108,7 +100,8 @@ impl Repeats {
             repeats.parameters.insert(parameter.clone(), shape);
         }
         repeats.describe(&query.plan);
-        for plan in query.plans() {
+        // A shared plan's place among the results is its number, so nothing may be kept ahead of it.
+        for plan in query.plans().skip(query.shared.len()) {
             repeats.search(plan, max_bytes, &mut seen);
         }
         repeats
@@ -165,50 +158,8 @@ impl Repeats {
     }
 }
 
-type Kept = (Vec<Vec<RecordBatch>>, Arc<MemoryReservation>);
-
-async fn keep(input: Exec, context: Arc<TaskContext>) -> EngineResult<Kept> {
-    let reservation = Arc::new(MemoryConsumer::new("a result that is used twice").register(context.memory_pool()));
-    let counter = reservation.clone();
-    let counted = custom::flat_map(input.clone(), input.schema(), move |batch| {
-        counter.try_grow(size_of_rows(&batch))?;
-        Ok(std::iter::once(Ok(batch)))
-    });
-    Ok((collect_partitioned(counted, context).await?, reservation))
-}
-
 /// An aggregate's batches are slices of one, whose buffers must not be counted for each.
 pub fn size_of_rows(batch: &RecordBatch) -> usize {
     let sizes = batch.columns().iter().map(|array| array.to_data().get_slice_memory_size().ok());
     sizes.sum::<Option<usize>>().unwrap_or_else(|| get_record_batch_memory_size(batch))
-}
-
-/// Runs `input` for its first reader, and gives every reader all its rows.
-fn kept(input: Exec) -> Exec {
-    let result = OnceLock::new();
-    custom::operator(input.schema(), partitions_of(&input), move |partition, context, _| {
-        let result =
-            result.get_or_init(|| keep(input.clone(), context).map_ok(Arc::new).map_err(Arc::new).boxed().shared());
-        let batches = result.clone().map_ok(move |kept| stream::iter(kept.0[partition].clone()).map(Ok));
-        Ok(batches.map_err(DataFusionError::Shared).try_flatten_stream().boxed())
-    })
-}
-
-impl Lowering {
-    pub(super) fn repeated(&self, plan: &Plan, shape: usize) -> Result<Lowered> {
-        let is_first = !self.repeats.lowered.borrow().contains_key(&shape);
-        let first = is_first.then(|| self.lower_node(plan, &plan.columns)?.selecting(&plan.columns)).transpose()?;
-        let mut lowered = self.repeats.lowered.borrow_mut();
-        if let Some(first) = &first {
-            let number = lowered.len() + 1;
-            lowered.insert(shape, (number, kept(first.exec.clone())));
-        }
-        let (number, result) = &lowered[&shape];
-        let exec = opaque(result.clone(), &plan.columns);
-        let (name, label) = (if is_first { "Materialize" } else { "ReusedResult" }, format!("#{number}"));
-        let relation = (!is_first).then(|| Relation { name: format!("result {label}"), scan: None });
-        let children = first.into_iter().map(|first| first.operator).collect();
-        let operator = Operator::new(name, format!("{label} {}", list(&plan.columns)), &exec, plan.estimate, children);
-        Ok(Lowered::leaf(exec, plan.columns.clone(), Operator { brief: label, relation, ..operator }))
-    }
 }

@@ -5,14 +5,19 @@ use itertools::Itertools;
 use super::Trees;
 use super::annotated::Step;
 use super::layout::Point;
+use crate::engine::Relation;
 use crate::expr::{Comparison, Expr};
 use crate::plan::{FromClause, JoinKind, Side, Strategy};
+use crate::settings;
 
 struct Writer<'a> {
     clause: &'a FromClause,
     hints: Vec<String>,
     /// The joins that no hint can name.
     unhinted: usize,
+    /// The joins whose hint would have Spark hold more than this plan does, or than it should.
+    withheld: usize,
+    broadcast_threshold: f64,
 }
 
 /// Some of the clause's items, and the lines that join them.
@@ -22,13 +27,15 @@ struct Part {
 }
 
 pub fn rewritten(clause: &FromClause, trees: &Trees) -> Option<Point> {
-    let mut writer = Writer { clause, hints: Vec::new(), unhinted: 0 };
+    let broadcast_threshold = trees.of.settings.number(settings::BROADCAST_THRESHOLD);
+    let mut writer = Writer { clause, hints: Vec::new(), unhinted: 0, withheld: 0, broadcast_threshold };
     let root =
         trees.roots.iter().map(|(_, root)| root).find(|root| writer.items_of(root).len() == clause.items.len())?;
     let mut lines = writer.write(root).filter(|part| part.items.len() == clause.items.len())?.lines;
     lines[0].insert_str(0, "FROM ");
-    if !writer.hints.is_empty() {
-        lines.insert(0, format!("SELECT /*+ {} */ ...", writer.hints.join(", ")));
+    let hints = if writer.hints.is_empty() { String::new() } else { format!("/*+ {} */ ", writer.hints.join(", ")) };
+    if !hints.is_empty() || clause.star.is_some() {
+        lines.insert(0, format!("SELECT {hints}{}", clause.star.as_deref().unwrap_or("...")));
     }
     let place = clause.view.as_ref().map_or(String::new(), |view| format!(" in the view {view}"));
     let mut text = format!("For these joins in Spark, write this{place}, and keep the other clauses.");
@@ -37,6 +44,9 @@ pub fn rewritten(clause: &FromClause, trees: &Trees) -> Option<Point> {
     }
     if writer.unhinted > 0 {
         text += " No hint can name a side that is itself a join, so Spark chooses the strategy there.";
+    }
+    if writer.withheld > 0 {
+        text += " A side that may be too large for Spark to hold in memory gets no hint.";
     }
     Some(Point { text, lines })
 }
@@ -74,7 +84,16 @@ impl Writer<'_> {
             Strategy::Cartesian(_) => ("SHUFFLE_REPLICATE_NL", lone(Side::Right).or(lone(Side::Left))),
         };
         self.unhinted += usize::from(named.is_none());
-        self.hints.extend(named.map(|name| format!("{hint}({name})")));
+        let is_held = |side: Side| self.can_spark_hold(step, side, [&left, &right][side as usize].items[0]);
+        match (named, join.strategy?) {
+            (None, _) => {}
+            (Some(_), Strategy::BroadcastHash(side) | Strategy::NestedLoop(side) | Strategy::ShuffledHash(side))
+                if !is_held(side) =>
+            {
+                self.withheld += 1
+            }
+            (Some(name), _) => self.hints.push(format!("{hint}({name})")),
+        }
         let on = self.conditions(&left, &right, &join.conditions);
         // The sides of an inner join may swap, and a list reads better than a nest.
         let (mut first, mut second) = if left.items.len() < right.items.len() { (right, left) } else { (left, right) };
@@ -90,6 +109,19 @@ impl Writer<'_> {
             .extend(on.iter().enumerate().flat_map(|(place, term)| [if place == 0 { " ON " } else { " AND " }, term]));
         first.lines.append(&mut second.lines);
         Some(Part { items, lines: first.lines })
+    }
+
+    /// Whether the side that a join builds, which is `item`, is as small in Spark. There it is not aggregated ahead of
+    /// the join, nor first joined to a subquery from elsewhere.
+    fn can_spark_hold(&self, step: &Step, side: Side, item: usize) -> bool {
+        let Some((join, review)) = step.operator.join.as_ref().zip(step.review()) else { return false };
+        let scans = &self.clause.items[item].scans;
+        let is_own = |relation: &&Relation| relation.scan.as_ref().is_some_and(|scan| scans.contains(scan));
+        let is_the_item_alone = step.children[side as usize].relations.iter().all(is_own);
+        // A nested loop builds a side whatever its size.
+        let is_too_large = matches!(join.strategy, Some(Strategy::NestedLoop(_)))
+            && review.sides[side as usize].safe_bytes > self.broadcast_threshold;
+        is_the_item_alone && !join.is_grouped_early[side as usize] && !is_too_large
     }
 
     /// The written conditions that can first be checked here or, if none links the sides, the plan's equalities.

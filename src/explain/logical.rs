@@ -30,7 +30,9 @@ pub fn tree(query: &Query, with_statistics: bool, layout: Layout) -> String {
         .subqueries
         .iter()
         .map(|(parameter, plan)| format!("\nSubquery scalar-subquery#{}\n{}", parameter.number, tree(plan)));
-    std::iter::once(tree(&query.plan)).chain(subqueries).collect()
+    let shared =
+        query.shared.iter().zip(1..).map(|(plan, number)| format!("\nCTERelationDef {number}\n{}", tree(plan)));
+    std::iter::once(tree(&query.plan)).chain(subqueries).chain(shared).collect()
 }
 
 fn line(plan: &Plan) -> String {
@@ -50,6 +52,7 @@ fn line(plan: &Plan) -> String {
         }
         Node::Values { .. } => format!("LocalRelation [{columns}]"),
         Node::Range { start, step, rows } => format!("Range (start={start}, step={step}, rows={rows})"),
+        Node::Shared(read) => format!("CTERelationRef {}, [{columns}]", read.number + 1),
         Node::Filter(conditions) => format!("Filter {}", condition(conditions)),
         Node::Project(exprs) => format!("Project {}", named_list(&plan.columns, exprs)),
         Node::Aggregate { keys, calls } => {

@@ -92,3 +92,11 @@ impl fmt::Display for AggregateCall {
         self.filter.as_ref().map_or(Ok(()), |filter| write!(f, " FILTER (WHERE {filter})"))
     }
 }
+
+impl WindowCall {
+    /// Whether its frame may part rows with equal keys.
+    pub fn counts_rows(&self) -> bool {
+        let is_whole = self.frame.start_bound.is_unbounded() && self.frame.end_bound.is_unbounded();
+        self.frame.units == datafusion::logical_expr::WindowFrameUnits::Rows && !is_whole
+    }
+}

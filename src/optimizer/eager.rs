@@ -238,6 +238,9 @@ fn rebuilt(mut plan: Plan, Choice { demand, inputs: choices, groups, .. }: Choic
     for (place, choice) in choices.into_iter().enumerate().filter_map(|(place, choice)| Some((place, choice?))) {
         let own;
         (plan.inputs[place], own) = rebuilt(std::mem::take(&mut plan.inputs[place]), choice);
+        if let Node::Join(join) = &mut plan.node {
+            join.is_grouped_early[place] = true;
+        }
         let times = |(a, b)| Environment::default().arithmetic(a, Operator::Multiply, b).expect("counts are numbers");
         parts = Some(match parts {
             Some(other) => other.into_iter().zip(own).map(times).collect(),

@@ -16,7 +16,7 @@ mod spark;
 
 use crate::error::{Result, bail};
 use crate::plan::{Join, JoinKind, Node, Plan, Query, Strategy};
-use crate::rewrite::{Style, rewrite};
+use crate::rewrite::{Style, rewrite_query};
 use crate::settings::{self, Settings};
 use hints::JoinFacts;
 pub use needs::deciding_columns;
@@ -57,12 +57,27 @@ impl Planner {
 }
 
 pub fn optimize(mut query: Query, settings: &Settings, notices: &mut Vec<String>) -> Result<Query> {
+    let planner = Planner::chosen_by(settings);
+    rewrite_query(&mut query, if planner == Planner::Costql { Style::Costql } else { Style::Spark });
+    // The shared plans come first, so their numbers are their places in these lists.
+    let mut estimates = Vec::new();
+    let mut profiles = Vec::new();
+    let shared_count = query.shared.len();
     for plan in query.plans_mut() {
-        let bound = std::mem::take(plan);
-        *plan = match Planner::chosen_by(settings) {
-            Planner::Costql => own::plan(rewrite(bound, Style::Costql), settings, notices),
-            _ => spark::plan(rewrite(bound, Style::Spark), settings, notices),
-        };
+        let mut rewritten = std::mem::take(plan);
+        rewritten.visit_mut(&mut |plan| {
+            if let Node::Shared(read) = &mut plan.node {
+                read.estimate = estimates[read.number];
+            }
+        });
+        if planner == Planner::Costql {
+            let profile;
+            (*plan, profile) = own::plan(rewritten, &profiles, settings, notices);
+            profiles.extend((profiles.len() < shared_count).then_some(profile));
+        } else {
+            *plan = spark::plan(rewritten, settings, notices);
+        }
+        estimates.push(plan.estimate);
         if !settings.is_on(settings::CROSS_JOIN)
             && plan
                 .contains(&mut |plan| plan.as_join().is_some_and(|join| join.conditions.is_empty() && !join.may_cross))

@@ -14,8 +14,9 @@ type Needs = IndexMap<String, (Arc<Snapshot>, Vec<String>)>;
 /// Each table that a query reads, with the names of the columns that it filters, joins or groups on.
 pub fn deciding_columns(query: &Query) -> Vec<(Arc<Snapshot>, Vec<String>)> {
     let mut needs = Needs::new();
-    for plan in query.plans() {
-        gather(plan, &mut HashSet::new(), &mut needs);
+    let mut deciding = HashSet::new();
+    for plan in query.plans().skip(query.shared.len()).chain(query.shared.iter().rev()) {
+        gather(plan, &mut deciding, &mut needs);
     }
     needs.into_values().collect()
 }
@@ -34,6 +35,7 @@ fn gather(plan: &Plan, deciding: &mut HashSet<Column>, needs: &mut Needs) {
         Node::Filter(_) | Node::Join(_) => plan.node.exprs().into_iter().flat_map(Expr::columns).collect(),
         Node::Aggregate { keys, .. } => keys.iter().flat_map(Expr::columns).collect(),
         Node::Project(exprs) => feeding(exprs),
+        Node::Shared(read) => feeding(&read.sources.iter().map(Column::expr).collect::<Vec<_>>()),
         Node::Expand(lists) => lists.iter().flat_map(|list| feeding(list)).collect(),
         Node::Union => plan
             .inputs

@@ -15,7 +15,7 @@ use super::rollup::{Pregrouped, grouping_set_rows, pregrouped};
 use super::set::Set;
 use super::spark::avoid_cross_products;
 use crate::expr::{Column, Expr};
-use crate::plan::{Estimate, Join, Node, Plan, Source};
+use crate::plan::{Estimate, Join, Node, Plan, SharedRead, Source};
 use crate::rewrite::{guards, prune_columns};
 use crate::settings::{self, Settings};
 
@@ -43,20 +43,23 @@ fn signature(plan: &Plan) -> Signature {
 
 struct Planner<'a> {
     settings: &'a Settings,
+    /// Of the query's shared plans.
+    shared: &'a [Rc<Profile>],
     model: CostModel,
     widths: HashMap<Column, f64>,
     /// Of the subplans so far, by their `signature`.
     profiles: HashMap<Signature, Rc<Profile>>,
 }
 
-pub fn plan(plan: Plan, settings: &Settings, notices: &mut Vec<String>) -> Plan {
+pub fn plan(plan: Plan, shared: &[Rc<Profile>], settings: &Settings, notices: &mut Vec<String>) -> Estimated {
     let mut planner =
-        Planner { settings, model: CostModel::new(settings), widths: HashMap::new(), profiles: HashMap::new() };
+        Planner { settings, shared, model: CostModel::new(settings), widths: HashMap::new(), profiles: HashMap::new() };
     let plan = if settings.is_on(settings::JOIN_REORDER) { plan } else { prune_columns(avoid_cross_products(plan)) };
-    let mut plan = prune_columns(guards::settle(planner.visit(plan).0));
+    let (plan, profile) = planner.visit(plan);
+    let mut plan = prune_columns(guards::settle(plan));
     planner.resize(&mut plan);
     super::choose_strategies(&mut plan, &mut |join| planner.model.strategy(join), notices);
-    plan
+    (plan, profile)
 }
 
 impl Planner<'_> {
@@ -65,6 +68,10 @@ impl Planner<'_> {
             Ok(region) => {
                 let (plan, profile) = self.order(region);
                 self.annotated(plan, profile)
+            }
+            Err(plan) if let Node::Shared(SharedRead { number, .. }) = plan.node => {
+                let profile = profile_of(&plan, std::slice::from_ref(&self.shared[number]));
+                self.annotated(plan, Rc::new(profile))
             }
             Err(plan) if let Some(pregrouped) = pregrouped(&plan) => self.rollup(plan, pregrouped),
             Err(mut plan) => {

@@ -6,7 +6,7 @@
 
 use itertools::Itertools;
 
-use super::{Join, JoinKey, JoinKind, Node, Plan};
+use super::{Join, JoinKey, JoinKind, Node, Plan, SharedPlans};
 use crate::error::{Error, Result};
 use crate::expr::{Column, Comparison, Expr, SortKey};
 use crate::functions::windows::row_numbers;
@@ -23,25 +23,30 @@ pub fn correlated_columns(plan: &Plan, outer: &[Column]) -> Vec<Column> {
     outer.iter().filter(|column| is_correlated(plan, std::slice::from_ref(column))).cloned().collect()
 }
 
-pub fn decorrelate(subquery: Plan, outer: &Plan) -> Result<Decorrelated> {
+/// May change `outer` into a plan with the same rows, of which the subquery reads a copy.
+pub fn decorrelate(subquery: Plan, outer: &mut Plan, shared: &mut SharedPlans) -> Result<Decorrelated> {
     let correlated = correlated_columns(&subquery, &outer.columns);
     if let Some(pulled) = pull_up(subquery.clone(), &correlated, false) {
         return Ok(pulled);
     }
-    if outer.has_expr(Expr::is_volatile) {
-        return Err(Error::unsupported("this correlated subquery in a query that uses random values"));
-    }
+    // The copies are joined by value, so a row would be lost wherever they differed.
+    *outer = shared.copyable(std::mem::take(outer))?;
     let (plan, domain) = Domain { outer, correlated: &correlated }.push(subquery)?;
     Ok((plan, same_values(&correlated, &domain)))
 }
 
+/// `expr` over the input of a projection, with each of its values computed once.
+fn below(expr: Expr, columns: &[Column], values: &[Expr]) -> Expr {
+    columns.iter().zip(values).fold(expr, |expr, (column, value)| expr.given(column, value.clone()))
+}
+
 /// Joins a scalar subquery to `outer`, and returns the expression for its value. The subquery
 /// must give at most one row.
-pub fn join_scalar(outer: Plan, subquery: Plan) -> Result<(Plan, Expr)> {
+pub fn join_scalar(mut outer: Plan, subquery: Plan, shared: &mut SharedPlans) -> Result<(Plan, Expr)> {
     let (mut value, mut aggregate) = (subquery.columns[0].expr(), &subquery);
     loop {
         match &aggregate.node {
-            Node::Project(exprs) => value = value.substituted(&aggregate.columns, exprs),
+            Node::Project(exprs) => value = below(value, &aggregate.columns, exprs),
             Node::Filter(conditions) => value = value.only_if(Expr::all(conditions.clone())),
             _ => break,
         }
@@ -55,7 +60,7 @@ pub fn join_scalar(outer: Plan, subquery: Plan) -> Result<(Plan, Expr)> {
         return Ok((outer.join(Join::new(JoinKind::Left, conditions), right), value));
     }
     let value = subquery.columns[0].expr();
-    let (right, conditions) = decorrelate(subquery, &outer)?;
+    let (right, conditions) = decorrelate(subquery, &mut outer, shared)?;
     Ok((outer.join(Join::new(JoinKind::Left, conditions), right), value))
 }
 

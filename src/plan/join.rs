@@ -9,10 +9,14 @@ use crate::expr::{Column, Comparison, Expr};
 pub struct Join {
     pub kind: JoinKind,
     pub conditions: Vec<Expr>,
+    /// For the mark join of IN, how many of the last conditions are its equalities. Only the binder reads it.
+    pub compared: usize,
     /// What the query asks for, for the left and the right side.
     pub hints: [Option<JoinHint>; 2],
     /// Whether the query says CROSS JOIN, or the join is one that costql added.
     pub may_cross: bool,
+    /// For each side, whether costql's planner has put an aggregate in it that the query has above the join.
+    pub is_grouped_early: [bool; 2],
     pub strategy: Option<Strategy>,
     /// How the joins from here down were ordered, on the topmost of them.
     pub search: Option<String>,
@@ -198,7 +202,17 @@ impl JoinKey {
 
 impl Join {
     pub fn new(kind: JoinKind, conditions: Vec<Expr>) -> Join {
-        Join { kind, conditions, hints: [None, None], may_cross: true, strategy: None, search: None, review: None }
+        Join {
+            kind,
+            conditions,
+            compared: 0,
+            is_grouped_early: [false, false],
+            hints: [None, None],
+            may_cross: true,
+            strategy: None,
+            search: None,
+            review: None,
+        }
     }
 
     pub fn is_hinted(&self) -> bool {

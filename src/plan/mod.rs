@@ -4,6 +4,7 @@
 pub mod decorrelate;
 mod estimate;
 mod join;
+mod shared;
 mod written;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use crate::catalog::{DataFile, Snapshot};
 use crate::expr::{AggregateCall, Column, Expr, Parameter, SortKey, WindowCall};
 pub use estimate::*;
 pub use join::*;
+pub use shared::*;
 pub use written::*;
 
 #[derive(Clone, Default)]
@@ -25,17 +27,21 @@ pub struct Query {
     pub names: Vec<String>,
     /// Uncorrelated scalar subqueries, in an order in which each reads only earlier ones.
     pub subqueries: Vec<(Parameter, Plan)>,
+    /// What `Node::Shared` reads, in an order in which each reads only earlier ones.
+    pub shared: Vec<Plan>,
     /// Kept only for EXPLAIN.
     pub from_clauses: Vec<FromClause>,
+    /// That of each column. Empty if the query reads no collated column.
+    pub collations: Vec<Option<String>>,
 }
 
 impl Query {
     pub fn plans(&self) -> impl Iterator<Item = &Plan> {
-        self.subqueries.iter().map(|(_, plan)| plan).chain([&self.plan])
+        self.shared.iter().chain(self.subqueries.iter().map(|(_, plan)| plan)).chain([&self.plan])
     }
 
     pub fn plans_mut(&mut self) -> impl Iterator<Item = &mut Plan> {
-        self.subqueries.iter_mut().map(|(_, plan)| plan).chain([&mut self.plan])
+        self.shared.iter_mut().chain(self.subqueries.iter_mut().map(|(_, plan)| plan)).chain([&mut self.plan])
     }
 }
 
@@ -62,6 +68,8 @@ pub enum Node {
         step: i64,
         rows: u64,
     },
+    /// The rows of one of the query's shared plans.
+    Shared(SharedRead),
     /// Conditions in their written order, each guarding those after it.
     Filter(Vec<Expr>),
     /// An expression for each column.
@@ -234,6 +242,15 @@ impl Plan {
         &self.inputs[0]
     }
 
+    /// Whether its form alone shows that.
+    pub fn has_at_most_one_row(&self) -> bool {
+        match &self.node {
+            Node::Project(_) | Node::Filter(_) => self.input().has_at_most_one_row(),
+            Node::Aggregate { keys, .. } => keys.is_empty(),
+            node => matches!(node, Node::Limit { fetch: Some(..=1), .. } | Node::Values { rows: ..=1, .. }),
+        }
+    }
+
     pub fn as_join(&self) -> Option<&Join> {
         if let Node::Join(join) = &self.node { Some(join) } else { None }
     }
@@ -278,7 +295,12 @@ pub fn generated_width(collection: &Expr) -> usize {
 impl Node {
     pub fn exprs(&self) -> Vec<&Expr> {
         match self {
-            Node::Scan(_) | Node::Values { .. } | Node::Range { .. } | Node::Limit { .. } | Node::Union => Vec::new(),
+            Node::Scan(_)
+            | Node::Values { .. }
+            | Node::Range { .. }
+            | Node::Shared(_)
+            | Node::Limit { .. }
+            | Node::Union => Vec::new(),
             Node::Filter(exprs)
             | Node::Project(exprs)
             | Node::Repartition(exprs)
@@ -297,7 +319,12 @@ impl Node {
 
     pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
         match self {
-            Node::Scan(_) | Node::Values { .. } | Node::Range { .. } | Node::Limit { .. } | Node::Union => Vec::new(),
+            Node::Scan(_)
+            | Node::Values { .. }
+            | Node::Range { .. }
+            | Node::Shared(_)
+            | Node::Limit { .. }
+            | Node::Union => Vec::new(),
             Node::Filter(exprs)
             | Node::Project(exprs)
             | Node::Repartition(exprs)

@@ -8,6 +8,8 @@ pub struct FromClause {
     /// The terms of its ON and USING clauses.
     pub conditions: Vec<FromCondition>,
     pub has_using: bool,
+    /// Where the select list is `*`, the list that keeps its columns in order however the tables are.
+    pub star: Option<String>,
     /// The view that it is part of.
     pub view: Option<String>,
 }

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 
 use crate::expr::{Column, Expr};
-use crate::plan::{Node, Plan};
+use crate::plan::{Join, JoinKind, Node, Plan};
 
 pub fn prune_columns(plan: Plan) -> Plan {
     let columns = plan.columns.clone();
@@ -35,6 +35,10 @@ fn prune(mut plan: Plan, needed: &HashSet<Column>) -> Plan {
                 exactly(input, &columns)
             });
         }
+        Node::Join(Join { kind: JoinKind::Mark(mark), .. }) if !needed.contains(mark) => {
+            return prune(plan.inputs.remove(0), needed);
+        }
+        Node::Shared(read) => keep(&mut read.sources, &wanted),
         Node::Values { arrays, .. } => keep(arrays, &wanted),
         Node::Project(exprs) => keep(exprs, &wanted),
         Node::Expand(lists) => lists.iter_mut().for_each(|list| keep(list, &wanted)),

@@ -8,9 +8,10 @@ mod outer_joins;
 mod partitions;
 mod pushdown;
 mod semi_joins;
+mod shared;
 
 use crate::expr::Expr;
-use crate::plan::{Join, JoinKind, Node, Plan};
+use crate::plan::{Join, JoinKind, Node, Plan, Query, SharedPlans};
 pub use columns::prune_columns;
 
 /// Whether to add the two rewrites that Spark's plans show and costql's planner has no use for.
@@ -18,6 +19,23 @@ pub use columns::prune_columns;
 pub enum Style {
     Spark,
     Costql,
+}
+
+/// A shared plan is rewritten after all its readers, which say what they want of it.
+pub fn rewrite_query(query: &mut Query, style: Style) {
+    let mut plans = std::mem::take(&mut query.shared);
+    let mut demands = vec![Vec::new(); plans.len()];
+    for plan in query.plans_mut() {
+        *plan = rewrite(std::mem::take(plan), style);
+        shared::gather_demands(plan, &mut demands);
+    }
+    for (number, plan) in plans.iter_mut().enumerate().rev() {
+        if !demands[number].is_empty() {
+            *plan = rewrite(shared::narrowed(std::mem::take(plan), &demands[number]), style);
+            shared::gather_demands(plan, &mut demands);
+        }
+    }
+    SharedPlans::new(plans).finish(query);
 }
 
 pub fn rewrite(plan: Plan, style: Style) -> Plan {

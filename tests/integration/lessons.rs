@@ -67,7 +67,7 @@ macro_rules! lessons {
     ($($name:ident)*) => { $(#[test] fn $name() { check(stringify!($name)) })* };
 }
 
-lessons!(tables partitions analyze settings spark_plans own_plans guards explain unasked what_if);
+lessons!(tables partitions analyze settings spark_plans own_plans guards explain unasked what_if writes lengths once subqueries views);
 
 /// Each lesson in `sample_data` must run twice in a row, and print the same answer with the CBO off and on.
 fn run_twice(script: &str) -> String {

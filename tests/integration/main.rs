@@ -1,5 +1,6 @@
 //! Tests through the binary, in one executable, since each takes long to link.
 
+mod advice;
 #[cfg(unix)]
 mod cluster;
 #[cfg(debug_assertions)]
@@ -14,6 +15,7 @@ mod harness;
 mod leaks;
 mod lessons;
 mod limits;
+mod once;
 mod ownership;
 mod parquet_files;
 mod picture;
@@ -22,6 +24,7 @@ mod s3;
 mod shell;
 mod shortcuts;
 mod spark_answers;
+mod spilling;
 mod statistics;
 #[cfg(unix)]
 mod terminal;

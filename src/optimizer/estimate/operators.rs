@@ -16,7 +16,7 @@ use super::profile::{Attribute, Profile, lazy};
 use super::summary::Summary;
 use super::table::scan_profile;
 use crate::expr::{AggregateCall, Column, Expr, WindowCall};
-use crate::plan::{Node, Plan, Source};
+use crate::plan::{Node, Plan, SharedRead, Source};
 use crate::statistics::numbers;
 
 /// The rows that are sampled from a range or a union.
@@ -36,6 +36,7 @@ pub fn profile_of(plan: &Plan, inputs: &[Rc<Profile>]) -> Profile {
             Profile::new(*rows as f64, *rows, columns.iter().zip(arrays).map(attribute).collect(), Source::Exact)
         }
         Node::Range { start, step, rows } => range(columns, *start, *step, *rows),
+        Node::Shared(read) => shared(read, inputs.first(), columns),
         Node::Filter(conditions) if let Node::Scan(scan) = &plan.input().node => {
             super::partition::filter_scan(scan, &inputs[0], conditions)
         }
@@ -70,6 +71,16 @@ pub fn profile_of(plan: &Plan, inputs: &[Rc<Profile>]) -> Profile {
         Node::Sort { .. } | Node::Repartition(_) => (*inputs[0]).clone(),
         Node::Join(definition) => join(&inputs[0], &inputs[1], definition),
     }
+}
+
+/// Without the profile of the shared plan, only its rows are known.
+fn shared(read: &SharedRead, profile: Option<&Rc<Profile>>, columns: &[Column]) -> Profile {
+    if let Some(profile) = profile {
+        return profile.projected(&read.sources.iter().map(Column::expr).collect_vec(), columns);
+    }
+    let rows = read.estimate.and_then(|estimate| estimate.rows).unwrap_or(1.0);
+    let attributes = columns.iter().map(|column| (column.clone(), Rc::new(Attribute::unknown(column))));
+    Profile::new(rows, 0, attributes.collect(), Source::Guess)
 }
 
 fn listed(column: &Column, values: ArrayRef, summary: Summary) -> Rc<Attribute> {

@@ -131,6 +131,10 @@ impl Estimator {
         match &plan.node {
             Node::Scan(scan) => self.scan(scan),
             Node::Values { rows, .. } => unknown(*rows as f64),
+            Node::Shared(read) => {
+                let estimate = read.estimate.expect("a shared plan is planned before its readers");
+                Figures { rows: estimate.rows, ..Figures::sized(estimate.bytes) }
+            }
             Node::Range { start, step, rows } => {
                 let (first, rows) = (*start as f64, *rows as f64);
                 let last = first + *step as f64 * (rows - 1.0);

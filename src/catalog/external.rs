@@ -43,7 +43,7 @@ fn shown_order(in_files: &[ColumnDefinition], partitioning: &[ColumnDefinition])
 
 fn passed_over_notice(file: &Path) -> String {
     format!(
-        "As in Spark, {} is not read, since its folder is not named column=value. To read all folders, add OPTIONS (recursiveFileLookup 'true').",
+        "As in Spark, {} is not read, since it lies in no folder named column=value. To read all folders, add OPTIONS (recursiveFileLookup 'true').",
         file.display()
     )
 }

@@ -162,6 +162,51 @@ fn statistics_can_be_exported_and_invented_as_for_parquet() {
     assert_eq!(sandbox.sql("DESC delta.`t`"), "id\tbigint\tNULL\nname\tstring\tNULL\nscore\tdouble\tNULL");
 }
 
+/// A table of the one file in `checksums.parquet`, once for each of these values of a partition column `p`.
+fn partitioned_by(data_type: &str, values: &[&str]) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let bytes = std::fs::read(format!("{ROOT}/tests/fixtures/parquet/checksums.parquet")).unwrap();
+    let field = |name, data_type| json!({"name": name, "type": data_type, "nullable": true, "metadata": {}});
+    let schema = json!({"type": "struct", "fields": [field("f", "string"), field("p", data_type)]}).to_string();
+    let mut actions = vec![
+        json!({"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}}),
+        json!({"metaData": {"id": "t", "format": {"provider": "parquet", "options": {}}, "schemaString": schema,
+            "partitionColumns": ["p"], "configuration": {}}}),
+    ];
+    for (number, value) in values.iter().enumerate() {
+        sandbox.write(&format!("t/{number}.parquet"), &bytes);
+        actions.push(json!({"add": {"path": format!("{number}.parquet"), "partitionValues": {"p": value},
+            "size": bytes.len(), "modificationTime": number, "dataChange": true}}));
+    }
+    let log: String = actions.iter().map(|action| format!("{action}\n")).collect();
+    sandbox.write(&format!("t/_delta_log/{:020}.json", 0), log);
+    sandbox
+}
+
+#[test]
+fn a_partitions_time_is_on_the_sessions_clocks_unless_it_has_an_offset() {
+    let sandbox = partitioned_by("timestamp", &["2024-01-01 10:00:00", "", "2024-01-01T10:00:00.000001Z"]);
+    let script = "SELECT p FROM delta.`t`; SET TIME ZONE 'Asia/Tokyo'; SELECT p FROM delta.`t`;
+        SELECT count(*) FROM delta.`t` WHERE hour(p) = 19;
+        CREATE TABLE t USING delta OPTIONS (timeZone 'UTC') LOCATION 't'; SELECT hour(p) FROM t";
+    let in_utc = "2024-01-01 10:00:00\nNULL\n2024-01-01 10:00:00.000001";
+    let in_tokyo = "2024-01-01 10:00:00\nNULL\n2024-01-01 19:00:00.000001";
+    assert_eq!(sandbox.sql(script), format!("{in_utc}\n{in_tokyo}\n1\n19\nNULL\n19"));
+}
+
+#[test]
+fn a_partitions_string_is_taken_as_it_is() {
+    let sandbox = partitioned_by("string", &["__HIVE_DEFAULT_PARTITION__", "", "a%3Ab"]);
+    assert_eq!(sandbox.sql("SELECT p FROM delta.`t`"), "__HIVE_DEFAULT_PARTITION__\nNULL\na%3Ab");
+}
+
+#[test]
+fn a_file_of_another_size_than_the_log_says_is_an_error() {
+    let sandbox = partitioned_by("string", &["a"]);
+    sandbox.write("t/0.parquet", std::fs::read(format!("{ROOT}/sample_data/planes.parquet")).unwrap());
+    assert!(sandbox.error("SELECT count(*) FROM delta.`t`").contains("its table recorded"));
+}
+
 #[test]
 fn writes_and_unknown_features_are_refused_by_name() {
     let sandbox = created("history", 0);

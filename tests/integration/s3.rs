@@ -10,9 +10,9 @@ use itertools::Itertools;
 use object_store::ObjectStoreExt;
 use object_store::aws::AmazonS3Builder;
 
-use crate::delta;
 use crate::harness::{ROOT, Sandbox};
 use crate::workers::Workers;
+use crate::{delta, folders};
 
 const KEYS: &str = "SET fs.s3a.access.key = tester; SET spark.hadoop.fs.s3a.secret.key = tester-secret";
 
@@ -200,13 +200,19 @@ fn a_listing_of_over_a_thousand_keys_is_whole() {
     let place = relay.upload("private", sandbox.path("many"));
     let (answer, requests) =
         relay.sql(&sandbox, &format!("SELECT n, _c0 FROM csv.`{place}` WHERE n % 999 = 0 ORDER BY n"));
-    assert_eq!(
-        (
-            answer.as_str(),
-            requests.iter().filter(|request| is_listing(request) && !request.contains("_delta_log")).count()
-        ),
-        ("0\t7\n999\t7", 2)
-    );
+    let is_about_table_formats =
+        |request: &str| ["_delta_log", ".hoodie", "metadata"].iter().any(|name| request.contains(name));
+    assert_eq!(answer, "0\t7\n999\t7");
+    assert_eq!(requests.iter().filter(|request| is_listing(request) && !is_about_table_formats(request)).count(), 2);
+}
+
+#[test]
+fn globs_markers_and_logs_mean_what_they_do_in_local_folders() {
+    let Some(relay) = Relay::start() else { return };
+    let sandbox = Sandbox::new();
+    folders::write_tree(&sandbox);
+    let place = relay.upload("private", sandbox.path("data"));
+    folders::check_tree(&sandbox, &relay.setup(), &place);
 }
 
 #[test]

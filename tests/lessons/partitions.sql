@@ -81,3 +81,23 @@ SELECT p, count(*) FROM copy GROUP BY p ORDER BY p;
 --> 7 | 2
 TRUNCATE TABLE copy;
 --> [UNSUPPORTED_FEATURE.TRUNCATE_EXTERNAL_TABLE] default.copy is external, and TRUNCATE would delete files that costql does not own.
+
+-- As in Spark, a TIMESTAMP's folder is named after the session's clocks. Those showed 01:30 twice on this day.
+SET TIME ZONE 'America/Los_Angeles';
+CREATE TABLE reading (id INT, at TIMESTAMP) PARTITIONED BY (at);
+INSERT INTO reading VALUES (1, TIMESTAMP'2024-11-03 08:30:00Z'), (2, TIMESTAMP'2024-11-03 09:30:00Z');
+SHOW PARTITIONS reading;
+--> at=2024-11-03 01%3A30%3A00
+--> at=2024-11-03 01%3A30%3A00-08%3A00
+ALTER TABLE reading DROP PARTITION (at = '2024-11-03 01:30:00');
+SELECT id, at = TIMESTAMP'2024-11-03 09:30:00Z' FROM reading;
+--> 2 | true
+
+-- So the same folder is another instant in another zone, unless the table has a zone of its own.
+CREATE TABLE pinned (id INT, at TIMESTAMP) USING parquet OPTIONS (timeZone 'UTC') PARTITIONED BY (at);
+INSERT INTO pinned PARTITION (at = '2024-01-01 10:00:00') VALUES (1);
+SHOW PARTITIONS pinned;
+--> at=2024-01-01 18%3A00%3A00
+SET TIME ZONE 'Asia/Tokyo';
+SELECT at FROM pinned;
+--> 2024-01-02 03:00:00

@@ -41,10 +41,7 @@ pub struct Listing {
 
 /// Hidden and bookkeeping entries, such as `_SUCCESS` and `.part-0.crc`.
 fn is_hidden(name: &str) -> bool {
-    name.starts_with('.')
-        || (name.starts_with('_') && !name.contains('='))
-        || name.ends_with(COPYING)
-        || name.ends_with(FOLDER_MARKER)
+    name.starts_with('.') || (name.starts_with('_') && !name.contains('=')) || name.ends_with(COPYING)
 }
 
 fn name_of(path: &Path) -> std::borrow::Cow<'_, str> {
@@ -92,21 +89,21 @@ fn not_a_partition(file: &Path) -> Error {
 
 impl Listing {
     /// A file's partition is named by the last run of `column=value` folders between `root` and it.
-    /// All those runs must start in one folder.
+    /// All those runs must start in one folder. Without any, only the files of `root` itself count.
     fn add(&mut self, root: &Path, files: Vec<DataFile>, options: &Options) -> Result<()> {
+        if options.recursive {
+            self.found.extend(files.into_iter().map(|file| Found { file, folders: Vec::new() }));
+            return Ok(());
+        }
         let mut common_base: Option<PathBuf> = None;
+        let mut others = Vec::new();
         for file in files {
             let between =
                 file.path.ancestors().skip(1).take_while(|folder| folder.starts_with(root) && *folder != root);
-            let between = between.map(|folder| (folder, folder_value(&name_of(folder)))).collect_vec();
-            if options.recursive || between.is_empty() {
-                self.found.push(Found { file, folders: Vec::new() });
-                continue;
-            }
-            let run = between.into_iter().skip_while(|(_, value)| value.is_none());
-            let run = run.map_while(|(folder, value)| Some((folder.parent()?, value?))).collect_vec();
+            let named = between.map(|folder| folder.parent().zip(folder_value(&name_of(folder))));
+            let run = named.skip_while(Option::is_none).while_some().collect_vec();
             let Some((base, _)) = run.last() else {
-                self.passed_over = self.passed_over.take().or((file.size > 0).then_some(file.path));
+                others.push(file);
                 continue;
             };
             if common_base.get_or_insert_with(|| base.to_path_buf()) != base {
@@ -114,6 +111,13 @@ impl Listing {
             }
             let folders = run.into_iter().rev().map(|(_, value)| value).collect();
             self.found.push(Found { file, folders });
+        }
+        for file in others {
+            if common_base.is_none() && (file.path == root || file.path.parent() == Some(root)) {
+                self.found.push(Found { file, folders: Vec::new() });
+            } else if file.size > 0 {
+                self.passed_over.get_or_insert(file.path);
+            }
         }
         Ok(())
     }
@@ -138,6 +142,7 @@ impl Walk<'_> {
     fn visit(&mut self, path: &Path, entry: Entry, may_lie_elsewhere: bool) -> Result<()> {
         crate::interrupt::checkpoint();
         match entry {
+            Entry::File(_) if name_of(path).ends_with(FOLDER_MARKER) => Ok(()),
             Entry::File(file) => {
                 if may_lie_elsewhere {
                     self.guard.refuse_tables_around(path.parent().unwrap_or(path))?;
@@ -165,20 +170,4 @@ impl Walk<'_> {
         self.open_folders.pop();
         Ok(())
     }
-}
-
-pub use super::partitions::partition_name;
-use crate::sql::ColumnDefinition;
-use crate::types::time::Zone;
-
-pub fn refuse_table_formats(folder: &Path) -> Result<()> {
-    super::guards::refuse_writing(folder)
-}
-
-pub fn canonical(texts: [Option<&str>; 1], data_type: &crate::types::Type) -> Result<super::PartitionValues> {
-    Ok(vec![super::partitions::named_value(texts[0], data_type, Zone::UTC, Zone::UTC)?])
-}
-
-pub fn partitioned(found: Vec<Found>, columns: &[ColumnDefinition]) -> Result<Vec<DataFile>> {
-    super::partitions::partitioned(found, columns, Zone::UTC)
 }

@@ -21,10 +21,10 @@ pub struct Guard<'a> {
     cleared: HashSet<PathBuf>,
 }
 
-/// `v3.metadata.json`, or `00003-<uuid>.metadata.json`, either of which may be compressed.
+/// `v3.metadata.json` or `00003-<uuid>.metadata.json`, which may be compressed, or a manifest `<uuid>-m0.avro`.
 fn is_iceberg_metadata(path: &Path) -> bool {
-    static NAME: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^(v[0-9]+|[0-9]+-.+)(\.gz)?\.metadata\.json(\.gz)?$").expect("a valid pattern"));
+    const PATTERN: &str = r"^((v[0-9]+|[0-9]+-.+)(\.gz)?\.metadata\.json(\.gz)?|[0-9a-f-]{36}-m[0-9]+\.avro)$";
+    static NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(PATTERN).expect("a valid pattern"));
     path.file_name().is_some_and(|name| NAME.is_match(&name.to_string_lossy()))
 }
 

@@ -102,7 +102,7 @@ pub type PartitionValues = Vec<Option<String>>;
 pub struct DataFile {
     pub path: PathBuf,
     pub size: u64,
-    /// Changes with its contents. 0 for a managed or a Delta table's files, which never change.
+    /// Changes with its contents: a time, or a managed file's negative mark. 0 for a Delta table's files.
     #[serde(skip)]
     pub modified: i64,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

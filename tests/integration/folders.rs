@@ -69,7 +69,7 @@ pub fn check_tree(sandbox: &Sandbox, setup: &str, place: &str) {
         ("g/F*", "[PATH_NOT_FOUND]"),
         ("g/f[1", "[INVALID_GLOB_PATTERN]"),
         ("g/{f1", "[INVALID_GLOB_PATTERN]"),
-        (&"{a,b}".repeat(40), "[INVALID_GLOB_PATTERN]"),
+        (&"{a,b}".repeat(60), "[INVALID_GLOB_PATTERN]"),
         ("marked", "1:1 2:2"),
         ("sink", "1:a:b 2:a:b 3:c"),
         ("ice", TABLE_FORMAT),
@@ -212,10 +212,12 @@ fn every_partition_value_reads_back_from_its_folder_or_is_refused() {
         );
         assert_eq!(sandbox.sql(&script), values.map(|value| format!("{value}|")).join("\n"));
     }
-    for value in ["repeat('x', 254)", "X'FF'"] {
-        let error = sandbox.error(&format!("CREATE TABLE u PARTITIONED BY (k) AS SELECT 1 AS a, {value} AS k"));
-        assert!(error.starts_with("[INVALID_PARTITION_VALUE]"), "{error}");
-    }
+    let error = sandbox.error("CREATE TABLE u PARTITIONED BY (k) AS SELECT 1 AS a, repeat('x', 254) AS k");
+    assert!(error.starts_with("[INVALID_PARTITION_VALUE]"), "{error}");
+    sandbox.write("b/k=a/x.csv", "1");
+    let error =
+        sandbox.error("CREATE TABLE b (a INT, k BINARY) USING csv LOCATION 'b'; INSERT INTO b VALUES (2, X'FF')");
+    assert!(error.starts_with("[INVALID_PARTITION_VALUE]"), "{error}");
 }
 
 #[test]

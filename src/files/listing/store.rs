@@ -41,9 +41,11 @@ pub fn local_file(path: PathBuf, metadata: &Metadata) -> DataFile {
 }
 
 fn local_entry(path: &Path) -> Result<Option<Entry>> {
+    /// A glob may be too long for a name.
+    const ABSENT: [ErrorKind; 3] = [ErrorKind::NotFound, ErrorKind::NotADirectory, ErrorKind::InvalidFilename];
     let metadata = match std::fs::metadata(path) {
         Ok(metadata) => metadata,
-        Err(cause) if !matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+        Err(cause) if !ABSENT.contains(&cause.kind()) => {
             return Err(Error::reading(path, cause));
         }
         Err(_) if let Ok(target) = path.read_link() => {

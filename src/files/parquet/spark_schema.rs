@@ -50,6 +50,7 @@ fn refined(stored: &Type, declared: &Value) -> Result<Type> {
             };
             Type::Struct(members.iter().map(member).collect::<Result<_>>()?)
         }
+        Type::Binary if name == "string" => Type::String,
         Type::Int | Type::BigInt if name.starts_with("interval ") => {
             parse_type(name).ok().filter(|interval| stored_type(interval) == *stored).unwrap_or_else(|| stored.clone())
         }

@@ -110,7 +110,8 @@ fn the_calendar_is_the_footers_or_else_the_options() {
     const FIRST_DAY: i32 = -719_164;
     let sandbox = Sandbox::new();
     let script = "SELECT a FROM parquet.`t.parquet`;
-        CREATE TEMP VIEW v USING parquet OPTIONS (path 't.parquet', datetimeRebaseMode 'LEGACY'); FROM v WHERE a > DATE'0000-01-01'";
+        CREATE TEMP VIEW v USING parquet OPTIONS (path 't.parquet', datetimeRebaseMode 'LEGACY');
+        SELECT a FROM v WHERE a > DATE'0000-01-01'";
     for (version, expected) in [
         (None, "0000-12-30\n0001-01-01"),
         (Some("2.4.8"), "0001-01-01\n0001-01-01"),
@@ -128,6 +129,7 @@ fn sparks_schema_is_believed_where_it_fits_the_file() {
     let padded = r#""string", "metadata": {"__CHAR_VARCHAR_TYPE_STRING": "char(3)"}"#;
     for (field, declared, expected) in [
         ("optional binary a (UTF8);", padded, "x  |"),
+        ("optional binary a;", padded, "x  |"),
         ("optional int32 a;", padded, "1|"),
         ("optional int32 a;", r#""interval month""#, "INTERVAL '1' MONTH|"),
         ("optional int32 a;", r#""interval day""#, "1|"),

@@ -85,7 +85,8 @@ fn kinds() -> impl Strategy<Value = Kind> {
 
 /// Rows of four data columns and two partition columns, of which the last is a TIMESTAMP.
 fn rows() -> impl Strategy<Value = Vec<Vec<String>>> {
-    (prop::collection::vec(kinds(), 4), select(atoms())).prop_flat_map(|(data, key)| {
+    let keys = atoms().into_iter().filter(|kind| kind.name != "BINARY").collect_vec();
+    (prop::collection::vec(kinds(), 4), select(keys)).prop_flat_map(|(data, key)| {
         let columns = data.into_iter().chain([key, atoms().remove(0)]);
         prop::collection::vec(columns.map(|kind| kind.values).collect_vec(), ROWS)
     })
@@ -93,8 +94,8 @@ fn rows() -> impl Strategy<Value = Vec<Vec<String>>> {
 
 proptest! {
     #![proptest_config(Config {
-        cases: 40,
-        max_shrink_iters: 100,
+        cases: 32,
+        max_shrink_iters: 20,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..Config::default()

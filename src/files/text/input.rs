@@ -101,14 +101,15 @@ impl Input {
         self.start += length;
     }
 
-    /// Takes `length` bytes and the line end after them.
+    /// Takes the rest of a line, which is `length` bytes long, and its end.
     pub fn take_line(&mut self, length: usize) {
         let line_end = match self.text()[length..] {
             [b'\r', b'\n', ..] => 2,
             [] => 0,
             _ => 1,
         };
-        self.take(length + line_end);
+        self.line += 1;
+        self.start += length + line_end;
     }
 
     pub fn malformed(&self, what: impl std::fmt::Display) -> Error {

@@ -59,8 +59,14 @@ impl Batch {
                 texts.append_null();
                 continue;
             };
-            match &self.text[field.start..field.end] {
-                "" => texts.append_option(quoted_empty.filter(|_| field.is_quoted)),
+            let mut text = &self.text[field.start..field.end];
+            // Format 1's files give the rows that they always gave, which were trimmed within quotes too.
+            if origin == Origin::Format1 {
+                text = if options.trims_start { text.trim_start() } else { text };
+                text = if options.trims_end { text.trim_end() } else { text };
+            }
+            match text {
+                "" => texts.append_option(quoted_empty.filter(|_| field.is_quoted && origin != Origin::Format1)),
                 text if text == options.null_value => texts.append_null(),
                 text if row.normalizes_line_ends => texts.append_value(text.replace("\r\n", "\n")),
                 text => texts.append_value(text),

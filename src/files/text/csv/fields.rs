@@ -18,6 +18,12 @@ pub struct Fields {
 }
 
 impl Fields {
+    /// Takes all, and leaves room for as many again.
+    pub fn take(&mut self) -> Fields {
+        let room = Fields { text: Vec::with_capacity(self.text.len()), fields: Vec::with_capacity(self.fields.len()) };
+        std::mem::replace(self, room)
+    }
+
     pub fn truncate(&mut self, count: usize) {
         if let Some(first_gone) = self.fields.get(count) {
             self.text.truncate(first_gone.start);
@@ -76,22 +82,42 @@ pub fn split(text: &[u8], options: &Options, escape: Option<u8>, reach: Reach, o
     }
 }
 
+/// The place of the first of `stops` in `text`, or its length. It looks at eight bytes at a time.
+fn find(text: &[u8], stops: [u8; 4]) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    // The lowest bit that this sets is in the first byte that is zero.
+    let zero_bytes = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
+    let (words, tail) = text.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        let found = stops.iter().fold(0, |found, stop| found | zero_bytes(word ^ (ONES * u64::from(*stop))));
+        if found != 0 {
+            return 8 * index + found.trailing_zeros() as usize / 8;
+        }
+    }
+    8 * words.len() + tail.iter().take_while(|byte| !stops.contains(byte)).count()
+}
+
 impl<'a> Splitter<'a> {
     fn skip(&mut self, byte: u8) -> bool {
         self.rest.strip_prefix(&[byte]).map(|rest| self.rest = rest).is_some()
     }
 
-    fn take_until(&mut self, is_end: impl Fn(u8) -> bool) -> &'a [u8] {
-        let length = self.rest.iter().position(|byte| is_end(*byte)).unwrap_or(self.rest.len());
+    fn take(&mut self, length: usize) -> &'a [u8] {
         let (taken, rest) = self.rest.split_at(length);
         self.rest = rest;
         taken
     }
 
+    /// Takes what comes before either byte or the line's end.
+    fn take_until(&mut self, first: u8, second: u8) -> &'a [u8] {
+        self.take(find(self.rest, [first, second, b'\n', b'\r']))
+    }
+
     /// Control characters count as blanks, as in Java.
     fn take_blanks(&mut self) -> &'a [u8] {
-        let separator = self.options.separator;
-        self.take_until(|byte| byte > b' ' || byte == separator || is_line_end(byte))
+        let is_blank = |byte: &&u8| **byte <= b' ' && **byte != self.options.separator && !is_line_end(**byte);
+        self.take(self.rest.iter().take_while(is_blank).count())
     }
 
     fn field(&mut self) {
@@ -113,8 +139,9 @@ impl<'a> Splitter<'a> {
         let separator = self.options.separator;
         let quote = self.options.quote.unwrap_or(separator);
         let start = self.rest;
-        self.take_until(|byte| byte == separator || byte == quote || is_line_end(byte));
-        if !self.take_until(|byte| byte == separator || is_line_end(byte)).is_empty() {
+        self.take_until(separator, quote);
+        if quote != separator && self.rest.first() == Some(&quote) {
+            self.take_until(separator, separator);
             self.record.is_untidy = true;
         }
         let mut text = &start[..start.len() - self.rest.len()];
@@ -139,7 +166,7 @@ impl<'a> Splitter<'a> {
             self.out.text.push(quote);
         }
         loop {
-            let text = self.take_until(|byte| byte == quote || byte == escape || is_line_end(byte));
+            let text = self.take_until(quote, escape);
             self.out.text.extend_from_slice(text);
             let (byte, length) = match *self.rest {
                 [] => {

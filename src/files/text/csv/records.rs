@@ -64,6 +64,7 @@ impl Records {
         }
         let origin = Origin::of(&file.path);
         let (escape, certainty) = match (options.escape, origin) {
+            (Some(None), Origin::Format1) => (options.quote, Certainty::Given),
             (Some(escape), _) => (escape, Certainty::Given),
             (None, Origin::Costql) => (BACKSLASH, Certainty::Likely),
             (None, Origin::Format1) => (options.quote, Certainty::Likely),
@@ -101,9 +102,14 @@ impl Records {
                 self.first_width.get_or_insert(record.width);
                 rows.push(self.row(first_field, &record)?);
             }
-            self.input.take_line(record.length);
+            if record.spans_lines {
+                self.input.take(record.length);
+                self.input.take_line(0);
+            } else {
+                self.input.take_line(record.length);
+            }
         }
-        Ok(Batch::new(std::mem::take(&mut self.fields), rows))
+        Ok(Batch::new(self.fields.take(), rows))
     }
 
     fn is_at_ignored_line(&self) -> bool {
@@ -133,11 +139,13 @@ impl Records {
             return Err(self.input.malformed(NOT_UTF8));
         }
         // Quotes are all that keeps a blank row of NULLs from being passed over. See `write.rs`.
-        let is_blank_row = || text[2..].iter().all(|byte| *byte == self.options.separator && *byte <= b' ');
-        let first = &mut self.fields.fields[first_field];
-        if self.origin != Origin::Other && first.is_quoted && first.start == first.end && record.flaw.is_none() {
-            let is_null = self.origin == Origin::Format1 || (self.options.null_value.is_empty() && is_blank_row());
-            first.is_quoted = !is_null;
+        if self.origin == Origin::Costql
+            && self.options.null_value.is_empty()
+            && let [first, second, others @ ..] = text
+            && [Some(*first), Some(*second)] == [self.options.quote; 2]
+            && others.iter().all(|byte| *byte == self.options.separator && *byte <= b' ')
+        {
+            self.fields.fields[first_field].is_quoted = false;
         }
         Ok(Row {
             line: self.input.line,

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, StringViewArray};
+use datafusion::arrow::compute::is_not_null;
+use datafusion::arrow::compute::kernels::zip::zip;
 
 use crate::error::Result;
 use crate::expr::compile::Frame;
@@ -90,8 +92,6 @@ pub fn parsed(texts: &ArrayRef, data_type: &Type, options: &Options, zone: Zone)
 }
 
 pub fn first_not_null(first: &ArrayRef, second: &ArrayRef) -> Result<ArrayRef> {
-    use datafusion::arrow::compute::is_not_null;
-    use datafusion::arrow::compute::kernels::zip::zip;
     Ok(zip(&is_not_null(first)?, first, second)?)
 }
 

@@ -45,6 +45,13 @@ fn the_files_of_warehouse_format_1_are_read_beside_new_ones() {
     let script = r"CREATE TABLE t (s STRING) USING csv LOCATION 't'; INSERT INTO t VALUES ('c\\,'), ('');
         SELECT concat('<', s, '>') FROM t ORDER BY s";
     assert_eq!(sandbox.sql(script), "NULL\n<>\n< >\n<a\\\\b,>\n<c\\,>");
+    let padded = Table::new(
+        "part-00000-7507bc20-bead-47e0-b345-82a8b6192d30.csv",
+        "\" a,\"",
+        "",
+        "ignoreLeadingWhiteSpace true",
+    );
+    assert_eq!(padded.rows(), "a,");
 }
 
 #[test]

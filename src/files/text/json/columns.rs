@@ -41,18 +41,28 @@ impl<'a> Cell<'a> {
 }
 
 /// For each name, its member of each object. Keys match in their case only, and the last of equal ones counts.
-pub fn members<'a, 'n>(objects: &[Cell<'a>], names: impl Iterator<Item = &'n str>) -> Vec<Vec<Cell<'a>>> {
-    let places: HashMap<&str, usize, foldhash::fast::RandomState> = names.zip(0..).collect();
-    let absent = objects.iter().map(|object| Cell { document: object.document, value: None }).collect_vec();
-    let mut columns = vec![absent; places.len()];
+pub fn members<'a, 'n>(
+    objects: &[Cell<'a>],
+    names: impl Iterator<Item = &'n str>,
+) -> impl Iterator<Item = Vec<Cell<'a>>> {
+    let names = names.collect_vec();
+    let places: HashMap<&str, usize, foldhash::fast::RandomState> = names.iter().copied().zip(0..).collect();
+    let mut found = vec![Vec::new(); names.len()];
     for (index, object) in objects.iter().enumerate().filter(|_| !places.is_empty()) {
         for (key, value) in object.value.into_iter().flat_map(Value::members) {
             if let Some(place) = places.get(&*key) {
-                columns[*place][index] = object.with(value);
+                found[*place].push((index, value));
             }
         }
     }
-    columns
+    // There may be thousands of names, of which each object has a few, so only one column is filled at a time.
+    found.into_iter().map(|present| {
+        let mut cells = objects.iter().map(|object| Cell { value: None, ..*object }).collect_vec();
+        for (index, value) in present {
+            cells[index] = objects[index].with(value);
+        }
+        cells
+    })
 }
 
 pub struct Builder<'r, 'a> {
@@ -85,7 +95,7 @@ impl<'a> Builder<'_, 'a> {
 
     fn structs(&mut self, cells: &[Cell<'a>], fields: &[(String, Type)]) -> Result<ArrayRef> {
         let columns = members(cells, fields.iter().map(|(name, _)| &**name));
-        let arrays = columns.iter().zip(fields).map(|(cells, (_, field))| self.build(cells, field)).try_collect()?;
+        let arrays = columns.zip(fields).map(|(cells, (_, field))| self.build(&cells, field)).try_collect()?;
         let nulls = cells.iter().map(|cell| cell.of(Kind::Object).is_some()).collect();
         Ok(Arc::new(StructArray::try_new_with_length(struct_fields(fields), arrays, Some(nulls), cells.len())?))
     }

@@ -111,8 +111,13 @@ impl Documents {
         let first_node = nodes.len();
         let is_one_line = self.multi_line == Some(false);
         let length = loop {
-            let text = if is_one_line { first_line(self.input.text()) } else { self.input.text() };
-            let fault = match parse(text, Dialect::Files, nodes) {
+            let text = self.input.text();
+            let mut parsed = parse(text, Dialect::Files, nodes);
+            if is_one_line && !parsed.as_ref().is_ok_and(|length| count_line_ends(&text[..*length]) == 0) {
+                nodes.truncate(first_node);
+                parsed = parse(first_line(text), Dialect::Files, nodes);
+            }
+            let fault = match parsed {
                 Ok(length) => break length,
                 Err(fault) => fault,
             };

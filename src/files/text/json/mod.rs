@@ -49,9 +49,9 @@ fn convert(reading: &Reading, batch: &Batch) -> Result<Rows> {
     }
     let columns = members(&objects, reading.wanted_columns().map(|(_, column)| &*column.name));
     let mut arrays = Vec::new();
-    for (cells, (_, column)) in columns.iter().zip(reading.wanted_columns()) {
+    for (cells, (_, column)) in columns.zip(reading.wanted_columns()) {
         let mut builder = Builder { reading, misfits: Vec::new() };
-        arrays.push(builder.build(cells, &column.data_type)?);
+        arrays.push(builder.build(&cells, &column.data_type)?);
         for misfit in builder.misfits {
             if let Some(value) = misfit.value.filter(|_| reading.options.mode.fails()) {
                 let document = &batch.documents[misfit.document];

@@ -6,7 +6,7 @@ use crate::error::{Error, Result, bail, error};
 use crate::expr::Expr;
 use crate::functions::Environment;
 use crate::functions::cast::OnFailure;
-use crate::sql::ast::{TypedString, Value};
+use crate::sql::ast::{self, TypedString, Value};
 use crate::sql::parse_type;
 use crate::types::text::parse_decimal;
 use crate::types::{MAX_PRECISION, Type};
@@ -62,6 +62,35 @@ fn decimal(digits: &str) -> Result<Expr> {
             Type::Decimal(precision, scale),
         )),
         _ => Err(too_long()),
+    }
+}
+
+/// Beside a decimal, an integer literal has only the digits that it needs. A constant such as `CAST(1 AS INT)` or
+/// `1 + 1` is a literal too once it is folded, but it has all the digits of its type.
+pub fn typed_beside_decimal<'s>(
+    environment: &Environment,
+    written: impl IntoIterator<Item = &'s ast::Expr>,
+    operands: &mut [Expr],
+) -> Result<()> {
+    if !operands.iter().any(|operand| matches!(operand.data_type(), Type::Decimal(..))) {
+        return Ok(());
+    }
+    for (syntax, operand) in written.into_iter().zip(operands) {
+        if operand.as_integer().is_some()
+            && !is_literal(syntax)
+            && let Some((precision, scale)) = operand.data_type().as_decimal()
+        {
+            *operand = environment.cast(operand.clone(), &Type::Decimal(precision, scale))?;
+        }
+    }
+    Ok(())
+}
+
+fn is_literal(syntax: &ast::Expr) -> bool {
+    match syntax {
+        ast::Expr::Nested(inner) => is_literal(inner),
+        ast::Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr } => matches!(**expr, ast::Expr::Value(_)),
+        other => matches!(other, ast::Expr::Value(_)),
     }
 }
 

@@ -1,20 +1,20 @@
 //! OVER clauses.
 
-use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits};
-use datafusion::scalar::ScalarValue;
+mod frames;
+
 use itertools::Itertools;
 
 use super::Binder;
 use super::scope::Scope;
 use super::select::sort_key;
-use crate::error::{Error, Result, bail, error};
-use crate::expr::compile::evaluate_constant;
-use crate::expr::{AggregateCall, Column, Expr, Function, Notation, SortKey, WindowCall};
+use crate::error::{Result, bail};
+use crate::expr::frame::WindowFrame;
+use crate::expr::{AggregateCall, Column, Expr, SortKey, WindowCall};
 use crate::functions::coercion::require_orderable;
 use crate::functions::{self, Builder};
 use crate::plan::{Node, Plan};
 use crate::sql::ast;
-use crate::types::{Type, same_name};
+use crate::types::same_name;
 
 #[derive(Clone, PartialEq)]
 pub struct Window {
@@ -88,103 +88,21 @@ impl Binder<'_> {
             .iter()
             .map(|key| sort_key(self.expr(&key.expr, scope)?, &key.options))
             .collect::<Result<Vec<_>>>()?;
-        if order.is_empty() && matches!(functions::find(function)?.1.builder, Builder::Window(_)) {
+        let needs_order = matches!(functions::find(function)?.1.builder, Builder::Window(_));
+        if order.is_empty() && needs_order {
             bail!("WINDOW_FUNCTION_FRAME_NOT_ORDERED", "`{function}` needs a window with an ORDER BY.");
         }
         let frame = match &spec.window_frame {
-            None if order.is_empty() => WindowFrame::new(None),
-            None => self.frame(&ast::WindowFrame::default(), &mut order)?,
+            None if order.is_empty() => WindowFrame::WHOLE_PARTITION,
+            None => WindowFrame::UP_TO_LAST_PEER,
+            // Ranks and neighbours are found in the whole partition, whatever the frame.
+            Some(frame) if needs_order && function != "nth_value" => {
+                self.frame(frame, &mut order.clone())?;
+                WindowFrame::UP_TO_LAST_PEER
+            }
             Some(frame) => self.frame(frame, &mut order)?,
         };
         Ok(Window { partition, order, frame })
-    }
-
-    fn frame(&mut self, frame: &ast::WindowFrame, order: &mut [SortKey]) -> Result<WindowFrame> {
-        use ast::WindowFrameBound::*;
-        let (start, end) = (&frame.start_bound, frame.end_bound.as_ref().unwrap_or(&CurrentRow));
-        if matches!(
-            (start, end),
-            (Following(None), _)
-                | (_, Preceding(None))
-                | (Following(_) | CurrentRow, Preceding(_))
-                | (Following(_), CurrentRow)
-        ) {
-            bail!(
-                "DATATYPE_MISMATCH.SPECIFIED_WINDOW_FRAME_WRONG_COMPARISON",
-                "A window frame cannot start after its end."
-            );
-        }
-        let has_offset = [start, end].iter().any(|bound| matches!(bound, Preceding(Some(_)) | Following(Some(_))));
-        let (units, distance_type) = match (frame.units, order) {
-            (ast::WindowFrameUnits::Rows, _) => (WindowFrameUnits::Rows, None),
-            (ast::WindowFrameUnits::Groups, _) => bail!("PARSE_SYNTAX_ERROR", "Spark SQL has no GROUPS frames."),
-            (_, []) if (start, end) == (&Preceding(None), &Following(None)) => (WindowFrameUnits::Rows, None),
-            (_, []) => bail!("DATATYPE_MISMATCH.RANGE_FRAME_WITHOUT_ORDER", "A RANGE frame needs an ORDER BY."),
-            (_, _) if !has_offset => (WindowFrameUnits::Range, None),
-            (_, [key]) => (WindowFrameUnits::Range, Some(self.as_distance(key)?)),
-            _ => bail!(
-                "DATATYPE_MISMATCH.RANGE_FRAME_MULTI_ORDER",
-                "A RANGE frame with an offset needs exactly one ORDER BY key."
-            ),
-        };
-        let mut bound = |bound: &ast::WindowFrameBound| {
-            let mut distance = |offset: &Option<Box<ast::Expr>>| match (offset, &distance_type) {
-                (None, _) => Ok(ScalarValue::UInt64(None)),
-                (Some(offset), None) => Ok(ScalarValue::UInt64(Some(self.row_count(offset)? as u64))),
-                (Some(offset), Some(written)) => self.range_offset(offset, written),
-            };
-            Ok::<_, Error>(match bound {
-                CurrentRow => WindowFrameBound::CurrentRow,
-                Preceding(offset) => WindowFrameBound::Preceding(distance(offset)?),
-                Following(offset) => WindowFrameBound::Following(distance(offset)?),
-            })
-        };
-        Ok(WindowFrame::new_bounds(units, bound(start)?, bound(end)?))
-    }
-
-    /// Turns the key of a RANGE frame into a number that an offset can be added to, and returns its former type.
-    fn as_distance(&self, key: &mut SortKey) -> Result<Type> {
-        let written = key.expr.data_type();
-        key.expr = match &written {
-            _ if written.is_integral() => self.environment.cast(key.expr.clone(), &Type::BigInt)?,
-            _ if written.is_numeric() => key.expr.clone(),
-            _ if written.is_datetime() => self.environment.wall_clock_micros(key.expr.clone())?,
-            _ if written.is_interval() => Function::of_rows("units", Type::BigInt, |row| row.int(0))
-                .written(Notation::Hidden)
-                .call(vec![key.expr.clone()]),
-            _ => bail!(
-                "DATATYPE_MISMATCH.RANGE_FRAME_INVALID_TYPE",
-                "A RANGE frame cannot measure distances in {}.",
-                written.sql()
-            ),
-        };
-        Ok(written)
-    }
-
-    fn range_offset(&mut self, offset: &ast::Expr, key: &Type) -> Result<ScalarValue> {
-        let value = self.constant(offset)?;
-        let distance = match (value.as_literal(), value.as_integer()) {
-            (Some(ScalarValue::DurationMicrosecond(Some(micros))), _)
-                if key.is_datetime() || matches!(key, Type::DayTime(..)) =>
-            {
-                Some(ScalarValue::from(*micros))
-            }
-            (Some(ScalarValue::IntervalYearMonth(Some(months))), _) if matches!(key, Type::YearMonth(..)) => {
-                Some(ScalarValue::from(i64::from(*months)))
-            }
-            (_, Some(days)) if *key == Type::Date => {
-                days.checked_mul(crate::types::time::MICROS_PER_DAY).map(ScalarValue::from)
-            }
-            _ if key.is_numeric() && value.data_type().is_numeric() => Some(evaluate_constant(
-                &self.environment.cast(value, if key.is_integral() { &Type::BigInt } else { key })?,
-            )?),
-            _ => None,
-        };
-        let is_usable =
-            |distance: &ScalarValue| ScalarValue::new_zero(&distance.data_type()).is_ok_and(|zero| *distance >= zero);
-        distance.filter(is_usable).ok_or_else(|| {
-            error!("UNSUPPORTED_FEATURE", "costql does not support this offset in a RANGE frame over {}.", key.sql())
-        })
     }
 
     /// Adds one operator for each partitioning and order, each after those whose results it reads.

@@ -6,7 +6,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use datafusion::logical_expr::WindowFrame;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
@@ -40,7 +39,6 @@ pub struct Origin {
 struct Library {
     functions: Vec<Arc<Function>>,
     calls: Vec<(&'static str, Implementation)>,
-    frames: Vec<WindowFrame>,
     /// A hash of their names and types.
     signature: u64,
 }
@@ -73,7 +71,6 @@ pub struct SentQuery {
 enum Part<'a> {
     Function(&'a mut Arc<Function>, &'a [Expr]),
     Call(&'a mut AggregateCall),
-    Frame(&'a mut WindowFrame),
     Scan(&'a mut Scan),
     Parameter(&'a mut Parameter),
 }
@@ -99,10 +96,7 @@ fn visit(plan: &mut Plan, each: &mut impl FnMut(Part) -> Result<()>) -> Result<(
     match &mut plan.node {
         Node::Scan(scan) => each(Part::Scan(scan)),
         Node::Aggregate { calls, .. } => calls.iter_mut().try_for_each(|call| each(Part::Call(call))),
-        Node::Window { calls, .. } => calls.iter_mut().try_for_each(|window| {
-            each(Part::Call(&mut window.call))?;
-            each(Part::Frame(&mut window.frame))
-        }),
+        Node::Window { calls, .. } => calls.iter_mut().try_for_each(|window| each(Part::Call(&mut window.call))),
         _ => Ok(()),
     }
 }
@@ -124,10 +118,6 @@ impl Library {
                     library.calls.push((call.name, call.implementation.clone()));
                     format!("{} {}", call.name, call.returns)
                 }
-                Part::Frame(frame) => {
-                    library.frames.push(frame.clone());
-                    frame.to_string()
-                }
                 Part::Scan(_) | Part::Parameter(_) => return Ok(()),
             };
             library.signature = XxHash3_64::oneshot_with_seed(library.signature, description.as_bytes());
@@ -145,7 +135,7 @@ impl Origin {
     }
 
     pub(super) fn send(&self, query: &Query) -> Result<SentQuery> {
-        let Library { functions, calls, frames, signature } = &self.library;
+        let Library { functions, calls, signature } = &self.library;
         let places: HashMap<*const Function, usize> = functions.iter().map(Arc::as_ptr).zip(0..).collect();
         let mut links = Vec::new();
         let mut link = |part: Part| {
@@ -165,9 +155,6 @@ impl Origin {
                         }
                         None => return Err(broken(call.name)),
                     }
-                }
-                Part::Frame(frame) => {
-                    Link::Bound(frames.iter().position(|own| own == frame).ok_or_else(|| broken(frame))?)
                 }
                 Part::Scan(scan) => {
                     let is_read =
@@ -243,7 +230,6 @@ impl SentQuery {
                     (call.name, call.implementation) =
                         ("sum", Implementation::Aggregate(checked_sum(call.returns.clone())))
                 }
-                (Part::Frame(frame), Some(Link::Bound(place))) => *frame = library.frames[place].clone(),
                 (Part::Scan(scan), Some(Link::Scan(place, files))) => {
                     let Resolved::Files(source) = &tables[place] else { return Err(broken("a table")) };
                     (scan.files, scan.source) = (open_files(source, files, sources)?.into(), source.clone());
@@ -274,10 +260,6 @@ pub mod unlinked {
 
     pub fn implementation() -> Implementation {
         Implementation::Aggregate(checked_sum(Type::Null))
-    }
-
-    pub fn frame() -> WindowFrame {
-        WindowFrame::new(None)
     }
 
     pub fn snapshot() -> Arc<Snapshot> {

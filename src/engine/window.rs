@@ -1,5 +1,7 @@
 //! Window functions, over rows that are partitioned and sorted for them.
 
+pub mod frames;
+
 use std::sync::Arc;
 
 use datafusion::functions_window::nth_value::{first_value_udwf, last_value_udwf};
@@ -17,6 +19,7 @@ use super::{Exec, sliding};
 use crate::error::Result;
 use crate::expr::{Expr, Implementation, SortKey, WindowCall};
 use crate::plan::Plan;
+use frames::Framed;
 
 impl Lowering {
     pub(super) fn window(
@@ -45,8 +48,20 @@ impl Lowering {
         );
         let (schema, results, mut exprs) =
             (input.exec.schema(), &plan.columns[plan.input().columns.len()..], Vec::new());
-        for (WindowCall { call, frame }, column) in calls.iter().zip(results) {
-            let ((operands, filter), mut distinct) = (compile_call(call, &input.columns)?, call.distinct);
+        let mut methods = Vec::new();
+        for (window, column) in calls.iter().zip(results) {
+            let call = &window.call;
+            let (operands, filter) = compile_call(call, &input.columns)?;
+            let mut distinct = call.distinct;
+            // Over an empty frame, DataFusion would give a count of distinct values as NULL.
+            let streamed =
+                frames::streamed(&window.frame, order).filter(|frame| !distinct || frame.is_ever_expanding());
+            let framed = streamed.is_none().then(|| Framed {
+                frame: window.frame,
+                key: order_by.first().map(|key| key.expr.clone()).zip(order.first().cloned()),
+                filter: filter.clone(),
+            });
+            let frame = streamed.unwrap_or_else(frames::placeholder);
             let function = match &call.implementation {
                 Implementation::Window(function) => WindowFunctionDefinition::WindowUDF(function.clone()),
                 _ if call.name == "first" && filter.is_none() => {
@@ -63,23 +78,26 @@ impl Lowering {
                     WindowFunctionDefinition::AggregateUDF(sliding::function(function, call, &operands, &schema)?)
                 }
             };
-            exprs.push(create_window_expr(
+            let expr = create_window_expr(
                 &function,
                 column.field_name(),
                 &operands,
                 &partition_by,
                 order_by,
-                Arc::new(frame.clone()),
+                Arc::new(frame),
                 schema.clone(),
                 call.ignore_nulls,
                 distinct,
                 filter,
-            )?);
+            )?;
+            methods.push(framed.map_or_else(|| Method::of(window, &*expr), Method::Framed));
+            exprs.push(expr);
         }
-        let methods = calls.iter().zip(&exprs).map(|(call, expr)| Method::of(call, &**expr)).collect_vec();
         let fits = plan.input().estimate.is_some_and(|estimate| estimate.safe_bytes <= self.max_held_bytes);
         let is_faster = fits && !methods.iter().any(|method| matches!(method, Method::General));
-        let exec: Exec = if is_faster || !exprs.iter().all(|expr| expr.uses_bounded_memory()) {
+        let can_stream = exprs.iter().all(|expr| expr.uses_bounded_memory())
+            && !methods.iter().any(|method| matches!(method, Method::Framed(_)));
+        let exec: Exec = if is_faster || !can_stream {
             let (keys, calls) =
                 (compiled.into_iter().map(|key| key.expr).collect(), methods.into_iter().zip(exprs).collect());
             Windowing { keys, partition_keys: partition.len(), calls }.over(input.exec.clone())?

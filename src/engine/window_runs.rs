@@ -9,7 +9,7 @@ use datafusion::arrow::compute::{SortOptions, concat, concat_batches, partition,
 use datafusion::arrow::datatypes::Float64Type;
 use datafusion::error::Result as EngineResult;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::logical_expr::{EmitTo, WindowFrameBound, WindowFrameUnits};
+use datafusion::logical_expr::EmitTo;
 use datafusion::physical_expr::window::{PlainAggregateWindowExpr, WindowExpr};
 use futures::{StreamExt, TryStreamExt, future, stream};
 use itertools::Itertools;
@@ -17,9 +17,11 @@ use itertools::Itertools;
 use super::Exec;
 use super::custom::{self, partitions_of};
 use super::repeats::size_of_rows;
+use super::window::frames::Framed;
 use crate::error::{Result, catching};
 use crate::expr::WindowCall;
 use crate::expr::compile::{Compiled, batch_of};
+use crate::expr::frame::{Bound, Units};
 use crate::functions::checked_sum::running_sums;
 use crate::types::Type;
 
@@ -37,6 +39,8 @@ pub enum Method {
         returns: Type,
         with_peers: bool,
     },
+    /// Over a frame that DataFusion cannot express.
+    Framed(Framed),
     /// DataFusion's, for one partition after the other.
     General,
 }
@@ -45,24 +49,18 @@ impl Method {
     pub fn of(WindowCall { call, frame }: &WindowCall, expr: &dyn WindowExpr) -> Method {
         let aggregate = expr.as_any().downcast_ref::<PlainAggregateWindowExpr>();
         let is_plain =
-            aggregate.is_some() && frame.start_bound.is_unbounded() && call.filter.is_none() && !call.distinct;
+            aggregate.is_some() && frame.start == Bound::Unbounded && call.filter.is_none() && !call.distinct;
         match call.name {
             "row_number" => Method::RowNumber,
             "rank" | "dense_rank" => Method::Rank { is_dense: call.name == "dense_rank" },
             _ if !is_plain => Method::General,
-            _ if frame.end_bound.is_unbounded()
+            _ if frame.end == Bound::Unbounded
                 && aggregate.is_some_and(|own| own.get_aggregate_expr().groups_accumulator_supported()) =>
             {
                 Method::Total
             }
-            name @ ("count" | "sum" | "min" | "max")
-                if frame.end_bound == WindowFrameBound::CurrentRow && !call.returns.is_nested() =>
-            {
-                Method::Running {
-                    name,
-                    returns: call.returns.clone(),
-                    with_peers: frame.units == WindowFrameUnits::Range,
-                }
+            name @ ("count" | "sum" | "min" | "max") if frame.end == Bound::CurrentRow && !call.returns.is_nested() => {
+                Method::Running { name, returns: call.returns.clone(), with_peers: frame.units == Units::Range }
             }
             _ => Method::General,
         }
@@ -158,6 +156,9 @@ impl Windowing {
                         with_peers.then(peers).transpose()?.map(|peers| spread(peers, |_, rows| rows.end as u32 - 1));
                     let results = running(name, returns, values, &partitions)?;
                     ends.map_or(Ok(results.clone()), |ends| take(&results, &UInt32Array::from(ends), None))?
+                }
+                Method::Framed(framed) => {
+                    framed.evaluate(&**expr, batch, &partitions, &spread(peers()?, |place, _| place))?
                 }
                 _ => {
                     let part = |rows: &Range<usize>| expr.evaluate(&batch.slice(rows.start, rows.len()));

@@ -1,14 +1,17 @@
 //! Calls that read many rows: aggregates and window functions.
 
+pub mod frame;
+
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::logical_expr::{AggregateUDF, WindowFrame, WindowUDF};
+use datafusion::logical_expr::{AggregateUDF, WindowUDF};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::Expr;
 use crate::types::Type;
+use frame::WindowFrame;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SortKey {
@@ -74,7 +77,6 @@ impl AggregateCall {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WindowCall {
     pub call: AggregateCall,
-    #[serde(skip, default = "crate::cluster::unlinked::frame")]
     pub frame: WindowFrame,
 }
 
@@ -96,7 +98,6 @@ impl fmt::Display for AggregateCall {
 impl WindowCall {
     /// Whether its frame may part rows with equal keys.
     pub fn counts_rows(&self) -> bool {
-        let is_whole = self.frame.start_bound.is_unbounded() && self.frame.end_bound.is_unbounded();
-        self.frame.units == datafusion::logical_expr::WindowFrameUnits::Rows && !is_whole
+        self.frame.units == frame::Units::Rows && self.frame != WindowFrame::WHOLE_PARTITION
     }
 }

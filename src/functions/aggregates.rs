@@ -8,10 +8,11 @@ use datafusion::logical_expr::AggregateUDF;
 use super::arithmetic::{Operator, null_on_error, overflow};
 use super::checked_sum::{checked_sum, sum_lists};
 use super::collections::empty_array;
+use super::moments::{Of, Statistic};
 use super::{BuildOverRows, Builder, Definition, Emit, Invocation, decimal, percentiles};
 use crate::error::Result;
 use crate::expr::ordering::{carried, keyed};
-use crate::expr::{AggregateCall, Comparison, Expr, Function, Notation};
+use crate::expr::{AggregateCall, Expr, Function, Notation};
 use crate::types::{MAX_PRECISION, Type};
 
 const fn aggregate(names: &'static str, usage: &'static str, build: BuildOverRows) -> Definition {
@@ -61,24 +62,24 @@ pub const FUNCTIONS: &[Definition] = &[
         same_type(integer(call)?, emit, engine::bit_and_or_xor::bit_xor_udaf())
     }),
     aggregate("stddev stddev_samp std", "(x): the sample standard deviation", |call, emit| {
-        moment(call, emit, 1, engine::stddev::stddev_udaf())
+        moment(call, emit, Statistic::Deviation(Of::Sample))
     }),
     aggregate("stddev_pop", "(x): the population standard deviation", |call, emit| {
-        moment(call, emit, 1, engine::stddev::stddev_pop_udaf())
+        moment(call, emit, Statistic::Deviation(Of::Population))
     }),
     aggregate("variance var_samp", "(x): the sample variance", |call, emit| {
-        moment(call, emit, 1, engine::variance::var_samp_udaf())
+        moment(call, emit, Statistic::Variance(Of::Sample))
     }),
     aggregate("var_pop", "(x): the population variance", |call, emit| {
-        moment(call, emit, 1, engine::variance::var_pop_udaf())
+        moment(call, emit, Statistic::Variance(Of::Population))
     }),
     aggregate("covar_samp", "(x, y): the sample covariance", |call, emit| {
-        moment(call, emit, 2, engine::covariance::covar_samp_udaf())
+        moment(call, emit, Statistic::Covariance(Of::Sample))
     }),
     aggregate("covar_pop", "(x, y): the population covariance", |call, emit| {
-        moment(call, emit, 2, engine::covariance::covar_pop_udaf())
+        moment(call, emit, Statistic::Covariance(Of::Population))
     }),
-    aggregate("corr", "(x, y): Pearson's correlation", correlation),
+    aggregate("corr", "(x, y): Pearson's correlation", |call, emit| moment(call, emit, Statistic::Correlation)),
     aggregate("collect_list array_agg", "(value): an array of the values that are not NULL", |call, emit| {
         collect(call, emit, false)
     }),
@@ -308,22 +309,8 @@ fn pick(call: Invocation, emit: Emit, name: &'static str, function: Arc<Aggregat
     }))
 }
 
-fn moment(call: Invocation, emit: Emit, operands: usize, function: Arc<AggregateUDF>) -> Result<Expr> {
-    same_type(call.takes(&vec![Type::Double; operands])?, emit, function)
-}
-
-fn correlation(call: Invocation, emit: Emit) -> Result<Expr> {
-    let call = call.takes(&[Type::Double, Type::Double])?;
-    let filter = Some(Expr::And(call.operands.iter().cloned().map(Expr::present).collect()));
-    let mut part = |name, function, operands| {
-        emit(AggregateCall { filter: filter.clone(), ..AggregateCall::new(name, function, operands, Type::Double) })
-    };
-    let [x, y] =
-        [0, 1].map(|position| part("var_samp", engine::variance::var_samp_udaf(), vec![call.operand(position)]));
-    let covariance = part("covar_samp", engine::covariance::covar_samp_udaf(), call.operands.clone());
-    let spread = call.environment.call("sqrt", vec![call.environment.arithmetic(x, Operator::Multiply, y)?])?;
-    let varies = spread.clone().compare(Comparison::NotEq, Expr::double(0.0));
-    Ok(call.environment.arithmetic(covariance, Operator::Divide, spread)?.only_if(varies))
+fn moment(call: Invocation, emit: Emit, statistic: Statistic) -> Result<Expr> {
+    same_type(call.takes(&vec![Type::Double; statistic.operands()])?, emit, statistic.function())
 }
 
 fn collect(call: Invocation, emit: Emit, distinct: bool) -> Result<Expr> {

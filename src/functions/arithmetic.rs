@@ -45,6 +45,10 @@ pub const FUNCTIONS: &[Definition] = &[
     }),
 ];
 
+/// The functions whose operands are typed as an operator's are.
+pub const NAMED_OPERATORS: [&str; 7] =
+    ["mod", "pmod", "try_add", "try_subtract", "try_multiply", "try_divide", "try_mod"];
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operator {
     Add,
@@ -165,6 +169,7 @@ impl Environment {
         let is_safe_divisor = operator.divides()
             && (right.as_integer().is_some_and(|divisor| divisor > 0) || (always_fits && is_nonzero(&right)));
         let can_fail = function.can_fail && !is_safe_divisor;
+        let function = if operator.divides() { function.right_first() } else { function };
         Ok(function.failing(can_fail).written(Notation::Infix).call(vec![left, right]))
     }
 

@@ -110,7 +110,7 @@ pub const FUNCTIONS: &[Definition] = &[
     scalar(
         "sequence",
         "(start, stop[, step]): the integers, dates or timestamps from start to stop",
-        super::time_arithmetic::sequence,
+        super::sequence::sequence,
     ),
 ];
 
@@ -271,7 +271,7 @@ fn extended(call: Invocation, order: [usize; 2]) -> Result<Expr> {
             Ok(present(row, 0).then(|| order.iter().flat_map(|position| all.span(*position, row)).collect()))
         })
     });
-    call.finish(function.lenient())
+    call.finish_on_first(function.lenient())
 }
 
 fn slice(call: Invocation) -> Result<Expr> {

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use chrono::NaiveTime;
+use chrono::{Days, NaiveTime};
 use datafusion::arrow::array::*;
 use datafusion::arrow::compute::cast as arrow_cast;
 use datafusion::arrow::datatypes::{Decimal128Type, Int32Type, Int64Type, TimestampMicrosecondType};
+use datafusion::scalar::ScalarValue;
 
 use super::decimal::{fit, power, rescale, to_double};
 use super::{Definition, Environment, Invocation, scalar};
 use crate::error::{Error, Result, bail, error};
-use crate::expr::kernel::{Kernel, Operand, Outcome, Row, map_rows};
+use crate::expr::kernel::{Cell, Kernel, Operand, Outcome, Row, map_rows};
 use crate::expr::{Expr, Function, Notation};
-use crate::types::interval::{parse_fields, parse_units};
+use crate::types::interval::{Unit, parse_interval};
 use crate::types::text::{cell_text, float_text, parse_decimal};
 use crate::types::time::*;
 use crate::types::{Type, map_entries_field, quote_text, struct_fields};
@@ -62,6 +63,12 @@ impl Environment {
         if source == Type::Null {
             return Ok(Expr::null(target.clone()));
         }
+        if source == Type::String
+            && target.is_datetime()
+            && let Some(moment) = operand.as_text().and_then(|text| self.named_moment(text, target))
+        {
+            return Ok(moment);
+        }
         let kernel = |source: &Type, target: &Type, on_failure| -> Kernel {
             let cast = Cast { source: source.clone(), target: target.clone(), zone: self.zone, on_failure };
             Arc::new(move |operands, _| cast.apply(&operands[0].array))
@@ -84,6 +91,33 @@ impl Environment {
             inverse: lossless.then(|| kernel(target, &source, OnFailure::Null)),
         };
         Ok(function.call(vec![operand]).folded())
+    }
+
+    /// The words that stand for a date or a time in a constant, though not in a column.
+    fn named_moment(&self, text: &str, target: &Type) -> Option<Expr> {
+        let (word, zone) = text.trim().split_once(' ').unwrap_or((text.trim(), ""));
+        let word = word.to_ascii_lowercase();
+        if !zone.is_empty() && (word == "now" || Zone::parse(zone.trim()).is_none()) {
+            return None;
+        }
+        let now = self.zone.local(self.now).ok()?;
+        let local = match word.as_str() {
+            "epoch" => date_of(0).ok()?.into(),
+            "now" => now,
+            "today" => now.date().into(),
+            "tomorrow" => (now.date() + Days::new(1)).into(),
+            "yesterday" => (now.date() - Days::new(1)).into(),
+            _ => return None,
+        };
+        let value = match (target, word.as_str()) {
+            (Type::Date, _) => days_of(local.date()).into(),
+            (Type::Timestamp, "epoch") => 0,
+            (Type::Timestamp, "now") => self.now,
+            (Type::Timestamp, _) => self.zone.instant(local),
+            _ => micros_of(local),
+        };
+        let value = ScalarValue::try_from_array(&Cell::collect(vec![value], None, target), 0).ok()?;
+        Some(Expr::Literal(value, target.clone()))
     }
 }
 
@@ -210,7 +244,9 @@ impl Cast {
             }
             _ if source.is_datetime() && target.is_datetime() => self.rows(array, |row| self.move_in_time(row.int(0))),
             (YearMonth(..) | DayTime(..), YearMonth(_, to) | DayTime(_, to)) => {
-                self.rows(array, |row| row.int(0) / to.size() * to.size())
+                // Seconds keep their fraction.
+                let step = if *to == Unit::Second { 1 } else { to.size() };
+                self.rows(array, |row| row.int(0) / step * step)
             }
             (Int, Decimal(_, scale)) if is_lossless(source, target) => Ok(widened::<Int32Type>(array, *scale, target)),
             (BigInt, Decimal(_, scale)) if is_lossless(source, target) => {
@@ -281,22 +317,13 @@ impl Cast {
                 self.checked(array, |row| fit(parse_decimal(row.text(0), *scale)?, *precision))
             }
             Type::Date => self.checked(array, |row| parse_date(row.text(0)).map(i64::from)),
-            Type::Timestamp => self.checked(array, |row| {
-                parse_timestamp(row.text(0)).map(|(time, zone)| zone.unwrap_or(self.zone).instant(time))
-            }),
+            Type::Timestamp => self.checked(array, |row| parse_instant(row.text(0), self.zone)),
             Type::TimestampNtz => {
                 self.checked(array, |row| parse_timestamp(row.text(0)).map(|(time, _)| micros_of(time)))
             }
-            Type::YearMonth(from, to) | Type::DayTime(from, to) => self.checked(array, |row| {
-                let text = row.text(0);
-                let in_units = || {
-                    parse_units(text).filter(|(_, found)| found.to_arrow() == target.to_arrow()).map(|(value, _)| value)
-                };
-                in_range(
-                    parse_fields(text.split('\'').nth(1).unwrap_or(text), *from, *to).or_else(in_units)?.into(),
-                    target,
-                )
-            }),
+            Type::YearMonth(from, to) | Type::DayTime(from, to) => {
+                self.checked(array, |row| in_range(parse_interval(row.text(0), *from, *to)?.into(), target))
+            }
             _ => self.checked(array, |row| in_range(trim_blanks(row.text(0)).parse().ok()?, target)),
         }
     }
@@ -309,6 +336,7 @@ impl Cast {
         };
         Ok(match self.target {
             Type::Date => days_of(local.date()).into(),
+            Type::Timestamp if self.source == Type::Date => self.zone.start_of(local.date()),
             Type::Timestamp => self.zone.instant(local),
             _ => micros_of(local),
         })
@@ -340,7 +368,7 @@ impl Cast {
     fn convert_exact(&self, array: &ArrayRef) -> Result<ArrayRef> {
         let (divisor, scale) = match &self.source {
             Type::Decimal(_, scale) => (1, *scale),
-            Type::Timestamp | Type::DayTime(_, crate::types::interval::Unit::Second) => (1, 6),
+            Type::Timestamp | Type::DayTime(_, Unit::Second) => (1, 6),
             Type::YearMonth(_, unit) | Type::DayTime(_, unit) => (i128::from(unit.size()), 0),
             _ => (1, 0),
         };

@@ -142,19 +142,22 @@ impl Environment {
             self.unify([vec![operand], list].concat(), "IN")?
         };
         let operand = values.remove(0);
-        let (mut constants, mut terms) = (Vec::new(), Vec::new());
+        let mut constants = Vec::new();
+        let mut others = Vec::new();
         for value in values {
             match value.simplified() {
                 Expr::Literal(constant, data_type) if !constant.is_null() && !data_type.is_nested() => {
                     constants.push(constant)
                 }
-                other => terms.push(self.compare(operand.clone(), Comparison::Eq, other)?),
+                other => others.push(other),
             }
         }
-        if !constants.is_empty() {
-            terms.insert(0, Expr::In(Box::new(operand), constants.into()));
-        }
-        Ok(Expr::any(terms))
+        let test = |operand: Expr| {
+            let listed = (!constants.is_empty()).then(|| Ok(Expr::In(Box::new(operand.clone()), constants.into())));
+            let compared = others.iter().map(|other| self.compare(operand.clone(), Comparison::Eq, other.clone()));
+            listed.into_iter().chain(compared).try_collect().map(Expr::any)
+        };
+        if others.is_empty() { test(operand) } else { Expr::once(operand, test) }
     }
 
     /// A value used as a condition by `user`.

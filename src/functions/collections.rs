@@ -185,15 +185,12 @@ fn element_at(call: Invocation, locate: fn(i64, i64) -> Result<Option<i64>>) -> 
         return indexed(call, locate);
     }
     let environment = call.environment;
-    let position = environment
-        .call("array_position", vec![environment.call("map_keys", vec![call.operand(0)])?, call.operand(1)])?;
-    environment.call(
-        "get",
-        vec![
-            environment.call("map_values", vec![call.operand(0)])?,
-            environment.arithmetic(position, Operator::Subtract, Expr::int(1))?,
-        ],
-    )
+    Expr::once(call.operand(0), |map| {
+        let keys = environment.call("map_keys", vec![map.clone()])?;
+        let position = environment.call("array_position", vec![keys, call.operand(1)])?;
+        let index = environment.arithmetic(position, Operator::Subtract, Expr::int(1))?;
+        environment.call("get", vec![environment.call("map_values", vec![map])?, index])
+    })
 }
 
 fn map_part(call: Invocation, part: usize) -> Result<Expr> {

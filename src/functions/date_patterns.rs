@@ -8,6 +8,9 @@ use crate::types::time::Zone;
 
 const WEEKDAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
+/// No field has more that could be in range.
+const MAX_DIGITS: usize = 9;
+
 enum Part {
     Text(String),
     /// A letter, and how often it is repeated.
@@ -23,6 +26,73 @@ pub struct Pattern(Vec<Part>);
 struct Fields {
     numbers: Vec<(char, i64)>,
     zone: Option<Zone>,
+}
+
+impl Fields {
+    fn all(&self, letters: &str) -> impl Iterator<Item = i64> {
+        self.numbers.iter().filter(move |(letter, _)| letters.contains(*letter)).map(|(_, number)| *number)
+    }
+
+    /// Any field but the year, which alone has a sign.
+    fn get(&self, letters: &str) -> Option<u32> {
+        self.all(letters).next().map(|number| number as u32)
+    }
+
+    fn contradict_each_other(&self) -> bool {
+        "G y ML D d a H k h K m s S".split(' ').any(|letters| !self.all(letters).all_equal())
+    }
+
+    fn date(&self) -> Option<NaiveDate> {
+        let year = match (self.all("y").next(), self.get("G")) {
+            (None, _) => 1970,
+            (Some(..=0), Some(_)) => return None,
+            (Some(year), Some(0)) => 1 - year,
+            (Some(year), _) => year,
+        };
+        let year = i32::try_from(year).ok()?;
+        let (month, day) = (self.get("ML"), self.get("d"));
+        let Some(ordinal) = self.get("D") else {
+            return NaiveDate::from_ymd_opt(year, month.unwrap_or(1), day.unwrap_or(1));
+        };
+        let agrees =
+            |date: &NaiveDate| month.is_none_or(|own| own == date.month()) && day.is_none_or(|own| own == date.day());
+        NaiveDate::from_yo_opt(year, ordinal).filter(agrees)
+    }
+
+    fn hour(&self) -> Option<u32> {
+        // A letter counts from 0 or from 1, and two letters for one hour must agree.
+        let either = |from_zero: &str, from_one: &str, hours: u32| match (self.get(from_zero), self.get(from_one)) {
+            (hour, None) => hour.is_none_or(|hour| hour < hours).then_some(hour),
+            (hour, Some(clock)) => {
+                let agrees = (1..=hours).contains(&clock) && hour.is_none_or(|hour| hour == clock % hours);
+                agrees.then_some(Some(clock % hours))
+            }
+        };
+        let half = self.get("a");
+        match (either("H", "k", 24)?, either("K", "h", 12)?) {
+            (Some(hour), of_half) => {
+                let agrees = half.is_none_or(|half| half == hour / 12) && of_half.is_none_or(|own| own == hour % 12);
+                agrees.then_some(hour)
+            }
+            (None, of_half) => Some(12 * half.unwrap_or(0) + of_half.unwrap_or(0)),
+        }
+    }
+}
+
+/// What a pattern's fields are written from.
+struct Moment {
+    time: NaiveDateTime,
+    /// Seconds ahead of UTC.
+    offset: i32,
+    /// Beside an era, the year before 1 is 1 BC and not 0.
+    has_era: bool,
+}
+
+fn has_era(parts: &[Part]) -> bool {
+    parts.iter().any(|part| match part {
+        Part::Optional(parts) => has_era(parts),
+        other => matches!(other, Part::Field('G', _)),
+    })
 }
 
 fn month_name(month: u32, letters: usize) -> &'static str {
@@ -82,7 +152,8 @@ impl Pattern {
 
     pub fn format(&self, micros: i64, zone: Zone) -> Result<String> {
         let mut text = String::new();
-        format_parts(&self.0, zone.local(micros)?, zone.offset_at(micros)?, &mut text);
+        let moment = Moment { time: zone.local(micros)?, offset: zone.offset_at(micros)?, has_era: has_era(&self.0) };
+        format_parts(&self.0, &moment, &mut text);
         Ok(text)
     }
 
@@ -90,25 +161,11 @@ impl Pattern {
     pub fn parse(&self, text: &str) -> Option<(NaiveDateTime, Option<Zone>)> {
         let mut fields = Fields::default();
         parse_parts(&self.0, text, &mut fields).filter(|rest| rest.is_empty())?;
-        let get = |letters: &str| {
-            fields.numbers.iter().find(|(letter, _)| letters.contains(*letter)).map(|(_, number)| *number)
-        };
-        let (year, field) =
-            (i32::try_from(get("y").unwrap_or(1970)).ok()?, |letters, default| get(letters).unwrap_or(default) as u32);
-        let date = match get("D") {
-            Some(day) => NaiveDate::from_yo_opt(year, day as u32)?,
-            None => NaiveDate::from_ymd_opt(year, field("ML", 1), field("d", 1))?,
-        };
-        let hour = match (get("H"), get("k"), get("h"), get("K")) {
-            (Some(hour), ..) => hour,
-            (_, Some(hour @ 1..=24), ..) => hour % 24,
-            (_, None, Some(hour @ 1..=12), _) | (_, None, None, Some(hour @ 0..=11)) => {
-                hour % 12 + 12 * get("a").unwrap_or(0)
-            }
-            (_, None, None, None) => 12 * get("a").unwrap_or(0),
-            _ => return None,
-        };
-        Some((date.and_hms_micro_opt(hour as u32, field("m", 0), field("s", 0), field("S", 0))?, fields.zone))
+        if fields.contradict_each_other() {
+            return None;
+        }
+        let [minute, second, micros] = ["m", "s", "S"].map(|letter| fields.get(letter).unwrap_or(0));
+        Some((fields.date()?.and_hms_micro_opt(fields.hour()?, minute, second, micros)?, fields.zone))
     }
 
     /// Spark writes, but does not read, the day of the week and the quarter.
@@ -117,33 +174,25 @@ impl Pattern {
     }
 }
 
-fn format_parts(parts: &[Part], time: NaiveDateTime, offset: i32, out: &mut String) {
+fn format_parts(parts: &[Part], moment: &Moment, out: &mut String) {
     for part in parts {
         match part {
             Part::Text(text) => *out += text,
-            Part::Optional(parts) => format_parts(parts, time, offset, out),
-            Part::Field(letter, count) => *out += &format_field(*letter, *count, time, offset),
+            Part::Optional(parts) => format_parts(parts, moment, out),
+            Part::Field(letter, count) => *out += &format_field(*letter, *count, moment),
         }
     }
 }
 
-fn format_field(letter: char, count: usize, time: NaiveDateTime, offset: i32) -> String {
+fn format_field(letter: char, count: usize, moment: &Moment) -> String {
+    let Moment { time, offset, has_era } = *moment;
+    let year = if has_era && time.year() < 1 { 1 - time.year() } else { time.year() };
     let quarter = time.month0() / 3 + 1;
     let number = match (letter, count) {
-        ('y', 2) => time.year().rem_euclid(100) as u32,
-        ('y', _) => {
-            return format!(
-                "{}{:0count$}",
-                if time.year() < 0 {
-                    "-"
-                } else if count >= 4 && time.year() >= 10i32.pow(count as u32) {
-                    "+"
-                } else {
-                    ""
-                },
-                time.year().abs()
-            );
-        }
+        ('y', 2) => year.unsigned_abs() % 100,
+        ('y', _) if year < 0 => return format!("-{:0count$}", year.abs()),
+        ('y', 4..) if year >= 10i32.pow(count as u32) => return format!("+{year}"),
+        ('y', _) => year.unsigned_abs(),
         ('M' | 'L', 3..) => return month_name(time.month(), count).to_owned(),
         ('M' | 'L', _) => time.month(),
         ('Q' | 'q', 3) => return format!("Q{quarter}"),
@@ -167,7 +216,7 @@ fn format_field(letter: char, count: usize, time: NaiveDateTime, offset: i32) ->
         }
         ('d', _) => time.day(),
         ('D', _) => time.ordinal(),
-        ('F', _) => time.day0() / 7 + 1,
+        ('F', _) => time.day0() % 7 + 1,
         ('H', _) => time.hour(),
         ('k', _) => (time.hour() + 23) % 24 + 1,
         ('h', _) => time.hour12().1,
@@ -194,7 +243,6 @@ fn parse_parts<'t>(parts: &[Part], mut text: &'t str, fields: &mut Fields) -> Op
                     text
                 })
             }
-            Part::Field('G', _) => strip_word(text, "AD")?,
             Part::Field('X', _) if let Some(rest) = strip_word(text, "Z") => {
                 fields.zone = Some(Zone::UTC);
                 rest
@@ -203,7 +251,9 @@ fn parse_parts<'t>(parts: &[Part], mut text: &'t str, fields: &mut Fields) -> Op
                 let lengths: &[usize] = if *letter == 'Z' { &[5] } else { [&[5, 3][..], &[5], &[6]][count - 1] };
                 let read = |length: &usize| {
                     text.split_at_checked(*length)
-                        .filter(|(offset, _)| offset.starts_with(['+', '-']))
+                        .filter(|(offset, _)| {
+                            offset.starts_with(['+', '-']) && offset.find(':') == (*length == 6).then_some(3)
+                        })
                         .and_then(|(offset, rest)| Some((Zone::parse(offset)?, rest)))
                 };
                 let (zone, rest) = lengths.iter().find_map(read)?;
@@ -220,34 +270,63 @@ fn parse_parts<'t>(parts: &[Part], mut text: &'t str, fields: &mut Fields) -> Op
     Some(text)
 }
 
-fn parse_number<'t>(letter: char, count: usize, text: &'t str, following: &[Part]) -> Option<(i64, &'t str)> {
-    let most = match (letter, count) {
-        ('a', _) => {
-            return [(0, "AM"), (1, "PM")].into_iter().find_map(|(half, word)| Some((half, strip_word(text, word)?)));
-        }
-        ('M' | 'L', 3..) => {
-            return (1..=12).find_map(|month| Some((month.into(), strip_word(text, month_name(month, count))?)));
-        }
-        ('S', _) | ('y', 2 | 4..) => count,
-        ('y', _) => 9,
-        ('D', _) => 3,
-        _ => 2,
+/// The fewest and the most digits of a field that is a number.
+fn digits_of(letter: char, count: usize) -> Option<(usize, usize)> {
+    Some(match (letter, count) {
+        ('a' | 'G' | 'X' | 'x' | 'Z', _) | ('M' | 'L', 3..) => return None,
+        ('S', _) => (1, count),
+        ('D', 2 | 3) => (count, 3),
+        (_, 2) => (2, 2),
+        _ => (count, MAX_DIGITS),
+    })
+}
+
+/// Takes a number of `fewest` to `most` digits, but leaves those that the fields of fixed width right after it need.
+fn take_digits<'t>(text: &'t str, (fewest, most): (usize, usize), following: &[Part]) -> Option<(&'t str, &'t str)> {
+    let fixed_width = |part: &Part| match part {
+        Part::Field(letter, count) => digits_of(*letter, *count).filter(|(fewest, most)| fewest == most),
+        _ => None,
     };
-    // A field of varying width leaves the digits that the fixed ones right after it need.
-    let reserved: usize = following
-        .iter()
-        .map_while(|part| {
-            if let Part::Field('y' | 'M' | 'd' | 'H' | 'h' | 'm' | 's', count @ 2) = part { Some(*count) } else { None }
-        })
-        .sum();
-    let fewest = if letter == 'S' { 1 } else { count };
+    let reserved: usize = following.iter().map_while(fixed_width).map(|(width, _)| width).sum();
     let available = text.bytes().take_while(u8::is_ascii_digit).count();
-    let (digits, rest) = text
-        .split_at(Some(available.saturating_sub(reserved).clamp(fewest, most)).filter(|length| *length <= available)?);
-    let number = match (letter, count) {
-        ('S', _) => format!("{digits:0<6}")[..6].parse().ok()?,
-        ('y', 2) => 2000 + digits.parse::<i64>().ok()?,
+    let length = available.saturating_sub(reserved).clamp(fewest, most);
+    (length <= available).then(|| text.split_at(length))
+}
+
+fn parse_number<'t>(letter: char, count: usize, text: &'t str, following: &[Part]) -> Option<(i64, &'t str)> {
+    let Some(width) = digits_of(letter, count) else {
+        let words = match letter {
+            'a' => vec!["AM", "PM"],
+            'G' => vec!["BC", "AD"],
+            _ => (1..=12).map(|month| month_name(month, count)).collect(),
+        };
+        let first = i64::from(matches!(letter, 'M' | 'L'));
+        return (first..).zip(words).find_map(|(number, word)| Some((number, strip_word(text, word)?)));
+    };
+    if letter == 'y' && count != 2 {
+        return parse_year(count, text, following);
+    }
+    let (digits, rest) = take_digits(text, width, following)?;
+    let number = match letter {
+        'S' => format!("{digits:0<6.6}").parse().ok()?,
+        'y' => 2000 + digits.parse::<i64>().ok()?,
         _ => digits.parse().ok()?,
     };
     Some((number, rest))
+}
+
+/// With four letters or more, a year that outgrows them has a plus.
+fn parse_year<'t>(count: usize, text: &'t str, following: &[Part]) -> Option<(i64, &'t str)> {
+    let unsigned = text.strip_prefix(['-', '+']);
+    // Java would let the year of `yyyyMMddHHmmssSSS` swallow the fraction's digits, and read no text at all.
+    let mut adjacent = following.iter().take_while(|part| matches!(part, Part::Field(..)));
+    let has_fraction = count >= 4 && unsigned.is_none() && adjacent.any(|part| matches!(part, Part::Field('S', _)));
+    let most = if has_fraction { count } else { MAX_DIGITS };
+    let (digits, rest) = take_digits(unsigned.unwrap_or(text), (count, most), following)?;
+    let year: i64 = digits.parse().ok()?;
+    if text.starts_with('-') {
+        return (year > 0).then_some((-year, rest));
+    }
+    let needs_plus = count >= 4 && digits.len() > count;
+    (needs_plus == unsigned.is_some()).then_some((year, rest))
 }

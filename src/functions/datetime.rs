@@ -1,6 +1,6 @@
 //! Functions that take dates and timestamps apart, build them, and convert them.
 
-use chrono::{Datelike, Days, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
+use chrono::{Datelike, Days, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike};
 use datafusion::scalar::ScalarValue;
 
 use super::cast::OnFailure;
@@ -123,15 +123,6 @@ pub const FUNCTIONS: &[Definition] = &[
     }),
 ];
 
-impl Environment {
-    /// A date or timestamp as the microseconds that the session's clocks show.
-    pub fn wall_clock_micros(&self, value: Expr) -> Result<Expr> {
-        Ok(Function::of_rows("wall_clock", BigInt, |row| row.int(0))
-            .written(crate::expr::Notation::Hidden)
-            .call(vec![self.cast(value, &TimestampNtz)?]))
-    }
-}
-
 fn now(environment: &Environment) -> Expr {
     Expr::Literal(ScalarValue::TimestampMicrosecond(Some(environment.now), Some("UTC".into())), Timestamp)
 }
@@ -219,18 +210,28 @@ fn first_day(date: NaiveDate, unit: &str) -> Option<NaiveDate> {
     }
 }
 
+/// A start that the clocks show twice is the one with the instant's own offset.
 fn truncate(micros: i64, unit: &str, zone: Zone) -> Result<Option<i64>> {
     let local = zone.local(micros)?;
+    let offset = zone.offset_at(micros)?;
     let size = match unit {
         "MICROSECOND" => 1,
         "MILLISECOND" => 1000,
         "SECOND" => MICROS_PER_SECOND,
         "MINUTE" => Unit::Minute.size(),
         "HOUR" => Unit::Hour.size(),
-        "DAY" | "DD" => return Ok(Some(zone.instant(local.date().into()))),
-        _ => return Ok(first_day(local.date(), unit).map(|date| zone.instant(date.into()))),
+        "DAY" | "DD" => Unit::Day.size(),
+        _ => {
+            let Some(first) = first_day(local.date(), unit) else { return Ok(None) };
+            let start = micros_of(first.into()) - i64::from(offset) * MICROS_PER_SECOND;
+            return Ok(Some(if zone.offset_at(start)? == offset { start } else { zone.start_of(first) }));
+        }
     };
-    Ok(Some(micros - micros_of(local).rem_euclid(size)))
+    let past = micros_of(local).rem_euclid(size);
+    if zone.is_fixed() {
+        return Ok(Some(micros - past));
+    }
+    Ok(Some(zone.instant_preferring(local - TimeDelta::microseconds(past), Some(offset))))
 }
 
 fn no_such(what: String) -> Error {
@@ -252,7 +253,8 @@ fn make_timestamp(call: Invocation) -> Result<Expr> {
             let time = NaiveTime::from_hms_opt(hour as u32, minute as u32, 0)
                 .filter(|_| (0..=Unit::Minute.size()).contains(&micros));
             let time = time.ok_or_else(|| no_such(format!("time {hour}:{minute}:{}", micros as f64 / 1e6)))?;
-            Result::Ok(zone_named(row.text(6))?.instant(make_date(row)?.and_time(time)) + micros)
+            let local = make_date(row)?.and_time(time).checked_add_signed(TimeDelta::microseconds(micros));
+            Result::Ok(zone_named(row.text(6))?.instant(local.ok_or_else(out_of_range)?))
         },
     )
 }
@@ -289,12 +291,21 @@ where
 fn parse(call: Invocation, target: Type, on_failure: OnFailure) -> Result<Expr> {
     let call = call.arity(1..=2)?;
     let environment = call.environment;
-    if call.operands.len() == 1 || call.type_of(0).is_datetime() {
+    if call.operands.len() == 1 {
         let call = if call.type_of(0).is_numeric() && target != Timestamp { call.convert(0, &Text)? } else { call };
         return environment.cast_or(call.operand(0), &target, on_failure);
     }
     let (parsed_type, session_zone) =
         if target == TimestampNtz { (TimestampNtz, None) } else { (Timestamp, Some(environment.zone)) };
+    if call.type_of(0).is_datetime() {
+        // Spark ignores the pattern, and keeps the microseconds whether they count in UTC or on a clock.
+        let call = if call.type_of(0) == Date { call.convert(0, &Timestamp)? } else { call };
+        let mut kept = call.operand(0);
+        if kept.data_type() != parsed_type {
+            kept = Function::of_rows("relabelled", parsed_type, |row| row.int(0)).call(vec![kept]).folded();
+        }
+        return environment.cast(kept, &target);
+    }
     let parsed = with_pattern(call.takes(&[Text, Text])?, parsed_type, true, move |pattern, row| {
         match pattern.parse(row.text(0)) {
             Some((local, zone)) => {

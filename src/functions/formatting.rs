@@ -152,7 +152,7 @@ fn format_string(call: Invocation) -> Result<Expr> {
             Result::Ok(result + &format[copied..])
         })
     });
-    call.finish(function.lenient().failing(true))
+    call.finish_on_first(function.lenient().failing(true))
 }
 
 fn number(parts: &Captures, group: usize) -> Option<usize> {

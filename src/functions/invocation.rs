@@ -118,6 +118,17 @@ impl<'a> Invocation<'a> {
         Ok(function.call(self.operands))
     }
 
+    /// Finishes with a function that is NULL where its first operand is. There the others are not evaluated.
+    pub fn finish_on_first(mut self, function: Function) -> Result<Expr> {
+        if !self.operands[1..].iter().any(Expr::can_fail) {
+            return self.finish(function);
+        }
+        Expr::once(self.operands.remove(0), |first| {
+            self.operands.insert(0, first.clone());
+            Ok(self.finish(function)?.only_if(first.present()))
+        })
+    }
+
     /// Finishes with a rule for one row, which sees no NULLs.
     pub fn rows<R: Outcome>(self, returns: Type, rule: impl Fn(&Row) -> R + Send + Sync + 'static) -> Result<Expr> {
         let function = Function::of_rows(self.name, returns, rule);

@@ -27,11 +27,11 @@ pub const FUNCTIONS: &[Definition] = &[
         |call, bind| {
             let (call, lambda) = over_elements(call, bind, 2)?;
             let element = lambda.body.data_type();
-            lambda.call(call, Type::array_of(element.clone()), move |lists, values| {
+            lambda.call(call, Type::array_of(element.clone()), move |lists, body| {
                 Ok(Arc::new(ListArray::try_new(
                     element.list_field(),
                     lists.offsets().clone(),
-                    values,
+                    body.on_all()?,
                     lists.nulls().cloned(),
                 )?))
             })
@@ -43,7 +43,8 @@ pub const FUNCTIONS: &[Definition] = &[
         |call, bind| {
             let (call, lambda) = testing(call, bind, 2)?;
             let returns = call.type_of(0);
-            lambda.call(call, returns, |lists, passed| {
+            lambda.call(call, returns, |lists, body| {
+                let passed = body.on_all()?;
                 let offsets = OffsetBuffer::from_lengths(outcomes(&lists, &passed).map(|passed| passed.true_count()));
                 let (field, _, values, nulls) = lists.into_parts();
                 Ok(Arc::new(ListArray::try_new(field, offsets, filter(&values, passed.as_boolean())?, nulls)?))
@@ -91,7 +92,8 @@ fn outcomes<'a>(lists: &'a ListArray, passed: &'a ArrayRef) -> impl Iterator<Ite
 /// One element with the `decisive` outcome settles it. Otherwise a NULL leaves it open.
 fn quantified(call: Invocation, bind: BindLambda, decisive: bool) -> Result<Expr> {
     let (call, lambda) = testing(call, bind, 1)?;
-    lambda.call(call, Type::Boolean, move |lists, passed| {
+    lambda.call(call, Type::Boolean, move |lists, body| {
+        let Ok(passed) = body.on_all() else { return until_settled(&lists, body, decisive) };
         let verdict = |(row, passed): (usize, BooleanArray)| match passed.iter().contains(&Some(decisive)) {
             true => Some(decisive),
             false => (lists.is_valid(row) && passed.null_count() == 0).then_some(!decisive),
@@ -100,13 +102,66 @@ fn quantified(call: Invocation, bind: BindLambda, decisive: bool) -> Result<Expr
     })
 }
 
+/// Goes through all arrays from the left together, so that an element fails only if none before it settled its row.
+/// Each step takes twice as many elements of each array as the last, or a single one after a failure.
+fn until_settled(lists: &ListArray, body: &Body, decisive: bool) -> Result<ArrayRef> {
+    let mut verdicts = (0..lists.len()).map(|row| lists.is_valid(row).then_some(!decisive)).collect_vec();
+    let mut open = (0..lists.len()).filter(|row| lists.is_valid(*row)).collect_vec();
+    let mut done = 0;
+    let mut width = 1;
+    while !open.is_empty() {
+        let next_of = |row: usize| (lists.offsets()[row]..lists.offsets()[row + 1]).skip(done).take(width);
+        let elements = open.iter().flat_map(|row| next_of(*row)).map(|element| element as u32).collect();
+        let passed = match body.on(&elements) {
+            Ok(passed) => passed,
+            Err(error) if width == 1 => return Err(error),
+            Err(_) => {
+                width = 1;
+                continue;
+            }
+        };
+        let owners = open.iter().flat_map(|row| next_of(*row).map(|_| *row));
+        for (row, outcome) in owners.zip(passed.as_boolean()) {
+            if verdicts[row] != Some(decisive) && outcome != Some(!decisive) {
+                verdicts[row] = outcome;
+            }
+        }
+        done += width;
+        width *= 2;
+        open.retain(|row| verdicts[*row] != Some(decisive) && lists.value_length(*row) as usize > done);
+    }
+    Ok(Arc::new(BooleanArray::from(verdicts)))
+}
+
+/// A lambda's body, and the columns that it reads, with a value for each element of a batch's arrays.
+struct Body<'a> {
+    expr: &'a Expr,
+    columns: Vec<Column>,
+    arrays: Vec<ArrayRef>,
+}
+
+impl Body<'_> {
+    fn on_all(&self) -> Result<ArrayRef> {
+        self.evaluate(self.arrays.clone())
+    }
+
+    fn on(&self, elements: &UInt32Array) -> Result<ArrayRef> {
+        self.evaluate(self.arrays.iter().map(|array| take(array, elements, None)).try_collect()?)
+    }
+
+    fn evaluate(&self, arrays: Vec<ArrayRef>) -> Result<ArrayRef> {
+        let elements = arrays[0].len();
+        Frame::new(self.columns.clone(), arrays, elements)?.evaluate(self.expr)
+    }
+}
+
 impl Lambda {
-    /// `finish` is given the arrays, and the body's value for each of their elements.
+    /// `finish` is given the arrays, and the body to evaluate on their elements.
     fn call(
         self,
         mut call: Invocation,
         returns: Type,
-        finish: impl Fn(ListArray, ArrayRef) -> Result<ArrayRef> + Send + Sync + 'static,
+        finish: impl Fn(ListArray, &Body) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Result<Expr> {
         let Lambda { parameters, body } = self;
         let captured = body.columns().into_iter().filter(|column| !parameters.contains(column)).collect_vec();
@@ -128,9 +183,7 @@ impl Lambda {
                 let owners = lengths().flat_map(|(row, length)| std::iter::repeat_n(operand.index(row) as u32, length));
                 arrays.push(take(&operand.array, &owners.collect::<UInt32Array>(), None)?);
             }
-            let values =
-                Frame::new([&parameters[..], &captured].concat(), arrays, lists.values().len())?.evaluate(&body)?;
-            finish(lists, values)
+            finish(lists, &Body { expr: &body, columns: [&parameters[..], &captured].concat(), arrays })
         };
         let function = Function::new(call.name, returns, kernel);
         call.finish(function.lenient().failing(can_fail))

@@ -1,14 +1,16 @@
 //! LIKE, and regular expressions in Java's syntax.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::compute::kernels::comparison;
-use fancy_regex::{Captures, Regex};
+use itertools::Itertools;
 
+use super::java_regex::{JavaRegex, Question};
 use super::strings::offset_of;
 use super::{Definition, Invocation, scalar};
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Result, bail, error};
 use crate::expr::kernel::{Operand, Outcome, Row, map_rows};
 use crate::expr::{Expr, Function, Notation};
 use crate::types::Type::{self, Int, String as Text};
@@ -23,36 +25,28 @@ pub const FUNCTIONS: &[Definition] = &[
         like(call)
     }),
     scalar("rlike regexp_like regexp", "(text, regex): whether a part of it matches", |call| {
-        with_regex(call.takes(&[Text, Text])?, Type::Boolean, false, |regex, row| {
-            regex.is_match(row.text(0)).map_err(gave_up)
-        })
+        with_regex(call.takes(&[Text, Text])?, Type::Boolean, false, |regex, row| regex.is_match(row.text(0)))
     }),
     scalar("regexp_count", "(text, regex): the number of matches", |call| {
-        with_regex(call.takes(&[Text, Text])?, Int, false, |regex, row| Ok(matches(regex, row.text(0))?.len() as i64))
+        with_regex(call.takes(&[Text, Text])?, Int, false, |regex, row| {
+            regex.matches(row.text(0)).try_fold(0, |count: i64, found| found.map(|_| count + 1))
+        })
     }),
     scalar("regexp_substr", "(text, regex): the first match, or NULL", |call| {
         with_regex(call.takes(&[Text, Text])?, Text, false, |regex, row| {
-            Ok(regex
-                .find(row.text(0))
-                .map_err(gave_up)?
-                .map(|found| found.as_str().to_owned())
-                .filter(|found| !found.is_empty()))
+            Ok(Some(extract(regex, row.text(0), 0)?).filter(|found| !found.is_empty()))
         })
     }),
     scalar("regexp_extract", "(text, regex[, group]): a group of the first match, or ''", |call| {
-        with_regex(call.defaults(2, &[Expr::int(1)])?.takes(&[Text, Text, Int])?, Text, true, |regex, row| {
-            regex.captures(row.text(0)).map_err(gave_up)?.map_or(Ok(String::new()), |found| group(&found, row.int(2)))
-        })
+        let call = call.defaults(2, &[Expr::int(1)])?.takes(&[Text, Text, Int])?;
+        with_regex(call, Text, true, |regex, row| extract(regex, row.text(0), row.int(2)))
     }),
     scalar("regexp_extract_all", "(text, regex[, group]): that group of each match", |call| {
-        with_regex(
-            call.defaults(2, &[Expr::int(1)])?.takes(&[Text, Text, Int])?,
-            Type::array_of(Text),
-            true,
-            |regex, row| {
-                matches(regex, row.text(0))?.iter().map(|found| group(found, row.int(2))).collect::<Result<Vec<_>>>()
-            },
-        )
+        let call = call.defaults(2, &[Expr::int(1)])?.takes(&[Text, Text, Int])?;
+        with_regex(call, Type::array_of(Text), true, |regex, row| {
+            let groups = regex.matches(row.text(0)).map(|found| found?.group(row.int(2)).map(str::to_owned));
+            groups.collect::<Result<Vec<_>>>()
+        })
     }),
     scalar("regexp_replace", "(text, regex, replacement[, start]): with each match replaced; $1 is a group", |call| {
         with_regex(call.defaults(3, &[Expr::int(1)])?.takes(&[Text, Text, Text, Int])?, Text, true, replace)
@@ -100,89 +94,22 @@ fn like(call: Invocation) -> Result<Expr> {
     Ok(function.written(Notation::Infix).call(vec![call.operand(0), pattern]))
 }
 
-/// Java's character classes are ASCII only, and it has a few escapes of its own.
-fn translate(java: &str) -> String {
-    const POSIX: [&str; 13] = [
-        "Lower", "Upper", "ASCII", "Alpha", "Digit", "Alnum", "Punct", "Graph", "Print", "Blank", "Cntrl", "XDigit",
-        "Space",
-    ];
-    let (mut rest, mut pattern, mut depth) = (java, String::new(), 0usize);
-    while let Some(character) = rest.chars().next() {
-        rest = &rest[character.len_utf8()..];
-        match (character, rest.chars().next()) {
-            ('\\', Some(escaped)) => {
-                rest = &rest[escaped.len_utf8()..];
-                let posix = POSIX.iter().find(|name| {
-                    rest.strip_prefix('{')
-                        .and_then(|rest| rest.strip_prefix(**name))
-                        .is_some_and(|rest| rest.starts_with('}'))
-                });
-                let class = |members: &str| format!("[{}{members}]", if escaped.is_uppercase() { "^" } else { "" });
-                pattern += &match (escaped, posix) {
-                    ('d' | 'D', _) => class("0-9"),
-                    ('w' | 'W', _) => class("0-9A-Za-z_"),
-                    ('s' | 'S', _) => class(r"\x20\t\n\x0B\f\r"),
-                    ('h' | 'H', _) => class(r"\t\p{Zs}"),
-                    ('b', _) if depth == 0 => {
-                        r"(?:(?<![0-9A-Za-z_])(?=[0-9A-Za-z_])|(?<=[0-9A-Za-z_])(?![0-9A-Za-z_]))".to_owned()
-                    }
-                    ('p' | 'P', Some(name)) => {
-                        rest = &rest[name.len() + 2..];
-                        class(&format!("[:{}:]", name.to_lowercase()))
-                    }
-                    ('Q', _) => {
-                        let quoted;
-                        (quoted, rest) = rest.split_once("\\E").unwrap_or((rest, ""));
-                        regex::escape(quoted)
-                    }
-                    (plain, _) if !plain.is_ascii_alphanumeric() => regex::escape(&plain.to_string()),
-                    _ => format!("\\{escaped}"),
-                };
-            }
-            ('[', next) => {
-                depth += 1;
-                // Java reads [[:alpha:]] as a set of those characters.
-                pattern += if depth > 1 && next == Some(':') { "[\\x3A" } else { "[" };
-            }
-            (']', _) if depth > 0 => {
-                depth -= 1;
-                pattern.push(']');
-            }
-            // Java's end of input also matches before a last line break.
-            ('$', _) if depth == 0 && !java.contains("(?m") => pattern += r"(?=(?:\r\n|\n|\r)?\z)",
-            ('.', _) if depth == 0 && !java.contains("(?s") && !java.contains("(?is") => {
-                pattern += r"[^\n\r\u{85}\u{2028}\u{2029}]"
-            }
-            _ => pattern.push(character),
-        }
-    }
-    pattern
-}
-
-fn compile(pattern: &str) -> Result<Regex> {
-    Regex::new(&translate(pattern)).map_err(|_| {
-        error!("INVALID_PARAMETER_VALUE.PATTERN", "'{pattern}' is not a regular expression that costql can read.")
-    })
-}
-
-fn gave_up(_: fancy_regex::Error) -> Error {
-    error!("REGEX_TOO_COMPLEX", "A regular expression backtracked over a million times on one value.")
-}
-
 /// Finishes with a rule that is given the second operand, compiled.
 fn with_regex<V: 'static>(
     call: Invocation,
     returns: Type,
     can_fail: bool,
-    rule: fn(&Regex, &Row) -> Result<V>,
+    rule: fn(&JavaRegex, &Row) -> Result<V>,
 ) -> Result<Expr>
 where
     Result<V>: Outcome,
 {
+    let question = if returns == Type::Boolean { Question::Whether } else { Question::Where };
+    let compile = move |pattern: &str| JavaRegex::new(pattern, question);
     let fixed = call.operand(1).simplified().as_text().and_then(|pattern| compile(pattern).ok());
     let can_fail = can_fail || fixed.is_none();
     let function = Function::new(call.name, returns.clone(), move |operands: &[Operand], rows| {
-        let mut latest: Option<(usize, Regex)> = None;
+        let mut latest: Option<(usize, JavaRegex)> = None;
         map_rows(operands, rows, &returns, |row| match (&fixed, &latest) {
             (Some(regex), _) => rule(regex, row),
             (_, Some((index, regex))) if operands[1].array.as_string_view().value(*index) == row.text(1) => {
@@ -194,94 +121,49 @@ where
     call.finish(function.failing(can_fail))
 }
 
-/// Unlike Rust, Java also finds an empty match right after a longer one.
-fn matches<'t>(regex: &Regex, text: &'t str) -> Result<Vec<Captures<'t, str>>> {
-    let (mut all, mut from) = (Vec::new(), 0);
-    while from <= text.len()
-        && let Some(found) = regex.captures_from_pos(text, from).map_err(gave_up)?
-    {
-        let range = whole(&found);
-        from =
-            range.end + if range.is_empty() { text[range.end..].chars().next().map_or(1, char::len_utf8) } else { 0 };
-        all.push(found);
+fn extract(regex: &JavaRegex, text: &str, group: i64) -> Result<String> {
+    match regex.matches(text).next() {
+        Some(found) => Ok(found?.group(group)?.to_owned()),
+        None => Ok(String::new()),
     }
-    Ok(all)
 }
 
-fn whole(found: &Captures<str>) -> std::ops::Range<usize> {
-    found.get(0).map_or(0..0, |whole| whole.range())
-}
-
-fn group(found: &Captures<str>, index: i64) -> Result<String> {
-    if !(0..found.len() as i64).contains(&index) {
-        bail!(
-            "INVALID_PARAMETER_VALUE.REGEX_GROUP_INDEX",
-            "The regular expression has groups 0 to {}, and no group {index}.",
-            found.len() - 1
-        );
-    }
-    Ok(found.get(index as usize).map_or("", |group| group.as_str()).to_owned())
-}
-
-fn replace(regex: &Regex, row: &Row) -> Result<String> {
+fn replace(regex: &JavaRegex, row: &Row) -> Result<String> {
     if row.int(3) < 1 {
         bail!("DATATYPE_MISMATCH.VALUE_OUT_OF_RANGE", "The start of `regexp_replace` must be positive.");
     }
-    if row.int(3) > 1 && row.int(3) > row.text(0).chars().count() as i64 {
-        return Ok(row.text(0).to_owned());
+    let start = offset_of(row.text(0), row.int(3) as usize - 1);
+    let (before, text) = row.text(0).split_at(start);
+    let mut result = before.to_owned();
+    if row.int(3) > 1 && text.is_empty() {
+        return Ok(result);
     }
-    let (before, text) = row.text(0).split_at(offset_of(row.text(0), row.int(3) as usize - 1));
-    let (mut result, mut copied) = (before.to_owned(), 0);
-    for found in matches(regex, text)? {
-        result += &text[copied..whole(&found).start];
-        expand(row.text(2), &found, &mut result).ok_or_else(|| {
+    let mut copied = 0;
+    for found in regex.matches(text) {
+        let found = found?;
+        result += &text[copied..found.range().start];
+        regex.expand(row.text(2), &found, &mut result).ok_or_else(|| {
             error!(
                 "INVALID_REGEXP_REPLACE",
                 "The replacement '{}' has a stray $ or \\, or names a group that is not there.",
                 row.text(2)
             )
         })?;
-        copied = whole(&found).end;
+        copied = found.range().end;
     }
     Ok(result + &text[copied..])
 }
 
-fn expand(replacement: &str, found: &Captures<str>, result: &mut String) -> Option<()> {
-    let mut characters = replacement.chars().peekable();
-    while let Some(character) = characters.next() {
-        match character {
-            '\\' => result.push(characters.next()?),
-            '$' if characters.next_if_eq(&'{').is_some() => {
-                *result +=
-                    found.name(&characters.by_ref().take_while(|next| *next != '}').collect::<String>())?.as_str()
-            }
-            '$' => {
-                let mut index = i64::from(characters.next()?.to_digit(10)?);
-                while let Some(longer) = characters
-                    .peek()
-                    .and_then(|next| next.to_digit(10))
-                    .map(|digit| index * 10 + i64::from(digit))
-                    .filter(|longer| *longer < found.len() as i64)
-                {
-                    index = longer;
-                    characters.next();
-                }
-                *result += &group(found, index).ok()?;
-            }
-            plain => result.push(plain),
-        }
-    }
-    Some(())
-}
-
-fn split(regex: &Regex, row: &Row) -> Result<Vec<String>> {
-    let (text, limit) =
-        (row.text(0), usize::try_from(row.int(2)).ok().filter(|limit| *limit > 0).unwrap_or(usize::MAX));
-    let is_cut = |range: &std::ops::Range<usize>| range.end > 0 && !(row.text(1).is_empty() && range.end == text.len());
-    let (mut parts, mut start) = (Vec::new(), 0);
-    for range in matches(regex, text)?.iter().map(whole).filter(is_cut).take(limit - 1) {
-        parts.push(text[start..range.start].to_owned());
-        start = range.end;
+fn split(regex: &JavaRegex, row: &Row) -> Result<Vec<String>> {
+    let text = row.text(0);
+    let limit = usize::try_from(row.int(2)).ok().filter(|limit| *limit > 0).unwrap_or(usize::MAX);
+    let is_cut = |range: &Range<usize>| range.end > 0 && !(row.text(1).is_empty() && range.end == text.len());
+    let mut parts = Vec::new();
+    let mut start = 0;
+    for cut in regex.matches(text).map_ok(|found| found.range()).filter_ok(is_cut).take(limit - 1) {
+        let cut = cut?;
+        parts.push(text[start..cut.start].to_owned());
+        start = cut.end;
     }
     parts.push(text[start..].to_owned());
     Ok(parts)

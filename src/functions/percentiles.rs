@@ -57,11 +57,7 @@ pub fn interpolated(call: Invocation, emit: Emit) -> Result<Expr> {
             let values = lists.as_list::<i32>().value(index);
             let (values, position) = (values.as_primitive::<Float64Type>(), (values.len() - 1) as f64 * row.double(1));
             let (below, above) = (values.value(position.floor() as usize), values.value(position.ceil() as usize));
-            if below == above || position.fract() == 0.0 {
-                below
-            } else {
-                (position.ceil() - position) * below + position.fract() * above
-            }
+            if below == above || position.fract() == 0.0 { below } else { below + position.fract() * (above - below) }
         });
         function.call(vec![sorted, share])
     })

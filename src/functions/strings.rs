@@ -56,13 +56,12 @@ pub const FUNCTIONS: &[Definition] = &[
     }),
     scalar("locate position", "(part, text[, start]): the part's position from the start on, or 0", |call| {
         let mut call = call.defaults(2, &[Expr::int(1)])?.takes(&[Text, Text, Int])?;
-        let start = call.operand(2);
-        call.operands[2] = start.clone().or_else(Expr::int(0));
-        Ok(Expr::when(
-            start.missing(),
-            Expr::int(0),
-            call.rows(Int, |row| locate(row.text(1), row.text(0), row.int(2)))?,
-        ))
+        // A NULL start gives 0 whatever the other operands are.
+        Expr::once(call.operands.remove(2), |start| {
+            call.operands.push(start.clone());
+            let position = call.rows(Int, |row| locate(row.text(1), row.text(0), row.int(2)))?;
+            Ok(Expr::when(start.missing(), Expr::int(0), position))
+        })
     }),
     scalar(
         "substring substr",

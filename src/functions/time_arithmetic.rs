@@ -1,18 +1,19 @@
 //! Adding to and subtracting dates, timestamps and intervals.
 
-use chrono::{Datelike, Months, NaiveDate, NaiveDateTime, TimeDelta, Weekday};
+use std::cmp::Ordering;
+
+use chrono::{Datelike, Days, NaiveDate, NaiveDateTime, Weekday};
 
 use super::arithmetic::Operator;
 use super::cast::in_range;
 use super::decimal::divide_rounding;
-use super::elements::check_length;
 use super::{Definition, Environment, Invocation, scalar};
 use crate::error::{Error, Result, bail, error};
 use crate::expr::kernel::Row;
 use crate::expr::{Expr, Function, Notation};
 use crate::types::Type::{self, Date, DayTime, Int, String as Text, Timestamp, TimestampNtz, YearMonth};
 use crate::types::interval::{Unit, unit_word};
-use crate::types::time::{MICROS_PER_DAY, Zone, date_of, days_of, micros_of, out_of_range};
+use crate::types::time::{MICROS_PER_DAY, Zone, add_months, date_of, days_of, micros_of, out_of_range, shift};
 
 pub const FUNCTIONS: &[Definition] = &[
     scalar("date_add dateadd", "(date, days): so many days later", |call| add_days(call, 1)),
@@ -49,7 +50,12 @@ pub const FUNCTIONS: &[Definition] = &[
         let returns = call.type_of(2);
         call.rows(returns, move |row| {
             let amount = row.int(1).checked_mul(size).ok_or_else(out_of_range)?;
-            if unit <= Unit::Month { shift(row.int(2), amount, 0, zone) } else { shift(row.int(2), 0, amount, zone) }
+            match unit {
+                Unit::Year | Unit::Month => shift(row.int(2), amount, 0, zone),
+                Unit::Day => shift(row.int(2), 0, amount, zone),
+                // Here 24 hours are time that passes, where in an interval they are a day of the calendar.
+                _ => shift(row.int(2), 0, amount, Zone::UTC),
+            }
         })
     }),
     scalar("timestampdiff", "(unit, start, end): the whole units between them", |call| {
@@ -57,9 +63,10 @@ pub const FUNCTIONS: &[Definition] = &[
         let data_type = call.type_of(2);
         call.convert(1, &data_type)?.rows(Type::BigInt, move |row| {
             let (start, end) = (zone.local(row.int(1))?, zone.local(row.int(2))?);
-            Result::Ok(
-                if unit <= Unit::Month { whole_months(start, end) } else { micros_of(end) - micros_of(start) } / size,
-            )
+            match unit {
+                Unit::Year | Unit::Month => Ok(whole_months(start, end) / size),
+                _ => Ok(micros_of(end).checked_sub(micros_of(start)).ok_or_else(out_of_range)? / size),
+            }
         })
     }),
 ];
@@ -115,36 +122,24 @@ fn months_between(end_instant: i64, start_instant: i64, zone: Zone) -> Result<f6
     }
     // The time since midnight is not the clock's on a day when the clocks change.
     let seconds = |time: NaiveDateTime, instant: i64| {
-        i64::from(time.day()) * 86_400 + (instant - zone.instant(time.date().into())) / 1_000_000
+        i64::from(time.day()) * 86_400 + (instant - zone.start_of(time.date())) / 1_000_000
     };
     Ok(months + (seconds(end, end_instant) - seconds(start, start_instant)) as f64 / (31.0 * 86_400.0))
 }
 
+/// As in Java, a last day that is not whole is dropped first, and then the dates alone count.
 fn whole_months(start: NaiveDateTime, end: NaiveDateTime) -> i64 {
-    let (months, rest) =
-        (month_number(end) - month_number(start), (end.day(), end.time()).cmp(&(start.day(), start.time())));
-    months - i64::from(months > 0 && rest.is_lt()) + i64::from(months < 0 && rest.is_gt())
-}
-
-fn add_months(time: NaiveDateTime, months: i64) -> Result<NaiveDateTime> {
-    let count = Months::new(u32::try_from(months.unsigned_abs()).map_err(|_| out_of_range())?);
-    if months < 0 { time.checked_sub_months(count) } else { time.checked_add_months(count) }.ok_or_else(out_of_range)
+    let last = match (end.date().cmp(&start.date()), end.time().cmp(&start.time())) {
+        (Ordering::Greater, Ordering::Less) => end - Days::new(1),
+        (Ordering::Less, Ordering::Greater) => end + Days::new(1),
+        _ => end,
+    };
+    let months = month_number(last) - month_number(start);
+    months - i64::from(months > 0 && last.day() < start.day()) + i64::from(months < 0 && last.day() > start.day())
 }
 
 fn shift_date(days: i64, months: i64) -> Result<i64> {
     Ok(days_of(add_months(date_of(days as i32)?.into(), months)?.date()).into())
-}
-
-/// Months and whole days move the zone's calendar, and the rest of the time moves the instant.
-fn shift(instant: i64, months: i64, micros: i64, zone: Zone) -> Result<i64> {
-    let days = TimeDelta::days(micros / MICROS_PER_DAY);
-    let moved = match months == 0 && days.is_zero() {
-        true => instant,
-        false => {
-            zone.instant(add_months(zone.local(instant)?, months)?.checked_add_signed(days).ok_or_else(out_of_range)?)
-        }
-    };
-    moved.checked_add(micros % MICROS_PER_DAY).ok_or_else(out_of_range)
 }
 
 fn interval_overflow() -> Error {
@@ -181,7 +176,7 @@ fn scale_interval(row: &Row, operator: Operator, factor: &Type) -> Result<i128> 
 type RowRule = Box<dyn Fn(&Row) -> Result<i64> + Send + Sync>;
 
 impl Environment {
-    fn zone_of(&self, data_type: &Type) -> Zone {
+    pub fn zone_of(&self, data_type: &Type) -> Zone {
         if *data_type == Timestamp { self.zone } else { Zone::UTC }
     }
 
@@ -282,49 +277,4 @@ impl Environment {
             ),
         }
     }
-}
-
-pub fn sequence(call: Invocation) -> Result<Expr> {
-    let mut call = call.arity(2..=3)?;
-    let step = call.operands.get(2).map(Expr::data_type).filter(Type::is_interval);
-    let interval = step.as_ref().and_then(|_| call.operands.pop());
-    let mut call = call.unified_from(0)?;
-    call.operands.extend(interval);
-    let element = call.type_of(0);
-    if !(element.is_integral() && step.is_none() || element.is_datetime()) {
-        bail!(
-            "DATATYPE_MISMATCH.SEQUENCE_WRONG_INPUT_TYPES",
-            "`sequence` takes integers, or dates or timestamps with an interval."
-        );
-    }
-    let (zone, by_months) = (call.environment.zone_of(&element), matches!(step, Some(YearMonth(..))));
-    call.rows(Type::array_of(element.clone()), move |row| {
-        let (start, stop, unit) = (row.int(0), row.int(1), if element.is_datetime() { MICROS_PER_DAY } else { 1 });
-        let step = if row.width() == 3 {
-            row.int(2)
-        } else if stop < start {
-            -unit
-        } else {
-            unit
-        };
-        if (stop.cmp(&start) != step.cmp(&0) && start != stop)
-            || (element == Date && !by_months && step % MICROS_PER_DAY != 0)
-        {
-            bail!("INVALID_PARAMETER_VALUE", "The step of `sequence` does not lead from its start to its stop.");
-        }
-        let scale = if element == Date { MICROS_PER_DAY } else { 1 };
-        if !by_months && step != 0 {
-            check_length(
-                ((i128::from(stop) - i128::from(start)) * i128::from(scale) / i128::from(step)).min(i64::MAX.into())
-                    as usize,
-            )?;
-        }
-        let nth = |count: i64| match (element.is_integral(), by_months) {
-            (true, _) => i64::try_from(i128::from(start) + i128::from(count) * i128::from(step)).ok(),
-            (_, true) => shift(start * scale, count * step, 0, zone).ok().map(|micros| micros / scale),
-            _ => shift(start * scale, 0, count.checked_mul(step)?, zone).ok().map(|micros| micros / scale),
-        };
-        let values = (0..if step == 0 { 1 } else { i64::MAX }).map_while(nth);
-        Result::Ok(values.take_while(|value| (start.min(stop)..=start.max(stop)).contains(value)).collect::<Vec<i64>>())
-    })
 }

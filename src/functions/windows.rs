@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use datafusion::arrow::compute::cast;
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
-use datafusion::logical_expr::{WindowFrame, WindowUDF};
+use datafusion::logical_expr::WindowUDF;
 
 use super::{Builder, Definition, Emit, Invocation};
 use crate::error::{Result, bail};
+use crate::expr::frame::WindowFrame;
 use crate::expr::{AggregateCall, Column, Expr, Function, Implementation, Notation, WindowCall};
 use crate::types::Type;
 
@@ -79,7 +80,7 @@ pub fn row_numbers() -> (Column, WindowCall, Expr) {
     let column = Column::new("row_number", Type::Int);
     let call =
         AggregateCall::of("row_number", Implementation::Window(row_number::row_number_udwf()), Vec::new(), Type::Int);
-    (column.clone(), WindowCall { call, frame: WindowFrame::new(Some(true)) }, as_int(column.expr()))
+    (column.clone(), WindowCall { call, frame: WindowFrame::UP_TO_ROW }, as_int(column.expr()))
 }
 
 fn neighbour(call: Invocation, emit: Emit, function: Arc<WindowUDF>) -> Result<Expr> {
@@ -87,6 +88,14 @@ fn neighbour(call: Invocation, emit: Emit, function: Arc<WindowUDF>) -> Result<E
     let returns = call.type_of(0);
     let mut call = call.takes(&[returns.clone(), Type::BigInt, returns.clone()])?;
     call.operands[1] = call.constant(1)?;
+    let Some(offset) = call.operands[1].as_integer() else {
+        bail!("DATATYPE_MISMATCH.UNEXPECTED_NULL", "The offset of `{}` cannot be NULL.", call.name);
+    };
+    if i32::try_from(offset).is_err() {
+        bail!("CAST_OVERFLOW", "The offset of `{}` must fit in an INT, but it is {offset}.", call.name);
+    }
+    // With no row to step over, there is no NULL to skip.
+    call.ignore_nulls &= offset != 0;
     let default = call.operand(2).simplified();
     if default.as_literal().is_some() {
         call.operands[2] = default;

@@ -165,6 +165,10 @@ impl Dialect for SparkDialect {
             ("INTERVAL", Token::SingleQuotedString(_) | Token::Number(..) | Token::Minus | Token::Plus) => {
                 Some(parse_interval(parser))
             }
+            // A column of such a name comes before the function, so the binder decides.
+            ("CURRENT_DATE" | "CURRENT_TIMESTAMP", next) if *next != Token::LParen => {
+                Some(parser.parse_identifier().map(Expr::Identifier))
+            }
             // sqlparser would take a keyword for a column's name, and report the error further on.
             ("FROM" | "WHERE" | "SELECT", _) => Some(parser.expected_ref("an expression", parser.peek_token_ref())),
             _ => None,

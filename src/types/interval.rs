@@ -1,10 +1,14 @@
 //! ANSI intervals: a count of months or of microseconds, with the units that it is shown in.
 
+use std::sync::LazyLock;
+
+use itertools::Itertools;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::Type;
-use super::text::{decimal_text, parse_decimal};
-use super::time::{MICROS_PER_DAY, MICROS_PER_SECOND};
+use super::text::decimal_text;
+use super::time::{MICROS_PER_DAY, MICROS_PER_SECOND, trim_blanks};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -63,6 +67,14 @@ pub fn units_text(from: Unit, to: Unit) -> String {
     if from == to { first.to_owned() } else { format!("{first} TO {last}") }
 }
 
+/// The microseconds in `-1.5`. Up to nine digits may follow the point, and those after the sixth are dropped.
+fn parse_seconds(text: &str) -> Option<i128> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let is_number = text.contains(|digit: char| digit.is_ascii_digit());
+    let is_fraction = fraction.len() <= 9 && fraction.bytes().all(|digit| digit.is_ascii_digit());
+    (is_number && is_fraction).then(|| format!("{whole}{fraction:0<6.6}").parse().ok())?
+}
+
 /// Reads `1 day 2 hours`.
 pub fn parse_units(text: &str) -> Option<(i64, Type)> {
     let words: Vec<&str> = text.split_whitespace().collect();
@@ -70,7 +82,7 @@ pub fn parse_units(text: &str) -> Option<(i64, Type)> {
     for pair in words.chunks(2) {
         let (unit, size) = unit_word(pair.get(1)?)?;
         let amount = if size == MICROS_PER_SECOND {
-            i64::try_from(parse_decimal(pair[0], 6)?).ok()?
+            i64::try_from(parse_seconds(pair[0])?).ok()?
         } else {
             pair[0].parse::<i64>().ok()?.checked_mul(size)?
         };
@@ -82,26 +94,36 @@ pub fn parse_units(text: &str) -> Option<(i64, Type)> {
 
 /// Reads `1-2` or `3 04:05:06.7`, which has one field for each unit from `from` to `to`.
 pub fn parse_fields(text: &str, from: Unit, to: Unit) -> Option<i64> {
-    let text = text.trim();
-    let (sign, mut rest) = match text.strip_prefix('-') {
-        Some(rest) => (-1, rest),
-        None => (1, text.strip_prefix('+').unwrap_or(text)),
-    };
-    let mut total = 0i64;
+    static FIELD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)^(\d+)(\.\d+)?$").expect("a valid pattern"));
+    let text = trim_blanks(text);
+    let sign = if text.starts_with('-') { -1 } else { 1 };
+    let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let mut total = 0i128;
     for index in from as usize..=to as usize {
         let field;
         (field, rest) = if index == to as usize { (rest, "") } else { rest.split_once(UNITS[index + 1].3)? };
         let (unit, _, size, _) = UNITS[index];
+        let digits = FIELD.captures(field)?[1].len();
         let amount = match unit {
-            Unit::Second => i64::try_from(parse_decimal(field, 6)?).ok()?,
-            _ => field.parse::<i64>().ok()?.checked_mul(size)?,
+            Unit::Second => parse_seconds(field)?,
+            _ => i128::from(field.parse::<i64>().ok()?) * i128::from(size),
         };
-        if amount < 0 || (unit != from && amount >= UNITS[index - 1].2) {
+        if unit != from && (amount >= UNITS[index - 1].2.into() || (digits > 2 && unit != Unit::Month)) {
             return None;
         }
         total = total.checked_add(amount)?;
     }
-    Some(sign * total)
+    i64::try_from(sign * total).ok()
+}
+
+/// Reads an interval as CAST does: its fields alone, or a literal with these very units.
+pub fn parse_interval(text: &str, from: Unit, to: Unit) -> Option<i64> {
+    static LITERAL: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i)^INTERVAL\s+([+-]?)'([^']*)'\s+(.+)$").expect("a valid pattern"));
+    let Some(parts) = LITERAL.captures(trim_blanks(text)) else { return parse_fields(text, from, to) };
+    let has_the_units = parts[3].split_whitespace().join(" ").eq_ignore_ascii_case(&units_text(from, to));
+    let value = parse_fields(&parts[2], from, to).filter(|_| has_the_units)?;
+    if &parts[1] == "-" { value.checked_neg() } else { Some(value) }
 }
 
 /// Writes an interval as Spark does: `INTERVAL '1 02:03' DAY TO MINUTE`.

@@ -3,6 +3,7 @@
 pub mod interval;
 pub mod text;
 pub mod time;
+mod zone;
 
 use std::fmt;
 use std::sync::Arc;

@@ -24,7 +24,11 @@ pub fn float_text<F: LowerExp + std::fmt::Display + Into<f64> + Copy>(value: F) 
     if wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) {
         return with_point(&value.to_string());
     }
-    let scientific = format!("{value:e}");
+    let mut scientific = format!("{value:e}");
+    if !scientific.contains('.') {
+        // Java always writes two digits, and takes the nearest two: the smallest double is 4.9E-324.
+        scientific = format!("{value:.1e}");
+    }
     let (digits, exponent) = scientific.split_once('e').unwrap_or((&scientific, "0"));
     format!("{}E{exponent}", with_point(digits))
 }

@@ -1,13 +1,8 @@
-//! Dates and timestamps: days and microseconds since 1970, and the session's time zone.
+//! Dates and timestamps: days and microseconds since 1970, their text, and moves along the calendar.
 
-use std::sync::LazyLock;
+use chrono::{Datelike, Months, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike};
 
-use chrono::{
-    DateTime, Datelike, LocalResult, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Timelike,
-};
-use datafusion::arrow::array::timezone::Tz;
-use regex::Regex;
-
+pub use super::zone::Zone;
 use crate::error::{Error, Result, error};
 
 pub const MICROS_PER_SECOND: i64 = 1_000_000;
@@ -29,58 +24,22 @@ pub fn micros_of(time: NaiveDateTime) -> i64 {
     time.and_utc().timestamp_micros()
 }
 
-/// A time zone. Timestamps without a zone are handled as if they were in [`Zone::UTC`].
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Zone(Option<Tz>);
+/// A day that the new month lacks becomes its last.
+pub fn add_months(time: NaiveDateTime, months: i64) -> Result<NaiveDateTime> {
+    let count = Months::new(u32::try_from(months.unsigned_abs()).map_err(|_| out_of_range())?);
+    if months < 0 { time.checked_sub_months(count) } else { time.checked_add_months(count) }.ok_or_else(out_of_range)
+}
 
-impl Zone {
-    pub const UTC: Zone = Zone(None);
-
-    /// Reads a region (`Asia/Tokyo`) or an offset (`+09:00`, `GMT+9`).
-    pub fn parse(name: &str) -> Option<Zone> {
-        static OFFSET: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"^(?:UTC|GMT|UT)?([+-])([0-9]{1,2})(?::?([0-9]{2}))?$").expect("a valid pattern")
-        });
-        if matches!(name, "UTC" | "Z" | "GMT" | "UT") {
-            return Some(Zone::UTC);
-        }
-        let name = match OFFSET.captures(name) {
-            Some(parts) => {
-                format!("{}{:0>2}:{}", &parts[1], &parts[2], parts.get(3).map_or("00", |minutes| minutes.as_str()))
-            }
-            None => name.to_owned(),
-        };
-        name.parse().ok().map(|zone| Zone(Some(zone)))
+/// An instant plus an interval. Months and whole days move the zone's calendar and keep the time on its clocks, and
+/// the rest is time that passes. An instant that lands in a repeated hour keeps its offset if it can.
+pub fn shift(instant: i64, months: i64, micros: i64, zone: Zone) -> Result<i64> {
+    let days = micros / MICROS_PER_DAY;
+    if months == 0 && (days == 0 || zone.is_fixed()) {
+        return instant.checked_add(micros).ok_or_else(out_of_range);
     }
-
-    /// Seconds that the zone is ahead of UTC at an instant.
-    pub fn offset_at(self, micros: i64) -> Result<i32> {
-        let Some(zone) = self.0 else { return Ok(0) };
-        Ok(zone.offset_from_utc_datetime(&Zone::UTC.local(micros)?).fix().local_minus_utc())
-    }
-
-    pub fn is_utc(self) -> bool {
-        self.0.is_none()
-    }
-
-    /// What the zone's clocks show at an instant.
-    pub fn local(self, micros: i64) -> Result<NaiveDateTime> {
-        let shifted = micros.checked_add(i64::from(self.offset_at(micros)?) * MICROS_PER_SECOND);
-        shifted.and_then(DateTime::from_timestamp_micros).map(|time| time.naive_utc()).ok_or_else(out_of_range)
-    }
-
-    /// The instant at which the zone's clocks show `local`. As in Java, a repeated time means
-    /// the earlier instant, and a skipped time is read with the offset before the gap.
-    pub fn instant(self, local: NaiveDateTime) -> i64 {
-        let Some(zone) = self.0 else { return micros_of(local) };
-        let offset = match zone.offset_from_local_datetime(&local) {
-            LocalResult::Single(offset) | LocalResult::Ambiguous(offset, _) => offset,
-            LocalResult::None => {
-                zone.offset_from_utc_datetime(&local.checked_sub_signed(TimeDelta::days(1)).unwrap_or(local))
-            }
-        };
-        micros_of(local) - i64::from(offset.fix().local_minus_utc()) * MICROS_PER_SECOND
-    }
+    let local = add_months(zone.local(instant)?, months)?;
+    let local = local.checked_add_signed(TimeDelta::days(days)).ok_or_else(out_of_range)?;
+    Ok(zone.instant_preferring(local, Some(zone.offset_at(instant)?)) + micros % MICROS_PER_DAY)
 }
 
 /// Takes a number of `min` to `max` digits off the front of `text`.
@@ -107,9 +66,13 @@ fn take_date(text: &mut &str) -> Option<NaiveDate> {
     NaiveDate::from_ymd_opt(year, next()?, next()?)
 }
 
+fn is_blank(character: char) -> bool {
+    character <= ' ' || character == '\x7f'
+}
+
 /// Spark trims control characters as well as spaces before it parses.
 pub fn trim_blanks(text: &str) -> &str {
-    text.trim_matches(|c: char| c <= ' ' || c == '\x7f')
+    text.trim_matches(is_blank)
 }
 
 /// Reads a date as CAST does. Whatever follows a space or a `T` is ignored.
@@ -126,7 +89,24 @@ pub fn parse_timestamp(text: &str) -> Option<(NaiveDateTime, Option<Zone>)> {
     if rest.is_empty() {
         return Some((date.and_time(NaiveTime::MIN), None));
     }
-    take_prefix(&mut rest, &[' ', 'T']).then_some(())?;
+    let (time, zone) = parse_time(rest.strip_prefix([' ', 'T'])?)?;
+    Some((date.and_time(time), zone))
+}
+
+/// Reads a TIMESTAMP as CAST does, in `zone` unless it names another. A time without a date is today's.
+pub fn parse_instant(text: &str, zone: Zone) -> Option<i64> {
+    if let Some((local, named)) = parse_timestamp(text) {
+        return Some(named.unwrap_or(zone).instant(local));
+    }
+    let time = text.strip_prefix('T').or(text.contains(':').then(|| trim_blanks(text)))?;
+    let (time, named) = parse_time(time.trim_end_matches(is_blank))?;
+    let zone = named.unwrap_or(zone);
+    let today = zone.local(chrono::Utc::now().timestamp_micros()).ok()?.date();
+    Some(zone.instant(today.and_time(time)))
+}
+
+/// Reads `h[:m[:s[.fraction][zone]]]`.
+fn parse_time(mut rest: &str) -> Option<(NaiveTime, Option<Zone>)> {
     let mut fields = [take_number(&mut rest, 1, 2)?, 0, 0];
     for field in &mut fields[1..] {
         if !rest.is_empty() {
@@ -140,7 +120,7 @@ pub fn parse_timestamp(text: &str) -> Option<(NaiveDateTime, Option<Zone>)> {
         rest = &rest[digits..];
     }
     let zone = if rest.is_empty() { None } else { Some(Zone::parse(rest.trim())?) };
-    Some((date.and_hms_micro_opt(fields[0], fields[1], fields[2], micros)?, zone))
+    Some((NaiveTime::from_hms_micro_opt(fields[0], fields[1], fields[2], micros)?, zone))
 }
 
 pub fn date_text(date: NaiveDate) -> String {

@@ -1,0 +1,85 @@
+//! A window's frame: the rows around the current one that a function reads.
+
+use serde::{Deserialize, Serialize};
+
+use crate::types::time::Zone;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WindowFrame {
+    pub units: Units,
+    pub start: Bound,
+    pub end: Bound,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Units {
+    Rows,
+    /// Distances between values of the order's key. Rows with equal keys have one frame.
+    Range,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Bound {
+    /// The partition's first row as a start, and its last as an end.
+    Unbounded,
+    CurrentRow,
+    Offset(Offset),
+}
+
+/// A distance along the window's order, negative for PRECEDING.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Offset {
+    /// Rows, or units in the last digit of a decimal key.
+    Exact(i128),
+    Float(f64),
+    /// An interval whose length depends on where it starts. The key counts microseconds since 1970.
+    Calendar {
+        months: i64,
+        micros: i64,
+        zone: Zone,
+    },
+}
+
+impl WindowFrame {
+    pub const WHOLE_PARTITION: Self = Self { units: Units::Rows, start: Bound::Unbounded, end: Bound::Unbounded };
+    pub const UP_TO_ROW: Self = Self { end: Bound::CurrentRow, ..Self::WHOLE_PARTITION };
+    pub const UP_TO_LAST_PEER: Self = Self { units: Units::Range, ..Self::UP_TO_ROW };
+
+    /// Whether it starts after its end.
+    pub fn is_backward(&self) -> bool {
+        use Offset::{Calendar, Exact, Float};
+        match (self.start, self.end) {
+            (Bound::Offset(Exact(start)), Bound::Offset(Exact(end))) => start > end,
+            (Bound::Offset(start), Bound::Offset(end)) => match (start, end) {
+                (Float(start), Float(end)) => start > end,
+                (Calendar { months, micros, .. }, Calendar { months: end_months, micros: end_micros, .. }) => {
+                    months >= end_months && micros >= end_micros && start != end
+                }
+                _ => false,
+            },
+            (Bound::Offset(start), Bound::CurrentRow) => start.sign() > 0,
+            (Bound::CurrentRow, Bound::Offset(end)) => end.sign() < 0,
+            _ => false,
+        }
+    }
+}
+
+impl Offset {
+    pub fn sign(self) -> i8 {
+        match self {
+            Offset::Exact(units) => units.signum() as i8,
+            Offset::Float(distance) => i8::from(distance > 0.0) - i8::from(distance < 0.0),
+            Offset::Calendar { months, micros, .. } => (months.signum() + micros.signum()) as i8,
+        }
+    }
+
+    pub fn negated(self) -> Offset {
+        match self {
+            Offset::Exact(units) => Offset::Exact(-units),
+            Offset::Float(distance) => Offset::Float(-distance),
+            Offset::Calendar { months, micros, zone } => {
+                Offset::Calendar { months: -months, micros: micros.saturating_neg(), zone }
+            }
+        }
+    }
+}

@@ -1,0 +1,276 @@
+//! Variances, covariances and correlations, by Welford's method.
+//!
+//! The steps are taken in Spark's order, which decides the last digit, and whether an infinity or a square that
+//! overflows gives NaN. DataFusion's differ in both, and take the variance of any one value for 0.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array};
+use datafusion::arrow::buffer::NullBuffer;
+use datafusion::arrow::datatypes::{DataType, FieldRef, Float64Type};
+use datafusion::error::Result as EngineResult;
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, Signature, Volatility,
+};
+use datafusion::scalar::ScalarValue;
+use itertools::Itertools;
+
+use crate::types::Type;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Of {
+    Population,
+    Sample,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Statistic {
+    Variance(Of),
+    Deviation(Of),
+    Covariance(Of),
+    Correlation,
+}
+
+/// One variable's state: the count, the mean, and the sum of squared distances from the mean.
+const SINGLE: usize = 3;
+
+/// Two variables' state: the count, each one's mean and sum of squares, and the sum of their products.
+const PAIRED: usize = 6;
+
+impl Statistic {
+    pub fn operands(self) -> usize {
+        if self.width() == SINGLE { 1 } else { 2 }
+    }
+
+    pub fn function(self) -> Arc<AggregateUDF> {
+        let signature = Signature::any(self.operands(), Volatility::Immutable);
+        Arc::new(Definition { statistic: self, signature }.into())
+    }
+
+    fn width(self) -> usize {
+        if matches!(self, Statistic::Variance(_) | Statistic::Deviation(_)) { SINGLE } else { PAIRED }
+    }
+
+    fn value(self, state: &[f64]) -> Option<f64> {
+        let mean = |sum: f64, of: Of| {
+            let freedom = if of == Of::Sample { state[0] - 1.0 } else { state[0] };
+            (freedom > 0.0).then(|| sum / freedom)
+        };
+        match (self, state) {
+            (Statistic::Variance(of), &[_, _, squares]) => mean(squares, of),
+            (Statistic::Deviation(of), &[_, _, squares]) => mean(squares, of).map(f64::sqrt),
+            (Statistic::Covariance(of), &[.., products]) => mean(products, of),
+            (_, &[count, _, x_squares, _, y_squares, products]) => {
+                let varies = count > 1.0 && x_squares != 0.0 && y_squares != 0.0;
+                let spread = match x_squares * y_squares {
+                    // The product underflows, and Spark fails.
+                    0.0 => x_squares.sqrt() * y_squares.sqrt(),
+                    product => product.sqrt(),
+                };
+                varies.then(|| products / spread)
+            }
+            _ => unreachable!("the state has the statistic's width"),
+        }
+    }
+}
+
+#[inline]
+fn add(state: &mut [f64], x: f64, y: f64) {
+    match state {
+        [count, mean, squares] => {
+            *count += 1.0;
+            let delta = x - *mean;
+            let step = delta / *count;
+            *mean += step;
+            *squares += delta * (delta - step);
+        }
+        [count, x_mean, x_squares, y_mean, y_squares, products] => {
+            *count += 1.0;
+            let x_delta = x - *x_mean;
+            let y_delta = y - *y_mean;
+            *x_mean += x_delta / *count;
+            *y_mean += y_delta / *count;
+            *x_squares += x_delta * (x - *x_mean);
+            *y_squares += y_delta * (y - *y_mean);
+            *products += x_delta * (y - *y_mean);
+        }
+        _ => unreachable!("a state is of one variable or of two"),
+    }
+}
+
+/// Chan, Golub and LeVeque's rule for the state of two sets of rows together.
+fn merge(state: &mut [f64], other: &[f64]) {
+    let (count, other_count) = (state[0], other[0]);
+    if count == 0.0 {
+        state.copy_from_slice(other);
+    }
+    if count == 0.0 || other_count == 0.0 {
+        return;
+    }
+    let total = count + other_count;
+    let crossed = |a: f64, b: f64| a * (b / total) * count * other_count;
+    if state.len() == PAIRED {
+        state[5] = state[5] + other[5] + crossed(other[1] - state[1], other[3] - state[3]);
+    }
+    for (own, other) in state[1..].chunks_exact_mut(2).zip(other[1..].chunks_exact(2)) {
+        let delta = other[0] - own[0];
+        own[0] += delta / total * other_count;
+        own[1] = own[1] + other[1] + crossed(delta, delta);
+    }
+    state[0] = total;
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Definition {
+    statistic: Statistic,
+    signature: Signature,
+}
+
+impl AggregateUDFImpl for Definition {
+    fn name(&self) -> &str {
+        "moments"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> EngineResult<DataType> {
+        Ok(DataType::Float64)
+    }
+
+    fn state_fields(&self, args: StateFieldsArgs) -> EngineResult<Vec<FieldRef>> {
+        let field = |place| Arc::new(Type::Double.field(format!("{}[{place}]", args.name)));
+        Ok((0..self.statistic.width()).map(field).collect())
+    }
+
+    fn accumulator(&self, _: AccumulatorArgs) -> EngineResult<Box<dyn Accumulator>> {
+        Ok(Box::new(Moments::new(self.statistic, 1)))
+    }
+
+    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
+        true
+    }
+
+    fn create_groups_accumulator(&self, _: AccumulatorArgs) -> EngineResult<Box<dyn GroupsAccumulator>> {
+        Ok(Box::new(Moments::new(self.statistic, 0)))
+    }
+}
+
+/// The states of all groups, one after the other.
+#[derive(Debug)]
+struct Moments {
+    statistic: Statistic,
+    states: Vec<f64>,
+}
+
+impl Moments {
+    fn new(statistic: Statistic, groups: usize) -> Self {
+        Self { statistic, states: vec![0.0; groups * statistic.width()] }
+    }
+
+    fn grow(&mut self, groups: usize) {
+        self.states.resize(groups * self.statistic.width(), 0.0);
+    }
+
+    fn add_rows(&mut self, values: &[ArrayRef], filter: Option<&BooleanArray>, group_of: impl Fn(usize) -> usize) {
+        let width = self.statistic.width();
+        let xs = values[0].as_primitive::<Float64Type>();
+        let ys = values[values.len() - 1].as_primitive::<Float64Type>();
+        let nulls = NullBuffer::union(xs.nulls(), ys.nulls());
+        let counts = |row: &usize| {
+            nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row))
+                && filter.is_none_or(|filter| filter.is_valid(*row) && filter.value(*row))
+        };
+        for row in (0..xs.len()).filter(counts) {
+            add(&mut self.states[group_of(row) * width..][..width], xs.value(row), ys.value(row));
+        }
+    }
+
+    fn merge_rows(&mut self, states: &[ArrayRef], group_of: impl Fn(usize) -> usize) {
+        let width = self.statistic.width();
+        let columns = states.iter().map(|column| column.as_primitive::<Float64Type>().values()).collect_vec();
+        let mut other = [0.0; PAIRED];
+        for row in 0..states[0].len() {
+            other.iter_mut().zip(&columns).for_each(|(slot, column)| *slot = column[row]);
+            merge(&mut self.states[group_of(row) * width..][..width], &other[..width]);
+        }
+    }
+
+    fn take(&mut self, emit: EmitTo) -> Vec<f64> {
+        match emit {
+            EmitTo::All => std::mem::take(&mut self.states),
+            EmitTo::First(groups) => self.states.drain(..groups * self.statistic.width()).collect(),
+        }
+    }
+}
+
+impl GroupsAccumulator for Moments {
+    fn update_batch(
+        &mut self,
+        values: &[ArrayRef],
+        groups: &[usize],
+        filter: Option<&BooleanArray>,
+        total_groups: usize,
+    ) -> EngineResult<()> {
+        self.grow(total_groups);
+        self.add_rows(values, filter, |row| groups[row]);
+        Ok(())
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], total_groups: usize) -> EngineResult<()> {
+        self.grow(total_groups);
+        self.merge_rows(states, |row| groups[row]);
+        Ok(())
+    }
+
+    fn evaluate(&mut self, emit: EmitTo) -> EngineResult<ArrayRef> {
+        let states = self.take(emit);
+        let values = states.chunks_exact(self.statistic.width()).map(|state| self.statistic.value(state));
+        Ok(Arc::new(values.collect::<Float64Array>()))
+    }
+
+    fn state(&mut self, emit: EmitTo) -> EngineResult<Vec<ArrayRef>> {
+        let states = self.take(emit);
+        let width = self.statistic.width();
+        let column = |place: usize| -> ArrayRef {
+            Arc::new(Float64Array::from_iter_values(states.chunks_exact(width).map(|state| state[place])))
+        };
+        Ok((0..width).map(column).collect())
+    }
+
+    fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> EngineResult<Vec<ArrayRef>> {
+        let mut moments = Moments::new(self.statistic, values[0].len());
+        moments.add_rows(values, filter, |row| row);
+        GroupsAccumulator::state(&mut moments, EmitTo::All)
+    }
+
+    fn size(&self) -> usize {
+        self.states.capacity() * size_of::<f64>()
+    }
+}
+
+impl Accumulator for Moments {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> EngineResult<()> {
+        self.add_rows(values, None, |_| 0);
+        Ok(())
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> EngineResult<()> {
+        self.merge_rows(states, |_| 0);
+        Ok(())
+    }
+
+    fn evaluate(&mut self) -> EngineResult<ScalarValue> {
+        Ok(self.statistic.value(&self.states).into())
+    }
+
+    fn state(&mut self) -> EngineResult<Vec<ScalarValue>> {
+        Ok(self.states.iter().map(|number| ScalarValue::from(*number)).collect())
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>() + GroupsAccumulator::size(self)
+    }
+}

@@ -17,3 +17,11 @@ KNOWN = {
 
 def is_known(query: str) -> bool:
     return any(re.search(pattern, query) for pattern in KNOWN.values())
+
+
+# Patterns for "the script's name: the statement".
+KNOWN_IN_SCRIPTS: dict[str, str] = {}
+
+
+def is_known_in_script(name: str, statement: str) -> bool:
+    return any(re.search(pattern, f"{name}: {statement}") for pattern in KNOWN_IN_SCRIPTS.values())

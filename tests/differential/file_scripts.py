@@ -1,0 +1,166 @@
+"""Each format with each of its options: files that one engine writes and the other reads, and untidy files."""
+
+from scripts import Script, quoted
+
+TEXTS = ["plain", "a,b;c|d", 'say "hi"', "it's", "back\\slash", "ends in \\", '\\"', "", "NA", "#1", "tab\there", "Ünï 世界😀"]
+
+# Each set of rows: its columns, and its values after a row's number.
+ROWS = {
+    "texts": ("s STRING", [*map(quoted, TEXTS), "NULL"]),
+    "blanks": ("s STRING", ["' a '", "' '", "'b'"]),
+    "lines": ("s STRING", [quoted(text) for text in ("two\nlines", 'a "\n" b', "plain")]),
+    "numbers": (
+        "b BOOLEAN, y TINYINT, l BIGINT, f FLOAT, d DOUBLE, m DECIMAL(9,2), w DECIMAL(38,10)",
+        [
+            "true, -128, 9223372036854775807, 0.1F, 1E-7, -0.05, 1234567890123456789012345678.0123456789",
+            "false, 0, -9007199254740993, float('NaN'), double('-Inf'), 1234567.80, 0.0000000001",
+            "NULL, NULL, NULL, NULL, NULL, NULL, NULL",
+        ],
+    ),
+    "times": (
+        "d DATE, t TIMESTAMP, n TIMESTAMP_NTZ",
+        [
+            "DATE'2024-02-29', TIMESTAMP'2024-10-27 00:30:00.12Z', TIMESTAMP_NTZ'2024-03-31 02:30:00.5'",
+            "DATE'1969-12-31', TIMESTAMP'2024-10-27 01:30:00Z', TIMESTAMP_NTZ'1969-12-31 23:59:59'",
+            "NULL, NULL, NULL",
+        ],
+    ),
+    "ancient": (
+        "d DATE, t TIMESTAMP, a ARRAY<DATE>",
+        [
+            "DATE'0001-01-01', TIMESTAMP'1000-03-01 12:00:00', array(DATE'1582-10-04')",
+            "DATE'1582-10-15', TIMESTAMP'1883-01-01 00:00:00.000001', array(DATE'1200-02-28', NULL)",
+            "DATE'9999-12-31', TIMESTAMP'9999-12-31 00:00:00', NULL",
+        ],
+    ),
+    "intervals": (
+        "y INTERVAL YEAR TO MONTH, d INTERVAL DAY TO SECOND, h INTERVAL HOUR",
+        ["INTERVAL '-1-2' YEAR TO MONTH, INTERVAL '1 02:03:04.5' DAY TO SECOND, INTERVAL 30 HOUR", "NULL, NULL, NULL"],
+    ),
+    "bytes": ("x BINARY", ["X'4142'", "X''", "NULL"]),
+    "nested": (
+        "a ARRAY<INT>, m MAP<STRING, ARRAY<DOUBLE>>, s STRUCT<x: INT, Y: ARRAY<STRUCT<z: STRING>>>",
+        [
+            "array(1, NULL), map('k', array(1.5D), 'n', NULL), named_struct('x', 1, 'Y', array(named_struct('z', 'q')))",
+            "array(), map(), named_struct('x', NULL, 'Y', NULL)",
+            "NULL, NULL, NULL",
+        ],
+    ),
+}  # fmt: skip
+
+BERLIN = "SET TIME ZONE 'Europe/Berlin'"
+PATTERNS = "dateFormat 'dd/MM/yyyy', timestampFormat 'yyyy.MM.dd HH:mm:ss.SS XXX', timestampNTZFormat 'd MMM yyyy H:mm:ss.S'"
+
+# A format, a set of rows, and the options with which they are written and read.
+EXCHANGED = [
+    *(("csv", rows, "") for rows in "texts blanks numbers times intervals".split()),
+    *(("csv", "texts", options) for options in (
+        "header true", "sep ';'", "sep '\\t'", "quote '\\''", "escape '\"'", "nullValue 'NA'", "comment '#'", "quoteAll true",
+        "emptyValue 'none'", "encoding 'UTF-16LE', multiLine true", "compression 'gzip'", "compression 'bzip2'",
+        "compression 'deflate'", "compression 'snappy'", "compression 'lz4'",
+    )),
+    ("csv", "blanks", "ignoreLeadingWhiteSpace false, ignoreTrailingWhiteSpace false"),
+    ("csv", "blanks", "ignoreLeadingWhiteSpace true, ignoreTrailingWhiteSpace true"),
+    ("csv", "lines", "multiLine true"),
+    ("csv", "lines", "multiLine true, escape '\"', header true"),
+    ("csv", "times", PATTERNS),
+    ("csv", "times", "timeZone 'Asia/Kolkata', timestampFormat 'yyyy-MM-dd HH:mm:ss.SSS'"),
+    *(("json", rows, "") for rows in "texts blanks lines numbers times intervals bytes nested".split()),
+    ("json", "texts", "compression 'gzip'"),
+    ("json", "nested", "ignoreNullFields false"),
+    ("json", "times", PATTERNS),
+    ("json", "times", "timeZone 'Asia/Kolkata', timestampFormat 'yyyy-MM-dd HH:mm:ss.SSS'"),
+    *(("parquet", rows, "") for rows in "texts numbers times ancient intervals bytes nested".split()),
+    *(("parquet", "texts", f"compression '{codec}'") for codec in "none gzip zstd lz4".split()),
+]  # fmt: skip
+
+# Settings under which Spark alone writes Parquet, with a set of rows.
+SPARK_LAYOUTS = [
+    ("numbers", ["writeLegacyFormat=true"]),
+    ("nested", ["writeLegacyFormat=true"]),
+    ("times", ["outputTimestampType=TIMESTAMP_MILLIS"]),
+    ("ancient", ["datetimeRebaseModeInWrite=LEGACY", "int96RebaseModeInWrite=LEGACY"]),
+    ("ancient", ["datetimeRebaseModeInWrite=LEGACY", "outputTimestampType=TIMESTAMP_MICROS"]),
+]
+
+# A partition column's type, and its values.
+PARTITIONS = {
+    "STRING": ["'a b'", "'x=1/y'", "'100%'", "'é:*?'", "'007'", "''", "NULL"],
+    "INT": ["-1", "20", "NULL"],
+    "DECIMAL(5,2)": ["1.50", "-0.05"],
+    "DOUBLE": ["1.5D", "1E10D"],
+    "BOOLEAN": ["true", "false"],
+    "DATE": ["DATE'2024-02-29'", "NULL"],
+    "TIMESTAMP": ["TIMESTAMP'2024-07-01 00:30:00'", "TIMESTAMP'2024-01-01 12:00:00.25'"],
+}
+
+MODES = ["PERMISSIVE", "DROPMALFORMED", "FAILFAST"]
+RAGGED = b"1,a\n2\n3,c,extra\nx,d\n\n,\n"
+BROKEN = b'{"id": 1, "s": "a"}\n{"id": "x", "s": "b"}\n{"id": 3,\n\n[{"id": 4}, {"id": 5}]\n7\n'
+
+# A format, a file, the columns or none to infer them, and the options.
+UNTIDY = [
+    *(("csv", RAGGED, "id INT, s STRING", f"mode '{mode}'") for mode in MODES),
+    *(("json", BROKEN, "id INT, s STRING", f"mode '{mode}'") for mode in MODES),
+    ("csv", RAGGED, "id INT, s STRING, _corrupt_record STRING", "mode 'PERMISSIVE'"),
+    ("json", BROKEN, "id INT, s STRING, _corrupt_record STRING", "mode 'PERMISSIVE'"),
+    ("json", BROKEN, "", "mode 'PERMISSIVE'"),
+    ("csv", b'\xef\xbb\xbfid,s\r\n1,"a ""b"""\r\n2,""\r\n', "", "header true, inferSchema true, escape '\"'"),
+    ("csv", b"a,A,,b\n1,2.5,true,2024-01-31\n3000000000,,false,\n", "", "header true, inferSchema true"),
+    ("csv", b"1;caf\xe9\n", "id INT, s STRING", "delimiter ';', encoding 'ISO-8859-1'"),
+    ("csv", b' 1 , "a" \n', "id INT, s STRING", "ignoreLeadingWhiteSpace true, ignoreTrailingWhiteSpace true"),
+    ("json", b"{'id': 1, 's': 'it\\'s'}\n", "", ""),
+    ("json", b'{"n": 12345678901234567890123, "d": 0.1, "m": 1}\n{"n": 1, "d": 2, "m": "x"}\n', "", ""),
+    ("json", b'{"ID": 1, "s": {"a": [1.50, 2e3]}, "t": 1700000000}\n', "id INT, s STRING, t TIMESTAMP", ""),
+    ("json", b'[\n  {"id": 1},\n  {"id": 2, "s": "b"}\n]\n', "", "multiLine true"),
+]
+
+
+def table(name: str, source: str, columns: str, options: str, rest: str = "") -> str:
+    listed = f"({columns}) " if columns else ""
+    return f"CREATE TABLE {name} {listed}USING {source} {f'OPTIONS ({options}) ' if options else ''}{rest}LOCATION '${{dir}}'"
+
+
+def exchanged(source: str, rows: str, options: str) -> Script:
+    columns, values = ROWS[rows]
+    columns = f"id INT, {columns}"
+    writes = [BERLIN, table("w", source, columns, options), one_file(values)]
+    reads = [BERLIN, table("r", source, columns, options), "SELECT * FROM r"]
+    if rows == "times":
+        reads.append("SELECT id, unix_micros(t) AS t FROM r")
+    if source == "parquet":
+        reads += ["SELECT * FROM parquet.`${dir}`", "SELECT typeof(struct(*)) AS t FROM parquet.`${dir}` LIMIT 1"]
+    return Script(f"{source} of {rows} ({options})", reads, writes=writes)
+
+
+def one_file(values: list[str]) -> str:
+    rows = " UNION ALL ".join(f"SELECT {place} AS id, {row}" for place, row in enumerate(values))
+    return f"INSERT INTO w SELECT * FROM ({rows}) ORDER BY id LIMIT 99"
+
+
+def in_layout(rows: str, settings: list[str]) -> Script:
+    script = exchanged("parquet", rows, "")
+    filters = ["SELECT id FROM r WHERE d = DATE'0001-01-01' OR t = TIMESTAMP'1000-03-01 12:00:00'"] * (rows == "ancient")
+    writes = [*(f"SET spark.sql.parquet.{setting}" for setting in settings), *script.writes]
+    return Script(f"parquet of {rows} under {' '.join(settings)}", script.statements + filters, writes=writes, both_write=False)
+
+
+def partitioned(data_type: str, values: list[str]) -> Script:
+    columns, clause = f"id INT, p {data_type}", "PARTITIONED BY (p) "
+    reads = [BERLIN, table("r", "parquet", columns, "", clause), "MSCK REPAIR TABLE r", "SELECT * FROM r"]
+    reads += [f"SELECT id FROM r WHERE p = {values[0]}", "SELECT *, typeof(p) AS t FROM parquet.`${dir}`"]
+    return Script(f"partitions of {data_type}", reads, writes=[BERLIN, table("w", "parquet", columns, "", clause), one_file(values)])
+
+
+def untidy(source: str, contents: bytes, columns: str, options: str) -> Script:
+    reads = [table("r", source, columns, options), "SELECT *, typeof(struct(*)) AS types FROM r"]
+    return Script(f"{source} {contents[:12]!r} as ({columns}) ({options})", reads, given={f"a.{source}": contents})
+
+
+def scripts() -> list[Script]:
+    return [
+        *(exchanged(*case) for case in EXCHANGED),
+        *(in_layout(*case) for case in SPARK_LAYOUTS),
+        *(partitioned(*case) for case in PARTITIONS.items()),
+        *(untidy(*case) for case in UNTIDY),
+    ]

@@ -1,0 +1,35 @@
+"""A script to run in both engines, and the scripts that are written out in `.sql` files."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass
+class Script:
+    """`${dir}` is a folder of its own. The first statement that costql refuses and that changes anything ends it."""
+
+    name: str
+    statements: list[str]
+    # Files that the folder starts with.
+    given: dict[str, bytes] = field(default_factory=dict)
+    # Statements that fill the folder. Each engine runs them once, and then both run `statements` on its files.
+    writes: list[str] = field(default_factory=list)
+    # False where the writes need settings that Spark alone has.
+    both_write: bool = True
+
+
+def from_file(name: str) -> list[Script]:
+    """A comment starts a script and names it. Each other line is a statement."""
+    text = (Path(__file__).parent / name).read_text()
+    parts = [part.strip().splitlines() for part in re.split(r"^-- ", text, flags=re.MULTILINE)[1:]]
+    return [Script(title, [line.removesuffix(";") for line in lines]) for title, *lines in parts]
+
+
+def select(expressions: list[str], rest: str) -> str:
+    return f"SELECT {', '.join(f'{text} AS c{place}' for place, text in enumerate(expressions))} {rest}"
+
+
+def quoted(text: str) -> str:
+    escapes = {"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\t": "\\t", "\x85": "\\u0085", "\u2028": "\\u2028"}
+    return f"'{text.translate(str.maketrans(escapes))}'"

@@ -57,6 +57,9 @@ pub fn result_name(expr: &Expr) -> String {
     }
 }
 
+/// Of the operand of a CASE.
+const MAX_REPEATED_BYTES: usize = 1_000;
+
 fn text(expr: &Expr, depth: usize) -> String {
     if depth > MAX_DEPTH {
         return "...".to_owned();
@@ -111,17 +114,20 @@ fn text(expr: &Expr, depth: usize) -> String {
             of(expr)
         ),
         Expr::Case { operand, conditions, else_result, .. } => {
-            let when = |condition: &Expr| {
-                operand
-                    .as_ref()
-                    .map_or_else(|| of(condition), |operand| format!("({} = {})", of(operand), of(condition)))
+            // Spark repeats the operand in each branch, which would multiply a name at each level of nesting.
+            let mut repeated = operand.as_deref().map(of);
+            let leading = repeated.take_if(|text| text.len() > MAX_REPEATED_BYTES).map(|text| format!(" {text}"));
+            let when = |condition: &Expr| match &repeated {
+                Some(operand) => format!("({operand} = {})", of(condition)),
+                None => of(condition),
             };
             let branches = conditions
                 .iter()
                 .map(|branch| format!(" WHEN {} THEN {}", when(&branch.condition), of(&branch.result)))
                 .join("");
             format!(
-                "CASE{branches}{} END",
+                "CASE{}{branches}{} END",
+                leading.unwrap_or_default(),
                 else_result.as_ref().map_or(String::new(), |result| format!(" ELSE {}", of(result)))
             )
         }

@@ -136,6 +136,38 @@ fn so_do_they_on_a_cluster() {
     assert!(workers.have_all_worked());
 }
 
+/// With a few kilobytes, nested loops run in blocks from disk. What cannot spill may say so, but must not be wrong.
+#[test]
+fn random_joins_give_the_same_rows_with_almost_no_memory() {
+    let mut runner = TestRunner::deterministic();
+    let mut draw = |strategy: BoxedStrategy<String>| strategy.new_tree(&mut runner).unwrap().current();
+    let sandbox = Sandbox::new();
+    for table in 0..4 {
+        sandbox.sql(&format!("CREATE TABLE t{table} AS {} UNION ALL VALUES (1, 2), (2, 1)", draw(rows().boxed())));
+    }
+    let queries = (0..60).map(|_| draw(query().boxed())).collect_vec();
+    // Without an equality, every join is a nested loop.
+    let looping =
+        queries.iter().map(|query| query.replace("l.a = r.a", "l.a - r.a = 0").replace("l.b = r.a", "l.b - r.a = 0"));
+    let queries = looping.chain(queries.clone()).collect_vec();
+    let answers = |settings: &str| {
+        let statements = std::iter::once(settings).chain(queries.iter().map(String::as_str)).collect_vec();
+        let rows = |output: &String| output.lines().filter(|line| !line.starts_with("Notice")).sorted().join("\n");
+        sandbox.transcript("raw", &statements)[1..].iter().map(rows).collect_vec()
+    };
+    let expected = answers("SET cbo = off");
+    for settings in ["SET costql.memory.limit = 2k", "SET cbo = on; SET costql.memory.limit = 4k"] {
+        let mut answered = 0;
+        for (query, answer, expected) in itertools::izip!(&queries, answers(settings), &expected) {
+            if !answer.contains("[UNABLE_TO_ACQUIRE_MEMORY]") {
+                assert_eq!(answer, *expected, "{settings}; {query}");
+                answered += 1;
+            }
+        }
+        assert!(answered > queries.len() / 3, "{settings}: {answered}");
+    }
+}
+
 fn check_random_joins(rounds: usize, place: &str) {
     let mut runner = TestRunner::deterministic();
     for _ in 0..rounds {

@@ -86,5 +86,7 @@ fn tight_memory_changes_no_answer() {
     }
     let script = queries.iter().join(";");
     let expected = sandbox.sql(&script);
-    assert_eq!(sandbox.sql(&format!("SET costql.memory.limit = 24m; {script}")), expected);
+    let tight = "SET costql.memory.limit = 48m";
+    assert_eq!(sandbox.sql(&format!("{tight}; {script}")), expected);
+    assert!(sandbox.sql(&format!("{tight}; EXPLAIN ANALYZE {}", queries[4])).contains("spilled"));
 }

@@ -204,6 +204,7 @@ impl Command<'_> {
         let Some(target) = self.target(&create.name, create.if_exists, create.temporary, create.temporary)? else {
             return Ok(());
         };
+        refuse_secrets(&create.options)?;
         let format = create.provider.as_deref().map_or(Ok(Format::Parquet), Format::named)?;
         let (options, location) =
             (Options::new(format, &create.options)?, create.location.as_deref().map(location::parse).transpose()?);

@@ -5,7 +5,7 @@ mod table;
 
 use std::collections::BTreeMap;
 
-use crate::error::{Result, bail, did_you_mean};
+use crate::error::{Result, bail, did_you_mean, error};
 use crate::types::time::Zone;
 pub use table::*;
 
@@ -158,7 +158,10 @@ impl Settings {
         }
         let notice = match (Setting::named(key), fixed_value(key)) {
             (Some(setting), _) => {
-                setting.check(value)?;
+                setting.check(value).map_err(|error| match secrets::shown_value(key, value) {
+                    shown if shown == value => error,
+                    shown => error!(error.static_class(), "{key} cannot be {shown}."),
+                })?;
                 (!setting.has_effect).then(|| format!("{key} has no effect here: {}.", setting.meaning))
             }
             (_, Some(fixed)) if !fixed.eq_ignore_ascii_case(value) => {

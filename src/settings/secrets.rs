@@ -31,11 +31,14 @@ static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"(s3[an]?://)[\w.%-]+:[!-?A-~]*@|(://)[\w.%-]*:[!-.0-?A-~]*@|((?:^|['"?&;])[\w.-]*WORD[\w.-]*)=[\w%]"#)
 });
 
+/// `password=...` or `"token": ...`, as a connection string or a document has it.
+static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"WORD[\w.-]*['"]?\s*[=:]"#));
+
 /// The places in a statement where a secret is given a name. The group ends with the name, or before the value.
 static NAMINGS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     [
         pattern(r"(fs\.s3a?\.[\w.-]*WORD[\w.-]*)"),
-        pattern(r"(?m)(?:^|;|\*/)\s*(set(?u:[\s`/][^=;]*?)WORD[\w.-]*)"),
+        pattern(r"(?m)(?:^|;|\*/)\s*((?:re)?set(?u:[\s`/][^=;]*?)WORD[\w.-]*)"),
         pattern(r"(?m)(?:^|;|\*/)\s*(set(?u:[\s`/][^=;]*))=(?u:[^;]*)WORD"),
         pattern(&format!(
             r#"((?:properties|options)\s*\()(?su:(?:{IN_SINGLE}'|{IN_DOUBLE}"|[^)'"])*(?:{IN_SINGLE}|{IN_DOUBLE})?)WORD"#
@@ -50,7 +53,7 @@ pub fn s3_option(key: &str) -> Option<&str> {
 
 /// Whether a setting or a property is never stored, and never copied into a statement.
 pub fn is_secret(key: &str, value: &str) -> bool {
-    WORD.is_match(key) || CREDENTIALS.is_match(value)
+    WORD.is_match(key) || ASSIGNMENT.is_match(value) || (value.contains('@') && CREDENTIALS.is_match(value))
 }
 
 /// The value of a setting, a property or an option, as it may be shown. Like Spark, this also hides

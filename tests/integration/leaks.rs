@@ -25,12 +25,14 @@ fn no_secret_is_shown_or_stored() {
         CREATE TABLE t (a INT) USING csv OPTIONS (sep ';', quote ')', password 'hunter12');
         CREATE TABLE t (a INT) TBLPROPERTIES ('api.token' 'hunter13' 'hunter14');
         CREATE VIEW v TBLPROPERTIES ('secret' = 'hunter15') AS SELECT 1;
+        CREATE TABLE t (a INT) TBLPROPERTIES ('source' = 'host=db password = hunter17');
+        SET costql.cluster.workers = http://me:hunter18@example.com; RESET my.secret = hunter19;
         CREATE TABLE t (a INT); ALTER TABLE t SET TBLPROPERTIES ('site' = 'ftp://me:hunter16@example.com')";
     let sandbox = Sandbox::new();
     let output = sandbox.run(&["--format", "raw", "--continue-on-error"], script);
     let printed = output.out + &output.err;
     assert!(!printed.contains("hunter"), "{printed}");
-    assert_eq!(printed.matches("which costql never stores").count(), 5, "{printed}");
+    assert_eq!(printed.matches("which costql never stores").count(), 7, "{printed}");
     assert!(!holds(&sandbox, METASTORE, "hunter"));
 }
 

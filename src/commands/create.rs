@@ -37,13 +37,14 @@ pub struct Succession {
     read: Option<Arc<Snapshot>>,
 }
 
-/// The columns of a table or a view that a query defines. CHAR and VARCHAR columns stay so.
+/// The columns of a table or a view that a query defines. They keep their lengths and collations.
 pub fn columns_of(query: &Query) -> Vec<ColumnDefinition> {
-    let column = |(name, column): (&String, &Column)| ColumnDefinition {
+    let column = |(place, (name, column)): (usize, (&String, &Column))| ColumnDefinition {
         length: column.length.as_deref().cloned(),
+        collation: query.collations.get(place).cloned().flatten(),
         ..ColumnDefinition::new(name, column.data_type.clone())
     };
-    query.names.iter().zip(&query.plan.columns).map(column).collect()
+    query.names.iter().zip(&query.plan.columns).enumerate().map(column).collect()
 }
 
 /// Moves the partition columns to the end, in the order of PARTITIONED BY.

@@ -13,7 +13,7 @@ mod tokens;
 mod type_syntax;
 
 pub use datafusion::sql::sqlparser::ast;
-pub use length::{Length, type_name};
+pub use length::Length;
 pub use statement::*;
 
 use crate::error::{Result, bail};

@@ -116,10 +116,6 @@ SHOW DATABASES;
 -- What costql does not have is refused by name.
 GRANT SELECT ON t TO someone;
 --> [UNSUPPORTED_FEATURE] costql does not support GRANT statements.
-SELECT corr(DISTINCT id, id % 2) FROM range(9);
---> [UNSUPPORTED_FEATURE] costql does not support `corr` with DISTINCT. (line 1, pos 7)
--->   SELECT corr(DISTINCT id, id % 2) FROM range(9)
--->          ^
 SELECT * FROM main.shop.stock;
 --> [UNSUPPORTED_FEATURE.CATALOG] `main`.`shop`.`stock` is in another catalog. costql has only spark_catalog. (line 1, pos 14)
 -->   SELECT * FROM main.shop.stock

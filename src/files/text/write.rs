@@ -126,7 +126,7 @@ impl TextSink {
         Ok(())
     }
 
-    fn cells(&self, csv: &CsvLines, arrays: &[ArrayRef], row: usize) -> Result<Vec<Option<String>>> {
+    fn cells(&self, csv: &CsvLines, arrays: &[ArrayRef], row: usize) -> Result<Vec<Option<String>>, Failure> {
         let cell = |(array, column): (&ArrayRef, &ColumnDefinition)| {
             let text = match &column.data_type {
                 _ if is_null(array, row) => None,

@@ -133,6 +133,11 @@ fn times_without_an_offset_are_in_the_options_zone() {
 }
 
 #[test]
+fn an_offset_may_have_seconds_as_spark_writes_it_for_old_times() {
+    assert_eq!(csv("1800-01-02T03:04:05.678-07:52:58", "t TIMESTAMP", "").rows(), "1800-01-02 10:57:03.678");
+}
+
+#[test]
 fn types_are_inferred_as_in_spark() {
     let contents =
         "1,123456789012345678901, 1,-Inf,2020-01-02,2020-1-2, true\n2,3,2,1e3,+12020-01-02,2020-01-02 03:04,true\n";

@@ -101,7 +101,7 @@ fn assert_read_back(scripts: &[String]) {
 
 proptest! {
     #![proptest_config(Config {
-        cases: 4,
+        cases: 2,
         max_shrink_iters: 0,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,

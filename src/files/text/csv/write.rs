@@ -1,8 +1,8 @@
 //! Rows as lines of CSV, quoted as Spark quotes them.
 
-use crate::error::{Result, bail};
 use crate::files::Options;
 use crate::files::text::excerpt;
+use crate::files::write::Failure;
 
 pub struct CsvLines {
     separator: char,
@@ -26,7 +26,7 @@ impl CsvLines {
     }
 
     /// Refuses a value that would read back as another.
-    pub fn check(&self, text: &str, column: &str) -> Result<()> {
+    pub fn check(&self, text: &str, column: &str) -> Result<(), Failure> {
         let why = if !text.is_empty() && text == self.null_value {
             "is the table's `nullValue`, and would read back as NULL"
         } else if !self.takes_line_breaks && text.contains(['\n', '\r']) {
@@ -36,7 +36,7 @@ impl CsvLines {
         } else {
             return Ok(());
         };
-        bail!("UNSUPPORTED_FEATURE.CSV_VALUE", "The value '{}' of `{column}` {why}.", excerpt(text))
+        Err(format!("the value '{}' of `{column}` {why}.", excerpt(text)).into())
     }
 
     pub fn write_row(&self, out: &mut String, cells: &[Option<String>]) {

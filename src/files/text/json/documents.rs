@@ -59,13 +59,12 @@ impl Documents {
         while batch.documents.len() < BATCH_ROWS && batch.text.len() < BATCH_BYTES && self.input.has_more()? {
             let text = self.input.text();
             let blanks = text.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
+            // Spark passes over whatever follows a line's document.
+            let skips_rest = self.is_mid_line && self.mode != Mode::Default;
             match text.get(blanks) {
                 Some(b',') if self.is_mid_line => self.input.take(blanks + 1),
                 Some(b'{' | b'[') => self.add_document(&mut batch)?,
-                // Spark passes over whatever follows a line's document.
-                Some(byte) if !is_line_end(*byte) && !(self.is_mid_line && self.mode != Mode::Default) => {
-                    self.add_document(&mut batch)?;
-                }
+                Some(byte) if !is_line_end(*byte) && !skips_rest => self.add_document(&mut batch)?,
                 _ => {
                     self.input.take_line(first_line(text).len());
                     self.is_mid_line = false;

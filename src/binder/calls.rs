@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::literal::typed_beside_decimal;
 use super::naming::result_name;
 use super::scope::{Clause, Field, Scope};
 use super::select::Generator;
@@ -116,7 +117,10 @@ impl Binder<'_> {
                 self.environment.call(if name.ends_with("add") { "timestampadd" } else { "timestampdiff" }, operands)
             }
             Builder::Scalar(_) => {
-                let operands = self.arguments(arguments, scope)?;
+                let mut operands = self.arguments(arguments, scope)?;
+                if functions::arithmetic::NAMED_OPERATORS.contains(&name) {
+                    typed_beside_decimal(&self.environment, plain_arguments(call), &mut operands)?;
+                }
                 self.call_scalar(name, operands)
             }
         }
@@ -179,10 +183,6 @@ impl Binder<'_> {
         }
         if is_window && distinct {
             bail!("DISTINCT_WINDOW_FUNCTION_UNSUPPORTED", "A window function cannot take DISTINCT.");
-        }
-        // Its variances would drop repeated values, and not repeated pairs.
-        if distinct && name == "corr" {
-            return Err(Error::unsupported("`corr` with DISTINCT"));
         }
         // A call may be several plain ones, as `avg` is, which must all see the same values.
         let filter = filter.map(|filter| scope.drawn_once(filter));

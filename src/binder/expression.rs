@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Binder;
-use super::literal::{literal, number, typed_literal};
+use super::literal::{literal, number, typed_beside_decimal, typed_literal};
 use super::scope::Scope;
 use crate::error::{Error, Result};
 use crate::expr::{Comparison, Expr};
@@ -281,7 +281,9 @@ impl Binder<'_> {
             MyIntegerDivide => Operator::IntegerDivide,
             other => return Err(Error::unsupported(format_args!("the operator {other}"))),
         };
-        let (left, right) = (self.expr(left, scope)?, self.expr(right, scope)?);
+        let mut operands = [self.expr(left, scope)?, self.expr(right, scope)?];
+        typed_beside_decimal(&self.environment, [left, right], &mut operands)?;
+        let [left, right] = operands;
         Ok(self.environment.arithmetic(left, arithmetic, right)?.folded())
     }
 

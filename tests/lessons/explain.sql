@@ -2,7 +2,7 @@
 CREATE TABLE sale AS SELECT id, if(id % 2 = 0, 7, id % 1000) AS item, nullif(id % 3, 0) * 5 AS shop, id % 10 AS tenth, id % 5 AS fifth FROM range(30000);
 CREATE TABLE item AS SELECT id, concat('item ', id) AS name FROM range(1000);
 CREATE TABLE shop AS SELECT id, id % 50 AS town FROM range(100);
-SET spark.sql.autoBroadcastJoinThreshold = 1k;
+SET spark.sql.autoBroadcastJoinThreshold = 1400;
 
 -- The advice names what is off or missing, with the statement that mends it.
 ANALYZE TABLE item COMPUTE STATISTICS FOR COLUMNS id;
@@ -36,11 +36,11 @@ EXPLAIN SELECT 1 FROM sale s, item i, shop WHERE s.item = i.id AND s.shop = shop
 --> == Why ==
 --> - Order: as written, since joinReorder.enabled is false.
 --> - Join of s [30,000 rows, 703.1 KiB] with i [333 rows, 5.2 KiB]
--->     BroadcastHashJoin: the right side, 5.2 KiB, is over the threshold of 1024.0 B; cost 0.2 ms
+-->     BroadcastHashJoin: the right side, 5.2 KiB, is over the threshold of 1400.0 B; cost 0.2 ms
 -->     ShuffledHashJoin: chosen: the smaller side fits in the <n> that one hash table may take; cost 0.3 ms
 -->     SortMergeJoin: cost 2.1 ms
 --> - Join of (s + i) [10,000 rows, 156.2 KiB] with shop [100 rows, 1600.0 B]
--->     BroadcastHashJoin: the right side, 1600.0 B, is over the threshold of 1024.0 B; cost 0.057 ms
+-->     BroadcastHashJoin: the right side, 1600.0 B, is over the threshold of 1400.0 B; cost 0.057 ms
 -->     ShuffledHashJoin: chosen: the smaller side fits in the <n> that one hash table may take; cost 0.092 ms
 -->     SortMergeJoin: cost 0.6 ms
 -->
@@ -142,7 +142,7 @@ EXPLAIN COMPARE spark WITH costql SELECT 1 FROM sale JOIN item USING (id) WHERE 
 --> - The join of sale with item changed from SortMergeJoin to BroadcastHashJoin (building sale).
 -->     Spark's CBO puts sale at 30,000 rows, 468.8 KiB and item at 1,000 rows, 15.6 KiB.
 -->     costql's CBO puts item at 1,000 rows, 15.6 KiB and sale at 3 rows, 48.0 B.
--->     The broadcast threshold is 1024.0 B.
+-->     The broadcast threshold is 1400.0 B.
 --> - Spark's adaptive execution would probably turn the SortMergeJoin of sale with item into a broadcast as it ran: sale is likely to be about 48.0 B.
 -->
 --> == Advice ==

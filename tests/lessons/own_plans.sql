@@ -94,8 +94,7 @@ EXPLAIN SELECT count(*) FROM sale JOIN review USING (item) WHERE sale.id IN (SEL
 -->     SortMergeJoin: cost 0.6 ms
 -->
 --> == Advice ==
---> - For these joins in Spark, write this, and keep the other clauses. The columns of USING then need a table's name.
--->     SELECT /*+ BROADCAST(sale) */ ...
+--> - For these joins in Spark, write this, and keep the other clauses. The columns of USING then need a table's name. A side that may be too large for Spark to hold in memory gets no hint.
 -->     FROM review
 -->     JOIN sale ON sale.item = review.item
 EXPLAIN SELECT count(*) FROM review JOIN sale ON review.item = sale.item JOIN recalled ON sale.item = recalled.item;

@@ -28,8 +28,8 @@ EXPLAIN SELECT * FROM one_order;
 -->
 --> == Why ==
 --> - Order: as written, since one join has no other order.
---> - Join of c [19.5 KiB] with o [98.0 KiB]
--->     BroadcastHashJoin: the left side, 19.5 KiB, is over the threshold of 4.0 KiB
+--> - Join of c [19.8 KiB] with o [98.3 KiB]
+-->     BroadcastHashJoin: the left side, 19.8 KiB, is over the threshold of 4.0 KiB
 -->     ShuffledHashJoin: preferSortMergeJoin is true
 -->     SortMergeJoin: chosen: it works at any size
 -->

@@ -121,6 +121,9 @@ impl Binder<'_> {
                 if functions::arithmetic::NAMED_OPERATORS.contains(&name) {
                     typed_beside_decimal(&self.environment, plain_arguments(call), &mut operands)?;
                 }
+                if name == "equal_null" {
+                    self.equally_padded(&mut operands);
+                }
                 self.call_scalar(name, operands)
             }
         }

@@ -34,7 +34,7 @@ pub fn upgrade_table(table: &mut Table) {
     if let Body::Files(storage) = &mut table.definition.body
         && names_times
     {
-        storage.options.insert("timeZone".to_owned(), "UTC".to_owned());
+        storage.options.insert("partitionTimeZone".to_owned(), "UTC".to_owned());
     }
     if table.contents.partitions.iter().any(|partition| partition.location.is_some()) {
         table.admit_foreign_files();

@@ -228,7 +228,11 @@ impl Reader {
     pub fn read(self: &Arc<Self>, split: &Split) -> Result<RowStream> {
         let partition = |position: &usize| {
             let text = split.file.partition[position - self.data_columns].as_deref();
-            partitions::values([text], &self.columns[*position].data_type, self.options.zone.unwrap_or(self.zone))
+            partitions::values(
+                [text],
+                &self.columns[*position].data_type,
+                self.options.folder_zone.unwrap_or(self.zone),
+            )
         };
         let constants = self
             .wanted

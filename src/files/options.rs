@@ -50,8 +50,10 @@ pub struct Options {
     pub date_rebase: Option<bool>,
     pub int96_rebase: Option<bool>,
     pub recursive: bool,
-    /// The zone of times in text and in folders' names, in place of the session's.
+    /// The zone of times in text, in place of the session's.
     pub zone: Option<Zone>,
+    /// The same for times in folders' names.
+    pub folder_zone: Option<Zone>,
     pub date_format: Option<String>,
     pub timestamp_format: Option<String>,
     pub timestamp_ntz_format: Option<String>,
@@ -61,7 +63,7 @@ pub struct Options {
     pub corrupt_column: String,
 }
 
-const COMMON: &str = "recursiveFileLookup timeZone";
+const COMMON: &str = "recursiveFileLookup timeZone partitionTimeZone";
 const PARQUET: &str = "mergeSchema datetimeRebaseMode int96RebaseMode";
 const TEXT: &str = "multiLine mode columnNameOfCorruptRecord encoding charset dateFormat timestampFormat \
     timestampNTZFormat inferSchema";
@@ -143,6 +145,7 @@ impl Options {
         let written = Written(written);
         let separator = written.character("sep")?.or(written.character("delimiter")?).flatten();
         let encoding = written.encoding("encoding")?.or(written.encoding("charset")?);
+        let zone = |name| written.get(name, "a zone such as Asia/Tokyo or +09:00", Zone::parse);
         Ok(Options {
             header: written.flag("header")?,
             separator: separator.unwrap_or(b','),
@@ -163,7 +166,8 @@ impl Options {
             date_rebase: written.choice("datetimeRebaseMode", &CALENDARS)?,
             int96_rebase: written.choice("int96RebaseMode", &CALENDARS)?,
             recursive: written.flag("recursiveFileLookup")?,
-            zone: written.get("timeZone", "a zone such as Asia/Tokyo or +09:00", Zone::parse)?,
+            zone: zone("timeZone")?,
+            folder_zone: zone("partitionTimeZone")?.or(zone("timeZone")?),
             date_format: written.text("dateFormat"),
             timestamp_format: written.text("timestampFormat"),
             timestamp_ntz_format: written.text("timestampNTZFormat"),

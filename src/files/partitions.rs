@@ -1,7 +1,7 @@
 //! Partition values, and the `column=value` folders that hold them.
 //!
 //! A value is kept as text, spelled as a cast to STRING spells it. As in Spark, a TIMESTAMP is the
-//! time on the clocks of the *folder zone*: the table's `timeZone` option, or else the session's zone.
+//! time on the clocks of the *folder zone*: the table's `partitionTimeZone` or `timeZone`, or else the session's.
 //! When the clocks go back they show an hour twice, and text alone means the first pass. So a time in
 //! the second pass also has its offset, as in `2024-11-03 01:30:00-08:00`.
 

@@ -45,7 +45,7 @@ impl Sources {
 
     /// The zone of the times in a table's partition values.
     pub fn zone(&self, options: &Options) -> Zone {
-        options.zone.unwrap_or(self.known().zone)
+        options.folder_zone.unwrap_or(self.known().zone)
     }
 
     /// Nothing for a local location.

@@ -91,7 +91,12 @@ impl<'a> TableWriter<'a> {
         encoded.iter().enumerate().for_each(|(row, key)| groups.entry(key).or_default().push(row as u32));
         for rows in groups.into_values() {
             let value = |(array, column): (&ArrayRef, &ColumnDefinition)| {
-                partitions::text_of(array, rows[0] as usize, &column.data_type, self.options.zone.unwrap_or(self.zone))
+                partitions::text_of(
+                    array,
+                    rows[0] as usize,
+                    &column.data_type,
+                    self.options.folder_zone.unwrap_or(self.zone),
+                )
             };
             let partition = keys.iter().zip(self.partitioning).map(value).collect::<Result<_>>()?;
             let rows = UInt32Array::from(rows);

@@ -78,3 +78,6 @@ SELECT id, length(code) FROM p WHERE code = 'a';
 --> 3 | 3
 SELECT count(*) FROM p;
 --> 1
+-- equal_null compares as <=> does.
+SELECT equal_null(code, 'a') FROM p;
+--> true

@@ -1,20 +1,22 @@
 //! CAST and TRY_CAST.
 
+use std::str::FromStr;
 use std::sync::Arc;
 
 use chrono::{Days, NaiveTime};
 use datafusion::arrow::array::*;
-use datafusion::arrow::compute::cast as arrow_cast;
+use datafusion::arrow::compute::{cast as arrow_cast, take};
 use datafusion::arrow::datatypes::{Decimal128Type, Int32Type, Int64Type, TimestampMicrosecondType};
 use datafusion::scalar::ScalarValue;
 
+use super::collections::member_of;
 use super::decimal::{fit, power, rescale, to_double};
 use super::{Definition, Environment, Invocation, scalar};
 use crate::error::{Error, Result, bail, error};
 use crate::expr::kernel::{Cell, Kernel, Operand, Outcome, Row, map_rows};
 use crate::expr::{Expr, Function, Notation};
 use crate::types::interval::{Unit, parse_interval};
-use crate::types::text::{cell_text, float_text, parse_decimal};
+use crate::types::text::{cell_text, decimal_text, float_text, parse_decimal};
 use crate::types::time::*;
 use crate::types::{Type, map_entries_field, quote_text, struct_fields};
 
@@ -177,13 +179,19 @@ fn widened<T: ArrowPrimitiveType<Native: Into<i128>>>(array: &ArrayRef, digits: 
     Arc::new(decimals.with_data_type(target.to_arrow()))
 }
 
-fn parse_double(text: &str) -> Option<f64> {
+/// A FLOAT is read as one, because rounding to a DOUBLE first may land on the other side of a half.
+fn parse_float<F: FromStr + Into<f64>>(text: &str) -> Option<f64> {
     let text = trim_blanks(text);
-    text.strip_suffix(['d', 'D', 'f', 'F'])
-        .filter(|digits| digits.ends_with(|c: char| c.is_ascii_digit() || c == '.'))
-        .unwrap_or(text)
-        .parse()
-        .ok()
+    let is_number = |digits: &&str| digits.ends_with(|last: char| last.is_ascii_digit() || last == '.');
+    let value: f64 =
+        text.strip_suffix(['d', 'D', 'f', 'F']).filter(is_number).unwrap_or(text).parse::<F>().ok()?.into();
+    // With a sign, only Java's own spelling of NaN counts.
+    (!value.is_nan() || text.len() == "NaN".len() || text.ends_with("NaN")).then_some(value)
+}
+
+/// Arrays or maps without the elements that no row holds, such as a slice leaves behind. Those must not fail a cast.
+fn compacted(collections: &ArrayRef) -> Result<ArrayRef> {
+    Ok(take(collections, &UInt32Array::from_iter_values(0..collections.len() as u32), None)?)
 }
 
 fn parse_boolean(text: &str) -> Option<bool> {
@@ -215,11 +223,13 @@ impl Cast {
             (_, String) => self.rows(array, |row| cell_text(array, row.index, source, self.zone)),
             (String, _) => self.parse(array),
             (Array(source), Array(target)) => {
-                let (_, offsets, values, nulls) = array.as_list::<i32>().clone().into_parts();
+                let (_, offsets, values, nulls) = compacted(array)?.as_list::<i32>().clone().into_parts();
                 Ok(Arc::new(ListArray::try_new(target.list_field(), offsets, member(source, target, &values)?, nulls)?))
             }
             (Map(key1, value1), Map(key2, value2)) => {
-                let (map, field) = (array.as_map(), map_entries_field(key2, value2));
+                let maps = compacted(array)?;
+                let map = maps.as_map();
+                let field = map_entries_field(key2, value2);
                 let datafusion::arrow::datatypes::DataType::Struct(pair) = field.data_type() else {
                     unreachable!("entries are pairs")
                 };
@@ -231,8 +241,8 @@ impl Cast {
                 Ok(Arc::new(MapArray::try_new(field, map.offsets().clone(), entries, map.nulls().cloned(), false)?))
             }
             (Struct(sources), Struct(targets)) => {
-                let members = itertools::izip!(&**sources, &**targets, array.as_struct().columns())
-                    .map(|(source, target, values)| member(&source.1, &target.1, values));
+                let members = itertools::izip!(&**sources, &**targets, 0..)
+                    .map(|(source, target, place)| member(&source.1, &target.1, &member_of(array, place)?));
                 Ok(Arc::new(StructArray::try_new(
                     struct_fields(targets),
                     members.collect::<Result<_>>()?,
@@ -257,7 +267,10 @@ impl Cast {
             }
             (Decimal(..), Boolean) => self.rows(array, |row| row.decimal(0) != 0),
             (_, Boolean) => self.rows(array, |row| row.double(0) != 0.0),
-            (Decimal(_, scale), Float | Double) => self.rows(array, |row| to_double(row.decimal(0), *scale)),
+            (Decimal(_, scale), Float) => {
+                self.rows(array, |row| parse_float::<f32>(&decimal_text(row.decimal(0), *scale)))
+            }
+            (Decimal(_, scale), Double) => self.rows(array, |row| to_double(row.decimal(0), *scale)),
             (Timestamp, Float | Double) => self.rows(array, |row| to_double(row.decimal(0), 6)),
             _ if target.is_floating()
                 || (source.is_integral() && target.is_integral() && is_lossless(source, target)) =>
@@ -312,7 +325,8 @@ impl Cast {
         match target {
             Type::Binary => self.rows(array, |row| row.bytes(0).to_vec()),
             Type::Boolean => self.checked(array, |row| parse_boolean(row.text(0))),
-            Type::Float | Type::Double => self.checked(array, |row| parse_double(row.text(0))),
+            Type::Float => self.checked(array, |row| parse_float::<f32>(row.text(0))),
+            Type::Double => self.checked(array, |row| parse_float::<f64>(row.text(0))),
             Type::Decimal(precision, scale) => {
                 self.checked(array, |row| fit(parse_decimal(row.text(0), *scale)?, *precision))
             }

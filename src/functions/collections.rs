@@ -107,7 +107,8 @@ fn structure(names: Vec<String>, values: Vec<Expr>) -> Result<Expr> {
     Ok(function.lenient().call(values))
 }
 
-fn member_of(structs: &ArrayRef, position: usize) -> Result<ArrayRef> {
+/// A field's values, which are NULL where the struct is.
+pub fn member_of(structs: &ArrayRef, position: usize) -> Result<ArrayRef> {
     let member = structs.as_struct().column(position);
     Ok(if structs.null_count() == 0 || member.data_type().is_null() {
         member.clone()

@@ -46,9 +46,11 @@ pub const FUNCTIONS: &[Definition] = &[
         )
     }),
     scalar("timestampadd", "(unit, count, timestamp): so many units later", |call| {
-        let (call, zone, (unit, size)) = with_unit(call, Type::BigInt)?;
-        let returns = call.type_of(2);
-        call.rows(returns, move |row| {
+        let call = call.arity(3..=3)?;
+        let (unit, size) = unit_of(&call)?;
+        let returns = if call.type_of(2) == TimestampNtz { TimestampNtz } else { Timestamp };
+        let zone = call.environment.zone_of(&returns);
+        call.takes(&[Text, Type::BigInt, returns.clone()])?.rows(returns, move |row| {
             let amount = row.int(1).checked_mul(size).ok_or_else(out_of_range)?;
             match unit {
                 Unit::Year | Unit::Month => shift(row.int(2), amount, 0, zone),
@@ -59,9 +61,10 @@ pub const FUNCTIONS: &[Definition] = &[
         })
     }),
     scalar("timestampdiff", "(unit, start, end): the whole units between them", |call| {
-        let (call, zone, (unit, size)) = with_unit(call, Timestamp)?;
-        let data_type = call.type_of(2);
-        call.convert(1, &data_type)?.rows(Type::BigInt, move |row| {
+        let call = call.takes(&[Text, Timestamp, Timestamp])?;
+        let (unit, size) = unit_of(&call)?;
+        let zone = call.environment.zone;
+        call.rows(Type::BigInt, move |row| {
             let (start, end) = (zone.local(row.int(1))?, zone.local(row.int(2))?);
             match unit {
                 Unit::Year | Unit::Month => Ok(whole_months(start, end) / size),
@@ -71,19 +74,15 @@ pub const FUNCTIONS: &[Definition] = &[
     }),
 ];
 
-fn with_unit(call: Invocation, second: Type) -> Result<(Invocation, Zone, (Unit, i64))> {
-    let call = call.arity(3..=3)?;
+/// The unit that the first operand names, and its size in months or microseconds.
+fn unit_of(call: &Invocation) -> Result<(Unit, i64)> {
     let word = call.constant(0)?.as_text().unwrap_or_default().to_lowercase();
     let unit = match word.as_str() {
         "quarter" => Some((Unit::Month, 3)),
         "dayofyear" => unit_word("day"),
         other => unit_word(other),
     };
-    let unit =
-        unit.ok_or_else(|| error!("INVALID_PARAMETER_VALUE.DATETIME_UNIT", "`{word}` is not a unit of time."))?;
-    let (data_type, zone) =
-        if call.type_of(2) == TimestampNtz { (TimestampNtz, Zone::UTC) } else { (Timestamp, call.environment.zone) };
-    Ok((call.takes(&[Text, second, data_type])?, zone, unit))
+    unit.ok_or_else(|| error!("INVALID_PARAMETER_VALUE.DATETIME_UNIT", "`{word}` is not a unit of time."))
 }
 
 fn add_days(call: Invocation, sign: i64) -> Result<Expr> {

@@ -128,7 +128,8 @@ class Comparison:
             return
         in_our_files = self.spark(script.statements, files)[0]
         self.agreed(f"{name}, read by Spark", script.statements, in_our_files, expected)
-        steps += self.agreed(name, script.statements, run(self.costql, script.statements, files)[0], in_our_files)
+        read_back = run(self.costql, script.writes + script.statements, {})[0][len(script.writes) :]
+        steps += self.agreed(name, script.statements, read_back, in_our_files)
         texts = {path: contents for path, contents in files.items() if path.endswith((".csv", ".json"))}
         self.recorded.append({"name": name, "given": {}, "steps": steps, "written": texts})
 

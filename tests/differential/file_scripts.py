@@ -2,11 +2,24 @@
 
 from scripts import Script, quoted
 
-TEXTS = ["plain", "a,b;c|d", 'say "hi"', "it's", "back\\slash", "ends in \\", '\\"', "", "NA", "#1", "tab\there", "Ünï 世界😀"]
+TEXTS = [
+    "plain",
+    "a,b;c|d",
+    'say "hi"',
+    "it's",
+    "back\\slash",
+    "ends in \\",
+    '\\"',
+    "NA",
+    "#1",
+    "tab\there",
+    "Ünï 世界😀",
+]
 
 # Each set of rows: its columns, and its values after a row's number.
 ROWS = {
     "texts": ("s STRING", [*map(quoted, TEXTS), "NULL"]),
+    "empties": ("s STRING", ["''", "'a'", "NULL"]),
     "blanks": ("s STRING", ["' a '", "' '", "'b'"]),
     "lines": ("s STRING", [quoted(text) for text in ("two\nlines", 'a "\n" b', "plain")]),
     "numbers": (
@@ -49,30 +62,39 @@ ROWS = {
 }  # fmt: skip
 
 BERLIN = "SET TIME ZONE 'Europe/Berlin'"
-PATTERNS = "dateFormat 'dd/MM/yyyy', timestampFormat 'yyyy.MM.dd HH:mm:ss.SS XXX', timestampNTZFormat 'd MMM yyyy H:mm:ss.S'"
+PATTERNS = (
+    "dateFormat 'dd/MM/yyyy', timestampFormat 'yyyy.MM.dd HH:mm:ss.SS XXX', timestampNTZFormat 'd MMM yyyy H:mm:ss.S'"
+)
 
 # A format, a set of rows, and the options with which they are written and read.
 EXCHANGED = [
-    *(("csv", rows, "") for rows in "texts blanks numbers times intervals".split()),
+    *(("csv", rows, "") for rows in "texts empties blanks numbers times intervals".split()),
     *(("csv", "texts", options) for options in (
-        "header true", "sep ';'", "sep '\\t'", "quote '\\''", "escape '\"'", "nullValue 'NA'", "comment '#'", "quoteAll true",
-        "emptyValue 'none'", "encoding 'UTF-16LE', multiLine true", "compression 'gzip'", "compression 'bzip2'",
-        "compression 'deflate'", "compression 'snappy'", "compression 'lz4'",
+        "header true", "sep ';'", "sep '\\t'", "quote '\\''", "escape '\"'", "comment '#'",
+        "encoding 'UTF-16LE', multiLine true",
     )),
     ("csv", "blanks", "ignoreLeadingWhiteSpace false, ignoreTrailingWhiteSpace false"),
     ("csv", "blanks", "ignoreLeadingWhiteSpace true, ignoreTrailingWhiteSpace true"),
+    ("csv", "empties", "nullValue 'none'"),
+    ("csv", "empties", "emptyValue 'none'"),
     ("csv", "lines", "multiLine true"),
     ("csv", "lines", "multiLine true, escape '\"', header true"),
     ("csv", "times", PATTERNS),
     ("csv", "times", "timeZone 'Asia/Kolkata', timestampFormat 'yyyy-MM-dd HH:mm:ss.SSS'"),
-    *(("json", rows, "") for rows in "texts blanks lines numbers times intervals bytes nested".split()),
-    ("json", "texts", "compression 'gzip'"),
-    ("json", "nested", "ignoreNullFields false"),
+    *(("json", rows, "") for rows in "texts empties blanks lines numbers times intervals bytes nested".split()),
     ("json", "times", PATTERNS),
     ("json", "times", "timeZone 'Asia/Kolkata', timestampFormat 'yyyy-MM-dd HH:mm:ss.SSS'"),
-    *(("parquet", rows, "") for rows in "texts numbers times ancient intervals bytes nested".split()),
-    *(("parquet", "texts", f"compression '{codec}'") for codec in "none gzip zstd lz4".split()),
+    *(("parquet", rows, "") for rows in "texts empties numbers times ancient intervals bytes nested".split()),
 ]  # fmt: skip
+
+# Options with which Spark alone writes. Its files are read without them.
+SPARK_OPTIONS = [
+    ("csv", "texts", "quoteAll true"),
+    *(("csv", "texts", f"compression '{codec}'") for codec in "gzip bzip2 deflate snappy lz4".split()),
+    ("json", "texts", "compression 'gzip'"),
+    ("json", "nested", "ignoreNullFields false"),
+    *(("parquet", "texts", f"compression '{codec}'") for codec in "none gzip zstd lz4 lz4_raw".split()),
+]
 
 # Settings under which Spark alone writes Parquet, with a set of rows.
 SPARK_LAYOUTS = [
@@ -112,6 +134,30 @@ UNTIDY = [
     ("json", b"{'id': 1, 's': 'it\\'s'}\n", "", ""),
     ("json", b'{"n": 12345678901234567890123, "d": 0.1, "m": 1}\n{"n": 1, "d": 2, "m": "x"}\n', "", ""),
     ("json", b'{"ID": 1, "s": {"a": [1.50, 2e3]}, "t": 1700000000}\n', "id INT, s STRING, t TIMESTAMP", ""),
+    ("csv", b"1.0,1e3, 7,+7,0x1\n1d,Inf,7 ,-0,1_0\n", "a DOUBLE, b DOUBLE, c INT, d INT, e INT", "mode 'PERMISSIVE'"),
+    (
+        "csv",
+        b'TRUE,"1,234.5",2024-1-2,2024-01-02 3:04\nyes,1.25,2024-01-02T00,2024\n',
+        "b BOOLEAN, m DECIMAL(6,1), d DATE, t TIMESTAMP",
+        "mode 'PERMISSIVE'",
+    ),
+    ("csv", b'a"b,"c"d,"e""f", "g"\n', "a STRING, b STRING, c STRING, d STRING", "escape '\\\\'"),
+    (
+        "csv",
+        b"t,d,n\n2024-01-02 03:04:05 PST,2024-01-02,1E2\n2024-01-02,2024-01-03,99999999999999999999\n",
+        "",
+        "header true, inferSchema true",
+    ),
+    ("csv", b"# note\nid\n1\n#2\n\n3\r4\n", "", "header true, comment '#'"),
+    (
+        "json",
+        b'{"i": 1.0, "d": "1.5", "b": "true", "m": "2.50", "f": "NaN"}\n',
+        "i INT, d DOUBLE, b BOOLEAN, m DECIMAL(4,1), f FLOAT",
+        "mode 'PERMISSIVE'",
+    ),
+    ("json", b'{"z": null, "e": [], "o": {}, "x": [1, "s"], "u": "\\u00e9\\ud83d\\ude00"}\n', "", ""),
+    ("json", b'{"id": 1} {"id": 2}\n{"id": 3},\n', "id INT", "mode 'PERMISSIVE'"),
+    ("json", b'{"t": "2024-01-02T03:04:05+0100", "d": "2024-1-2", "x": "QUI="}\n', "t TIMESTAMP, d DATE, x BINARY", ""),
     ("json", b'[\n  {"id": 1},\n  {"id": 2, "s": "b"}\n]\n', "", "multiLine true"),
 ]
 
@@ -138,18 +184,31 @@ def one_file(values: list[str]) -> str:
     return f"INSERT INTO w SELECT * FROM ({rows}) ORDER BY id LIMIT 99"
 
 
+def with_spark_options(source: str, rows: str, options: str) -> Script:
+    written = exchanged(source, rows, options)
+    return Script(written.name, exchanged(source, rows, "").statements, writes=written.writes, both_write=False)
+
+
 def in_layout(rows: str, settings: list[str]) -> Script:
     script = exchanged("parquet", rows, "")
-    filters = ["SELECT id FROM r WHERE d = DATE'0001-01-01' OR t = TIMESTAMP'1000-03-01 12:00:00'"] * (rows == "ancient")
+    filters = ["SELECT id FROM r WHERE d = DATE'0001-01-01' OR t = TIMESTAMP'1000-03-01 12:00:00'"] * (
+        rows == "ancient"
+    )
     writes = [*(f"SET spark.sql.parquet.{setting}" for setting in settings), *script.writes]
-    return Script(f"parquet of {rows} under {' '.join(settings)}", script.statements + filters, writes=writes, both_write=False)
+    return Script(
+        f"parquet of {rows} under {' '.join(settings)}", script.statements + filters, writes=writes, both_write=False
+    )
 
 
 def partitioned(data_type: str, values: list[str]) -> Script:
     columns, clause = f"id INT, p {data_type}", "PARTITIONED BY (p) "
     reads = [BERLIN, table("r", "parquet", columns, "", clause), "MSCK REPAIR TABLE r", "SELECT * FROM r"]
     reads += [f"SELECT id FROM r WHERE p = {values[0]}", "SELECT *, typeof(p) AS t FROM parquet.`${dir}`"]
-    return Script(f"partitions of {data_type}", reads, writes=[BERLIN, table("w", "parquet", columns, "", clause), one_file(values)])
+    return Script(
+        f"partitions of {data_type}",
+        reads,
+        writes=[BERLIN, table("w", "parquet", columns, "", clause), one_file(values)],
+    )
 
 
 def untidy(source: str, contents: bytes, columns: str, options: str) -> Script:
@@ -160,6 +219,7 @@ def untidy(source: str, contents: bytes, columns: str, options: str) -> Script:
 def scripts() -> list[Script]:
     return [
         *(exchanged(*case) for case in EXCHANGED),
+        *(with_spark_options(*case) for case in SPARK_OPTIONS),
         *(in_layout(*case) for case in SPARK_LAYOUTS),
         *(partitioned(*case) for case in PARTITIONS.items()),
         *(untidy(*case) for case in UNTIDY),

@@ -53,9 +53,13 @@ def over_keys(data_type: str, keys: str, near: str, far: str) -> Script:
     rows = ", ".join(f"({1 << place}, CAST({key} AS {data_type}))" for place, key in enumerate(keys.split(", ")))
     queries = []
     for order in ("", "DESC", "NULLS LAST", "DESC NULLS FIRST"):
-        sums = [f"sum(b) OVER (ORDER BY k {order} RANGE BETWEEN {shape.format(near=near, far=far)})" for shape in SHAPES]
+        sums = [
+            f"sum(b) OVER (ORDER BY k {order} RANGE BETWEEN {shape.format(near=near, far=far)})" for shape in SHAPES
+        ]
         queries.append(select(["b", *sums], "FROM t"))
-    return Script(f"RANGE over {data_type}", [f"CREATE TEMPORARY VIEW t AS SELECT * FROM VALUES {rows} AS v(b, k)", *queries])
+    return Script(
+        f"RANGE over {data_type}", [f"CREATE TEMPORARY VIEW t AS SELECT * FROM VALUES {rows} AS v(b, k)", *queries]
+    )
 
 
 def over_functions() -> Script:
@@ -65,10 +69,14 @@ def over_functions() -> Script:
         window = f"PARTITION BY id < 20 ORDER BY id {units} BETWEEN {shape.format(near=1, far=2)}"
         queries.append(select(["id", *(f"{call} OVER w" for call in FUNCTIONS)], f"FROM t WINDOW w AS ({window})"))
     for name, nulls in itertools.product(("lag", "lead"), ("", "IGNORE NULLS")):
-        calls = [f"{name}(x, {offset}) {nulls} OVER (ORDER BY id)" for offset in ("0", "1", "-2", "2, -1", "2, id", "100000")]
+        calls = [
+            f"{name}(x, {offset}) {nulls} OVER (ORDER BY id)" for offset in ("0", "1", "-2", "2, -1", "2, id", "100000")
+        ]
         queries.append(select(["id", *calls], "FROM t"))
     queries += [select([f"count(x) OVER (ORDER BY id {frame})"], "FROM t") for frame in REFUSED]
-    queries.append(select(["sum(x) OVER (ORDER BY id ROWS BETWEEN 2147483647 PRECEDING AND 2000000000 FOLLOWING)"], "FROM t"))
+    queries.append(
+        select(["sum(x) OVER (ORDER BY id ROWS BETWEEN 2147483647 PRECEDING AND 2000000000 FOLLOWING)"], "FROM t")
+    )
     return Script("functions", [f"CREATE TEMPORARY VIEW t AS SELECT * FROM VALUES {rows} AS v(id, x)", *queries])
 
 

@@ -7,8 +7,7 @@ KNOWN = {
     "an empty match splits a surrogate pair in Java": r"(split|regexp_replace)\(.*😀', '(\\\\s\*)?'",
     "Spark wraps or clamps where costql overflows": r"(9223372036854775|9999999999\.9|1E300D).*(AS TIMESTAMP\)| DIV )"
     r"|(AS TIMESTAMP\)| DIV c1|timestamp_seconds\().*(9223372036854775|9999999999\.9|1E300D)",
-    "Spark skips an operand beside a NULL": r"^SELECT (nullif\(c0, c1\)|c0 (/|%|DIV|<) c1) .*'.*CAST\(NULL|c0 < c1 .*NULL AS DATE"
-    r"|date_format.*'YYYY'",
+    "Spark does not read the pattern of a NULL": r"date_format.*'YYYY'",
     "Spark's sum overflows on the way": r"try_sum\(c0\).*9223372036854775807L",
     "the names of sums of dates": r"hired \+ 1, hired - 1",
     "not supported": r"percentile_cont|IDENTIFIER\(|\|>|EXCEPT \(s\.a\)|AS 1a",
@@ -20,7 +19,11 @@ def is_known(query: str) -> bool:
 
 
 # Patterns for "the script's name: the statement".
-KNOWN_IN_SCRIPTS: dict[str, str] = {}
+KNOWN_IN_SCRIPTS = {
+    "Spark drops a second JSON object on a line": r"""^json b'\{"id": 1\} \{""",
+    "Spark trims the strings that it writes to CSV": r"^csv of blanks .*read by Spark",
+    "Spark reads an empty string in CSV as NULL": r"^csv of empties \(\), written by costql:",
+}
 
 
 def is_known_in_script(name: str, statement: str) -> bool:

@@ -29,7 +29,9 @@ def scripts() -> list[Script]:
 
     def matching(pattern: str) -> str:
         marks = "<$0|$1>" if pattern.startswith(("(a", "(?:a|(", "(?=(")) else "<$0>"
-        return select(["id", f"s RLIKE {quoted(pattern)}", f"regexp_replace(s, {quoted(pattern)}, '{marks}')"], "FROM t")
+        return select(
+            ["id", f"s RLIKE {quoted(pattern)}", f"regexp_replace(s, {quoted(pattern)}, '{marks}')"], "FROM t"
+        )
 
     def replacing(replacement: str) -> str:
         # The escape keeps `${n}` from being taken for a variable.

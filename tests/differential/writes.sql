@@ -116,14 +116,14 @@ SELECT * FROM c;
 CREATE TABLE t USING parquet PARTITIONED BY (p) AS SELECT 1 AS v, 'a' AS p;
 CREATE TABLE other USING parquet AS SELECT 5 AS v;
 ALTER TABLE t RENAME TO other;
-ALTER TABLE t RENAME TO u;
+ALTER TABLE t RENAME TO moved;
 CREATE TABLE t (v INT, p STRING) USING parquet PARTITIONED BY (p);
-INSERT INTO u VALUES (2, 'a');
+INSERT INTO moved VALUES (2, 'a');
 SELECT * FROM t;
-SELECT * FROM u;
-DROP TABLE u;
-CREATE TABLE u (v INT, p STRING) USING parquet PARTITIONED BY (p);
-SELECT * FROM u;
+SELECT * FROM moved;
+DROP TABLE moved;
+CREATE TABLE moved (v INT, p STRING) USING parquet PARTITIONED BY (p);
+SELECT * FROM moved;
 
 -- An external table's files outlive it
 CREATE TABLE t (v INT, p INT) USING parquet PARTITIONED BY (p) LOCATION '${dir}/t';
@@ -197,5 +197,25 @@ SELECT * FROM w;
 CREATE OR REPLACE VIEW v AS SELECT z AS x, z AS y FROM w;
 CREATE VIEW u (x) AS SELECT 1, 2;
 INSERT INTO v VALUES (1, 2, 3);
-DROP TABLE v;
 SELECT * FROM v;
+
+-- Partition values keep their types, however they are spelled
+CREATE TABLE t (v INT, d DATE, m DECIMAL(4,1), b BOOLEAN) USING parquet PARTITIONED BY (d, m, b);
+INSERT INTO t VALUES (1, DATE'2024-01-02', 1.5, true), (2, DATE'2024-01-03', 2, false);
+INSERT INTO t PARTITION (d = DATE'2024-01-02', m = 1.5, b = true) VALUES (3);
+INSERT INTO t PARTITION (d = 'x', m = 1.5, b = true) VALUES (4);
+INSERT INTO t PARTITION (m = 2.0, b, d = '2024-01-03') VALUES (5, false);
+SELECT * FROM t;
+INSERT OVERWRITE t PARTITION (d = '2024-01-02', m = 1.5, b = true) VALUES (6);
+SELECT * FROM t;
+SHOW PARTITIONS t;
+
+-- A failed write leaves the table as it was
+CREATE TABLE t (v INT, p INT) USING parquet PARTITIONED BY (p);
+INSERT INTO t VALUES (1, 1);
+INSERT INTO t SELECT 1 DIV (2 - id), 2 FROM range(4);
+INSERT INTO t PARTITION (nowhere = 1) VALUES (1);
+INSERT INTO t PARTITION (p = 1) (v, p) VALUES (1, 1);
+SELECT * FROM t;
+INSERT INTO t SELECT v + 1, p FROM t;
+SELECT * FROM t;

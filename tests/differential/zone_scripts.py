@@ -71,14 +71,16 @@ GMT+8 GMT-0830 UTC+05:30 UT-3 UTC+1:2 GMT+ GMTZ EST+1""".split()
 
 def around_changes(zone: str, changes: list[str]) -> Script:
     starts = ", ".join(f"(TIMESTAMP'{change}:00Z')" for change in changes)
-    minutes = ", ".join(map(str, NEARBY))
+    minutes = f"SELECT explode(array({', '.join(map(str, NEARBY))})) AS minutes"
+    columns = (
+        "change, unix_seconds(change) + 60 * minutes AS s, timestamp_seconds(s) AS t, CAST(t AS TIMESTAMP_NTZ) AS n"
+    )
     return Script(
         zone,
         [
             f"SET TIME ZONE '{zone}'",
             f"CREATE TEMPORARY VIEW changes AS SELECT * FROM VALUES {starts} AS v(change)",
-            "CREATE TEMPORARY VIEW near AS SELECT change, unix_seconds(change) + 60 * minutes AS s, timestamp_seconds(s) AS t,"
-            f" CAST(t AS TIMESTAMP_NTZ) AS n FROM changes CROSS JOIN (SELECT explode(array({minutes})) AS minutes)",
+            f"CREATE TEMPORARY VIEW near AS SELECT {columns} FROM changes CROSS JOIN ({minutes})",
             select(["s", *(f"(unix_seconds({instant}) - s) DIV 60" for instant in INSTANTS)], "FROM near"),
             select(["s", *VALUES], "FROM near"),
             *(select([sequence], "FROM changes") for sequence in SEQUENCES),
@@ -90,9 +92,17 @@ def around_changes(zone: str, changes: list[str]) -> Script:
 def scripts() -> list[Script]:
     names = ", ".join(f"({quoted(name)})" for name in NAMES)
     times = ["1850-01-01 12:00:00", "2020-01-01 12:00:00 ", "2020-07-01T12:00:00.5", "2150-07-01 12:00:00"]
-    spellings = select(["z", *(f"try_cast('{time}' || z AS TIMESTAMP)" for time in times)], f"FROM VALUES {names} AS v(z)")
-    moved = ["from_utc_timestamp('2020-07-01', 'PST')", "to_utc_timestamp('2020-07-01', 'IST')", "make_timestamp(2020, 7, 1, 0, 0, 0, 'CTT')"]
+    spellings = select(
+        ["z", *(f"try_cast('{time}' || z AS TIMESTAMP)" for time in times)], f"FROM VALUES {names} AS v(z)"
+    )
+    moved = [
+        "from_utc_timestamp('2020-07-01', 'PST')",
+        "to_utc_timestamp('2020-07-01', 'IST')",
+        "make_timestamp(2020, 7, 1, 0, 0, 0, 'CTT')",
+    ]
     return [
         *(around_changes(zone, changes) for zone, changes in CHANGES.items()),
-        Script("spellings", [spellings, select(moved, ""), "SET TIME ZONE 'JST'", select(["timestamp_seconds(0)"], "")]),
+        Script(
+            "spellings", [spellings, select(moved, ""), "SET TIME ZONE 'JST'", select(["timestamp_seconds(0)"], "")]
+        ),
     ]

@@ -78,6 +78,16 @@ fn check(recorded: &str, settings: &str) {
 }
 
 #[test]
+fn files_that_either_engine_wrote() {
+    check(include_str!("../differential/answers/files.jsonl"), "SET cbo = off");
+}
+
+#[test]
+fn tables_views_and_writes() {
+    check(include_str!("../differential/answers/writes.jsonl"), "SET cbo = off");
+}
+
+#[test]
 fn zones_with_daylight_saving() {
     check(include_str!("../differential/answers/zones.jsonl"), "SET cbo = off");
 }

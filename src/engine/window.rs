@@ -90,7 +90,7 @@ impl Lowering {
                 distinct,
                 filter,
             )?;
-            methods.push(framed.map_or_else(|| Method::of(window, &*expr), Method::Framed));
+            methods.push(framed.map_or_else(|| Method::of(window, &*expr), |framed| Method::Framed(framed.into())));
             exprs.push(expr);
         }
         let fits = plan.input().estimate.is_some_and(|estimate| estimate.safe_bytes <= self.max_held_bytes);

@@ -40,7 +40,7 @@ pub enum Method {
         with_peers: bool,
     },
     /// Over a frame that DataFusion cannot express.
-    Framed(Framed),
+    Framed(Box<Framed>),
     /// DataFusion's, for one partition after the other.
     General,
 }

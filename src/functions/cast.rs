@@ -1,24 +1,25 @@
 //! CAST and TRY_CAST.
 
-use std::str::FromStr;
+mod from_text;
+
 use std::sync::Arc;
 
-use chrono::{Days, NaiveTime};
+use chrono::NaiveTime;
 use datafusion::arrow::array::*;
 use datafusion::arrow::compute::{cast as arrow_cast, take};
 use datafusion::arrow::datatypes::{Decimal128Type, Int32Type, Int64Type, TimestampMicrosecondType};
-use datafusion::scalar::ScalarValue;
 
 use super::collections::member_of;
 use super::decimal::{fit, power, rescale, to_double};
 use super::{Definition, Environment, Invocation, scalar};
 use crate::error::{Error, Result, bail, error};
-use crate::expr::kernel::{Cell, Kernel, Operand, Outcome, Row, map_rows};
+use crate::expr::kernel::{Kernel, Operand, Outcome, Row, map_rows};
 use crate::expr::{Expr, Function, Notation};
-use crate::types::interval::{Unit, parse_interval};
+use crate::types::interval::Unit;
 use crate::types::text::{cell_text, decimal_text, float_text, parse_decimal};
 use crate::types::time::*;
 use crate::types::{Type, map_entries_field, quote_text, struct_fields};
+use from_text::parse_float;
 
 pub const FUNCTIONS: &[Definition] = &[
     scalar(
@@ -94,33 +95,6 @@ impl Environment {
         };
         Ok(function.call(vec![operand]).folded())
     }
-
-    /// The words that stand for a date or a time in a constant, though not in a column.
-    fn named_moment(&self, text: &str, target: &Type) -> Option<Expr> {
-        let (word, zone) = text.trim().split_once(' ').unwrap_or((text.trim(), ""));
-        let word = word.to_ascii_lowercase();
-        if !zone.is_empty() && (word == "now" || Zone::parse(zone.trim()).is_none()) {
-            return None;
-        }
-        let now = self.zone.local(self.now).ok()?;
-        let local = match word.as_str() {
-            "epoch" => date_of(0).ok()?.into(),
-            "now" => now,
-            "today" => now.date().into(),
-            "tomorrow" => (now.date() + Days::new(1)).into(),
-            "yesterday" => (now.date() - Days::new(1)).into(),
-            _ => return None,
-        };
-        let value = match (target, word.as_str()) {
-            (Type::Date, _) => days_of(local.date()).into(),
-            (Type::Timestamp, "epoch") => 0,
-            (Type::Timestamp, "now") => self.now,
-            (Type::Timestamp, _) => self.zone.instant(local),
-            _ => micros_of(local),
-        };
-        let value = ScalarValue::try_from_array(&Cell::collect(vec![value], None, target), 0).ok()?;
-        Some(Expr::Literal(value, target.clone()))
-    }
 }
 
 fn can_cast(source: &Type, target: &Type) -> bool {
@@ -179,27 +153,9 @@ fn widened<T: ArrowPrimitiveType<Native: Into<i128>>>(array: &ArrayRef, digits: 
     Arc::new(decimals.with_data_type(target.to_arrow()))
 }
 
-/// A FLOAT is read as one, because rounding to a DOUBLE first may land on the other side of a half.
-fn parse_float<F: FromStr + Into<f64>>(text: &str) -> Option<f64> {
-    let text = trim_blanks(text);
-    let is_number = |digits: &&str| digits.ends_with(|last: char| last.is_ascii_digit() || last == '.');
-    let value: f64 =
-        text.strip_suffix(['d', 'D', 'f', 'F']).filter(is_number).unwrap_or(text).parse::<F>().ok()?.into();
-    // With a sign, only Java's own spelling of NaN counts.
-    (!value.is_nan() || text.len() == "NaN".len() || text.ends_with("NaN")).then_some(value)
-}
-
 /// Arrays or maps without the elements that no row holds, such as a slice leaves behind. Those must not fail a cast.
 fn compacted(collections: &ArrayRef) -> Result<ArrayRef> {
     Ok(take(collections, &UInt32Array::from_iter_values(0..collections.len() as u32), None)?)
-}
-
-fn parse_boolean(text: &str) -> Option<bool> {
-    match trim_blanks(text).to_ascii_lowercase().as_str() {
-        "t" | "true" | "y" | "yes" | "1" => Some(true),
-        "f" | "false" | "n" | "no" | "0" => Some(false),
-        _ => None,
-    }
 }
 
 #[derive(Clone)]
@@ -318,28 +274,6 @@ impl Cast {
             _ => "CAST_OVERFLOW",
         };
         error!(class, "The {source} value {value} does not fit in {target}. Use `try_cast` to get NULL instead.")
-    }
-
-    fn parse(&self, array: &ArrayRef) -> Result<ArrayRef> {
-        let target = &self.target;
-        match target {
-            Type::Binary => self.rows(array, |row| row.bytes(0).to_vec()),
-            Type::Boolean => self.checked(array, |row| parse_boolean(row.text(0))),
-            Type::Float => self.checked(array, |row| parse_float::<f32>(row.text(0))),
-            Type::Double => self.checked(array, |row| parse_float::<f64>(row.text(0))),
-            Type::Decimal(precision, scale) => {
-                self.checked(array, |row| fit(parse_decimal(row.text(0), *scale)?, *precision))
-            }
-            Type::Date => self.checked(array, |row| parse_date(row.text(0)).map(i64::from)),
-            Type::Timestamp => self.checked(array, |row| parse_instant(row.text(0), self.zone)),
-            Type::TimestampNtz => {
-                self.checked(array, |row| parse_timestamp(row.text(0)).map(|(time, _)| micros_of(time)))
-            }
-            Type::YearMonth(from, to) | Type::DayTime(from, to) => {
-                self.checked(array, |row| in_range(parse_interval(row.text(0), *from, *to)?.into(), target))
-            }
-            _ => self.checked(array, |row| in_range(trim_blanks(row.text(0)).parse().ok()?, target)),
-        }
     }
 
     fn move_in_time(&self, value: i64) -> Result<i64> {

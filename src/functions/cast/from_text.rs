@@ -1,0 +1,89 @@
+//! Casts of strings.
+
+use std::str::FromStr;
+
+use chrono::Days;
+use datafusion::arrow::array::ArrayRef;
+use datafusion::scalar::ScalarValue;
+
+use super::{Cast, in_range};
+use crate::error::Result;
+use crate::expr::Expr;
+use crate::expr::kernel::Cell;
+use crate::functions::Environment;
+use crate::functions::decimal::fit;
+use crate::types::Type;
+use crate::types::interval::parse_interval;
+use crate::types::text::parse_decimal;
+use crate::types::time::{Zone, date_of, days_of, micros_of, parse_date, parse_instant, parse_timestamp, trim_blanks};
+
+/// A FLOAT is read as one, because rounding to a DOUBLE first may land on the other side of a half.
+pub fn parse_float<F: FromStr + Into<f64>>(text: &str) -> Option<f64> {
+    let text = trim_blanks(text);
+    let is_number = |digits: &&str| digits.ends_with(|last: char| last.is_ascii_digit() || last == '.');
+    let value: f64 =
+        text.strip_suffix(['d', 'D', 'f', 'F']).filter(is_number).unwrap_or(text).parse::<F>().ok()?.into();
+    // With a sign, only Java's own spelling of NaN counts.
+    (!value.is_nan() || text.len() == "NaN".len() || text.ends_with("NaN")).then_some(value)
+}
+
+fn parse_boolean(text: &str) -> Option<bool> {
+    match trim_blanks(text).to_ascii_lowercase().as_str() {
+        "t" | "true" | "y" | "yes" | "1" => Some(true),
+        "f" | "false" | "n" | "no" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+impl Cast {
+    pub(super) fn parse(&self, array: &ArrayRef) -> Result<ArrayRef> {
+        let target = &self.target;
+        match target {
+            Type::Binary => self.rows(array, |row| row.bytes(0).to_vec()),
+            Type::Boolean => self.checked(array, |row| parse_boolean(row.text(0))),
+            Type::Float => self.checked(array, |row| parse_float::<f32>(row.text(0))),
+            Type::Double => self.checked(array, |row| parse_float::<f64>(row.text(0))),
+            Type::Decimal(precision, scale) => {
+                self.checked(array, |row| fit(parse_decimal(row.text(0), *scale)?, *precision))
+            }
+            Type::Date => self.checked(array, |row| parse_date(row.text(0)).map(i64::from)),
+            Type::Timestamp => self.checked(array, |row| parse_instant(row.text(0), self.zone)),
+            Type::TimestampNtz => {
+                self.checked(array, |row| parse_timestamp(row.text(0)).map(|(time, _)| micros_of(time)))
+            }
+            Type::YearMonth(from, to) | Type::DayTime(from, to) => {
+                self.checked(array, |row| in_range(parse_interval(row.text(0), *from, *to)?.into(), target))
+            }
+            _ => self.checked(array, |row| in_range(trim_blanks(row.text(0)).parse().ok()?, target)),
+        }
+    }
+}
+
+impl Environment {
+    /// The words that stand for a date or a time in a constant, though not in a column.
+    pub(super) fn named_moment(&self, text: &str, target: &Type) -> Option<Expr> {
+        let (word, zone) = text.trim().split_once(' ').unwrap_or((text.trim(), ""));
+        let word = word.to_ascii_lowercase();
+        if !zone.is_empty() && (word == "now" || Zone::parse(zone.trim()).is_none()) {
+            return None;
+        }
+        let now = self.zone.local(self.now).ok()?;
+        let local = match word.as_str() {
+            "epoch" => date_of(0).ok()?.into(),
+            "now" => now,
+            "today" => now.date().into(),
+            "tomorrow" => (now.date() + Days::new(1)).into(),
+            "yesterday" => (now.date() - Days::new(1)).into(),
+            _ => return None,
+        };
+        let value = match (target, word.as_str()) {
+            (Type::Date, _) => days_of(local.date()).into(),
+            (Type::Timestamp, "epoch") => 0,
+            (Type::Timestamp, "now") => self.now,
+            (Type::Timestamp, _) => self.zone.instant(local),
+            _ => micros_of(local),
+        };
+        let value = ScalarValue::try_from_array(&Cell::collect(vec![value], None, target), 0).ok()?;
+        Some(Expr::Literal(value, target.clone()))
+    }
+}

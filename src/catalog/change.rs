@@ -108,7 +108,7 @@ impl Change<'_> {
     }
 
     pub fn files_of(&self, table: &Table) -> Result<Vec<DataFile>> {
-        files_of(self.sources, Some(self.records), self.records.root, table)
+        files_of(self.sources, Some(self.records), self.records.root, table).map(|listed| listed.files)
     }
 
     pub fn sketches_of(&self, table: &Table) -> Result<Arc<Sketches>> {

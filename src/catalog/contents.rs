@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::lengths::{fitted_text, padded_text};
 use super::table::{Table, now};
 use crate::error::{Result, bail, did_you_mean};
-use crate::files::partitions::named_value;
+use crate::files::partitions::{Spelling, named_value};
 use crate::files::{DataFile, PartitionValues};
 use crate::sql::{ColumnDefinition, PartitionSpec, PartitionValue};
 use crate::types::time::Zone;
@@ -51,8 +51,13 @@ pub struct Partition {
     pub created_at: i64,
 }
 
-/// For each partition column, the value that a PARTITION clause gives it, if any.
-pub struct Selection(pub Vec<Option<Option<String>>>);
+/// The partitions that a PARTITION clause names.
+#[derive(Default)]
+pub struct Selection {
+    /// For each partition column, the value that the clause gives it, if any.
+    pub values: Vec<Option<Option<String>>>,
+    pub spelling: Spelling,
+}
 
 /// As in Spark, a literal becomes text in the session's zone, and that text a value of the column.
 fn stored_value(
@@ -108,7 +113,7 @@ impl Table {
                 selection[position] = Some(stored_value(value, &columns[position], session, folders)?);
             }
         }
-        Ok(Selection(selection))
+        Ok(Selection { values: selection, spelling: Spelling::new(columns, folders) })
     }
 }
 
@@ -134,11 +139,12 @@ impl Contents {
 
 impl Selection {
     pub fn matches(&self, values: &PartitionValues) -> bool {
-        self.0.iter().zip(values).all(|(wanted, value)| wanted.as_ref().is_none_or(|wanted| wanted == value))
+        let values = self.spelling.canonical(values);
+        self.values.iter().zip(&*values).all(|(wanted, value)| wanted.as_ref().is_none_or(|wanted| wanted == value))
     }
 
     /// The one partition that this names, if it gives every column a value.
     pub fn complete(&self) -> Option<PartitionValues> {
-        self.0.iter().cloned().collect()
+        self.values.iter().cloned().collect()
     }
 }

@@ -41,7 +41,7 @@ fn shown_order(in_files: &[ColumnDefinition], partitioning: &[ColumnDefinition])
     in_files.iter().filter_map(place).chain(key_places).unique().collect()
 }
 
-fn passed_over_notice(file: &Path) -> String {
+pub(super) fn passed_over_notice(file: &Path) -> String {
     format!(
         "As in Spark, {} is not read, since it lies in no folder named column=value. To read all folders, add OPTIONS (recursiveFileLookup 'true').",
         file.display()
@@ -79,7 +79,12 @@ pub fn define_external(
         return Ok((definition, log.files.clone(), None));
     }
     let options = Options::new(storage.format, &storage.options)?;
-    let Listing { found, passed_over, summary } = sources.first_listing(&storage.location, &options)?;
+    let listing = sources.first_listing(&storage.location, &options)?;
+    // A table that declares partitions may be given its folders later, with ADD PARTITION.
+    if storage.partition_columns == 0 || columns.len() == storage.partition_columns {
+        listing.require_reach()?;
+    }
+    let Listing { found, passed_over, summary, .. } = listing;
     let folder_zone = sources.zone(&options);
     let mut partitioning = columns.split_off(columns.len() - storage.partition_columns);
     if partitioning.is_empty() {

@@ -14,10 +14,10 @@ use super::disk::journal::Step;
 use super::disk::ownership::real_path;
 use super::records::Records;
 use super::store::{FILE_NAME, FORMAT_VERSION};
-use super::{Body, Partition, Table};
+use super::{Body, Partition, Storage, Table};
 use crate::error::Result;
 use crate::files::listing::local_file;
-use crate::files::retired;
+use crate::files::{Format, location, retired};
 use crate::types::Type;
 
 /// The start of the name of a file that format 1 listed as replaced, and that may be someone else's.
@@ -31,12 +31,20 @@ pub fn upgrade_schema(connection: &Connection) -> Result<()> {
 /// Gives a table of format 1 what it needs to keep its rows.
 pub fn upgrade_table(table: &mut Table) {
     let names_times = table.partition_columns().iter().any(|column| column.data_type == Type::Timestamp);
+    let has_located = table.contents.partitions.iter().any(|partition| partition.location.is_some());
+    let has_adopted = table.contents.files.iter().any(|owned| !is_written_by_costql(&owned.file.path));
     if let Body::Files(storage) = &mut table.definition.body
-        && names_times
+        && storage.format != Format::Delta
     {
-        storage.options.insert("partitionTimeZone".to_owned(), "UTC".to_owned());
+        if names_times {
+            set_option(storage, "partitionTimeZone", "UTC");
+        }
+        if !storage.managed || has_located || has_adopted {
+            upgrade_text_options(storage);
+        }
+        upgrade_glob(storage);
     }
-    if table.contents.partitions.iter().any(|partition| partition.location.is_some()) {
+    if has_located {
         table.admit_foreign_files();
     }
     // Format 1 recorded the value of a CHAR partition as it was typed.
@@ -45,6 +53,46 @@ pub fn upgrade_table(table: &mut Table) {
         if table.contents.recorded(&values).is_none() || partition.dropped || partition.location.is_some() {
             *table.contents.partition(&values) = Partition { values: values.clone(), ..partition };
         }
+    }
+}
+
+fn set_option(storage: &mut Storage, name: &str, value: &str) {
+    storage.options.retain(|key, _| !key.eq_ignore_ascii_case(name));
+    storage.options.insert(name.to_owned(), value.to_owned());
+}
+
+/// Format 1 matched JSON keys in any case, and took backslashes in CSV as text.
+fn upgrade_text_options(storage: &mut Storage) {
+    let has_escape = storage.options.keys().any(|key| key.eq_ignore_ascii_case("escape"));
+    match storage.format {
+        Format::Json => set_option(storage, "readerCaseSensitive", "false"),
+        Format::Csv if !has_escape => set_option(storage, "preferDoubledQuotes", "true"),
+        _ => {}
+    }
+}
+
+/// In format 1's globs `\`, `{` and `^` were plain, and outside S3 `**` stood for any number of folders.
+fn upgrade_glob(storage: &mut Storage) {
+    let written = storage.location.to_string_lossy().into_owned();
+    let Some(wildcard) = written.find(['*', '?']).filter(|_| !storage.managed && !storage.location.exists()) else {
+        return;
+    };
+    let Some((folder, _)) = written[..wildcard].rsplit_once('/') else { return };
+    let pattern = written[folder.len() + 1..].replace('\\', r"\\").replace('{', r"\{").replace("[^", r"[\^");
+    if location::in_s3(&storage.location).is_some() || !pattern.split('/').any(|name| name == "**") {
+        storage.location = format!("{folder}/{pattern}").into();
+        return;
+    }
+    // A filter passes only files, and a pattern without an extension is likely to have matched folders.
+    let names_files = |name: &&str| !name.contains('/') && (*name == "*" || name.contains('.'));
+    let is_plain = !folder.contains('[') || Path::new(folder).exists();
+    match pattern.strip_prefix("**/").filter(names_files) {
+        Some(name) if is_plain && storage.partition_columns == 0 => {
+            set_option(storage, "recursiveFileLookup", "true");
+            set_option(storage, "pathGlobFilter", name);
+            storage.location = Path::new("/").join(folder).components().collect();
+        }
+        _ => storage.has_outdated_glob = true,
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::snapshot::Listed;
 use super::{Catalog, Snapshot, Storage, Table, define_external, external, snapshot};
 use crate::error::Result;
-use crate::files::{DataFile, Format, Options, location};
+use crate::files::{Format, Options, location};
 use crate::statistics::sketches::Sketches;
 use crate::types::time::Zone;
 
@@ -33,7 +34,7 @@ impl Catalog {
                 && !is_one_file
                 && self.store.read_settled(|records| records.commits())? != commits
             {
-                files = self.list(table.clone())?.1;
+                files = self.list(table.clone())?.1.files;
             }
             Ok(Snapshot { notice, ..Snapshot::new(table, files, Sketches::new(|_| None))? })
         })
@@ -59,21 +60,27 @@ impl Catalog {
         let name = table.qualified_name();
         self.once(format!("{name} {version:?}"), || {
             let listed = if table.log().is_some() { self.follow_log(table, version) } else { self.list(table) };
-            let (table, files) = listed.map_err(|error| error.with_note(format_args!("This is the table {name}.")))?;
+            let (table, Listed { files, notice, partition_base }) =
+                listed.map_err(|error| error.with_note(format_args!("This is the table {name}.")))?;
             let sketches = self.sketches_of(&table);
-            Ok(Snapshot { is_pinned: version.is_some(), ..Snapshot::new(table, files, sketches)? })
+            Ok(Snapshot {
+                is_pinned: version.is_some(),
+                notice,
+                partition_base,
+                ..Snapshot::new(table, files, sketches)?
+            })
         })
     }
 
-    fn follow_log(&self, mut table: Table, version: Option<u64>) -> Result<(Table, Vec<DataFile>)> {
+    fn follow_log(&self, mut table: Table, version: Option<u64>) -> Result<(Table, Listed)> {
         let location = table.storage().map(|storage| storage.location.clone()).unwrap_or_default();
         let log = self.sources.delta(&location, version)?;
         table.follow(&external::define_delta(&log, &location));
-        Ok((table, log.files.clone()))
+        Ok((table, log.files.clone().into()))
     }
 
     /// Lists a local folder while the metastore is read, so that no write moves files half-way through.
-    fn list(&self, table: Table) -> Result<(Table, Vec<DataFile>)> {
+    fn list(&self, table: Table) -> Result<(Table, Listed)> {
         let root = &self.store.root;
         let is_local = |storage: &Storage| !storage.managed && location::in_s3(&storage.location).is_none();
         if table.storage().is_some_and(is_local) {

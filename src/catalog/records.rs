@@ -1,6 +1,6 @@
 //! The metastore's rows, as one transaction sees them.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::path::Path;
 
@@ -8,6 +8,7 @@ use rusqlite::{Connection, OptionalExtension, Params, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::disk::ownership::Claim;
 use super::migration::upgrade_table;
 use super::table::{Database, Table};
 use crate::error::{Result, error};
@@ -23,6 +24,8 @@ pub struct Records<'a> {
     pub(super) has_moved: Cell<bool>,
     /// Whether it has deleted values of a table's rows, of which no trace may stay.
     pub(super) has_erased: Cell<bool>,
+    /// The locations of all tables, once they have been resolved. Saving a table forgets them.
+    pub(super) claims: RefCell<Option<Vec<Claim>>>,
 }
 
 fn to_json(value: &impl Serialize) -> Result<String> {
@@ -37,7 +40,14 @@ fn from_json<T: DeserializeOwned>(text: String) -> Result<T> {
 
 impl<'a> Records<'a> {
     pub(super) fn new(connection: &'a Connection, root: &'a Path, version: i64) -> Self {
-        Self { connection, root, version, has_moved: Cell::new(false), has_erased: Cell::new(false) }
+        Self {
+            connection,
+            root,
+            version,
+            has_moved: Cell::new(false),
+            has_erased: Cell::new(false),
+            claims: RefCell::default(),
+        }
     }
 
     /// A path as it is stored: from the warehouse if it lies there, so that the warehouse can be moved.
@@ -114,6 +124,7 @@ impl<'a> Records<'a> {
             params![table.id, table.database, table.name, table.statistics.stamp, definition, contents, statistics];
         self.connection.execute("DELETE FROM tables WHERE id = ?", [table.id])?;
         self.connection.execute("INSERT INTO tables VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?)", values)?;
+        self.claims.take();
         Ok(())
     }
 
@@ -121,11 +132,13 @@ impl<'a> Records<'a> {
     pub(super) fn save_definition(&self, table: &Table) -> Result<()> {
         let values = params![to_json(&table.definition)?, to_json(&table.contents)?, table.id];
         self.connection.execute("UPDATE tables SET definition = ?, contents = ? WHERE id = ?", values)?;
+        self.claims.take();
         Ok(())
     }
 
     pub(super) fn remove(&self, table: &Table) -> Result<()> {
         self.connection.execute("DELETE FROM tables WHERE id = ?", [table.id])?;
+        self.forget_claims_of(table);
         self.remove_blobs(table)
     }
 

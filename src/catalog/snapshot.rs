@@ -1,16 +1,18 @@
 //! A table as one statement sees it: its definition, its files and its statistics.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::external::passed_over_notice;
 use super::records::Records;
 use super::table::{Storage, Table};
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::expr::Column;
-use crate::files::partitions::partitioned;
+use crate::files::listing::Scope;
+use crate::files::partitions::{Spelling, partitioned};
 use crate::files::{DataFile, Format, Options, PartitionValues, Reader, Sources, location};
 use crate::statistics::sketches::{FILES, SAMPLED_FILES, Sketches};
 use crate::statistics::{Count, file_key, fingerprint};
@@ -29,12 +31,37 @@ pub struct Snapshot {
     pub is_pinned: bool,
     /// The zone in which its folders name timestamps.
     pub zone: Zone,
+    /// The folder in which an external table's partitions start.
+    pub partition_base: Option<PathBuf>,
+}
+
+/// A table's files, and what else a listing of its folder showed.
+#[derive(Default)]
+pub(super) struct Listed {
+    pub files: Vec<DataFile>,
+    pub notice: Option<String>,
+    pub partition_base: Option<PathBuf>,
+}
+
+impl From<Vec<DataFile>> for Listed {
+    fn from(files: Vec<DataFile>) -> Self {
+        Self { files, ..Self::default() }
+    }
 }
 
 impl Snapshot {
     pub fn new(table: Table, files: Vec<DataFile>, sketches: Arc<Sketches>) -> Result<Snapshot> {
         let storage = table.require_storage()?.clone();
-        Ok(Snapshot { table, storage, files: files.into(), sketches, notice: None, is_pinned: false, zone: Zone::UTC })
+        Ok(Snapshot {
+            table,
+            storage,
+            files: files.into(),
+            sketches,
+            notice: None,
+            is_pinned: false,
+            zone: Zone::UTC,
+            partition_base: None,
+        })
     }
 
     pub fn bytes(&self) -> u64 {
@@ -86,13 +113,10 @@ impl Snapshot {
             .iter()
             .filter(|partition| !partition.dropped && self.table.log().is_none())
             .map(|partition| &partition.values);
-        self.files
-            .iter()
-            .map(|file| &file.partition)
-            .chain(recorded)
-            .filter(|values| !values.is_empty())
-            .cloned()
-            .collect()
+        let with_files: BTreeSet<_> = self.files.iter().map(|file| &file.partition).collect();
+        let spelling = Spelling::new(self.table.partition_columns(), self.zone);
+        let without_files = recorded.filter(|values| !with_files.contains(&*spelling.canonical(values)));
+        with_files.iter().copied().chain(without_files).filter(|values| !values.is_empty()).cloned().collect()
     }
 
     /// A reader of the `wanted` places among `columns`, which stand for the table's.
@@ -110,51 +134,55 @@ pub(super) fn files_on_disk(
     root: &Path,
     table: &Table,
     storage: &Storage,
-) -> Result<Vec<DataFile>> {
+) -> Result<Listed> {
+    if storage.has_outdated_glob {
+        bail!(
+            "INVALID_GLOB_PATTERN",
+            "In {}, `**` meant any depth when the table was made, and now means one folder. Create the table again, with OPTIONS (recursiveFileLookup 'true', pathGlobFilter '...') or with a choice of depths such as {{*,*/*}}.",
+            storage.location.display()
+        );
+    }
     let options = Options::new(storage.format, &storage.options)?;
-    let mut found = sources.list(&location::resolved(root, &storage.location), &options)?;
+    let partitions = &table.contents.partitions;
+    let elsewhere = partitions.iter().filter_map(|partition| partition.location.as_deref()).collect_vec();
+    let scope = Scope { is_managed: storage.managed, skipped: &elsewhere };
+    let listing = sources.listing(&location::resolved(root, &storage.location), &options, &scope)?;
+    let notice = listing.only_passed_over().map(passed_over_notice);
+    let mut found = listing.found;
     let replaced = records.map(Records::replaced_in_place).transpose()?.unwrap_or_default();
     let garbage: HashSet<_> = replaced.into_iter().map(|garbage| garbage.path).collect();
-    let elsewhere: Vec<_> =
-        table.contents.partitions.iter().filter_map(|partition| partition.location.as_ref()).collect();
-    found.retain(|found| {
-        !garbage.contains(&found.file.path) && !elsewhere.iter().any(|location| found.file.path.starts_with(location))
-    });
-    let mut files = partitioned(found, table.partition_columns(), sources.zone(&options))?;
+    found.retain(|found| !garbage.contains(&found.file.path));
+    let zone = sources.zone(&options);
+    let mut files = partitioned(found, table.partition_columns(), zone)?;
     for file in &mut files {
         file.partition = table.padded(std::mem::take(&mut file.partition));
     }
-    files.retain(|file| {
-        table
-            .contents
-            .recorded(&file.partition)
-            .is_none_or(|partition| !partition.dropped && partition.location.is_none())
-    });
-    Ok(files)
+    let spelling = Spelling::new(table.partition_columns(), zone);
+    let absent = partitions.iter().filter(|partition| partition.dropped || partition.location.is_some());
+    let absent: HashSet<_> = absent.map(|partition| spelling.canonical(&partition.values).into_owned()).collect();
+    files.retain(|file| !absent.contains(&file.partition));
+    Ok(Listed { files, notice, partition_base: listing.partition_base })
 }
 
 /// The files that make up a table.
-pub(super) fn files_of(
-    sources: &Sources,
-    records: Option<&Records>,
-    root: &Path,
-    table: &Table,
-) -> Result<Vec<DataFile>> {
-    let Some(storage) = table.storage().filter(|_| !table.has_no_data()) else { return Ok(Vec::new()) };
+pub(super) fn files_of(sources: &Sources, records: Option<&Records>, root: &Path, table: &Table) -> Result<Listed> {
+    let Some(storage) = table.storage().filter(|_| !table.has_no_data()) else { return Ok(Listed::default()) };
     if storage.format == Format::Delta {
-        return Ok(sources.delta(&storage.location, None)?.files.clone());
+        return Ok(sources.delta(&storage.location, None)?.files.clone().into());
     }
     let folder = root.join(&storage.location);
-    let mut files = match storage.managed {
-        true => table.contents.files.iter().map(|owned| owned.within(&folder)).collect(),
+    let mut listed = match storage.managed {
+        true => table.contents.files.iter().map(|owned| owned.within(&folder)).collect_vec().into(),
         false => files_on_disk(sources, records, root, table, storage)?,
     };
     for partition in &table.contents.partitions {
         if let Some(location) = &partition.location {
             let options = Options::new(storage.format, &storage.options)?;
-            let found = partitioned(sources.list(location, &options)?, &[], sources.zone(&options))?;
-            files.extend(found.into_iter().map(|file| DataFile { partition: partition.values.clone(), ..file }));
+            let listing = sources.listing(location, &options, &Scope::default())?;
+            listed.notice = listed.notice.or(listing.only_passed_over().map(passed_over_notice));
+            let found = partitioned(listing.found, &[], sources.zone(&options))?;
+            listed.files.extend(found.into_iter().map(|file| DataFile { partition: partition.values.clone(), ..file }));
         }
     }
-    Ok(files)
+    Ok(listed)
 }

@@ -76,6 +76,9 @@ pub struct Storage {
     /// Whether a managed table has ever had files that it did not write.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_foreign_files: bool,
+    /// Whether its location is a glob of format 1 that would now find other files, so that it must not be read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_outdated_glob: bool,
 }
 
 /// What a Delta table's log said when it was last read.
@@ -100,6 +103,7 @@ impl Storage {
             order: Vec::new(),
             is_hive: false,
             has_foreign_files: false,
+            has_outdated_glob: false,
         }
     }
 }

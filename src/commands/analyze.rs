@@ -95,7 +95,7 @@ impl Command<'_> {
 
     fn analyze_partitions(&mut self, table: Table, spec: &PartitionSpec, depth: &AnalyzeDepth) -> Result<()> {
         let selection = self.selection(&table, spec)?;
-        if selection.0.iter().tuple_windows().any(|(before, after)| before.is_none() && after.is_some()) {
+        if selection.values.iter().tuple_windows().any(|(before, after)| before.is_none() && after.is_some()) {
             bail!(
                 "INVALID_PARTITION_SPEC",
                 "A partition column can have a value only if all those before it have one."

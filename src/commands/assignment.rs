@@ -146,7 +146,7 @@ impl Command<'_> {
         fixed: &Selection,
     ) -> Result<Vec<Assignment<'a>>> {
         let columns = &table.definition.columns;
-        let fixed = |place: usize| fixed.0.get(place.checked_sub(table.data_columns().len())?)?.as_ref();
+        let fixed = |place: usize| fixed.values.get(place.checked_sub(table.data_columns().len())?)?.as_ref();
         let open = table.order().into_iter().filter(|place| fixed(*place).is_none()).collect();
         let targets = targets(table, query, naming, open)?;
         let mut assignments = Vec::new();

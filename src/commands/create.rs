@@ -283,7 +283,7 @@ impl Command<'_> {
         let settings = self.settings().clone();
         let columns = auto_columns(&table, &settings);
         let mut collected = columns.as_ref().map(|columns| Written::new(columns, &settings));
-        let mut assignments = self.assignments(&table, &query, &InsertColumns::ByName, &Selection(Vec::new()))?;
+        let mut assignments = self.assignments(&table, &query, &InsertColumns::ByName, &Selection::default())?;
         for assignment in &mut assignments {
             assignment.checks_length = false;
         }
@@ -307,7 +307,7 @@ impl Command<'_> {
                 None => self.catalog().claim_folder(&target.database, &target.name)?,
             };
         } else if !storage.location.exists() {
-            refuse_writing(&storage.location)?;
+            refuse_writing(&storage.location, None)?;
             create_folder(&storage.location)?;
             self.notices.extend((!is_written).then(|| {
                 format!("There was nothing at {}, so the table starts as an empty folder.", storage.location.display())

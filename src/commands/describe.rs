@@ -6,7 +6,7 @@ use super::query::output_of;
 use super::reply::{Row, row};
 use super::{Command, Reply};
 use crate::catalog::Resolved;
-use crate::catalog::{Body, CATALOG_NAME, DEFAULT_DATABASE, Partition, Selection, Table};
+use crate::catalog::{Body, CATALOG_NAME, DEFAULT_DATABASE, Partition, Table};
 use crate::error::{Error, Result, bail};
 use crate::files::partitions::partition_name;
 use crate::functions;
@@ -108,7 +108,7 @@ impl Command<'_> {
             bail!("FORBIDDEN_OPERATION", "{} is a view, and has no partitions.", table.qualified_name());
         }
         let values = self.named_partition(table, spec)?;
-        self.matching_partitions(table, &Selection(values.iter().cloned().map(Some).collect()))?;
+        self.matching_partitions(table, &self.selection(table, spec)?)?;
         Ok(table.contents.recorded(&values).cloned().unwrap_or(Partition {
             values,
             created_at: table.definition.created_at,

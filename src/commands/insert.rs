@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::Command;
 use super::assignment::Assignment;
 use super::collecting::{AUTO, Written, forget_values};
-use crate::catalog::{Change, Removed, Replaced, Staged, Table, now};
+use crate::catalog::{Change, Removed, Replaced, Snapshot, Staged, Table, now};
 use crate::error::{Error, Result, bail, error};
 use crate::expr::Column;
 use crate::files::partitions::{check_name, partition_name};
@@ -63,6 +63,19 @@ fn require_writable(table: &Table) -> Result<()> {
     Ok(())
 }
 
+/// New partitions go in the table's folder, and could not be read beside those that start in a folder below.
+fn require_partitions_at_top(source: &Snapshot) -> Result<()> {
+    if let Some(base) = source.partition_base.as_ref().filter(|base| **base != source.storage.location) {
+        bail!(
+            "CONFLICTING_DIRECTORY_STRUCTURES",
+            "The partitions of {} lie in {}, and new ones would lie beside that folder. To write to it, make it the table's LOCATION.",
+            source.table.qualified_name(),
+            base.display()
+        );
+    }
+    Ok(())
+}
+
 fn require_owner(table: &Table) -> Result<()> {
     if !table.owns_files() {
         bail!(
@@ -77,11 +90,11 @@ fn require_owner(table: &Table) -> Result<()> {
 /// Refuses a write to a partition that has a LOCATION of its own, or that was dropped and kept its files.
 fn check_partitions(
     table: &Table,
-    written: &HashSet<&PartitionValues>,
+    is_written: impl Fn(&PartitionValues) -> bool,
     is_replaced: impl Fn(&PartitionValues) -> bool,
 ) -> Result<()> {
     for partition in &table.contents.partitions {
-        let is_written = written.contains(&partition.values);
+        let is_written = is_written(&partition.values);
         if partition.location.is_some() && (is_written || is_replaced(&partition.values)) {
             return Err(Error::unsupported("writing to a partition that has a LOCATION of its own"));
         }
@@ -133,6 +146,7 @@ impl Command<'_> {
             check_name(table.partition_columns(), values)?;
         }
         let before = self.catalog().snapshot(table.clone())?;
+        require_partitions_at_top(&before)?;
         // From here on, the catalog's snapshots are those that the query reads.
         self.catalog().forget_snapshots();
         let query = self.bind_to_run(&insert.query)?;
@@ -145,11 +159,12 @@ impl Command<'_> {
         let written: HashSet<&PartitionValues> = staged.files.iter().map(|file| &file.partition).collect();
         let is_dynamic =
             named.is_none() && (before.storage.is_hive || settings.is(settings::OVERWRITE_MODE, "dynamic"));
+        let is_written = |values: &PartitionValues| written.contains(&*fixed.spelling.canonical(values));
         let is_replaced = |values: &PartitionValues| {
-            insert.overwrite && if is_dynamic { written.contains(values) } else { fixed.matches(values) }
+            insert.overwrite && if is_dynamic { is_written(values) } else { fixed.matches(values) }
         };
         self.rewrite_table(&table, collected, |table, change| {
-            check_partitions(table, &written, is_replaced)?;
+            check_partitions(table, is_written, is_replaced)?;
             let removed = match insert.overwrite {
                 true => change.replace_files(table, &Replaced { partitions: &is_replaced, read }, &staged)?,
                 false => change.add_files(table, &staged).map(|()| Removed::Nothing)?,
@@ -199,6 +214,9 @@ impl Command<'_> {
             return Err(Error::unsupported(
                 "writing to a partitioned table with recursiveFileLookup, which ignores partitions",
             ));
+        }
+        if options.name_filter.is_some() {
+            return Err(Error::unsupported("writing to a table with pathGlobFilter, which could hide the new files"));
         }
         let output = |Assignment { value, .. }: &Assignment| (Column::holding(value), value.clone());
         query.plan = query.plan.project(assignments.iter().map(output).collect());

@@ -1,14 +1,14 @@
 //! PARTITION clauses, and ADD and DROP PARTITION.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
 use super::Command;
 use crate::catalog::{Partition, Removed, Replaced, Selection, Snapshot, Staged, Table, real_path};
 use crate::error::{Error, Result, bail, error};
-use crate::files::partitions::{check_name, partition_name, partitioned};
+use crate::files::partitions::{Spelling, check_name, partition_name, partitioned};
 use crate::files::{Options, PartitionValues, location};
 use crate::sql::PartitionSpec;
 use crate::types::time::Zone;
@@ -18,6 +18,24 @@ pub fn require_partitioned(table: &Table) -> Result<()> {
         bail!(
             "INVALID_PARTITION_OPERATION.PARTITION_SCHEMA_IS_EMPTY",
             "{} is not partitioned.",
+            table.qualified_name()
+        );
+    }
+    Ok(())
+}
+
+/// Refuses a LOCATION that would take files from another partition, which has them by its folder's name.
+fn require_unread(source: &Snapshot, location: &Path) -> Result<()> {
+    let table = &source.table;
+    let has_location = |values| table.contents.recorded(values).is_some_and(|partition| partition.location.is_some());
+    if let Some(file) =
+        source.files.iter().find(|file| file.path.starts_with(location) && !has_location(&file.partition))
+    {
+        bail!(
+            "UNSUPPORTED_FEATURE.OVERLAPPING_LOCATIONS",
+            "{} holds files of the partition {} of {}. Drop that partition first, which leaves its files.",
+            location.display(),
+            partition_name(table.partition_columns(), &file.partition),
             table.qualified_name()
         );
     }
@@ -89,7 +107,9 @@ impl Command<'_> {
     ) -> Result<()> {
         require_partitioned(&table)?;
         let source = self.catalog().snapshot(table.clone())?;
-        let mut existing = source.partitions();
+        let spelling = Spelling::new(table.partition_columns(), source.zone);
+        let mut existing: BTreeSet<_> =
+            source.partitions().iter().map(|values| spelling.canonical(values).into_owned()).collect();
         let mut added = Vec::new();
         for (spec, written) in partitions {
             let values = self.named_partition(&table, &spec)?;
@@ -100,6 +120,7 @@ impl Command<'_> {
             // An external table already holds every folder under it, so Hive's habit of adding one is no error.
             let is_found = location.is_none() && !table.is_listed() && table.contents.recorded(&values).is_none();
             if existing.insert(values.clone()) || is_found {
+                location.iter().try_for_each(|location| require_unread(&source, location))?;
                 added.push((values, location));
             } else if !if_not_exists {
                 bail!("PARTITIONS_ALREADY_EXIST", "{} already has the partition {name}.", table.qualified_name());
@@ -111,9 +132,11 @@ impl Command<'_> {
                 if location.is_some() {
                     table.admit_foreign_files();
                 }
-                let partition = table.contents.partition(&values);
-                was_dropped |= std::mem::take(&mut partition.dropped);
-                partition.location = location;
+                for partition in table.contents.partitions.iter_mut().filter(|partition| partition.dropped) {
+                    partition.dropped = *spelling.canonical(&partition.values) != values;
+                    was_dropped |= !partition.dropped;
+                }
+                table.contents.partition(&values).location = location;
             }
             if was_dropped && table.is_listed() {
                 change.adopt_files(table)?;
@@ -129,11 +152,15 @@ impl Command<'_> {
         for spec in specs {
             // A partition whose own LOCATION is gone cannot be listed, and must still be droppable.
             let selection = self.selection(&table, spec)?;
-            let is_recorded = |values: &_| table.contents.recorded(values).is_some_and(|partition| !partition.dropped);
-            let matching = match selection.complete().filter(is_recorded) {
-                Some(values) => Ok(vec![values]),
-                None => self.matching_partitions(&table, &selection),
+            let recorded = table.contents.partitions.iter().filter(|partition| !partition.dropped);
+            let listed = table.contents.files.iter().map(|owned| &owned.file.partition);
+            let known = recorded.map(|partition| &partition.values).chain(listed);
+            let known = known.filter(|values| selection.matches(values)).cloned().collect_vec();
+            let matching = match selection.complete() {
+                Some(values) if !known.is_empty() => Ok(vec![values]),
+                _ => self.matching_partitions(&table, &selection),
             };
+            dropped.extend(known);
             match matching {
                 Err(error) if if_exists && error.class() == "PARTITIONS_NOT_FOUND" => {}
                 matching => dropped.extend(matching?),

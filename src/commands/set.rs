@@ -9,7 +9,7 @@ use regex::{Captures, Regex};
 use super::reply::row;
 use super::{Command, Reply, Shape};
 use crate::error::Result;
-use crate::settings::secrets::{is_secret, shown_value, shown_variable};
+use crate::settings::secrets::{REDACTED, is_secret, is_secret_variable, shown_value};
 use crate::settings::{self, Setting, Settings, UNDEFINED, unknown_key_notice};
 use crate::sql::{Set, Statement};
 
@@ -61,18 +61,19 @@ impl Command<'_> {
             matches!(crate::sql::parse(text), Ok(Statement::Set(Set::Assign(key, _))) if is_secret(&key, ""));
         VARIABLE.replace_all(text, |found: &Captures| {
             let (prefix, name) = (found.get(1).map(|prefix| prefix.as_str()), &found[2]);
-            let value = match prefix {
-                Some("env") => {
-                    std::env::var(name).ok().map(|value| if sets_secret { value } else { shown_variable(name, value) })
+            let mut usable = |value: &str, is_secret: bool| {
+                if is_secret && !sets_secret {
+                    self.notices.push(format!("{} looks like a secret, so its value is withheld.", &found[0]));
+                    return REDACTED.to_owned();
                 }
+                value.to_owned()
+            };
+            let value = match prefix {
+                Some("env") => std::env::var(name).ok().map(|value| usable(&value, is_secret_variable(name, &value))),
                 None | Some("spark" | "sparkconf" | "hivevar" | "hiveconf") => {
                     let keys = [name.to_owned(), format!("hivevar:{name}"), format!("hiveconf:{name}")];
                     keys.iter().find_map(|key| match settings.unredacted(key) {
-                        Some(value) if sets_secret || !is_secret(key, value) => Some(value.to_owned()),
-                        Some(value) => {
-                            self.notices.push(format!("{} looks like a secret, so its value is withheld.", &found[0]));
-                            Some(shown_value(key, value).to_owned())
-                        }
+                        Some(value) => Some(usable(value, is_secret(key, value))),
                         None => settings.lookup(key).map(str::to_owned),
                     })
                 }

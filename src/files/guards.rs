@@ -61,8 +61,10 @@ fn folders_around(store: &Store, folder: &Path) -> Vec<PathBuf> {
 }
 
 impl<'a> Guard<'a> {
-    pub fn new(store: &'a Store) -> Self {
-        Self { store, cleared: HashSet::new() }
+    /// The folders above a `managed` table's are not asked about, since the metastore says whose its files are.
+    pub fn new(store: &'a Store, managed: Option<&Path>) -> Self {
+        let above = managed.and_then(Path::parent).map(|parent| folders_around(store, parent));
+        Self { store, cleared: above.into_iter().flatten().collect() }
     }
 
     /// Fails if `folder` is such a table, or lies in one.
@@ -79,6 +81,11 @@ impl<'a> Guard<'a> {
     }
 }
 
+/// Whether a folder of this name makes the one that holds it pass for another engine's table.
+pub fn is_log_name(name: &str) -> bool {
+    [LOG_FOLDER, SINK_FOLDER, HUDI_FOLDER].contains(&name)
+}
+
 /// A bucket's listing shows what lies below `prefix`. This asks about each folder above it.
 pub fn refuse_remote_tables_above(bucket: &Bucket, prefix: &Path) -> Result<()> {
     for folder in prefix.ancestors().skip(1).filter(|folder| location::in_s3(folder).is_some()) {
@@ -88,9 +95,13 @@ pub fn refuse_remote_tables_above(bucket: &Bucket, prefix: &Path) -> Result<()> 
 }
 
 /// Fails if a local folder, which need not exist yet, lies in one whose files a log lists.
-pub fn refuse_writing(folder: &Path) -> Result<()> {
-    Guard::new(&Store::Local).refuse_tables_around(folder)?;
-    if let Some(sink) = folders_around(&Store::Local, folder).iter().find(|above| above.join(SINK_FOLDER).is_dir()) {
+/// `managed` is the folder of the managed table that is written, if it is one.
+pub fn refuse_writing(folder: &Path, managed: Option<&Path>) -> Result<()> {
+    let mut guard = Guard::new(&Store::Local, managed);
+    let is_sink = |above: &PathBuf| !guard.cleared.contains(above) && above.join(SINK_FOLDER).is_dir();
+    let sink = folders_around(&Store::Local, folder).into_iter().find(is_sink);
+    guard.refuse_tables_around(folder)?;
+    if let Some(sink) = sink {
         bail!(
             "UNSUPPORTED_INSERT.NOT_ALLOWED",
             "{} is the output of a streaming query. Only the files in its {SINK_FOLDER} count, so none can be added or replaced.",

@@ -32,6 +32,8 @@ pub struct Options {
     pub quote: Option<u8>,
     /// Nothing unless the user chose it, or chose to have none.
     pub escape: Option<Option<u8>>,
+    /// Whether backslashes are text in a file that does not tell.
+    pub prefers_doubled_quotes: bool,
     /// Nothing unless the user chose.
     pub multi_line: Option<bool>,
     pub comment: Option<u8>,
@@ -50,6 +52,10 @@ pub struct Options {
     pub date_rebase: Option<bool>,
     pub int96_rebase: Option<bool>,
     pub recursive: bool,
+    /// A glob that the names of files must match.
+    pub name_filter: Option<String>,
+    /// Whether a JSON key matches a column only in the same case.
+    pub is_case_sensitive: bool,
     /// The zone of times in text, in place of the session's.
     pub zone: Option<Zone>,
     /// The same for times in folders' names.
@@ -63,19 +69,20 @@ pub struct Options {
     pub corrupt_column: String,
 }
 
-const COMMON: &str = "recursiveFileLookup timeZone partitionTimeZone";
+const COMMON: &str = "recursiveFileLookup pathGlobFilter timeZone partitionTimeZone";
 const PARQUET: &str = "mergeSchema datetimeRebaseMode int96RebaseMode";
 const TEXT: &str = "multiLine mode columnNameOfCorruptRecord encoding charset dateFormat timestampFormat \
     timestampNTZFormat inferSchema";
 const CSV: &str = "header sep delimiter quote escape comment skipRows nullValue emptyValue decimalSeparator \
-    skipEmptyRows ignoreLeadingWhiteSpace ignoreTrailingWhiteSpace";
+    skipEmptyRows ignoreLeadingWhiteSpace ignoreTrailingWhiteSpace preferDoubledQuotes";
+const JSON: &str = "readerCaseSensitive";
 
 /// An option that is not known is refused, since ignoring it could change what is read.
 fn check_names(format: Format, written: &Properties) -> Result<()> {
     let known = match format {
         Format::Parquet => [COMMON, PARQUET].join(" "),
         Format::Delta => "timeZone".to_owned(),
-        Format::Json => [COMMON, TEXT].join(" "),
+        Format::Json => [COMMON, TEXT, JSON].join(" "),
         Format::Csv => [COMMON, TEXT, CSV].join(" "),
     };
     let is_snappy = |key: &str| {
@@ -152,6 +159,7 @@ impl Options {
             has_separator: separator.is_some(),
             quote: written.character("quote")?.unwrap_or(Some(b'"')).filter(|quote| *quote != 0),
             escape: written.character("escape")?.map(|escape| escape.filter(|escape| *escape != 0)),
+            prefers_doubled_quotes: written.flag("preferDoubledQuotes")?,
             multi_line: written.boolean("multiLine")?,
             comment: written.character("comment")?.flatten(),
             skip_rows: written.get("skipRows", "a number of rows", |text| text.parse().ok())?.unwrap_or(0),
@@ -166,6 +174,8 @@ impl Options {
             date_rebase: written.choice("datetimeRebaseMode", &CALENDARS)?,
             int96_rebase: written.choice("int96RebaseMode", &CALENDARS)?,
             recursive: written.flag("recursiveFileLookup")?,
+            name_filter: written.text("pathGlobFilter"),
+            is_case_sensitive: written.boolean("readerCaseSensitive")? != Some(false),
             zone: zone("timeZone")?,
             folder_zone: zone("partitionTimeZone")?.or(zone("timeZone")?),
             date_format: written.text("dateFormat"),

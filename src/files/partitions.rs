@@ -5,6 +5,7 @@
 //! When the clocks go back they show an hour twice, and text alone means the first pass. So a time in
 //! the second pass also has its offset, as in `2024-11-03 01:30:00-08:00`.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::sync::{Arc, LazyLock};
 
@@ -137,6 +138,31 @@ fn canonical<'a>(
 ) -> Result<Vec<Option<String>>> {
     let array = values(texts, data_type, zone)?;
     (0..array.len()).map(|row| text_of(&array, row, data_type, zone)).collect()
+}
+
+/// Spells a table's stored values as they are spelled now. A TIMESTAMP may have been stored under another
+/// folder zone, and so have an offset that it no longer needs, or be a time that these clocks skip.
+#[derive(Default)]
+pub struct Spelling {
+    /// The places of the TIMESTAMP columns.
+    times: Vec<usize>,
+    zone: Zone,
+}
+
+impl Spelling {
+    pub fn new(columns: &[ColumnDefinition], zone: Zone) -> Self {
+        Self { times: columns.iter().positions(|column| column.data_type == Type::Timestamp).collect(), zone }
+    }
+
+    pub fn canonical<'a>(&self, stored: &'a PartitionValues) -> Cow<'a, PartitionValues> {
+        let mut values = Cow::Borrowed(stored);
+        for (place, text) in stored.iter().enumerate().filter(|(place, _)| self.times.contains(place)) {
+            if let Ok(mut texts) = canonical([text.as_deref()], &Type::Timestamp, self.zone) {
+                values.to_mut()[place] = texts.remove(0);
+            }
+        }
+        values
+    }
 }
 
 /// The values in a Delta log, where an empty one is NULL. A time with an offset is an instant, and one without is

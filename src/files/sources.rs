@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::delta::Log;
 use super::guards::refuse_remote_tables_above;
-use super::listing::{self, Found, Listing, Store, before_pattern};
+use super::listing::{self, Found, Listing, Scope, Store, before_pattern};
 use super::s3::{Bucket, S3Options};
 use super::{Options, location};
 use crate::error::Result;
@@ -58,23 +58,26 @@ impl Sources {
         Ok(known.buckets.get(name).cloned())
     }
 
-    fn listing(&self, location: &Path, options: &Options) -> Result<Listing> {
+    /// What a location that the metastore records holds now.
+    pub fn listing(&self, location: &Path, options: &Options, scope: &Scope) -> Result<Listing> {
         let store = match self.bucket_of(location)? {
             Some(bucket) => Store::below(&bucket, &before_pattern(location))?,
             None => Store::Local,
         };
-        listing::list(&store, location, options)
+        listing::list(&store, location, options, scope)
     }
 
     /// The files at a location, which is a file, a folder or a glob, in the order of their paths.
     pub fn list(&self, location: &Path, options: &Options) -> Result<Vec<Found>> {
-        Ok(self.listing(location, options)?.found)
+        let listing = self.listing(location, options, &Scope::default())?;
+        listing.require_reach()?;
+        Ok(listing.found)
     }
 
-    /// Like `list`, but also makes sure that a folder in S3 is no part of a Delta, Iceberg or Hudi table,
+    /// Like `listing`, but also makes sure that a folder in S3 is no part of a Delta, Iceberg or Hudi table,
     /// which takes more requests.
     pub fn first_listing(&self, location: &Path, options: &Options) -> Result<Listing> {
-        let listing = self.listing(location, options)?;
+        let listing = self.listing(location, options, &Scope::default())?;
         if let Some(bucket) = self.bucket_of(location)?
             && listing.found.iter().any(|found| found.file.path != location)
         {

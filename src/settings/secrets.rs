@@ -6,12 +6,13 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::sql::Properties;
+use crate::sql::split::blank_comments;
 
 /// The variable with the secret that a shell and its workers share.
 pub const CLUSTER_TOKEN: &str = "COSTQL_CLUSTER_TOKEN";
 
 /// Spark's word for it.
-const REDACTED: &str = "*********(redacted)";
+pub const REDACTED: &str = "*********(redacted)";
 
 /// The words of Spark's spark.redaction.regex, and S3's key for encryption.
 const WORDS: &str = r"(?:secret|password|token|access[.]?key|encryption\.key)";
@@ -41,7 +42,7 @@ static NAMINGS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
         pattern(r"(?m)(?:^|;|\*/)\s*((?:re)?set(?u:[\s`/][^=;]*?)WORD[\w.-]*)"),
         pattern(r"(?m)(?:^|;|\*/)\s*(set(?u:[\s`/][^=;]*))=(?u:[^;]*)WORD"),
         pattern(&format!(
-            r#"((?:properties|options)\s*\()(?su:(?:{IN_SINGLE}'|{IN_DOUBLE}"|[^)'"])*(?:{IN_SINGLE}|{IN_DOUBLE})?)WORD"#
+            r#"((?:properties|options)\s*\()(?su:(?:{IN_SINGLE}'|{IN_DOUBLE}"|`[^`]*`|[^)'"])*(?:{IN_SINGLE}|{IN_DOUBLE})?)WORD"#
         )),
     ]
 });
@@ -67,10 +68,9 @@ pub fn shown_properties(properties: &Properties) -> Properties {
     properties.iter().map(|(key, value)| (key.clone(), shown_value(key, value).to_owned())).collect()
 }
 
-/// A variable of the environment, as a statement may use it.
-pub fn shown_variable(name: &str, value: String) -> String {
-    let is_secret = name.starts_with("AWS_") && ["ACCESS_KEY", "TOKEN"].iter().any(|part| name.contains(part));
-    if is_secret || name == CLUSTER_TOKEN { REDACTED.to_owned() } else { value }
+/// Whether a variable of the environment is a secret. Its name has `_` where a setting's has `.`.
+pub fn is_secret_variable(name: &str, value: &str) -> bool {
+    is_secret(&name.replace('_', "."), value)
 }
 
 /// How much of a statement comes before its first secret, if it may hold one.
@@ -79,8 +79,12 @@ fn before_secret(text: &str) -> Option<usize> {
     if !WORD.is_match(text) && !text.contains('@') {
         return None;
     }
-    let end = |pattern: &Regex| Some(pattern.captures(text)?.iter().skip(1).flatten().next()?.end());
-    NAMINGS.iter().chain([&*CREDENTIALS]).filter_map(end).min()
+    let end_in = |text: &str| {
+        let end = |pattern: &Regex| Some(pattern.captures(text)?.iter().skip(1).flatten().next()?.end());
+        NAMINGS.iter().chain([&*CREDENTIALS]).filter_map(end).min()
+    };
+    // A comment may hold a secret, or stand in the way of one.
+    end_in(text).into_iter().chain(end_in(&blank_comments(text))).min()
 }
 
 /// Whether a statement may hold a secret. A column that is called `token` is none.

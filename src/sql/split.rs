@@ -48,6 +48,22 @@ impl Context {
     }
 }
 
+/// The text with a blank for each byte of its comments, so that all else keeps its place.
+pub fn blank_comments(text: &str) -> String {
+    let mut bytes = text.as_bytes().to_vec();
+    let mut context = Context::Code;
+    let mut at = 0;
+    while at < bytes.len() {
+        let (next, length) = context.step(text.as_bytes(), at);
+        if (context.is_comment() || next.is_comment()) && bytes[at] != b'\n' {
+            bytes[at..at + length].fill(b' ');
+        }
+        context = next;
+        at += length;
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
 /// A statement without its `;`, and the comments and blank lines before it. Either may be empty.
 #[derive(Debug, PartialEq)]
 pub struct Piece {

@@ -239,3 +239,38 @@ fn planners_and_workers_agree_on_a_partitions_time() {
     }
     assert!(workers.have_all_worked());
 }
+
+#[test]
+fn no_write_leaves_a_table_unreadable() {
+    let sandbox = Sandbox::new();
+    sandbox.write("deep/data/y=1/a.csv", "1\n");
+    let error = sandbox.error("CREATE TABLE deep USING csv LOCATION 'deep'; INSERT INTO deep VALUES ('2', 2)");
+    assert!(error.contains("deep/data, and new ones"), "{error}");
+    assert_eq!(sandbox.sql("FROM deep"), "1\t1");
+
+    sandbox.write("t/a.csv", "1\n");
+    sandbox.write("t/old/b.csv", "2\n");
+    sandbox.sql("CREATE TABLE t (x INT) USING csv LOCATION 't'; INSERT OVERWRITE t SELECT 1 WHERE false");
+    assert!(sandbox.run(&[], "FROM t").err.contains("b.csv is not read"));
+    assert_eq!(sandbox.sql("SELECT count(*) FROM t; INSERT INTO t VALUES (3); FROM t"), "0\n3");
+}
+
+#[test]
+fn any_folder_of_a_table_can_become_a_partition() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t/jan/a.csv", "1\n");
+    let script = "CREATE TABLE t (x INT, y INT) USING csv PARTITIONED BY (y) LOCATION 't';
+        ALTER TABLE t ADD PARTITION (y = 1) LOCATION 't/jan'; INSERT INTO t VALUES (2, 2); FROM t ORDER BY x";
+    assert_eq!(sandbox.sql(script), "1\t1\n2\t2");
+}
+
+#[test]
+fn a_filter_chooses_files_by_their_names() {
+    let sandbox = Sandbox::new();
+    for (file, text) in [("t/y=1/a.csv", "1"), ("t/y=1/b.txt", "2"), ("t/y=2/c.log", "9")] {
+        sandbox.write(file, text);
+    }
+    let script = "CREATE TABLE t USING csv OPTIONS (pathGlobFilter '*.{csv,txt}') LOCATION 't'; FROM t ORDER BY 1";
+    assert_eq!(sandbox.sql(script), "1\t1\n2\t1");
+    assert!(sandbox.error("INSERT INTO t VALUES ('3', 3)").contains("pathGlobFilter"));
+}

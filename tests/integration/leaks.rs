@@ -37,6 +37,33 @@ fn no_secret_is_shown_or_stored() {
 }
 
 #[test]
+fn no_comment_hides_a_secret() {
+    let script = "SET costql.shell.echo = true;
+        CREATE TABLE t (a INT) TBLPROPERTIES /* é */ ('password' = 'hunter1');
+        CREATE TABLE t (a INT) TBLPROPERTIES ('a' = 'b', -- (note)
+            'password' = 'hunter2');
+        CREATE TABLE t (a INT) TBLPROPERTIES ('a' = 'b', /* it's /* so */ ) */ 'password' = 'hunter3');
+        CREATE TABLE t (a INT) TBLPROPERTIES (`a)` = 'b', 'password' = 'hunter4');
+        SET /* a = b; */ my.password = hunter5";
+    let output = Sandbox::new().run(&["--format", "raw", "--continue-on-error"], script);
+    let printed = output.out + &output.err;
+    assert!(!printed.contains("hunter") && printed.matches("never stores").count() == 4, "{printed}");
+}
+
+#[test]
+fn a_secret_of_the_environment_is_withheld() {
+    let sandbox = Sandbox::new();
+    let script =
+        "CREATE TABLE t (a INT) TBLPROPERTIES ('a' = '${env:DB_PASSWORD}', 'b' = '${env:DB}', 'c' = '${env:USER}');
+        SET plain = ${env:DB_PASSWORD}; SET plain; SHOW TBLPROPERTIES t";
+    let variables = [("DB_PASSWORD", "hunter1"), ("DB", "postgres://me:hunter2@example.com")];
+    let output = sandbox.command(&["--format", "raw", "-e", script]).envs(variables).output().unwrap();
+    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(!printed.contains("hunter") && printed.contains("c\tada") && printed.contains("withheld"), "{printed}");
+    assert!(!holds(&sandbox, METASTORE, "hunter"));
+}
+
+#[test]
 fn words_that_only_sound_secret_stay_usable() {
     let sandbox = Sandbox::new();
     let script = "SET name = tokens; CREATE TABLE ${name} TBLPROPERTIES ('note' = 'no secret') AS SELECT 1 AS token;

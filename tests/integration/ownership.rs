@@ -121,13 +121,89 @@ fn a_file_belongs_to_the_innermost_location() {
 #[test]
 fn a_partition_is_not_written_into_the_location_of_another() {
     let sandbox = Sandbox::new();
-    sandbox.write("t/p=1/a.csv", "1\n");
+    sandbox.write("t/p=1/_SUCCESS", "");
     sandbox.sql(
         "CREATE TABLE t (id INT, p INT) USING csv PARTITIONED BY (p) LOCATION 't';
         ALTER TABLE t ADD PARTITION (p = 7) LOCATION 't/../t/p=1'",
     );
+    sandbox.write("t/p=1/a.csv", "1\n");
     assert!(sandbox.error("INSERT OVERWRITE t PARTITION (p = 1) VALUES (9)").starts_with(OVERLAP));
     assert_eq!(sandbox.sql("FROM t"), "1\t7");
+}
+
+#[test]
+fn a_partition_does_not_take_the_files_of_another() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t/p=1/a.csv", "1\n");
+    sandbox.sql("CREATE TABLE t (id INT, p INT) USING csv PARTITIONED BY (p) LOCATION 't'");
+    for location in ["t/p=1", "t/p=1/a.csv"] {
+        assert!(
+            sandbox.error(&format!("ALTER TABLE t ADD PARTITION (p = 2) LOCATION '{location}'")).starts_with(OVERLAP)
+        );
+    }
+    assert_eq!(sandbox.sql("FROM t"), "1\t1");
+}
+
+#[test]
+fn a_link_stays_while_another_table_is_reached_through_it() {
+    for location in ["t/y=2023", "t/y=2023/m=1", "alias"] {
+        let sandbox = with_linked_partition();
+        symlink("t/y=2023/m=1", sandbox.path("alias")).unwrap();
+        let before = sandbox.sql(&format!("CREATE TABLE b USING csv LOCATION '{location}'; FROM b ORDER BY 1"));
+        assert!(sandbox.error("INSERT OVERWRITE t VALUES (9, 2023, 1)").starts_with(OVERLAP), "{location}");
+        assert_eq!(sandbox.sql("FROM b ORDER BY 1"), before);
+    }
+}
+
+#[test]
+fn no_log_around_a_managed_table_has_a_say_in_it() {
+    for log in ["_delta_log", "_spark_metadata"] {
+        let sandbox = Sandbox::new();
+        sandbox.sql(&format!("CREATE TABLE a (x INT); CREATE TABLE {log} AS SELECT 1 AS x; INSERT INTO a VALUES (1)"));
+        assert_eq!(sandbox.sql("FROM parquet.`costql-warehouse/a`"), "1");
+        sandbox.write(&format!("costql-warehouse/{log}/0"), "");
+        sandbox.write(&format!("{log}/0"), "");
+        assert_eq!(sandbox.sql("INSERT OVERWRITE a VALUES (2); REFRESH TABLE a; FROM a; DROP TABLE a"), "2");
+        assert!(!sandbox.path("costql-warehouse/a").exists());
+    }
+}
+
+#[test]
+fn a_database_is_dropped_with_all_but_the_files_that_a_table_of_another_reads() {
+    let sandbox = Sandbox::new();
+    let script = "CREATE DATABASE d; CREATE TABLE d.a AS SELECT 1 AS x; CREATE TABLE d.b AS SELECT 2 AS x;
+        CREATE TABLE d.c (x INT); CREATE TABLE d.over_a LOCATION 'costql-warehouse/d.db/a';
+        CREATE TABLE over_b LOCATION 'costql-warehouse/d.db/b'; DROP DATABASE d CASCADE; FROM over_b";
+    assert_eq!(sandbox.sql(script), "2");
+    assert_eq!(sandbox.files("costql-warehouse/d.db").len(), 1);
+}
+
+#[test]
+fn a_timestamp_partition_is_found_in_another_zone_than_it_was_written_in() {
+    let cases = [
+        ("America/Los_Angeles", "2024-11-03 01:30:00-08:00", "UTC", "2024-11-03 09:30:00"),
+        ("UTC", "2024-03-10 02:30:00", "America/Los_Angeles", "2024-03-10 03:30:00"),
+    ];
+    for (written_in, written, zone, time) in cases {
+        let drop = format!("ALTER TABLE t DROP PARTITION (ts = '{time}')");
+        let dynamic = "SET spark.sql.sources.partitionOverwriteMode = dynamic";
+        for (location, statement, expected) in [
+            ("", format!("INSERT OVERWRITE t PARTITION (ts = '{time}') VALUES (6)"), "1\n6"),
+            ("", format!("{dynamic}; INSERT OVERWRITE t VALUES (6, TIMESTAMP'{time}')"), "1\n6"),
+            ("", format!("TRUNCATE TABLE t PARTITION (ts = '{time}')"), "1"),
+            ("", drop.clone(), "1"),
+            ("LOCATION 't'", drop.clone(), "1"),
+            ("LOCATION 't'", format!("{drop}; SET TIME ZONE '{written_in}'"), "1"),
+            ("LOCATION 't'", format!("{drop}; ALTER TABLE t ADD PARTITION (ts = '{time}')"), "1\n2"),
+        ] {
+            let script = format!(
+                "SET TIME ZONE '{written_in}'; CREATE TABLE t (x INT, ts TIMESTAMP) PARTITIONED BY (ts) {location};
+                INSERT INTO t VALUES (1, TIMESTAMP'2024-01-01'), (2, TIMESTAMP'{written}');
+                SET TIME ZONE '{zone}'; {statement}; SELECT x FROM t ORDER BY x"
+            );
+            assert_eq!(Sandbox::new().sql(&script), expected, "{script}");
+        }
+    }
 }
 
 #[test]

@@ -75,6 +75,8 @@ ALTER TABLE copy DROP PARTITION (p = 0);
 SELECT count(*), (SELECT count(*) FROM parquet.`copy`) FROM copy;
 --> 2 | 4
 MSCK REPAIR TABLE copy;
+-- A folder can pass to another partition once its own is dropped.
+ALTER TABLE copy DROP PARTITION (p = 1);
 ALTER TABLE copy ADD PARTITION (p = 7) LOCATION 'copy/p=1';
 SELECT p, count(*) FROM copy GROUP BY p ORDER BY p;
 --> 0 | 2

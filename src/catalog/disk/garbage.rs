@@ -62,8 +62,11 @@ impl Lease {
         self.store.write(|records| {
             let listed = records.garbage()?;
             // An append leaves only its staging folder, and need not look at every table.
-            let claims =
-                if listed.iter().all(|garbage| garbage.is_named(STAGING)) { Vec::new() } else { records.claims()? };
+            let claims = if listed.iter().all(|garbage| garbage.is_named(STAGING)) {
+                Vec::new()
+            } else {
+                records.claims(|_| true)?
+            };
             let claimed: HashSet<PathBuf> = claims.into_iter().map(|claim| claim.path).collect();
             let mut changed = BTreeSet::new();
             for garbage in listed {

@@ -24,7 +24,7 @@ use std::path::{Path, PathBuf};
 use super::snapshot::files_on_disk;
 use super::{Catalog, Change, DEFAULT_DATABASE, OwnedFile, Snapshot, Storage, Table};
 use crate::error::{Error, Result, bail, error};
-use crate::files::guards::refuse_writing;
+use crate::files::guards::{is_log_name, refuse_writing};
 use crate::files::{DataFile, PartitionValues, fingerprint, retired};
 use garbage::STAGING;
 use journal::Step;
@@ -97,7 +97,6 @@ impl Catalog {
         let staging = parent.join(format!("{STAGING}{}", uuid::Uuid::new_v4()));
         self.change(|change| {
             let folder = self.path(&storage.location);
-            refuse_writing(&folder)?;
             Territory::of(table, change.records)?.check_addition(&folder)?;
             change.records.discard(&staging, parent)
         })?;
@@ -107,14 +106,14 @@ impl Catalog {
         Ok(staging)
     }
 
-    /// Creates a folder for a new managed table: its own name, unless that is in use. It goes
+    /// Creates a folder for a new managed table: its own name, unless that is in use or a log's. It goes
     /// again if it is still empty and unused when garbage is next deleted.
     pub fn claim_folder(&self, database: &str, name: &str) -> Result<PathBuf> {
         let parent = if database == DEFAULT_DATABASE { PathBuf::new() } else { format!("{database}.db").into() };
         self.change(|change| {
             create_folder(&self.path(&parent))?;
-            let claims = change.records.claims()?;
-            for attempt in 1.. {
+            let claims = change.records.claims(|_| true)?;
+            for attempt in 1 + usize::from(is_log_name(name)).. {
                 let location = parent.join(if attempt == 1 { name.to_owned() } else { format!("{name}-{attempt}") });
                 let folder = self.path(&location);
                 let real = ownership::real_path(&folder);
@@ -134,10 +133,10 @@ impl Change<'_> {
     pub fn replace_files(&self, table: &mut Table, replaced: &Replaced, staged: &Staged) -> Result<Removed> {
         let storage = table.require_storage()?.clone();
         let folder = self.records.root.join(&storage.location);
-        refuse_writing(&folder)?;
+        refuse_writing(&folder, storage.managed.then_some(&*folder))?;
         let listed = match storage.managed {
             true => table.contents.files.iter().map(|owned| owned.within(&folder)).collect(),
-            false => files_on_disk(self.sources, Some(self.records), self.records.root, table, &storage)?,
+            false => files_on_disk(self.sources, Some(self.records), self.records.root, table, &storage)?.files,
         };
         let (mut old, kept): (Vec<_>, Vec<_>) =
             listed.into_iter().partition(|file| (replaced.partitions)(&file.partition));
@@ -172,11 +171,11 @@ impl Change<'_> {
     pub(super) fn drop_files(&self, table: &Table, heir: Option<(&Storage, &[DataFile])>) -> Result<()> {
         let location = &table.require_storage()?.location;
         let folder = self.records.root.join(location);
+        let territory = Territory::of(table, self.records)?;
         // Another engine has made a table of its own out of the folder, as CONVERT TO DELTA does.
-        if refuse_writing(&folder).is_err() {
+        if territory.refuse_logged(&folder).is_err() {
             return Ok(());
         }
-        let territory = Territory::of(table, self.records)?;
         let keeps_folder = heir.is_some_and(|(storage, _)| storage.managed && storage.location == *location);
         let inherited: HashSet<PathBuf> =
             heir.iter().flat_map(|(_, files)| *files).map(|file| ownership::real_path(&file.path)).collect();
@@ -199,6 +198,9 @@ impl Change<'_> {
     }
 
     fn move_files(&self, table: &Table, old: &[DataFile], kept: &[DataFile], staged: &Staged) -> Result<()> {
+        if old.is_empty() && staged.files.is_empty() {
+            return Ok(());
+        }
         let mut territory = Territory::of(table, self.records)?;
         let mut links = BTreeSet::new();
         let mut retirements = Vec::new();
@@ -255,7 +257,7 @@ impl Change<'_> {
         let folder = self.records.root.join(&storage.location);
         create_folder(&folder)?;
         let mut found = indexmap::IndexMap::new();
-        for file in files_on_disk(self.sources, Some(self.records), self.records.root, table, &storage)? {
+        for file in files_on_disk(self.sources, Some(self.records), self.records.root, table, &storage)?.files {
             let mark = Some(mark_of(&file.path)?);
             let path = file.path.strip_prefix(&folder).map_err(Error::internal)?.to_owned();
             found.insert(path.clone(), OwnedFile { file: DataFile { path, modified: 0, ..file }, mark });
@@ -288,7 +290,6 @@ fn placing(staged: &Staged, territory: &mut Territory) -> Result<Vec<Step>> {
         let to = territory.folder.join(&file.path);
         let folder = to.parent().unwrap_or(&to);
         if !folders.contains(folder) {
-            refuse_writing(folder)?;
             territory.check_addition(folder)?;
             let new: Vec<_> = folder.ancestors().take_while(|folder| folders.insert(folder.to_path_buf())).collect();
             let missing = new.into_iter().rev().filter(|folder| !folder.exists());

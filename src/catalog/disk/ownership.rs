@@ -13,10 +13,12 @@ use crate::catalog::Table;
 use crate::catalog::records::Records;
 use crate::catalog::store::FILE_NAME;
 use crate::error::{Error, Result, error};
+use crate::files::guards::refuse_writing;
 use crate::files::listing::before_pattern;
 use crate::files::location;
 
-/// The location of a table, or of one of its partitions.
+/// The location of a table or of one of its partitions, or a symbolic link on the way there.
+#[derive(Clone)]
 pub struct Claim {
     /// 0 for a table of another warehouse.
     table: i64,
@@ -52,6 +54,25 @@ pub fn real_path(path: &Path) -> PathBuf {
     real
 }
 
+/// Where each symbolic link lies that a path leads through, also by way of another link.
+fn links_on(path: &Path) -> Vec<PathBuf> {
+    let mut links = Vec::new();
+    let mut pending = vec![path.to_owned()];
+    while let Some(path) = pending.pop() {
+        for step in path.ancestors() {
+            let (Ok(target), Some(folder), Some(name)) = (step.read_link(), step.parent(), step.file_name()) else {
+                continue;
+            };
+            let link = real_path(folder).join(name);
+            if !links.contains(&link) {
+                links.push(link);
+                pending.push(folder.join(target));
+            }
+        }
+    }
+    links
+}
+
 /// A glob claims the folder above its first pattern. A name that exists is no pattern.
 fn before_glob(location: &Path) -> &Path {
     let is_pattern =
@@ -73,13 +94,19 @@ fn claims_in(metastore: &Connection, root: &Path) -> Result<Vec<Claim>> {
     while let Some(row) = rows.next()? {
         let location = PathBuf::from(row.get::<_, String>(2)?);
         if location::in_s3(&location).is_none() {
-            claims.push(Claim {
+            let location = root.join(location);
+            let written = before_glob(&location);
+            let claim = Claim {
                 table: row.get(0)?,
                 name: row.get(1)?,
-                path: real_path(before_glob(&root.join(location))),
+                path: real_path(written),
                 is_managed: row.get(3)?,
                 is_partition: row.get(4)?,
-            });
+            };
+            if claim.path != written {
+                claims.extend(links_on(written).into_iter().map(|path| Claim { path, ..claim.clone() }));
+            }
+            claims.push(claim);
         }
     }
     Ok(claims)
@@ -98,8 +125,18 @@ fn foreign_claims(real_folder: &Path, own_root: &Path) -> Vec<Claim> {
 }
 
 impl Records<'_> {
-    pub(in crate::catalog) fn claims(&self) -> Result<Vec<Claim>> {
-        claims_in(self.connection, self.root)
+    pub(in crate::catalog) fn claims(&self, is_wanted: impl Fn(&Claim) -> bool) -> Result<Vec<Claim>> {
+        let mut known = self.claims.borrow_mut();
+        if known.is_none() {
+            *known = Some(claims_in(self.connection, self.root)?);
+        }
+        Ok(known.iter().flatten().filter(|claim| is_wanted(claim)).cloned().collect())
+    }
+
+    pub(in crate::catalog) fn forget_claims_of(&self, table: &Table) {
+        if let Some(claims) = &mut *self.claims.borrow_mut() {
+            claims.retain(|claim| claim.table != table.id);
+        }
     }
 }
 
@@ -108,12 +145,10 @@ impl Territory {
         let storage = table.require_storage()?;
         let folder = records.root.join(&storage.location);
         let real_folder = real_path(&folder);
-        let mut claims = records.claims()?;
-        claims.retain(|claim| claim.table != table.id || claim.is_partition);
-        if storage.managed {
-            // One managed folder is in another only by way of a link, and links are never deleted through.
-            claims.retain(|claim| !claim.is_managed);
-        } else {
+        let is_another = |claim: &Claim| claim.table != table.id || claim.is_partition;
+        // One managed folder is in another only by way of a link, and links are never deleted through.
+        let mut claims = records.claims(|claim| is_another(claim) && !(storage.managed && claim.is_managed))?;
+        if !storage.managed {
             claims.extend(foreign_claims(&real_folder, &real_path(records.root)));
         }
         Ok(Territory {
@@ -182,8 +217,14 @@ impl Territory {
         Ok(link)
     }
 
+    /// Refuses a folder whose files another engine's log lists.
+    pub fn refuse_logged(&self, folder: &Path) -> Result<()> {
+        refuse_writing(folder, self.is_managed.then_some(&*self.folder))
+    }
+
     /// Refuses a folder in which a new file would pass for another table's or partition's.
     pub fn check_addition(&self, folder: &Path) -> Result<()> {
+        self.refuse_logged(folder)?;
         let real = real_path(folder);
         if real.join(FILE_NAME).exists() {
             return Err(self.refusal(folder, "a warehouse"));

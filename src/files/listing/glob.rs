@@ -98,6 +98,12 @@ fn regex_of(pattern: &str) -> Result<Regex> {
     Regex::new(&(regex + "$")).map_err(|_| invalid(pattern, "has a faulty `[...]`"))
 }
 
+/// Whether the name of a file matches a glob.
+pub fn name_filter(pattern: &str) -> Result<impl Fn(&Path) -> bool + use<>> {
+    let regexes: Vec<Regex> = choices(pattern)?.iter().map(|choice| regex_of(choice)).try_collect()?;
+    Ok(move |file: &Path| regexes.iter().any(|regex| regex.is_match(&name_of(file))))
+}
+
 /// What `name`, which may be a pattern, matches in each of `folders`.
 fn step(store: &Store, folders: &[PathBuf], name: &str) -> Result<Vec<(PathBuf, Entry)>> {
     let mut matched = Vec::new();

@@ -37,6 +37,17 @@ pub struct Listing {
     pub passed_over: Option<PathBuf>,
     /// A Parquet file without rows, in which the writer of a folder left the columns of all its files.
     pub summary: Option<DataFile>,
+    /// The folder in which the partitions' folders start.
+    pub partition_base: Option<PathBuf>,
+}
+
+/// What the metastore knows about a location.
+#[derive(Default)]
+pub struct Scope<'a> {
+    /// Whether it is a managed table's folder, which is that table's whatever lies around it.
+    pub is_managed: bool,
+    /// Paths within it that are the locations of partitions, and so are listed by themselves.
+    pub skipped: &'a [&'a Path],
 }
 
 /// Hidden and bookkeeping entries, such as `_SUCCESS` and `.part-0.crc`.
@@ -49,15 +60,22 @@ fn name_of(path: &Path) -> std::borrow::Cow<'_, str> {
 }
 
 /// The files at a location, which is a file, a folder or a glob. A name that is there as it is written is no glob.
-pub fn list(store: &Store, location: &Path, options: &Options) -> Result<Listing> {
-    let mut walk = Walk { store, guard: Guard::new(store), open_folders: Vec::new(), files: Vec::new() };
+pub fn list(store: &Store, location: &Path, options: &Options, scope: &Scope) -> Result<Listing> {
+    let guard = Guard::new(store, scope.is_managed.then_some(location));
+    let mut walk = Walk { store, guard, open_folders: Vec::new(), files: Vec::new() };
+    let filter = options.name_filter.as_deref().map(glob::name_filter).transpose()?;
+    let wanted = |mut files: Vec<DataFile>| {
+        files.retain(|file| filter.as_ref().is_none_or(|matches| matches(&file.path)));
+        files.retain(|file| !scope.skipped.iter().any(|skipped| file.path.starts_with(skipped)));
+        files
+    };
     let mut listing = Listing::default();
     match store.entry(location)? {
         // One file of a Delta table, named outright, is read as the plain file that it is.
-        Some(Entry::File(file)) => listing.found.push(Found { file, folders: Vec::new() }),
+        Some(Entry::File(file)) => listing.add(location, wanted(vec![file]), options)?,
         Some(Entry::Folder) => {
             let files = sink::committed(store, location, walk.files_at(location, Entry::Folder)?)?;
-            listing.add(location, files, options)?;
+            listing.add(location, wanted(files), options)?;
             listing.summary = SUMMARIES.iter().find_map(|name| match store.entry(&location.join(name)) {
                 Ok(Some(Entry::File(file))) => Some(file),
                 _ => None,
@@ -69,14 +87,11 @@ pub fn list(store: &Store, location: &Path, options: &Options) -> Result<Listing
                 bail!("PATH_NOT_FOUND", "There is nothing at {}.", location.display());
             }
             for (root, entry) in matches {
-                listing.add(&root, walk.files_at(&root, entry)?, options)?;
+                listing.add(&root, wanted(walk.files_at(&root, entry)?), options)?;
             }
         }
     }
-    match &listing.passed_over {
-        Some(file) if listing.found.iter().all(|found| found.file.size == 0) => Err(not_a_partition(file)),
-        _ => Ok(listing),
-    }
+    Ok(listing)
 }
 
 fn not_a_partition(file: &Path) -> Error {
@@ -88,6 +103,16 @@ fn not_a_partition(file: &Path) -> Error {
 }
 
 impl Listing {
+    /// A file that was left out, if nothing else has rows.
+    pub fn only_passed_over(&self) -> Option<&Path> {
+        self.passed_over.as_deref().filter(|_| self.found.iter().all(|found| found.file.size == 0))
+    }
+
+    /// Refuses a location that would seem empty, though it has files in other folders.
+    pub fn require_reach(&self) -> Result<()> {
+        self.only_passed_over().map_or(Ok(()), |file| Err(not_a_partition(file)))
+    }
+
     /// A file's partition is named by the last run of `column=value` folders between `root` and it.
     /// All those runs must start in one folder. Without any, only the files of `root` itself count.
     fn add(&mut self, root: &Path, files: Vec<DataFile>, options: &Options) -> Result<()> {
@@ -119,6 +144,7 @@ impl Listing {
                 self.passed_over.get_or_insert(file.path);
             }
         }
+        self.partition_base = common_base;
         Ok(())
     }
 }

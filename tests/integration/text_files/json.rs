@@ -106,3 +106,12 @@ fn to_json_writes_keys_and_control_characters_as_spark_does() {
     let script = r"SELECT to_json(map(DATE'2020-01-02', '\u001f')), to_json(map(struct(1, 'a'), 0.00000000))";
     assert_eq!(Sandbox::new().sql(script), "{\"18263\":\"\\u001F\"}\t{\"[1,a]\":0E-8}");
 }
+
+#[test]
+fn keys_match_in_any_case_if_asked() {
+    let contents = r#"{"ID":1,"s":{"A":1}}
+        {"id":2,"Id":9,"S":{"a":2},"more":0}"#;
+    let options = "readerCaseSensitive false";
+    assert_eq!(json(contents, "id INT, s STRUCT<a: INT>", options).query("SELECT id, s.a FROM t"), "1|1\n2|2");
+    assert_eq!(json(contents, "", options).types(), "struct<ID:bigint,more:bigint,s:struct<A:bigint>>");
+}

@@ -95,6 +95,52 @@ fn migrated_tables_take_new_writes() {
     assert!(!sandbox.path("costql-warehouse/events").exists());
 }
 
+/// Checks an external table as format 1 recorded it, before and after the migration.
+#[track_caller]
+fn check_external(files: &[(&str, &str)], definition: &str, location: &str, expected: &str) {
+    let sandbox = Sandbox::new();
+    for (file, text) in files {
+        sandbox.write(file, text);
+    }
+    sandbox.sql(&format!("CREATE TABLE e {definition} LOCATION 'empty'"));
+    let connection = metastore(&sandbox);
+    let relocate = "UPDATE tables SET definition = json_set(definition, '$.body.files.location', ?)";
+    connection.execute(relocate, [sandbox.path(location).to_str().unwrap()]).unwrap();
+    connection.execute_batch("DROP TABLE commits; PRAGMA user_version = 1").unwrap();
+    for script in ["RESET", WRITE] {
+        let output = sandbox.run(&["--format", "raw"], format!("{script}; FROM e ORDER BY 1"));
+        let is_refused = expected.starts_with('[') && output.err.contains(expected);
+        assert!(is_refused || output.out.trim_end() == expected, "{location}: {}{}", output.out, output.err);
+    }
+    sandbox.sql("DROP TABLE e");
+}
+
+#[test]
+fn text_files_of_format_1_keep_their_keys_and_backslashes() {
+    let json = [("a.json", r#"{"ID":1,"S":{"Name":"a"}}"#)];
+    check_external(&json, "(id INT, s STRUCT<name: STRING>) USING json", "a.json", "1\t{a}");
+    for end in ["\n", "\r\n"] {
+        let row = format!(r#"1,"\\\\srv\\x, y"{end}"#);
+        check_external(&[("a.csv", &row)], "(id INT, s STRING) USING csv", "a.csv", "1\t\\\\\\\\srv\\\\x, y");
+    }
+}
+
+#[test]
+fn a_glob_of_format_1_finds_the_same_files_or_fails() {
+    let files = [("d/a.csv", "1"), ("d/x/a.csv", "2"), ("d/x/y/a.csv", "3"), ("d/x/a.txt", "4"), ("d/x/b{1}.txt", "5")];
+    for (location, expected) in [
+        ("d/**/*.csv", "1\n2\n3"),
+        ("d/*/*.csv", "2"),
+        ("d/*/b{1}.txt", "5"),
+        ("d/*/[^a].txt", "4"),
+        ("d/**/y/*.csv", "[INVALID_GLOB_PATTERN]"),
+        ("d/*/**/*.csv", "[INVALID_GLOB_PATTERN]"),
+        ("d/**/y", "[INVALID_GLOB_PATTERN]"),
+    ] {
+        check_external(&files, "(id INT) USING csv", location, expected);
+    }
+}
+
 /// Format 1, with an external table `e` whose last overwrite still waits to be swept.
 fn with_pending_garbage() -> Sandbox {
     const OWN: &str = "e/part-00000-7507bc20-bead-47e0-b345-82a8b6192d30.csv";

@@ -3,7 +3,7 @@
 //! Spark writes a quote within quotes as `\"` and a backslash as `\\`. A spreadsheet doubles the quote, and leaves
 //! backslashes alone. Most records that hold either are well formed in one way only, and are read in that way. But
 //! `"C:\\dir, old"` is well formed in both, so the rest of the file decides: `\"` is Spark's, while `""` or a lone
-//! backslash is a spreadsheet's. A file with no such sign is Spark's.
+//! backslash is a spreadsheet's. A file with no such sign is Spark's, unless `preferDoubledQuotes` is set.
 //!
 //! Both write line breaks within quotes, which Spark reads only under `multiLine`. Here a record goes on over lines if
 //! it is well formed that way and is as wide as the others. Otherwise its quote is a stray one, and the record ends with
@@ -284,7 +284,7 @@ impl Records {
             Some(Ordering::Greater) => self.settle_on(self.options.quote),
             Some(Ordering::Equal) if self.certainty == Certainty::Sought => {}
             Some(Ordering::Equal) => {
-                let escape = self.seek_escape()?;
+                let escape = self.seek_escape()?.or(self.options.prefers_doubled_quotes.then_some(self.options.quote));
                 // Spark ends lines with LF, and spreadsheets mostly with CRLF.
                 if escape.is_none() && self.input.text()[escaped.length..].starts_with(b"\r") {
                     return Err(self.input.malformed(AMBIGUOUS_BACKSLASH));

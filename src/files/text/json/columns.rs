@@ -40,15 +40,27 @@ impl<'a> Cell<'a> {
     }
 }
 
-/// For each name, its member of each object. Keys match in their case only, and the last of equal ones counts.
+/// For each name, its member of each object. The last of equal keys counts. Unless case matters, an object
+/// that lacks the name gives its first key in another case.
 pub fn members<'a, 'n>(
     objects: &[Cell<'a>],
     names: impl Iterator<Item = &'n str>,
+    is_case_sensitive: bool,
 ) -> impl Iterator<Item = Vec<Cell<'a>>> {
     let names = names.collect_vec();
     let places: HashMap<&str, usize, foldhash::fast::RandomState> = names.iter().copied().zip(0..).collect();
     let mut found = vec![Vec::new(); names.len()];
+    let caseless: HashMap<String, Vec<usize>> =
+        names.iter().filter(|_| !is_case_sensitive).map(|name| name.to_lowercase()).zip(0..).into_group_map();
     for (index, object) in objects.iter().enumerate().filter(|_| !places.is_empty()) {
+        if !is_case_sensitive {
+            // What is found later takes the place of what was found earlier.
+            for (key, value) in object.value.into_iter().flat_map(Value::members).collect_vec().into_iter().rev() {
+                for place in caseless.get(&key.to_lowercase()).into_iter().flatten() {
+                    found[*place].push((index, value));
+                }
+            }
+        }
         for (key, value) in object.value.into_iter().flat_map(Value::members) {
             if let Some(place) = places.get(&*key) {
                 found[*place].push((index, value));
@@ -94,7 +106,7 @@ impl<'a> Builder<'_, 'a> {
     }
 
     fn structs(&mut self, cells: &[Cell<'a>], fields: &[(String, Type)]) -> Result<ArrayRef> {
-        let columns = members(cells, fields.iter().map(|(name, _)| &**name));
+        let columns = members(cells, fields.iter().map(|(name, _)| &**name), self.reading.options.is_case_sensitive);
         let arrays = columns.zip(fields).map(|(cells, (_, field))| self.build(&cells, field)).try_collect()?;
         let nulls = cells.iter().map(|cell| cell.of(Kind::Object).is_some()).collect();
         Ok(Arc::new(StructArray::try_new_with_length(struct_fields(fields), arrays, Some(nulls), cells.len())?))

@@ -47,7 +47,8 @@ fn convert(reading: &Reading, batch: &Batch) -> Result<Rows> {
         }
         is_good.push(value.is_some());
     }
-    let columns = members(&objects, reading.wanted_columns().map(|(_, column)| &*column.name));
+    let names = reading.wanted_columns().map(|(_, column)| &*column.name);
+    let columns = members(&objects, names, reading.options.is_case_sensitive);
     let mut arrays = Vec::new();
     for (cells, (_, column)) in columns.zip(reading.wanted_columns()) {
         let mut builder = Builder { reading, misfits: Vec::new() };

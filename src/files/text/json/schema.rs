@@ -52,8 +52,8 @@ fn common_type(first: &Type, second: Type) -> Type {
     }
 }
 
-#[derive(Default)]
 struct Observer {
+    is_case_sensitive: bool,
     /// A key that is not read, since an earlier object spells it in another case.
     respelled: Option<String>,
 }
@@ -90,8 +90,8 @@ impl Observer {
             let is_respelling = *is_respelling.get_or_insert_with(|| {
                 object.members().count() == shapes.len() && object.members().all(|(key, _)| known(&key).is_some())
             });
-            let name = is_respelling.then(|| known(&key)).flatten();
-            if name.is_some() {
+            let name = (is_respelling || !self.is_case_sensitive).then(|| known(&key)).flatten();
+            if name.is_some() && self.is_case_sensitive {
                 self.respelled.get_or_insert_with(|| key.to_string());
             }
             self.observe(shapes.entry(name.unwrap_or_else(|| key.into_owned())).or_default(), value, depth);
@@ -129,7 +129,7 @@ fn fields(shapes: BTreeMap<String, Shape>) -> Result<Vec<(String, Type)>> {
 }
 
 pub fn infer(files: &[DataFile], options: &Options, _: Zone) -> Result<(Vec<ColumnDefinition>, Option<String>)> {
-    let mut observer = Observer::default();
+    let mut observer = Observer { is_case_sensitive: options.is_case_sensitive, respelled: None };
     let mut shapes = BTreeMap::new();
     for file in files {
         let mut documents = Documents::open(file, options)?;
@@ -148,6 +148,6 @@ pub fn infer(files: &[DataFile], options: &Options, _: Zone) -> Result<(Vec<Colu
     let columns = fields(shapes)?.into_iter().map(|(name, data_type)| ColumnDefinition::new(name, data_type));
     let notice = observer
         .respelled
-        .map(|key| format!("The key `{key}` is not read: as in Spark, a column takes only the key in its own case."));
+        .map(|key| format!("The key `{key}` is not read: as in Spark, a column takes only the key in its own case. To read it, add OPTIONS (readerCaseSensitive 'false')."));
     Ok((columns.collect(), notice))
 }

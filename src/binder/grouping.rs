@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::Binder;
 use super::scope::{Clause, Scope};
 use super::select::{LateClauses, column_named_all};
+use super::subquery::Deferred;
 use crate::error::{Error, Result, bail, error};
 use crate::expr::{Column, Comparison, Expr};
 use crate::plan::decorrelate::correlated_columns;
@@ -109,7 +110,13 @@ impl Binder<'_> {
     ) -> Result<Plan> {
         let (keys, calls) = (std::mem::take(&mut scope.keys), std::mem::take(&mut scope.aggregates));
         let mut plan = self.attach(plan, keys.iter().chain(calls.iter().flat_map(|(_, call)| call.exprs())), scope)?;
-        let ungrouped = plan.columns.clone();
+        let mut ungrouped = plan.columns.clone();
+        // An alias that a key has read below the aggregate is computed again above it, from the keys.
+        for (item, alias) in &scope.aliases {
+            if let Some(column) = ungrouped.extract_if(.., |column| alias.as_column() == Some(column)).next() {
+                scope.deferred.push((column, Deferred::Value(item.clone())));
+            }
+        }
         let mut replacements = Vec::new();
         if sets.is_empty() {
             if !scope.groupings.is_empty() {
@@ -154,7 +161,12 @@ impl Binder<'_> {
             );
             plan = plan.aggregate(columns.iter().map(|column| (column.clone(), column.expr())).collect(), calls);
             for (column, operands) in &scope.groupings {
-                let flags = grouping_flags(operands, &keys, &sets, &number)?;
+                let is_key = |operand: &Expr| keys.contains(operand);
+                let item_of = |operand: &Expr| {
+                    let aliased = scope.aliases.iter().find(|(_, alias)| *alias == operand && !is_key(operand));
+                    aliased.map_or(operand, |(item, _)| item).clone()
+                };
+                let flags = grouping_flags(&operands.iter().map(item_of).collect_vec(), &keys, &sets, &number)?;
                 replacements.push((column.expr(), self.environment.cast(flags, &column.data_type)?));
             }
             replacements.extend(keys.iter().cloned().zip(columns.iter().map(Column::expr)));

@@ -15,7 +15,6 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use crate::error::Result;
 use crate::expr::{Column, Comparison, Expr};
 use crate::functions::aggregates::count_rows;
 use crate::plan::{Join, JoinKey, JoinKind, Node, Plan, Query, SharedPlans};
@@ -24,26 +23,32 @@ use crate::types::Type;
 /// For each column whose negation is read, the column that is to hold it.
 type Opposites = IndexMap<Column, Column>;
 
-struct Negation<'a> {
+struct Negation {
     /// The marks of IN, and the columns that are made of them by NOT, AND and OR.
     tested: HashSet<Column>,
-    shared: &'a mut SharedPlans,
+    shared: SharedPlans,
+    /// What its readers want of each shared plan.
+    wanted_of_shared: Vec<Opposites>,
 }
 
-pub fn negate_memberships(query: &mut Query) -> Result<()> {
-    let mut shared = SharedPlans::new(std::mem::take(&mut query.shared));
-    shared.change_each(negated_in)?;
-    for plan in query.plans_mut() {
-        *plan = negated_in(std::mem::take(plan), &mut shared)?;
+pub fn negate_memberships(query: &mut Query) {
+    let wanted_of_shared = vec![Opposites::new(); query.shared.len()];
+    let mut negation = Negation { tested: HashSet::new(), shared: SharedPlans::default(), wanted_of_shared };
+    query.plans().for_each(|plan| negation.find_tested(plan));
+    if negation.tested.is_empty() {
+        return;
     }
-    shared.finish(query);
-    Ok(())
-}
-
-fn negated_in(plan: Plan, shared: &mut SharedPlans) -> Result<Plan> {
-    let mut negation = Negation { tested: HashSet::new(), shared };
-    negation.find_tested(&plan);
-    if negation.tested.is_empty() { Ok(plan) } else { negation.visit(plan, Opposites::new()) }
+    negation.shared = SharedPlans::new(std::mem::take(&mut query.shared));
+    for plan in query.plans_mut() {
+        *plan = negation.visit(std::mem::take(plan), Opposites::new());
+    }
+    // Each shared plan comes after all its readers.
+    while let Some(wanted) = negation.wanted_of_shared.pop() {
+        let number = negation.wanted_of_shared.len();
+        let plan = std::mem::take(negation.shared.plan_mut(number));
+        *negation.shared.plan_mut(number) = negation.visit(plan, wanted);
+    }
+    negation.shared.finish(query);
 }
 
 /// That each condition is true or NULL.
@@ -64,13 +69,14 @@ fn signed(expr: &Expr) -> Option<(&Expr, bool)> {
     }
 }
 
-impl Negation<'_> {
+impl Negation {
     fn find_tested(&mut self, plan: &Plan) {
         plan.inputs.iter().for_each(|input| self.find_tested(input));
         for (place, column) in plan.columns.iter().enumerate() {
             let is_tested = match &plan.node {
                 Node::Join(Join { kind: JoinKind::Mark(mark), compared: 1.., .. }) => mark == column,
                 Node::Project(exprs) => self.is_tested(&exprs[place]),
+                Node::Shared(read) => self.tested.contains(&read.sources[place]),
                 Node::Union => plan.inputs.iter().any(|input| self.tested.contains(&input.columns[place])),
                 _ => false,
             };
@@ -110,7 +116,7 @@ impl Negation<'_> {
     }
 
     /// The plan, with the `wanted` opposites after its own columns.
-    fn visit(&mut self, mut plan: Plan, mut wanted: Opposites) -> Result<Plan> {
+    fn visit(&mut self, mut plan: Plan, mut wanted: Opposites) -> Plan {
         let output = plan.columns.iter().chain(wanted.values()).cloned().collect_vec();
         let place_of = |plan: &Plan, column: &Column| plan.columns.iter().position(|own| own == column);
         let mut needed = Opposites::new();
@@ -133,6 +139,15 @@ impl Negation<'_> {
                 }
             }
             Node::Union => return self.visit_union(plan, &wanted),
+            Node::Shared(read) => {
+                for (column, opposite) in wanted {
+                    let place = plan.columns.iter().position(|own| *own == column).expect("it is one of the plan's");
+                    let source = self.wanted_of_shared[read.number].entry(read.sources[place].clone());
+                    read.sources.push(source.or_insert_with(|| opposite.twin()).clone());
+                    plan.columns.push(opposite);
+                }
+                return plan;
+            }
             Node::Join(Join { kind: JoinKind::Mark(mark), .. }) => opposite_of_mark = wanted.shift_remove(mark),
             _ => {}
         }
@@ -146,35 +161,35 @@ impl Negation<'_> {
         for input in &mut plan.inputs {
             let own = needed.iter().filter(|(column, _)| input.columns.contains(*column));
             let own = own.map(|(column, opposite)| (column.clone(), opposite.clone())).collect();
-            *input = self.visit(std::mem::take(input), own)?;
+            *input = self.visit(std::mem::take(input), own);
         }
         plan = plan.refreshed();
         if let Some(opposite) = opposite_of_mark {
             let may_match;
-            (plan, may_match) = self.with_possible_match(plan)?;
+            (plan, may_match) = self.with_possible_match(plan);
             added.push((opposite, may_match.negated()));
         }
         let mut outputs =
             plan.columns.iter().map(|column| (column.clone(), column.expr())).chain(added).collect::<IndexMap<_, _>>();
         let outputs = output.into_iter().filter_map(|column| Some((column.clone(), outputs.swap_remove(&column)?)));
         let outputs = outputs.collect();
-        Ok(plan.project(outputs))
+        plan.project(outputs)
     }
 
-    fn visit_union(&mut self, mut plan: Plan, wanted: &Opposites) -> Result<Plan> {
+    fn visit_union(&mut self, mut plan: Plan, wanted: &Opposites) -> Plan {
         let places = wanted.keys().filter_map(|column| plan.columns.iter().position(|own| own == column)).collect_vec();
         for input in &mut plan.inputs {
             let own = places.iter().zip(wanted.values());
             let own = own.map(|(place, opposite)| (input.columns[*place].clone(), opposite.twin())).collect();
-            *input = self.visit(std::mem::take(input), own)?;
+            *input = self.visit(std::mem::take(input), own);
         }
         plan.columns.extend(wanted.values().cloned());
-        Ok(plan)
+        plan
     }
 
     /// Adds to a mark join what tells whether a row has a match, or may have one for all that a NULL says.
-    fn with_possible_match(&mut self, mut plan: Plan) -> Result<(Plan, Expr)> {
-        let right = self.shared.copyable(std::mem::take(&mut plan.inputs[1]))?;
+    fn with_possible_match(&mut self, mut plan: Plan) -> (Plan, Expr) {
+        let right = self.shared.copyable(std::mem::take(&mut plan.inputs[1]));
         plan.inputs[1] = right.clone();
         let Node::Join(ref join @ Join { kind: JoinKind::Mark(ref found), .. }) = plan.node.clone() else {
             unreachable!("only a mark join has a mark")
@@ -191,10 +206,10 @@ impl Negation<'_> {
             let has_null = known.expr().compare(Comparison::Lt, rows.expr());
             let may_match = Expr::Or(vec![found.expr(), Expr::And(vec![key.left.missing(), has_rows]), has_null]);
             let counts = right.aggregate(Vec::new(), calls);
-            return Ok((plan.join(Join::new(JoinKind::Inner, Vec::new()), counts), may_match));
+            return (plan.join(Join::new(JoinKind::Inner, Vec::new()), counts), may_match);
         }
         let may_match = found.twin();
         let conditions = [correlation, &not_false(equalities)].concat();
-        Ok((plan.join(Join::new(JoinKind::Mark(may_match.clone()), conditions), right), may_match.expr()))
+        (plan.join(Join::new(JoinKind::Mark(may_match.clone()), conditions), right), may_match.expr())
     }
 }

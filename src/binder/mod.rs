@@ -127,7 +127,7 @@ impl<'a> Binder<'a> {
             ..Query::default()
         };
         std::mem::take(&mut self.shared).finish(&mut query);
-        negate_memberships(&mut query)?;
+        negate_memberships(&mut query);
         self.collate(&mut query)?;
         Ok(query)
     }

@@ -1,7 +1,6 @@
 //! What names mean at one place in a query.
 
-use std::collections::HashMap;
-
+use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::subquery::Deferred;
@@ -96,7 +95,7 @@ pub struct Scope {
     /// The select list so far.
     pub outputs: Vec<(String, Expr)>,
     /// For the large items of the select list, the deferred column that later items read in place of a copy.
-    pub aliases: HashMap<Expr, Expr>,
+    pub aliases: IndexMap<Expr, Expr>,
     pub keys: Vec<Expr>,
     pub named_windows: Vec<ast::NamedWindowDefinition>,
     pub aggregates: Vec<(Column, AggregateCall)>,

@@ -215,7 +215,7 @@ impl Binder<'_> {
             [alias] => alias.value.clone(),
             _ => bail!("MULTI_ALIAS_WITHOUT_GENERATOR", "Only a generator such as `explode` takes several aliases."),
         };
-        if !bound.may_be_copied() {
+        if !bound.may_be_copied() && !scope.aliases.contains_key(&bound) {
             let alias = scope.defer(Column::new(name.as_str(), bound.data_type()), Deferred::Value(bound.clone()));
             // Whatever refers to a random item must see its value. GROUP BY must still find any other by its text.
             if bound.is_volatile() {

@@ -68,19 +68,19 @@ impl Binder<'_> {
                 "a second use of `{name}`, a CTE with random values that reads columns of an outer query"
             )));
         }
-        relation.plan = self.one_use(relation.plan, uses, earlier_subqueries)?;
+        relation.plan = self.one_use(relation.plan, uses, earlier_subqueries);
         self.aliased(relation, Some(&cte.syntax.alias)).map(Some)
     }
 
     /// A plan that was just bound, made to give the rows that the other `uses` give.
-    fn one_use(&mut self, plan: Plan, uses: &mut Uses, earlier_subqueries: usize) -> Result<Plan> {
+    fn one_use(&mut self, plan: Plan, uses: &mut Uses, earlier_subqueries: usize) -> Plan {
         match uses {
-            Uses::Apart => Ok(plan),
+            Uses::Apart => plan,
             Uses::Copies(first) => {
                 self.subqueries.truncate(earlier_subqueries);
                 let copy = first.with_new_columns();
                 let outputs = plan.columns.into_iter().zip(copy.columns.iter().map(Column::expr)).collect();
-                Ok(copy.project(outputs))
+                copy.project(outputs)
             }
             Uses::None => {
                 let may_differ = |plan: &Plan| {
@@ -89,11 +89,11 @@ impl Binder<'_> {
                 let subqueries = self.subqueries[earlier_subqueries..].iter().map(|(_, plan)| plan);
                 if !subqueries.chain([&plan]).any(may_differ) || !plan.is_self_contained() {
                     *uses = Uses::Apart;
-                    return Ok(plan);
+                    return plan;
                 }
-                let plan = self.shared.repeatable(plan)?;
+                let plan = self.shared.repeatable(plan);
                 *uses = Uses::Copies(Box::new(plan.clone()));
-                Ok(plan)
+                plan
             }
         }
     }
@@ -120,7 +120,7 @@ impl Binder<'_> {
         let subqueries = self.subqueries[earlier_subqueries..].iter().map(|(_, plan)| plan);
         if !subqueries.chain([&relation.plan]).any(|plan| self.shared.reaches(plan, is_volatile)) {
             let mut uses = self.view_uses.remove(&name).unwrap_or_default();
-            relation.plan = self.one_use(relation.plan, &mut uses, earlier_subqueries)?;
+            relation.plan = self.one_use(relation.plan, &mut uses, earlier_subqueries);
             self.view_uses.insert(name.clone(), uses);
         }
         self.as_declared(relation, table, view)

@@ -3,8 +3,8 @@
 //! DataFusion's operator does the pairing, but its own way to spill is never let run. That runs the build side a second
 //! time, which an exchange cannot do, and has each thread report the build rows that it alone found no match for.
 //!
-//! So the build side is stored first. If it fits in memory, it is joined whole. If not, the probe side is stored too,
-//! and the side whose unmatched rows matter is taken a block at a time, against all of the other side.
+//! So the build side is stored first. If it fits in memory, it is joined whole. If not, the side whose
+//! unmatched rows matter is taken a block at a time, against all of the other side, which is stored.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ use itertools::Itertools;
 use super::Exec;
 use super::custom::{self, Output, partitions_of};
 use super::join::residual_filter;
-use super::stored::{Lazy, Stored, max_held_bytes};
+use super::stored::{Lazy, Stored, held_bytes, max_held_bytes};
 use crate::expr::compile::{batch_of, schema_of};
 use crate::expr::{Column, Expr};
 
@@ -70,7 +70,7 @@ fn blocks(batches: Output, max_bytes: usize) -> impl futures::Stream<Item = Engi
         while bytes <= max_bytes
             && let Some(batch) = batches.try_next().await?
         {
-            bytes += batch.get_array_memory_size();
+            bytes += held_bytes(&batch);
             block.push(batch);
         }
         Ok((!block.is_empty()).then_some((block, batches)))
@@ -102,10 +102,17 @@ impl NestedLoop {
             return self.pairing(build.reader(), within(probe, context));
         }
         let partitions = partitions_of(&probe);
-        let probe = Stored::of(probe, context.clone(), spilled).await?.reader();
+        // The probe side is read once for each block of the build side, if it is the build side's rows that are settled.
+        let probe = match self.kind {
+            JoinType::Inner | JoinType::Right | JoinType::RightSemi | JoinType::RightAnti | JoinType::RightMark => {
+                within(probe, context.clone())
+            }
+            _ => Stored::of(probe, context.clone(), spilled).await?.reader(),
+        };
         let build = build.reader();
         let max_bytes = max_held_bytes(&context);
         Ok(custom::operator(schema_of(&self.output), partitions, move |partition, _, _| match partition {
+            0 if self.kind == JoinType::Inner => (*self).clone().mirrored().in_blocks(&probe, &build, max_bytes),
             0 => self.in_blocks(&build, &probe, max_bytes),
             _ => Ok(stream::empty().boxed()),
         }))

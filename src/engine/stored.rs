@@ -32,7 +32,9 @@ struct Partition {
 }
 
 /// Work that its first user starts, and that all its users wait for.
-pub struct Lazy<T>(OnceLock<Shared<BoxFuture<'static, Result<T, Arc<DataFusionError>>>>>);
+pub struct Lazy<T>(OnceLock<Started<T>>);
+
+type Started<T> = Shared<BoxFuture<'static, Result<T, Arc<DataFusionError>>>>;
 
 impl<T: Clone + Send + Sync + 'static> Lazy<T> {
     pub fn new() -> Self {
@@ -46,6 +48,11 @@ impl<T: Clone + Send + Sync + 'static> Lazy<T> {
         let work = self.0.get_or_init(|| start().map_err(Arc::new).boxed().shared());
         work.clone().map_err(DataFusionError::Shared).boxed()
     }
+}
+
+/// Rows without columns count too, or there would be no end to how many are held.
+pub fn held_bytes(batch: &RecordBatch) -> usize {
+    batch.get_array_memory_size().max(batch.num_rows())
 }
 
 pub fn max_held_bytes(context: &TaskContext) -> usize {
@@ -76,7 +83,7 @@ impl Stored {
     async fn fill(&self, mut batches: SendableRecordBatchStream, max_bytes: usize) -> EngineResult<Partition> {
         let mut held = Vec::new();
         while let Some(batch) = batches.try_next().await? {
-            let bytes = batch.get_array_memory_size();
+            let bytes = held_bytes(&batch);
             if self.reservation.size() + bytes <= max_bytes && self.reservation.try_grow(bytes).is_ok() {
                 held.push(batch);
                 continue;

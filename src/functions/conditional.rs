@@ -72,7 +72,8 @@ fn coalesce(call: Invocation) -> Result<Expr> {
         let branches = values.into_iter().map(|value| (value.clone().present(), value));
         return Ok(Expr::Case(branches.collect(), Box::new(last)));
     }
-    Ok(values.into_iter().rev().fold(last, |fallback, value| value.or_else(fallback)))
+    // In a balanced tree, since each level reads through all that lies below it.
+    Ok(values.into_iter().chain([last]).tree_reduce(Expr::or_else).expect("there is a last value"))
 }
 
 fn null_if(call: Invocation) -> Result<Expr> {

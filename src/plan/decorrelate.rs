@@ -4,6 +4,8 @@
 //! subquery is run once over all distinct values of those outer columns (Neumann and Kemper,
 //! "Unnesting Arbitrary Queries", 2015).
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 
 use super::{Join, JoinKey, JoinKind, Node, Plan, SharedPlans};
@@ -30,8 +32,8 @@ pub fn decorrelate(subquery: Plan, outer: &mut Plan, shared: &mut SharedPlans) -
         return Ok(pulled);
     }
     // The copies are joined by value, so a row would be lost wherever they differed.
-    *outer = shared.copyable(std::mem::take(outer))?;
-    let (plan, domain) = Domain { outer, correlated: &correlated }.push(subquery)?;
+    *outer = shared.copyable(std::mem::take(outer));
+    let (plan, domain) = Domain { outer, correlated: &correlated, shared, pushed: HashMap::new() }.push(subquery)?;
     Ok((plan, same_values(&correlated, &domain)))
 }
 
@@ -147,6 +149,9 @@ fn pull_up(mut plan: Plan, outer: &[Column], may_lose_empty: bool) -> Option<Dec
 struct Domain<'a> {
     outer: &'a Plan,
     correlated: &'a [Column],
+    shared: &'a mut SharedPlans,
+    /// What became of each shared plan that read the outer columns, by its number.
+    pushed: HashMap<usize, (Plan, Vec<Column>)>,
 }
 
 impl Domain<'_> {
@@ -158,7 +163,7 @@ impl Domain<'_> {
     }
 
     /// The rows of `plan` for every value of the domain, and the added columns that hold that value.
-    fn push(&self, mut plan: Plan) -> Result<(Plan, Vec<Column>)> {
+    fn push(&mut self, mut plan: Plan) -> Result<(Plan, Vec<Column>)> {
         if !is_correlated(&plan, self.correlated) {
             let values = self.plan();
             let domain = values.columns.clone();
@@ -166,6 +171,9 @@ impl Domain<'_> {
         }
         if let Node::Limit { skip, fetch } = plan.node {
             return self.push_limit(plan.inputs.remove(0), skip, fetch);
+        }
+        if let Node::Shared(read) = &plan.node {
+            return self.push_shared(read.number, plan.inputs.remove(0));
         }
         let was_global = is_global_aggregate(&plan).then(|| plan.clone());
         let mut domains = Vec::new();
@@ -221,6 +229,19 @@ impl Domain<'_> {
         })
     }
 
+    /// All the copies of a shared plan become reads of one plan again, each with columns of its own for the domain.
+    fn push_shared(&mut self, number: usize, plan: Plan) -> Result<(Plan, Vec<Column>)> {
+        let columns = plan.columns.clone();
+        if !self.pushed.contains_key(&number) {
+            let (pushed, domain) = self.push(plan)?;
+            self.pushed.insert(number, (self.shared.share(pushed), domain));
+        }
+        let (read, domain) = self.pushed[&number].clone();
+        let twins = domain.iter().map(Column::twin).collect_vec();
+        let outputs = columns.iter().chain(&twins).cloned().zip([exprs_of(&columns), exprs_of(&domain)].concat());
+        Ok((read.project(outputs.collect()), twins))
+    }
+
     /// A global aggregate gives a row even for the values that match nothing.
     fn restore_empty_groups(&self, mut grouped: Plan, domain: &[Column], original: &Plan) -> (Plan, Vec<Column>) {
         let results = original.columns.iter().map(Column::twin).collect_vec();
@@ -238,7 +259,7 @@ impl Domain<'_> {
     }
 
     /// A limit for each value of the domain is a filter on row numbers.
-    fn push_limit(&self, input: Plan, skip: usize, fetch: Option<usize>) -> Result<(Plan, Vec<Column>)> {
+    fn push_limit(&mut self, input: Plan, skip: usize, fetch: Option<usize>) -> Result<(Plan, Vec<Column>)> {
         let columns = input.columns.clone();
         let (order, rows): (Vec<SortKey>, Plan) = match (&input.node, input.inputs.first()) {
             (Node::Sort { keys, .. }, Some(rows)) => (keys.clone(), rows.clone()),

@@ -68,7 +68,7 @@ pub enum Node {
         step: i64,
         rows: u64,
     },
-    /// The rows of one of the query's shared plans.
+    /// The rows of one of the query's shared plans. It has an input only while a correlated subquery is being bound.
     Shared(SharedRead),
     /// Conditions in their written order, each guarding those after it.
     Filter(Vec<Expr>),

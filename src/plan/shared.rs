@@ -18,7 +18,6 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Estimate, Join, JoinKind, Node, Plan, Query};
-use crate::error::{Error, Result};
 use crate::expr::{AggregateCall, Column, Expr, WindowCall};
 
 /// A subplan of more operators than this is not copied, or a row of subqueries would double the plan at each.
@@ -125,6 +124,10 @@ impl SharedPlans {
         Self(plans)
     }
 
+    pub fn plan_mut(&mut self, number: usize) -> &mut Plan {
+        &mut self.0[number]
+    }
+
     pub fn count(&self) -> usize {
         self.0.len()
     }
@@ -151,39 +154,35 @@ impl SharedPlans {
         false
     }
 
-    /// The node that reads `plan`, under the same columns.
-    fn share(&mut self, plan: Plan) -> Plan {
+    /// The node that reads `plan`, under the same columns. A plan that still reads an outer query stays below that
+    /// node, as its input, until it is decorrelated and shared again.
+    pub fn share(&mut self, plan: Plan) -> Plan {
         let columns = plan.columns.clone();
         let read = SharedRead { number: self.0.len(), sources: columns.clone(), estimate: None };
-        self.0.push(plan);
-        Plan::new(Node::Shared(read), Vec::new(), columns)
+        let (shared, inputs) =
+            if plan.is_self_contained() { (plan, Vec::new()) } else { (Plan::default(), vec![plan]) };
+        self.0.push(shared);
+        Plan::new(Node::Shared(read), inputs, columns)
     }
 
     /// The same plan, all of whose copies give the same rows. What lies above the shared operators is still copied,
     /// so that an expression is computed only for the rows of the reader that wants it.
-    pub fn repeatable(&mut self, mut plan: Plan) -> Result<Plan> {
-        if plan.node.is_repeatable() {
-            plan.inputs = plan.inputs.into_iter().map(|input| self.repeatable(input)).try_collect()?;
-            Ok(plan)
-        } else if plan.is_self_contained() {
-            Ok(self.share(plan))
-        } else {
-            Err(Error::unsupported(
-                "a correlated subquery over another that has a LIMIT, random values, or a result that depends on the order of rows",
-            ))
+    pub fn repeatable(&mut self, plan: Plan) -> Plan {
+        match &plan.node {
+            Node::Shared(_) => plan,
+            node if node.is_repeatable() => plan.map_inputs(|input| self.repeatable(input)),
+            _ => self.share(plan),
         }
     }
 
     /// The same, and small as well.
-    pub fn copyable(&mut self, mut plan: Plan) -> Result<Plan> {
-        if plan.operator_count() <= MAX_COPIED_OPERATORS {
-            return self.repeatable(plan);
+    pub fn copyable(&mut self, plan: Plan) -> Plan {
+        match &plan.node {
+            Node::Shared(_) => plan,
+            _ if plan.operator_count() <= MAX_COPIED_OPERATORS => self.repeatable(plan),
+            node @ Node::Project(_) if node.is_repeatable() => plan.map_inputs(|input| self.copyable(input)),
+            _ => self.share(plan),
         }
-        if plan.node.is_repeatable() && (matches!(plan.node, Node::Project(_)) || !plan.is_self_contained()) {
-            plan.inputs = plan.inputs.into_iter().map(|input| self.copyable(input)).try_collect()?;
-            return Ok(plan);
-        }
-        if plan.is_self_contained() { Ok(self.share(plan)) } else { self.repeatable(plan) }
     }
 
     /// Puts each plan that is read only once back in its place, and gives `query` the others.
@@ -202,15 +201,6 @@ impl SharedPlans {
             placing.place(plan);
         }
         query.shared = placing.kept;
-    }
-
-    /// Changes each plan that is shared so far. `change` may share more.
-    pub fn change_each(&mut self, mut change: impl FnMut(Plan, &mut Self) -> Result<Plan>) -> Result<()> {
-        for number in 0..self.0.len() {
-            let plan = std::mem::take(&mut self.0[number]);
-            self.0[number] = change(plan, self)?;
-        }
-        Ok(())
     }
 }
 

@@ -25,14 +25,16 @@ pub enum Style {
 pub fn rewrite_query(query: &mut Query, style: Style) {
     let mut plans = std::mem::take(&mut query.shared);
     let mut demands = vec![Vec::new(); plans.len()];
-    for plan in query.plans_mut() {
+    let subquery_count = query.subqueries.len();
+    for (place, plan) in query.plans_mut().enumerate() {
         *plan = rewrite(std::mem::take(plan), style);
-        shared::gather_demands(plan, &mut demands);
+        shared::gather_demands(plan, place < subquery_count, &mut demands);
     }
     for (number, plan) in plans.iter_mut().enumerate().rev() {
         if !demands[number].is_empty() {
             *plan = rewrite(shared::narrowed(std::mem::take(plan), &demands[number]), style);
-            shared::gather_demands(plan, &mut demands);
+            let is_early = demands[number].iter().any(|demand| demand.is_early);
+            shared::gather_demands(plan, is_early, &mut demands);
         }
     }
     SharedPlans::new(plans).finish(query);

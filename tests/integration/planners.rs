@@ -156,7 +156,7 @@ fn random_joins_give_the_same_rows_with_almost_no_memory() {
         sandbox.transcript("raw", &statements)[1..].iter().map(rows).collect_vec()
     };
     let expected = answers("SET cbo = off");
-    for settings in ["SET costql.memory.limit = 2k", "SET cbo = on; SET costql.memory.limit = 4k"] {
+    for settings in ["SET costql.memory.limit = 1k", "SET cbo = on; SET costql.memory.limit = 3k"] {
         let mut answered = 0;
         for (query, answer, expected) in itertools::izip!(&queries, answers(settings), &expected) {
             if !answer.contains("[UNABLE_TO_ACQUIRE_MEMORY]") {

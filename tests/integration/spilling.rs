@@ -52,6 +52,12 @@ fn a_nested_loop_join_of_every_kind_spills_either_side() {
 }
 
 #[test]
+fn a_nested_loop_that_spills_stops_at_a_limit() {
+    let query = "SELECT a.id >= 0 FROM range(1500000) a, range(100000000000) b LIMIT 1";
+    assert_eq!(Sandbox::new().sql(&format!("SET costql.memory.limit = 16m; {query}")), "true");
+}
+
+#[test]
 fn a_result_with_several_readers_spills() {
     let query = "WITH c AS (SELECT id, repeat('x', 200) || rand() AS s FROM range(50000))
         SELECT count(*), count(DISTINCT hash(id, s)) > 49900 FROM (SELECT * FROM c UNION ALL SELECT * FROM c)

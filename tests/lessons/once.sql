@@ -28,6 +28,13 @@ SELECT nullif(id % 2 + id % 2 + id % 2 + id % 2, 0) AS k, count(*) FROM range(5)
 GROUP BY nullif(id % 2 + id % 2 + id % 2 + id % 2, 0) ORDER BY k;
 --> NULL | 3
 --> 4 | 2
+-- It finds one by its alias too, which later items may read on either side of the grouping.
+SELECT id + id + id + id + id + id + id + id + id + id AS a, a + 1 AS b, a + count(*) FROM range(2) GROUP BY ALL ORDER BY a;
+--> 0 | 1 | 1
+--> 10 | 11 | 11
+SELECT id + id + id + id + id + id + id + id + id + id AS a, grouping(a), a + 1 FROM range(1) GROUP BY ROLLUP (a) ORDER BY a;
+--> NULL | 1 | NULL
+--> 0 | 0 | 1
 -- An operand cannot fail in a row where an earlier one is NULL.
 SELECT n + CAST(s AS INT), n < CAST(s AS INT) FROM VALUES (1, '2'), (NULL, 'x') AS v(n, s);
 --> 3 | true
@@ -70,10 +77,31 @@ SELECT a.total - b.total FROM totals a, totals b WHERE a.k = 1 AND b.k = 2;
 WITH c AS (SELECT k, 12 DIV k AS share FROM (SELECT k, sum(d) FROM t GROUP BY k))
 SELECT (SELECT count(*) FROM c), sum(share) FROM c WHERE k > 0;
 --> 5 | 25
+-- So is a result computed only for the groups of the readers that want it.
+WITH c AS (SELECT k, sum(d) AS s, round(sum(d / k)) AS r FROM t GROUP BY k)
+SELECT (SELECT count(s) FROM c), r FROM c WHERE k + 1 = 2;
+--> 5 | 139.0
+WITH c AS (SELECT k, round(sum(d / k)) AS r FROM t GROUP BY k)
+SELECT r FROM c WHERE k + 1 = 2 UNION ALL SELECT r FROM c WHERE k = (SELECT 1);
+--> 139.0
+--> 139.0
 -- A subquery with an inequality needs the outer rows twice. They may be random.
 SELECT count(*), count(tier)
 FROM (SELECT (SELECT max(id) FROM range(5) WHERE id < r) AS tier FROM (SELECT 1 + rand() AS r FROM range(50)));
 --> 50 | 50
+-- They may also depend on a query further out.
+SELECT id, below FROM range(3) r, LATERAL (
+  SELECT (SELECT count(*) FROM range(200) u WHERE u.id < s) AS below FROM (SELECT sum(d) AS s FROM t WHERE k = r.id)
+) ORDER BY id;
+--> 0 | 136
+--> 1 | 139
+--> 2 | 142
+SELECT id, (
+  SELECT max((SELECT max((SELECT count(*) FROM range(9) u WHERE u.id < a)) FROM (SELECT avg(k + q.id + r.id) AS a FROM t)))
+  FROM range(2) q
+) FROM range(2) r ORDER BY id;
+--> 0 | 3
+--> 1 | 4
 -- Each outer row would need random values of its own.
 SELECT * FROM t, LATERAL (SELECT rand());
 --> [UNSUPPORTED_SUBQUERY_EXPRESSION_CATEGORY.NON_DETERMINISTIC_LATERAL_SUBQUERIES] A LATERAL subquery cannot draw random values, since outer rows would share them.

@@ -18,6 +18,14 @@ WITH both AS (
 )
 SELECT id FROM both JOIN range(20) USING (id) WHERE known <> true;
 --> 12
+-- That holds where the IN is part of a result that is computed once for several readers.
+WITH c AS (SELECT id, a IN (SELECT a FROM without_null) AS known FROM o LIMIT 9)
+SELECT id FROM c WHERE NOT known UNION ALL SELECT id FROM c WHERE known = false;
+--> 2
+--> 2
+SELECT id FROM o WHERE a NOT IN (SELECT a FROM without_null)
+  OR (SELECT count(*) FROM o p WHERE p.id < o.id) > 9 OR (SELECT count(*) FROM o p WHERE p.id > o.id) > 9;
+--> 2
 -- As a value it is false there, as in Spark, where standard SQL has NULL. Only a NULL constant gives NULL.
 SELECT id, a IN (SELECT a FROM with_null), a NOT IN (SELECT a FROM with_null), NULL IN (SELECT a FROM with_null)
 FROM o ORDER BY id;

@@ -17,7 +17,8 @@ use super::store::{FILE_NAME, FORMAT_VERSION};
 use super::{Body, Partition, Storage, Table};
 use crate::error::Result;
 use crate::files::listing::local_file;
-use crate::files::{Format, location, retired};
+use crate::files::{Format, file_key, location, retired};
+use crate::statistics::sketches::{SAMPLED_FILES, Sketches};
 use crate::types::Type;
 
 /// The start of the name of a file that format 1 listed as replaced, and that may be someone else's.
@@ -33,9 +34,7 @@ pub fn upgrade_table(table: &mut Table) {
     let names_times = table.partition_columns().iter().any(|column| column.data_type == Type::Timestamp);
     let has_located = table.contents.partitions.iter().any(|partition| partition.location.is_some());
     let has_adopted = table.contents.files.iter().any(|owned| !is_written_by_costql(&owned.file.path));
-    if let Body::Files(storage) = &mut table.definition.body
-        && storage.format != Format::Delta
-    {
+    if let Body::Files(storage) = &mut table.definition.body {
         if names_times {
             set_option(storage, "partitionTimeZone", "UTC");
         }
@@ -133,6 +132,17 @@ impl Records<'_> {
     }
 }
 
+/// Whether a managed table's statistics hold values from files that are gone, which format 1 did not erase.
+fn has_outlived_rows(records: &Records, table: &Table) -> Result<bool> {
+    if !table.is_listed() || table.statistics.is_invented || table.statistics.columns.is_empty() {
+        return Ok(false);
+    }
+    let present: HashSet<u64> = table.contents.files.iter().map(|owned| file_key(&owned.file)).collect();
+    let blobs = records.blobs(table)?;
+    let sampled = Sketches::new(move |name| blobs.get(name).cloned()).file_rows(SAMPLED_FILES);
+    Ok(sampled.keys().any(|key| !present.contains(key)))
+}
+
 /// Does nothing to a warehouse of the current format.
 pub fn migrate(records: &mut Records) -> Result<()> {
     if records.version == FORMAT_VERSION {
@@ -140,8 +150,13 @@ pub fn migrate(records: &mut Records) -> Result<()> {
     }
     let replaced = records.replaced_in_place()?;
     let staging = records.garbage()?.into_iter().filter(|garbage| garbage.is_named(STAGING));
-    for table in records.tables(None)? {
-        records.save_definition(&table)?;
+    for mut table in records.tables(None)? {
+        if has_outlived_rows(records, &table)? {
+            records.forget_values(&mut table)?;
+            records.save(&table)?;
+        } else {
+            records.save_definition(&table)?;
+        }
     }
     upgrade_schema(records.connection)?;
     records.version = FORMAT_VERSION;

@@ -105,6 +105,10 @@ impl<'a> Records<'a> {
         Ok(self.tables_where("database = ? AND name = ?", [database, name])?.pop())
     }
 
+    pub(super) fn table_of(&self, id: i64) -> Result<Option<Table>> {
+        Ok(self.tables_where("id = ?", [id])?.pop())
+    }
+
     /// A table as it is now.
     pub fn current(&self, table: &Table) -> Result<Table> {
         let gone = || {
@@ -114,7 +118,7 @@ impl<'a> Records<'a> {
                 table.qualified_name()
             )
         };
-        self.tables_where("id = ?", [table.id])?.pop().ok_or_else(gone)
+        self.table_of(table.id)?.ok_or_else(gone)
     }
 
     pub fn save(&self, table: &Table) -> Result<()> {
@@ -148,6 +152,15 @@ impl<'a> Records<'a> {
         if removed > 0 || !table.statistics.columns.is_empty() {
             self.has_erased.set(true);
         }
+        Ok(())
+    }
+
+    /// Erases the statistics that hold values of a table's rows. The caller saves the table.
+    pub fn forget_values(&self, table: &mut Table) -> Result<()> {
+        self.remove_blobs(table)?;
+        table.statistics.columns.clear();
+        table.statistics.sampled = None;
+        table.statistics.stamp += 1;
         Ok(())
     }
 

@@ -184,11 +184,8 @@ pub fn forget_values(table: &mut Table, change: &Change, removed: Removed) -> Re
     if removed == Removed::Nothing {
         return Ok(());
     }
-    change.records.remove_blobs(table)?;
+    change.records.forget_values(table)?;
     let statistics = &mut table.statistics;
-    statistics.columns.clear();
-    statistics.sampled = None;
-    statistics.stamp += 1;
     if removed == Removed::All {
         statistics.counted = None;
         statistics.is_invented = false;

@@ -1,15 +1,18 @@
 //! Keeps the files of Delta, Iceberg and Hudi tables from being read or changed as plain files.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
+use serde::de::IgnoredAny;
 
 use super::delta::LOG_FOLDER;
-use super::listing::{SINK_FOLDER, Store};
-use super::location;
+use super::handle::Handle;
+use super::listing::{Child, Entry, SINK_FOLDER, Store};
 use super::s3::Bucket;
+use super::{DataFile, location};
 use crate::error::{Error, Result, bail, error};
 
 const HUDI_FOLDER: &str = ".hoodie";
@@ -28,6 +31,18 @@ fn is_iceberg_metadata(path: &Path) -> bool {
     path.file_name().is_some_and(|name| NAME.is_match(&name.to_string_lossy()))
 }
 
+/// Whether a file with such a name is some other document. One that is empty or cannot be read may be Iceberg's.
+fn is_other_document(file: &DataFile) -> bool {
+    let Ok(handle) = Handle::open(file) else { return false };
+    let members = serde_json::from_reader::<_, HashMap<String, IgnoredAny>>(BufReader::new(handle.stream()));
+    members.is_ok_and(|members| !members.is_empty() && !members.contains_key("format-version"))
+}
+
+fn holds_iceberg_metadata(store: &Store, folder: &Path) -> bool {
+    let is_other = |child: &Child| matches!(child.entry(), Ok(Entry::File(file)) if is_other_document(&file));
+    store.children(folder).iter().flatten().any(|child| is_iceberg_metadata(&child.path) && !is_other(child))
+}
+
 fn table_format(format: &str, folder: &Path) -> Error {
     let remedy = if format == "Delta" { "Write USING delta, or delta.`path`" } else { "costql does not read those" };
     let article = if format == "Iceberg" { "an" } else { "a" };
@@ -38,16 +53,12 @@ fn table_format(format: &str, folder: &Path) -> Error {
     )
 }
 
-fn refuse_table_at(
-    folder: &Path,
-    is_folder: impl Fn(&Path) -> bool,
-    files_in: impl Fn(&Path) -> Vec<PathBuf>,
-) -> Result<()> {
+fn refuse_table_at(folder: &Path, is_folder: impl Fn(&Path) -> bool, is_iceberg: impl Fn(&Path) -> bool) -> Result<()> {
     if is_folder(&folder.join(LOG_FOLDER)) {
         Err(table_format("Delta", folder))
     } else if is_folder(&folder.join(HUDI_FOLDER)) {
         Err(table_format("Hudi", folder))
-    } else if files_in(&folder.join(ICEBERG_FOLDER)).iter().any(|file| is_iceberg_metadata(file)) {
+    } else if is_iceberg(&folder.join(ICEBERG_FOLDER)) {
         Err(table_format("Iceberg", folder))
     } else {
         Ok(())
@@ -70,10 +81,13 @@ impl<'a> Guard<'a> {
     /// Fails if `folder` is such a table, or lies in one.
     pub fn refuse_tables_around(&mut self, folder: &Path) -> Result<()> {
         let store = self.store;
-        let files_in = |folder: &Path| store.children(folder).into_iter().flatten().map(|child| child.path).collect();
         for above in folders_around(store, folder) {
             if !self.cleared.contains(&above) {
-                refuse_table_at(&above, |folder| store.is_folder(folder), files_in)?;
+                refuse_table_at(
+                    &above,
+                    |folder| store.is_folder(folder),
+                    |folder| holds_iceberg_metadata(store, folder),
+                )?;
                 self.cleared.insert(above);
             }
         }
@@ -87,9 +101,13 @@ pub fn is_log_name(name: &str) -> bool {
 }
 
 /// A bucket's listing shows what lies below `prefix`. This asks about each folder above it.
-pub fn refuse_remote_tables_above(bucket: &Bucket, prefix: &Path) -> Result<()> {
+pub fn refuse_remote_tables_above(bucket: &Arc<Bucket>, prefix: &Path) -> Result<()> {
+    let is_iceberg = |folder: &Path| {
+        let has_names = bucket.first_keys(folder).iter().any(|key| is_iceberg_metadata(key));
+        has_names && Store::below(bucket, folder).ok().is_none_or(|store| holds_iceberg_metadata(&store, folder))
+    };
     for folder in prefix.ancestors().skip(1).filter(|folder| location::in_s3(folder).is_some()) {
-        refuse_table_at(folder, |folder| bucket.has_objects(folder), |folder| bucket.first_keys(folder))?;
+        refuse_table_at(folder, |folder| bucket.has_objects(folder), is_iceberg)?;
     }
     Ok(())
 }

@@ -81,7 +81,7 @@ const JSON: &str = "readerCaseSensitive";
 fn check_names(format: Format, written: &Properties) -> Result<()> {
     let known = match format {
         Format::Parquet => [COMMON, PARQUET].join(" "),
-        Format::Delta => "timeZone".to_owned(),
+        Format::Delta => "timeZone partitionTimeZone".to_owned(),
         Format::Json => [COMMON, TEXT, JSON].join(" "),
         Format::Csv => [COMMON, TEXT, CSV].join(" "),
     };

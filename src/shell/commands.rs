@@ -45,11 +45,12 @@ pub fn format_names() -> impl Iterator<Item = String> {
     Format::value_variants().iter().filter_map(|format| Some(format.to_possible_value()?.get_name().to_owned()))
 }
 
-fn create(path: &Path) -> Result<File> {
-    File::create(path).map_err(|cause| Error::writing(path, cause))
-}
-
 impl Shell {
+    fn create(&self, path: &Path) -> Result<File> {
+        self.session.state.catalog.check_output(path)?;
+        File::create(path).map_err(|cause| Error::writing(path, cause))
+    }
+
     pub(super) fn run_command(&mut self, command: &ShellCommand) -> Result<(), Stop> {
         let outcome = match (command.name, command.path()) {
             ("exit" | "quit", _) => return Err(Stop::Quit),
@@ -90,7 +91,7 @@ impl Shell {
                 "`output` writes plain text, not .{extension}. For Parquet, use CREATE TABLE ... LOCATION ... AS SELECT."
             );
         }
-        self.output = Some(OutputFile { file: create(path)?, format: Format::of_extension(&extension) });
+        self.output = Some(OutputFile { file: self.create(path)?, format: Format::of_extension(&extension) });
         Ok(())
     }
 
@@ -112,7 +113,7 @@ impl Shell {
             Some(path) => std::path::absolute(&path).map_err(|cause| Error::writing(&path, cause))?,
             None => temporary().map_err(|cause| Error::writing(&std::env::temp_dir(), cause))?.1,
         };
-        create(&path)?.write_all(page.as_bytes()).map_err(|cause| Error::writing(&path, cause))?;
+        self.create(&path)?.write_all(page.as_bytes()).map_err(|cause| Error::writing(&path, cause))?;
         let is_closed = super::Screen::current().is_some() && open::that_detached(&path).is_err();
         tell(format_args!(
             "Saved {}.{}",

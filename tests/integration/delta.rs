@@ -53,6 +53,17 @@ fn every_version_gives_the_rows_that_deltalake_reads_under_every_planner() {
 }
 
 #[test]
+fn a_table_of_format_1_keeps_its_partitions_in_utc() {
+    let sandbox = partitioned_by("timestamp", &["2024-01-01 10:00:00"]);
+    let query = "SET TIME ZONE 'Asia/Tokyo'; FROM old";
+    sandbox.sql("CREATE TABLE old USING delta LOCATION 't'");
+    let metastore = rusqlite::Connection::open(sandbox.path("costql-warehouse/metastore.sqlite")).unwrap();
+    metastore.execute_batch("DROP TABLE commits; PRAGMA user_version = 1").unwrap();
+    let rows = sandbox.sql(&format!("{query}; CREATE TABLE later (a INT); {query}"));
+    assert_eq!(rows.matches("2024-01-01 19:00:00").count(), 2, "{rows}");
+}
+
+#[test]
 fn a_table_follows_its_log_to_new_rows_and_columns() {
     let sandbox = created("history", 1);
     assert_eq!(sandbox.sql("SELECT sum(id) FROM t; SHOW COLUMNS IN t"), "15\nid\nname");

@@ -129,3 +129,26 @@ fn a_temporary_warehouse_is_private() {
     assert!(shell.wait().unwrap().success());
     assert_eq!(modes, [0o700]);
 }
+
+#[test]
+fn old_values_leave_every_table_that_read_them() {
+    let sandbox = Sandbox::new();
+    sandbox.write("data/a.csv", "patient\n");
+    sandbox.write("a.csv", "bystander\n");
+    let script = "CREATE TABLE t USING csv LOCATION 'data'; CREATE TABLE twin USING csv LOCATION 'data';
+        CREATE TABLE near USING csv LOCATION '*.csv'; ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS;
+        INSERT OVERWRITE t VALUES ('new'); SELECT tbl_name FROM sys.column_stats";
+    assert_eq!(sandbox.sql(script), "near");
+    assert!(!holds(&sandbox, METASTORE, "patient"));
+}
+
+#[test]
+fn the_migration_erases_the_values_of_rows_that_are_gone() {
+    let sandbox = Sandbox::with_warehouse(format!("{ROOT}/tests/fixtures/warehouse-1").as_ref());
+    let metastore = rusqlite::Connection::open(sandbox.path(METASTORE)).unwrap();
+    // This is what TRUNCATE did in format 1.
+    let truncate = "UPDATE tables SET contents = json_set(contents, '$.files', json('[]')) WHERE name = 'orders'";
+    metastore.execute(truncate, []).unwrap();
+    let count = "SELECT count(*) FROM sys.column_stats WHERE tbl_name = 'orders'";
+    assert_eq!(sandbox.sql(&format!("{count}; CREATE TABLE later (a INT); {count}")), "3\n0");
+}

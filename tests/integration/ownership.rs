@@ -291,3 +291,22 @@ fn a_session_forgets_what_it_knew_of_a_managed_file_that_is_replaced() {
     rows("REFRESH TABLE t").unwrap();
     assert_eq!(rows("SELECT id FROM t WHERE id = 2"), Ok(1));
 }
+
+#[test]
+fn no_output_is_written_over_a_warehouse_or_into_a_managed_table() {
+    let sandbox = Sandbox::new();
+    sandbox.sql("CREATE TABLE t AS SELECT 1 AS id");
+    symlink("costql-warehouse/metastore.sqlite", sandbox.path("alias")).unwrap();
+    for path in [
+        "costql-warehouse/metastore.sqlite",
+        "costql-warehouse/metastore.sqlite-journal",
+        "costql-warehouse/t/x",
+        "alias",
+    ] {
+        for command in [format!("output {path}"), format!("picture {path}"), format!("EXPORT STATISTICS TO '{path}'")] {
+            assert!(sandbox.error(&format!("SELECT 1;\n{command}\n")).starts_with(OVERLAP), "{command}");
+        }
+        assert_eq!(sandbox.run(&["--warehouse", ":memory:"], format!("output {path}\n")).code, 1);
+    }
+    assert_eq!(sandbox.sql("EXPORT STATISTICS TO 'costql-warehouse/export.json'; FROM t"), "1");
+}

@@ -16,6 +16,8 @@ use crate::catalog::crash;
 use crate::catalog::records::Records;
 use crate::error::{Error, Result};
 
+pub const PREFIX: &str = ".journal-";
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Step {
@@ -83,7 +85,7 @@ fn take_all<'a>(steps: impl Iterator<Item = &'a Step>, take: impl Fn(&Step) -> i
 }
 
 pub fn path(root: &Path, commit: i64) -> PathBuf {
-    root.join(format!(".journal-{commit}"))
+    root.join(format!("{PREFIX}{commit}"))
 }
 
 impl Records<'_> {

@@ -217,6 +217,7 @@ impl Change<'_> {
                 link.display()
             );
         }
+        self.forget_shared_values(&territory, retirements.iter().map(|(file, _)| &**file))?;
         // Links go first, since new files may need folders of their names.
         let links = links.iter().map(|link| (link.clone(), retired::path_of_link(link))).collect();
         self.records.carry_out(&self.retiring(links, &territory)?)?;
@@ -224,6 +225,22 @@ impl Change<'_> {
         let mut steps = placing(staged, &mut territory)?;
         steps.extend(self.retiring(retirements, &territory)?);
         self.records.carry_out(&steps)
+    }
+
+    /// Erases the values in the statistics of the other tables that read files which are about to go.
+    fn forget_shared_values<'p>(&self, territory: &Territory, files: impl Iterator<Item = &'p Path>) -> Result<()> {
+        let going: HashSet<PathBuf> = files.filter_map(|file| territory.real_entry(file).ok()).collect();
+        for id in territory.tables_around(&going) {
+            let Some(mut other) = self.records.table_of(id)? else { continue };
+            // A location around a file need not read it, as a glob or a folder above the warehouse does not.
+            let is_going = |file: &DataFile| going.contains(&ownership::real_path(&file.path));
+            if !other.statistics.columns.is_empty() && self.files_of(&other).is_ok_and(|read| read.iter().any(is_going))
+            {
+                self.records.forget_values(&mut other)?;
+                self.records.save(&other)?;
+            }
+        }
+        Ok(())
     }
 
     fn retiring(&self, moves: Vec<(PathBuf, PathBuf)>, territory: &Territory) -> Result<Vec<Step>> {

@@ -4,15 +4,15 @@
 //! a warehouse's own files are never an external table's to change. Otherwise a file belongs to the
 //! innermost location around it, and tables with the same location share it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Component, Path, PathBuf};
 
 use rusqlite::{Connection, OpenFlags};
 
-use crate::catalog::Table;
 use crate::catalog::records::Records;
 use crate::catalog::store::FILE_NAME;
-use crate::error::{Error, Result, error};
+use crate::catalog::{Catalog, Table};
+use crate::error::{Error, Result, bail, error};
 use crate::files::guards::refuse_writing;
 use crate::files::listing::before_pattern;
 use crate::files::location;
@@ -140,6 +140,31 @@ impl Records<'_> {
     }
 }
 
+impl Catalog {
+    /// Refuses a path for a file that the user asks for, such as an export, if a warehouse or a managed table owns it.
+    pub fn check_output(&self, path: &Path) -> Result<()> {
+        let real = real_path(&std::path::absolute(path).map_err(|cause| Error::writing(path, cause))?);
+        let own_root = real_path(&self.store.root);
+        let name = real.file_name().unwrap_or_default().to_string_lossy();
+        let is_in_warehouse = real.parent().is_some_and(|folder| folder == own_root || folder.join(FILE_NAME).exists());
+        let is_metastore = name == FILE_NAME || name.strip_prefix(FILE_NAME).is_some_and(|rest| rest.starts_with('-'));
+        let mut managed = self.store.read(|records| records.claims(|claim| claim.is_managed))?;
+        managed.extend(foreign_claims(&real, &own_root));
+        let owner = match managed.iter().find(|claim| real.starts_with(&claim.path)) {
+            Some(claim) => format!("the table {}", claim.name),
+            None if is_in_warehouse && (is_metastore || name.starts_with(super::journal::PREFIX)) => {
+                "a warehouse".to_owned()
+            }
+            None => return Ok(()),
+        };
+        bail!(
+            "UNSUPPORTED_FEATURE.OVERLAPPING_LOCATIONS",
+            "{} belongs to {owner}. Choose another file.",
+            path.display()
+        )
+    }
+}
+
 impl Territory {
     pub fn of(table: &Table, records: &Records) -> Result<Territory> {
         let storage = table.require_storage()?;
@@ -200,7 +225,7 @@ impl Territory {
     }
 
     /// Where a file or a link in the table's folder is, without following it.
-    fn real_entry(&self, path: &Path) -> Result<PathBuf> {
+    pub fn real_entry(&self, path: &Path) -> Result<PathBuf> {
         let inside = path.strip_prefix(&self.folder).map_err(|_| self.refusal(path, "another folder"))?;
         Ok(self.real_folder.join(inside))
     }
@@ -230,6 +255,13 @@ impl Territory {
             return Err(self.refusal(folder, "a warehouse"));
         }
         self.refuse_claimed(folder, &real, |claim| claim.is_managed || claim.table == self.table)
+    }
+
+    /// The other tables whose locations hold any of these real paths.
+    pub fn tables_around(&self, files: &HashSet<PathBuf>) -> BTreeSet<i64> {
+        let around: HashSet<&Path> = files.iter().flat_map(|file| file.ancestors()).collect();
+        let others = self.claims.iter().filter(|claim| claim.table != self.table && around.contains(&*claim.path));
+        others.map(|claim| claim.table).collect()
     }
 
     /// Whether another table is located in this one's folder, and reads the file.

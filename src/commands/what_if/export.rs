@@ -49,6 +49,7 @@ impl Command<'_> {
         let (database, path) =
             (self.database_or_current(database)?, parse_local(path, "exporting statistics to a file")?);
         refuse_system(&database)?;
+        self.catalog().check_output(&path)?;
         let tables = self
             .catalog()
             .tables(&database)?

@@ -14,7 +14,7 @@ use super::{DataFile, Options};
 use crate::error::{Error, Result, bail};
 pub use glob::before_pattern;
 pub use sink::SINK_FOLDER;
-pub use store::{Entry, Store, local_file};
+pub use store::{Child, Entry, Store, local_file};
 
 /// Ends the name of a file that Hadoop has not finished copying.
 pub(super) const COPYING: &str = "._COPYING_";

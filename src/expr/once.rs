@@ -59,6 +59,13 @@ impl Expr {
         Expr::Let(number, Box::new(value), Box::new(self))
     }
 
+    /// This expression over the input of a projection of `values` into `columns`.
+    pub fn given_all(self, columns: &[Column], values: &[Expr]) -> Expr {
+        let read = self.columns();
+        let pairs = columns.iter().zip(values).filter(|(column, _)| read.contains(column));
+        pairs.fold(self, |expr, (column, value)| expr.given(column, value.clone()))
+    }
+
     /// Puts `value` wherever the body of a `Let` reads its local.
     pub(super) fn fill_local(&mut self, number: u32, value: &Expr) {
         match self {

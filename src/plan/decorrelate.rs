@@ -37,18 +37,13 @@ pub fn decorrelate(subquery: Plan, outer: &mut Plan, shared: &mut SharedPlans) -
     Ok((plan, same_values(&correlated, &domain)))
 }
 
-/// `expr` over the input of a projection, with each of its values computed once.
-fn below(expr: Expr, columns: &[Column], values: &[Expr]) -> Expr {
-    columns.iter().zip(values).fold(expr, |expr, (column, value)| expr.given(column, value.clone()))
-}
-
 /// Joins a scalar subquery to `outer`, and returns the expression for its value. The subquery
 /// must give at most one row.
 pub fn join_scalar(mut outer: Plan, subquery: Plan, shared: &mut SharedPlans) -> Result<(Plan, Expr)> {
     let (mut value, mut aggregate) = (subquery.columns[0].expr(), &subquery);
     loop {
         match &aggregate.node {
-            Node::Project(exprs) => value = below(value, &aggregate.columns, exprs),
+            Node::Project(exprs) => value = value.given_all(&aggregate.columns, exprs),
             Node::Filter(conditions) => value = value.only_if(Expr::all(conditions.clone())),
             _ => break,
         }

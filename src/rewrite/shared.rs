@@ -40,6 +40,20 @@ fn wanted_rows<'a>(demands: impl IntoIterator<Item = &'a Demand>, is_usable: imp
     Expr::any(demands.into_iter().map(wanted).collect()).simplified()
 }
 
+/// Moves what can fail from the projections under an aggregate into its calls, where a filter can guard it.
+fn absorb_failing_projections(plan: &mut Plan) {
+    while let (Node::Aggregate { .. }, [input]) = (&plan.node, &mut plan.inputs[..])
+        && let Node::Project(values) = &input.node
+        && values.iter().any(Expr::can_fail)
+        && !values.iter().any(Expr::is_volatile)
+    {
+        for expr in plan.node.exprs_mut() {
+            *expr = expr.clone().given_all(&input.columns, values);
+        }
+        *input = input.inputs.remove(0);
+    }
+}
+
 /// The readers still check their own conditions.
 pub fn narrowed(mut plan: Plan, demands: &[Demand]) -> Plan {
     let is_early = demands.iter().any(|demand| demand.is_early);
@@ -51,6 +65,9 @@ pub fn narrowed(mut plan: Plan, demands: &[Demand]) -> Plan {
         _ => plan.columns.clone(),
     };
     let can_pass = |condition: &Expr| is_known(condition) && condition.reads_only(&passing);
+    if !demands.iter().map(|demand| &demand.columns).all_equal() {
+        absorb_failing_projections(&mut plan);
+    }
     if let Node::Aggregate { keys, calls } = &mut plan.node {
         for (call, result) in calls.iter_mut().zip(&plan.columns[keys.len()..]) {
             let readers = demands.iter().filter(|demand| demand.columns.contains(result)).collect_vec();

@@ -78,7 +78,7 @@ WITH c AS (SELECT k, 12 DIV k AS share FROM (SELECT k, sum(d) FROM t GROUP BY k)
 SELECT (SELECT count(*) FROM c), sum(share) FROM c WHERE k > 0;
 --> 5 | 25
 -- So is a result computed only for the groups of the readers that want it.
-WITH c AS (SELECT k, sum(d) AS s, round(sum(d / k)) AS r FROM t GROUP BY k)
+WITH c AS (SELECT k, sum(d) AS s, round(sum(q)) AS r FROM (SELECT *, d / k AS q FROM t) GROUP BY k)
 SELECT (SELECT count(s) FROM c), r FROM c WHERE k + 1 = 2;
 --> 5 | 139.0
 WITH c AS (SELECT k, round(sum(d / k)) AS r FROM t GROUP BY k)

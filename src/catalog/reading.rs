@@ -98,7 +98,9 @@ impl Catalog {
     }
 
     pub fn sketches_of(&self, table: &Table) -> Arc<Sketches> {
-        let (id, stamp, mut cache) = (table.id, table.statistics.stamp, self.sketches.borrow_mut());
+        let id = table.id;
+        let stamp = table.statistics.stamp;
+        let mut cache = self.sketches.borrow_mut();
         if cache.get(&id).is_none_or(|(cached, _)| *cached != stamp) {
             let store = self.store.clone();
             cache.insert(

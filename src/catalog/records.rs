@@ -83,7 +83,8 @@ impl<'a> Records<'a> {
             "SELECT id, database, name, definition, contents, statistics, stamp FROM tables WHERE {condition} ORDER BY database, name"
         );
         let table = |row: &rusqlite::Row| {
-            let (definition, contents) = (from_json(row.get(3)?)?, from_json(row.get(4)?)?);
+            let definition = from_json(row.get(3)?)?;
+            let contents = from_json(row.get(4)?)?;
             let damaged = Statistics { is_damaged: true, stamp: row.get(6)?, ..Statistics::default() };
             let statistics = row.get(5).ok().and_then(|text| from_json(text).ok()).unwrap_or(damaged);
             let mut table =
@@ -122,8 +123,9 @@ impl<'a> Records<'a> {
     }
 
     pub fn save(&self, table: &Table) -> Result<()> {
-        let (definition, contents, statistics) =
-            (to_json(&table.definition)?, to_json(&table.contents)?, to_json(&table.statistics)?);
+        let definition = to_json(&table.definition)?;
+        let contents = to_json(&table.contents)?;
+        let statistics = to_json(&table.statistics)?;
         let values =
             params![table.id, table.database, table.name, table.statistics.stamp, definition, contents, statistics];
         self.connection.execute("DELETE FROM tables WHERE id = ?", [table.id])?;

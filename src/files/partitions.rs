@@ -21,7 +21,7 @@ use crate::error::{Result, bail};
 use crate::functions::cast::OnFailure;
 use crate::sql::ColumnDefinition;
 use crate::types::text::{cell_text, parse_decimal};
-use crate::types::time::{Zone, parse_timestamp, timestamp_text};
+use crate::types::time::{Zone, offset_text, parse_timestamp, timestamp_text};
 use crate::types::{MAX_PRECISION, Type, same_name};
 
 const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -106,13 +106,7 @@ fn instant_text(micros: i64, zone: Zone) -> Result<String> {
     let local = zone.local(micros)?;
     let mut text = timestamp_text(local);
     if zone.instant(local) != micros {
-        let offset = zone.offset_at(micros)?;
-        let sign = if offset < 0 { '-' } else { '+' };
-        let seconds = offset.unsigned_abs();
-        _ = write!(text, "{sign}{:02}:{:02}", seconds / 3600, seconds / 60 % 60);
-        if !seconds.is_multiple_of(60) {
-            _ = write!(text, ":{:02}", seconds % 60);
-        }
+        text.push_str(&offset_text(zone.offset_at(micros)?));
     }
     Ok(text)
 }

@@ -133,7 +133,7 @@ impl<'a> TableWriter<'a> {
         let number = self.files.len();
         let extension = match self.format {
             Format::Parquet | Format::Delta => "snappy.parquet".to_owned(),
-            Format::Csv | Format::Json => TextSink::extension(self.format, &self.options),
+            Format::Csv | Format::Json => TextSink::extension(self.format),
         };
         let folder = PathBuf::from(partition_name(self.partitioning, partition));
         let path = folder.join(format!("part-{number:05}-{}.{extension}", self.id));

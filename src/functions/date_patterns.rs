@@ -50,7 +50,8 @@ impl Fields {
             (Some(year), _) => year,
         };
         let year = i32::try_from(year).ok()?;
-        let (month, day) = (self.get("ML"), self.get("d"));
+        let month = self.get("ML");
+        let day = self.get("d");
         let Some(ordinal) = self.get("D") else {
             return NaiveDate::from_ymd_opt(year, month.unwrap_or(1), day.unwrap_or(1));
         };

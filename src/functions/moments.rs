@@ -101,7 +101,8 @@ fn add(state: &mut [f64], x: f64, y: f64) {
 
 /// Chan, Golub and LeVeque's rule for the state of two sets of rows together.
 fn merge(state: &mut [f64], other: &[f64]) {
-    let (count, other_count) = (state[0], other[0]);
+    let count = state[0];
+    let other_count = other[0];
     if count == 0.0 {
         state.copy_from_slice(other);
     }

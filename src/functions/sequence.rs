@@ -27,7 +27,8 @@ pub fn sequence(call: Invocation) -> Result<Expr> {
     let by_months = matches!(interval, Some(Type::YearMonth(..)));
     let unit = if element.is_datetime() { MICROS_PER_DAY } else { 1 };
     call.rows(Type::array_of(element.clone()), move |row| {
-        let (start, stop) = (row.int(0), row.int(1));
+        let start = row.int(0);
+        let stop = row.int(1);
         let step = match row.width() {
             3 => row.int(2),
             _ if stop < start => -unit,

@@ -2,7 +2,7 @@
 
 use chrono::{Datelike, Months, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike};
 
-pub use super::zone::Zone;
+pub use super::zone::{Zone, offset_text};
 use crate::error::{Error, Result, error};
 
 pub const MICROS_PER_SECOND: i64 = 1_000_000;

@@ -212,17 +212,20 @@ impl Hash for Zone {
 }
 
 /// A name that [`Zone::parse`] reads back.
+/// An offset from UTC in seconds as `+hh:mm`, followed by `:ss` where it is not whole minutes.
+pub fn offset_text(offset: i32) -> String {
+    let sign = if offset < 0 { '-' } else { '+' };
+    let seconds = offset.unsigned_abs();
+    let text = format!("{sign}{:02}:{:02}", seconds / 3600, seconds / 60 % 60);
+    if seconds.is_multiple_of(60) { text } else { format!("{text}:{:02}", seconds % 60) }
+}
+
 impl fmt::Display for Zone {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             Rules::Region(name, _) => f.write_str(name),
             Rules::Fixed(0) => f.write_str("UTC"),
-            Rules::Fixed(offset) => {
-                let sign = if offset < 0 { '-' } else { '+' };
-                let seconds = offset.abs();
-                write!(f, "{sign}{:02}:{:02}", seconds / 3600, seconds / 60 % 60)?;
-                if seconds % 60 == 0 { Ok(()) } else { write!(f, ":{:02}", seconds % 60) }
-            }
+            Rules::Fixed(offset) => f.write_str(&offset_text(offset)),
         }
     }
 }

@@ -70,7 +70,7 @@ pub fn check_writable(format: Format, options: &Options, columns: &[ColumnDefini
 }
 
 impl TextSink {
-    pub fn extension(format: Format, _: &Options) -> String {
+    pub fn extension(format: Format) -> String {
         if format == Format::Csv { Origin::CSV_EXTENSION } else { format.name() }.to_owned()
     }
 

@@ -10,7 +10,7 @@ use datafusion::arrow::datatypes::{Date32Type, Decimal128Type, TimestampMicrosec
 use crate::error::Result;
 use crate::types::Type;
 use crate::types::text::{cell_text, decimal_text, is_null, write_json};
-use crate::types::time::{Zone, date_text};
+use crate::types::time::{Zone, date_text, offset_text};
 
 #[derive(Clone, Copy)]
 pub struct Spelling {
@@ -94,14 +94,11 @@ impl Spelling {
             1.. if self.is_exact => write!(text, ".{fraction:06}"),
             _ => write!(text, ".{:03}", fraction / 1000),
         };
-        let offset = zone.offset_at(micros)?;
-        let sign = if offset < 0 { '-' } else { '+' };
-        _ = match offset.abs() {
-            _ if *data_type != Type::Timestamp => Ok(()),
-            0 => write!(text, "Z"),
-            seconds if seconds % 60 == 0 => write!(text, "{sign}{:02}:{:02}", seconds / 3600, seconds / 60 % 60),
-            seconds => write!(text, "{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60),
-        };
+        match zone.offset_at(micros)? {
+            _ if *data_type != Type::Timestamp => {}
+            0 => text.push('Z'),
+            offset => text.push_str(&offset_text(offset)),
+        }
         Ok(text)
     }
 

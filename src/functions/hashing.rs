@@ -85,18 +85,24 @@ fn mix_murmur3_block(hash: u32, block: u32) -> u32 {
 }
 
 /// Spark refuses to hash a map, because equal maps may hold their entries in different orders.
+/// Equal VARIANTs may differ in their bytes too.
 fn takes_hashable(call: Invocation) -> Result<Invocation> {
     let call = call.arity(1..=usize::MAX)?;
-    let has_map = call
-        .operands
-        .iter()
-        .any(|operand| !operand.data_type().is_orderable());
-    if has_map {
-        bail!(
-            "DATATYPE_MISMATCH.HASH_MAP_TYPE",
-            "`{}` cannot hash a map.",
-            call.name
-        );
+    for operand in &call.operands {
+        if operand.data_type().contains_map() {
+            bail!(
+                "DATATYPE_MISMATCH.HASH_MAP_TYPE",
+                "`{}` cannot hash a map.",
+                call.name
+            );
+        }
+        if operand.data_type().contains_variant() {
+            bail!(
+                "DATATYPE_MISMATCH.HASH_VARIANT_TYPE",
+                "`{}` cannot hash a VARIANT.",
+                call.name
+            );
+        }
     }
     Ok(call)
 }

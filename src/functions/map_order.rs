@@ -21,7 +21,7 @@ pub static SORTED_MAPS: Function = Function::new("sorted_maps")
 /// `value` with the entries of each map within it in the order of their keys.
 pub fn with_sorted_maps(value: Expr) -> Expr {
     let data_type = value.data_type();
-    if data_type.is_orderable() {
+    if !data_type.contains_map() {
         return value;
     }
     SORTED_MAPS.call(vec![value], data_type)

@@ -3,12 +3,16 @@
 //! Each Spark type is held in exactly one Arrow type, so a kernel can downcast an array without
 //! looking. Files bring many more Arrow types, which their readers convert.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, IntervalUnit, TimeUnit};
 
 use super::{MAX_PRECISION, Type};
 use crate::base::error::{Error, Result};
+
+/// The key of the Arrow metadata that tells a VARIANT from a user's struct of the same fields.
+const VARIANT_MARK: &str = "costql.variant";
 
 impl Type {
     /// The Arrow type that holds values of this type.
@@ -28,12 +32,27 @@ impl Type {
             Type::Date => DataType::Date32,
             Type::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
             Type::TimestampNtz => DataType::Timestamp(TimeUnit::Microsecond, None),
+            Type::Time(_) => DataType::Time64(TimeUnit::Nanosecond),
             Type::YearMonth(..) => DataType::Interval(IntervalUnit::YearMonth),
             Type::DayTime(..) => DataType::Duration(TimeUnit::Microsecond),
+            // The third part holds microseconds, since nanoseconds lack Spark's range. So a file's
+            // column of this Arrow type is not read as an INTERVAL.
+            Type::CalendarInterval => DataType::Interval(IntervalUnit::MonthDayNano),
+            Type::Variant => DataType::Struct(Type::variant_fields()),
             Type::Array(element) => DataType::List(element.list_field()),
             Type::Map(key, value) => DataType::Map(map_entries_field(key, value), false),
             Type::Struct(fields) => DataType::Struct(struct_fields(fields)),
         }
+    }
+
+    /// The Arrow fields of a VARIANT: the binaries `value` and `metadata`, in Spark's order.
+    pub fn variant_fields() -> Fields {
+        static FIELDS: LazyLock<Fields> = LazyLock::new(|| {
+            let mark = HashMap::from([(VARIANT_MARK.to_owned(), "true".to_owned())]);
+            let metadata = Type::Binary.field("metadata").with_metadata(mark);
+            Fields::from(vec![Type::Binary.field("value"), metadata])
+        });
+        FIELDS.clone()
     }
 
     /// A nullable Arrow field of this type.
@@ -71,6 +90,7 @@ impl Type {
             Date32 | Date64 => Type::Date,
             Timestamp(_, Some(_)) => Type::Timestamp,
             Timestamp(_, None) => Type::TimestampNtz,
+            Time64(TimeUnit::Nanosecond) => Type::Time(9),
             Duration(_) => Type::DAY_TO_SECOND,
             Interval(IntervalUnit::YearMonth) => Type::YEAR_TO_MONTH,
             Dictionary(_, values) => Type::from_arrow(values)?,
@@ -78,6 +98,7 @@ impl Type {
                 Type::array_of(Type::from_arrow(element.data_type())?)
             }
             Map(entries, _) => map_from_arrow(entries)?,
+            Struct(fields) if *fields == Type::variant_fields() => Type::Variant,
             Struct(fields) => struct_from_arrow(fields)?,
             other => return Err(Error::unsupported(format_args!("the type {other}"))),
         })

@@ -50,10 +50,16 @@ pub enum Type {
     Timestamp,
     /// A date and a time of day without a time zone.
     TimestampNtz,
+    /// A time of day in nanoseconds since midnight, with this many decimals of a second.
+    Time(u8),
     /// An interval in months, shown from the first unit to the second.
     YearMonth(Unit, Unit),
     /// An interval in microseconds, shown from the first unit to the second.
     DayTime(Unit, Unit),
+    /// An interval of months, days and microseconds, none of which converts to another.
+    CalendarInterval,
+    /// A value that carries its own type, as JSON does.
+    Variant,
     Array(Arc<Type>),
     Map(Arc<Type>, Arc<Type>),
     Struct(Arc<[(String, Type)]>),
@@ -96,7 +102,7 @@ impl Type {
 
     /// Whether ANALYZE collects statistics for a column of this type.
     pub fn has_statistics(&self) -> bool {
-        !self.is_nested() && !self.is_interval() && *self != Type::Null
+        !self.is_nested() && !self.is_interval() && self.is_orderable() && *self != Type::Null
     }
 
     /// Whether this type, or one nested in it, passes `test`.
@@ -112,9 +118,22 @@ impl Type {
         }
     }
 
-    /// Whether values can be compared, sorted and grouped.
+    pub fn contains_map(&self) -> bool {
+        self.contains(&|inner| matches!(inner, Type::Map(..)))
+    }
+
+    pub fn contains_variant(&self) -> bool {
+        self.contains(&|inner| *inner == Type::Variant)
+    }
+
+    /// Whether values can be compared and sorted.
     pub fn is_orderable(&self) -> bool {
-        !self.contains(&|inner| matches!(inner, Type::Map(..)))
+        !self.contains(&|inner| {
+            matches!(
+                inner,
+                Type::Map(..) | Type::Variant | Type::CalendarInterval
+            )
+        })
     }
 
     /// The precision and scale that hold every value of an exact numeric type.
@@ -139,11 +158,13 @@ impl Type {
             | Type::Double
             | Type::Timestamp
             | Type::TimestampNtz
+            | Type::Time(_)
             | Type::DayTime(..) => 8,
             Type::Decimal(..=MAX_LONG_PRECISION, _) => 8,
-            Type::Decimal(..) => 16,
+            Type::Decimal(..) | Type::CalendarInterval => 16,
             Type::String => 20,
             Type::Binary => 100,
+            Type::Variant => 2048,
             Type::Array(element) => element.default_size(),
             Type::Map(key, value) => key.default_size() + value.default_size(),
             Type::Struct(fields) => fields.iter().map(|(_, field)| field.default_size()).sum(),
@@ -207,6 +228,9 @@ impl fmt::Display for Type {
             Type::Date => f.write_str("date"),
             Type::Timestamp => f.write_str("timestamp"),
             Type::TimestampNtz => f.write_str("timestamp_ntz"),
+            Type::Time(precision) => write!(f, "time({precision})"),
+            Type::CalendarInterval => f.write_str("interval"),
+            Type::Variant => f.write_str("variant"),
             Type::YearMonth(from, to) | Type::DayTime(from, to) => {
                 let units = interval::units_text(*from, *to).to_lowercase();
                 write!(f, "interval {units}")

@@ -10,7 +10,7 @@ use datafusion::scalar::ScalarValue;
 use super::Type;
 use super::interval::interval_text;
 use super::time::{Zone, date_from_days, date_text, timestamp_text, trim_blanks};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 
 /// Java writes a float of this magnitude without an exponent.
 const PLAIN_FLOATS: Range<f64> = 1e-3..1e7;
@@ -139,6 +139,9 @@ fn write_text(
         Type::DayTime(from, to) => {
             let micros = primitive::<DurationMicrosecondType>(array, row);
             *out += &interval_text(micros, *from, *to);
+        }
+        Type::Time(_) | Type::CalendarInterval | Type::Variant => {
+            return Err(Error::unsupported(format_args!("the type {data_type}")));
         }
         Type::Array(element) => {
             write_array_text(out, &array.as_list::<i32>().value(row), element, zone)?;

@@ -6,10 +6,12 @@
 //! To add a format, implement [`FileFormat`] in a new module and list it in [`FILE_FORMATS`].
 
 pub mod bounds;
+mod calendar;
 mod conform;
 mod data_file;
 mod format;
 mod mapping;
+mod merge;
 pub mod parquet;
 mod reader;
 pub mod runtime_filter;

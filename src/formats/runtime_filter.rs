@@ -33,6 +33,22 @@ pub const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
 /// The run-time filters of a scan, each with the column that it applies to.
 pub type RuntimeFilters = Vec<(Column, Arc<RuntimeFilter>)>;
 
+/// The run-time filters on `columns` that have all their keys, each with its column's index.
+pub fn complete_filters(
+    runtime_filters: &RuntimeFilters,
+    columns: &[Column],
+) -> Vec<(usize, Arc<RuntimeFilter>)> {
+    let mut filters = Vec::new();
+    for (filtered, filter) in runtime_filters {
+        if let Some(index) = columns.iter().position(|column| column == filtered)
+            && filter.keys().is_some()
+        {
+            filters.push((index, filter.clone()));
+        }
+    }
+    filters
+}
+
 /// The filter for one key of one join. The join fills it, and scans read it.
 #[derive(Default)]
 pub struct RuntimeFilter {

@@ -18,7 +18,7 @@ use super::selection::RowSelection;
 use super::slices::{self, Slice};
 use crate::base::error::Result;
 use crate::expr::Column;
-use crate::formats::runtime_filter::RuntimeFilter;
+use crate::formats::runtime_filter::{RuntimeFilter, complete_filters};
 use crate::formats::{BATCH_ROWS, Reader, RowStream, Rows, Split};
 
 /// A batch ends where a page does, unless that would leave it fewer rows than this.
@@ -28,7 +28,7 @@ const MIN_BATCH_ROWS: usize = 1024;
 pub fn read(reader: &Arc<Reader>, split: &Split) -> Result<RowStream> {
     let footer = Footer::load(&split.file)?;
     let columns = reader.decoded_columns();
-    let runtime_filters = complete_runtime_filters(reader, &columns);
+    let runtime_filters = complete_filters(&reader.runtime_filters, &columns);
 
     let slices = slices_to_read(reader, split, &footer, &columns, &runtime_filters);
 
@@ -84,22 +84,6 @@ fn slices_to_read(
     reader.row_groups.add(assigned_row_groups);
     reader.row_groups_skipped.add(skipped_row_groups);
     slices
-}
-
-/// The run-time filters on `columns` that have all their keys, each with its column's index.
-fn complete_runtime_filters(
-    reader: &Reader,
-    columns: &[Column],
-) -> Vec<(usize, Arc<RuntimeFilter>)> {
-    let mut filters = Vec::new();
-    for (filtered, filter) in &reader.runtime_filters {
-        if let Some(index) = columns.iter().position(|column| column == filtered)
-            && filter.keys().is_some()
-        {
-            filters.push((index, filter.clone()));
-        }
-    }
-    filters
 }
 
 /// The state of one thread's reading of one split.

@@ -4,8 +4,6 @@ mod relay;
 
 use std::net::TcpListener;
 
-use itertools::Itertools;
-
 use self::relay::{KEYS, Relay, Traffic, is_listing, listen, respond};
 use crate::harness::{PLANNERS, ROOT, Sandbox};
 use crate::workers::Workers;

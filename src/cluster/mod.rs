@@ -64,6 +64,8 @@ pub enum LocalReason {
     },
     /// A result must be computed once for several readers, which workers cannot share.
     SharedResult,
+    /// The rounds of a recursive CTE hand their rows on in one process.
+    Recursion,
     /// A seeded random function must see all rows, in one order.
     SeededRandom,
 }

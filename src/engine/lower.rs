@@ -44,7 +44,11 @@ pub struct Lowering<'a> {
     /// The partial phases whose final phases have not been lowered yet.
     pub partial_aggregates: HashMap<NodeId, CompiledAggregate>,
     /// The shared results that have been lowered, by their numbers.
-    shared_results: HashMap<usize, Exec>,
+    pub shared_results: HashMap<usize, Exec>,
+    /// The previous round of each loop whose step is being lowered, by the loop's number.
+    pub previous_rounds: HashMap<usize, Exec>,
+    /// A copy of the query that lasts while it runs, once a loop has needed one.
+    pub owned_query: Option<Arc<PhysicalQuery>>,
 }
 
 impl<'a> Lowering<'a> {
@@ -58,6 +62,8 @@ impl<'a> Lowering<'a> {
             preloads: Vec::new(),
             partial_aggregates: HashMap::new(),
             shared_results: HashMap::new(),
+            previous_rounds: HashMap::new(),
+            owned_query: None,
         }
     }
 
@@ -65,6 +71,7 @@ impl<'a> Lowering<'a> {
         interrupt::checkpoint();
         let exec = match &plan.operator {
             Operator::SharedResult(shared) => self.lower_shared_result(plan, shared)?,
+            Operator::Loop(definition) => self.lower_loop(plan, definition)?,
             _ => {
                 let inputs = plan.inputs.iter().map(|input| self.lower(input));
                 let inputs = inputs.collect::<Result<Vec<_>>>()?;
@@ -95,11 +102,14 @@ impl<'a> Lowering<'a> {
             Operator::FillRuntimeFilters(filters) => {
                 return self.lower_filter_filling(plan, filters, input());
             }
-            Operator::SharedResult(_) => unreachable!("its input is lowered only once"),
+            Operator::SharedResult(_) | Operator::Loop(_) => {
+                unreachable!("it lowers its inputs itself")
+            }
 
             // The rest are measured below, by the metrics of the operator that they give.
             Operator::Values { arrays, rows } => scan::values(plan, arrays, *rows)?,
             Operator::Range { start, step, rows } => self.lower_range(plan, *start, *step, *rows),
+            Operator::LoopRead(read) => self.lower_loop_read(plan, read)?,
             Operator::Filter { residual, .. } => filter(plan, residual, input())?,
             Operator::Project { exprs, is_implicit } => {
                 let exec = project(input(), &plan.input().columns, exprs, &plan.columns)?;
@@ -167,16 +177,20 @@ impl<'a> Lowering<'a> {
         Ok(exec)
     }
 
-    /// Lowers the plan that computes a shared result. The reader that has it as its input need not
+    /// The reader of a shared result that has the plan which computes it as its input. It need not
     /// be the first one that is met.
-    fn lower_result_source(&mut self, number: usize) -> Result<Exec> {
+    pub(super) fn owner_of_result(&self, number: usize) -> Result<&'a PhysicalPlan> {
         let has_source = |plan: &&PhysicalPlan| match &plan.operator {
             Operator::SharedResult(shared) => shared.number == number && !plan.inputs.is_empty(),
             _ => false,
         };
-        let Some(owner) = self.query.nodes().find(has_source) else {
-            return Err(Error::internal("No plan computes a shared result"));
-        };
+        let owner = self.query.nodes().find(has_source);
+        owner.ok_or_else(|| Error::internal("No plan computes a shared result"))
+    }
+
+    /// Lowers the plan that computes a shared result.
+    pub(super) fn lower_result_source(&mut self, number: usize) -> Result<Exec> {
+        let owner = self.owner_of_result(number)?;
         let spilled = Count::new();
         let result = compute_once(self.lower(owner.input())?, spilled.clone());
         self.instruments.node(owner.id).spilled_bytes = Some(spilled);

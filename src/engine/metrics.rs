@@ -3,7 +3,7 @@
 //! Lowering notes where each node's figures can be read ([`Instruments`]). Reading them gives plain
 //! numbers ([`Measurements`]), which can be sent from a worker, added up, and shown by EXPLAIN.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use datafusion::physical_plan::metrics::{Count, MetricValue};
@@ -28,6 +28,8 @@ pub struct Counters {
     pub skipped_row_groups: usize,
     /// The compressed bytes that an exchange has taken from other processes.
     pub received_bytes: usize,
+    /// How often it has run as a part of a loop's step. The other figures are those of all rounds.
+    pub rounds: usize,
 }
 
 /// What all the nodes of a query have done.
@@ -50,6 +52,20 @@ impl Counters {
         self.skipped_row_groups += other.skipped_row_groups;
         self.received_bytes += other.received_bytes;
     }
+
+    /// Adds what the node has done in further rounds, which hold no memory at the same time.
+    fn add_rounds(&mut self, later: &Counters) {
+        let add_counted = |a: Option<usize>, b: Option<usize>| {
+            a.into_iter().chain(b).reduce(usize::saturating_add)
+        };
+        self.rows = add_counted(self.rows, later.rows);
+        self.time += later.time;
+        self.memory_bytes = self.memory_bytes.max(later.memory_bytes);
+        self.spilled_bytes += later.spilled_bytes;
+        self.row_groups = add_counted(self.row_groups, later.row_groups);
+        self.skipped_row_groups += later.skipped_row_groups;
+        self.rounds += later.rounds;
+    }
 }
 
 impl Measurements {
@@ -63,8 +79,12 @@ impl Measurements {
 
     /// Adds what another process has counted of the same query.
     pub fn add(&mut self, other: &Measurements) {
+        self.merge(other, Counters::add);
+    }
+
+    fn merge(&mut self, other: &Measurements, add: fn(&mut Counters, &Counters)) {
         for (sum, counters) in self.nodes.iter_mut().zip(&other.nodes) {
-            sum.add(counters);
+            add(sum, counters);
         }
         for (any, has_dropped) in self
             .has_dropped_rows
@@ -82,6 +102,30 @@ pub struct Instruments {
     nodes: Vec<NodeInstruments>,
     /// The run-time filters, at the indexes of their ids.
     pub runtime_filters: Vec<Arc<RuntimeFilter>>,
+    pub finished_rounds: FinishedRounds,
+}
+
+/// What the steps of loops have done so far. Each round has instruments of its own, which end with
+/// it.
+#[derive(Clone, Default)]
+pub struct FinishedRounds(Arc<Mutex<Option<Measurements>>>);
+
+impl FinishedRounds {
+    pub fn add(&self, round: &Instruments) {
+        let mut measured = round.read();
+        for (counters, node) in measured.nodes.iter_mut().zip(&round.nodes) {
+            counters.rounds += usize::from(node.exec.is_some());
+        }
+        let mut sum = self.lock();
+        if let Some(earlier) = &*sum {
+            measured.merge(earlier, Counters::add_rounds);
+        }
+        *sum = Some(measured);
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<Measurements>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// Where the figures of one node are read from.
@@ -106,6 +150,7 @@ impl Instruments {
         Self {
             nodes: query.nodes().map(|_| NodeInstruments::default()).collect(),
             runtime_filters: (0..query.runtime_filters).map(|_| Arc::default()).collect(),
+            finished_rounds: FinishedRounds::default(),
         }
     }
 
@@ -115,10 +160,14 @@ impl Instruments {
 
     pub fn read(&self) -> Measurements {
         let filters = self.runtime_filters.iter();
-        Measurements {
+        let mut measured = Measurements {
             nodes: self.nodes.iter().map(NodeInstruments::read).collect(),
             has_dropped_rows: filters.map(|filter| filter.dropped.value() > 0).collect(),
+        };
+        if let Some(rounds) = &*self.finished_rounds.lock() {
+            measured.merge(rounds, Counters::add_rounds);
         }
+        measured
     }
 }
 
@@ -126,6 +175,7 @@ impl NodeInstruments {
     fn read(&self) -> Counters {
         let Some(exec) = &self.exec else {
             return Counters {
+                spilled_bytes: self.spilled_bytes.as_ref().map_or(0, Count::value),
                 received_bytes: self.received_bytes(),
                 ..Counters::default()
             };
@@ -159,6 +209,7 @@ impl NodeInstruments {
             row_groups: self.row_groups.as_ref().map(Count::value),
             skipped_row_groups: self.skipped_row_groups.as_ref().map_or(0, Count::value),
             received_bytes: 0,
+            rounds: 0,
         }
     }
 

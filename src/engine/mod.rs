@@ -13,6 +13,7 @@ mod custom;
 mod exchange;
 mod expand;
 mod join;
+mod loops;
 mod lower;
 mod metrics;
 mod nested_loop;

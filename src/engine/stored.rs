@@ -33,6 +33,7 @@ struct StoredPartition {
     in_memory: Vec<RecordBatch>,
     /// The remaining rows, if not all fitted.
     on_disk: Option<Arc<dyn SpillFile>>,
+    row_count: usize,
 }
 
 /// Work that its first user starts, and that all its users wait for.
@@ -103,9 +104,13 @@ impl StoredRows {
     /// it writes them to a file, which keeps their order.
     async fn store(
         &self,
-        mut batches: SendableRecordBatchStream,
+        batches: SendableRecordBatchStream,
         max_bytes: usize,
     ) -> EngineResult<StoredPartition> {
+        let row_count = Count::new();
+        let counter = row_count.clone();
+        let counted = batches.inspect_ok(move |batch| counter.add(batch.num_rows()));
+        let mut batches = counted.boxed();
         let mut in_memory = Vec::new();
         let mut on_disk = None;
         while let Some(batch) = batches.try_next().await? {
@@ -115,7 +120,11 @@ impl StoredRows {
             }
             in_memory.push(batch);
         }
-        Ok(StoredPartition { in_memory, on_disk })
+        Ok(StoredPartition {
+            in_memory,
+            on_disk,
+            row_count: row_count.value(),
+        })
     }
 
     fn try_reserve(&self, bytes: usize, max_bytes: usize) -> bool {
@@ -125,7 +134,7 @@ impl StoredRows {
     async fn spill(
         &self,
         first: RecordBatch,
-        mut rest: SendableRecordBatchStream,
+        mut rest: BatchStream,
     ) -> EngineResult<Option<Arc<dyn SpillFile>>> {
         let mut file = self
             .spill_manager
@@ -135,6 +144,11 @@ impl StoredRows {
             file.append_batch(&batch)?;
         }
         file.finish()
+    }
+
+    pub fn row_count(&self) -> usize {
+        let partitions = self.partitions.iter();
+        partitions.map(|partition| partition.row_count).sum()
     }
 
     pub fn is_in_memory(&self) -> bool {
@@ -152,7 +166,9 @@ impl StoredRows {
     }
 
     fn read(&self, partition: usize) -> EngineResult<BatchStream> {
-        let StoredPartition { in_memory, on_disk } = &self.partitions[partition];
+        let StoredPartition {
+            in_memory, on_disk, ..
+        } = &self.partitions[partition];
         let first_rows = stream::iter(in_memory.clone()).map(Ok);
         let Some(file) = on_disk else {
             return Ok(first_rows.boxed());

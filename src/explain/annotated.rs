@@ -207,6 +207,9 @@ impl<'a> AnnotatedNode<'a> {
 
         if let Some(run) = &explanation.run {
             node.counters = run.measurements.node(plan.id);
+            if let (None, [input]) = (node.counters.rows, &node.children[..]) {
+                node.counters.rounds = input.counters.rounds;
+            }
             node.actual_rows = Some(match node.counters.rows {
                 Some(rows) => rows as f64,
                 None => node.input_rows(),
@@ -236,7 +239,7 @@ impl<'a> AnnotatedNode<'a> {
             self.children[input].mark_early_stops(input_stop, measurements);
         }
         if self
-            .estimated_rows
+            .estimated_total()
             .is_some_and(|estimate| self.output_rows() >= estimate)
         {
             return;
@@ -316,12 +319,17 @@ impl<'a> AnnotatedNode<'a> {
         self.join()?.logical.review.as_ref()
     }
 
+    /// The estimate for all the rounds that it ran in. That of a loop's step is for one.
+    fn estimated_total(&self) -> Option<f64> {
+        Some(self.estimated_rows? * self.counters.rounds.max(1) as f64)
+    }
+
     /// The estimate divided by the truth, unless the rows were cut short.
     fn estimate_ratio(&self) -> Option<f64> {
         if self.cut_short_by.is_some() {
             return None;
         }
-        Some(self.estimated_rows?.max(1.0) / self.actual_rows?.max(1.0))
+        Some(self.estimated_total()?.max(1.0) / self.actual_rows?.max(1.0))
     }
 
     /// The factor by which the estimate is off, in either direction.

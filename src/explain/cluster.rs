@@ -105,6 +105,10 @@ fn local_reason_text(reason: LocalReason) -> String {
         LocalReason::SharedResult => {
             "it reads a result in several places, which must all see the same rows".to_owned()
         }
+        LocalReason::Recursion => {
+            "a recursive CTE runs in rounds, each of which needs all rows of the one before"
+                .to_owned()
+        }
         LocalReason::SeededRandom => {
             "seeded random values and the ids of rows are given in one order, on one thread"
                 .to_owned()

@@ -94,6 +94,9 @@ fn node_document(node: &AnnotatedNode) -> Value {
         document["time_ms"] = json!(in_milliseconds(counters.time));
         document["memory_bytes"] = json!(counters.memory_bytes);
         document["spilled_bytes"] = json!(counters.spilled_bytes);
+        if counters.rounds > 0 {
+            document["rounds"] = json!(counters.rounds);
+        }
         if let Some(row_groups) = counters.row_groups {
             document["row_groups"] = json!(row_groups);
             document["row_groups_skipped"] = json!(counters.skipped_row_groups);

@@ -9,7 +9,7 @@ use crate::plan::physical::{
     Aggregate, AggregatePhase, Exchange, ExchangeReason, FileScan, Operator, PhysicalJoin,
     PhysicalPlan, PhysicalQuery, Routing, SharedResult, Sort, SortScope, Window, with_columns_of,
 };
-use crate::plan::{JoinKind, Scan, Side, Strategy};
+use crate::plan::{JoinKind, Loop, Scan, Side, Strategy, WantedRows};
 
 /// What is said of an operator, at several lengths.
 #[derive(Default)]
@@ -96,6 +96,21 @@ impl Label {
             Operator::Exchange(exchange) => exchange_label(plan, exchange),
             Operator::Union => Label::new("Union", String::new()),
             Operator::Join(join) => join_label(join),
+            Operator::Loop(recursion) => Label {
+                gist: recursion.logical.name.to_string(),
+                ..Label::new(
+                    "UnionLoop",
+                    loop_arguments(&recursion.logical, &plan.columns),
+                )
+            },
+            Operator::LoopRead(read) => Label {
+                gist: read.name.to_string(),
+                relation: RowSource::named(&*read.name),
+                ..Label::new(
+                    "UnionLoopRef",
+                    format!("{} {}", read.name, list(&plan.columns)),
+                )
+            },
         })
     }
 
@@ -121,6 +136,22 @@ pub fn named_list(columns: &[Column], exprs: &[Expr]) -> String {
         }
     };
     list(columns.iter().zip(exprs).map(item))
+}
+
+/// `t [a, b], Distinct, Limit 10`.
+pub fn loop_arguments(recursion: &Loop, columns: &[Column]) -> String {
+    let mut text = format!("{} {}", recursion.name, list(columns));
+    if recursion.is_distinct {
+        text += ", Distinct";
+    }
+    if let Some(rounds) = recursion.max_rounds {
+        text += &format!(", MaxLevel {rounds}");
+    }
+    match recursion.wanted_rows {
+        WantedRows::Unstated => text,
+        WantedRows::All => text + ", Limit ALL",
+        WantedRows::First(rows) => format!("{text}, Limit {rows}"),
+    }
 }
 
 /// The conditions joined by AND.

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::label::{conjunction, named_list};
+use super::label::{conjunction, loop_arguments, named_list};
 use super::layout::{Layout, TreeLine};
 use super::list;
 use crate::base::types::text::{bytes_text, three_digits};
@@ -86,6 +86,8 @@ fn heading(plan: &Plan) -> String {
         Node::Repartition(keys) => format!("RepartitionByExpression {}", list(keys)),
         Node::Union => "Union".to_owned(),
         Node::Join(join) => join_heading(join),
+        Node::Loop(recursion) => format!("UnionLoop {}", loop_arguments(recursion, &plan.columns)),
+        Node::LoopRead(read) => format!("UnionLoopRef {} {columns}", read.name),
     }
 }
 

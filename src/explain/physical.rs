@@ -117,6 +117,9 @@ fn figures(node: &AnnotatedNode) -> Vec<Figure> {
     };
 
     add("Actual rows", "actual ", count_text(actual_rows));
+    if node.counters.rounds > 0 {
+        add("Rounds", "rounds ", count_text(node.counters.rounds as f64));
+    }
     if let Some(error) = node.error_text() {
         add("Estimate is", "", error);
     }

@@ -60,7 +60,7 @@ impl Tracer {
                 .flat_map(|exprs| self.through_exprs(output, exprs))
                 .collect(),
             Node::Shared(read) => self.through_columns(output, &read.sources),
-            Node::Union => {
+            Node::Union | Node::Loop(_) => {
                 let inputs = plan.inputs.iter();
                 inputs
                     .flat_map(|input| self.through_columns(output, &input.columns))

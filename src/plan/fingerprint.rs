@@ -100,7 +100,7 @@ impl<'a> Fingerprinter<'a> {
     }
 
     /// The fingerprint of `plan`, from those of its `inputs`. A plan that may give other rows each
-    /// time has none, and nor has one of literal rows.
+    /// time has none, and nor has one of literal rows or with a loop.
     pub fn fingerprint(
         &mut self,
         plan: &Plan,
@@ -135,6 +135,7 @@ impl<'a> Fingerprinter<'a> {
             Node::Values { .. } | Node::Repartition(_) | Node::Sort { global: false, .. } => {
                 return None;
             }
+            Node::Loop(_) | Node::LoopRead(_) => return None,
             Node::Scan(scan) => OperatorSignature::Scan(ScanSignature::new(&scan, &plan.columns)),
             Node::Range { start, step, rows } => OperatorSignature::Range { start, step, rows },
             Node::Shared(read) => {

@@ -14,6 +14,7 @@ mod join;
 mod node;
 pub mod physical;
 pub mod reasons;
+mod recursion;
 mod shared;
 mod written;
 
@@ -27,6 +28,7 @@ use crate::expr::{AggregateCall, Column, Expr, Parameter};
 pub use estimate::*;
 pub use join::*;
 pub use node::*;
+pub use recursion::*;
 pub use shared::*;
 pub use written::*;
 

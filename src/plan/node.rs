@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
 
-use super::{Join, SharedRead};
+use super::{Join, Loop, LoopRead, SharedRead};
 use crate::base::types::Type;
 use crate::catalog::Snapshot;
 use crate::expr::{AggregateCall, Column, Expr, SortKey, WindowCall};
@@ -63,6 +63,8 @@ pub enum Node {
     /// Outputs the rows of all its inputs, whose columns are matched by position.
     Union,
     Join(Join),
+    Loop(Loop),
+    LoopRead(LoopRead),
 }
 
 /// One use of a table in a query.
@@ -118,6 +120,8 @@ impl Node {
             | Node::Range { .. }
             | Node::Shared(_)
             | Node::Limit { .. }
+            | Node::Loop(_)
+            | Node::LoopRead(_)
             | Node::Union => Vec::new(),
             Node::Filter(exprs) | Node::Project(exprs) | Node::Repartition(exprs) => {
                 exprs.iter().collect()
@@ -149,6 +153,8 @@ impl Node {
             | Node::Range { .. }
             | Node::Shared(_)
             | Node::Limit { .. }
+            | Node::Loop(_)
+            | Node::LoopRead(_)
             | Node::Union => Vec::new(),
             Node::Filter(exprs) | Node::Project(exprs) | Node::Repartition(exprs) => {
                 exprs.iter_mut().collect()

@@ -67,6 +67,14 @@ impl Plan {
             && self.inputs.iter().all(Plan::is_self_contained)
     }
 
+    /// Whether this plan and one that is bound separately from the same text could give different
+    /// rows.
+    pub fn may_differ(&self) -> bool {
+        self.contains(&mut |plan| {
+            !plan.node.is_repeatable() || matches!(plan.node, Node::Shared(_))
+        })
+    }
+
     /// Calls `visit` on each node, after its inputs.
     pub fn visit_mut(&mut self, visit: &mut impl FnMut(&mut Plan)) {
         for input in &mut self.inputs {
@@ -179,6 +187,8 @@ impl SharedPlans {
     pub fn make_repeatable(&mut self, plan: Plan) -> Plan {
         match &plan.node {
             Node::Shared(_) => plan,
+            // Each copy of a loop would run the step for itself, so the loop is shared as a whole.
+            Node::Loop(_) if plan.may_differ() => self.share(plan),
             node if node.is_repeatable() => plan.map_inputs(|input| self.make_repeatable(input)),
             _ => self.share(plan),
         }

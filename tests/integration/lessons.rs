@@ -91,6 +91,7 @@ lessons! {
     jobs catalog
     records_in_strings zones_and_buckets
     non_ansi policies
+    recursion
     aggregates generators time_windows
 }
 

@@ -23,6 +23,7 @@ mod ownership;
 mod parquet_files;
 mod picture;
 mod planners;
+mod recursion;
 mod s3;
 mod shell;
 mod shortcuts;

@@ -9,6 +9,8 @@ const fn between(min: f64, max: f64) -> AllowedRange {
 const ANY: AllowedRange = between(f64::MIN, f64::MAX);
 const NOT_NEGATIVE: AllowedRange = between(0.0, f64::MAX);
 const POSITIVE: AllowedRange = between(1.0, i32::MAX as f64);
+/// A count, or -1 for no limit.
+const LIMIT: AllowedRange = between(-1.0, i32::MAX as f64);
 const FRACTION: AllowedRange = between(0.0, 1.0);
 
 /// Defines a constant for each setting that has an effect, and lists them all in `EFFECTIVE`.
@@ -89,6 +91,10 @@ settings! {
         "An integer in ORDER BY is a position in the select list, and not a constant.";
     GROUP_BY_ALIASES: "spark.sql.groupByAliases", Kind::Boolean, "true",
         "GROUP BY may name an alias of the select list.";
+    RECURSION_LEVEL_LIMIT: "spark.sql.cteRecursionLevelLimit", Kind::Integer(LIMIT), "100",
+        "A recursive CTE fails if more of its levels give rows. -1 allows any number.";
+    RECURSION_ROW_LIMIT: "spark.sql.cteRecursionRowLimit", Kind::Integer(LIMIT), "1000000",
+        "A recursive CTE without a LIMIT fails if it gives more rows. -1 allows any number.";
     OPTIMIZER: "costql.optimizer", Kind::Choice(&["costql", "spark"]), "costql",
         "The planner used when the CBO is on: costql's own, or its model of Spark's.";
     MCV: "costql.statistics.mcv.enabled", Kind::Boolean, "true",

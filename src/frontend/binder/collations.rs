@@ -200,7 +200,15 @@ impl CollatedColumns {
                     self.rewrite_expr(expr)?;
                 }
             }
-            Node::Values { .. } | Node::Range { .. } | Node::Limit { .. } => {}
+            // The step has been rewritten by now, as if the previous round had no collation.
+            Node::Loop(_) => {
+                let sources = plan.inputs.iter().flat_map(|input| &input.columns);
+                let mut sources = sources.map(Column::expr);
+                if let Some(collated) = sources.find(|source| self.is_collated(source)) {
+                    return Err(self.unsupported_use(&collated));
+                }
+            }
+            Node::Values { .. } | Node::Range { .. } | Node::Limit { .. } | Node::LoopRead(_) => {}
         }
         Ok(())
     }

@@ -136,6 +136,7 @@ impl Binder<'_> {
             factor => self.bind_table_factor(factor)?,
         };
 
+        self.check_join_in_step(&join.kind, [&left.plan, &right.plan])?;
         let fields = [&left.fields[..], &right.fields].concat();
         let pending = PendingJoin {
             left,

@@ -78,6 +78,7 @@ mod pipes;
 mod pivot;
 mod predicates;
 mod query;
+mod recursion;
 mod relation;
 mod sampling;
 mod scope;

@@ -9,7 +9,8 @@ use crate::base::error::{Error, Result, bail};
 use crate::base::types::Type;
 use crate::frontend::nodes::blank_select;
 use crate::frontend::sql::ast::{self, SetExpr};
-use crate::plan::Node;
+use crate::frontend::sql::is_word_all;
+use crate::plan::{Node, Plan};
 
 impl Binder<'_> {
     pub(super) fn bind_query(&mut self, query: &ast::Query) -> Result<Relation> {
@@ -29,9 +30,7 @@ impl Binder<'_> {
     }
 
     fn bind_query_clauses(&mut self, query: &ast::Query) -> Result<Relation> {
-        if let Some(with) = &query.with {
-            self.declare_ctes(with)?;
-        }
+        self.declare_ctes(query.with.as_ref())?;
 
         let order_by = query.order_by.as_ref().map(|order_by| &order_by.kind);
         let mut relation = match (&*query.body, order_by) {
@@ -44,9 +43,11 @@ impl Binder<'_> {
             }
         };
 
+        if order_by.is_some() {
+            self.refuse_self_reference(&relation.plan, "below an ORDER BY")?;
+        }
         if let Some(clause) = &query.limit_clause {
-            let limit = self.bind_limit(clause)?;
-            relation.plan = relation.plan.under(limit);
+            relation.plan = self.plan_limit(relation.plan, clause)?;
         }
         for operator in &query.pipe_operators {
             let windows = query
@@ -59,10 +60,10 @@ impl Binder<'_> {
     }
 
     /// Brings the CTEs of a WITH clause into scope. Each is bound only where it is used.
-    fn declare_ctes(&mut self, with: &ast::With) -> Result<()> {
-        if with.recursive {
-            return Err(Error::unsupported("recursive CTEs"));
-        }
+    pub(super) fn declare_ctes(&mut self, with: Option<&ast::With>) -> Result<()> {
+        let Some(with) = with else {
+            return Ok(());
+        };
         let names = with
             .cte_tables
             .iter()
@@ -70,7 +71,16 @@ impl Binder<'_> {
         if let Some(name) = names.duplicates().next() {
             bail!("DUPLICATED_CTE_NAMES", "WITH defines `{name}` twice.");
         }
-        self.ctes.extend(with.cte_tables.iter().map(Cte::new));
+        for syntax in &with.cte_tables {
+            let cte = Cte::new(syntax, with.recursive);
+            if !with.recursive && cte.max_recursion_level().is_some() {
+                bail!(
+                    "PARSE_SYNTAX_ERROR",
+                    "MAX RECURSION LEVEL needs WITH RECURSIVE."
+                );
+            }
+            self.ctes.push(cte);
+        }
         Ok(())
     }
 
@@ -89,7 +99,7 @@ impl Binder<'_> {
         }
     }
 
-    fn bind_limit(&mut self, clause: &ast::LimitClause) -> Result<Node> {
+    fn plan_limit(&mut self, mut plan: Plan, clause: &ast::LimitClause) -> Result<Plan> {
         let (limit, offset) = match clause {
             ast::LimitClause::LimitOffset {
                 limit,
@@ -99,6 +109,10 @@ impl Binder<'_> {
             other => return Err(Error::unsupported(other.to_string().trim())),
         };
         let fetch = match limit {
+            Some(limit) if is_word_all(limit) => {
+                self.allow_all_rows(&mut plan);
+                None
+            }
             Some(limit) => Some(self.bind_row_count(limit)?),
             None => None,
         };
@@ -106,7 +120,10 @@ impl Binder<'_> {
             Some(offset) => self.bind_row_count(&offset.value)?,
             None => 0,
         };
-        Ok(Node::Limit { skip, fetch })
+        if fetch.is_none() && offset.is_none() {
+            return Ok(plan);
+        }
+        Ok(plan.under(Node::Limit { skip, fetch }))
     }
 
     /// Evaluates the number of rows in LIMIT, OFFSET or TABLESAMPLE.

@@ -106,6 +106,9 @@ impl Binder<'_> {
             grouping.is_some() || select.having.is_some() || !scope.aggregates.is_empty();
         let mut late = self.bind_late_clauses(select, order_by, generators, &mut scope)?;
 
+        if is_grouped || !scope.windows.is_empty() {
+            self.refuse_self_reference(&plan, "below an aggregate or a window function")?;
+        }
         if is_grouped || !scope.groupings.is_empty() {
             let grouping = grouping.unwrap_or(Grouping::Plain);
             plan = self.plan_aggregation(plan, &grouping, &mut scope, &mut late)?;

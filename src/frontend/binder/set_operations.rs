@@ -30,11 +30,6 @@ impl Binder<'_> {
         quantifier: SetQuantifier,
         right: &SetExpr,
     ) -> Result<Relation> {
-        let duplicates = match quantifier {
-            SetQuantifier::All => Duplicates::Keep,
-            SetQuantifier::Distinct | SetQuantifier::None => Duplicates::Remove,
-            other => bail!("PARSE_SYNTAX_ERROR", "Spark SQL has no {operator} {other}."),
-        };
         let mut operands = if operator == SetOperator::Union {
             union_operands(left, quantifier)
         } else {
@@ -46,15 +41,20 @@ impl Binder<'_> {
         for operand in operands {
             relations.push(self.nested(|binder| binder.bind_query_body(operand))?);
         }
-        self.combine(relations, operator, duplicates)
+        self.combine(relations, operator, quantifier)
     }
 
-    fn combine(
+    pub(super) fn combine(
         &self,
         operands: Vec<Relation>,
         operator: SetOperator,
-        duplicates: Duplicates,
+        quantifier: SetQuantifier,
     ) -> Result<Relation> {
+        let duplicates = match quantifier {
+            SetQuantifier::All => Duplicates::Keep,
+            SetQuantifier::Distinct | SetQuantifier::None => Duplicates::Remove,
+            other => bail!("PARSE_SYNTAX_ERROR", "Spark SQL has no {operator} {other}."),
+        };
         let names = operands[0].names();
         if names.is_empty() {
             return Err(Error::unsupported(format_args!("{operator} of no columns")));
@@ -133,7 +133,7 @@ impl Binder<'_> {
     }
 
     /// For each position, the type that holds both that of `types` and the column of `input`.
-    fn wider_types(
+    pub(super) fn wider_types(
         &self,
         types: &[Type],
         input: &Plan,
@@ -167,7 +167,7 @@ impl Binder<'_> {
 
     /// Casts each column of `plan` to the type of the target at its position. A column that has
     /// that type already stays as it is, and its target goes unused.
-    fn cast_columns(&self, plan: Plan, targets: Vec<Column>) -> Result<Plan> {
+    pub(super) fn cast_columns(&self, plan: Plan, targets: Vec<Column>) -> Result<Plan> {
         let mut outputs = Vec::new();
         for (column, target) in plan.columns.iter().zip(targets) {
             let cast = self.environment.cast(column.expr(), &target.data_type)?;

@@ -123,7 +123,8 @@ impl Binder<'_> {
                 .map(|field| field.column),
         );
         outer_columns.extend(scope.aggregates.iter().map(|(column, _)| column.clone()));
-        if is_correlated(&subquery, &outer_columns) {
+        // A parameter has one value for the whole statement.
+        if is_correlated(&subquery, &outer_columns) || self.reads_previous_round(&subquery) {
             let placeholder = Column::new("scalarsubquery()", data_type);
             return Ok(scope.defer(placeholder, Deferred::Scalar(at_most_one_row(subquery))));
         }

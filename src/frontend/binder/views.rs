@@ -11,6 +11,7 @@ use itertools::Itertools;
 
 use super::Binder;
 use super::from::apply_alias;
+use super::recursion::SelfReference;
 use super::relation::{Field, Relation};
 use crate::base::error::{Error, Result, bail};
 use crate::base::schema::Name;
@@ -19,20 +20,34 @@ use crate::base::types::time::Zone;
 use crate::catalog::{Table, View};
 use crate::expr::{Column, Expr};
 use crate::frontend::sql::{ast, parse_query_with_names};
-use crate::plan::{Node, Plan};
+use crate::plan::Plan;
 
 /// A common table expression that is in scope.
 pub struct Cte {
-    syntax: ast::Cte,
+    pub syntax: ast::Cte,
+    /// Whether it is defined by WITH RECURSIVE, and so is in scope in its own query.
+    is_recursive: bool,
+    pub self_reference: RefCell<SelfReference>,
     reuse: RefCell<Reuse>,
 }
 
 impl Cte {
-    pub fn new(syntax: &ast::Cte) -> Rc<Self> {
+    pub fn new(syntax: &ast::Cte, is_recursive: bool) -> Rc<Self> {
         Rc::new(Self {
             syntax: syntax.clone(),
+            is_recursive,
+            self_reference: RefCell::default(),
             reuse: RefCell::default(),
         })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.syntax.alias.name.value
+    }
+
+    /// The number after MAX RECURSION LEVEL.
+    pub fn max_recursion_level(&self) -> Option<usize> {
+        self.syntax.from.as_ref()?.value.parse().ok()
     }
 }
 
@@ -50,16 +65,23 @@ pub enum Reuse {
 impl Binder<'_> {
     /// Binds the CTE that `name` refers to, if it refers to one.
     pub(super) fn bind_cte(&mut self, name: &str) -> Result<Option<Relation>> {
-        let has_name = |cte: &Rc<Cte>| same_name(&cte.syntax.alias.name.value, name);
+        let has_name = |cte: &Rc<Cte>| same_name(cte.name(), name);
         let Some(index) = self.ctes.iter().rposition(has_name) else {
             return Ok(None);
         };
         let cte = self.ctes[index].clone();
+        if let Some(previous_round) = self.bind_self_reference(&cte)? {
+            return apply_alias(previous_round, Some(&cte.syntax.alias)).map(Some);
+        }
         let first_subquery = self.subqueries.len();
 
-        // A CTE sees only those that were defined before it.
-        let invisible = self.ctes.split_off(index);
-        let relation = self.bind_query(&cte.syntax.query);
+        // A CTE sees only those that were defined before it, and itself if it is recursive.
+        let invisible = self.ctes.split_off(index + usize::from(cte.is_recursive));
+        let relation = if cte.is_recursive {
+            self.bind_recursive_cte(&cte)
+        } else {
+            self.bind_query(&cte.syntax.query)
+        };
         self.ctes.extend(invisible);
         let mut relation = relation?;
 
@@ -94,7 +116,9 @@ impl Binder<'_> {
                 copy.project(outputs)
             }
             Reuse::Undecided => {
-                let may_differ = self.with_subqueries(&plan, first_subquery).any(may_differ);
+                let may_differ = self
+                    .with_subqueries(&plan, first_subquery)
+                    .any(Plan::may_differ);
                 if !may_differ || !plan.is_self_contained() {
                     *reuse = Reuse::Independent;
                     return plan;
@@ -249,9 +273,4 @@ impl Binder<'_> {
 /// Whether the top node of `plan` draws random values.
 fn draws_random_values(plan: &Plan) -> bool {
     plan.node.exprs().into_iter().any(Expr::is_volatile)
-}
-
-/// Whether `plan` and a plan that is bound separately from the same text could give different rows.
-fn may_differ(plan: &Plan) -> bool {
-    plan.contains(&mut |plan| !plan.node.is_repeatable() || matches!(plan.node, Node::Shared(_)))
 }

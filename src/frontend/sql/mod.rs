@@ -36,6 +36,7 @@ mod tokens;
 
 pub use datafusion::sql::sqlparser::ast;
 pub use foreign::ForeignTable;
+pub use query::is_word_all;
 pub use statement::*;
 
 use datafusion::sql::sqlparser::tokenizer::TokenWithSpan;

@@ -14,7 +14,7 @@ use std::slice;
 
 use super::cost::CostModel;
 use super::eager::EagerAggregation;
-use super::estimate::{Profile, ROW_OVERHEAD, profile_of};
+use super::estimate::{Profile, ROW_OVERHEAD, profile_of, round_profile};
 use super::region::{Reach, Region};
 use super::rollup::{Pregrouped, grouping_set_rows, pregrouped};
 use super::spark::avoid_cross_products;
@@ -68,6 +68,8 @@ struct CostqlPlanner<'a> {
     widths: HashMap<Column, f64>,
     /// The profiles of the subplans so far, for eager aggregation to count groups in.
     profiles: HashMap<Signature, Rc<Profile>>,
+    /// The profile and the columns of each loop's anchor, by the loop's number.
+    anchors: HashMap<usize, (Rc<Profile>, Vec<Column>)>,
 }
 
 /// Orders the joins of a plan, estimates its operators and chooses the joins' strategies.
@@ -83,6 +85,7 @@ pub fn plan(
         model: CostModel::new(settings),
         widths: HashMap::new(),
         profiles: HashMap::new(),
+        anchors: HashMap::new(),
     };
     if !settings.is_on(settings::JOIN_REORDER) {
         plan = prune_columns(avoid_cross_products(plan));
@@ -109,6 +112,15 @@ impl CostqlPlanner<'_> {
             let profile = profile_of(&plan, slice::from_ref(&self.shared_profiles[read.number]));
             return self.record(plan, Rc::new(profile));
         }
+        if let Node::Loop(recursion) = &plan.node {
+            return self.plan_loop(recursion.number, plan);
+        }
+        if let Node::LoopRead(read) = &plan.node
+            && let Some((anchor, anchor_columns)) = self.anchors.get(&read.number)
+        {
+            let profile = round_profile(read, &plan.columns, anchor, anchor_columns);
+            return self.record(plan, Rc::new(profile));
+        }
         // ROLLUP, CUBE and grouping sets may have a second form to choose from.
         if let Some(pregrouped) = pregrouped(&plan) {
             return self.plan_grouping_sets(plan, pregrouped);
@@ -123,6 +135,15 @@ impl CostqlPlanner<'_> {
             plan: self.aggregate_eagerly(plan),
             profile,
         }
+    }
+
+    /// Plans the anchor of a loop first, since the step is planned for rows like the anchor's.
+    fn plan_loop(&mut self, number: usize, mut plan: Plan) -> Planned {
+        let anchor = self.visit(plan.inputs.remove(0));
+        let known = (anchor.profile.clone(), anchor.plan.columns.clone());
+        self.anchors.insert(number, known);
+        let step = self.visit(plan.inputs.remove(0));
+        self.attach_inputs(plan, vec![anchor, step])
     }
 
     /// Gives an operator its planned inputs, and estimates it.

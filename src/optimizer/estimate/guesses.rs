@@ -25,6 +25,12 @@ pub const UNKNOWN_JSON_BYTES: f64 = 20.0;
 /// The share of appended rows that carry on where a column's old range ended, when no footer
 /// tells. It is arbitrary.
 pub const UNKNOWN_SHARE_BEYOND_RANGE: f64 = 0.5;
+/// The rounds of a recursive CTE, with the anchor's. It is PostgreSQL's figure.
+pub const UNKNOWN_ROUNDS: i32 = 10;
+/// The rows of a round, where the anchor's are not known. It is arbitrary.
+pub const UNKNOWN_ROUND_ROWS: f64 = 100.0;
+/// How many times larger than its estimate a round is allowed to be. It is arbitrary.
+pub const ROUND_SPREAD: f64 = 100.0;
 
 // How far a sample is believed.
 

@@ -108,6 +108,7 @@
 //! | `join/` | Joins of every kind. |
 //! | `distinct.rs`, `aggregate.rs` | Distinct counts, and the profile of an aggregate. |
 //! | `union.rs` | The profile of a union. |
+//! | `recursion.rs` | The profiles of a loop and of its rounds. |
 //! | `skew.rs` | The most common key of a shuffle, for EXPLAIN's advice. |
 //! | `guesses.rs` | Every assumed figure and every threshold of belief. |
 //! | `sourced.rs`, `random.rs` | A number with its source, and repeatable random numbers. |
@@ -129,6 +130,7 @@ mod made_up;
 mod operators;
 mod profile;
 mod random;
+mod recursion;
 mod region;
 mod scan;
 mod skew;
@@ -143,6 +145,7 @@ mod weights;
 pub use interval::ValueRange;
 pub use operators::profile_of;
 pub use profile::{Profile, ROW_OVERHEAD};
+pub use recursion::round_profile;
 pub use region::SetEstimator;
 pub use scan::share_of_partitions;
 pub use skew::{CommonKey, most_common_key};

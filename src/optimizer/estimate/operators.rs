@@ -14,6 +14,7 @@ use super::interval::ValueRange;
 use super::join::join_profile;
 use super::profile::Profile;
 use super::random::uniform;
+use super::recursion::{loop_profile, unknown_round_profile};
 use super::scan::{filtered_scan_profile, scan_profile};
 use super::sourced::Sourced;
 use super::summary::Summary;
@@ -65,6 +66,8 @@ pub fn profile_of(plan: &Plan, inputs: &[Rc<Profile>]) -> Profile {
         }
         Node::Limit { skip, fetch } => limit_profile(&inputs[0], *skip, *fetch),
         Node::Sort { .. } | Node::Repartition(_) => Profile::clone(&inputs[0]),
+        Node::Loop(recursion) => loop_profile(plan, recursion, &inputs[0], &inputs[1]),
+        Node::LoopRead(_) => unknown_round_profile(plan),
         Node::Join(join) => join_profile(&inputs[0], &inputs[1], &join.kind, &join.conditions),
     }
 }

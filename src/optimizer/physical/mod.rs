@@ -19,11 +19,12 @@
 //! ```
 //!
 //! Estimates steer only costql's own planner in this way. The models of Spark always aggregate in
-//! two phases, and get no run-time filters and no shared repeats.
+//! two phases, and get no run-time filters, no shared repeats and no results kept between rounds.
 
 mod aggregates;
 mod exchanges;
 mod joins;
+mod loops;
 mod projections;
 mod runtime_filters;
 mod scans;
@@ -91,10 +92,15 @@ struct PhysicalPlanner {
     /// The memory that may go to a repeated subplan's result, to a window's input, or to preloaded
     /// column chunks. All three are held only for speed, so the models of Spark get 0.
     max_held_bytes: f64,
+    /// The rounds and the rows that the settings allow a loop.
+    max_loop_rounds: Option<usize>,
+    max_loop_rows: Option<usize>,
     /// The scans that have been planned, at the indexes of their ids.
     scans: Vec<Scan>,
     /// The results that are computed once, by their numbers.
     results: Vec<PlannedResult>,
+    /// The number of the result of each of the query's shared plans.
+    required_results: Vec<usize>,
     /// The number of the result of each repeated subplan that has been planned.
     repeated_results: HashMap<Fingerprint, usize>,
     runtime_filter_count: usize,
@@ -111,10 +117,14 @@ pub fn plan_physically(
     if cluster.is_some() && !query.shared.is_empty() {
         return Err(Error::internal("Workers cannot share a result"));
     }
+    if cluster.is_some() && query.has_loop() {
+        return Err(Error::internal("Workers cannot run a loop"));
+    }
     let mut planner = PhysicalPlanner::new(query, settings, cluster);
     let mut subplans = Subplans::number(query);
     if planner.shares_memory() {
         sharing::mark_repeats(query, &mut subplans, planner.max_held_bytes);
+        loops::mark_invariants(&mut subplans, planner.max_held_bytes);
     }
 
     for shared in &subplans.shared {
@@ -198,6 +208,7 @@ impl PhysicalPlanner {
         } else {
             0.0
         };
+        let limit = |setting| usize::try_from(settings.number(setting) as i64).ok();
         Self {
             is_costql,
             cluster,
@@ -205,8 +216,11 @@ impl PhysicalPlanner {
             threads,
             shuffle_partitions: threads.min(settings.count(settings::SHUFFLE_PARTITIONS)),
             max_held_bytes,
+            max_loop_rounds: limit(settings::RECURSION_LEVEL_LIMIT),
+            max_loop_rows: limit(settings::RECURSION_ROW_LIMIT),
             scans: Vec::new(),
             results: Vec::new(),
+            required_results: Vec::new(),
             repeated_results: HashMap::new(),
             runtime_filter_count: 0,
             promised_filters: HashMap::new(),
@@ -248,6 +262,7 @@ impl PhysicalPlanner {
     fn plan(&mut self, subplan: &Subplan, request: &Request) -> Result<PhysicalPlan> {
         match subplan.repeat {
             Some(fingerprint) => self.plan_repeat(subplan, fingerprint, request),
+            None if subplan.is_invariant => self.plan_invariant(subplan),
             None => self.plan_operator(subplan, request),
         }
     }
@@ -286,6 +301,8 @@ impl PhysicalPlanner {
             }
             Node::Union => self.plan_union(subplan, request),
             Node::Join(join) => self.plan_join(subplan, join, request),
+            Node::Loop(recursion) => self.plan_loop(subplan, recursion),
+            Node::LoopRead(read) => Ok(loops::plan_loop_read(subplan, read)),
         }
     }
 

@@ -126,8 +126,8 @@ impl ScanSearch {
         let Some(position) = subplan.columns.iter().position(|output| output == column) else {
             return false;
         };
-        // The other readers of a repeated subplan want all its rows.
-        if subplan.repeat.is_some() {
+        // The other readers of a repeated subplan want all its rows, and so do a loop's later rounds.
+        if subplan.repeat.is_some() || subplan.is_invariant {
             return false;
         }
         // Where only some tasks filter their scans, a group may lose only some of its rows. Its

@@ -25,10 +25,11 @@ pub struct PlannedResult {
 }
 
 impl PhysicalPlanner {
-    /// Plans one of the query's shared plans. They are planned first and in order, so that their
-    /// numbers are those of their results.
+    /// Plans one of the query's shared plans. They must be planned first, and in order.
     pub(super) fn plan_required_result(&mut self, subplan: &Subplan) -> Result<()> {
-        self.plan_result(subplan, &Request::all_of(subplan), SharingReason::Required)?;
+        let request = Request::all_of(subplan);
+        let number = self.plan_result(subplan, &request, SharingReason::Required)?;
+        self.required_results.push(number);
         Ok(())
     }
 
@@ -37,12 +38,13 @@ impl PhysicalPlanner {
         subplan: &Subplan,
         read: &SharedRead,
     ) -> Result<PhysicalPlan> {
-        let columns = &self.results[read.number].columns;
+        let number = self.required_results[read.number];
+        let columns = &self.results[number].columns;
         let position_of = |source| columns.iter().position(|column| column == source);
         let Some(positions) = read.sources.iter().map(position_of).collect() else {
             return Err(Error::internal("A shared result lacks a column"));
         };
-        Ok(self.read_result(read.number, subplan, positions))
+        Ok(self.read_result(number, subplan, positions))
     }
 
     /// Plans a repeated subplan as a read of its result, which is planned when it is first met.
@@ -63,6 +65,14 @@ impl PhysicalPlanner {
             }
         };
         self.repeated_results.insert(fingerprint, number);
+        let positions = (0..subplan.columns.len()).collect();
+        Ok(self.read_result(number, subplan, positions))
+    }
+
+    /// Plans a part of a loop's step as a read of a result that the first round computes.
+    pub(super) fn plan_invariant(&mut self, subplan: &Subplan) -> Result<PhysicalPlan> {
+        let request = Request::all_of(subplan);
+        let number = self.plan_result(subplan, &request, SharingReason::Invariant)?;
         let positions = (0..subplan.columns.len()).collect();
         Ok(self.read_result(number, subplan, positions))
     }
@@ -109,7 +119,7 @@ impl PhysicalPlanner {
 /// Marks the subplans that occur more than once and are worth computing once. Only results that are
 /// expected to take at most `max_bytes` are kept.
 ///
-/// Repeats are not sought inside the shared plans, whose results must have the first numbers.
+/// Repeats are not sought inside the shared plans.
 pub fn mark_repeats(query: &Query, subplans: &mut Subplans, max_bytes: f64) {
     let mut finder = RepeatFinder {
         fingerprinter: Fingerprinter::new(query),

@@ -18,6 +18,8 @@ pub struct Subplan<'a> {
     pub inputs: Vec<Subplan<'a>>,
     /// Its fingerprint, if it occurs several times and is to be computed once.
     pub repeat: Option<Fingerprint>,
+    /// Whether it is a part of a loop's step that is to be computed once for all rounds.
+    pub is_invariant: bool,
 }
 
 /// The plans of a [`Query`], numbered.
@@ -55,6 +57,7 @@ impl<'a> Subplan<'a> {
             plan,
             inputs: inputs.collect(),
             repeat: None,
+            is_invariant: false,
         }
     }
 

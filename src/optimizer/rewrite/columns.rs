@@ -35,6 +35,9 @@ fn prune(mut plan: Plan, needed: &HashSet<Column>) -> Plan {
     match &mut plan.node {
         Node::Scan(_) | Node::Range { .. } => return plan,
         Node::Union => return prune_union(plan, &keep),
+        // The next round may read any column.
+        Node::Loop(_) => return plan.map_inputs(prune_columns),
+        Node::LoopRead(read) => retain_by_mask(&mut read.positions, &keep),
         Node::Join(Join {
             kind: JoinKind::Mark(mark),
             ..

@@ -7,6 +7,7 @@ mod columns;
 mod distinct;
 pub mod guards;
 mod inference;
+mod loops;
 mod outer_joins;
 mod partitions;
 mod pushdown;
@@ -66,6 +67,7 @@ pub fn rewrite(mut plan: Plan, style: Style) -> Plan {
     }
     // This comes after the pushdown, which brings the conditions to the scans.
     plan = partitions::prune_partitions(plan);
+    plan = loops::push_limits_into_loops(plan);
     prune_columns(plan)
 }
 

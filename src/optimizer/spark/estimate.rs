@@ -13,6 +13,8 @@ use crate::plan::{Estimate, Node, Plan, Scan, Source};
 
 /// The bytes of a BIGINT, which is all that a row of `range` counts as.
 const RANGE_ROW_BYTES: f64 = 8.0;
+/// The size of a relation of which Spark knows nothing: its `spark.sql.defaultSizeInBytes`.
+const UNKNOWN_BYTES: f64 = i64::MAX as f64;
 
 pub struct Estimator {
     /// Whether Spark's CBO is on. Without it, only sizes are known.
@@ -94,6 +96,9 @@ impl Estimator {
                 rows: inputs.iter().map(|input| input.rows).sum(),
                 ..PlanStats::from_bytes(inputs.iter().map(|input| input.bytes).sum())
             },
+            // Spark has no rule for a loop, and then multiplies the sizes of the inputs.
+            Node::Loop(_) => PlanStats::from_bytes(inputs[0].bytes * inputs[1].bytes),
+            Node::LoopRead(_) => PlanStats::from_bytes(UNKNOWN_BYTES),
             Node::Join(join) => {
                 let left = JoinInput {
                     stats: &inputs[0],

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Exchange, Routing};
 use crate::expr::{AggregateCall, Column, Expr, SortKey, WindowCall};
-use crate::plan::{Join, JoinKey, Side, Strategy};
+use crate::plan::{Join, JoinKey, Loop, LoopRead, Side, Strategy};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Operator {
@@ -66,6 +66,9 @@ pub enum Operator {
     /// Outputs the partitions of all its inputs, which have its own columns.
     Union,
     Join(Box<PhysicalJoin>),
+    /// Its two inputs have its own columns, and one partition.
+    Loop(PhysicalLoop),
+    LoopRead(LoopRead),
     /// Passes on a join's build side, and adds the values of each key to a run-time filter.
     FillRuntimeFilters(Vec<(RuntimeFilterId, Expr)>),
 }
@@ -120,6 +123,17 @@ pub enum SharingReason {
     Required,
     /// The plan holds the same subplan several times, and its result is small.
     Repeated,
+    /// It is a part of a loop's step, and the same in every round.
+    Invariant,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PhysicalLoop {
+    pub logical: Loop,
+    /// The statement fails if more rounds than this give rows.
+    pub max_rounds: Option<usize>,
+    /// The statement fails if all rounds together give more rows than this.
+    pub max_rows: Option<usize>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -240,6 +254,8 @@ impl Operator {
             | Operator::SharedResult(_)
             | Operator::Limit { .. }
             | Operator::Exchange(_)
+            | Operator::Loop(_)
+            | Operator::LoopRead(_)
             | Operator::Union => Vec::new(),
         }
     }

@@ -41,7 +41,7 @@ fn parse_parenthesized_query(parser: &mut Parser) -> Parsed<Box<Query>> {
     Ok(query)
 }
 
-/// `[WITH [RECURSIVE] name [(column, ...)] [AS] (query), ...]`
+/// `[WITH [RECURSIVE] name [(column, ...)] [MAX RECURSION LEVEL n] [AS] (query), ...]`
 pub fn take_with(parser: &mut Parser) -> Parsed<Option<With>> {
     if !parser.parse_keyword(Keyword::WITH) {
         return Ok(None);
@@ -62,14 +62,27 @@ fn parse_cte(parser: &mut Parser) -> Parsed<Cte> {
     } else {
         Vec::new()
     };
+    let max_level = take_max_recursion_level(parser)?;
     skip(parser, Keyword::AS);
     Ok(Cte {
         alias: nodes::table_alias(name, columns, false),
         query: parse_parenthesized_query(parser)?,
-        from: None,
+        // The syntax tree has no other place for the level, and Spark has no use for this one.
+        from: max_level.map(|level| Ident::new(level.to_string())),
         materialized: None,
         closing_paren_token: AttachedToken(parser.get_current_token().clone()),
     })
+}
+
+fn take_max_recursion_level(parser: &mut Parser) -> Parsed<Option<u64>> {
+    if !parser.parse_keyword(Keyword::MAX) {
+        return Ok(None);
+    }
+    let is_recursion = |word: Ident| word.value.eq_ignore_ascii_case("recursion");
+    if !parser.parse_identifier().is_ok_and(is_recursion) || !parser.parse_keyword(Keyword::LEVEL) {
+        return refuse(parser, "Expected MAX RECURSION LEVEL and a number");
+    }
+    parser.parse_literal_uint().map(Some)
 }
 
 /// Queries that are combined by set operations and pipe operators. These apply from left to right,
@@ -222,7 +235,7 @@ fn take_order_by(parser: &mut Parser) -> Parsed<Option<OrderBy>> {
 }
 
 /// Whether a key is the word ALL. It has its special meaning only as the single key of its clause.
-fn is_word_all(key: &Expr) -> bool {
+pub fn is_word_all(key: &Expr) -> bool {
     matches!(key, Expr::Identifier(word)
         if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("all"))
 }
@@ -244,7 +257,8 @@ fn take_by_clause<T>(
 fn take_limit(parser: &mut Parser) -> Parsed<Option<LimitClause>> {
     let mut offset = take_offset(parser)?;
     let limit = if parser.parse_keyword(Keyword::LIMIT) {
-        parser.parse_limit()?
+        let all = || Expr::Identifier(Ident::new("ALL"));
+        Some(parser.parse_limit()?.unwrap_or_else(all))
     } else {
         None
     };

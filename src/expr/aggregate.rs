@@ -109,6 +109,7 @@ pub enum Fold {
     Bitmap(BitmapOperation),
     Vector { is_mean: bool },
     Histogram { bins: u32 },
+    VariantSchema,
 }
 
 /// What each row does to a bitmap.
@@ -125,7 +126,7 @@ impl Fold {
         match self {
             Fold::Bitmap(_) => OrderDependence::None,
             Fold::Vector { .. } => OrderDependence::Rounding,
-            Fold::Histogram { .. } => OrderDependence::Full,
+            Fold::Histogram { .. } | Fold::VariantSchema => OrderDependence::Full,
         }
     }
 }

@@ -16,6 +16,7 @@ use datafusion::arrow::datatypes::{
 };
 use itertools::Itertools;
 
+use super::shredding::{may_hold_variant, unshred};
 use crate::base::error::{Result, bail};
 use crate::base::types::{Type, map_entries_field, same_name, struct_fields};
 use crate::functions::cast::is_lossless;
@@ -38,6 +39,7 @@ pub fn can_conform(stored: &Type, wanted: &Type) -> bool {
         (Struct(stored), Struct(wanted)) => wanted
             .iter()
             .all(|(name, wanted)| can_conform_member(stored, name, wanted)),
+        (Struct(stored), Variant) => may_hold_variant(stored),
         // Making anything else a TIMESTAMP would take a time zone.
         _ => stored == wanted || (is_lossless(stored, wanted) && *wanted != Timestamp),
     }
@@ -65,6 +67,7 @@ pub fn conform(array: &ArrayRef, wanted: &Type) -> Result<ArrayRef> {
         (DataType::List(_), Type::Array(element)) => conform_list(array.as_list(), element),
         (DataType::Map(..), Type::Map(key, value)) => conform_map(array.as_map(), key, value),
         (DataType::Struct(_), Type::Struct(members)) => conform_struct(array.as_struct(), members),
+        (DataType::Struct(_), Type::Variant) => unshred(array.as_struct()),
         // A writer stores such an interval as its number of months.
         (DataType::Interval(IntervalUnit::YearMonth), Type::Int) => {
             let intervals = array.as_primitive::<IntervalYearMonthType>();

@@ -15,6 +15,7 @@ mod merge;
 pub mod parquet;
 mod reader;
 pub mod runtime_filter;
+mod shredding;
 mod text;
 mod values;
 

@@ -1,11 +1,14 @@
 //! CAST and TRY_CAST: which casts exist, and how one is bound. `convert` and `from_text` compute
-//! them, and `legacy` has what differs outside ANSI mode.
+//! them, and `legacy` has what differs outside ANSI mode. Those of VARIANT are in `from_variant`
+//! and `to_variant`.
 
 mod convert;
 mod from_text;
+mod from_variant;
 mod legacy;
 #[cfg(test)]
 mod tests;
+mod to_variant;
 
 use super::coercion::all_field_pairs;
 use super::decimal::Digits;
@@ -16,6 +19,9 @@ use crate::base::types::Type;
 use crate::base::types::time::Zone;
 use crate::expr::{Expr, Function, Mode, Notation};
 pub use convert::Cast;
+pub use from_variant::VariantCast;
+use to_variant::casts_to_variant;
+pub use to_variant::{has_variant_form, scalar_at, to_variants};
 
 pub static FUNCTIONS: &[Definition] = &[
     cast_function(&["bigint"])
@@ -212,6 +218,8 @@ fn can_cast(source: &Type, target: &Type) -> bool {
     use Type::*;
     match (source, target) {
         (Null, _) | (_, String) => true,
+        (Variant, _) => has_variant_form(target),
+        (_, Variant) => casts_to_variant(source),
         (Array(source), Array(target)) => can_cast(source, target),
         (Map(key1, value1), Map(key2, value2)) => can_cast(key1, key2) && can_cast(value1, value2),
         (Struct(source), Struct(target)) => all_field_pairs(source, target, can_cast),

@@ -140,6 +140,20 @@ pub fn require_orderable(expr: &Expr, construct: &str) -> Result<()> {
     Ok(())
 }
 
+/// Refuses the VARIANTs among the columns of rows that DISTINCT or a set operation would compare.
+pub fn refuse_variants<'a>(
+    types: impl IntoIterator<Item = &'a Type>,
+    operation: impl std::fmt::Display,
+) -> Result<()> {
+    if types.into_iter().any(Type::contains_variant) {
+        bail!(
+            "UNSUPPORTED_FEATURE.SET_OPERATION_ON_VARIANT_TYPE",
+            "{operation} cannot compare VARIANTs. Cast them."
+        );
+    }
+    Ok(())
+}
+
 /// An operand's type as it counts beside `other`. Beside a decimal, an integer literal other than
 /// a TINYINT is a decimal with only the digits that it needs.
 pub fn type_beside(operand: &Expr, other: &Expr) -> Type {
@@ -221,8 +235,8 @@ impl Environment {
                 right_type.sql()
             ),
         };
-        require_orderable(&left, &comparison.to_string())?;
         let left = self.cast(left, &common)?;
+        require_orderable(&left, &comparison.to_string())?;
         let right = self.cast(right, &common)?;
         Ok(left.compare(comparison, right))
     }
@@ -254,6 +268,9 @@ impl Environment {
             values = self.unify(values, "IN")?;
         }
         let operand = values.remove(0);
+        if operand.data_type() == Type::Variant {
+            require_orderable(&operand, "IN")?;
+        }
 
         let mut constants = Vec::new();
         let mut others = Vec::new();

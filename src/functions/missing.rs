@@ -51,14 +51,6 @@ const GROUPS: &[Group] = &[
                 tuple_union_theta_integer",
     },
     Group {
-        reason: Some("needs the type VARIANT"),
-        names: "is_valid_variant is_variant_null parse_json schema_of_variant \
-                schema_of_variant_agg to_variant_object try_parse_json try_variant_array_append \
-                try_variant_get try_variant_insert try_variant_set variant_array_append \
-                variant_delete variant_explode variant_explode_outer variant_get variant_insert \
-                variant_set variant_strip_nulls",
-    },
-    Group {
         reason: Some("needs the type TIME"),
         names: "current_time localtime make_time time time_diff time_from_micros \
                 time_from_millis time_from_seconds time_to_micros time_to_millis time_to_seconds \

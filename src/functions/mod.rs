@@ -79,6 +79,7 @@ mod tests;
 mod time_arithmetic;
 pub mod time_windows;
 mod urls;
+pub mod variant;
 pub mod windows;
 
 use std::sync::LazyLock;
@@ -118,6 +119,10 @@ static TABLES: &[&[Definition]] = &[
     hashing::FUNCTIONS,
     json::FUNCTIONS,
     json::tuple::FUNCTIONS,
+    variant::FUNCTIONS,
+    variant::editing::FUNCTIONS,
+    variant::explode::FUNCTIONS,
+    variant::schema::FUNCTIONS,
     csv::FUNCTIONS,
     number_formats::FUNCTIONS,
     urls::FUNCTIONS,
@@ -171,6 +176,7 @@ static UNNAMED: &[&[&Function]] = &[
     cast::OPERATORS,
     collections::OPERATORS,
     time_arithmetic::OPERATORS,
+    json::OPERATORS,
     internal::FUNCTIONS,
 ];
 

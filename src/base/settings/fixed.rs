@@ -136,6 +136,7 @@ const FIXED: &[(&str, &str)] = &[
     ("stableDerivedColumnAlias.enabled", "false"),
     ("timestampNanosTypes.enabled", "false"),
     ("timestampType", "TIMESTAMP_LTZ"),
+    ("variant.allowDuplicateKeys", "false"),
 ];
 
 pub fn value(key: &str) -> Option<&'static str> {

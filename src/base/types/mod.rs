@@ -6,10 +6,12 @@
 
 mod arrow;
 pub mod interval;
+pub mod json_string;
 pub mod length;
 pub mod syntax;
 pub mod text;
 pub mod time;
+pub mod variant;
 mod zone;
 
 use std::fmt;

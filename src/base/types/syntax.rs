@@ -128,6 +128,7 @@ impl TypeParser<'_, '_> {
                 Type::String
             }
             "BINARY" => Type::Binary,
+            "VARIANT" => Type::Variant,
             "DATE" => Type::Date,
             "TIMESTAMP" => {
                 self.skip_timestamp_precision(name_token)?;

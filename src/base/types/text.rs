@@ -10,6 +10,7 @@ use datafusion::scalar::ScalarValue;
 use super::Type;
 use super::interval::interval_text;
 use super::time::{Zone, date_from_days, date_text, timestamp_text, trim_blanks};
+use super::variant::Variant;
 use crate::base::error::{Error, Result};
 
 /// Java writes a float of this magnitude without an exponent.
@@ -140,9 +141,11 @@ fn write_text(
             let micros = primitive::<DurationMicrosecondType>(array, row);
             *out += &interval_text(micros, *from, *to);
         }
-        Type::Time(_) | Type::CalendarInterval | Type::Variant => {
+        Type::Time(_) | Type::CalendarInterval => {
             return Err(Error::unsupported(format_args!("the type {data_type}")));
         }
+        // Spark shows the timestamps within a VARIANT in UTC, unless it converts that to a string.
+        Type::Variant => Variant::at(array, row).write_json(out, Zone::UTC)?,
         Type::Array(element) => {
             write_array_text(out, &array.as_list::<i32>().value(row), element, zone)?;
         }
@@ -224,7 +227,8 @@ pub fn is_null(array: &dyn Array, row: usize) -> bool {
     array.is_null(row) || array.data_type() == &DataType::Null
 }
 
-/// One value of an array as `CAST(value AS STRING)` gives it, or `None` for NULL.
+/// One value of an array as `CAST(value AS STRING)` gives it, or `None` for NULL. A VARIANT is its
+/// JSON, in which a string keeps its quotes.
 pub fn value_text(
     array: &dyn Array,
     row: usize,
@@ -262,6 +266,7 @@ pub fn write_json(
         return Ok(());
     }
     match data_type {
+        Type::Variant => Variant::at(array, row).write_json(out, zone)?,
         Type::Array(element) => {
             let elements = array.as_list::<i32>().value(row);
             out.push('[');

@@ -1,13 +1,12 @@
 //! Infers the columns of a table from the footers of its Parquet files.
 
 use datafusion::arrow::datatypes::Field;
-use datafusion::parquet::basic::LogicalType;
-use datafusion::parquet::schema::types::Type as Node;
 
 use super::Footer;
 use super::format::ParquetOptions;
 use super::spark_schema::SparkSchema;
-use crate::base::error::{Error, Result};
+use super::variants::with_annotated_variants;
+use crate::base::error::Result;
 use crate::base::schema::ColumnDefinition;
 use crate::base::types::Type;
 use crate::formats::DataFile;
@@ -52,20 +51,12 @@ fn define_column(
     footer: &Footer,
     spark_schema: &SparkSchema,
 ) -> Result<ColumnDefinition> {
-    // A variant's Arrow type is an ordinary struct, so only the Parquet schema shows it.
+    let mut stored = Type::from_arrow(field.data_type())?;
     let mut nodes = footer.parquet_schema().root_schema().get_fields().iter();
-    if nodes.any(|node| node.name() == field.name() && holds_variant(node)) {
-        return Err(Error::unsupported("the type variant"));
+    if let Some(node) = nodes.find(|node| node.name() == field.name()) {
+        stored = with_annotated_variants(&stored, node);
     }
-    let stored = Type::from_arrow(field.data_type())?;
     spark_schema.define_column(field.name(), &stored)
-}
-
-fn holds_variant(node: &Node) -> bool {
-    if let Some(LogicalType::Variant(_)) = node.get_basic_info().logical_type_ref() {
-        return true;
-    }
-    node.is_group() && node.get_fields().iter().any(|field| holds_variant(field))
 }
 
 /// Replaces VOID by INT, at any depth. Arrow's writers store a column of nothing but NULLs as an

@@ -87,6 +87,7 @@ mod spark_schema;
 mod statistics;
 #[cfg(test)]
 mod tests;
+mod variants;
 mod write;
 
 use footer::{Footer, row_group_offset};

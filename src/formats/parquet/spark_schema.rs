@@ -19,6 +19,7 @@ use crate::base::schema::ColumnDefinition;
 use crate::base::types::Type;
 use crate::base::types::syntax::parse_stored_type;
 use crate::formats::conform::map_child_types;
+use crate::formats::shredding::may_hold_variant;
 
 // These are keys of a footer's key-value metadata.
 pub const VERSION_KEY: &str = "org.apache.spark.version";
@@ -90,9 +91,8 @@ fn refine_type(stored: &Type, declared: &Value) -> Result<Type> {
 
     // A type that holds no others is declared by its name alone.
     let name = declared.as_str().unwrap_or_default();
-    let is_variant = name == "variant" && matches!(stored, Type::Struct(_));
     let is_spatial = name.starts_with("geometry") || name.starts_with("geography");
-    if is_variant || is_spatial {
+    if is_spatial {
         return Err(Error::unsupported(format_args!("the type {name}")));
     }
 
@@ -102,6 +102,8 @@ fn refine_type(stored: &Type, declared: &Value) -> Result<Type> {
             refine_type(key, &declared["keyType"])?.into(),
             refine_type(value, &declared["valueType"])?.into(),
         ),
+        // Spark 4.0 does not annotate a variant in Parquet's own schema.
+        Type::Struct(members) if name == "variant" && may_hold_variant(members) => Type::Variant,
         Type::Struct(members) => {
             let mut refined = Vec::new();
             for (member_name, member_type) in members.iter() {

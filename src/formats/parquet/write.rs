@@ -9,9 +9,10 @@ use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::arrow::arrow_writer::ArrowWriterOptions;
 use datafusion::parquet::basic::Compression;
 use datafusion::parquet::file::properties::WriterProperties;
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use super::spark_schema::{footer_properties, stored_type};
+use super::variants::{annotated_schema, as_written, written_field};
 use crate::base::error::{Result, bail};
 use crate::base::schema::ColumnDefinition;
 use crate::base::types::Type;
@@ -70,7 +71,7 @@ impl ParquetWriter {
         let fields = columns
             .iter()
             .zip(&stored_types)
-            .map(|(column, stored)| stored.field(&column.name));
+            .map(|(column, stored)| written_field(&stored.field(&column.name)));
         let schema = Arc::new(Schema::new(fields.collect_vec()));
 
         let properties = WriterProperties::builder()
@@ -80,6 +81,7 @@ impl ParquetWriter {
             .build();
         let options = ArrowWriterOptions::new()
             .with_properties(properties)
+            .with_parquet_schema(annotated_schema(&schema)?)
             .with_skip_arrow_metadata(true);
         let writer = ArrowWriter::try_new_with_options(file, schema.clone(), options)?;
         Ok(Self {
@@ -92,11 +94,10 @@ impl ParquetWriter {
 
 impl FileWriter for ParquetWriter {
     fn append(&mut self, arrays: &[ArrayRef]) -> Result<(), WriteError> {
-        let stored_arrays = arrays
-            .iter()
-            .zip(&self.stored_types)
-            .map(|(array, stored)| conform(array, stored))
-            .try_collect()?;
+        let mut stored_arrays = Vec::with_capacity(arrays.len());
+        for (array, stored, field) in izip!(arrays, &self.stored_types, self.schema.fields()) {
+            stored_arrays.push(as_written(conform(array, stored)?, field.data_type())?);
+        }
         let batch = RecordBatch::try_new(self.schema.clone(), stored_arrays)?;
         Ok(self.writer.write(&batch)?)
     }

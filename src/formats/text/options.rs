@@ -39,7 +39,7 @@ pub const CSV_NAMES: &[&str] = &[
     "preferDoubledQuotes",
 ];
 
-pub const JSON_NAMES: &[&str] = &["readerCaseSensitive"];
+pub const JSON_NAMES: &[&str] = &["readerCaseSensitive", "singleVariantColumn"];
 
 /// What to do with a row that does not fit the table.
 #[derive(Clone, Copy, PartialEq)]
@@ -86,6 +86,8 @@ pub struct TextOptions {
     pub infer_schema: bool,
     /// Whether a JSON key matches a column only in the same case.
     pub is_case_sensitive: bool,
+    /// The name of the one column of a table whose rows are whole JSON documents.
+    pub single_variant_column: Option<String>,
     /// The zone of times in text, in place of the session's.
     pub zone: Option<Zone>,
     pub date_format: Option<String>,
@@ -145,6 +147,7 @@ impl TextOptions {
             skips_empty_rows: options.flag("skipEmptyRows")?,
             infer_schema: options.flag("inferSchema")?,
             is_case_sensitive: options.boolean("readerCaseSensitive")?.unwrap_or(true),
+            single_variant_column: text("singleVariantColumn"),
             zone: options.zone,
             date_format: text("dateFormat"),
             timestamp_format: text("timestampFormat"),

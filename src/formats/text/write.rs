@@ -57,7 +57,7 @@ fn can_hold(format: TextFormat, data_type: &Type) -> bool {
 
 /// Whether a value of a type can be read back from its text alone.
 fn survives_as_string(data_type: &Type) -> bool {
-    !data_type.is_nested() && !matches!(data_type, Type::Binary | Type::Null)
+    !data_type.is_nested() && !matches!(data_type, Type::Binary | Type::Null | Type::Variant)
 }
 
 /// Describes the first of `options` under which files can be read but not written, if any is set.
@@ -65,6 +65,8 @@ fn read_only_option(options: &TextOptions) -> Option<&'static str> {
     let markers = [Some(options.separator), options.quote, options.comment];
     if options.encoding.is_some() {
         Some("the option `encoding`")
+    } else if options.single_variant_column.is_some() {
+        Some("the option `singleVariantColumn`")
     } else if options.skip_rows > 0 {
         Some("the option `skipRows`")
     } else if options.skips_empty_rows {

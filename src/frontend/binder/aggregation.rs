@@ -43,6 +43,12 @@ impl Binder<'_> {
         late: &mut LateClauses,
     ) -> Result<Plan> {
         let keys = std::mem::take(&mut scope.grouping_keys);
+        if let Some(key) = keys.iter().find(|key| key.data_type().contains_variant()) {
+            bail!(
+                "GROUP_EXPRESSION_TYPE_IS_NOT_ORDERABLE",
+                "Rows cannot be grouped by \"{key}\", which holds a VARIANT. Cast it."
+            );
+        }
         let calls = std::mem::take(&mut scope.aggregates);
         let operands = calls.iter().flat_map(|(_, call)| call.exprs());
         let input = self.plan_deferred(input, keys.iter().chain(operands), scope)?;

@@ -6,6 +6,7 @@
 
 use itertools::Itertools;
 
+use super::expression::colon_paths::colon_path_name;
 use super::literal::widen_constants_beside_decimal;
 use super::naming::result_name;
 use super::padding::pad_to_same_length;
@@ -216,6 +217,7 @@ impl Binder<'_> {
                         ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_) => {
                             result_name(syntax, &scope.fields)
                         }
+                        _ if let Some(name) = colon_path_name(syntax) => name,
                         _ => format!("col{}", bound.len() + 1),
                     };
                     let expr = self.bind_expr(syntax, scope)?;

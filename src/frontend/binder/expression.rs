@@ -4,6 +4,8 @@
 //! from [`functions`](crate::functions). Conditions are in [`predicates`](super::predicates), and
 //! calls in [`calls`](super::calls).
 
+pub(super) mod colon_paths;
+
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
@@ -84,6 +86,7 @@ impl Binder<'_> {
             Syntax::CompoundFieldAccess { root, access_chain } => {
                 self.bind_access(root, access_chain, scope)
             }
+            Syntax::JsonAccess { value, path } => self.bind_colon_path(value, path, scope),
             Syntax::Value(value) => literal(&value.value),
             Syntax::TypedString(typed) => typed_literal(&self.environment, typed),
             Syntax::Nested(inner) | Syntax::Named { expr: inner, .. } => {

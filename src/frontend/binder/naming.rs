@@ -9,6 +9,7 @@ mod calls;
 use itertools::Itertools;
 
 use super::calls::argument_list;
+use super::expression::colon_paths::{colon_path_name, path_text};
 use super::literal::{literal, typed_literal};
 use super::relation::{Field, lookup};
 use crate::base::types::{Type, same_name};
@@ -55,6 +56,7 @@ pub fn result_name(expr: &Expr, fields: &[Field]) -> String {
         {
             result_name(last, fields)
         }
+        _ if let Some(name) = colon_path_name(expr) => name,
         Expr::Cast { expr, .. } if is_column(expr, fields) => result_name(expr, fields),
         Expr::Function(call)
             if let [FunctionArg::Unnamed(FunctionArgExpr::Expr(operand))] = argument_list(call)
@@ -67,10 +69,11 @@ pub fn result_name(expr: &Expr, fields: &[Field]) -> String {
     }
 }
 
-/// Whether `expr` names a whole column, and not a member of one.
+/// Whether `expr` names a whole column, and not a member of one. A path after a colon counts too.
 fn is_column(expr: &Expr, fields: &[Field]) -> bool {
     match expr {
         Expr::Identifier(_) => true,
+        Expr::JsonAccess { .. } => colon_path_name(expr).is_some(),
         Expr::CompoundIdentifier(parts) => match lookup(fields, parts) {
             Ok(Some(found)) => found.parts_used == parts.len(),
             _ => true,
@@ -109,6 +112,13 @@ impl NamePrinter<'_> {
             Expr::Identifier(name) => name.value.clone(),
             Expr::CompoundIdentifier(parts) => self.dotted_name(parts),
             Expr::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
+            Expr::JsonAccess { value, path } => {
+                let call = format!("variant_get({}, {})", self.expr(value), path_text(path));
+                match colon_path_name(whole) {
+                    Some(name) => format!("{call} AS {name}"),
+                    None => call,
+                }
+            }
             Expr::Nested(inner) => self.expr(inner),
             Expr::Value(value) => literal_text(&value.value),
             Expr::TypedString(typed) => typed_literal_text(typed),

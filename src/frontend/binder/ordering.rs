@@ -10,7 +10,7 @@ use crate::base::error::{Error, Result, bail};
 use crate::base::types::{Type, same_name};
 use crate::expr::{Column, Expr, SortKey};
 use crate::frontend::sql::ast::{self, Ident};
-use crate::functions::coercion::require_orderable;
+use crate::functions::coercion::{refuse_variants, require_orderable};
 use crate::plan::{Node, Plan};
 
 /// How the rows of a SELECT are arranged. CLUSTER BY is DISTRIBUTE BY and SORT BY in one.
@@ -31,6 +31,13 @@ impl Binder<'_> {
         scope.clause = Clause::OrderBy;
         let distribution_keys = select.distribute_by.iter().chain(&select.cluster_by);
         let distribute_by = self.bind_exprs(distribution_keys, scope)?;
+        let mut keys = distribute_by.iter();
+        if let Some(key) = keys.find(|key| key.data_type().contains_variant()) {
+            bail!(
+                "UNSUPPORTED_FEATURE.PARTITION_BY_VARIANT",
+                "Rows cannot be distributed by \"{key}\", which holds a VARIANT. Cast it."
+            );
+        }
         let sort_by = if select.cluster_by.is_empty() {
             self.bind_sort_keys(&select.sort_by, scope)?
         } else {
@@ -215,6 +222,7 @@ pub fn project_and_order(
 
     let mut plan = input.project(projection);
     if is_distinct {
+        refuse_variants(results.iter().map(|column| &column.data_type), "DISTINCT")?;
         if !results.iter().all(|column| column.data_type.is_orderable()) {
             bail!(
                 "UNSUPPORTED_FEATURE.SET_OPERATION_ON_MAP_TYPE",

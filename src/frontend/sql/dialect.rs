@@ -3,6 +3,8 @@
 //! sqlparser asks its dialect first at each operand and each operator of an expression. The hooks
 //! here give `None` to leave a form to sqlparser.
 
+mod colon_paths;
+
 use std::cell::Cell;
 
 use datafusion::sql::sqlparser::ast::*;
@@ -20,6 +22,7 @@ use super::query::operands::{
 use crate::base::types::Type;
 use crate::base::types::syntax::{self, peek_word, take_word};
 use crate::frontend::nodes::UNSIGNED_SHIFT;
+use colon_paths::{parse_colon_path, sees_colon_path};
 
 /// How many operators a statement may have. A chain of them nests in the syntax tree without
 /// recursion in the parser, so the parser's own depth limit does not bound it.
@@ -72,6 +75,9 @@ impl Dialect for SparkDialect {
     fn get_next_precedence(&self, parser: &Parser) -> Option<Parsed<u8>> {
         match &parser.peek_token_ref().token {
             Token::StringConcat => Some(Ok(self.prec_value(Precedence::PlusMinus))),
+            Token::Colon if sees_colon_path(parser) => {
+                Some(Ok(self.prec_value(Precedence::DoubleColon)))
+            }
             Token::ShiftLeft | Token::ShiftRight => Some(Ok(self.prec_value(Precedence::Xor))),
             _ => None,
         }
@@ -152,6 +158,8 @@ fn parse_spark_infix(parser: &mut Parser, left: &Expr, precedence: u8) -> Parsed
             pattern: right(parser)?,
             regexp: false,
         }
+    } else if sees_colon_path(parser) {
+        parse_colon_path(parser, left())?
     } else if parser.consume_token(&Token::DoubleColon) {
         let target = syntax::data_type(parser)?;
         cast(CastKind::Cast, left(), &target)

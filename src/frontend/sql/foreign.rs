@@ -78,7 +78,7 @@ fn list_item(cursor: &mut Cursor) -> Result<Option<ListedColumn>> {
     Ok(Some(ListedColumn { name, data_type }))
 }
 
-/// A column's type. One that costql lacks, such as VARIANT, counts as BINARY.
+/// A column's type. One that costql lacks, such as GEOMETRY, counts as BINARY.
 fn column_type(cursor: &mut Cursor) -> Result<Type> {
     if let Some(data_type) = cursor.parser.maybe_parse(syntax::data_type)? {
         return Ok(data_type);

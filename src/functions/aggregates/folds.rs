@@ -1,4 +1,5 @@
-//! Aggregates that fold rows into a state of bounded size: bitmaps, vectors and histograms.
+//! Aggregates that fold rows into a state of their own: bitmaps, vectors, histograms and the
+//! schemas of VARIANTs.
 //!
 //! A partial result is the serialized state. Over no values the result is NULL.
 
@@ -24,6 +25,7 @@ use crate::base::types::Type;
 use crate::base::wire;
 use crate::expr::Fold;
 use crate::expr::kernel::{Operand, Row};
+use crate::functions::variant::schema::Schema;
 
 /// What a fold keeps for one group.
 pub trait FoldState: Debug + Serialize + DeserializeOwned + Send + Sync + 'static {
@@ -85,6 +87,7 @@ impl AggregateUDFImpl for FoldFunction {
         Ok(match self.fold {
             Fold::Bitmap(operation) => self.starting_at(Bitmap::new(operation)),
             Fold::Vector { is_mean } => self.starting_at(VectorTotal::new(is_mean)),
+            Fold::VariantSchema => self.starting_at(Schema::default()),
             Fold::Histogram { bins } => self.starting_at(Histogram::new(bins)),
         })
     }

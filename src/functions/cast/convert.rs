@@ -10,11 +10,12 @@ use datafusion::arrow::datatypes::{
 };
 
 use super::from_text::parse_float;
-use super::{OnFailure, in_range, is_lossless, is_relabelling, legacy};
+use super::{OnFailure, VariantCast, in_range, is_lossless, is_relabelling, legacy, to_variants};
 use crate::base::error::{Error, Result, error};
 use crate::base::types::interval::Unit;
 use crate::base::types::text::{decimal_text, float_text, parse_decimal, value_text};
 use crate::base::types::time::*;
+use crate::base::types::variant::variants_of;
 use crate::base::types::{Type, quote_text};
 use crate::expr::kernel::{Kernel, Operand, Row, RowResult, compacted, map_rows, per_batch};
 use crate::expr::{Call, Mode};
@@ -93,6 +94,14 @@ impl Cast {
         }
         match (source, target) {
             (Null, _) => Ok(new_null_array(&target.to_arrow(), array.len())),
+            (Variant, _) => {
+                let cast = VariantCast {
+                    zone: self.zone,
+                    on_failure: self.on_failure,
+                };
+                cast.apply(&variants_of(array).collect::<Vec<_>>(), target)
+            }
+            (_, Variant) => to_variants(array, source),
             (_, String) => {
                 self.map_values(array, |row| value_text(array, row.index, source, self.zone))
             }

@@ -42,9 +42,12 @@ fn may_give_null(source: &Type, target: &Type) -> bool {
     }
 }
 
-/// Whether a cast raises its errors even outside ANSI mode, as those of intervals do.
+/// Whether a cast raises its errors even outside ANSI mode, as those of intervals and from
+/// VARIANT do.
 pub fn can_fail(source: &Type, target: &Type) -> bool {
-    source.contains(&Type::is_interval) || target.contains(&Type::is_interval)
+    source.contains_variant()
+        || source.contains(&Type::is_interval)
+        || target.contains(&Type::is_interval)
 }
 
 /// Reads an integer, and drops a fraction such as that of `1.9`.

@@ -80,6 +80,12 @@ fn bind_map(call: Invocation) -> Result<Expr> {
 
 fn bind_map_from_arrays(call: Invocation) -> Result<Expr> {
     let call = array_at(call.arity(2..=2)?, 0)?;
+    if call.type_of(0).contains_variant() {
+        bail!(
+            "DATATYPE_MISMATCH.INVALID_MAP_KEY_TYPE",
+            "The keys of a map cannot be VARIANTs, nor hold any."
+        );
+    }
     let call = array_at(call, 1)?.orderable(0)?;
     let (Type::Array(key), Type::Array(value)) = (call.type_of(0), call.type_of(1)) else {
         return Err(call.wrong_type(0, "an ARRAY"));

@@ -26,6 +26,12 @@ pub fn bind(call: Invocation) -> Result<Expr> {
             call.type_of(0).sql()
         );
     }
+    if call.type_of(0).contains_variant() {
+        bail!(
+            "DATATYPE_MISMATCH.UNSUPPORTED_INPUT_TYPE",
+            "`to_csv` cannot write a VARIANT. Cast it."
+        );
+    }
     CsvWriter::new(&options, call.environment.zone)?;
     call.returns(Type::String)
 }

@@ -18,6 +18,7 @@ use datafusion::arrow::compute::take;
 use itertools::Itertools;
 
 use super::scalars::{build_map_keys, build_scalars};
+use super::variants::build_variants;
 use super::{Kind, Value};
 use crate::base::error::Result;
 use crate::base::types::{Type, map_entries_field, struct_fields};
@@ -41,6 +42,8 @@ pub struct Slot<'a> {
     pub document: usize,
     /// This is `None` both for `null` and for a member that is missing.
     pub value: Option<Value<'a>>,
+    /// This keeps a `null`, as a VARIANT does.
+    pub written: Option<Value<'a>>,
 }
 
 impl<'a> Slot<'a> {
@@ -48,6 +51,7 @@ impl<'a> Slot<'a> {
         Slot {
             document,
             value: None,
+            written: None,
         }
     }
 
@@ -56,6 +60,7 @@ impl<'a> Slot<'a> {
         Slot {
             document: self.document,
             value: (value.kind() != Kind::Null).then_some(value),
+            written: Some(value),
         }
     }
 
@@ -158,6 +163,7 @@ impl<'c, 'a> ColumnBuilder<'c, 'a> {
             Type::Struct(members) => self.build_structs(slots, members)?,
             Type::Array(element) => self.build_lists(slots, element, None)?,
             Type::Map(key, value) => self.build_maps(slots, key, value)?,
+            Type::Variant => build_variants(slots),
             Type::Null => new_null_array(&data_type.to_arrow(), slots.len()),
             _ => build_scalars(slots, data_type, self.conversion)?,
         };

@@ -27,10 +27,10 @@ use crate::functions::records::values::ValueSyntax;
 pub fn bind(call: Invocation) -> Result<Expr> {
     let (mut call, options) = take_options(call.arity(2..=3)?, 2, OPTION_NAMES)?;
     let schema = take_schema(&mut call)?;
-    if !schema.is_nested() {
+    if !schema.is_nested() && schema != Type::Variant {
         bail!(
             "DATATYPE_MISMATCH.INVALID_JSON_SCHEMA",
-            "The schema of `from_json` must be a struct, an array or a map, not {}.",
+            "The schema of `from_json` must be a struct, an array, a map or VARIANT, not {}.",
             schema.sql()
         );
     }
@@ -98,7 +98,11 @@ impl JsonReader {
             let value = text.and_then(|text| Value::new(text, &nodes[range]));
             let empty = Slot::empty(row);
             let slot = value.map_or(empty, |value| empty.holding(value));
-            is_malformed.push(text.is_some() && slot.value.is_none());
+            let usable = match self.schema {
+                Type::Variant => slot.written,
+                _ => slot.value,
+            };
+            is_malformed.push(text.is_some() && usable.is_none());
             slots.push(slot);
         }
 
@@ -114,12 +118,12 @@ impl JsonReader {
         }
         self.policy.check(records, &is_malformed)?;
 
-        let Some(structs) = values.as_struct_opt() else {
+        if !matches!(self.schema, Type::Struct(_)) {
             return Ok(values);
-        };
+        }
         // A malformed record is a struct of NULLs, and not NULL itself.
         let nulls: NullBuffer = texts.iter().map(Option::is_some).collect();
-        let members = structs.columns().to_vec();
+        let members = values.as_struct().columns().to_vec();
         self.policy
             .structs(members, Some(nulls), records, &is_malformed)
     }

@@ -1,9 +1,10 @@
 //! JSON as Spark reads and writes it, and the functions on it.
 //!
 //! `syntax` parses a text into the nodes of `value`. `columns` and `scalars` convert those to
-//! arrays, and `shapes` infers their type. `writer` writes values. The JSON file format uses these
-//! parts too.
+//! arrays, and `shapes` infers their type. `variants` makes VARIANTs of them, and `writer` writes
+//! values. The JSON file format uses these parts too.
 
+pub mod colon;
 pub mod columns;
 mod from_json;
 mod path;
@@ -13,17 +14,18 @@ pub mod shapes;
 mod syntax;
 pub mod tuple;
 mod value;
+pub mod variants;
 mod writer;
 
 use super::records::options::{kept_options, take_options};
 use super::records::times::TimeWriter;
 use super::{Definition, Invocation};
-use crate::base::error::{Result, bail};
+use crate::base::error::{Error, Result, bail};
 use crate::base::options::Options;
 use crate::base::types::Type::{self, String as Text};
 use crate::base::types::time::Zone;
 use crate::expr::kernel::{Kernel, per_row};
-use crate::expr::{Call, Expr};
+use crate::expr::{Call, Expr, Function};
 pub use syntax::{Dialect, parse};
 pub use value::{JsonNode, Kind, Value};
 pub use writer::{JsonWriter, java_decimal_text};
@@ -35,13 +37,13 @@ pub static FUNCTIONS: &[Definition] = &[
         .bind(|call| call.takes(&[Text, Text])?.returns(Text))
         .kernel(|call| per_row(call, |row| path::extract(row.text(0), row.text(1)))),
     Definition::named(&["to_json"])
-        .usage("(struct, array or map[, options]): the value as JSON")
+        .usage("(struct, array, map or variant[, options]): the value as JSON")
         .example("to_json(named_struct('a', array(4, 7)))", r#"{"a":[4,7]}"#)
         .bind(bind_to_json)
         .can_fail()
         .kernel(to_json_kernel),
     Definition::named(&["from_json"])
-        .usage("(json, schema[, options]): the struct, array or map that it holds")
+        .usage("(json, schema[, options]): the struct, array, map or VARIANT that it holds")
         .example(
             r#"from_json('{"sizes": [3, 5]}', 'sizes ARRAY<INT>').sizes[1]"#,
             "5",
@@ -70,6 +72,8 @@ pub static FUNCTIONS: &[Definition] = &[
         .bind(|call| takes_json(call)?.returns(Type::array_of(Text)))
         .kernel(|call| per_row(call, |row| object_keys(row.text(0)))),
 ];
+
+pub static OPERATORS: &[&Function] = &[&colon::JSON_COLON];
 
 /// The options of JSON, besides those of both formats.
 const OPTION_NAMES: &[&str] = &[
@@ -128,10 +132,13 @@ fn bind_to_json(call: Invocation) -> Result<Expr> {
     if data_type == Type::Null {
         return Ok(Expr::null(Text));
     }
-    if !data_type.is_nested() {
+    if data_type.is_nested() && data_type.contains_variant() && options.flag("pretty")? {
+        return Err(Error::unsupported("the option `pretty` around a VARIANT"));
+    }
+    if !data_type.is_nested() && data_type != Type::Variant {
         bail!(
             "DATATYPE_MISMATCH.INVALID_JSON_SCHEMA",
-            "`to_json` takes a struct, an array or a map, not {}.",
+            "`to_json` takes a struct, an array, a map or a VARIANT, not {}.",
             data_type.sql()
         );
     }
@@ -142,7 +149,8 @@ fn to_json_kernel(call: &Call) -> Result<Kernel> {
     let data_type = call.operand_types[0].clone();
     let options = kept_options(call)?;
     let writer = json_writer(&options, call.zone)?;
-    let is_pretty = options.flag("pretty")?;
+    // Spark writes a VARIANT in one way only.
+    let is_pretty = options.flag("pretty")? && data_type != Type::Variant;
     per_row(call, move |row| -> Result<String> {
         let (array, index) = row.array_and_index(0);
         let mut json = String::new();

@@ -16,8 +16,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::writer::write_string;
 use super::{Dialect, Kind, Value, parse};
+use crate::base::types::json_string::write_string;
 use crate::base::types::text::float_text;
 
 enum PathStep<'a> {

@@ -175,7 +175,7 @@ fn decimal_type(number: &str) -> Option<Type> {
 }
 
 /// The narrowest type that holds the values of two that [`scalar_type`] gives.
-fn common_scalar_type(first: &Type, second: Type) -> Type {
+pub fn common_scalar_type(first: &Type, second: Type) -> Type {
     if *first == second {
         return second;
     }

@@ -17,6 +17,8 @@ pub enum Dialect {
     Files,
     /// The functions without options accept control characters within strings.
     Functions,
+    /// `parse_json` accepts nothing but JSON.
+    Strict,
     /// The options of `from_json` say what it accepts.
     Chosen(Extensions),
 }
@@ -32,6 +34,8 @@ pub struct Extensions {
     leading_zeros: bool,
     /// Whether a backslash may come before any character.
     any_escape: bool,
+    /// Whether an escape may be half of a surrogate pair.
+    lone_surrogates: bool,
 }
 
 impl Extensions {
@@ -43,6 +47,7 @@ impl Extensions {
         bare_keys: false,
         leading_zeros: false,
         any_escape: false,
+        lone_surrogates: true,
     };
 
     pub fn from_options(options: &Options) -> error::Result<Extensions> {
@@ -54,6 +59,7 @@ impl Extensions {
             bare_keys: options.flag("allowUnquotedFieldNames")?,
             leading_zeros: options.flag("allowNumericLeadingZeros")?,
             any_escape: options.flag("allowBackslashEscapingAnyCharacter")?,
+            lone_surrogates: true,
         })
     }
 
@@ -63,6 +69,12 @@ impl Extensions {
             Dialect::Functions => Extensions {
                 non_finite_numbers: false,
                 control_characters: true,
+                ..Extensions::DEFAULT
+            },
+            Dialect::Strict => Extensions {
+                single_quotes: false,
+                non_finite_numbers: false,
+                lone_surrogates: false,
                 ..Extensions::DEFAULT
             },
             Dialect::Chosen(extensions) => extensions,
@@ -331,11 +343,24 @@ impl Parser<'_> {
 /// The length of the escape that `text` starts with, including the backslash, if it is a valid one.
 fn escape_length(text: &[u8], extensions: Extensions) -> Option<usize> {
     match text.get(1)? {
-        b'"' | b'\'' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => Some(2),
-        b'u' if text.get(2..6)?.iter().all(u8::is_ascii_hexdigit) => Some(6),
-        b'u' => None,
+        b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => Some(2),
+        b'\'' if extensions.single_quotes => Some(2),
+        b'u' => match utf16_unit(text)? {
+            _ if extensions.lone_surrogates => Some(6),
+            0xD800..0xDC00 => matches!(utf16_unit(&text[6..])?, 0xDC00..0xE000).then_some(12),
+            0xDC00..0xE000 => None,
+            _ => Some(6),
+        },
         _ => extensions.any_escape.then_some(2),
     }
+}
+
+/// The value of the escape such as `\u00e9` that `text` starts with, if it starts with one.
+fn utf16_unit(text: &[u8]) -> Option<u32> {
+    let mut digits = text.strip_prefix(b"\\u")?.get(..4)?.iter();
+    digits.try_fold(0, |unit, digit| {
+        Some(unit * 16 + char::from(*digit).to_digit(16)?)
+    })
 }
 
 /// The kind of a value without quotes, if it is a valid one.

@@ -1,14 +1,13 @@
 //! Writes values as JSON the way Spark does, for `to_json` and for JSON files. By default NULL
 //! members are left out. A map is an object.
 
-use std::fmt::Write;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use datafusion::arrow::datatypes::{Date32Type, Decimal128Type, TimestampMicrosecondType};
 
 use crate::base::error::Result;
 use crate::base::types::Type;
+use crate::base::types::json_string::write_string;
 use crate::base::types::text::{decimal_text, is_null, value_text, write_json};
 use crate::base::types::time::Zone;
 use crate::functions::records::times::TimeWriter;
@@ -20,26 +19,6 @@ pub struct JsonWriter {
     pub times: TimeWriter,
     /// Whether a struct's NULL member is written as `null`.
     pub keeps_nulls: bool,
-}
-
-/// Appends `text` as a JSON string, with Jackson's escapes.
-pub fn write_string(out: &mut String, text: &str) {
-    out.push('"');
-    for character in text.chars() {
-        match character {
-            '"' | '\\' => out.extend(['\\', character]),
-            '\u{8}' => *out += "\\b",
-            '\u{c}' => *out += "\\f",
-            '\n' => *out += "\\n",
-            '\r' => *out += "\\r",
-            '\t' => *out += "\\t",
-            ..' ' => {
-                write!(out, "\\u{:04X}", u32::from(character)).expect("a string takes any text")
-            }
-            _ => out.push(character),
-        }
-    }
-    out.push('"');
 }
 
 /// The text of a decimal as Java's `BigDecimal` gives it: 0.00000012 is `1.2E-7`.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, StringViewArray, new_null_array};
 
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::options::Options;
 use crate::base::types::Type;
 use crate::base::types::time::{Zone, parse_timestamp};
@@ -60,6 +60,8 @@ pub fn from_text(
 ) -> Result<ArrayRef> {
     match data_type {
         Type::String => Ok(texts.clone()),
+        // A cast would make every value a string, where Spark infers the type of each.
+        Type::Variant => Err(Error::unsupported("a VARIANT in delimited text")),
         Type::Null => Ok(new_null_array(&data_type.to_arrow(), texts.len())),
         _ => {
             let cast = Cast {

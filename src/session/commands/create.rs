@@ -335,7 +335,9 @@ pub fn partitions_last(
             );
         };
         let column = columns.remove(index);
-        if column.data_type.is_nested() || matches!(column.data_type, Type::Null | Type::Binary) {
+        if column.data_type.is_nested()
+            || matches!(column.data_type, Type::Null | Type::Binary | Type::Variant)
+        {
             bail!(
                 "INVALID_PARTITION_COLUMN_DATA_TYPE",
                 "`{name}` is {}, which cannot name a folder.",

@@ -72,7 +72,7 @@ fn type_of(data_type: &DataType) -> Result<Type> {
             }
             Type::Struct(fields.into())
         }
-        DataType::Variant(_) => return Err(Error::unsupported("the type variant")),
+        DataType::Variant(_) => Type::Variant,
         other => return Err(Error::unsupported(format_args!("the type {other}"))),
     })
 }

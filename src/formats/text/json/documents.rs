@@ -61,6 +61,8 @@ pub struct DocumentReader {
     mode: ParseMode,
     /// A document may go on over lines unless this is false.
     multi_line: Option<bool>,
+    /// Whether a document may be any value, since it is read whole as a VARIANT.
+    takes_any_value: bool,
     /// Whether a document has ended on the current line.
     is_mid_line: bool,
 }
@@ -84,6 +86,7 @@ impl DocumentReader {
             input: LineBuffer::open(file, options, progress)?,
             mode: options.mode,
             multi_line: options.multi_line,
+            takes_any_value: options.single_variant_column.is_some(),
             is_mid_line: false,
         })
     }
@@ -197,7 +200,7 @@ impl DocumentReader {
         let Ok(text) = str::from_utf8(&self.input.text()[..length]) else {
             return ParsedDocument::Broken(self.input.malformed(NOT_UTF8));
         };
-        if !Value::new(text, nodes).is_some_and(holds_rows) {
+        if !self.takes_any_value && !Value::new(text, nodes).is_some_and(holds_rows) {
             let problem = "it is neither a JSON object nor an array of objects.";
             return ParsedDocument::Broken(self.input.malformed(problem));
         }

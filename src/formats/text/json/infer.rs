@@ -13,6 +13,12 @@ use crate::functions::json::shapes::{Inference, MemberShapes, Shape, ShapeMerger
 
 /// Returns the columns of `files`, and a notice if a key will not be read.
 pub fn infer(files: &[DataFile], options: &TextOptions) -> Result<Inferred> {
+    if let Some(name) = &options.single_variant_column {
+        return Ok(Inferred {
+            columns: vec![ColumnDefinition::new(name, Type::Variant)],
+            notice: None,
+        });
+    }
     let mut merger = ShapeMerger::new(Inference {
         ignores_case: !options.is_case_sensitive,
         ..Inference::default()

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, StringViewArray, UInt32Array};
 use datafusion::arrow::compute::take;
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 
 use super::documents::{Document, DocumentBatch, DocumentReader, row_objects};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Result, bail};
+use crate::base::types::Type;
 use crate::expr::Column;
 use crate::formats::text::advice::{GENERAL_ADVICE, pattern_advice};
 use crate::formats::text::context::ReadContext;
@@ -20,12 +21,25 @@ use crate::functions::json::columns::{ColumnBuilder, Conversion, Slot, member_co
 
 pub fn read(reader: &Arc<Reader>, file: &DataFile) -> Result<RowStream> {
     let context = ReadContext::new(reader, file)?;
+    check_single_variant_column(&context)?;
     let mut documents = DocumentReader::open(file, &context.options, reader.progress.clone())?;
     let batches = std::iter::from_fn(move || documents.read_batch().transpose())
         .map(move |batch| convert(&context, &batch?))
         .map_ok(split_into_batches)
         .flatten_ok();
     Ok(Box::new(batches))
+}
+
+fn check_single_variant_column(context: &ReadContext) -> Result<()> {
+    let is_one_variant = matches!(&context.columns[..], [only] if only.data_type == Type::Variant);
+    if context.options.single_variant_column.is_some() && !is_one_variant {
+        bail!(
+            "INVALID_SINGLE_VARIANT_COLUMN",
+            "With the option `singleVariantColumn`, a table has one VARIANT column, and at most \
+             a corrupt record column besides."
+        );
+    }
+    Ok(())
 }
 
 /// Cuts `rows` into batches of the usual size, since one document may hold any number of rows.
@@ -43,7 +57,8 @@ fn split_into_batches(rows: Rows) -> impl Iterator<Item = Rows> {
 /// Builds the wanted columns of `batch`. As in Spark, one malformed row makes all rows of its
 /// document malformed.
 fn convert(context: &ReadContext, batch: &DocumentBatch) -> Result<Rows> {
-    let rows = row_slots(batch);
+    let is_read_whole = context.options.single_variant_column.is_some();
+    let rows = row_slots(batch, is_read_whole);
     let mut is_document_well_formed = batch
         .documents
         .iter()
@@ -57,7 +72,11 @@ fn convert(context: &ReadContext, batch: &DocumentBatch) -> Result<Rows> {
         compacts_strings: false,
     };
     let names = context.wanted_columns().map(|(_, column)| &*column.name);
-    let columns_of_slots = member_columns(&rows, names, &conversion);
+    let columns_of_slots = if is_read_whole {
+        Either::Left(std::iter::once(rows.clone()))
+    } else {
+        Either::Right(member_columns(&rows, names, &conversion))
+    };
     let mut arrays = Vec::new();
     for (slots, (_, column)) in columns_of_slots.zip(context.wanted_columns()) {
         let mut builder = ColumnBuilder::new(&conversion);
@@ -82,12 +101,13 @@ fn convert(context: &ReadContext, batch: &DocumentBatch) -> Result<Rows> {
     })
 }
 
-/// The object of each row in `batch`. A broken document is one row without any, and so all NULL.
-fn row_slots(batch: &DocumentBatch) -> Vec<Slot<'_>> {
+/// The value of each row in `batch`. A broken document is one row without any, and so all NULL.
+fn row_slots(batch: &DocumentBatch, is_read_whole: bool) -> Vec<Slot<'_>> {
     let mut rows = Vec::new();
     for (index, document) in batch.documents.iter().enumerate() {
         let empty = Slot::empty(index);
         match batch.value(document) {
+            Some(value) if is_read_whole => rows.push(empty.holding(value)),
             Some(value) => rows.extend(row_objects(value).map(|object| empty.holding(object))),
             None => rows.push(empty),
         }

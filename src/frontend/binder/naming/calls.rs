@@ -42,6 +42,7 @@ fn default_arguments(function: &str, given: usize) -> Option<&'static str> {
         ("time_bucket", 2) => "TIMESTAMP '1970-01-01 00:00:00'",
         ("lag" | "lead", 1) => "1, NULL",
         ("lag" | "lead", 2) | ("listagg" | "string_agg", 1) => "NULL",
+        ("variant_set" | "try_variant_set", 3) | ("variant_strip_nulls", 1) => "true",
         ("approx_top_k", 1) => "5, 10000",
         ("approx_top_k", 2) => "10000",
         _ => return None,
@@ -140,6 +141,9 @@ fn call_text(call: &ast::Function, function: &str, arguments: &[String]) -> Stri
             "from_json" | "to_json" | "schema_of_json" | "from_csv" | "to_csv" | "schema_of_csv",
             [record, ..],
         ) => format!("{function}({record})"),
+        ("variant_get" | "try_variant_get", [value, path, _]) => {
+            format!("{function}({value}, {path})")
+        }
         ("to_varchar", _) => format!("to_char({list})"),
         ("timediff", _) => format!("timestampdiff({list})"),
         ("convert_timezone", [_, _]) => format!("{function}(current_timezone(), {list})"),

@@ -16,7 +16,7 @@ pub struct Column {
     id: u64,
     pub name: Arc<str>,
     pub data_type: Type,
-    /// The length that a CHAR or VARCHAR column declares. Only the binder reads it.
+    /// The length that a CHAR or VARCHAR column declares. The binder and Hive's serdes read it.
     pub length: Option<Arc<Length>>,
 }
 

@@ -42,6 +42,12 @@ pub trait FileFormat: Sync {
         Vec::new()
     }
 
+    /// Whether an option is one of its own.
+    fn takes_option(&self, name: &str) -> bool {
+        let mut names = self.option_names().into_iter();
+        names.any(|known| known.eq_ignore_ascii_case(name))
+    }
+
     /// Whether an option that it does not take is harmless with this value.
     fn ignores_option(&self, _name: &str, _value: &str) -> bool {
         false
@@ -86,8 +92,13 @@ pub trait FileFormat: Sync {
         None
     }
 
+    /// Refuses the columns and options of a table that is to start without files.
+    fn check_columns(&self, columns: &[ColumnDefinition], options: &Options) -> Result<()> {
+        self.check_writable(columns, options)
+    }
+
     /// Refuses columns and options under which written rows would not read back. It is asked before
-    /// any file is written, and before a table without files is created.
+    /// any file is written.
     fn check_writable(&self, _columns: &[ColumnDefinition], _options: &Options) -> Result<()> {
         Err(Error::unsupported(format_args!(
             "writing {} files. Give the LOCATION of some that exist",

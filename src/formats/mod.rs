@@ -25,10 +25,14 @@ pub use data_file::{DataFile, LoggedFile, PartitionValues, file_key, fingerprint
 pub use format::{Capabilities, FileFormat, FileWriter, Inferred, WriteError};
 pub use mapping::{ColumnMapping, StoredField};
 pub use reader::{BATCH_ROWS, Reader, RowStream, Rows, SliceShare, Split};
-use text::TextFormat;
-pub use text::is_compression;
+pub use text::{CHECKS_DELIMITERS, Serde, is_compression};
+use text::{PlainText, TextFormat};
 pub use values::{parse_partition_values, parse_stored_values};
 
 /// The file formats that USING can name. The first is the default.
-pub const FILE_FORMATS: &[&dyn FileFormat] =
-    &[&parquet::Parquet, &TextFormat::Csv, &TextFormat::Json];
+pub const FILE_FORMATS: &[&dyn FileFormat] = &[
+    &parquet::Parquet,
+    &TextFormat::Csv,
+    &TextFormat::Json,
+    &PlainText,
+];

@@ -3,6 +3,8 @@
 //! `hash` and `xxhash64` must give Spark's very numbers. Both hash each value's bytes as Spark
 //! holds them, with the hash of the values before it as the seed. A NULL leaves the hash as it was.
 
+pub mod hive;
+
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion_spark::function::hash;
 use twox_hash::XxHash64;

@@ -56,7 +56,7 @@ mod hashing;
 mod hmac;
 pub mod internal;
 mod invocation;
-mod java_regex;
+pub mod java_regex;
 pub mod json;
 pub mod lambdas;
 pub mod lengths;
@@ -92,6 +92,7 @@ use crate::base::types::time::Zone;
 use crate::expr::{Expr, Function};
 pub use conditional::fill_nulls;
 pub use definition::{BindOverRows, BindTimeWindow, Definition, Emit, Generator, Kind, Role};
+pub use hashing::hive::hive_hash;
 pub use invocation::Invocation;
 
 /// The functions that SQL can call by name.
@@ -178,6 +179,7 @@ static UNNAMED: &[&[&Function]] = &[
     time_arithmetic::OPERATORS,
     json::OPERATORS,
     internal::FUNCTIONS,
+    &[&hashing::hive::HIVE_HASH],
 ];
 
 fn definitions() -> impl Iterator<Item = &'static Definition> {

@@ -21,7 +21,7 @@ pub enum Originals {
     Removed,
 }
 
-/// Puts `files` into the staging `folder` under new names. Their rows are not counted.
+/// Puts `files` into the staging `folder` under new names, unless they are buckets. Their rows are not counted.
 pub fn stage_files(
     table: &FileTable,
     files: &[DataFile],
@@ -37,7 +37,11 @@ pub fn stage_files(
     let mut staged = Vec::new();
     for (index, file) in files.iter().enumerate() {
         interrupt::checkpoint();
-        let name = format!("part-{index:05}-{id}{}", extensions(file));
+        // The name of a bucket's file tells its number.
+        let name = match table.storage.buckets {
+            Some(_) => file.location.name().into_owned(),
+            None => format!("part-{index:05}-{id}{}", extensions(file)),
+        };
         staged.push(StagedFile {
             size: stage_file(file, originals, &parent.join(&name))?,
             path: partition_folder.join(name),

@@ -10,8 +10,9 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::folder::Folder;
+use super::hive::HiveFormat;
 use super::managed::Managed;
-use super::{Contents, FileList, ListRequest, Provider, Sources, TableFormat};
+use super::{Buckets, Contents, FileList, ListRequest, Provider, Sources, TableFormat};
 use crate::base::error::Result;
 use crate::base::schema::{ColumnDefinition, Properties};
 use crate::base::types::time::Zone;
@@ -49,10 +50,15 @@ pub struct Storage {
     /// partition column too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub order: Vec<usize>,
-    /// Whether it was made with STORED AS, so that an overwrite replaces only the partitions that
-    /// it writes.
+    /// Whether it was made with STORED AS or ROW FORMAT, so that an overwrite replaces only the
+    /// partitions that it writes, and its buckets have Hive's hash.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_hive: bool,
+    /// What Hive would record of its format. The provider and the options follow from that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hive_format: Option<Box<HiveFormat>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub buckets: Option<Box<Buckets>>,
     /// Whether a managed table has ever had files that it did not write.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_foreign_files: bool,
@@ -84,6 +90,8 @@ impl Storage {
             log: None,
             order: Vec::new(),
             is_hive: false,
+            hive_format: None,
+            buckets: None,
             has_foreign_files: false,
             has_outdated_glob: false,
         }
@@ -103,6 +111,22 @@ impl Storage {
 
     pub fn parse_options(&self) -> Result<Options> {
         self.provider.parse_options(&self.options)
+    }
+
+    /// The name of its provider, as DESCRIBE shows it.
+    pub fn shown_provider(&self) -> &'static str {
+        match self.hive_format {
+            Some(_) => "hive",
+            None => self.provider.name(),
+        }
+    }
+
+    /// Its options as they were declared, which for a Hive table are the properties of its serde.
+    pub fn declared_options(&self) -> &Properties {
+        match &self.hive_format {
+            Some(format) => &format.properties,
+            None => &self.options,
+        }
     }
 
     /// Whether the table was imported as statistics alone.
@@ -174,11 +198,15 @@ impl FileTable {
 
     /// A reader of the `wanted` indexes among `columns`, which stand for the table's.
     pub fn reader(&self, columns: Arc<[Column]>, wanted: Vec<usize>, zone: Zone) -> Result<Reader> {
+        let mut columns = columns.to_vec();
+        for (column, definition) in columns.iter_mut().zip(&self.columns) {
+            column.length = definition.length.clone().map(Arc::new);
+        }
         Ok(Reader::new(
             self.storage.file_format(),
             self.storage.parse_options()?,
             zone,
-            columns,
+            columns.into(),
             self.data_columns().len(),
             wanted,
         ))

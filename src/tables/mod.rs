@@ -10,6 +10,7 @@
 //! Every change to a table's files is a [`commit::Commit`]. This layer knows nothing of catalogs or
 //! statistics: what a commit needs of its transaction, it asks through a [`commit::Ledger`].
 
+pub mod buckets;
 pub mod commit;
 mod contents;
 pub mod copying;
@@ -18,12 +19,14 @@ mod delta;
 pub mod folder;
 mod format;
 mod guards;
+pub mod hive;
 pub mod managed;
 pub mod partitions;
 mod provider;
 mod sources;
 mod writer;
 
+pub use buckets::Buckets;
 pub use contents::{Contents, OwnedFile, Partition, now};
 pub use definition::{FileTable, LogState, Storage, TableId};
 pub use format::{DefineRequest, Discovered, FileList, ListRequest, TableFormat};

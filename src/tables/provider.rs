@@ -6,6 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::format::LogFormat;
+use super::hive::serde_providers;
 use super::{Sources, delta};
 use crate::base::error::{Error, Result, did_you_mean, error};
 use crate::base::schema::Properties;
@@ -16,9 +17,7 @@ use crate::storage::Location;
 pub(super) const LOG_FORMATS: &[&dyn LogFormat] = &[&delta::Delta];
 
 /// Spark's other data sources, which are refused by name unless they are registered.
-const UNSUPPORTED: [&str; 8] = [
-    "iceberg", "hudi", "orc", "avro", "text", "hive", "jdbc", "xml",
-];
+const UNSUPPORTED: &[&str] = &["iceberg", "hudi", "orc", "avro", "jdbc", "xml"];
 
 /// A table's data source. It is stored as its name.
 #[derive(Clone, Copy)]
@@ -117,9 +116,13 @@ impl Provider {
         };
         for (key, value) in written {
             let is_known = known.iter().any(|name| name.eq_ignore_ascii_case(key));
-            let is_harmless =
-                matches!(self, Provider::Files(format) if format.ignores_option(key, value));
-            if !is_known && !is_harmless {
+            let is_accepted = match self {
+                Provider::Files(format) => {
+                    format.takes_option(key) || format.ignores_option(key, value)
+                }
+                Provider::Log(_) => false,
+            };
+            if !is_known && !is_accepted {
                 return Err(self.unknown_option(key, &known));
             }
         }
@@ -154,7 +157,8 @@ impl Serialize for Provider {
 impl<'de> Deserialize<'de> for Provider {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let name = String::deserialize(deserializer)?;
-        let found = Provider::all().find(|provider| provider.name() == name);
+        let mut stored = Provider::all().chain(serde_providers());
+        let found = stored.find(|provider| provider.name() == name);
         found.ok_or_else(|| {
             let known = Provider::all().map(|provider| format!("`{}`", provider.name()));
             let known = known.format(", ");

@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use datafusion::arrow::array::{ArrayRef, UInt32Array};
+use datafusion::arrow::array::{ArrayRef, AsArray, UInt32Array};
 use datafusion::arrow::compute::take;
+use datafusion::arrow::datatypes::Int32Type;
 use datafusion::arrow::row::{RowConverter, SortField};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -14,9 +15,11 @@ use super::commit::{Staged, StagedFile};
 use super::partitions::{self, check_name, partition_name};
 use crate::base::error::{Error, Result};
 use crate::base::types::time::Zone;
+use crate::expr::Column;
+use crate::expr::compile::Frame;
 use crate::formats::{FileWriter, Options, PartitionValues, WriteError};
 
-/// Past this many partitions in one write, the file that was written to longest ago is closed.
+/// Past this many partitions and buckets in one write, the file that was written to longest ago is closed.
 const MAX_OPEN_FILES: usize = 200;
 
 pub struct TableWriter<'a> {
@@ -27,8 +30,15 @@ pub struct TableWriter<'a> {
     /// It is part of every file's name, and makes that unique.
     id: uuid::Uuid,
     /// In the order in which they were last written to.
-    open: IndexMap<PartitionValues, FileInProgress>,
+    open: IndexMap<FileKey, FileInProgress>,
     staged: Staged,
+}
+
+/// What the rows of one file have in common.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+struct FileKey {
+    partition: PartitionValues,
+    bucket: Option<i32>,
 }
 
 struct FileInProgress {
@@ -77,31 +87,54 @@ impl<'a> TableWriter<'a> {
 
     /// Writes a batch. `arrays` has the data columns, then the partition columns.
     pub fn write(&mut self, arrays: &[ArrayRef]) -> Result<()> {
-        let (data, keys) = arrays.split_at(self.table.data_columns().len());
+        if arrays[0].is_empty() {
+            return Ok(());
+        }
+        let (data, partition_keys) = arrays.split_at(self.table.data_columns().len());
+        let buckets = self.buckets_of(arrays)?;
+        let keys = partition_keys.iter().chain(&buckets).cloned().collect_vec();
         if keys.is_empty() {
-            if data[0].is_empty() {
-                return Ok(());
-            }
-            return self.write_partition(Vec::new(), data);
+            return self.write_file(FileKey::default(), data);
         }
 
-        for rows in group_rows(keys)? {
-            let partition = self.partition_of(keys, rows[0] as usize)?;
+        for rows in group_rows(&keys)? {
+            let first = rows[0] as usize;
+            let key = FileKey {
+                partition: self.partition_of(partition_keys, first)?,
+                bucket: buckets
+                    .as_ref()
+                    .map(|numbers| numbers.as_primitive::<Int32Type>().value(first)),
+            };
             let rows = UInt32Array::from(rows);
             let taken = data.iter().map(|array| take(array, &rows, None));
             let taken: Vec<ArrayRef> = taken.try_collect()?;
-            self.write_partition(partition, &taken)?;
+            self.write_file(key, &taken)?;
         }
         Ok(())
+    }
+
+    /// The bucket of each row, if the table has buckets.
+    fn buckets_of(&self, arrays: &[ArrayRef]) -> Result<Option<ArrayRef>> {
+        if self.table.storage.buckets.is_none() {
+            return Ok(None);
+        }
+        let definitions = &self.table.columns;
+        let columns = definitions
+            .iter()
+            .map(|column| Column::new(column.name.as_str(), column.data_type.clone()));
+        let columns = columns.collect_vec();
+        let values = columns.iter().map(Column::expr).collect_vec();
+        let bucket = self.table.storage.bucket_of(definitions, &values)?;
+        let rows = Frame::new(columns, arrays.to_vec(), arrays[0].len())?;
+        bucket.map(|bucket| rows.evaluate(&bucket)).transpose()
     }
 
     /// Makes sure that there is a file, which tells the columns even without rows. The table must
     /// not be partitioned.
     pub fn ensure_file(&mut self) -> Result<()> {
         if self.staged.files.is_empty() {
-            let partition = PartitionValues::new();
-            let file = self.start_file(&partition)?;
-            self.open.insert(partition, file);
+            let file = self.start_file(&FileKey::default())?;
+            self.open.insert(FileKey::default(), file);
         }
         Ok(())
     }
@@ -114,17 +147,17 @@ impl<'a> TableWriter<'a> {
             .collect()
     }
 
-    fn write_partition(&mut self, partition: PartitionValues, arrays: &[ArrayRef]) -> Result<()> {
-        let mut file = match self.open.shift_remove(&partition) {
+    fn write_file(&mut self, key: FileKey, arrays: &[ArrayRef]) -> Result<()> {
+        let mut file = match self.open.shift_remove(&key) {
             Some(file) => file,
-            None => self.start_file(&partition)?,
+            None => self.start_file(&key)?,
         };
         file.writer
             .append(arrays)
             .map_err(|cause| Error::writing(&self.path(file.index), cause))?;
         self.staged.files[file.index].rows += arrays[0].len() as u64;
 
-        self.open.insert(partition, file);
+        self.open.insert(key, file);
         if self.open.len() > MAX_OPEN_FILES {
             self.close_oldest()?;
         }
@@ -135,13 +168,18 @@ impl<'a> TableWriter<'a> {
         self.staged.folder.join(&self.staged.files[index].path)
     }
 
-    fn start_file(&mut self, partition: &PartitionValues) -> Result<FileInProgress> {
+    fn start_file(&mut self, key: &FileKey) -> Result<FileInProgress> {
+        let partition = &key.partition;
         let columns = self.table.partition_columns();
         check_name(columns, partition)?;
 
         let index = self.staged.files.len();
         let extension = self.table.storage.file_format().extension();
-        let name = format!("part-{index:05}-{}.{extension}", self.id);
+        let mut stem = format!("part-{index:05}-{}", self.id);
+        if let Some(bucket) = key.bucket {
+            stem = self.table.storage.bucket_file_stem(&stem, bucket);
+        }
+        let name = format!("{stem}.{extension}");
         self.staged.files.push(StagedFile {
             path: PathBuf::from(partition_name(columns, partition)).join(name),
             size: 0,

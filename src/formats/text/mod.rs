@@ -10,6 +10,9 @@
 //!
 //! [`write`](mod@write) writes both formats. [`format`](mod@format) is the entry point of all this,
 //! and [`options`] parses a table's OPTIONS.
+//!
+//! In the format [`plain`] and under Hive's [`serdes`] no row spans lines, so several threads can
+//! share a file. Those read through [`lines`].
 
 mod advice;
 mod codecs;
@@ -18,7 +21,10 @@ mod csv;
 mod format;
 mod json;
 mod line_buffer;
+mod lines;
 mod options;
+mod plain;
+mod serdes;
 mod write;
 
 use std::sync::LazyLock;
@@ -29,6 +35,8 @@ use crate::base::error::{Error, error};
 use crate::storage::Location;
 pub use codecs::is_compression;
 pub use format::TextFormat;
+pub use plain::PlainText;
+pub use serdes::{CHECKS_DELIMITERS, Serde};
 
 /// A batch of long rows ends once it holds this much text.
 const BATCH_BYTES: usize = 16 << 20;
@@ -52,9 +60,10 @@ impl Origin {
     const CSV_EXTENSION: &str = "costql.csv";
 
     fn from_file_name(location: &Location) -> Origin {
-        /// costql names a file `part-<number>-<uuid>.<extension>`.
+        /// costql names a file `part-<number>-<uuid>[_<bucket>].<extension>`.
         static COSTQL_NAME: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"^part-[0-9]{5,}-[0-9a-f-]{36}\.(.+)$").expect("a valid pattern")
+            Regex::new(r"^(?:[0-9]+_0_)?part-[0-9]{5,}-[0-9a-f-]{36}(?:_[0-9]+)?\.(.+)$")
+                .expect("a valid pattern")
         });
         let name = location.name();
         let Some(captures) = COSTQL_NAME.captures(&name) else {

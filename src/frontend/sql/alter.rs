@@ -3,6 +3,7 @@
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::clauses::DATABASE_WORDS;
+use super::create::storage::{clustering, serde_with_properties};
 use super::create::{column_after_name, column_definition};
 use super::cursor::Cursor;
 use super::statement::{
@@ -11,6 +12,7 @@ use super::statement::{
 use super::statistics::take_statistics_change;
 use crate::base::error::{Error, Result, bail};
 use crate::base::schema::{Name, PartitionSpec};
+use crate::tables::hive::RowFormat;
 
 /// The alterations that Spark has only for tables in formats such as Delta.
 const FOR_OTHER_FORMATS: &[&str] = &[
@@ -27,13 +29,15 @@ const FOR_OTHER_FORMATS: &[&str] = &[
 /// Spark's other alterations that are refused by name.
 const UNSUPPORTED_ALTERATIONS: &[&str] = &[
     "ADD CONSTRAINT",
-    "CLUSTER BY",
+    "CLUSTERED BY",
     "DROP CONSTRAINT",
     "DROP DEFAULT",
+    "NOT CLUSTERED",
+    "NOT SKEWED",
+    "NOT SORTED",
     "SET DEFAULT",
     "SET FILEFORMAT",
-    "SET SERDE",
-    "SET SERDEPROPERTIES",
+    "SKEWED BY",
     "WITH SCHEMA",
 ];
 
@@ -115,6 +119,17 @@ fn alteration(cursor: &mut Cursor) -> Result<Alteration> {
         cursor.properties().map(Alteration::SetProperties)
     } else if cursor.take_words("UNSET TBLPROPERTIES") {
         property_keys(cursor).map(Alteration::UnsetProperties)
+    } else if cursor.take_words("SET SERDE") {
+        serde_with_properties(cursor).map(Alteration::SetSerde)
+    } else if let Some(properties) =
+        cursor.take_clause("SET SERDEPROPERTIES", Cursor::properties)?
+    {
+        Ok(Alteration::SetSerde(RowFormat {
+            serde: None,
+            properties,
+        }))
+    } else if cursor.take_words("CLUSTER BY") {
+        clustering(cursor).map(Alteration::ClusterBy)
     } else if cursor.take_words("SET LOCATION") {
         Ok(Alteration::SetLocation {
             partition: None,
@@ -168,6 +183,11 @@ fn partition_alteration(cursor: &mut Cursor, spec: PartitionSpec) -> Result<Alte
             partition: Some(spec),
             location,
         })
+    } else if cursor
+        .sees_one_of(&["SET SERDE", "SET SERDEPROPERTIES"])
+        .is_some()
+    {
+        Err(Error::unsupported("a serde of a partition's own"))
     } else {
         cursor.expected("RENAME TO PARTITION or SET LOCATION")
     }

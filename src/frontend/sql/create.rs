@@ -1,5 +1,7 @@
 //! The grammar of CREATE DATABASE, CREATE TABLE and CREATE VIEW.
 
+pub mod storage;
+
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::clauses::DATABASE_WORDS;
@@ -8,7 +10,9 @@ use super::statement::{CreateDatabase, CreateTable, CreateView, IfExists, Statem
 use crate::base::error::{Error, Result, bail};
 use crate::base::schema::{ColumnDefinition, Name, Properties};
 use crate::base::types::syntax;
-use crate::catalog::GLOBAL_DATABASE;
+use crate::catalog::{EXTERNAL, GLOBAL_DATABASE};
+use crate::tables::Buckets;
+use crate::tables::hive::HiveClauses;
 
 /// What CREATE TABLE and CREATE VIEW say up to and including the name.
 struct Header {
@@ -21,19 +25,35 @@ struct Header {
 type TableClauseRule = fn(&mut Cursor, &mut CreateTable) -> Result<()>;
 
 /// The clauses between a table's columns and its query, which may come in any order.
-const TABLE_CLAUSES: [(&str, TableClauseRule); 7] = [
+const TABLE_CLAUSES: &[(&str, TableClauseRule)] = &[
     ("USING", provider),
-    ("STORED AS", |cursor, table| {
-        table.is_hive = true;
-        provider(cursor, table)
+    ("STORED", |cursor, table| {
+        table.hive.stored_as = Some(storage::stored_as(cursor)?);
+        Ok(())
+    }),
+    ("ROW FORMAT", |cursor, table| {
+        table.hive.row_format = Some(storage::row_format(cursor)?);
+        Ok(())
+    }),
+    ("CLUSTERED BY", |cursor, table| {
+        set_buckets(table, storage::buckets(cursor)?)
+    }),
+    ("CLUSTER BY", |cursor, table| {
+        table.clustering = storage::clustering(cursor)?;
+        Ok(())
+    }),
+    ("SKEWED BY", |_, _| {
+        bail!(
+            "INVALID_STATEMENT_OR_CLAUSE",
+            "As in Spark, a table cannot be SKEWED BY. Leave the clause out."
+        )
     }),
     ("OPTIONS", |cursor, table| {
         table.options = cursor.properties()?;
         Ok(())
     }),
     ("PARTITIONED BY", |cursor, table| {
-        table.partitioned_by =
-            cursor.parenthesized(|cursor| partition_column(cursor, &mut table.columns))?;
+        cursor.parenthesized(|cursor| partitioning(cursor, table))?;
         Ok(())
     }),
     ("LOCATION", |cursor, table| {
@@ -103,8 +123,16 @@ pub fn create(cursor: &mut Cursor) -> Result<Statement> {
     if is_view && !is_temporary_table {
         return create_view(cursor, header);
     }
-    let table = create_table(cursor, header)?;
-    if (external || temporary) && table.location.is_none() {
+    let mut table = create_table(cursor, header)?;
+    // Hive keeps such a table in the warehouse, and leaves its files when it is dropped.
+    if external && table.location.is_none() && !table.hive.is_empty() {
+        table
+            .properties
+            .retain(|key, _| !key.eq_ignore_ascii_case(EXTERNAL));
+        table
+            .properties
+            .insert(EXTERNAL.to_owned(), "TRUE".to_owned());
+    } else if (external || temporary) && table.location.is_none() {
         bail!(
             "PARSE_SYNTAX_ERROR",
             "{} needs a LOCATION or a `path` option.",
@@ -224,10 +252,12 @@ fn create_table(cursor: &mut Cursor, header: Header) -> Result<CreateTable> {
         like,
         columns,
         provider: None,
-        is_hive: false,
+        hive: HiveClauses::default(),
         options: Properties::new(),
         location: None,
         partitioned_by: Vec::new(),
+        buckets: None,
+        clustering: Vec::new(),
         comment: None,
         properties: Properties::new(),
         query: None,
@@ -267,9 +297,6 @@ fn table_clauses(cursor: &mut Cursor, table: &mut CreateTable) -> Result<()> {
         is_given[index] = true;
         rule(cursor, table)?;
     }
-    if let Some(phrase) = cursor.sees_one_of(&["CLUSTERED BY", "CLUSTER BY", "ROW FORMAT"]) {
-        return Err(Error::unsupported(format_args!("{phrase} in CREATE TABLE")));
-    }
     Ok(())
 }
 
@@ -297,18 +324,30 @@ fn move_path_option_to_location(table: &mut CreateTable) -> Result<()> {
     Ok(())
 }
 
-/// The name of a partition column. Hive's form gives a type too, and so adds it to `columns`.
-fn partition_column(cursor: &mut Cursor, columns: &mut Vec<ColumnDefinition>) -> Result<String> {
+fn set_buckets(table: &mut CreateTable, buckets: Buckets) -> Result<()> {
+    if table.buckets.replace(buckets).is_some() {
+        bail!("DUPLICATE_CLAUSES", "The table's buckets are given twice.");
+    }
+    Ok(())
+}
+
+/// One item of PARTITIONED BY: `bucket(count, column, ...)` or a column's name. Hive's form gives a
+/// type too, and so adds a column to the table.
+fn partitioning(cursor: &mut Cursor, table: &mut CreateTable) -> Result<()> {
     let name = cursor.identifier()?;
     if cursor.sees(Token::LParen) {
+        if name.eq_ignore_ascii_case("bucket") {
+            return set_buckets(table, storage::bucket_transform(cursor)?);
+        }
         return Err(Error::unsupported(format_args!(
             "the partition transform {name}()"
         )));
     }
     if !cursor.sees_end_of_item() {
-        columns.push(column_after_name(cursor, name.clone())?);
+        table.columns.push(column_after_name(cursor, name.clone())?);
     }
-    Ok(name)
+    table.partitioned_by.push(name);
+    Ok(())
 }
 
 /// `name type [NOT NULL] [COMMENT 'text']`

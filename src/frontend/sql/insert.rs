@@ -5,6 +5,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use itertools::Itertools;
 
 use super::ast;
+use super::create::storage::{row_format, stored_as};
 use super::create::take_path_option;
 use super::cursor::Cursor;
 use super::query::relations::parse_from;
@@ -15,6 +16,7 @@ use super::statement::{
 };
 use crate::base::error::{Error, Result, bail};
 use crate::frontend::nodes::blank_select;
+use crate::tables::hive::{HiveClauses, RowFormat};
 
 /// How many branches a multi-insert may have. Each has a copy of the FROM clause.
 const MAX_BRANCHES: usize = 1_000;
@@ -150,15 +152,21 @@ fn destination(cursor: &mut Cursor) -> Result<Destination> {
     }))
 }
 
-/// `['path'] {USING | STORED AS} format [OPTIONS (...)]`
+/// `['path'] {USING format | [ROW FORMAT ...] [STORED AS ...]} [OPTIONS (...)]`
 fn directory(cursor: &mut Cursor) -> Result<DirectoryDestination> {
     let written_path = cursor.take_string();
-    if !cursor.take_one_of(&["USING", "STORED AS"]) {
-        return Err(Error::unsupported(
-            "INSERT OVERWRITE DIRECTORY in Hive's text format. Write USING csv",
-        ));
+    let provider = cursor.take_clause("USING", Cursor::name)?;
+    let provider = provider.map(|name| name.0.join("."));
+    let mut hive = HiveClauses::default();
+    if provider.is_none() {
+        hive.stored_as = cursor.take_clause("STORED", stored_as)?;
+        // Without a format, the rows are written as Hive's text.
+        let written = cursor.take_clause("ROW FORMAT", row_format)?;
+        if hive.stored_as.is_none() {
+            hive.stored_as = cursor.take_clause("STORED", stored_as)?;
+        }
+        hive.row_format = written.or_else(|| hive.is_empty().then(RowFormat::default));
     }
-    let provider = cursor.name()?.0.join(".");
     let mut options = cursor
         .take_clause("OPTIONS", Cursor::properties)?
         .unwrap_or_default();
@@ -166,6 +174,7 @@ fn directory(cursor: &mut Cursor) -> Result<DirectoryDestination> {
         (Some(path), None) | (None, Some(path)) => Ok(DirectoryDestination {
             path,
             provider,
+            hive,
             options,
         }),
         _ => bail!(

@@ -187,7 +187,10 @@ pub fn show(cursor: &mut Cursor) -> Result<Statement> {
         let table = cursor.name()?;
         Show::Properties(table, take_key_in_parentheses(cursor)?)
     } else if cursor.take_words("CREATE TABLE") {
-        Show::CreateTable(cursor.name()?)
+        Show::CreateTable {
+            name: cursor.name()?,
+            as_serde: cursor.take_words("AS SERDE"),
+        }
     } else if cursor.take_one_of(&["FUNCTIONS", "ALL FUNCTIONS", "SYSTEM FUNCTIONS"]) {
         Show::Functions {
             pattern: take_pattern(cursor)?,

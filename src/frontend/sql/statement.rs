@@ -6,6 +6,8 @@ mod writes;
 
 use super::ast::Query;
 use crate::base::schema::{ColumnDefinition, Name, PartitionSpec, Properties};
+use crate::tables::Buckets;
+use crate::tables::hive::HiveClauses;
 pub use alterations::*;
 pub use writes::*;
 
@@ -191,13 +193,15 @@ pub struct CreateTable {
     /// The table that gives it its columns, its partitioning and by default its format.
     pub like: Option<Name>,
     pub columns: Vec<ColumnDefinition>,
-    /// The name of the format, as it was written.
+    /// The name after USING, as it was written.
     pub provider: Option<String>,
-    /// Whether the format follows Hive's STORED AS, and not USING.
-    pub is_hive: bool,
+    pub hive: HiveClauses,
     pub options: Properties,
     pub location: Option<String>,
     pub partitioned_by: Vec<String>,
+    pub buckets: Option<Buckets>,
+    /// The columns of CLUSTER BY.
+    pub clustering: Vec<Name>,
     pub comment: Option<String>,
     pub properties: Properties,
     pub query: Option<Box<Query>>,
@@ -278,7 +282,10 @@ pub enum Show {
     Partitions(Name, PartitionSpec),
     /// A table's properties, or the one with this key.
     Properties(Name, Option<String>),
-    CreateTable(Name),
+    CreateTable {
+        name: Name,
+        as_serde: bool,
+    },
     Functions {
         pattern: Option<String>,
     },

@@ -217,8 +217,13 @@ impl<'t> Match<'t> {
     }
 
     /// The number of groups, including group 0, which is the whole match.
-    fn group_count(&self) -> usize {
+    pub fn group_count(&self) -> usize {
         self.0.len()
+    }
+
+    /// The text that a group captured, if it took part in the match.
+    pub fn captured(&self, index: usize) -> Option<&'t str> {
+        self.0.get(index).map(|group| group.as_str())
     }
 
     /// The text that a group captured. It is empty if the group took no part in the match.
@@ -230,7 +235,6 @@ impl<'t> Match<'t> {
                 self.group_count() - 1
             );
         }
-        let group = self.0.get(index as usize);
-        Ok(group.map_or("", |group| group.as_str()))
+        Ok(self.captured(index as usize).unwrap_or_default())
     }
 }

@@ -1,6 +1,7 @@
 //! ALTER TABLE, ALTER VIEW, COMMENT ON TABLE, CACHE TABLE, REFRESH TABLE and MSCK REPAIR TABLE.
 
 use super::alter_columns::{add_columns, change_columns};
+use super::layout::{set_clustering, set_serde};
 use super::partitions::require_partitioned;
 use super::properties::set_properties;
 use super::{Command, refuse_system};
@@ -15,15 +16,24 @@ impl Command<'_> {
             Alteration::Rename(new_name) => self.rename(self.table(name)?, &new_name),
             Alteration::SetProperties(properties) => {
                 let table = self.table_with_properties(name)?;
-                self.resolver()
-                    .update(&table, |table, _| set_properties(table, properties))
+                self.reconfigure(&table, |table| set_properties(table, properties))
             }
             Alteration::UnsetProperties(keys) => {
                 let table = self.table_with_properties(name)?;
-                self.resolver().update(&table, |table, _| {
+                self.reconfigure(&table, |table| {
                     let properties = &mut table.definition.properties;
                     properties.retain(|key, _| !keys.contains(key));
                     Ok(())
+                })
+            }
+            Alteration::SetSerde(serde) => {
+                let table = self.changeable_table(name, "SET SERDE")?;
+                self.reconfigure(&table, |table| set_serde(table, serde))
+            }
+            Alteration::ClusterBy(columns) => {
+                let table = self.changeable_table(name, "CLUSTER BY")?;
+                self.resolver().update(&table, |table, _| {
+                    set_clustering(&mut table.definition, &columns)
                 })
             }
             Alteration::Comment(comment) => {

@@ -8,18 +8,21 @@ use crate::catalog::{Body, Table};
 use crate::frontend::sql::{ColumnAction, ColumnChange};
 
 /// Adds columns after a table's data columns, and so before its partition columns.
-pub fn add_columns(table: &mut Table, columns: Vec<ColumnDefinition>) -> Result<()> {
+pub fn add_columns(table: &mut Table, mut columns: Vec<ColumnDefinition>) -> Result<()> {
     if let Some(column) = columns.iter().find(|column| column.not_null) {
         return Err(Error::unsupported(format_args!(
             "adding `{}` as NOT NULL, since the rows so far have no value for it",
             column.name
         )));
     }
-    if let Some(storage) = table.storage()
-        && storage.managed
-    {
-        let options = storage.parse_options()?;
-        storage.file_format().check_writable(&columns, &options)?;
+    if let Some(storage) = table.storage() {
+        storage.impose_serde_types(&mut columns);
+        if storage.managed {
+            let all = [table.data_columns(), &columns].concat();
+            storage
+                .file_format()
+                .check_columns(&all, &storage.parse_options()?)?;
+        }
     }
 
     let start = table.data_columns().len();

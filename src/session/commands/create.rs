@@ -4,11 +4,12 @@
 //! files that exist. In the second case its format finds out what the statement leaves out, such as
 //! the columns and the partitions.
 
+use super::layout::set_clustering;
 use super::properties::{FilePlacement, check_properties, refuse_secrets};
 use super::registering::{Dependencies, ObjectKind, Target};
 use super::writing::{Purpose, update_statistics};
 use super::{Command, Reply, require_distinct_names};
-use crate::base::error::{Result, bail};
+use crate::base::error::{Error, Result, bail};
 use crate::base::schema::ColumnDefinition;
 use crate::base::types::{Type, same_name};
 use crate::catalog::{Body, Table, TableDefinition};
@@ -17,7 +18,8 @@ use crate::frontend::sql::{CreateTable, ast};
 use crate::plan::Query;
 use crate::storage::Location;
 use crate::tables::commit::Commit;
-use crate::tables::{DefineRequest, Provider, Storage, folder};
+use crate::tables::hive::HiveClauses;
+use crate::tables::{DefineRequest, Storage, folder};
 
 /// A table that has passed the checks of CREATE TABLE, and is not recorded yet.
 pub struct NewTable {
@@ -66,10 +68,16 @@ impl Command<'_> {
             Some(query) => Some(self.bind_as_select(query, &target, purpose, &mut dependencies)?),
             None => None,
         };
-        let columns = declared_columns(create, query.as_ref())?;
+        let mut columns = declared_columns(create, query.as_ref())?;
+        self.add_serde_columns(&mut columns, &storage, &options)?;
 
         let definition = if starts_without_files(create, &storage, &columns) {
             check_new_columns(&columns, &storage, &options)?;
+            // A statement that fails must leave no folder.
+            complete(
+                TableDefinition::new(columns.clone(), Body::Files(storage.clone())),
+                create,
+            )?;
             if !storage.managed {
                 self.prepare_external_folder(create, &storage.location, &options, purpose)?;
             } else if purpose == Purpose::Run {
@@ -79,17 +87,32 @@ impl Command<'_> {
         } else {
             self.define_over_files(columns, storage, &mut dependencies)?
         };
-        let table = target.table(TableDefinition {
-            comment: create.comment.clone(),
-            properties: create.properties.clone(),
-            ..definition
-        });
+        let table = target.table(complete(definition, create)?);
         Ok(Some(NewTable {
             target,
             table,
             dependencies,
             query,
         }))
+    }
+
+    /// Lets a Hive table's serde have its say on the columns. One with a schema among its
+    /// properties, as Avro's may have, needs none to be listed.
+    fn add_serde_columns(
+        &self,
+        columns: &mut Vec<ColumnDefinition>,
+        storage: &Storage,
+        options: &Options,
+    ) -> Result<()> {
+        let data_columns = columns.len() - storage.partition_columns;
+        storage.impose_serde_types(&mut columns[..data_columns]);
+        if data_columns == 0 && storage.hive_format.is_some() && !storage.options.is_empty() {
+            let inferred = storage
+                .file_format()
+                .infer(&[], options, self.environment.zone)?;
+            columns.splice(..0, inferred.columns);
+        }
+        Ok(())
     }
 
     /// Binds the query of CREATE TABLE AS, and notes whether it may read the table that it
@@ -189,6 +212,26 @@ impl Command<'_> {
     }
 }
 
+/// Adds to a table's columns and storage the rest of what the statement says.
+fn complete(mut definition: TableDefinition, create: &CreateTable) -> Result<TableDefinition> {
+    definition.comment = create.comment.clone();
+    definition.properties = create.properties.clone();
+    if let Body::Files(storage) = &mut definition.body
+        && let Some(mut buckets) = create.buckets.clone()
+    {
+        if storage.provider.has_log() {
+            return Err(Error::unsupported("buckets in a table with a log"));
+        }
+        let columns = &definition.columns;
+        buckets.resolve(columns, columns.len() - storage.partition_columns)?;
+        storage.buckets = Some(Box::new(buckets));
+    }
+    if !create.clustering.is_empty() {
+        set_clustering(&mut definition, &create.clustering)?;
+    }
+    Ok(definition)
+}
+
 /// Fills in what CREATE TABLE LIKE takes from the `source`. As in Spark, that is neither its
 /// location, nor its comment, nor its properties.
 fn copy_definition(source: &Table, create: &mut CreateTable) {
@@ -198,12 +241,16 @@ fn copy_definition(source: &Table, create: &mut CreateTable) {
         .map(|column| column.name.clone())
         .collect();
 
-    if create.provider.is_none()
-        && let Some(storage) = source.storage()
-    {
-        create.provider = Some(storage.provider.name().to_owned());
-        create.is_hive = storage.is_hive;
-        if create.options.is_empty() {
+    let Some(storage) = source.storage() else {
+        return;
+    };
+    if create.buckets.is_none() {
+        create.buckets = storage.buckets.as_deref().cloned();
+    }
+    if create.provider.is_none() && create.hive.is_empty() {
+        create.hive = HiveClauses::of(storage);
+        create.provider = (!storage.is_hive).then(|| storage.provider.name().to_owned());
+        if create.options.is_empty() && storage.hive_format.is_none() {
             create.options = storage.options.clone();
         }
     }
@@ -213,18 +260,17 @@ fn copy_definition(source: &Table, create: &mut CreateTable) {
 /// that it declares, and that storage's parsed options. A managed table has no location yet.
 fn declared_storage(create: &CreateTable) -> Result<(Storage, Options)> {
     refuse_secrets(&create.options)?;
-    let provider = match &create.provider {
-        Some(name) => Provider::named(name)?,
-        None => Provider::default(),
-    };
-    let options = provider.parse_options(&create.options)?;
+    let provider = create.provider.as_deref();
+    let declared = Storage::declared(provider, &create.hive, &create.options, &create.properties)?;
+    refuse_secrets(declared.declared_options())?;
+    let options = declared.parse_options()?;
     let location = match &create.location {
         Some(text) => Some(Location::parse(text)?),
         None => None,
     };
 
     if location.is_none() || create.query.is_some() {
-        provider.check_new_table()?;
+        declared.provider.check_new_table()?;
     }
     if create.query.is_some()
         && let Some(scheme) = location.as_ref().and_then(Location::scheme)
@@ -242,11 +288,10 @@ fn declared_storage(create: &CreateTable) -> Result<(Storage, Options)> {
     check_properties(&create.properties, placement)?;
 
     let storage = Storage {
-        options: create.options.clone(),
         managed: location.is_none(),
         partition_columns: create.partitioned_by.len(),
-        is_hive: create.is_hive,
-        ..Storage::external(provider, location.unwrap_or_default())
+        location: location.unwrap_or_default(),
+        ..declared
     };
     Ok((storage, options))
 }
@@ -281,7 +326,7 @@ fn starts_without_files(
         && folder::is_folder_to_create(&storage.location)
 }
 
-/// Checks that files can be written for a table with these columns.
+/// Checks that a table with these columns can be given files.
 fn check_new_columns(
     columns: &[ColumnDefinition],
     storage: &Storage,
@@ -300,7 +345,7 @@ fn check_new_columns(
             "At least one column must not be a partition column."
         );
     }
-    storage.file_format().check_writable(data_columns, options)
+    storage.file_format().check_columns(data_columns, options)
 }
 
 /// The columns of a table or a view that a query defines. They keep their lengths and collations.

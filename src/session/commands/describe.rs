@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::details::{DetailsSection, properties_text};
+use super::layout::clustering_columns;
 use super::query::output_of;
 use super::reply::{Row, row};
 use super::{Command, Reply};
@@ -208,13 +209,19 @@ fn check_options(describe: &Describe) -> Result<()> {
     Ok(())
 }
 
-/// All of a table's columns, and then its partition columns again.
+/// All of a table's columns, and then its partition or clustering columns again.
 fn schema_rows(table: &Table) -> Vec<Row> {
     let mut rows = table.shown_columns().map(column_row).collect_vec();
     if !table.partition_columns().is_empty() {
         rows.push(row(["# Partition Information", "", ""]));
         rows.push(row(["# col_name", "data_type", "comment"]));
         rows.extend(table.partition_columns().iter().map(column_row));
+    }
+    let clustering = clustering_columns(&table.definition.columns, &table.definition.properties);
+    if !clustering.is_empty() {
+        rows.push(row(["# Clustering Information", "", ""]));
+        rows.push(row(["# col_name", "data_type", "comment"]));
+        rows.extend(clustering.iter().map(column_row));
     }
     rows
 }

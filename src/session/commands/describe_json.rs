@@ -5,13 +5,14 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::details::totals_text;
+use super::layout::clustering_columns;
 use super::{Command, Reply, Shape};
 use crate::base::error::Result;
 use crate::base::schema::ColumnDefinition;
 use crate::base::settings::secrets::shown_properties;
 use crate::base::types::{Length, Type};
 use crate::catalog::{Body, Table};
-use crate::tables::Partition;
+use crate::tables::{Partition, Storage};
 
 /// The collation of a string that names no other.
 const DEFAULT_COLLATION: &str = "UTF8_BINARY";
@@ -36,13 +37,21 @@ impl Command<'_> {
                 document["partition_statistics"] = json!(totals_text(bytes, partition.rows));
             }
         }
+        if let Some(buckets) = table.storage().and_then(|storage| storage.buckets.as_ref()) {
+            document["num_buckets"] = json!(buckets.count);
+            document["bucket_columns"] = json!(buckets.columns);
+            document["sort_columns"] = json!(buckets.sort_columns);
+        }
+        let clustering = clustering_columns(&definition.columns, &definition.properties);
+        if !clustering.is_empty() {
+            document["clustering_columns"] =
+                clustering.into_iter().map(|column| column.name).collect();
+        }
         if let Some(location) = self.location_text(table, partition) {
             document["location"] = json!(location);
         }
-        if let Some(storage) = table.storage()
-            && !storage.options.is_empty()
-        {
-            document["storage_properties"] = json!(shown_properties(&storage.options));
+        if let Some(storage) = table.storage() {
+            add_format(&mut document, storage);
         }
 
         document["owner"] = json!(definition.owner);
@@ -53,7 +62,7 @@ impl Command<'_> {
         document["created_by"] = json!(definition.created_by);
         document["type"] = json!(table.kind().name());
         if let Some(storage) = table.storage() {
-            document["provider"] = json!(storage.provider.name());
+            document["provider"] = json!(storage.shown_provider());
         }
         if let Some(comment) = &definition.comment {
             document["comment"] = json!(comment);
@@ -75,6 +84,17 @@ impl Command<'_> {
         }
         document["collation"] = json!(DEFAULT_COLLATION);
         Reply::cell("json_metadata", &document.to_string(), Shape::Json)
+    }
+}
+
+fn add_format(document: &mut Value, storage: &Storage) {
+    if let Some(format) = &storage.hive_format {
+        document["serde_library"] = json!(format.serde);
+        document["input_format"] = json!(format.input_format);
+        document["output_format"] = json!(format.output_format);
+    }
+    if !storage.declared_options().is_empty() {
+        document["storage_properties"] = json!(shown_properties(storage.declared_options()));
     }
 }
 

@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::Command;
 use super::reply::{Row, row};
+use super::show_create::visible;
 use crate::base::schema::Properties;
 use crate::base::settings::secrets::shown_properties;
 use crate::catalog::{Body, DEFAULT_CATALOG, Table};
@@ -87,7 +88,12 @@ impl Command<'_> {
         details.add("Created By", &definition.created_by);
         details.add("Type", table.kind().name());
         if let Some(storage) = table.storage() {
-            details.add("Provider", storage.provider.name());
+            details.add("Provider", storage.shown_provider());
+            if let Some(buckets) = &storage.buckets {
+                details.add("Num Buckets", buckets.count);
+                details.add("Bucket Columns", names_text(&buckets.columns));
+                details.add("Sort Columns", names_text(&buckets.sort_columns));
+            }
         }
         details.add_if_some("Version", table.log().map(|log| log.version));
         details.add_if_some("Comment", definition.comment.as_ref());
@@ -110,7 +116,13 @@ impl Command<'_> {
 
         details.add_if_some("Location", self.location_text(table, None));
         if let Some(storage) = table.storage() {
-            details.add_if_some("Storage Properties", properties_text(&storage.options));
+            if let Some(format) = &storage.hive_format {
+                details.add("Serde Library", &format.serde);
+                details.add("InputFormat", &format.input_format);
+                details.add("OutputFormat", &format.output_format);
+            }
+            let options = properties_text(storage.declared_options());
+            details.add_if_some("Storage Properties", options.as_deref().map(visible));
         }
         if !table.has_log() && !table.partition_columns().is_empty() {
             details.add("Partition Provider", "Catalog");
@@ -140,6 +152,12 @@ impl Command<'_> {
         }
         details
     }
+}
+
+/// Names as ``[`a`, `b`]``.
+fn names_text(names: &[String]) -> String {
+    let quoted = names.iter().map(|name| format!("`{name}`"));
+    format!("[{}]", quoted.format(", "))
 }
 
 /// Properties as `[a=1, b=2]`, with secrets hidden, if there are any.

@@ -10,13 +10,15 @@ use super::create::columns_of_query;
 use super::properties::refuse_secrets;
 use super::{Command, require_distinct_names};
 use crate::base::error::{Result, bail};
+use crate::base::schema::Properties;
 use crate::catalog::{Body, Change, DEFAULT_CATALOG, Lifetime, Table, TableDefinition, TableName};
+use crate::formats::CHECKS_DELIMITERS;
 use crate::frontend::sql::DirectoryDestination;
 use crate::plan::Query;
 use crate::storage::Location;
 use crate::storage::local::real_path;
 use crate::tables::commit::{Commit, Staged};
-use crate::tables::{Provider, Storage, folder};
+use crate::tables::{Storage, folder};
 
 /// The option with which a table has the files of all the folders within its own.
 const RECURSIVE: &str = "recursiveFileLookup";
@@ -33,9 +35,7 @@ impl Command<'_> {
             );
         }
         refuse_secrets(&destination.options)?;
-        let provider = Provider::named(&destination.provider)?;
-        provider.check_new_table()?;
-        provider.parse_options(&destination.options)?;
+        let mut storage = directory_storage(destination)?;
 
         let path = Location::parse_local(&destination.path, "INSERT OVERWRITE DIRECTORY")?;
         // What `..` means must not depend on folders that the write itself creates.
@@ -51,13 +51,7 @@ impl Command<'_> {
         self.resolver().check_directory(&path)?;
         folder::check_creation(&path)?;
 
-        let mut options = destination.options.clone();
-        options.retain(|key, _| !key.eq_ignore_ascii_case(RECURSIVE));
-        options.insert(RECURSIVE.to_owned(), true.to_string());
-        let storage = Storage {
-            options,
-            ..Storage::external(provider, Location::local(path))
-        };
+        storage.location = Location::local(path);
         let name = TableName::new(DEFAULT_CATALOG, "", &storage.location.to_string());
         Ok(Table {
             lifetime: Lifetime::Statement,
@@ -76,6 +70,27 @@ impl Command<'_> {
         }
         Ok(())
     }
+}
+
+/// The storage of a directory, as yet without its location.
+fn directory_storage(destination: &DirectoryDestination) -> Result<Storage> {
+    let DirectoryDestination {
+        provider,
+        hive,
+        options,
+        ..
+    } = destination;
+    // No table reads these lines back, and jobs often put the delimiters in themselves.
+    let properties = Properties::from([(CHECKS_DELIMITERS.to_owned(), false.to_string())]);
+    let mut storage = Storage::declared(provider.as_deref(), hive, options, &properties)?;
+    storage.provider.check_new_table()?;
+    storage
+        .options
+        .retain(|key, _| !key.eq_ignore_ascii_case(RECURSIVE));
+    storage
+        .options
+        .insert(RECURSIVE.to_owned(), true.to_string());
+    Ok(storage)
 }
 
 /// Refuses the folders in which people keep files of all kinds, and those above them.
@@ -101,7 +116,11 @@ fn refuse_common_folder(real: &Path) -> Result<()> {
 /// Gives a directory the columns of the query that is written to it.
 pub fn take_columns(directory: &mut Table, query: &Query) -> Result<()> {
     require_distinct_names(&query.names)?;
-    directory.definition.columns = columns_of_query(query);
+    let mut columns = columns_of_query(query);
+    directory
+        .require_storage()?
+        .impose_serde_types(&mut columns);
+    directory.definition.columns = columns;
     Ok(())
 }
 

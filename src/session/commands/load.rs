@@ -20,6 +20,14 @@ impl Command<'_> {
         let partition = self.named_partition(table, &load.destination.partition)?;
         let storage = table.require_storage()?;
         check_listing_options(storage, &storage.parse_options()?)?;
+        if storage.buckets.is_some() {
+            bail!(
+                "UNSUPPORTED_FEATURE.TABLE_OPERATION",
+                "{} has buckets, which loaded files would not follow. Load them into a table \
+                 without buckets, and INSERT from that.",
+                table.qualified_name()
+            );
+        }
 
         let source = Location::parse(&load.path)?;
         let files = self.files_to_load(&source)?;

@@ -1,16 +1,17 @@
-//! The forms of SHOW that list what the catalog has, and SHOW CREATE TABLE.
+//! The forms of SHOW that list what the catalog has.
 
 use itertools::Itertools;
 use regex::{Regex, RegexBuilder};
 
 use super::partitions::require_partitioned;
 use super::reply::row;
-use super::{Command, Reply, Shape, refuse_system};
-use crate::base::error::{Result, bail};
-use crate::base::schema::{ColumnDefinition, Name, PartitionSpec, Properties};
+use super::show_create::{create_statement, hive_create_statement};
+use super::{Command, Reply, Shape};
+use crate::base::error::Result;
+use crate::base::schema::{Name, PartitionSpec};
 use crate::base::settings::secrets::shown_properties;
-use crate::base::types::{Type, quote_name, quote_text};
-use crate::catalog::{Body, DEFAULT_CATALOG, Table};
+use crate::base::types::Type;
+use crate::catalog::{DEFAULT_CATALOG, Table};
 use crate::frontend::sql::Show;
 use crate::functions;
 use crate::tables::partitions::partition_name;
@@ -95,8 +96,13 @@ impl Command<'_> {
             }
             Show::Partitions(name, spec) => self.show_partitions(&name, &spec),
             Show::Properties(name, key) => show_properties(&self.table(&name)?, key.as_deref()),
-            Show::CreateTable(name) => {
-                let statement = create_statement(&self.table(&name)?)?;
+            Show::CreateTable { name, as_serde } => {
+                let table = self.table(&name)?;
+                let statement = if as_serde {
+                    hive_create_statement(&table)?
+                } else {
+                    create_statement(&table)?
+                };
                 Reply::cell("createtab_stmt", &statement, Shape::Text)
             }
         }
@@ -163,81 +169,4 @@ fn show_properties(table: &Table, key: Option<&str>) -> Result<Reply> {
         }
     };
     Reply::strings(&["key", "value"], rows)
-}
-
-/// The statement that would create a table or a view again.
-fn create_statement(table: &Table) -> Result<String> {
-    refuse_system(table.database())?;
-    if table.is_temporary() {
-        bail!(
-            "EXPECT_PERMANENT_VIEW_NOT_TEMP",
-            "{} is a temporary view, which is not in the metastore.",
-            table.name()
-        );
-    }
-
-    let definition = &table.definition;
-    let kind = if table.is_view() { "VIEW" } else { "TABLE" };
-    let name = table.sql_name();
-    let columns = table
-        .shown_columns()
-        .map(|column| column_line(table, column))
-        .join(",\n");
-    let mut clauses = vec![format!("CREATE {kind} {name} (\n{columns})")];
-
-    if let Some(storage) = table.storage() {
-        let keyword = if storage.is_hive {
-            "STORED AS"
-        } else {
-            "USING"
-        };
-        clauses.push(format!("{keyword} {}", storage.provider.name()));
-        clauses.extend(properties_clause("OPTIONS", &storage.options));
-        if !table.partition_columns().is_empty() {
-            let columns = table.partition_columns().iter();
-            let names = columns.map(|column| quote_name(&column.name)).join(", ");
-            clauses.push(format!("PARTITIONED BY ({names})"));
-        }
-    }
-    if let Some(comment) = &definition.comment {
-        clauses.push(format!("COMMENT {}", quote_text(comment)));
-    }
-    if let Some(storage) = table.storage()
-        && !storage.managed
-    {
-        let location = storage.location.with_scheme();
-        clauses.push(format!("LOCATION {}", quote_text(&location)));
-    }
-    clauses.extend(properties_clause("TBLPROPERTIES", &definition.properties));
-    if let Body::View(view) = &definition.body {
-        clauses.push(format!("AS {}", view.text));
-    }
-    Ok(clauses.join("\n"))
-}
-
-/// A column as CREATE declares it. A view's columns are declared without types.
-fn column_line(table: &Table, column: &ColumnDefinition) -> String {
-    let mut words = vec![quote_name(&column.name)];
-    if !table.is_view() {
-        words.push(column.type_sql());
-    }
-    if column.not_null {
-        words.push("NOT NULL".to_owned());
-    }
-    if let Some(comment) = &column.comment {
-        words.push(format!("COMMENT {}", quote_text(comment)));
-    }
-    format!("  {}", words.join(" "))
-}
-
-/// A clause that lists properties, with secrets hidden, if there are any.
-fn properties_clause(keyword: &str, properties: &Properties) -> Option<String> {
-    if properties.is_empty() {
-        return None;
-    }
-    let lines = shown_properties(properties)
-        .iter()
-        .map(|(key, value)| format!("  {} = {}", quote_text(key), quote_text(value)))
-        .join(",\n");
-    Some(format!("{keyword} (\n{lines})"))
 }

@@ -11,6 +11,7 @@ use twox_hash::XxHash3_64;
 use super::Command;
 use super::assignment::Assignment;
 use super::collecting::WriteStatistics;
+use super::layout::in_bucket_order;
 use super::recording::forget_values;
 use crate::base::error::{Error, Result};
 use crate::base::schema::ColumnDefinition;
@@ -62,7 +63,7 @@ impl<'a> Write<'a> {
         let projection = assignments.iter().map(|Assignment { column, value, .. }| {
             (Column::named(column.name.as_str(), value), value.clone())
         });
-        query.plan = query.plan.project(projection.collect());
+        query.plan = in_bucket_order(query.plan.project(projection.collect()), table)?;
         let columns = table.definition.columns.iter();
         query.names = columns.map(|column| column.name.clone()).collect();
         Ok(Write {

@@ -2,6 +2,7 @@
 
 use crate::base::schema::{ColumnDefinition, Name, PartitionSpec, Properties};
 use crate::frontend::sql::ast::Query;
+use crate::tables::hive::RowFormat;
 
 /// A change that ALTER TABLE makes to stored statistics.
 pub enum StatisticsChange {
@@ -21,6 +22,9 @@ pub enum Alteration {
     Rename(Name),
     SetProperties(Properties),
     UnsetProperties(Vec<String>),
+    /// SET SERDE or SET SERDEPROPERTIES.
+    SetSerde(RowFormat),
+    ClusterBy(Vec<Name>),
     /// COMMENT ON TABLE.
     Comment(Option<String>),
     /// ALTER VIEW ... AS, with the query as it was typed.

@@ -2,6 +2,7 @@
 
 use crate::base::schema::{Name, PartitionSpec, Properties};
 use crate::frontend::sql::ast::Query;
+use crate::tables::hive::HiveClauses;
 
 /// An INSERT, or one branch of a multi-insert.
 pub struct Insert {
@@ -34,8 +35,9 @@ pub enum InsertColumns {
 
 pub struct DirectoryDestination {
     pub path: String,
-    /// The name of the format, as it was written.
-    pub provider: String,
+    /// The name after USING, as it was written.
+    pub provider: Option<String>,
+    pub hive: HiveClauses,
     pub options: Properties,
 }
 

@@ -154,6 +154,17 @@ pub fn refuse_variants<'a>(
     Ok(())
 }
 
+/// Requires a key that holds no VARIANT, since equal ones may differ in their bytes.
+pub fn require_groupable(key: &Expr) -> Result<()> {
+    if key.data_type().contains_variant() {
+        bail!(
+            "GROUP_EXPRESSION_TYPE_IS_NOT_ORDERABLE",
+            "Rows cannot be grouped by \"{key}\", which holds a VARIANT. Cast it."
+        );
+    }
+    Ok(())
+}
+
 /// An operand's type as it counts beside `other`. Beside a decimal, an integer literal other than
 /// a TINYINT is a decimal with only the digits that it needs.
 pub fn type_beside(operand: &Expr, other: &Expr) -> Type {
@@ -235,8 +246,9 @@ impl Environment {
                 right_type.sql()
             ),
         };
-        let left = self.cast(left, &common)?;
         require_orderable(&left, &comparison.to_string())?;
+        require_orderable(&right, &comparison.to_string())?;
+        let left = self.cast(left, &common)?;
         let right = self.cast(right, &common)?;
         Ok(left.compare(comparison, right))
     }

@@ -198,7 +198,9 @@ impl RowLayout<'_> {
     fn cap_text_widths(&self, widths: &[usize], cap: usize) -> Vec<usize> {
         let mut capped = widths.to_vec();
         for (width, (_, data_type)) in capped.iter_mut().zip(self.columns) {
-            if data_type.is_nested() || matches!(data_type, Type::String | Type::Binary) {
+            if data_type.is_nested()
+                || matches!(data_type, Type::String | Type::Binary | Type::Variant)
+            {
                 *width = cap.min(*width);
             }
         }

@@ -136,11 +136,13 @@ fn a_collated_column_is_compared_by_its_collation_or_refused() {
 }
 
 #[test]
-fn sparks_schema_gives_intervals_their_types_and_names_a_variant() {
+fn sparks_schema_gives_intervals_their_types_and_marks_a_variant() {
     let sandbox = Sandbox::new();
-    let error = sandbox.error(&format!("FROM parquet.`{}`", fixture("intervals")));
-    assert!(error.contains("variant"), "{error}");
-    assert!(error.contains("`v`"), "{error}");
+    let query = format!(
+        "SELECT typeof(v), v FROM parquet.`{}`",
+        fixture("intervals")
+    );
+    assert_eq!(sandbox.sql(&query), "variant\t1");
     let script = format!(
         "CREATE TABLE t (h INTERVAL HOUR, s STRUCT<m: INTERVAL YEAR TO MONTH, \
          a: ARRAY<INTERVAL DAY>>) USING parquet LOCATION '{}';

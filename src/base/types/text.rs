@@ -253,7 +253,8 @@ pub fn json_string(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
-/// Appends one value as JSON. What JSON has no form for becomes a string.
+/// Appends one value as JSON. What JSON has no form for becomes a string. So does a VARIANT, whose
+/// `null` would otherwise pass for NULL.
 pub fn write_json(
     out: &mut String,
     array: &dyn Array,
@@ -266,7 +267,6 @@ pub fn write_json(
         return Ok(());
     }
     match data_type {
-        Type::Variant => Variant::at(array, row).write_json(out, zone)?,
         Type::Array(element) => {
             let elements = array.as_list::<i32>().value(row);
             out.push('[');

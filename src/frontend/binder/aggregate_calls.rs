@@ -9,8 +9,9 @@ use super::calls::{CallSite, argument_list, is_distinct};
 use super::ordering::sort_key;
 use super::scope::{Clause, Scope};
 use crate::base::error::{Error, Result, bail};
-use crate::expr::{AggregateCall, Column, Expr, SortKey};
+use crate::expr::{AggregateCall, AggregateFunction, Column, Expr, SortKey};
 use crate::frontend::sql::ast::{self, FunctionArg, FunctionArgExpr};
+use crate::functions::coercion::refuse_variants;
 use crate::functions::map_order::with_sorted_maps;
 use crate::functions::{BindOverRows, Role};
 
@@ -60,8 +61,13 @@ impl Binder<'_> {
             None => None,
         };
 
+        let mut compared_types = Vec::new();
         let mut add_plain_call = |mut plain: AggregateCall| {
             plain.distinct |= distinct;
+            // Spark lets only `collect_set` tell VARIANTs apart, which it does by their bytes.
+            if plain.distinct && plain.function != AggregateFunction::CollectList {
+                compared_types.extend(plain.operands.iter().map(Expr::data_type));
+            }
             if plain.distinct {
                 plain.operands = plain.operands.into_iter().map(with_sorted_maps).collect();
             }
@@ -84,7 +90,9 @@ impl Binder<'_> {
         invocation.is_distinct = distinct;
         invocation.is_over_window = is_window;
         invocation.order = order;
-        bind(invocation, &mut add_plain_call)
+        let bound = bind(invocation, &mut add_plain_call)?;
+        refuse_variants(&compared_types, format_args!("`{}`", call.name))?;
+        Ok(bound)
     }
 
     fn bind_call_inputs(&mut self, call: CallSite, scope: &mut Scope) -> Result<CallInputs> {

@@ -16,6 +16,7 @@ use super::select::LateClauses;
 use crate::base::error::{Error, Result, bail, error};
 use crate::base::types::Type;
 use crate::expr::{AggregateCall, Column, Expr};
+use crate::functions::coercion::require_groupable;
 use crate::functions::map_order::with_sorted_maps;
 use crate::plan::decorrelate::correlated_columns;
 use crate::plan::{Node, Plan};
@@ -43,12 +44,7 @@ impl Binder<'_> {
         late: &mut LateClauses,
     ) -> Result<Plan> {
         let keys = std::mem::take(&mut scope.grouping_keys);
-        if let Some(key) = keys.iter().find(|key| key.data_type().contains_variant()) {
-            bail!(
-                "GROUP_EXPRESSION_TYPE_IS_NOT_ORDERABLE",
-                "Rows cannot be grouped by \"{key}\", which holds a VARIANT. Cast it."
-            );
-        }
+        keys.iter().try_for_each(require_groupable)?;
         let calls = std::mem::take(&mut scope.aggregates);
         let operands = calls.iter().flat_map(|(_, call)| call.exprs());
         let input = self.plan_deferred(input, keys.iter().chain(operands), scope)?;

@@ -18,7 +18,7 @@ use crate::base::types::Type;
 use crate::expr::{AggregateCall, Column, Comparison, Expr};
 use crate::frontend::sql::ast::{self, TableFactor};
 use crate::functions::aggregates::count_rows;
-use crate::functions::coercion::require_orderable;
+use crate::functions::coercion::{require_groupable, require_orderable};
 use crate::plan::{Node, Plan};
 
 impl Binder<'_> {
@@ -48,6 +48,9 @@ impl Binder<'_> {
             .iter()
             .map(|field| (field.column.clone(), field.column.expr()))
             .collect_vec();
+        for (_, key) in &keys {
+            require_groupable(key)?;
+        }
         let mut outputs = keys.clone();
         let mut calls = Vec::new();
         for value in values {

@@ -162,7 +162,7 @@ fn parse_spark_infix(parser: &mut Parser, left: &Expr, precedence: u8) -> Parsed
         parse_colon_path(parser, left())?
     } else if parser.consume_token(&Token::DoubleColon) {
         let target = syntax::data_type(parser)?;
-        cast(CastKind::Cast, left(), &target)
+        parser.parse_compound_expr(cast(CastKind::Cast, left(), &target), Vec::new())?
     } else {
         return Ok(None);
     };

@@ -106,7 +106,7 @@ fn bind_top_k(call: Invocation, emit: Emit) -> Result<Expr> {
     let call = call.defaults(1, &defaults)?;
     let call = call.convert(1, &Type::Int)?.convert(2, &Type::Int)?;
     let item = call.type_of(0);
-    if item.is_nested() || matches!(item, Type::Binary | Type::Null) {
+    if item.is_nested() || matches!(item, Type::Binary | Type::Null | Type::Variant) {
         return Err(call.wrong_type(0, "a boolean, a number, a time or a string"));
     }
     let count = checked_top_count(&call)?;

@@ -10,6 +10,7 @@ use crate::base::types::Type;
 use crate::base::types::json_string::write_string;
 use crate::base::types::text::{decimal_text, is_null, value_text, write_json};
 use crate::base::types::time::Zone;
+use crate::base::types::variant::Variant;
 use crate::functions::records::times::TimeWriter;
 
 /// Java's `BigDecimal` uses an exponent if the first digit is this many places after the point.
@@ -120,6 +121,7 @@ impl JsonWriter {
                 write_string(out, &self.times.text(array, index, data_type)?);
             }
             Type::Decimal(_, scale) => *out += &java_decimal_text(array, index, *scale),
+            Type::Variant => Variant::at(array, index).write_json(out, self.times.zone)?,
             Type::Binary => {
                 let bytes = array.as_binary::<i32>().value(index);
                 write_string(out, &BASE64_STANDARD.encode(bytes));

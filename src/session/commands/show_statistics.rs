@@ -79,9 +79,9 @@ fn chosen_columns<'a>(
     let columns = &table.definition.columns;
     match choice {
         ColumnChoice::All => {
-            let atomic = columns
-                .iter()
-                .filter(|column| !column.data_type.is_nested());
+            let atomic = columns.iter().filter(|column| {
+                !column.data_type.is_nested() && !column.data_type.contains_variant()
+            });
             Ok(atomic.collect())
         }
         ColumnChoice::Listed(names) => names

@@ -17,6 +17,8 @@
 mod build;
 mod json;
 mod read;
+#[cfg(test)]
+mod tests;
 
 use std::cmp::Ordering;
 

@@ -13,7 +13,7 @@ def typed(data_type: str, *values: str) -> list[str]:
 #   y TINYINT, i INT, n a small INT, l BIGINT, f FLOAT, d DOUBLE, m DECIMAL, w a wide DECIMAL, b BOOLEAN
 #   s STRING, p a part of a string, k a string to cast, r a regular expression, x BINARY
 #   a DATE, t TIMESTAMP, z TIMESTAMP_NTZ, when a time as text, ym and ds the two kinds of INTERVAL
-#   ai, as and ad arrays of INT, STRING and DOUBLE
+#   ai, as and ad arrays of INT, STRING and DOUBLE, v VARIANT, vpath a path into one
 POOLS: dict[str, list[str]] = {
     "y": ["0Y", "-1Y", "127Y", "-128Y", *typed("TINYINT")],
     "i": ["0", "7", "-3", "2147483647", "-2147483648", *typed("INT")],
@@ -51,6 +51,8 @@ POOLS: dict[str, list[str]] = {
     "csv": ["'1,x'", "'1'", """'x,"a,b",3'""", "''", *typed("STRING")],
     "url": ["'http://u@h.test:80/p?k=1%20#f'", "'//a_b/p'", "'mailto:a@b'", "'a b'", "'%'", *typed("STRING")],
     "part": [f"'{part}'" for part in "PROTOCOL AUTHORITY USERINFO HOST FILE PATH QUERY REF host".split()],
+    "v": [*(f"parse_json('{text}')" for text in ('{"a": {"b": [1, 2.50, null]}, "c d": "7"}', '[{"a": 300}]', '"2020-01-02"', "1.5", "null")), *typed("VARIANT")],
+    "vpath": ["'$'", "'$.a'", "'$.a.b'", "'$.a.b[4]'", "'$[0].a'", """"$['c d']\"""", "'a'"],
     "path": ["'$'", "'$.a'", "'$.a.b[1]'", "'$.a.b[*]'", "'$[*].a'", """"$['c d']\"""", "'a'"],
 }
 
@@ -174,6 +176,14 @@ OTHER_CALLS = [
     *(f"{name}({{k}}, 'S99.9')" for name in ("to_number", "try_to_number")),
     *(f"{prefix}make_timestamp_{kind}(2020, {{n}}, 1, 2, 3, {{m}})" for prefix in ("", "try_") for kind in ("ltz", "ntz")),
     *(f"time_bucket(INTERVAL {size}, {{{pool}}})" for size in ("7 HOURS", "2 DAYS", "5 MONTHS") for pool in "t z".split()),
+    *(f"to_json({name}({{json}}))" for name in ("parse_json", "try_parse_json")),
+    *(f"{name}({{v}})" for name in ("is_variant_null", "is_valid_variant", "schema_of_variant")),
+    *(f"{name}({{v}}, {{vpath}}, '{to}')" for name in ("variant_get", "try_variant_get") for to in ("string", "tinyint", "array<int>")),
+    *(f"TRY_CAST({{v}} AS {to})" for to in TARGETS if to != "BINARY"),
+    *(f"to_json(CAST({{{pool}}} AS VARIANT))" for pool in "l m w b s x a t z ai".split()),
+    *(f"to_json({prefix}variant_{edit}({{v}}, {{vpath}}, 9))" for prefix in ("", "try_") for edit in ("insert", "set", "array_append")),
+    *(f"(SELECT max(concat_ws(' ', pos, key, to_json(value))) FROM {name}(parse_json('[4, [7]]')))" for name in ("variant_explode", "variant_explode_outer")),
+    "to_json(variant_delete({v}, {vpath}))", "to_json(variant_strip_nulls({v}))", "to_json(to_variant_object(named_struct('b', {ai}, 'a', {m})))",
     "from_csv({csv}, 'a INT, b STRING, _corrupt_record STRING')", "schema_of_csv('1,0.5,2020-01-02,x')",
     """schema_of_json('{"b": [1, 0.5], "a": null}')""", "timediff(HOUR, {t}, {t})", "localtimestamp() = localtimestamp()",
     "- {i}", "- {m}", "~ {l}", "NOT {b}", "{b} AND {b}", "{b} OR {b}", "{s} || {d}", "{ym} + {ym}", "{ds} - {ds}",
@@ -218,6 +228,7 @@ AGGREGATES: dict[str, list[str]] = {
     "bit_and bit_or bit_xor": ["n", "l"],
 }
 OTHER_AGGREGATES = [
+    "schema_of_variant_agg({v})",
     "sort_array(collect_set({d}))", "count(DISTINCT {d})", "sum(DISTINCT {n} DIV 2)", "mode({n} DIV 3)", "max({ai})",
     "percentile({n}, 0.3)", "percentile({m}, array(0, 0.5, 1))", "percentile_approx({n}, 0.5)",
     "approx_percentile({m}, array(0.25, 0.9))", "first({s}, true)", "last({s}) IGNORE NULLS",

@@ -8,6 +8,7 @@ pub mod histogram;
 pub mod lists;
 pub mod ordered;
 pub mod percentiles;
+pub mod picks;
 pub mod statistics;
 pub mod vectors;
 
@@ -15,6 +16,7 @@ use super::arithmetic::{Operator, null_on_error, overflow};
 use super::cast::OnFailure;
 use super::checked_sum::sum_lists;
 use super::collections::empty_array;
+use super::raising::null_after_reading;
 use super::{BindOverRows, Definition, Emit, Invocation, Kind, Role, decimal};
 use crate::base::error::Result;
 use crate::base::types::{MAX_PRECISION, Type};
@@ -205,7 +207,7 @@ pub fn list_of(value: Expr) -> AggregateCall {
 
 fn count(call: Invocation) -> Result<AggregateCall> {
     let counted = match call.operands.as_slice() {
-        [only] if only.data_type() == Type::Null => Expr::null(Type::Int),
+        [only] if only.data_type() == Type::Null => null_after_reading(only.clone(), Type::Int),
         [only] => only.clone(),
         several => {
             let all_present = Expr::And(several.iter().cloned().map(Expr::present).collect());
@@ -371,9 +373,9 @@ fn extreme(call: Invocation, emit: Emit, function: AggregateFunction) -> Result<
     let value = call.operand(0);
     match value.data_type() {
         Type::Null => {
-            // The query must still be an aggregation.
-            emit(count_rows(None));
-            Ok(Expr::null(Type::Null))
+            // The query must still be an aggregation, and an `assert_true` must still run.
+            let rows = emit(count(call)?);
+            Ok(null_after_reading(rows, Type::Null))
         }
         // DataFusion has no one place for NaN, which to Spark is the largest number.
         float if float.is_floating() => {

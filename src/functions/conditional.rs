@@ -7,6 +7,7 @@ use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{SortOptions, is_not_null};
 use itertools::Itertools;
 
+use super::raising::null_after;
 use super::{Definition, Invocation, Role};
 use crate::base::error::{Result, bail};
 use crate::base::types::Type;
@@ -100,8 +101,14 @@ fn coalesce(call: Invocation) -> Result<Expr> {
     let mut values = call.unified_from(0)?.operands;
     let last = values.remove(values.len() - 1);
     let returns = last.data_type();
-    if values.is_empty() || returns == Type::Null {
+    if values.is_empty() {
         return Ok(last);
+    }
+    if returns == Type::Null {
+        // Every value is NULL, so each one that can fail gets its turn.
+        values.push(last);
+        let any_present = Expr::Or(values.into_iter().map(Expr::present).collect());
+        return Ok(null_after(any_present, Type::Null));
     }
 
     // A CASE would compute each value twice, and nested calls would double again. The kernel

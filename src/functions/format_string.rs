@@ -61,7 +61,11 @@ fn format_string(row: &Row, types: &[Type], zone: Zone) -> Result<String> {
 
         let specifier = Specifier::new(&groups);
         match specifier.conversion {
-            Some('%') => result.push('%'),
+            Some('%') => {
+                let mut sign = "%".to_owned();
+                specifier.pad(&mut sign);
+                result += &sign;
+            }
             Some('n') => result.push('\n'),
             _ => {
                 let position = cursor.advance(&specifier);
@@ -180,7 +184,7 @@ impl<'f> Specifier<'f> {
     /// Writes `argument` by the conversion and the precision. Returns `None` if the conversion is
     /// unknown, or does not suit the argument's type.
     fn convert(&self, mut argument: Argument) -> Option<String> {
-        let conversion = self.conversion?.to_ascii_lowercase();
+        let conversion = self.valid_conversion()?;
         let data_type = argument.data_type;
         let Some(text) = argument.text.take() else {
             return match conversion {
@@ -213,6 +217,21 @@ impl<'f> Specifier<'f> {
             }
             _ => return None,
         })
+    }
+
+    /// The conversion in lower case, if Java has it in the case that was written, and allows it the
+    /// flags.
+    fn valid_conversion(&self) -> Option<char> {
+        let conversion = self.conversion?;
+        let allowed_flags = match conversion {
+            'b' | 'B' | 's' | 'S' => "-",
+            'o' | 'x' | 'X' => "-0",
+            'e' | 'E' => "-0+ ",
+            'd' | 'f' => "-0+ ,",
+            _ => return None,
+        };
+        let is_valid = self.flags.chars().all(|flag| allowed_flags.contains(flag));
+        is_valid.then_some(conversion.to_ascii_lowercase())
     }
 
     /// For a conversion that writes text, the precision is the most characters to keep.

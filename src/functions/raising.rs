@@ -42,6 +42,14 @@ pub fn null_after(operand: Expr, returns: Type) -> Expr {
     NULL_AFTER.call(vec![operand], returns)
 }
 
+/// As [`null_after`], but it also reads a column, since computing that may fail.
+pub fn null_after_reading(operand: Expr, returns: Type) -> Expr {
+    if operand.columns().is_empty() {
+        return null_after(operand, returns);
+    }
+    NULL_AFTER.call(vec![operand], returns)
+}
+
 fn raise_kernel(_: &Call) -> Result<Kernel> {
     per_batch(|operands, rows| {
         if rows == 0 {

@@ -37,7 +37,7 @@ pub struct Flags {
     /// warehouse that is not kept
     #[arg(value_name = "FILE")]
     pub tables: Vec<PathBuf>,
-    /// The folder for the metastore and managed tables, or :memory: to leave nothing behind
+    /// The folder for the metastore and managed tables, or :memory: for one that is deleted on exit
     #[arg(
         long,
         value_name = "DIR",

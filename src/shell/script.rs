@@ -76,10 +76,14 @@ impl Shell {
             self.run_statement(&piece.statement)?;
         }
         if let Some(language) = &piece.skipped_language {
-            let language = printable_lines(language);
-            self.flags.notify(format_args!(
-                "A {language} cell of the notebook is skipped, since it is not SQL."
-            ));
+            // Code that has not run may change every later answer, so even `--silent` tells of it.
+            let is_prose = matches!(language.as_str(), "%md" | "%md-sandbox");
+            if !is_prose || !self.flags.spark.silent {
+                let language = printable_lines(language);
+                tell_user(format_args!(
+                    "Notice: A {language} cell of the notebook is skipped, since it is not SQL."
+                ));
+            }
         }
         Ok(())
     }

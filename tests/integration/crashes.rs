@@ -84,7 +84,8 @@ fn overwrite_from_itself() {
 #[cfg_attr(not(feature = "test-hooks"), ignore = "needs --features test-hooks")]
 fn multi_insert_that_replaces_its_own_files() {
     kill_at_each_step(
-        "FROM t INSERT INTO t SELECT id, p % 2 INSERT OVERWRITE t PARTITION (p = 1) SELECT max(id)",
+        "FROM range(9) INSERT INTO t SELECT id, id % 2 \
+         INSERT OVERWRITE t PARTITION (p = 1) SELECT max(id)",
         10,
     );
 }

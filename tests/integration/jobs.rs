@@ -41,7 +41,8 @@ fn no_form_of_explain_writes_anything() {
         ] {
             script += &format!("EXPLAIN {form} {write} {query};");
         }
-        script += &format!("EXPLAIN {form} FROM t INSERT INTO t SELECT 1 INSERT INTO t SELECT 2;");
+        let branches = "INSERT INTO t SELECT 1 INSERT INTO t SELECT 2";
+        script += &format!("EXPLAIN {form} FROM range(9) {branches};");
     }
     let plans = sandbox.sql(&script);
     assert!(plans.matches("Execute ").count() >= 6 * 6, "{plans}");
@@ -229,6 +230,24 @@ fn a_notebook_runs_its_sql_cells() {
         assert_eq!(output.out, "1\n2\n3\n4\n");
         assert!(output.err.starts_with("Notice: A %md cell"));
     }
+}
+
+#[test]
+fn even_a_silent_run_tells_of_code_that_it_skips() {
+    let cells = ["-- MAGIC %md", "-- MAGIC %run ./setup", "SELECT 1"];
+    let notebook = cells.join("\n-- COMMAND ----------\n");
+    let output = Sandbox::new().run(&["-S"], notebook);
+    assert_eq!(output.err.lines().count(), 1, "{}", output.err);
+    assert!(output.err.starts_with("Notice: A %run cell"));
+}
+
+#[test]
+fn files_in_a_databases_location_outlast_a_warehouse_in_memory() {
+    let sandbox = Sandbox::new();
+    let script = "CREATE DATABASE d LOCATION 'lake'; CREATE TABLE d.t AS SELECT 7";
+    let output = sandbox.run(&["--warehouse", ":memory:"], script);
+    assert!(output.err.contains("will outlast"), "{}", output.err);
+    assert_eq!(sandbox.sql("SELECT * FROM parquet.`lake/t`"), "7");
 }
 
 #[test]

@@ -90,13 +90,16 @@ SELECT * FROM signs ORDER BY n;
 --> -5
 --> -4
 
--- Each reads the source as it was before the statement.
+-- In Spark a branch sees what an earlier one wrote. Here they are committed together, so it must not
+-- read that.
 FROM signs INSERT INTO signs SELECT n * 10 INSERT INTO signs SELECT n * 100;
+--> [UNSUPPORTED_FEATURE.MULTI_INSERT] An INSERT depends on default.signs, which an earlier one of the statement changes. Make them separate statements.
+FROM range(-5, -3) INSERT INTO signs SELECT id * 10 INSERT INTO signs SELECT id * 100;
 SELECT sum(n), count(*) FROM signs;
 --> -999 | 6
 
 -- If one fails, even at its last row, none has happened.
-FROM signs INSERT OVERWRITE signs SELECT 0 INSERT INTO totals SELECT nullif(n, -400), 'x', 9;
+FROM range(400) INSERT OVERWRITE signs SELECT 0 INSERT INTO totals SELECT nullif(id, 399), 'x', 9;
 --> [NOT_NULL_ASSERT_VIOLATION] `n` is NOT NULL, and a row has NULL for it.
 SELECT sum(n), count(*) FROM signs;
 --> -999 | 6

@@ -150,7 +150,12 @@ impl Binder<'_> {
             |number: usize| ast::Expr::value(ast::Value::Number(number.to_string(), false));
         let positions = (1..=keys.len()).map(position).collect();
         select.group_by = ast::GroupByExpr::Expressions(positions, Vec::new());
-        self.finish_select(input.plan, &select, None, Vec::new(), scope)
+        // These positions are not the user's, so no setting may turn them into constants.
+        let semantics = self.environment.semantics;
+        self.environment.semantics.groups_by_ordinal = true;
+        let relation = self.finish_select(input.plan, &select, None, Vec::new(), scope);
+        self.environment.semantics = semantics;
+        relation
     }
 
     /// Adds a key to the scope's outputs. A number is a position among the columns of `input`.
@@ -168,7 +173,8 @@ impl Binder<'_> {
         }
         let expr = self.bind_expr(&key.expr, scope)?;
         let position = super::ordering::written_position(&key.expr, &expr);
-        let Some(position) = position.filter(|_| key.alias.is_none()) else {
+        let takes_position = key.alias.is_none() && self.environment.semantics.groups_by_ordinal;
+        let Some(position) = position.filter(|_| takes_position) else {
             self.add_item(&key.expr, key.alias.as_ref(), expr, scope);
             return Ok(());
         };

@@ -62,13 +62,20 @@ fn neutral_bytes(operation: BitmapOperation) -> Vec<u8> {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Bitmap {
     operation: BitmapOperation,
+    /// Empty until the first value, since beside a DISTINCT call most groups get none.
     bytes: Vec<u8>,
 }
 
 impl Bitmap {
     pub fn new(operation: BitmapOperation) -> Self {
-        let bytes = neutral_bytes(operation);
+        let bytes = Vec::new();
         Self { operation, bytes }
+    }
+
+    fn allocate(&mut self) {
+        if self.bytes.is_empty() {
+            self.bytes = neutral_bytes(self.operation);
+        }
     }
 
     /// A shorter bitmap goes on with zeros, and the rest of a longer one is ignored.
@@ -96,6 +103,7 @@ impl Bitmap {
 
 impl FoldState for Bitmap {
     fn add(&mut self, row: &Row) -> Result<()> {
+        self.allocate();
         match self.operation {
             BitmapOperation::Set => self.set(row.int(0))?,
             BitmapOperation::Or | BitmapOperation::And => self.combine(row.bytes(0)),
@@ -104,11 +112,17 @@ impl FoldState for Bitmap {
     }
 
     fn merge(&mut self, other: Self) -> Result<()> {
-        self.combine(&other.bytes);
+        if !other.bytes.is_empty() {
+            self.allocate();
+            self.combine(&other.bytes);
+        }
         Ok(())
     }
 
     fn result(&self, _: &Type) -> Result<Option<ArrayRef>> {
+        if self.bytes.is_empty() {
+            return Ok(None);
+        }
         Ok(Some(Arc::new(BinaryArray::from_iter_values([&self.bytes]))))
     }
 

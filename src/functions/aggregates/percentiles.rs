@@ -222,6 +222,9 @@ fn for_each_share(
         if !is_array {
             return at_share(shares[0]);
         }
+        if shares.is_empty() {
+            return Ok(Expr::null(Type::array_of(at_share(0.0)?.data_type())));
+        }
         let results = shares.into_iter().map(at_share).try_collect()?;
         let array = call.environment.call("array", results)?;
         Ok(array.only_if(values.present()))

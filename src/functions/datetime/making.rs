@@ -62,8 +62,8 @@ fn bind_with_zone(call: Invocation) -> Result<Expr> {
     if matches!(call.operands.len(), 2 | 3) {
         return bind_date_and_time(call, Timestamp);
     }
-    let session_zone = Expr::string(&call.environment.zone_name);
-    bind_fields(call.defaults(6, &[session_zone])?, Timestamp)
+    let default_zone = Expr::string(call.environment.zone.to_string());
+    bind_fields(call.defaults(6, &[default_zone])?, Timestamp)
 }
 
 fn bind_without_zone(call: Invocation) -> Result<Expr> {

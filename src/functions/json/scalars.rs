@@ -8,7 +8,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use datafusion::arrow::array::{
-    ArrayRef, BinaryArray, Date32Array, Float32Array, Float64Array, StringViewArray,
+    ArrayRef, BinaryArray, Date32Array, Float32Array, Float64Array, Int8Array, StringViewArray,
     TimestampMicrosecondArray,
 };
 
@@ -68,6 +68,10 @@ pub fn build_scalars(
             let is_accepted = |kind| matches!(kind, Kind::Integer | Kind::Fraction | Kind::String);
             parse_values(&texts_where(slots, is_accepted), data_type, syntax)
         }
+        Type::TinyInt if syntax.follows_spark => {
+            let numbers = slots.iter().map(|slot| parse_byte(slot.value?));
+            Ok(Arc::new(numbers.collect::<Int8Array>()))
+        }
         _ if data_type.is_integral() => cast(Kind::Integer),
         Type::Timestamp => {
             let from_strings = parse_strings()?;
@@ -119,6 +123,16 @@ fn texts_where(slots: &[Slot], is_accepted: impl Fn(Kind) -> bool) -> ArrayRef {
 fn decode_base64(slot: Slot) -> Option<Vec<u8>> {
     let text = slot.value_of_kind(Kind::String)?.text();
     BASE64_STANDARD.decode(&*text).ok()
+}
+
+/// Jackson also takes a byte without a sign, so that 255 is -1.
+fn parse_byte(value: Value) -> Option<i8> {
+    if value.kind() != Kind::Integer {
+        return None;
+    }
+    let text = value.text();
+    let unsigned = || text.parse().ok().map(u8::cast_signed);
+    text.parse().ok().or_else(unsigned)
 }
 
 fn parse_float<F: FromStr>(value: Value, conversion: &Conversion) -> Option<F> {

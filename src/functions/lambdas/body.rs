@@ -1,8 +1,10 @@
 //! Evaluating a lambda's body.
 
-use datafusion::arrow::array::{ArrayRef, AsArray, ListArray, UInt32Array, new_empty_array};
-use datafusion::arrow::compute::take;
-use datafusion::arrow::datatypes::SchemaRef;
+use std::ops::Range;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray, UInt32Array, new_empty_array};
+use datafusion::arrow::compute::{concat, take};
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use itertools::Itertools;
 
 use super::FIRST_ARGUMENT;
@@ -11,6 +13,10 @@ use crate::base::types::Type;
 use crate::expr::compile::{Compiled, batch_of, compile, schema_of};
 use crate::expr::kernel::{Operand, compacted};
 use crate::expr::{Call, Column, Constant};
+
+/// Each element gets its own copy of a captured array, as of `a` in `transform(a, (x, i) -> a[i])`.
+/// So the elements are evaluated in chunks, whose copies hold about this many values.
+const MAX_COPIED_VALUES: usize = 1 << 20;
 
 /// A lambda's body, compiled for batches of its arguments.
 pub struct CompiledBody {
@@ -61,13 +67,68 @@ impl CompiledBody {
             return Ok(new_empty_array(&self.returns.to_arrow()));
         }
         parameters.truncate(self.parameters);
-        let mut arguments = parameters;
-        for operand in &operands[self.first_captured..] {
-            arguments.push(values_in(operand, rows)?);
+        let captured = &operands[self.first_captured..];
+
+        let mut results = Vec::new();
+        let mut start = 0;
+        while start < rows.len() {
+            let length = chunk_length(captured, &rows.values()[start..]);
+            let chunk = |parameter: &ArrayRef| parameter.slice(start, length);
+            let mut arguments = parameters.iter().map(chunk).collect_vec();
+            for operand in captured {
+                arguments.push(values_in(operand, &rows.slice(start, length))?);
+            }
+            let batch = batch_of(self.schema.clone(), arguments, length)?;
+            results.push(self.expr.evaluate(&batch)?.into_array(length)?);
+            start += length;
         }
-        let batch = batch_of(self.schema.clone(), arguments, rows.len())?;
-        Ok(self.expr.evaluate(&batch)?.into_array(rows.len())?)
+        Ok(concat(&results.iter().map(AsRef::as_ref).collect_vec())?)
     }
+}
+
+/// How many of the first `rows` to evaluate together. It is at least one.
+fn chunk_length(captured: &[Operand], rows: &[u32]) -> usize {
+    let has_any_size = |operand: &&Operand| {
+        let data_type = operand.array.data_type();
+        data_type.is_nested() || *data_type == DataType::Binary
+    };
+    let large = captured.iter().filter(has_any_size).collect_vec();
+    if large.is_empty() {
+        return rows.len();
+    }
+
+    let mut copied = 0;
+    for (position, row) in rows.iter().enumerate() {
+        for operand in &large {
+            let index = operand.index(*row as usize);
+            copied += count_values(&operand.array, index..index + 1);
+        }
+        if copied > MAX_COPIED_VALUES {
+            return position + 1;
+        }
+    }
+    rows.len()
+}
+
+/// The values in some `rows` of an array, at every depth. A byte of a BINARY counts as one. A copy
+/// of a string shares its bytes.
+fn count_values(array: &dyn Array, rows: Range<usize>) -> usize {
+    let within = |offsets: &[i32]| offsets[rows.start] as usize..offsets[rows.end] as usize;
+    let inner = if let Some(lists) = array.as_list_opt::<i32>() {
+        count_values(lists.values(), within(lists.value_offsets()))
+    } else if let Some(maps) = array.as_map_opt() {
+        count_values(maps.entries(), within(maps.value_offsets()))
+    } else if let Some(structs) = array.as_struct_opt() {
+        let members = structs.columns().iter();
+        members
+            .map(|member| count_values(member, rows.clone()))
+            .sum()
+    } else if let Some(binaries) = array.as_binary_opt::<i32>() {
+        within(binaries.value_offsets()).len()
+    } else {
+        0
+    };
+    rows.len() + inner
 }
 
 /// The operand's value in each of `rows`.

@@ -121,9 +121,15 @@ impl Lambda {
         captured
     }
 
+    /// Gives the lambda to a call that fails only where the body does.
+    fn attach_to(self, call: Invocation) -> Result<Invocation> {
+        let is_safe = !self.body.can_fail();
+        self.add_operands(call.safe_if(is_safe))
+    }
+
     /// Adds the label and the captured values to the call's operands, and makes the body its
     /// constant.
-    fn attach_to(self, mut call: Invocation) -> Result<Invocation> {
+    fn add_operands(self, mut call: Invocation) -> Result<Invocation> {
         let captured = self.captured();
         let Lambda { parameters, body } = self;
 
@@ -144,12 +150,10 @@ impl Lambda {
         if body.is_volatile() {
             call.operands.push(random_like(&body, call.environment)?);
         }
-        Ok(call
-            .safe_if(!body.can_fail())
-            .with_constant(Constant::Lambda {
-                body: positional_body,
-                parameters: parameters.len(),
-            }))
+        Ok(call.with_constant(Constant::Lambda {
+            body: positional_body,
+            parameters: parameters.len(),
+        }))
     }
 }
 

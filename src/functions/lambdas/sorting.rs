@@ -50,10 +50,9 @@ fn bind_sort(call: Invocation, arguments: &mut dyn Arguments) -> Result<Expr> {
             comparator.body.data_type().sql()
         );
     }
-    // A body that cannot fail can still give NULL, which is an error here.
+    // A body that cannot fail can still give NULL, which is an error here. So no call is safe.
     comparator
-        .attach_to(call.with_function(&SORT_BY_COMPARATOR))?
-        .safe_if(false)
+        .add_operands(call.with_function(&SORT_BY_COMPARATOR))?
         .returns_first_type()
 }
 

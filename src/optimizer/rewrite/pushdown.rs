@@ -71,6 +71,8 @@ struct Division {
 /// Divides `conditions` at the top node of `plan`, which has at most one input.
 fn divide_at(plan: &Plan, conditions: Vec<Expr>, style: Style) -> Division {
     match &plan.node {
+        // The id or the seeded value that a row gets depends on the rows before it.
+        node if node.exprs().into_iter().any(Expr::is_seeded) => divide(plan, conditions, |_| None),
         Node::Project(exprs) => divide(plan, conditions, |condition| {
             restate_over_input(condition, &plan.columns, exprs)
         }),

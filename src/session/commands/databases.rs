@@ -38,13 +38,29 @@ impl Command<'_> {
                 );
             }
             change.create_database(name, &database)
-        })
+        })?;
+        if database.location.is_some() {
+            self.warn_of_lasting_files();
+        }
+        Ok(())
+    }
+
+    /// A job that names a LOCATION means its files to be there afterwards, as they are in Spark.
+    fn warn_of_lasting_files(&mut self) {
+        if self.resolver().scratch_folder().is_some() {
+            let notice = "The files of tables in this LOCATION will outlast the :memory: \
+                warehouse, unless the tables are dropped.";
+            self.notices.push(notice.to_owned());
+        }
     }
 
     /// A new LOCATION counts only for the tables that are created from then on.
     pub(super) fn alter_database(&mut self, name: &Name, wanted: DatabaseChange) -> Result<()> {
         let DatabaseName { catalog, name } = self.database_or_current(Some(name))?;
         refuse_system(&name)?;
+        if matches!(wanted, DatabaseChange::SetLocation(_)) {
+            self.warn_of_lasting_files();
+        }
         self.resolver().change(&catalog, |change| {
             change.update_database(&name, |database| {
                 match wanted {

@@ -1,8 +1,8 @@
 //! INSERT, with one branch or several.
 //!
 //! All branches are bound and checked first. Each then runs into staged files, and one transaction
-//! puts all those in place. So every branch reads the tables as they were before the statement, and
-//! either all branches happen or none.
+//! puts all those in place. So either all branches happen or none. Spark runs them one after
+//! another, so a branch that would see what an earlier one wrote is refused.
 
 use itertools::{Itertools, izip};
 
@@ -11,11 +11,11 @@ use super::directory::{replace_directory, take_columns};
 use super::table_insert::{InsertMode, TableInsert};
 use super::writing::{Purpose, Write, change_files_within};
 use super::{Command, Reply};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Result, bail};
 use crate::base::settings::Settings;
 use crate::catalog::{Change, Table};
 use crate::frontend::sql::{Destination, Insert, InsertColumns};
-use crate::plan::Query;
+use crate::plan::{Node, Plan, Query};
 use crate::tables::commit::Staged;
 
 /// An INSERT whose query is bound.
@@ -41,6 +41,25 @@ impl Branch {
 
     pub fn is_skipped(&self) -> bool {
         matches!(&self.sink, Sink::Table(insert, _) if insert.is_skipped)
+    }
+
+    /// Whether its query reads `table`.
+    fn reads(&self, table: &Table) -> bool {
+        let mut nodes = self.query.plans().flat_map(Plan::nodes);
+        nodes.any(|plan| match &plan.node {
+            Node::Scan(scan) => scan.source.table.full_name == table.full_name,
+            _ => false,
+        })
+    }
+
+    /// Whether it may create the partition that the `later` branch names in full.
+    fn may_create_partition_of(&self, later: &Branch) -> bool {
+        let (Sink::Table(own, _), Sink::Table(other, _)) = (&self.sink, &later.sink) else {
+            return false;
+        };
+        let named = other.selection.complete();
+        own.table.full_name == other.table.full_name
+            && named.is_some_and(|values| own.selection.matches(&values))
     }
 
     /// Puts the branch's files in place. Returns whether to advise an ANALYZE of its table.
@@ -152,7 +171,9 @@ impl Command<'_> {
                 }
                 Sink::Directory(directory) => take_columns(directory, &query)?,
             }
-            branches.push(Branch { sink, query });
+            let branch = Branch { sink, query };
+            refuse_dependence(&branch, &insert.destination, &branches)?;
+            branches.push(branch);
         }
 
         let tables = branches.iter().map(Branch::table);
@@ -181,4 +202,28 @@ impl Command<'_> {
         }
         Ok(writes)
     }
+}
+
+/// Refuses a branch whose rows, or whose IF NOT EXISTS, depend on what an `earlier` one writes.
+fn refuse_dependence(branch: &Branch, destination: &Destination, earlier: &[Branch]) -> Result<()> {
+    if branch.is_skipped() {
+        return Ok(());
+    }
+    let is_conditional = matches!(destination, Destination::Table(table) if table.if_not_exists);
+    for writer in earlier {
+        let writes_table = matches!(writer.sink, Sink::Table(..)) && !writer.is_skipped();
+        let is_dependent = || {
+            branch.reads(writer.table())
+                || (is_conditional && writer.may_create_partition_of(branch))
+        };
+        if writes_table && is_dependent() {
+            bail!(
+                "UNSUPPORTED_FEATURE.MULTI_INSERT",
+                "An INSERT depends on {}, which an earlier one of the statement changes. Make them \
+                 separate statements.",
+                writer.table().qualified_name()
+            );
+        }
+    }
+    Ok(())
 }

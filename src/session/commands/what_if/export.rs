@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result, bail};
 use crate::base::schema::{ColumnDefinition, Name};
+use crate::base::settings::Semantics;
 use crate::base::types::text::plural;
 use crate::catalog::{Body, Table};
 use crate::session::commands::{Command, refuse_system};
@@ -39,8 +40,18 @@ pub struct ExportedTable {
     /// For a view, the text of its query, and that query's own name for each column.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub view: Option<(String, Vec<String>)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub view_settings: Option<ViewSettings>,
     #[serde(default)]
     pub statistics: Figures,
+}
+
+/// The settings under which a view was made, and is read.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ViewSettings {
+    pub zone: Option<String>,
+    pub semantics: Semantics,
 }
 
 impl Command<'_> {
@@ -116,7 +127,7 @@ impl ExportedTable {
             |column: &ColumnDefinition| (column.name.clone(), column.data_type.sql());
         let partition_columns = table.partition_columns().iter();
         let view = match &table.definition.body {
-            Body::View(view) => Some((view.text.clone(), view.outputs.clone())),
+            Body::View(view) => Some(view),
             _ => None,
         };
         Self {
@@ -125,7 +136,11 @@ impl ExportedTable {
             partitioned_by: partition_columns
                 .map(|column| column.name.clone())
                 .collect_vec(),
-            view,
+            view: view.map(|view| (view.text.clone(), view.outputs.clone())),
+            view_settings: view.map(|view| ViewSettings {
+                zone: view.zone.clone(),
+                semantics: view.semantics,
+            }),
             statistics: exported_figures(table),
         }
     }

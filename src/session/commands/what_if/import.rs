@@ -8,11 +8,10 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use itertools::Itertools;
 
-use super::export::{Export, ExportedTable, VERSION};
+use super::export::{Export, ExportedTable, VERSION, ViewSettings};
 use super::{apply_figures, pasted};
 use crate::base::error::{Error, Result, bail, error};
 use crate::base::schema::{ColumnDefinition, Name};
-use crate::base::settings::Semantics;
 use crate::base::types::text::plural;
 use crate::catalog::{
     Body, Change, DEFAULT_CATALOG, Table, TableDefinition, TableName, View, check_name,
@@ -37,6 +36,7 @@ pub struct ImportedTable {
     pub partitioned_by: Vec<String>,
     /// For a view, the text of its query, and that query's own name for each column.
     pub view: Option<(String, Vec<String>)>,
+    pub view_settings: ViewSettings,
     pub figures: Figures,
 }
 
@@ -152,6 +152,7 @@ impl ImportedTable {
             columns,
             partitioned_by: table.partitioned_by,
             view: table.view,
+            view_settings: table.view_settings.unwrap_or_default(),
             figures: table.statistics,
         })
     }
@@ -181,8 +182,8 @@ impl ImportedTable {
                 text,
                 outputs,
                 database: database.to_owned(),
-                zone: None,
-                semantics: Semantics::default(),
+                zone: self.view_settings.zone.clone(),
+                semantics: self.view_settings.semantics,
                 temporary: Vec::new(),
             }),
             None => Body::Files(Storage {

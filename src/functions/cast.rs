@@ -69,7 +69,9 @@ pub static FUNCTIONS: &[Definition] = &[
 ];
 
 const fn cast_function(names: &'static [&'static str]) -> Definition {
-    Definition::named(names).usage("(value): the value cast to this type")
+    Definition::named(names)
+        .usage("(value): the value cast to this type")
+        .role(Role::Cast)
 }
 
 fn cast_to(call: Invocation, target: Type) -> Result<Expr> {

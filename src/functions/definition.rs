@@ -68,6 +68,8 @@ pub enum Role {
     Arithmetic,
     /// It compares its operands, so CHARs are padded alike.
     Comparison,
+    /// It is a cast to the type of its name, other than STRING.
+    Cast,
     /// It is a cast to STRING, which drops a collation.
     CastToString,
     /// It reads only the type of its operand.

@@ -1,6 +1,8 @@
 //! Functions that make rows. The binder plans them, all as the elements of one collection: `stack`
 //! and `json_tuple` are `inline` of an array of structs that is built here.
 
+mod keywords;
+
 use itertools::Itertools;
 
 use super::{Definition, Generator, Invocation, Kind, find};
@@ -71,6 +73,13 @@ pub static FUNCTIONS: &[Definition] = &[
         .example("SELECT stack(2, 'a', 1, 'b', 2)", "a\t1\nb\t2")
         .kind(Kind::Generator(Generator::Inline {
             bind_rows: stacked_rows,
+            is_outer: false,
+        })),
+    Definition::named(&["sql_keywords"])
+        .usage("(): a row for each of Spark's keywords, which says whether it is reserved")
+        .example("SELECT * FROM sql_keywords() LIMIT 1", "ADD\tfalse")
+        .kind(Kind::Generator(Generator::Inline {
+            bind_rows: keywords::keyword_rows,
             is_outer: false,
         })),
     Definition::named(&["range"])

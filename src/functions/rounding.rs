@@ -134,6 +134,9 @@ fn bind_floor_or_ceiling(call: Invocation) -> Result<Expr> {
     let call = call.arity(1..=2)?.numeric(0)?;
     let source = call.type_of(0);
     if call.operands.len() == 2 {
+        if call.constant(1)?.is_null_literal() {
+            return Err(call.wrong_type(1, "an INT that is not NULL"));
+        }
         let decimal_type = match source.as_decimal() {
             Some((precision, scale)) => Type::Decimal(precision, scale),
             None if source == Type::Float => FLOAT_AS_DECIMAL,

@@ -153,11 +153,7 @@ impl Binder<'_> {
                 expr,
                 trim_characters,
             } => {
-                let function = match trim_where {
-                    Some(ast::TrimWhereField::Leading) => "ltrim",
-                    Some(ast::TrimWhereField::Trailing) => "rtrim",
-                    _ => "trim",
-                };
+                let function = trim_function(trim_where.as_ref());
                 let mut operands = Vec::from_iter(trim_what.as_deref());
                 operands.push(expr);
                 operands.extend(trim_characters.iter().flatten());
@@ -390,4 +386,13 @@ fn without_declared_length(mut result: Expr) -> Expr {
         column.length = None;
     }
     result
+}
+
+/// The function that `TRIM(side ...)` stands for.
+pub fn trim_function(side: Option<&ast::TrimWhereField>) -> &'static str {
+    match side {
+        Some(ast::TrimWhereField::Leading) => "ltrim",
+        Some(ast::TrimWhereField::Trailing) => "rtrim",
+        Some(ast::TrimWhereField::Both) | None => "trim",
+    }
 }

@@ -193,6 +193,7 @@ pub fn apply_alias(mut relation: Relation, alias: Option<&ast::TableAlias>) -> R
     }
     for (field, column) in relation.fields.iter_mut().zip(&alias.columns) {
         field.name = column.name.value.clone();
+        field.is_repeat = false;
     }
     for field in &mut relation.fields {
         field.qualifier = vec![name.clone()];

@@ -8,15 +8,16 @@ mod calls;
 
 use itertools::Itertools;
 
-use super::calls::argument_list;
+use super::calls::plain_arguments;
 use super::expression::colon_paths::{colon_path_name, path_text};
+use super::expression::trim_function;
 use super::literal::{literal, typed_literal};
+use super::predicates::{LikeQuantifier, quantified_patterns};
 use super::relation::{Field, lookup};
 use crate::base::types::{Type, same_name};
-use crate::frontend::sql::ast::{
-    self, AccessExpr, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, UnaryOperator,
-};
-use crate::functions::Environment;
+use crate::frontend::nodes::dotted_name;
+use crate::frontend::sql::ast::{self, AccessExpr, BinaryOperator, Expr, UnaryOperator};
+use crate::functions::{self, Environment, Role};
 
 /// Names are cut at this depth, where nobody reads them any more.
 const MAX_DEPTH: usize = 64;
@@ -25,21 +26,8 @@ const MAX_DEPTH: usize = 64;
 /// name would multiply at each level of nesting.
 const MAX_REPEATED_BYTES: usize = 1_000;
 
-/// The functions that are casts to the type of their name.
-const CASTS: &[&str] = &[
-    "bigint",
-    "binary",
-    "boolean",
-    "date",
-    "decimal",
-    "double",
-    "float",
-    "int",
-    "smallint",
-    "string",
-    "timestamp",
-    "tinyint",
-];
+/// What Spark prints for any parameter of a lambda.
+const LAMBDA_PARAMETER: &str = "namedlambdavariable()";
 
 /// The name of the result column for `expr`. A column or a struct's member keeps its own name, and
 /// so does the cast of a column. `fields` tell a table's name from a struct's in a dotted name.
@@ -59,14 +47,25 @@ pub fn result_name(expr: &Expr, fields: &[Field]) -> String {
         _ if let Some(name) = colon_path_name(expr) => name,
         Expr::Cast { expr, .. } if is_column(expr, fields) => result_name(expr, fields),
         Expr::Function(call)
-            if let [FunctionArg::Unnamed(FunctionArgExpr::Expr(operand))] = argument_list(call)
-                && CASTS.contains(&call.name.to_string().to_lowercase().as_str())
+            if let Some(operand) = cast_operand(call)
                 && is_column(operand, fields) =>
         {
             result_name(operand, fields)
         }
-        _ => NamePrinter { depth: 0, fields }.expr(expr),
+        _ => NamePrinter {
+            depth: 0,
+            fields,
+            parameters: &[],
+        }
+        .expr(expr),
     }
+}
+
+/// The operand of a call such as `int(x)`, which is a cast to the type of its name.
+fn cast_operand(call: &ast::Function) -> Option<&Expr> {
+    let (_, definition) = functions::find(&call.name.to_string()).ok()?;
+    let is_cast = matches!(definition.role, Role::Cast | Role::CastToString);
+    plain_arguments(call).exactly_one().ok().filter(|_| is_cast)
 }
 
 /// Whether `expr` names a whole column, and not a member of one. A path after a colon counts too.
@@ -87,6 +86,8 @@ fn is_column(expr: &Expr, fields: &[Field]) -> bool {
 struct NamePrinter<'a> {
     depth: usize,
     fields: &'a [Field],
+    /// The parameters of the lambdas around the expressions.
+    parameters: &'a [String],
 }
 
 impl NamePrinter<'_> {
@@ -109,7 +110,12 @@ impl NamePrinter<'_> {
     /// The text of `expr` without the NOT that may go around it. `self` prints its operands.
     fn positive_form(self, whole: &Expr) -> String {
         match whole {
+            Expr::Identifier(name) if self.is_parameter(name) => LAMBDA_PARAMETER.to_owned(),
             Expr::Identifier(name) => name.value.clone(),
+            Expr::CompoundIdentifier(parts) if self.is_parameter(&parts[0]) => {
+                let members = parts[1..].iter().map(|member| &member.value).join(".");
+                format!("{LAMBDA_PARAMETER}.{members}")
+            }
             Expr::CompoundIdentifier(parts) => self.dotted_name(parts),
             Expr::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
             Expr::JsonAccess { value, path } => {
@@ -127,8 +133,18 @@ impl NamePrinter<'_> {
             Expr::IsDistinctFrom(left, right) | Expr::IsNotDistinctFrom(left, right) => {
                 format!("({} <=> {})", self.expr(left), self.expr(right))
             }
-            Expr::IsNull(operand) => format!("({} IS NULL)", self.expr(operand)),
-            Expr::IsNotNull(operand) => format!("({} IS NOT NULL)", self.expr(operand)),
+            Expr::IsTrue(operand) | Expr::IsNotTrue(operand) => {
+                format!("({} <=> true)", self.expr(operand))
+            }
+            Expr::IsFalse(operand) | Expr::IsNotFalse(operand) => {
+                format!("({} <=> false)", self.expr(operand))
+            }
+            Expr::IsNull(operand) | Expr::IsUnknown(operand) => {
+                format!("({} IS NULL)", self.expr(operand))
+            }
+            Expr::IsNotNull(operand) | Expr::IsNotUnknown(operand) => {
+                format!("({} IS NOT NULL)", self.expr(operand))
+            }
             Expr::InList { expr, list, .. } => {
                 format!("({} IN ({}))", self.expr(expr), self.list(list))
             }
@@ -142,16 +158,27 @@ impl NamePrinter<'_> {
                     self.expr(high)
                 )
             }
-            Expr::Like { expr, negated, .. } if let Some(quantifier) = like_quantifier(whole) => {
-                let not = if *negated { "not" } else { "" };
-                format!("{not}like{quantifier}({})", self.expr(expr))
+            Expr::Like { expr, negated, .. } if let Some(list) = quantified_patterns(whole) => {
+                quantified_like(&self.expr(expr), *negated, list.0)
+            }
+            Expr::ILike { expr, negated, .. } if let Some(list) = quantified_patterns(whole) => {
+                quantified_like(&format!("lower({})", self.expr(expr)), *negated, list.0)
             }
             Expr::ILike { expr, pattern, .. } => {
                 format!("ilike({}, {})", self.expr(expr), self.expr(pattern))
             }
             Expr::Lambda(lambda) => self.lambda(lambda),
-            Expr::Like { expr, pattern, .. } => {
-                format!("{} LIKE {}", self.expr(expr), self.expr(pattern))
+            Expr::Like {
+                expr,
+                pattern,
+                escape_char,
+                ..
+            } => {
+                let escape = escape_char
+                    .iter()
+                    .map(|escape| format!(" ESCAPE {escape}"))
+                    .join("");
+                format!("{} LIKE {}{escape}", self.expr(expr), self.expr(pattern))
             }
             Expr::RLike { expr, pattern, .. } => {
                 format!("RLIKE({}, {})", self.expr(expr), self.expr(pattern))
@@ -191,16 +218,34 @@ impl NamePrinter<'_> {
                 format!("{function}({}, {start}, {length})", self.expr(expr))
             }
             Expr::Trim {
-                trim_where: None,
-                trim_what: None,
+                trim_where,
+                trim_what,
                 expr,
-                trim_characters: None,
+                trim_characters,
             } => {
-                format!("trim({})", self.expr(expr))
+                let mut operands = Vec::from_iter(trim_what.as_deref());
+                operands.push(expr);
+                operands.extend(trim_characters.iter().flatten());
+                self.call_of(trim_function(trim_where.as_ref()), operands)
             }
+            Expr::Overlay {
+                expr,
+                overlay_what,
+                overlay_from,
+                overlay_for,
+            } => {
+                let operands = [expr, overlay_what, overlay_from]
+                    .into_iter()
+                    .chain(overlay_for);
+                self.call_of("overlay", operands.map(Box::as_ref))
+            }
+            Expr::Position { expr, r#in } => self.call_of("locate", [&**expr, r#in]),
+            Expr::Tuple(members) => self.tuple(members),
+            Expr::Named { expr, name } => format!("{} AS {}", self.expr(expr), name.value),
             Expr::Subquery(_) => "scalarsubquery()".to_owned(),
             Expr::Exists { .. } => "exists()".to_owned(),
             Expr::InSubquery { expr, .. } => format!("({} IN (listquery()))", self.expr(expr)),
+            Expr::Function(call) if let Some(operand) = cast_operand(call) => self.expr(operand),
             Expr::Function(call) => self.call(call),
             other => other.to_string(),
         }
@@ -223,9 +268,37 @@ impl NamePrinter<'_> {
         text
     }
 
-    /// A lambda as it is written. Spark's own text for one hides its parameters' names.
+    fn is_parameter(self, name: &ast::Ident) -> bool {
+        let mut parameters = self.parameters.iter();
+        parameters.any(|parameter| same_name(parameter, &name.value))
+    }
+
     fn lambda(self, lambda: &ast::LambdaFunction) -> String {
-        format!("{} -> {}", lambda.params, self.expr(&lambda.body))
+        let mut parameters = self.parameters.to_vec();
+        parameters.extend(
+            lambda
+                .params
+                .iter()
+                .map(|parameter| parameter.name.value.clone()),
+        );
+        let inside = NamePrinter {
+            parameters: &parameters,
+            ..self
+        };
+        lambda_text(&inside.expr(&lambda.body), lambda.params.len())
+    }
+
+    /// A tuple is a struct, in which a member without a name is called by its position.
+    fn tuple(self, members: &[Expr]) -> String {
+        let name_and_value = |(member, position): (&Expr, usize)| {
+            let name = match (member, dotted_name(member)) {
+                (Expr::Named { name, .. }, _) | (_, Some([.., name])) => name.value.clone(),
+                _ => format!("col{position}"),
+            };
+            format!("{name}, {}", self.expr(member))
+        };
+        let arguments = members.iter().zip(1..).map(name_and_value).join(", ");
+        format!("named_struct({arguments})")
     }
 
     fn list(self, exprs: &[Expr]) -> String {
@@ -309,29 +382,30 @@ fn member_type(value: &Type, name: &str) -> Type {
     }
 }
 
-/// `any` or `all`, if `expr` is a LIKE with a list of patterns.
-fn like_quantifier(expr: &Expr) -> Option<&'static str> {
-    match expr {
-        Expr::Like { any: true, .. } => Some("any"),
-        Expr::Like { pattern, .. } if let Expr::Function(call) = &**pattern => {
-            match call.name.to_string().to_lowercase().as_str() {
-                "all" => Some("all"),
-                "some" => Some("any"),
-                _ => None,
-            }
-        }
-        _ => None,
+fn lambda_text(body: &str, parameter_count: usize) -> String {
+    let parameters = vec![LAMBDA_PARAMETER; parameter_count].join(", ");
+    format!("lambdafunction({body}, {parameters})")
+}
+
+/// Spark leaves the patterns out.
+fn quantified_like(value: &str, is_negated: bool, quantifier: LikeQuantifier) -> String {
+    let not = if is_negated { "not" } else { "" };
+    match quantifier {
+        LikeQuantifier::Any => format!("{not}likeany({value})"),
+        LikeQuantifier::All => format!("{not}likeall({value})"),
     }
 }
 
 /// Whether Spark shows `expr` as NOT of another form.
 fn is_shown_with_not(expr: &Expr) -> bool {
     match expr {
-        Expr::Like { .. } if like_quantifier(expr).is_some() => false,
+        _ if quantified_patterns(expr).is_some() => false,
         Expr::BinaryOp {
             op: BinaryOperator::NotEq,
             ..
         }
+        | Expr::IsNotTrue(_)
+        | Expr::IsNotFalse(_)
         | Expr::IsDistinctFrom(..) => true,
         Expr::InList { negated, .. }
         | Expr::InSubquery { negated, .. }

@@ -5,6 +5,7 @@ use super::calls::plain_arguments;
 use super::lambdas::stray_lambda;
 use super::padding::pad_to_same_length;
 use super::scope::Scope;
+use super::tuple_members;
 use crate::base::error::{Error, Result};
 use crate::expr::{Comparison, Expr};
 use crate::frontend::sql::ast::Expr as Syntax;
@@ -144,17 +145,17 @@ impl Binder<'_> {
     fn bind_like(&mut self, syntax: &Syntax, scope: &mut Scope) -> Result<Expr> {
         let (Syntax::Like {
             negated,
-            any,
             expr,
             pattern,
             escape_char,
+            ..
         }
         | Syntax::ILike {
             negated,
-            any,
             expr,
             pattern,
             escape_char,
+            ..
         }) = syntax
         else {
             unreachable!("the syntax is LIKE or ILIKE")
@@ -164,10 +165,8 @@ impl Binder<'_> {
         } else {
             "ilike"
         };
-        let (quantifier, patterns) = match &**pattern {
-            Syntax::Tuple(patterns) if *any => (LikeQuantifier::Any, patterns.iter().collect()),
-            other => quantified_patterns(other),
-        };
+        let (quantifier, patterns) =
+            quantified_patterns(syntax).unwrap_or_else(|| (LikeQuantifier::All, vec![pattern]));
         let escape = escape_char.clone().map(Syntax::Value);
 
         let value = self.bind_expr(expr, scope)?;
@@ -205,19 +204,30 @@ fn is_negated(predicate: &Syntax) -> bool {
 }
 
 /// How many of the patterns of a LIKE must match.
-enum LikeQuantifier {
+pub enum LikeQuantifier {
     Any,
     All,
 }
 
-/// The patterns on the right of LIKE. The parser takes `ALL (...)` and `SOME (...)` for calls.
-fn quantified_patterns(pattern: &Syntax) -> (LikeQuantifier, Vec<&Syntax>) {
-    if let Syntax::Function(call) = pattern {
-        match call.name.to_string().to_lowercase().as_str() {
-            "all" => return (LikeQuantifier::All, plain_arguments(call).collect()),
-            "some" => return (LikeQuantifier::Any, plain_arguments(call).collect()),
-            _ => {}
+/// The list on the right of a LIKE or an ILIKE that has one. The parser takes `ALL (...)` and
+/// `SOME (...)` for calls.
+pub fn quantified_patterns(like: &Syntax) -> Option<(LikeQuantifier, Vec<&Syntax>)> {
+    let (Syntax::Like { any, pattern, .. } | Syntax::ILike { any, pattern, .. }) = like else {
+        return None;
+    };
+    match &**pattern {
+        patterns if *any => Some((
+            LikeQuantifier::Any,
+            tuple_members(patterns).iter().collect(),
+        )),
+        Syntax::Function(call) => {
+            let quantifier = match call.name.to_string().to_lowercase().as_str() {
+                "all" => LikeQuantifier::All,
+                "some" => LikeQuantifier::Any,
+                _ => return None,
+            };
+            Some((quantifier, plain_arguments(call).collect()))
         }
+        _ => None,
     }
-    (LikeQuantifier::All, vec![pattern])
 }

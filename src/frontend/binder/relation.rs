@@ -22,6 +22,8 @@ pub struct Field {
     pub column: Column,
     /// Whether only its qualified name reaches it, as with each side's copy of a USING column.
     pub hidden: bool,
+    /// Whether only `*` reaches it, as with the second column of `SELECT a, a ... UNION ...`.
+    pub is_repeat: bool,
 }
 
 impl Field {
@@ -31,6 +33,7 @@ impl Field {
             name: name.into(),
             column,
             hidden: false,
+            is_repeat: false,
         }
     }
 
@@ -154,6 +157,7 @@ pub fn lookup(fields: &[Field], parts: &[Ident]) -> Result<Option<NameMatch>> {
         let candidates = fields
             .iter()
             .filter(|field| same_name(&field.name, name) && field.matches_qualifier(qualifier))
+            .filter(|field| !field.is_repeat)
             .unique_by(|field| &field.column)
             .collect_vec();
         match candidates.as_slice() {

@@ -300,7 +300,8 @@ impl Binder<'_> {
         }
 
         let field_names = scope.fields.iter().map(|field| field.name.as_str());
-        let output_names = scope.outputs.iter().map(|output| output.name.as_str());
+        let visible_outputs = scope.outputs.iter().filter(|_| sees_aliases);
+        let output_names = visible_outputs.map(|output| output.name.as_str());
         Err(unresolved_column(
             parts,
             &field_names.chain(output_names).collect_vec(),

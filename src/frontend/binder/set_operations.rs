@@ -3,6 +3,8 @@
 //! Only UNION ALL has an operator of its own. INTERSECT is a semi join on all columns, and EXCEPT
 //! an anti join, in which NULL equals NULL.
 
+use std::collections::HashSet;
+
 use itertools::izip;
 
 use super::Binder;
@@ -94,9 +96,17 @@ impl Binder<'_> {
             let right = inputs.remove(0);
             join_on_all_columns(left, kind, right, duplicates)
         };
-        let fields = izip!(first_fields, plan.columns.clone())
-            .map(|(field, column)| Field { column, ..field })
-            .collect();
+        // A name that was unambiguous in the first input stays so, as in Spark.
+        let mut seen = HashSet::new();
+        let mut fields = Vec::new();
+        for (field, column) in izip!(first_fields, plan.columns.clone()) {
+            let is_new = seen.insert((field.name.to_lowercase(), field.column.clone()));
+            fields.push(Field {
+                column,
+                is_repeat: field.is_repeat || !is_new,
+                ..field
+            });
+        }
         Ok(Relation::new(plan, fields))
     }
 

@@ -94,6 +94,9 @@ fn bind_set_operation(call: Invocation) -> Result<Expr> {
 
 fn bind_sort(call: Invocation) -> Result<Expr> {
     let call = call.defaults(1, &[Expr::boolean(true)])?;
+    if call.type_of(1) == Type::String {
+        return Err(call.wrong_type(1, "BOOLEAN"));
+    }
     let call = array_at(call, 0)?.convert(1, &Type::Boolean)?;
     call.orderable(0)?.returns_first_type()
 }

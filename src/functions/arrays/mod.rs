@@ -30,7 +30,7 @@ pub static FUNCTIONS: &[Definition] = &[
     Definition::named(&["get"])
         .usage("(array, index): the element at an index from 0, or NULL")
         .example("get(array(4, 7), 1)", "7")
-        .bind(bind_indexing)
+        .bind(bind_get)
         .kernel(|_| indexing_kernel(index_from_zero)),
 ];
 
@@ -136,6 +136,15 @@ pub fn indexing_kernel(resolve: fn(i64, i64) -> Result<Option<i64>>) -> Result<K
             Ok(index.map(|index| array.start + index as usize))
         })
     })
+}
+
+/// A bare NULL is refused, since it would leave the type of the result open.
+fn bind_get(call: Invocation) -> Result<Expr> {
+    let call = call.arity(2..=2)?;
+    if call.type_of(0) == Type::Null {
+        return Err(call.wrong_type(0, "an ARRAY"));
+    }
+    bind_indexing(call)
 }
 
 fn index_from_zero(index: i64, length: i64) -> Result<Option<i64>> {

@@ -101,7 +101,12 @@ fn size(row: &Row) -> i64 {
 /// Binds `value[index]`, which is an array's element, a map's value, or a field named by a string.
 pub fn element(environment: &Environment, value: Expr, index: Expr) -> Result<Expr> {
     match (value.data_type(), index.as_text()) {
-        (Type::Map(..), _) => environment.call("element_at", vec![value, index]),
+        (Type::Map(key_type, _), _) => {
+            // Unlike `element_at`, a subscript is converted to the type of the keys.
+            let call = Invocation::new(&ELEMENT, vec![value, index], environment);
+            let call = call.convert(1, &key_type)?;
+            maps::look_up(environment, call.operand(0), call.operand(1))
+        }
         (_, Some(name)) => member(environment, value, name),
         (Type::Array(_), None) if !environment.is_ansi() => {
             environment.call("get", vec![value, index])

@@ -19,8 +19,12 @@ use crate::base::types::time::{
     out_of_range,
 };
 use crate::expr::kernel::{Kernel, Row, per_row};
-use crate::expr::{Call, Constant, Expr, Failure};
+use crate::expr::{Call, Constant, Expr};
 pub use operators::OPERATORS;
+
+/// A constant shift by at most so many days is taken never to overflow, as no guard is written
+/// against it. Any other stays behind a join's other keys, which may keep a huge value from it.
+const MAX_HARMLESS_DAYS: i64 = 1_000_000;
 
 /// `months_between` takes every month to have this many days.
 const DAYS_PER_MONTH: i64 = 31;
@@ -34,9 +38,8 @@ pub static FUNCTIONS: &[Definition] = &[
         .example("date_add(DATE '2024-02-29', 1)", "2024-03-01")
         .role(Role::TakesUnit("timestampadd"))
         .bind(bind_add_days)
-        .failure(Failure::OnOverflow)
+        .can_fail()
         .kernel(|call| per_row(call, |row| add_days(row.int(0), row.int(1)))),
-    // Unlike `date_add`, this stays behind a join's other keys, which guard it.
     Definition::named(&["dateadd"])
         .usage("(date, days): so many days later")
         .example(
@@ -51,7 +54,7 @@ pub static FUNCTIONS: &[Definition] = &[
         .usage("(date, days): so many days earlier")
         .example("date_sub(DATE '2024-02-29', 7)", "2024-02-22")
         .bind(bind_add_days)
-        .failure(Failure::OnOverflow)
+        .can_fail()
         .kernel(|call| per_row(call, |row| add_days(row.int(0), -row.int(1)))),
     Definition::named(&["datediff", "date_diff"])
         .usage("(end, start): the days between two dates")
@@ -134,7 +137,10 @@ fn bind_add_days(call: Invocation) -> Result<Expr> {
     match call.type_of(1) {
         Text if !call.environment.is_ansi() => bind_add_days(days_from_constant(call)?),
         Type::TinyInt | Type::SmallInt | Int | Text | Type::Null => {
-            call.takes(&[Date, Int])?.returns(Date)
+            let call = call.takes(&[Date, Int])?;
+            let days = call.operand(1).as_integer();
+            let is_near = days.is_some_and(|days| days.abs() <= MAX_HARMLESS_DAYS);
+            call.safe_if(is_near).returns(Date)
         }
         _ => Err(call.wrong_type(1, "an INT")),
     }

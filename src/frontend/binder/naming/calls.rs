@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::NamePrinter;
+use super::{LAMBDA_PARAMETER, NamePrinter, lambda_text};
 use crate::frontend::binder::calls::{argument_list, is_distinct};
 use crate::frontend::sql::ast::{self, FunctionArg, FunctionArgExpr};
 
@@ -27,7 +27,8 @@ fn default_arguments(function: &str, given: usize) -> Option<&'static str> {
         ("vector_norm" | "vector_normalize", 1) => "2.0",
         ("lpad" | "rpad", 2) => " ",
         ("replace", 2) => "",
-        ("locate" | "regexp_extract" | "regexp_extract_all" | "percentile", 2) => "1",
+        ("overlay", 3) => "-1",
+        ("locate" | "position" | "regexp_extract" | "regexp_extract_all" | "percentile", 2) => "1",
         ("regexp_replace", 3) => "1",
         ("sort_array", 1) | ("months_between", 2) => "true",
         ("from_unixtime" | "unix_timestamp", 1) => "yyyy-MM-dd HH:mm:ss",
@@ -57,7 +58,7 @@ impl NamePrinter<'_> {
             .map(|argument| self.argument(argument, &function))
             .collect_vec();
 
-        let mut text = call_text(call, &function, &arguments);
+        let mut text = call_text(&function, &arguments, is_distinct(call));
         if !call.within_group.is_empty() {
             let keys = self.within_group(&call.within_group, &function);
             text += &format!(" WITHIN GROUP (ORDER BY {keys})");
@@ -72,6 +73,16 @@ impl NamePrinter<'_> {
             Some(named) => format!("{text} OVER {named}"),
             None => text,
         }
+    }
+
+    /// The call of `function` that a special form such as TRIM stands for.
+    pub(super) fn call_of<'e>(
+        self,
+        function: &str,
+        operands: impl IntoIterator<Item = &'e ast::Expr>,
+    ) -> String {
+        let arguments = operands.into_iter().map(|operand| self.expr(operand));
+        call_text(function, &arguments.collect_vec(), false)
     }
 
     /// Only `listagg` shows its keys in full. Spark shows the key of `mode` the wrong way round.
@@ -125,14 +136,14 @@ impl NamePrinter<'_> {
 }
 
 /// The text of a call up to its closing parenthesis, given that of its `arguments`.
-fn call_text(call: &ast::Function, function: &str, arguments: &[String]) -> String {
+fn call_text(function: &str, arguments: &[String], is_distinct: bool) -> String {
     let defaults = default_arguments(function, arguments.len());
     let list = arguments
         .iter()
         .map(String::as_str)
         .chain(defaults)
         .join(", ");
-    let distinct = if is_distinct(call) { "DISTINCT " } else { "" };
+    let distinct = if is_distinct { "DISTINCT " } else { "" };
     match (function, arguments) {
         ("window" | "session_window", _) => function.to_owned(),
         ("if", _) => format!("(IF({list}))"),
@@ -149,6 +160,15 @@ fn call_text(call: &ast::Function, function: &str, arguments: &[String]) -> Stri
         ("convert_timezone", [_, _]) => format!("{function}(current_timezone(), {list})"),
         ("log", [_]) => format!("LOG(E(), {list})"),
         ("array_agg", _) => format!("collect_list({distinct}{list})"),
+        ("mode", [value, is_deterministic]) if is_deterministic == "true" => {
+            format!("mode() WITHIN GROUP (ORDER BY {value} DESC)")
+        }
+        ("mode", [value, _]) => format!("mode({value})"),
+        ("aggregate" | "reduce", [_, _, _]) => {
+            format!("{function}({list}, {})", lambda_text(LAMBDA_PARAMETER, 1))
+        }
+        ("array_sort", [array]) => format!("array_sort({array}, {})", default_comparator()),
+        ("trim", [characters, text]) => format!("TRIM(BOTH {characters} FROM {text})"),
         ("ltrim", [characters, text]) => format!("TRIM(LEADING {characters} FROM {text})"),
         ("rtrim", [characters, text]) => format!("TRIM(TRAILING {characters} FROM {text})"),
         ("rank" | "dense_rank" | "percent_rank", _) => format!("{}()", function.to_uppercase()),
@@ -156,6 +176,24 @@ fn call_text(call: &ast::Function, function: &str, arguments: &[String]) -> Stri
         _ if CAPITALIZED.contains(&function) => format!("{}({list})", function.to_uppercase()),
         _ => format!("{function}({distinct}{list})"),
     }
+}
+
+/// The lambda by which Spark's `array_sort` puts small values first and NULLs last.
+fn default_comparator() -> String {
+    let is_null = format!("({LAMBDA_PARAMETER} IS NULL)");
+    let branches = [
+        (format!("({is_null} AND {is_null})"), 0),
+        (is_null.clone(), 1),
+        (is_null, -1),
+        (format!("({LAMBDA_PARAMETER} < {LAMBDA_PARAMETER})"), -1),
+        (format!("({LAMBDA_PARAMETER} > {LAMBDA_PARAMETER})"), 1),
+    ];
+    let body = branches
+        .iter()
+        .rfold("0".to_owned(), |otherwise, (condition, result)| {
+            format!("(IF({condition}, {result}, {otherwise}))")
+        });
+    lambda_text(&body, 2)
 }
 
 /// The frame of a window, which Spark shows even where the query leaves it out.

@@ -2,6 +2,7 @@
 
 use crate::base::error::{Error, Result, bail};
 use crate::base::types::Type;
+use crate::base::types::interval::Unit;
 use crate::base::types::time::MICROS_PER_DAY;
 use crate::expr::compile::evaluate_constant;
 use crate::expr::frame::{Bound, Offset, Units, WindowFrame};
@@ -158,7 +159,10 @@ fn range_offset_type(key: &Type, written: Type) -> Result<Type> {
     if *key == Type::Date && written.is_integral() {
         return Ok(Type::Int);
     }
-    if key.is_datetime() && written.is_interval() {
+    // No date lies a part of a day from another.
+    let splits_days =
+        *key == Type::Date && matches!(written, Type::DayTime(_, last) if last != Unit::Day);
+    if key.is_datetime() && written.is_interval() && !splits_days {
         return Ok(written);
     }
     bail!(

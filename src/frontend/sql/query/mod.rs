@@ -140,7 +140,7 @@ fn parse_set_operation(
 fn parse_primary(parser: &mut Parser) -> Parsed<SetExpr> {
     match keyword_at(parser, 0) {
         Keyword::SELECT => Ok(SetExpr::Select(select::parse_select(parser)?)),
-        Keyword::FROM => Ok(SetExpr::Select(select::parse_from_first(parser)?)),
+        Keyword::FROM => select::parse_from_first(parser),
         Keyword::TABLE => {
             parser.advance_token();
             let table = named_table(parser.parse_object_name(false)?, None, None);

@@ -9,8 +9,17 @@ use datafusion::sql::sqlparser::tokenizer::{Token, Whitespace};
 use super::lookahead::{keyword_at, starts_expression, token_at};
 use super::operands::{parse_expr_or_star, take_column_alias};
 use super::relations::{parse_from, parse_lateral_views};
-use super::{Parsed, is_word_all, parse_list, parse_name_list, refuse, skip, take_condition};
+use super::{
+    Parsed, has_only_body, is_word_all, parse_list, parse_name_list, parse_organization, refuse,
+    skip, take_condition,
+};
 use crate::frontend::nodes::blank_select;
+
+/// How much text the further SELECTs after one leading FROM may copy of it. Without a limit, nesting
+/// would double a query at each level.
+const MAX_COPIED_BYTES: usize = 100_000;
+/// A copy counts as at least this long, so that there are at most a thousand.
+const MIN_BRANCH_BYTES: usize = 100;
 
 /// `SELECT ... [FROM ...] [WHERE ...] ...`
 pub fn parse_select(parser: &mut Parser) -> Parsed<Box<Select>> {
@@ -24,14 +33,43 @@ pub fn parse_select(parser: &mut Parser) -> Parsed<Box<Select>> {
     Ok(select)
 }
 
-/// `FROM ... [SELECT ... [WHERE ...] ...]`
-pub fn parse_from_first(parser: &mut Parser) -> Parsed<Box<Select>> {
-    let mut select = blank_select();
-    parse_from(parser, &mut select)?;
-    if parser.peek_keyword(Keyword::SELECT) {
-        parse_select_after_from(parser, &mut select)?;
+/// `FROM ... [SELECT ... [WHERE ...] ... [LIMIT ...]] ...`. Several SELECTs are a UNION ALL, in which
+/// each reads the FROM.
+pub fn parse_from_first(parser: &mut Parser) -> Parsed<SetExpr> {
+    let mut source = blank_select();
+    parse_from(parser, &mut source)?;
+    if !parser.peek_keyword(Keyword::SELECT) {
+        return Ok(SetExpr::Select(source));
     }
-    Ok(select)
+
+    let mut union = parse_branch(parser, source.clone())?;
+    let mut copied_bytes = 0;
+    while parser.peek_keyword(Keyword::SELECT) {
+        copied_bytes += source.to_string().len().max(MIN_BRANCH_BYTES);
+        if copied_bytes > MAX_COPIED_BYTES {
+            return refuse(
+                parser,
+                "Too many SELECTs follow one FROM. Use WITH and UNION ALL",
+            );
+        }
+        union = SetExpr::SetOperation {
+            left: Box::new(union),
+            op: SetOperator::Union,
+            set_quantifier: SetQuantifier::All,
+            right: Box::new(parse_branch(parser, source.clone())?),
+        };
+    }
+    Ok(union)
+}
+
+/// One SELECT after a leading FROM, with its own ORDER BY and LIMIT.
+fn parse_branch(parser: &mut Parser, mut select: Box<Select>) -> Parsed<SetExpr> {
+    parse_select_after_from(parser, &mut select)?;
+    let query = parse_organization(parser, SetExpr::Select(select))?;
+    if has_only_body(&query) {
+        return Ok(*query.body);
+    }
+    Ok(SetExpr::Query(query))
 }
 
 /// `SELECT ... [WHERE ...] ...`, for a `select` that already has its FROM.

@@ -95,6 +95,7 @@ SELECT * FROM VALUES 1, 2 AS t(v)
 SELECT * FROM (VALUES (1), ('a'))
 SELECT * FROM range(10, 0, -3)
 SELECT r.id FROM range(2) r, range(0)
+SELECT * FROM sql_keywords()
 TABLE dept
 FROM dept SELECT title
 -- Grouping and order

@@ -40,11 +40,11 @@ SELECT id FROM t JOIN u USING (id) WHERE NOT ok AND 6 / b > 1;
 SELECT id FROM t WHERE 6 / p > 1;
 --> [DIVIDE_BY_ZERO] Division by zero. Use `try_divide` to get NULL instead.
 
--- A join's other key keeps `dateadd` from the row on which it would overflow.
+-- A join's other key keeps `date_add` from the row on which it would overflow.
 SELECT count(*)
 FROM (SELECT id, DATE'2020-01-01' AS d, if(id = 0, 0, 2147483647) AS n FROM range(2)) AS a
 JOIN (SELECT id, date_add(DATE'2020-01-01', int(id)) AS d FROM range(1)) AS b
-ON a.id = b.id AND dateadd(a.d, a.n) = b.d;
+ON a.id = b.id AND date_add(a.d, a.n) = b.d;
 --> 1
 
 -- A NULL pattern matches nothing, and the word after it is an alias.

@@ -43,3 +43,27 @@ SELECT u.* FROM t, LATERAL (SELECT t.*, a + b) u WHERE t.a = 1;
 -- A subquery of FROM hides its tables' names, so this `t` is the outer one.
 SELECT count(*) FROM t WHERE EXISTS (SELECT 1 FROM (TABLE t) WHERE t.a = 1);
 --> 1
+
+-- A name that is repeated in the first input of a set operation means the first of its columns.
+SELECT n FROM (SELECT n, n FROM VALUES (1) v(n) UNION ALL SELECT 2, 3) ORDER BY n;
+--> 1
+--> 2
+
+-- A column without an alias is named as Spark prints its expression.
+DESCRIBE QUERY SELECT transform(array(a), x -> x + b), (a, b + 1), trim(LEADING 'x' FROM 'xy'), overlay('abc' PLACING 'x' FROM 2), int(a + 1), a > 1 IS NOT TRUE FROM t;
+--> transform(array(a), lambdafunction((namedlambdavariable() + b), namedlambdavariable())) | array<int> | NULL
+--> named_struct(a, a, col2, (b + 1)) | struct<a:int,col2:int> | NULL
+--> TRIM(LEADING x FROM xy) | string | NULL
+--> overlay(abc, x, 2, -1) | string | NULL
+--> (a + 1) | int | NULL
+--> (NOT ((a > 1) <=> true)) | boolean | NULL
+DESCRIBE QUERY SELECT mode(a, true), mode(a, false) FROM t;
+--> mode() WITHIN GROUP (ORDER BY a DESC) | int | NULL
+--> mode(a) | int | NULL
+
+-- An alias that GROUP BY may not name is not suggested either.
+SET spark.sql.groupByAliases = false;
+SELECT a + 1 AS next FROM t GROUP BY next;
+--> [UNRESOLVED_COLUMN.WITH_SUGGESTION] There is no column `next`. The columns are `a`, `b`. (line 1, pos 37)
+-->   SELECT a + 1 AS next FROM t GROUP BY next
+-->                                        ^

@@ -43,7 +43,7 @@ RESET spark.sql.cteRecursionLevelLimit;
 -- The anchor decides the types. The step's values are widened to them, and never narrowed.
 WITH RECURSIVE t(n, m) AS (SELECT 1L, 1 UNION ALL SELECT int(n + 1), NULL FROM t WHERE n < 2) SELECT n, typeof(n), m FROM t;
 --> 1 | bigint | 1
---> [EXECUTION_ERROR] Invalid argument error: Column '#123' is declared as non-nullable but contains null values
+--> 2 | bigint | NULL
 WITH RECURSIVE t(n) AS (SELECT 1 UNION ALL SELECT n + 1L FROM t WHERE n < 3) SELECT * FROM t;
 --> [CANNOT_MERGE_INCOMPATIBLE_DATA_TYPE] Column 1 of `t` is INT in the anchor, and the step needs BIGINT. Cast one to the type of the other. (line 1, pos 91)
 -->   1 UNION ALL SELECT n + 1L FROM t WHERE n < 3) SELECT * FROM t

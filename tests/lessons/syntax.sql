@@ -76,3 +76,32 @@ SELECT IDENTIFIER(1);
 --> [NOT_A_CONSTANT_STRING.WRONG_TYPE] IDENTIFIER needs a constant STRING that is not NULL, and 1 is none. (line 1, pos 7)
 -->   SELECT IDENTIFIER(1)
 -->          ^
+
+-- Several SELECTs after one FROM are a UNION ALL, and each has its own clauses.
+SELECT * FROM (FROM VALUES (1), (2) v(n) SELECT n ORDER BY n DESC LIMIT 1 SELECT v.n + 10 WHERE n < 2) ORDER BY n;
+--> 2
+--> 11
+SELECT count(*), count_if(reserved), min(keyword) FROM sql_keywords();
+--> 444 | 0 | ADD
+
+-- A map's subscript is converted to the type of its keys.
+SELECT map('0', 'a')[0], map(1, 'b')['1'], map(1, 'c')[1.5], map('a', 'd')[0];
+--> a | b | c | NULL
+
+-- These have no clear meaning.
+SELECT sort_array(array(2, 1), '1');
+--> [DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE] Argument 2 of `sort_array` must be BOOLEAN, but "1" is STRING. (line 1, pos 7)
+-->   SELECT sort_array(array(2, 1), '1')
+-->          ^
+SELECT get(NULL, 0);
+--> [DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE] Argument 1 of `get` must be an ARRAY, but "null" is VOID. (line 1, pos 7)
+-->   SELECT get(NULL, 0)
+-->          ^
+SELECT ceil(2.5, NULL);
+--> [DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE] Argument 2 of `ceil` must be an INT that is not NULL, but "null" is VOID. (line 1, pos 7)
+-->   SELECT ceil(2.5, NULL)
+-->          ^
+SELECT count(*) OVER (ORDER BY d RANGE INTERVAL 1 HOUR PRECEDING) FROM VALUES (DATE '2024-01-01') v(d);
+--> [DATATYPE_MISMATCH.RANGE_FRAME_INVALID_TYPE] A RANGE frame over DATE cannot have an offset of INTERVAL HOUR. (line 1, pos 7)
+-->   SELECT count(*) OVER (ORDER BY d RANGE INTERVAL 1 HOUR PRECEDING) FROM VALUES (DATE '2024-01-01') v(d)
+-->          ^

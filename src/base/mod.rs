@@ -1,5 +1,6 @@
 //! What every other layer needs: errors, types, settings, and the context of a statement.
 
+pub mod constraint;
 pub mod context;
 pub mod error;
 pub mod interrupt;

@@ -8,6 +8,7 @@ use std::fmt;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::constraint::Generation;
 use super::types::length::{type_name, type_sql};
 use super::types::{Length, Type};
 
@@ -56,6 +57,8 @@ pub struct ColumnDefinition {
     /// The collation, such as UTF8_LCASE, if Spark wrote this string column with one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub collation: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generation: Option<Generation>,
 }
 
 impl ColumnDefinition {
@@ -67,6 +70,7 @@ impl ColumnDefinition {
             not_null: false,
             comment: None,
             collation: None,
+            generation: None,
         }
     }
 

@@ -22,10 +22,10 @@ use std::sync::Arc;
 pub use change::{Change, already_exists};
 pub use interface::{Catalog, Transaction};
 pub use names::{
-    DEFAULT_CATALOG, DEFAULT_DATABASE, DatabaseName, GLOBAL_DATABASE, SYSTEM_DATABASE, TableName,
-    check_name,
+    DEFAULT_CATALOG, DEFAULT_DATABASE, DatabaseName, GLOBAL_DATABASE, SYSTEM_DATABASE,
+    TEMPORARY_CATALOG, TableName, check_name,
 };
-pub use resolver::{Resolved, Resolver};
+pub use resolver::{Resolved, Resolver, ScratchFolders};
 pub use snapshot::Snapshot;
 pub use table::{Body, Database, EXTERNAL, Lifetime, Table, TableDefinition, View};
 pub use warehouse::Lease;

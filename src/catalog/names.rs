@@ -9,6 +9,8 @@ use crate::base::types::quote_name;
 
 /// The catalog that a name is in unless it says otherwise.
 pub const DEFAULT_CATALOG: &str = "spark_catalog";
+/// The catalog of a session's temporary tables.
+pub const TEMPORARY_CATALOG: &str = "temporary";
 pub const DEFAULT_DATABASE: &str = "default";
 /// The database of the default catalog that shows its metastore as tables.
 pub const SYSTEM_DATABASE: &str = "sys";

@@ -7,7 +7,8 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, TableName};
+use super::{Catalog, TEMPORARY_CATALOG, TableName};
+use crate::base::constraint::Constraint;
 use crate::base::error::{Error, Result, bail, did_you_mean, error};
 use crate::base::schema::{ColumnDefinition, Properties};
 use crate::base::settings::Semantics;
@@ -57,6 +58,8 @@ pub enum Lifetime {
 pub struct TableDefinition {
     /// The data columns, then the partition columns.
     pub columns: Vec<ColumnDefinition>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub constraints: Vec<Constraint>,
     pub body: Body,
     pub comment: Option<String>,
     pub properties: Properties,
@@ -121,6 +124,7 @@ impl TableDefinition {
     pub fn new(columns: Vec<ColumnDefinition>, body: Body) -> Self {
         Self {
             columns,
+            constraints: Vec::new(),
             body,
             comment: None,
             properties: Properties::new(),
@@ -180,6 +184,11 @@ impl Table {
 
     pub fn is_temporary(&self) -> bool {
         self.lifetime == Lifetime::Session
+    }
+
+    /// Whether it is a temporary view or a temporary table.
+    pub fn ends_with_session(&self) -> bool {
+        self.is_temporary() || self.full_name.catalog == TEMPORARY_CATALOG
     }
 
     /// Whether it is a view. A temporary one counts as such even if it is defined over files.

@@ -51,6 +51,7 @@ impl Session {
             state: State {
                 resolver,
                 cluster: Default::default(),
+                widgets: Default::default(),
                 settings: Settings::default(),
                 database: DEFAULT_DATABASE.to_owned(),
                 interrupt: Interrupt::default(),

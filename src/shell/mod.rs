@@ -123,7 +123,7 @@ fn run_session(flags: Flags) -> Result<ExitCode, ExitCode> {
     signals::install_handlers(
         shell.session.interrupter(),
         shell.is_busy.clone(),
-        shell.session.state.resolver.scratch_folder(),
+        shell.session.state.resolver.scratch_folders(),
     );
 
     let ended = on_deep_stack(|| shell.run()).unwrap_or_else(|error| Err(report_error(error)));

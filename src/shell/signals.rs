@@ -1,25 +1,25 @@
 //! What the shell does on Ctrl-C and other signals.
 
-use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 
 #[cfg(unix)]
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::EXIT_INTERRUPTED;
 use crate::Interrupt;
+use crate::catalog::ScratchFolders;
 
 /// The signal for a write past the limit on the size of files. Tokio has no name for it.
 #[cfg(unix)]
 const SIGXFSZ: SignalKind = SignalKind::from_raw(25);
 
 /// Makes Ctrl-C stop the running statement. Pressed between statements, or twice, it deletes
-/// `scratch_folder` and ends the process.
+/// the `scratch` folders and ends the process.
 pub fn install_handlers(
     interrupt: Interrupt,
     is_busy: Arc<AtomicBool>,
-    scratch_folder: Option<PathBuf>,
+    scratch: Weak<ScratchFolders>,
 ) {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_io()
@@ -39,8 +39,8 @@ pub fn install_handlers(
         while runtime.block_on(tokio::signal::ctrl_c()).is_ok() {
             let was_busy = is_busy.swap(false, Ordering::SeqCst);
             if !was_busy {
-                if let Some(folder) = &scratch_folder {
-                    _ = std::fs::remove_dir_all(folder);
+                if let Some(folders) = scratch.upgrade() {
+                    folders.delete();
                 }
                 std::process::exit(EXIT_INTERRUPTED.into());
             }

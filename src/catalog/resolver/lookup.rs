@@ -16,7 +16,15 @@ impl Resolver {
     }
 
     fn find_catalog(&self, name: &str) -> Option<&dyn Catalog> {
-        let mut catalogs = self.catalogs.iter().map(|catalog| &**catalog);
+        let temporary = self
+            .temporary_tables
+            .iter()
+            .map(|warehouse| &**warehouse as &dyn Catalog);
+        let mut catalogs = self
+            .catalogs
+            .iter()
+            .map(|catalog| &**catalog)
+            .chain(temporary);
         catalogs.find(|catalog| same_name(catalog.name(), name))
     }
 
@@ -111,8 +119,11 @@ impl Resolver {
             2 if full_name.database().is_global() => self.temporary_views.get(&full_name),
             _ => None,
         };
-        match view {
-            Some(view) => Ok(Some(view.clone())),
+        if let Some(view) = view {
+            return Ok(Some(view.clone()));
+        }
+        match self.temporary_table(&full_name)? {
+            Some(table) => Ok(Some(table)),
             None => self.permanent(&full_name),
         }
     }

@@ -5,16 +5,15 @@
 
 mod lookup;
 mod reading;
+mod temporary;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tempfile::TempDir;
-
 use super::warehouse::Warehouse;
-use super::{Catalog, Change, Lease, Snapshot, Table, TableName, all_catalogs};
+use super::{Catalog, Change, DEFAULT_CATALOG, Lease, Snapshot, Table, TableName, all_catalogs};
 use crate::base::error::{Error, Result};
 use crate::base::test_hooks;
 use crate::formats::DataFile;
@@ -23,6 +22,7 @@ use crate::tables::commit::{check_write, reserve_staging_folder};
 use crate::tables::{FileTable, Sources, managed};
 pub use reading::Resolved;
 use reading::SnapshotKey;
+pub use temporary::ScratchFolders;
 
 pub struct Resolver {
     catalogs: Vec<Arc<dyn Catalog>>,
@@ -31,38 +31,30 @@ pub struct Resolver {
     pub sources: Arc<Sources>,
     /// By their names. The global ones are among them.
     pub temporary_views: BTreeMap<TableName, Table>,
+    /// `None` until the session has made a temporary table.
+    temporary_tables: Option<Arc<Warehouse>>,
     /// What the statement has read, so that it sees the same files if it names a table twice.
     snapshots: RefCell<HashMap<SnapshotKey, Arc<Snapshot>>>,
     /// `None` between statements.
     lease: RefCell<Option<Lease>>,
-    /// The folder of a warehouse that is deleted with the session.
-    scratch: Option<TempDir>,
-}
-
-/// A temporary folder that only its user can read. The tables and samples in it may come from files
-/// that others cannot.
-fn private_folder() -> Result<TempDir> {
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    let folder = builder.prefix("costql-").tempdir();
-    folder.map_err(|cause| Error::writing(&std::env::temp_dir(), cause))
+    scratch: Arc<ScratchFolders>,
 }
 
 impl Resolver {
     /// Uses the warehouse in a folder, of which nothing is touched before the first write.
     pub fn open(folder: &Path) -> Result<Resolver> {
-        Ok(Resolver::new(Warehouse::new(folder, None)?, None))
+        let warehouse = Warehouse::new(folder, DEFAULT_CATALOG, None)?;
+        Ok(Resolver::new(warehouse, ScratchFolders::default()))
     }
 
     /// Uses a warehouse that leaves nothing behind.
     pub fn in_memory() -> Result<Resolver> {
-        let scratch = private_folder()?;
-        let warehouse = Warehouse::new(scratch.path(), Some(":memory:"))?;
-        Ok(Resolver::new(warehouse, Some(scratch)))
+        let scratch = ScratchFolders::default();
+        let warehouse = scratch.new_warehouse(DEFAULT_CATALOG)?;
+        Ok(Resolver::new(warehouse, scratch))
     }
 
-    fn new(warehouse: Warehouse, scratch: Option<TempDir>) -> Resolver {
+    fn new(warehouse: Warehouse, scratch: ScratchFolders) -> Resolver {
         let warehouse = Arc::new(warehouse);
         Resolver {
             catalogs: all_catalogs(warehouse.clone()),
@@ -71,7 +63,8 @@ impl Resolver {
             temporary_views: BTreeMap::new(),
             snapshots: RefCell::default(),
             lease: RefCell::default(),
-            scratch,
+            temporary_tables: None,
+            scratch: Arc::new(scratch),
         }
     }
 
@@ -84,12 +77,9 @@ impl Resolver {
             temporary_views: self.temporary_views.clone(),
             snapshots: RefCell::default(),
             lease: RefCell::default(),
-            scratch: None,
+            temporary_tables: self.temporary_tables.clone(),
+            scratch: Arc::default(),
         }
-    }
-
-    pub fn scratch_folder(&self) -> Option<PathBuf> {
-        Some(self.scratch.as_ref()?.path().to_owned())
     }
 
     /// Refuses a path for a file that the user asks for, such as an export, if a warehouse or a
@@ -126,7 +116,15 @@ impl Resolver {
 
     /// Starts a statement, which sees the catalogs afresh.
     pub fn begin(&self) -> Result<()> {
-        self.lease.replace(Some(self.warehouse.lease()?));
+        self.take_lease()
+    }
+
+    fn take_lease(&self) -> Result<()> {
+        let mut lease = self.warehouse.lease()?;
+        if let Some(temporary_tables) = &self.temporary_tables {
+            lease.companion = Some(Box::new(temporary_tables.lease()?));
+        }
+        self.lease.replace(Some(lease));
         Ok(())
     }
 
@@ -170,7 +168,7 @@ impl Resolver {
         let is_idle = matches!(&*self.lease.borrow(), Some(lease) if !lease.is_held());
         if is_idle {
             self.warehouse.create()?;
-            self.lease.replace(Some(self.warehouse.lease()?));
+            self.take_lease()?;
         }
         Ok(())
     }

@@ -23,6 +23,8 @@ pub struct Lease {
     metastore: Arc<Metastore>,
     /// `None` if there is no metastore yet, or no lock file can be had.
     lock: Option<File>,
+    /// The lease on another warehouse, which ends with this one.
+    pub companion: Option<Box<Lease>>,
 }
 
 impl Lease {
@@ -38,6 +40,7 @@ impl Lease {
         Ok(Lease {
             metastore: metastore.clone(),
             lock,
+            companion: None,
         })
     }
 

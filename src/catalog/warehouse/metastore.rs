@@ -32,6 +32,8 @@ const FIRST_SCHEMA: &str = "
 pub struct Metastore {
     /// The warehouse's folder.
     pub root: PathBuf,
+    /// The name of the catalog that its tables are in.
+    pub catalog: &'static str,
     /// `None` until the file has been found or created.
     connection: Mutex<Option<Connection>>,
 }
@@ -73,9 +75,10 @@ fn create_schema(connection: &mut Connection) -> Result<()> {
 }
 
 impl Metastore {
-    pub fn new(root: PathBuf) -> Self {
+    pub fn new(root: PathBuf, catalog: &'static str) -> Self {
         Self {
             root,
+            catalog,
             connection: Mutex::default(),
         }
     }
@@ -142,7 +145,7 @@ impl Metastore {
             };
             let transaction = connection.transaction()?;
             let version = format_version(&transaction)?;
-            work(&Records::new(&transaction, &self.root, version))
+            work(&Records::new(&transaction, self, version))
         })
     }
 
@@ -175,7 +178,7 @@ impl Metastore {
             let transaction =
                 connection.transaction_with_behavior(TransactionBehavior::Exclusive)?;
             let version = format_version(&transaction)?;
-            let mut records = Records::new(&transaction, &self.root, version);
+            let mut records = Records::new(&transaction, self, version);
 
             records.last_journal()?.clear()?;
             // An undo counts as a move, for the sake of whoever was listing a folder meanwhile.

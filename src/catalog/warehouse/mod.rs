@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::interface::{TransactionWork, list_without_lock};
-use super::{Catalog, DEFAULT_CATALOG, DEFAULT_DATABASE, Database, Table, TableName};
+use super::{Catalog, DEFAULT_DATABASE, Database, Table, TableName};
 use crate::base::error::{Error, Result};
 use crate::statistics::sketches::Sketches;
 use crate::storage::Location;
@@ -67,10 +67,14 @@ fn with_default_database(mut stored: BTreeMap<String, Database>) -> BTreeMap<Str
 
 impl Warehouse {
     /// The warehouse in a folder, of which nothing is touched before the first write.
-    pub fn new(folder: &Path, alias: Option<&'static str>) -> Result<Warehouse> {
+    pub fn new(
+        folder: &Path,
+        catalog: &'static str,
+        alias: Option<&'static str>,
+    ) -> Result<Warehouse> {
         let root = std::path::absolute(folder).map_err(|cause| Error::reading(folder, cause))?;
         Ok(Warehouse {
-            metastore: Arc::new(Metastore::new(root.components().collect())),
+            metastore: Arc::new(Metastore::new(root.components().collect(), catalog)),
             alias,
             sketches: Mutex::default(),
         })
@@ -146,7 +150,7 @@ impl Warehouse {
 
 impl Catalog for Warehouse {
     fn name(&self) -> &str {
-        DEFAULT_CATALOG
+        self.metastore.catalog
     }
 
     fn databases(&self) -> Result<BTreeMap<String, Database>> {

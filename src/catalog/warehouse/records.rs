@@ -9,9 +9,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::claims::read_claims;
+use super::metastore::Metastore;
 use super::migration::{FORMAT_1, upgrade_table};
 use crate::base::error::{Error, ErrorClass, Result, error};
-use crate::catalog::{DEFAULT_CATALOG, Database, Lifetime, Table, TableName};
+use crate::catalog::{Database, Lifetime, Table, TableName};
 use crate::statistics::{Statistics, StatisticsStore};
 use crate::storage::Location;
 use crate::tables::TableId;
@@ -23,6 +24,7 @@ pub struct Records<'a> {
     pub connection: &'a Connection,
     /// The warehouse's folder.
     pub root: &'a Path,
+    catalog: &'static str,
     /// The version of the warehouse's format.
     pub version: i64,
     /// Whether the transaction has moved files.
@@ -67,10 +69,11 @@ fn statistics_in(row: &Row) -> Result<Statistics> {
 }
 
 impl<'a> Records<'a> {
-    pub fn new(connection: &'a Connection, root: &'a Path, version: i64) -> Self {
+    pub fn new(connection: &'a Connection, metastore: &'a Metastore, version: i64) -> Self {
         Self {
             connection,
-            root,
+            root: &metastore.root,
+            catalog: metastore.catalog,
             version,
             has_moved: Cell::new(false),
             has_erased: Cell::new(false),
@@ -119,7 +122,7 @@ impl Records<'_> {
         let mut table = Table {
             id: Some(TableId(row.get(0)?)),
             full_name: TableName {
-                catalog: DEFAULT_CATALOG.to_owned(),
+                catalog: self.catalog.to_owned(),
                 namespace: row.get(1)?,
                 name: row.get(2)?,
             },

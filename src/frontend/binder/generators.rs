@@ -8,7 +8,7 @@ use super::calls::{CallSite, argument_list, reject_aggregate_clauses};
 use super::relation::{Field, Relation};
 use super::scope::{Clause, Scope};
 use super::{Binder, name_parts};
-use crate::base::error::{Result, bail};
+use crate::base::error::{Error, Result, bail};
 use crate::base::types::Type;
 use crate::expr::{Column, Expr};
 use crate::frontend::sql::ast::{self, Ident};
@@ -225,6 +225,11 @@ impl Binder<'_> {
             return self.bind_range(operands);
         }
         let Some(mut generator) = self.bind_generator_call(name, arguments, &mut scope)? else {
+            if name.to_string().eq_ignore_ascii_case("read_files") {
+                return Err(Error::unsupported(
+                    "Databricks' `read_files`. Use CREATE TEMPORARY VIEW ... USING, or a name such as csv.`path`",
+                ));
+            }
             bail!(
                 "UNRESOLVABLE_TABLE_VALUED_FUNCTION",
                 "`{name}` is not a table function, as `range`, `explode` and `inline` are."

@@ -80,6 +80,7 @@ mod predicates;
 mod query;
 mod recursion;
 mod relation;
+mod row_expressions;
 mod sampling;
 mod scope;
 mod select;
@@ -210,7 +211,7 @@ impl<'a> Binder<'a> {
         self.resolved
             .iter()
             .map(Resolved::table)
-            .filter(|table| table.is_temporary())
+            .filter(|table| table.ends_with_session())
             .map(Table::qualified_name)
             .collect()
     }

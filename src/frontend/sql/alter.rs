@@ -3,8 +3,8 @@
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::clauses::DATABASE_WORDS;
+use super::columns::{column_after_name, column_definition, constraint, sees_constraint};
 use super::create::storage::{clustering, serde_with_properties};
-use super::create::{column_after_name, column_definition};
 use super::cursor::Cursor;
 use super::statement::{
     AddedPartition, Alteration, ColumnAction, ColumnChange, DatabaseChange, Statement,
@@ -20,23 +20,23 @@ const FOR_OTHER_FORMATS: &[&str] = &[
     "DROP COLUMNS",
     "RENAME COLUMN",
     "REPLACE COLUMNS",
-    "SET NOT NULL",
-    "DROP NOT NULL",
     "FIRST",
     "AFTER",
 ];
 
+/// Hive's words for whether a change of columns reaches the partitions. Here it always does.
+const PARTITION_SCOPES: &[&str] = &["CASCADE", "RESTRICT"];
+
 /// Spark's other alterations that are refused by name.
 const UNSUPPORTED_ALTERATIONS: &[&str] = &[
-    "ADD CONSTRAINT",
     "CLUSTERED BY",
-    "DROP CONSTRAINT",
-    "DROP DEFAULT",
     "NOT CLUSTERED",
     "NOT SKEWED",
     "NOT SORTED",
-    "SET DEFAULT",
+    "OWNER TO",
     "SET FILEFORMAT",
+    "SET OWNER",
+    "SET TAGS",
     "SKEWED BY",
     "WITH SCHEMA",
 ];
@@ -139,8 +139,18 @@ fn alteration(cursor: &mut Cursor) -> Result<Alteration> {
         add_columns(cursor)
     } else if cursor.take_one_of(&["ALTER COLUMN", "CHANGE COLUMN", "ALTER", "CHANGE"]) {
         cursor.list(column_change).map(Alteration::ChangeColumns)
+    } else if cursor.take_words("CONCATENATE") {
+        Ok(Alteration::Concatenate)
     } else if cursor.take_words("ADD") {
+        if sees_constraint(cursor) {
+            return constraint(cursor).map(Alteration::AddConstraint);
+        }
         add_partitions(cursor)
+    } else if cursor
+        .sees_one_of(&["DROP CONSTRAINT", "DROP PRIMARY KEY"])
+        .is_some()
+    {
+        drop_constraint(cursor)
     } else if cursor.take_words("DROP") {
         drop_partitions(cursor)
     } else if cursor.take_words("AS") || cursor.sees_query() {
@@ -167,6 +177,18 @@ fn refuse_unsupported(cursor: &Cursor) -> Result<()> {
     }
 }
 
+/// `DROP {CONSTRAINT [IF EXISTS] name | PRIMARY KEY [IF EXISTS]} [RESTRICT]`
+fn drop_constraint(cursor: &mut Cursor) -> Result<Alteration> {
+    let is_named = cursor.take_words("DROP CONSTRAINT");
+    if !is_named {
+        cursor.expect_words("DROP PRIMARY KEY")?;
+    }
+    let if_exists = cursor.take_words("IF EXISTS");
+    let name = is_named.then(|| cursor.identifier()).transpose()?;
+    cursor.take_words("RESTRICT");
+    Ok(Alteration::DropConstraint { name, if_exists })
+}
+
 /// `[IF EXISTS] (key, ...)`
 fn property_keys(cursor: &mut Cursor) -> Result<Vec<String>> {
     cursor.take_words("IF EXISTS");
@@ -178,6 +200,8 @@ fn partition_alteration(cursor: &mut Cursor, spec: PartitionSpec) -> Result<Alte
     refuse_unsupported(cursor)?;
     if let Some(to) = cursor.take_clause("RENAME TO", partition)? {
         Ok(Alteration::RenamePartition { from: spec, to })
+    } else if cursor.take_words("CONCATENATE") {
+        Ok(Alteration::Concatenate)
     } else if let Some(location) = cursor.take_clause("SET LOCATION", Cursor::string)? {
         Ok(Alteration::SetLocation {
             partition: Some(spec),
@@ -193,7 +217,8 @@ fn partition_alteration(cursor: &mut Cursor, spec: PartitionSpec) -> Result<Alte
     }
 }
 
-/// `column {COMMENT 'text' | TYPE type}`, or Hive's
+/// `column {COMMENT 'text' | TYPE type | SET DEFAULT value | DROP DEFAULT | {SET | DROP} NOT NULL}`,
+/// or Hive's
 /// `column name type [COMMENT 'text']`
 fn column_change(cursor: &mut Cursor) -> Result<ColumnChange> {
     let name = cursor.identifier()?;
@@ -209,6 +234,14 @@ fn column_change(cursor: &mut Cursor) -> Result<ColumnChange> {
         ColumnAction::Redefine(column_definition(cursor)?.into())
     } else if let Some(comment) = cursor.take_clause("COMMENT", Cursor::string)? {
         ColumnAction::Comment(Some(comment))
+    } else if cursor.take_words("SET DEFAULT") {
+        ColumnAction::Default(Some(cursor.expression_text(&[])?))
+    } else if cursor.take_words("DROP DEFAULT") {
+        ColumnAction::Default(None)
+    } else if cursor.take_words("SET NOT NULL") {
+        ColumnAction::NotNull(true)
+    } else if cursor.take_words("DROP NOT NULL") {
+        ColumnAction::NotNull(false)
     } else if cursor.take_words("TYPE") {
         ColumnAction::Redefine(column_after_name(cursor, name.clone())?.into())
     } else {
@@ -216,6 +249,7 @@ fn column_change(cursor: &mut Cursor) -> Result<ColumnChange> {
         ColumnAction::Redefine(column_definition(cursor)?.into())
     };
     refuse_unsupported(cursor)?;
+    cursor.take_one_of(PARTITION_SCOPES);
     Ok(ColumnChange { name, action })
 }
 
@@ -226,6 +260,7 @@ fn add_columns(cursor: &mut Cursor) -> Result<Alteration> {
     } else {
         cursor.list(column_definition)?
     };
+    cursor.take_one_of(PARTITION_SCOPES);
     Ok(Alteration::AddColumns(columns))
 }
 

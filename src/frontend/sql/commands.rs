@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::clauses::DATABASE_WORDS;
 use super::cursor::Cursor;
 use super::statement::{CreateView, IfExists, Statement};
-use super::{alter, create, insert, inspection, statistics};
+use super::{alter, create, insert, inspection, statistics, widgets};
 use crate::base::error::{Error, Result, did_you_mean};
 use crate::base::schema::{Name, Properties};
 
@@ -20,8 +20,8 @@ const SUGGESTED_VERBS: &[&str] = &[
 
 /// The first words of those statements of Spark and Databricks that are refused by name.
 const UNSUPPORTED_VERBS: &[&str] = &[
-    "ADD", "BEGIN", "CALL", "COMMIT", "COPY", "DECLARE", "DELETE", "DENY", "EXECUTE", "GRANT",
-    "MERGE", "OPTIMIZE", "REPLACE", "RESTORE", "REVOKE", "ROLLBACK", "UPDATE", "VACUUM",
+    "ADD", "CALL", "COMMIT", "COPY", "DECLARE", "DELETE", "DENY", "EXECUTE", "GRANT", "MERGE",
+    "OPTIMIZE", "REPLACE", "RESTORE", "REVOKE", "ROLLBACK", "UPDATE", "VACUUM",
 ];
 
 /// Any statement but SET and RESET.
@@ -31,6 +31,13 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
     }
     if cursor.sees_query() || cursor.sees(Token::LParen) || cursor.sees_words("TABLE") {
         return Ok(Statement::Query(cursor.query()?));
+    }
+    if cursor.sees_words("BEGIN")
+        || (*cursor.peek(1) == Token::Colon && cursor.peek_word(2).is_some())
+    {
+        return Err(Error::unsupported(
+            "transactions and SQL scripting (BEGIN ... END)",
+        ));
     }
     let verb = cursor.peek_word(0).unwrap_or_default().to_ascii_uppercase();
     let rule = match verb.as_str() {
@@ -49,6 +56,7 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
         "MSCK" | "REPAIR" => repair,
         "PROFILE" => profile,
         "REFRESH" => refresh,
+        "REMOVE" => widgets::remove,
         "SHOW" => inspection::show,
         "TRUNCATE" => truncate,
         "UNCACHE" => uncache,
@@ -158,9 +166,9 @@ fn refresh(cursor: &mut Cursor) -> Result<Statement> {
     Ok(Statement::Refresh(cursor.name()?))
 }
 
-/// `TRUNCATE TABLE name [PARTITION (...)]`
+/// `TRUNCATE [TABLE] name [PARTITION (...)]`
 fn truncate(cursor: &mut Cursor) -> Result<Statement> {
-    cursor.expect_words("TABLE")?;
+    cursor.take_words("TABLE");
     let name = cursor.name()?;
     let partition = cursor.take_valued_partition_spec()?;
     Ok(Statement::Truncate { name, partition })
@@ -169,9 +177,12 @@ fn truncate(cursor: &mut Cursor) -> Result<Statement> {
 /// `USE [DATABASE] name` or `USE CATALOG name`
 fn use_database(cursor: &mut Cursor) -> Result<Statement> {
     // With no word after it, a keyword is the database's name.
-    if matches!(cursor.peek(1), Token::Word(_)) {
+    if matches!(
+        cursor.peek(1),
+        Token::Word(_) | Token::SingleQuotedString(_)
+    ) {
         if cursor.take_words("CATALOG") {
-            let catalog = cursor.identifier()?;
+            let catalog = cursor.property_key()?;
             return Ok(Statement::Use(Name(vec![catalog, "default".to_owned()])));
         }
         cursor.take_one_of(DATABASE_WORDS);

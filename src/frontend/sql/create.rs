@@ -5,14 +5,18 @@ pub mod storage;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::clauses::DATABASE_WORDS;
+use super::columns::{TableElements, column_after_name, table_elements};
 use super::cursor::Cursor;
 use super::statement::{CreateDatabase, CreateTable, CreateView, IfExists, Statement, ViewColumn};
+use super::widgets;
 use crate::base::error::{Error, Result, bail};
-use crate::base::schema::{ColumnDefinition, Name, Properties};
-use crate::base::types::syntax;
+use crate::base::schema::{Name, Properties};
 use crate::catalog::{EXTERNAL, GLOBAL_DATABASE};
 use crate::tables::Buckets;
 use crate::tables::hive::HiveClauses;
+
+/// It asks for a view that casts its query's columns to their first types, as every view does.
+const DEFAULT_SCHEMA_MODE: &str = "WITH SCHEMA COMPENSATION";
 
 /// What CREATE TABLE and CREATE VIEW say up to and including the name.
 struct Header {
@@ -78,21 +82,40 @@ pub fn create(cursor: &mut Cursor) -> Result<Statement> {
         return create_database(cursor);
     }
 
+    if cursor.take_words("WIDGET") {
+        return widgets::create(cursor);
+    }
+    if cursor
+        .sees_one_of(&["OR REFRESH", "STREAMING", "LIVE"])
+        .is_some()
+    {
+        return Err(Error::unsupported(
+            "the streaming and live tables of Databricks' pipelines",
+        ));
+    }
+
     let global = cursor.take_one_of(&["GLOBAL TEMPORARY", "GLOBAL TEMP"]);
     let temporary = global || cursor.take_one_of(&["TEMPORARY", "TEMP"]);
     let external = cursor.take_words("EXTERNAL");
-    if let Some(word) = cursor.sees_one_of(&["CATALOG", "FUNCTION", "INDEX", "MATERIALIZED"]) {
+    if let Some(word) = cursor.sees_one_of(&[
+        "CATALOG",
+        "FUNCTION",
+        "INDEX",
+        "MATERIALIZED",
+        "PROCEDURE",
+        "VOLUME",
+    ]) {
         return Err(Error::unsupported(format_args!("CREATE {word} statements")));
     }
     let is_view = cursor.take_words("VIEW");
     if !is_view && !cursor.take_words("TABLE") {
         return cursor.expected("TABLE, VIEW or DATABASE");
     }
-    if temporary && !is_view {
-        return Err(Error::unsupported(
-            "temporary tables. Use CREATE TEMPORARY VIEW",
-        ));
+    let is_temporary_table = temporary && !global && !is_view;
+    if global && !is_view {
+        return cursor.expected("VIEW after GLOBAL TEMPORARY");
     }
+    let temporary = temporary && is_view;
 
     let if_exists = match (or_replace, cursor.take_words("IF NOT EXISTS")) {
         (true, true) => {
@@ -119,11 +142,12 @@ pub fn create(cursor: &mut Cursor) -> Result<Statement> {
     };
 
     // `CREATE TEMPORARY VIEW ... USING format` defines a table over files, for this session.
-    let is_temporary_table = temporary && sees_using_before_as(cursor);
-    if is_view && !is_temporary_table {
+    let is_over_files = temporary && sees_using_before_as(cursor);
+    if is_view && !is_over_files {
         return create_view(cursor, header);
     }
     let mut table = create_table(cursor, header)?;
+    table.is_temporary_table = is_temporary_table;
     // Hive keeps such a table in the warehouse, and leaves its files when it is dropped.
     if external && table.location.is_none() && !table.hive.is_empty() {
         table
@@ -175,7 +199,7 @@ fn create_database(cursor: &mut Cursor) -> Result<Statement> {
     loop {
         let is_repeated = if cursor.take_words("COMMENT") {
             comment.replace(cursor.string()?).is_some()
-        } else if cursor.take_words("LOCATION") {
+        } else if cursor.take_one_of(&["LOCATION", "MANAGED LOCATION"]) {
             location.replace(cursor.string()?).is_some()
         } else if cursor.take_one_of(&["WITH DBPROPERTIES", "WITH PROPERTIES"]) {
             properties.replace(cursor.properties()?).is_some()
@@ -207,10 +231,17 @@ fn create_view(cursor: &mut Cursor, header: Header) -> Result<Statement> {
     } else {
         Vec::new()
     };
+    cursor.take_words(DEFAULT_SCHEMA_MODE);
     let comment = take_comment(cursor)?;
     let properties = cursor
         .take_clause("TBLPROPERTIES", Cursor::properties)?
         .unwrap_or_default();
+    cursor.take_words(DEFAULT_SCHEMA_MODE);
+    if let Some(phrase) = cursor.sees_one_of(&["WITH SCHEMA", "WITH METRICS"]) {
+        return Err(Error::unsupported(format_args!(
+            "this view's {phrase} clause"
+        )));
+    }
     cursor.expect_words("AS")?;
     let (query, text) = cursor.query_with_text()?;
     Ok(Statement::CreateView(CreateView {
@@ -240,17 +271,22 @@ fn create_table(cursor: &mut Cursor, header: Header) -> Result<CreateTable> {
     } = header;
     let like = cursor.take_clause("LIKE", Cursor::name)?;
     let has_columns = cursor.sees(Token::LParen) && !cursor.sees_query();
-    let columns = if has_columns {
-        cursor.parenthesized(column_definition)?
+    let TableElements {
+        columns,
+        constraints,
+    } = if has_columns {
+        table_elements(cursor)?
     } else {
-        Vec::new()
+        TableElements::default()
     };
     let mut table = CreateTable {
         name,
         if_exists,
         temporary,
+        is_temporary_table: false,
         like,
         columns,
+        constraints,
         provider: None,
         hive: HiveClauses::default(),
         options: Properties::new(),
@@ -348,26 +384,6 @@ fn partitioning(cursor: &mut Cursor, table: &mut CreateTable) -> Result<()> {
     }
     table.partitioned_by.push(name);
     Ok(())
-}
-
-/// `name type [NOT NULL] [COMMENT 'text']`
-pub fn column_definition(cursor: &mut Cursor) -> Result<ColumnDefinition> {
-    let name = cursor.identifier()?;
-    column_after_name(cursor, name)
-}
-
-pub fn column_after_name(cursor: &mut Cursor, name: String) -> Result<ColumnDefinition> {
-    let (data_type, length) = syntax::declared_type(&mut cursor.parser)?;
-    let mut column = ColumnDefinition::new(name, data_type);
-    column.length = length;
-    column.not_null = cursor.take_words("NOT NULL");
-    if let Some(phrase) = cursor.sees_one_of(&["DEFAULT", "GENERATED", "COLLATE", "PRIMARY KEY"]) {
-        return Err(Error::unsupported(format_args!(
-            "{phrase} in a column's definition"
-        )));
-    }
-    column.comment = take_comment(cursor)?;
-    Ok(column)
 }
 
 fn take_comment(cursor: &mut Cursor) -> Result<Option<String>> {

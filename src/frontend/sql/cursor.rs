@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use super::comments::blank_comments;
 use super::dialect::SparkDialect;
 use super::query::parse_query;
 use super::tokens::byte_offset;
@@ -221,6 +222,35 @@ impl<'a> Cursor<'a> {
             self.next_token_offset()
         };
         Ok((query, self.text[start..end].trim_end().to_owned()))
+    }
+
+    /// The text of an expression, without its comments. It ends with its item of a list, or before
+    /// one of the phrases `ends`, which the grammar of expressions might take for its own.
+    pub fn expression_text(&mut self, ends: &[&str]) -> Result<String> {
+        let start = self.next_token_offset();
+        let mut depth = 0_usize;
+        let mut may_end = false;
+        while !self.sees_end() {
+            let sees_phrase = may_end && self.sees_one_of(ends).is_some();
+            if depth == 0 && (self.sees_end_of_item() || sees_phrase) {
+                break;
+            }
+            match self.peek(0) {
+                Token::LParen => depth += 1,
+                Token::RParen => depth -= 1,
+                _ => {}
+            }
+            may_end = !self.sees_words("IS");
+            self.parser.advance_token();
+        }
+        let end = if self.sees(Token::EOF) {
+            self.text.len()
+        } else {
+            self.next_token_offset()
+        };
+        let text = blank_comments(&self.text[start..end]).trim().to_owned();
+        super::parse_expr(&text).map_err(|error| error.with_statement(&text))?;
+        Ok(text)
     }
 
     fn next_token_offset(&self) -> usize {

@@ -8,12 +8,14 @@
 //!   to the binder.
 //! - Any other statement is a *command*, and is parsed by rules of our own over the same tokens.
 //!   They start in [`commands`], and are built from those of [`cursor`].
-//! - SET and RESET are read from the raw text, in [`set`].
+//! - SET and RESET are read from the raw text, in [`set`], and ADD JAR in [`resources`].
 
 mod alter;
 mod clauses;
+mod columns;
 mod commands;
 mod comments;
+mod compound;
 mod create;
 mod cursor;
 mod dialect;
@@ -27,12 +29,14 @@ mod inspection;
 mod intervals;
 mod notebook;
 mod query;
+mod resources;
 pub mod secrets;
 mod set;
 pub mod split;
 mod statement;
 mod statistics;
 mod tokens;
+pub mod widgets;
 
 pub use datafusion::sql::sqlparser::ast;
 pub use foreign::ForeignTable;
@@ -62,6 +66,9 @@ pub fn parse_with_names(text: &str, evaluate: EvaluateName) -> Result<Statement>
             "A statement may be at most {} MiB long.",
             MAX_STATEMENT_BYTES >> 20
         );
+    }
+    if let Some(statement) = resources::parse(text)? {
+        return Ok(statement);
     }
     match set::parse(text)? {
         Some(statement) => Ok(statement),

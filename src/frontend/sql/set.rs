@@ -9,9 +9,11 @@ use super::comments::without_comments;
 use super::statement::{Set, Statement};
 use super::{parse_expr, spark_type};
 use crate::base::error::{Result, bail};
+use crate::base::schema::Name;
 use crate::base::settings::TIME_ZONE;
 use crate::base::types::Type;
 use crate::base::types::time::{MICROS_PER_SECOND, Zone, offset_text};
+use crate::catalog::DEFAULT_DATABASE;
 
 /// SET or RESET, after any comments.
 static VERB: LazyLock<Regex> = LazyLock::new(|| {
@@ -25,6 +27,20 @@ static TIME_ZONE_FORM: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?is)^time\s+zone\s+(?:['"](?<zone>.*)['"]|local|(?<offset>interval\b.*))$"#;
     Regex::new(pattern).expect("a valid pattern")
 });
+
+/// What follows SET in `SET CATALOG name`.
+static CATALOG_FORM: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?i)^catalog\s+['"`]?(?<name>[\w-]+)['"`]?$"#).expect("a valid pattern")
+});
+
+/// The names that Databricks SQL has for settings of Spark's.
+const DATABRICKS_KEYS: [(&str, &str); 2] = [
+    ("ansi_mode", "spark.sql.ansi.enabled"),
+    (
+        "legacy_time_parser_policy",
+        "spark.sql.legacy.timeParserPolicy",
+    ),
+];
 
 /// Parses `text` if it is SET or RESET.
 pub fn parse(text: &str) -> Result<Option<Statement>> {
@@ -42,7 +58,13 @@ pub fn parse(text: &str) -> Result<Option<Statement>> {
     let rest = rest.trim().trim_end_matches(';').trim_end();
 
     let statement = if verb.name("reset").is_none() {
-        Statement::Set(set(rest)?)
+        match CATALOG_FORM.captures(rest) {
+            Some(form) => Statement::Use(Name(vec![
+                form["name"].to_owned(),
+                DEFAULT_DATABASE.to_owned(),
+            ])),
+            None => Statement::Set(set(rest)?),
+        }
     } else if rest.is_empty() {
         Statement::Reset(None)
     } else {
@@ -106,13 +128,15 @@ fn key(text: &str) -> Result<String> {
     {
         return Ok(quoted.to_owned());
     }
-    let is_allowed = |character: char| character.is_alphanumeric() || "_.:".contains(character);
-    if text.is_empty() || !text.chars().all(is_allowed) {
+    let is_allowed = |character: char| character.is_alphanumeric() || "_.:-".contains(character);
+    if text.is_empty() || text.starts_with('-') || !text.chars().all(is_allowed) {
         bail!(
             "INVALID_SET_SYNTAX",
             "Expected SET, SET key, SET key=value or RESET key. A key with other characters needs \
              backticks."
         );
     }
-    Ok(text.to_owned())
+    let mut renamed = DATABRICKS_KEYS.into_iter();
+    let renamed = renamed.find(|(name, _)| name.eq_ignore_ascii_case(text));
+    Ok(renamed.map_or(text, |(_, key)| key).to_owned())
 }

@@ -2,10 +2,12 @@
 //!
 //! A statement ends at a `;` that is outside quotes and comments. The shell's own commands, such as
 //! `source file`, also end with their line, and in a [notebook](super::notebook) a statement also
-//! ends with its cell.
+//! ends with its cell. A [compound](super::compound) statement holds semicolons of its own.
 
 use super::comments::LexicalState;
+use super::compound::{is_compound, open_blocks_after};
 use super::notebook::{Cell, MAX_MARKER_BYTES, Marker};
+use super::resources::FILE_SYSTEM_COMMAND;
 use crate::base::error::{Result, bail};
 
 /// The longest line that can be one of the shell's commands.
@@ -42,6 +44,10 @@ pub struct Splitter {
     /// Whether the first unscanned byte is not the first of its line.
     is_mid_line: bool,
     cell: Cell,
+    /// How many blocks of a compound statement are open.
+    open_blocks: usize,
+    /// How many bytes of a compound statement its blocks have been counted in.
+    counted_bytes: usize,
 }
 
 /// Whether more text may follow what is pending.
@@ -126,7 +132,7 @@ impl Splitter {
             let is_code = self.state == LexicalState::Code
                 && !next.is_comment()
                 && !byte.is_ascii_whitespace();
-            if is_code && byte == b';' {
+            if is_code && byte == b';' && !self.is_within_block() {
                 pieces.push(self.cut_piece(piece_start, self.scanned));
                 piece_start = self.scanned + 1;
             } else if is_code && self.code_start.is_none() {
@@ -152,6 +158,17 @@ impl Splitter {
         self.scanned -= piece_start;
         self.code_start = self.code_start.map(|code_start| code_start - piece_start);
         pieces
+    }
+
+    /// Whether the `;` at the first unscanned byte is one within a compound statement.
+    fn is_within_block(&mut self) -> bool {
+        let statement = &self.pending[self.code_start.unwrap_or(self.scanned)..self.scanned];
+        if self.open_blocks > 0 || is_compound(statement) {
+            self.open_blocks =
+                open_blocks_after(&statement[self.counted_bytes..], self.open_blocks);
+            self.counted_bytes = statement.len() + 1;
+        }
+        self.open_blocks > 0
     }
 
     /// Whether a notebook's marker could start at the first unscanned byte. Only in a cell whose
@@ -212,7 +229,8 @@ impl Splitter {
             };
             start.eq_ignore_ascii_case(word) && (end.is_empty() || word_may_grow)
         };
-        if !self.commands.iter().any(may_be_word) {
+        // The paths of `dfs` may hold a `/*`, which would swallow the statements after it.
+        if !self.commands.iter().any(may_be_word) && !may_be_word(&FILE_SYSTEM_COMMAND) {
             return Opening::Sql;
         }
 
@@ -239,6 +257,8 @@ impl Splitter {
     /// Makes a piece of the pending bytes from `start` to `end`, and gets ready for the next one.
     fn cut_piece(&mut self, start: usize, end: usize) -> Result<Piece> {
         let code_start = self.code_start.take().unwrap_or(end);
+        self.open_blocks = 0;
+        self.counted_bytes = 0;
         let bytes = &self.pending[start..end];
         let first_line = self.lines_before + 1;
         self.lines_before += count_line_ends(bytes);
@@ -316,6 +336,17 @@ mod tests {
                 "SELECT 2"
             ]
         );
+    }
+
+    #[test]
+    fn a_compound_statement_and_a_path_of_dfs_stay_whole() {
+        let whole = [
+            "all: BEGIN IF a THEN SELECT CASE WHEN b THEN 1 END; END IF; BEGIN DROP TABLE t; END; END all",
+            "dfs -rm /data/*",
+            "BEGIN TRANSACTION",
+            "SELECT 1",
+        ];
+        assert_eq!(statements(&whole.join(";\n"), &[]), whole);
     }
 
     #[test]

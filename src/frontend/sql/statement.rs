@@ -5,6 +5,7 @@ mod alterations;
 mod writes;
 
 use super::ast::Query;
+use crate::base::constraint::Constraint;
 use crate::base::schema::{ColumnDefinition, Name, PartitionSpec, Properties};
 use crate::tables::Buckets;
 use crate::tables::hive::HiveClauses;
@@ -66,6 +67,13 @@ pub enum Statement {
     /// CLEAR CACHE, or REFRESH of a path.
     ClearCache,
     Refresh(Name),
+    /// ADD JAR, ADD FILE or ADD ARCHIVE.
+    AddResource,
+    CreateWidget {
+        name: String,
+        default: String,
+    },
+    RemoveWidget(String),
     /// MSCK REPAIR TABLE, or ALTER TABLE ... RECOVER PARTITIONS.
     Repair(Name),
     Analyze {
@@ -190,6 +198,8 @@ pub struct CreateTable {
     pub if_exists: IfExists,
     /// Whether this is CREATE TEMPORARY VIEW ... USING, a table that lasts for the session.
     pub temporary: bool,
+    /// Whether this is CREATE TEMPORARY TABLE, which can be written too.
+    pub is_temporary_table: bool,
     /// The table that gives it its columns, its partitioning and by default its format.
     pub like: Option<Name>,
     pub columns: Vec<ColumnDefinition>,
@@ -199,6 +209,7 @@ pub struct CreateTable {
     pub options: Properties,
     pub location: Option<String>,
     pub partitioned_by: Vec<String>,
+    pub constraints: Vec<Constraint>,
     pub buckets: Option<Buckets>,
     /// The columns of CLUSTER BY.
     pub clustering: Vec<Name>,

@@ -55,12 +55,15 @@ fn analyze_depth(cursor: &mut Cursor) -> Result<AnalyzeDepth> {
     Ok(AnalyzeDepth::Rows)
 }
 
-/// `ALL COLUMNS` or `COLUMNS column, ...`
+/// `ALL COLUMNS` or `COLUMNS [column, ...]`. As in Hive, no list stands for all.
 fn column_choice(cursor: &mut Cursor) -> Result<ColumnChoice> {
     if cursor.take_words("ALL COLUMNS") {
         return Ok(ColumnChoice::All);
     }
     cursor.expect_words("COLUMNS")?;
+    if cursor.sees_end() {
+        return Ok(ColumnChoice::All);
+    }
     Ok(ColumnChoice::Listed(cursor.list(Cursor::identifier)?))
 }
 

@@ -1,6 +1,7 @@
 //! ALTER TABLE, ALTER VIEW, COMMENT ON TABLE, CACHE TABLE, REFRESH TABLE and MSCK REPAIR TABLE.
 
 use super::alter_columns::{add_columns, change_columns};
+use super::constraints::drop_constraint;
 use super::layout::{set_clustering, set_serde};
 use super::partitions::require_partitioned;
 use super::properties::set_properties;
@@ -60,8 +61,30 @@ impl Command<'_> {
             }
             Alteration::ChangeColumns(changes) => {
                 let table = self.changeable_table(name, "ALTER COLUMN")?;
-                self.resolver()
-                    .update(&table, |table, _| change_columns(table, changes))
+                let conditions = self.check_column_changes(&table, &changes)?;
+                self.update_if_rows_meet(&table, &conditions, |table| {
+                    change_columns(table, changes)
+                })
+            }
+            Alteration::AddConstraint(constraint) => {
+                let table = self.changeable_table(name, "ADD CONSTRAINT")?;
+                self.add_constraint(&table, constraint)
+            }
+            Alteration::DropConstraint {
+                name: constraint,
+                if_exists,
+            } => {
+                let table = self.changeable_table(name, "DROP CONSTRAINT")?;
+                self.resolver().update(&table, |table, _| {
+                    drop_constraint(table, constraint.as_deref(), if_exists)
+                })
+            }
+            Alteration::Concatenate => {
+                self.changeable_table(name, "CONCATENATE")?;
+                let notice =
+                    "CONCATENATE has no effect here. INSERT OVERWRITE rewrites small files.";
+                self.notices.push(notice.to_owned());
+                Ok(())
             }
             Alteration::Statistics(wanted) => {
                 let table = self.stored_table(name, "STATISTICS")?;

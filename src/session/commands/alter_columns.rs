@@ -1,6 +1,7 @@
 //! ALTER TABLE's ADD COLUMNS and ALTER COLUMN. Neither may change how the table's files are read.
 
 use super::require_distinct_names;
+use crate::base::constraint::Generation;
 use crate::base::error::{Error, Result, bail, error};
 use crate::base::schema::ColumnDefinition;
 use crate::base::types::same_name;
@@ -56,9 +57,23 @@ pub fn change_columns(table: &mut Table, changes: Vec<ColumnChange>) -> Result<(
         let column = &mut table.definition.columns[index];
         match action {
             ColumnAction::Comment(comment) => column.comment = comment,
+            ColumnAction::Default(text) => set_default(column, text)?,
+            ColumnAction::NotNull(not_null) => column.not_null = not_null,
             ColumnAction::Redefine(wanted) => redefine(column, *wanted)?,
         }
     }
+    Ok(())
+}
+
+fn set_default(column: &mut ColumnDefinition, text: Option<String>) -> Result<()> {
+    if !matches!(column.generation, None | Some(Generation::Default(_))) {
+        bail!(
+            "GENERATED_COLUMN_WITH_DEFAULT_VALUE",
+            "`{}` is generated, and so has no DEFAULT.",
+            column.name
+        );
+    }
+    column.generation = text.map(Generation::Default);
     Ok(())
 }
 

@@ -8,11 +8,13 @@
 //! ([`with_field_order_of`]), and the fields of the result are then put in the table's order
 //! ([`reorder_fields`]).
 
-use datafusion::arrow::array::{Array, ArrayRef};
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
+use super::row_rules::RowRules;
 use super::{Command, require_distinct_names};
+use crate::base::constraint::Generation;
 use crate::base::error::{Result, bail, did_you_mean};
 use crate::base::schema::ColumnDefinition;
 use crate::base::settings::STORE_ASSIGNMENT;
@@ -27,6 +29,19 @@ use crate::functions::lengths;
 use crate::plan::Query;
 use crate::tables::partitions::Selection;
 
+/// What fills all the columns of a table.
+pub struct Assignments<'a> {
+    pub columns: Vec<Assignment<'a>>,
+    pub rules: RowRules,
+}
+
+impl Assignments<'_> {
+    /// Turns a batch of the assignments' results into the values of the table's columns.
+    pub fn column_values(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
+        self.rules.apply(batch, &self.columns)
+    }
+}
+
 /// What fills one column of a table.
 pub struct Assignment<'a> {
     pub column: &'a ColumnDefinition,
@@ -35,6 +50,8 @@ pub struct Assignment<'a> {
     pub value: Expr,
     /// Whether a string that is too long is an error. In CREATE TABLE AS, Spark lets it pass.
     pub checks_length: bool,
+    /// Whether the table's [`RowRules`] make the value, for which the query only keeps a place.
+    pub is_generated: bool,
 }
 
 impl Assignment<'_> {
@@ -60,14 +77,14 @@ impl Assignment<'_> {
 
 impl Command<'_> {
     /// Gives each of the table's columns its value: from the PARTITION clause (`selection`), from
-    /// the query, or else NULL.
+    /// the query, or else its default.
     pub(super) fn assignments<'a>(
         &self,
         table: &'a Table,
         query: &Query,
         naming: &InsertColumns,
         selection: &Selection,
-    ) -> Result<Vec<Assignment<'a>>> {
+    ) -> Result<Assignments<'a>> {
         // The value that the PARTITION clause gives a column, if it gives one.
         let static_value = |index: usize| {
             let partition_index = index.checked_sub(table.data_columns().len())?;
@@ -79,20 +96,28 @@ impl Command<'_> {
 
         let mut assignments = Vec::new();
         for (index, column) in table.definition.columns.iter().enumerate() {
+            let mut is_generated = false;
             let value = if let Some(text) = static_value(index) {
                 self.partition_literal(table, column, text.as_deref())?
             } else if let Some(source) = targets.iter().position(|target| *target == index) {
                 self.cast_to_column(query.plan.columns[source].expr(), column, naming)?
+            } else if let Some(Generation::Default(text)) = &column.generation {
+                self.default_value(column, text)?
             } else {
+                is_generated = column.generation.is_some();
                 Expr::null(column.data_type.clone())
             };
             assignments.push(Assignment {
                 column,
                 value,
                 checks_length: true,
+                is_generated,
             });
         }
-        Ok(assignments)
+        Ok(Assignments {
+            rules: self.row_rules(table, &assignments)?,
+            columns: assignments,
+        })
     }
 
     /// The value of a partition column, from the text that names its folder.

@@ -4,6 +4,7 @@
 //! files that exist. In the second case its format finds out what the statement leaves out, such as
 //! the columns and the partitions.
 
+use super::constraints::refuse_foreign_rows;
 use super::layout::set_clustering;
 use super::properties::{FilePlacement, check_properties, refuse_secrets};
 use super::registering::{Dependencies, ObjectKind, Target};
@@ -35,6 +36,7 @@ impl Command<'_> {
         if let Some(name) = create.like.take() {
             copy_definition(&self.table(&name)?, &mut create);
         }
+        self.name_temporary_table(&mut create)?;
         let Some(new) = self.new_table(&create, Purpose::Run)? else {
             return Ok(Reply::nothing());
         };
@@ -74,10 +76,8 @@ impl Command<'_> {
         let definition = if starts_without_files(create, &storage, &columns) {
             check_new_columns(&columns, &storage, &options)?;
             // A statement that fails must leave no folder.
-            complete(
-                TableDefinition::new(columns.clone(), Body::Files(storage.clone())),
-                create,
-            )?;
+            let draft = TableDefinition::new(columns.clone(), Body::Files(storage.clone()));
+            self.declare_rules(&mut target.table(complete(draft, create)?), create)?;
             if !storage.managed {
                 self.prepare_external_folder(create, &storage.location, &options, purpose)?;
             } else if purpose == Purpose::Run {
@@ -87,7 +87,11 @@ impl Command<'_> {
         } else {
             self.define_over_files(columns, storage, &mut dependencies)?
         };
-        let table = target.table(complete(definition, create)?);
+        let mut table = target.table(complete(definition, create)?);
+        self.declare_rules(&mut table, create)?;
+        if !dependencies.files.is_empty() || table.has_log() {
+            refuse_foreign_rows(&table)?;
+        }
         Ok(Some(NewTable {
             target,
             table,

@@ -7,6 +7,7 @@ use super::layout::clustering_columns;
 use super::query::output_of;
 use super::reply::{Row, row};
 use super::{Command, Reply};
+use crate::base::constraint::Generation;
 use crate::base::error::{Error, Result, bail};
 use crate::base::schema::{ColumnDefinition, Name, PartitionSpec};
 use crate::base::types::Type;
@@ -62,6 +63,7 @@ impl Command<'_> {
                 rows.extend(storage.rows());
             } else {
                 rows.extend(self.table_details(&table, staleness).rows());
+                rows.extend(rule_rows(&table));
             }
         }
         Reply::strings(&TABLE_HEADINGS, rows)
@@ -222,6 +224,31 @@ fn schema_rows(table: &Table) -> Vec<Row> {
         rows.push(row(["# Clustering Information", "", ""]));
         rows.push(row(["# col_name", "data_type", "comment"]));
         rows.extend(clustering.iter().map(column_row));
+    }
+    rows
+}
+
+/// The sections on a table's defaults and its constraints, of which it may have neither.
+fn rule_rows(table: &Table) -> Vec<Row> {
+    let mut defaults = Vec::new();
+    for column in table.shown_columns() {
+        if let Some(Generation::Default(value)) = &column.generation {
+            defaults.push(row([&column.name, &column.type_name(), value]));
+        }
+    }
+    let constraints = table.definition.constraints.iter();
+    let constraints = constraints.map(|known| row([known.name(), &known.rule.to_string(), ""]));
+    let sections = [
+        ("# Column Default Values", defaults),
+        ("# Constraints", constraints.collect()),
+    ];
+
+    let mut rows = Vec::new();
+    for (title, entries) in sections {
+        if !entries.is_empty() {
+            rows.extend(DetailsSection::new(title).rows());
+            rows.extend(entries);
+        }
     }
     rows
 }

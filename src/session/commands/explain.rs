@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::assignment::Assignment;
+use super::assignment::Assignments;
 use super::placement::PlacedQuery;
-use super::writing::{Purpose, column_values};
+use super::writing::Purpose;
 use super::{Command, Reply, Shape};
 use crate::base::error::Result;
 use crate::base::settings::{self, Settings};
@@ -24,7 +24,7 @@ struct LoweredPlan<'a> {
     explanation: Explanation,
     program: Program,
     /// A run fails on a row that these would refuse.
-    assignments: &'a [Assignment<'a>],
+    assignments: Option<&'a Assignments<'a>>,
 }
 
 /// What EXPLAIN ANALYZE does with a query's rows.
@@ -51,7 +51,7 @@ pub struct Subject<'a> {
     /// The write that would take its rows, if any.
     pub write: Option<WriteSummary>,
     /// What that write would do to each row.
-    pub assignments: &'a [Assignment<'a>],
+    pub assignments: Option<&'a Assignments<'a>>,
 }
 
 impl Command<'_> {
@@ -69,7 +69,10 @@ impl Command<'_> {
         };
         let reports = match subject {
             Explained::Query(query) => vec![self.report_on_query(request, &query)?],
-            Explained::Insert(inserts) => self.report_on_inserts(request, &inserts)?,
+            Explained::Insert(inserts) => {
+                let inserts = self.with_defaults(inserts)?;
+                self.report_on_inserts(request, &inserts)?
+            }
             Explained::CreateTable(create) => vec![self.report_on_new_table(request, *create)?],
         };
 
@@ -95,7 +98,7 @@ impl Command<'_> {
             analyzed,
             binding_time: started.elapsed(),
             write: None,
-            assignments: &[],
+            assignments: None,
         };
         self.report(request, subject)
     }
@@ -245,7 +248,9 @@ impl Command<'_> {
         let mut running = placement.start(physical, &candidate.program, interrupt)?;
         for batch in &mut running {
             let batch = batch?;
-            column_values(&batch, candidate.assignments)?;
+            if let Some(assignments) = candidate.assignments {
+                assignments.column_values(&batch)?;
+            }
             if rows == RowHandling::Digested {
                 digest.add(&batch)?;
             }

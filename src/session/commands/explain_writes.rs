@@ -70,6 +70,7 @@ impl Command<'_> {
         mut create: CreateTable,
     ) -> Result<Report> {
         let started = Instant::now();
+        self.name_temporary_table(&mut create)?;
         let Some(new) = self.new_table(&create, Purpose::Explain)? else {
             let name = &create.name;
             self.notices
@@ -102,7 +103,7 @@ fn subject<'a>(
         analyzed: write.query.clone(),
         binding_time,
         write: Some(summary),
-        assignments: &write.assignments,
+        assignments: Some(&write.assignments),
     }
 }
 

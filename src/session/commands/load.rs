@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::Command;
+use super::constraints::refuse_foreign_rows;
 use super::writing::check_listing_options;
 use crate::base::error::{Result, bail};
 use crate::catalog::Table;
@@ -17,6 +18,7 @@ impl Command<'_> {
     pub(super) fn load(&mut self, load: &Load) -> Result<()> {
         let insert = self.table_insert(&load.destination, "LOAD DATA")?;
         let table = &insert.table;
+        refuse_foreign_rows(table)?;
         let partition = self.named_partition(table, &load.destination.partition)?;
         let storage = table.require_storage()?;
         check_listing_options(storage, &storage.parse_options()?)?;

@@ -8,8 +8,10 @@ mod alter_columns;
 mod analyze;
 mod assignment;
 mod collecting;
+mod constraints;
 mod create;
 mod databases;
+mod default_keyword;
 mod describe;
 mod describe_json;
 mod details;
@@ -28,6 +30,7 @@ mod recording;
 mod registering;
 mod relocate;
 mod reply;
+mod row_rules;
 mod set;
 mod show;
 mod show_create;
@@ -41,7 +44,7 @@ mod views;
 mod what_if;
 mod writing;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use crate::base::error::{Result, bail};
 use crate::base::interrupt::Interrupt;
@@ -61,6 +64,8 @@ pub struct State {
     pub resolver: Resolver,
     pub cluster: Cluster,
     pub settings: Settings,
+    /// The default of each widget, by its name.
+    pub widgets: HashMap<String, String>,
     /// The current database.
     pub database: String,
     pub interrupt: Interrupt,
@@ -103,7 +108,7 @@ pub fn run(
 ) -> Result<(Reply, Vec<String>)> {
     state.resolver.sources.configure(&state.settings);
     let mut notices = Vec::new();
-    let Substituted { text, unset } = substitute_variables(text, &state.settings, &mut notices);
+    let Substituted { text, unset } = substitute_variables(text, state, &mut notices);
     let may_hold_secret = has_secret(&text);
     let mut command = Command {
         environment: state.environment(),
@@ -158,7 +163,10 @@ impl Command<'_> {
             Statement::Profile(name) => return self.profile(&name),
 
             // These have a plan, which the shell can draw.
-            Statement::Insert(inserts) => return self.insert(&inserts),
+            Statement::Insert(inserts) => {
+                let inserts = self.with_defaults(inserts)?;
+                return self.insert(&inserts);
+            }
             Statement::CreateTable(table) => return self.create_table(*table),
 
             // The others have neither.
@@ -192,6 +200,14 @@ impl Command<'_> {
             Statement::Truncate { name, partition } => self.truncate(&name, partition)?,
             Statement::Cache { name, if_exists } => self.cache(&name, if_exists)?,
             Statement::ClearCache => {}
+            Statement::AddResource => {
+                let notice = "ADD has no effect here, since costql runs no classes and no scripts.";
+                self.notices.push(notice.to_owned());
+            }
+            Statement::CreateWidget { name, default } => {
+                self.state.widgets.entry(name).or_insert(default);
+            }
+            Statement::RemoveWidget(name) => _ = self.state.widgets.remove(&name),
             Statement::Refresh(name) => self.refresh(&name)?,
             Statement::Repair(name) => self.repair(&name)?,
             Statement::Analyze {

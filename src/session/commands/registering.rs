@@ -14,7 +14,7 @@ use crate::catalog::{
     check_name,
 };
 use crate::formats::DataFile;
-use crate::frontend::sql::IfExists;
+use crate::frontend::sql::{CreateTable, IfExists};
 use crate::tables::commit::Heir;
 
 /// What a CREATE makes.
@@ -55,6 +55,17 @@ pub struct Dependencies {
 }
 
 impl Command<'_> {
+    /// Gives CREATE TEMPORARY TABLE the table's full name, after which it runs as any other CREATE.
+    pub(super) fn name_temporary_table(&mut self, create: &mut CreateTable) -> Result<()> {
+        if std::mem::take(&mut create.is_temporary_table) {
+            let current = DatabaseName::in_default_catalog(&self.state.database);
+            let name = self.resolver().table_name(&create.name, &current)?;
+            let name = self.state.resolver.prepare_temporary_table(&name)?;
+            create.name = Name(vec![name.catalog, name.namespace, name.name]);
+        }
+        Ok(())
+    }
+
     /// Checks that a new table or view may have this name. Returns `None` if there is nothing to
     /// do, since the name is taken and IF NOT EXISTS was given.
     pub(super) fn check_target(

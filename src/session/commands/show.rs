@@ -116,6 +116,7 @@ impl Command<'_> {
             _ => self.database_or_current(database)?,
         };
         let mut tables = self.resolver().tables(&database)?;
+        tables.extend(self.resolver().temporary_tables_in(&database)?);
         tables.extend(self.resolver().temporary_views_with(&database));
         tables.retain(|table| pattern.matches(table.name()));
         Ok(tables)
@@ -146,7 +147,7 @@ fn list_tables(name_heading: &str, tables: &[Table]) -> Result<Reply> {
         ("isTemporary", Type::Boolean),
     ];
     let rows = tables.iter().map(|table| {
-        let is_temporary = table.is_temporary().to_string();
+        let is_temporary = table.ends_with_session().to_string();
         row([table.database(), table.name(), &is_temporary])
     });
     Reply::typed(&columns, rows)

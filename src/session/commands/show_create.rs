@@ -94,6 +94,7 @@ fn heading<'a>(
 ) -> String {
     let columns = columns
         .map(|column| column_text(table, column))
+        .chain(table.definition.constraints.iter().map(ToString::to_string))
         .join(",\n  ");
     format!("CREATE {kind} {} (\n  {columns})", table.sql_name())
 }
@@ -107,6 +108,7 @@ fn column_text(table: &Table, column: &ColumnDefinition) -> String {
     if column.not_null {
         words.push("NOT NULL".to_owned());
     }
+    words.extend(column.generation.iter().map(ToString::to_string));
     words.extend(comment_clause(&column.comment));
     words.join(" ")
 }

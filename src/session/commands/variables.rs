@@ -2,14 +2,18 @@
 //!
 //! As in Spark, this is purely textual: it reaches into strings, and puts nothing for a variable
 //! that is not set.
+//!
+//! A notebook's widgets are variables with defaults. They can also be read as strings, with `:name`.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use super::State;
 use crate::base::settings::secrets::{REDACTED, is_secret, is_secret_variable};
 use crate::base::settings::{self, Settings};
+use crate::frontend::sql::widgets::{self, Reference};
 use crate::frontend::sql::{self, Set, Statement};
 
 /// A name is any printable ASCII but spaces and braces.
@@ -30,12 +34,43 @@ pub struct Substituted<'t> {
     pub unset: Option<String>,
 }
 
-/// Replaces the variables in a statement. Those that are withheld or not set get a notice.
+/// Replaces the variables and the widgets in a statement.
 pub fn substitute_variables<'t>(
     text: &'t str,
-    settings: &Settings,
+    state: &State,
     notices: &mut Vec<String>,
 ) -> Substituted<'t> {
+    let mut substituted = substitute_in_braces(text, state, notices);
+    if state.widgets.is_empty() && !text.contains(':') {
+        return substituted;
+    }
+    let with_widgets = widgets::substitute(&substituted.text, |name, reference| match reference {
+        Reference::Text if !state.widgets.contains_key(name) => None,
+        _ => parameter(name, state),
+    });
+    if with_widgets != substituted.text {
+        substituted.text = with_widgets.into_owned().into();
+    }
+    substituted
+}
+
+/// The value that a job was given for a parameter, or else the default of its widget. A secret is
+/// never one.
+fn parameter<'s>(name: &str, state: &'s State) -> Option<&'s str> {
+    match state.settings.unredacted(name) {
+        Some(value) if is_secret(name, value) => None,
+        Some(value) => Some(value),
+        None => state.widgets.get(name).map(String::as_str),
+    }
+}
+
+/// Replaces each `${...}`. A variable that is withheld or not set gets a notice.
+fn substitute_in_braces<'t>(
+    text: &'t str,
+    state: &State,
+    notices: &mut Vec<String>,
+) -> Substituted<'t> {
+    let settings = &state.settings;
     let mut unset = None;
     if !text.contains("${") || !settings.is_on(settings::SUBSTITUTE_VARIABLES) {
         let text = text.into();
@@ -49,6 +84,9 @@ pub fn substitute_variables<'t>(
         let name = &found["name"];
         let binding = match found.name("prefix").map(|prefix| prefix.as_str()) {
             Some("env") => from_environment(name),
+            None if state.widgets.contains_key(name) && settings.unredacted(name).is_none() => {
+                return state.widgets[name].clone();
+            }
             None | Some("spark" | "sparkconf" | "hivevar" | "hiveconf") => {
                 from_settings(name, settings)
             }

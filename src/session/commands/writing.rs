@@ -4,12 +4,12 @@
 //! [`Command::change_files`] is the short transaction that changes which files the table has, and
 //! brings its statistics in line with them.
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::array::ArrayRef;
 use itertools::Itertools;
 use twox_hash::XxHash3_64;
 
 use super::Command;
-use super::assignment::Assignment;
+use super::assignment::{Assignment, Assignments};
 use super::collecting::WriteStatistics;
 use super::layout::in_bucket_order;
 use super::recording::forget_values;
@@ -39,7 +39,7 @@ pub struct Write<'a> {
     pub table: &'a Table,
     /// It outputs the value of each assignment.
     pub query: Query,
-    pub assignments: Vec<Assignment<'a>>,
+    pub assignments: Assignments<'a>,
     /// Its place among the writes of its statement, from 0.
     pub number: u64,
     /// The columns that it collects statistics for, or `None` if it collects none.
@@ -50,7 +50,7 @@ impl<'a> Write<'a> {
     pub fn new(
         table: &'a Table,
         mut query: Query,
-        assignments: Vec<Assignment<'a>>,
+        assignments: Assignments<'a>,
         settings: &Settings,
     ) -> Result<Self> {
         let storage = table.require_storage()?;
@@ -60,9 +60,12 @@ impl<'a> Write<'a> {
             .check_writable(table.data_columns(), &options)?;
         check_listing_options(storage, &options)?;
 
-        let projection = assignments.iter().map(|Assignment { column, value, .. }| {
-            (Column::named(column.name.as_str(), value), value.clone())
-        });
+        let projection = assignments
+            .columns
+            .iter()
+            .map(|Assignment { column, value, .. }| {
+                (Column::named(column.name.as_str(), value), value.clone())
+            });
         query.plan = in_bucket_order(query.plan.project(projection.collect()), table)?;
         let columns = table.definition.columns.iter();
         query.names = columns.map(|column| column.name.clone()).collect();
@@ -95,7 +98,7 @@ impl Command<'_> {
         let no_partition_clause = Selection::default();
         let mut assignments =
             self.assignments(table, query, &InsertColumns::ByName, &no_partition_clause)?;
-        for assignment in &mut assignments {
+        for assignment in &mut assignments.columns {
             assignment.checks_length = false;
         }
         Write::new(table, query.clone(), assignments, self.settings())
@@ -124,7 +127,7 @@ impl Command<'_> {
         let mut rows_written = 0;
         for batch in self.start(write.query.clone())? {
             let batch = batch?;
-            let arrays = column_values(&batch, &write.assignments)?;
+            let arrays = write.assignments.column_values(&batch)?;
             writer.write(&arrays)?;
             if let Some(statistics) = &mut statistics {
                 let atomic = atomic_arrays(arrays, &table.definition.columns);
@@ -144,6 +147,7 @@ impl Command<'_> {
                 .collect();
         }
         self.state.interrupt.check()?;
+        self.keep_counters(table, &write.assignments.rules)?;
         Ok(staged)
     }
 
@@ -246,14 +250,6 @@ pub fn check_listing_options(storage: &Storage, options: &Options) -> Result<()>
         ));
     }
     Ok(())
-}
-
-/// Turns a batch of the assignments' results into the values of the table's columns.
-pub fn column_values(batch: &RecordBatch, assignments: &[Assignment]) -> Result<Vec<ArrayRef>> {
-    let results = assignments.iter().zip(batch.columns());
-    results
-        .map(|(assignment, array)| assignment.finish(array))
-        .collect()
 }
 
 /// The arrays of those `columns` that have statistics.

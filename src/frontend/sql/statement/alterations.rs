@@ -1,5 +1,6 @@
 //! What ALTER TABLE and ALTER VIEW change.
 
+use crate::base::constraint::Constraint;
 use crate::base::schema::{ColumnDefinition, Name, PartitionSpec, Properties};
 use crate::frontend::sql::ast::Query;
 use crate::tables::hive::RowFormat;
@@ -38,6 +39,14 @@ pub enum Alteration {
     },
     AddColumns(Vec<ColumnDefinition>),
     ChangeColumns(Vec<ColumnChange>),
+    AddConstraint(Constraint),
+    DropConstraint {
+        /// `None` stands for the primary key.
+        name: Option<String>,
+        if_exists: bool,
+    },
+    /// Hive's request to merge small files.
+    Concatenate,
     RenamePartition {
         from: PartitionSpec,
         to: PartitionSpec,
@@ -66,6 +75,10 @@ pub struct ColumnChange {
 
 pub enum ColumnAction {
     Comment(Option<String>),
+    /// SET DEFAULT with its expression, or DROP DEFAULT.
+    Default(Option<String>),
+    /// SET NOT NULL or DROP NOT NULL.
+    NotNull(bool),
     /// Gives the column's name and type again, and perhaps a new comment.
     Redefine(Box<ColumnDefinition>),
 }

@@ -1,0 +1,74 @@
+//! Temporary tables. They are the tables of a second warehouse, which is made when the first one is
+//! and is deleted with the session. So they are written and analyzed as any other table is.
+
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use tempfile::TempDir;
+
+use super::Resolver;
+use crate::base::error::{Error, Result};
+use crate::catalog::warehouse::Warehouse;
+use crate::catalog::{Catalog, DEFAULT_CATALOG, DatabaseName, TEMPORARY_CATALOG, Table, TableName};
+
+/// The folders that are deleted with a session.
+#[derive(Default)]
+pub struct ScratchFolders(Mutex<Vec<TempDir>>);
+
+impl ScratchFolders {
+    /// Makes a warehouse in a folder that only its user can read. The tables and samples in it may
+    /// come from files that others cannot.
+    pub(super) fn new_warehouse(&self, catalog: &'static str) -> Result<Warehouse> {
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let folder = builder.prefix("costql-").tempdir();
+        let folder = folder.map_err(|cause| Error::writing(&std::env::temp_dir(), cause))?;
+
+        let warehouse = Warehouse::new(folder.path(), catalog, Some(":memory:"))?;
+        let mut folders = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        folders.push(folder);
+        Ok(warehouse)
+    }
+
+    /// Deletes them now, for a process that will end without dropping its session.
+    pub fn delete(&self) {
+        let mut folders = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        folders.clear();
+    }
+}
+
+impl Resolver {
+    pub fn scratch_folders(&self) -> Weak<ScratchFolders> {
+        Arc::downgrade(&self.scratch)
+    }
+
+    /// Makes room for a temporary table that is to go by `name`, and returns its full name.
+    pub fn prepare_temporary_table(&mut self, name: &TableName) -> Result<TableName> {
+        self.database(&name.database())?;
+        if self.temporary_tables.is_none() {
+            let warehouse = self.scratch.new_warehouse(TEMPORARY_CATALOG)?;
+            self.temporary_tables = Some(Arc::new(warehouse));
+        }
+        let database = &name.namespace;
+        self.change(TEMPORARY_CATALOG, |change| change.ensure_database(database))?;
+        Ok(TableName::new(TEMPORARY_CATALOG, database, &name.name))
+    }
+
+    /// The temporary table that goes by `name`. As in Hive, it hides a permanent one.
+    pub(super) fn temporary_table(&self, name: &TableName) -> Result<Option<Table>> {
+        match &self.temporary_tables {
+            Some(warehouse) if name.catalog == DEFAULT_CATALOG => warehouse.table(name),
+            _ => Ok(None),
+        }
+    }
+
+    /// The temporary tables that go by names in a database.
+    pub fn temporary_tables_in(&self, database: &DatabaseName) -> Result<Vec<Table>> {
+        match &self.temporary_tables {
+            Some(warehouse) if database.catalog == DEFAULT_CATALOG => {
+                warehouse.tables(&database.name)
+            }
+            _ => Ok(Vec::new()),
+        }
+    }
+}

@@ -86,7 +86,7 @@ macro_rules! lessons {
 
 lessons! {
     tables partitions analyze settings spark_plans own_plans guards explain unasked what_if writes
-    lengths once subqueries views lambdas scalars
+    lengths once subqueries views lambdas scalars variants
     syntax pipes names
     jobs catalog corners
     records_in_strings zones_and_buckets

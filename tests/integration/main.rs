@@ -33,6 +33,7 @@ mod statistics;
 #[cfg(unix)]
 mod terminal;
 mod text_files;
+mod variants;
 mod warehouse;
 mod what_if;
 mod workers;

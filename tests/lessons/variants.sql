@@ -51,6 +51,10 @@ FROM events WHERE id = 2;
 SELECT variant_get(v, 'item') FROM events;
 --> [INVALID_VARIANT_GET_PATH] 'item' is not a path such as $.a[0]['b c'].
 
+-- A cast to an array can be subscripted.
+SELECT v:sizes::array<string>[1] FROM events WHERE id = 2;
+--> large
+
 -- The result is named after the path's last key.
 SELECT kind, sizes FROM (SELECT v:item.kind::string, v:sizes[0]::int FROM events WHERE id = 2);
 --> cup | 3
@@ -79,17 +83,21 @@ SELECT v:sizes[0]::int, count(*) FROM events GROUP BY 1 ORDER BY 1;
 SELECT count(*) FROM events GROUP BY v:item;
 --> [GROUP_EXPRESSION_TYPE_IS_NOT_ORDERABLE] Rows cannot be grouped by "variant_get(v, $.item)", which holds a VARIANT. Cast it.
 SELECT id FROM events WHERE 'tea' = v:item;
---> [DATATYPE_MISMATCH.INVALID_ORDERING_TYPE] = cannot compare ""tea"", which is VARIANT. (line 1, pos 28)
+--> [DATATYPE_MISMATCH.INVALID_ORDERING_TYPE] = cannot compare "variant_get(v, $.item)", which is VARIANT. (line 1, pos 28)
 -->   SELECT id FROM events WHERE 'tea' = v:item
 -->                               ^
 SELECT id FROM events WHERE v:item IN ('tea');
 --> [DATATYPE_MISMATCH.INVALID_ORDERING_TYPE] IN cannot compare "variant_get(v, $.item)", which is VARIANT. (line 1, pos 28)
 -->   SELECT id FROM events WHERE v:item IN ('tea')
 -->                               ^
+SELECT count(DISTINCT v) FROM events;
+--> [UNSUPPORTED_FEATURE.SET_OPERATION_ON_VARIANT_TYPE] `count` cannot compare VARIANTs. Cast them. (line 1, pos 7)
+-->   SELECT count(DISTINCT v) FROM events
+-->          ^
 SELECT DISTINCT v FROM events;
 --> [UNSUPPORTED_FEATURE.SET_OPERATION_ON_VARIANT_TYPE] DISTINCT cannot compare VARIANTs. Cast them.
 SELECT v FROM events UNION SELECT v FROM events;
---> [UNSUPPORTED_FEATURE.SET_OPERATION_ON_MAP_TYPE] UNION cannot compare maps.
+--> [UNSUPPORTED_FEATURE.SET_OPERATION_ON_VARIANT_TYPE] UNION cannot compare VARIANTs. Cast them.
 SELECT map(v, id) FROM events;
 --> [DATATYPE_MISMATCH.INVALID_MAP_KEY_TYPE] The keys of a map cannot be VARIANTs, nor hold any. (line 1, pos 7)
 -->   SELECT map(v, id) FROM events

@@ -14,7 +14,7 @@ use super::expression::trim_function;
 use super::literal::{literal, typed_literal};
 use super::predicates::{LikeQuantifier, quantified_patterns};
 use super::relation::{Field, lookup};
-use crate::base::types::{Type, same_name};
+use crate::base::types::{Type, quote_name, same_name};
 use crate::frontend::nodes::dotted_name;
 use crate::frontend::sql::ast::{self, AccessExpr, BinaryOperator, Expr, UnaryOperator};
 use crate::functions::{self, Environment, Role};
@@ -72,6 +72,7 @@ fn cast_operand(call: &ast::Function) -> Option<&Expr> {
 fn is_column(expr: &Expr, fields: &[Field]) -> bool {
     match expr {
         Expr::Identifier(_) => true,
+        Expr::Nested(inner) => is_column(inner, fields),
         Expr::JsonAccess { .. } => colon_path_name(expr).is_some(),
         Expr::CompoundIdentifier(parts) => match lookup(fields, parts) {
             Ok(Some(found)) => found.parts_used == parts.len(),
@@ -121,7 +122,7 @@ impl NamePrinter<'_> {
             Expr::JsonAccess { value, path } => {
                 let call = format!("variant_get({}, {})", self.expr(value), path_text(path));
                 match colon_path_name(whole) {
-                    Some(name) => format!("{call} AS {name}"),
+                    Some(name) => format!("{call} AS {}", quote_name(&name)),
                     None => call,
                 }
             }

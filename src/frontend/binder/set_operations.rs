@@ -13,6 +13,7 @@ use crate::base::error::{Error, Result, bail};
 use crate::base::types::Type;
 use crate::expr::{Column, Comparison, Expr};
 use crate::frontend::sql::ast::{SetExpr, SetOperator, SetQuantifier};
+use crate::functions::coercion::refuse_variants;
 use crate::functions::windows::{RowNumbers, row_numbers};
 use crate::plan::{Join, JoinKind, Node, Plan};
 
@@ -65,6 +66,9 @@ impl Binder<'_> {
         let inputs: Vec<Plan> = operands.into_iter().map(Relation::into_plan).collect();
         let (inputs, types) = self.widen_in_turn(inputs, operator)?;
         let is_union_all = operator == SetOperator::Union && duplicates == Duplicates::Keep;
+        if !is_union_all {
+            refuse_variants(&types, operator)?;
+        }
         if !is_union_all && !types.iter().all(Type::is_orderable) {
             bail!(
                 "UNSUPPORTED_FEATURE.SET_OPERATION_ON_MAP_TYPE",

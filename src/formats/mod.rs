@@ -5,6 +5,9 @@
 //!
 //! To add a format, implement [`FileFormat`] in a new module and list it in [`FILE_FORMATS`].
 
+mod avro;
+mod batch_filter;
+mod blocks;
 pub mod bounds;
 mod calendar;
 mod conform;
@@ -12,6 +15,7 @@ mod data_file;
 mod format;
 mod mapping;
 mod merge;
+mod orc;
 pub mod parquet;
 mod reader;
 pub mod runtime_filter;
@@ -21,6 +25,7 @@ mod values;
 
 pub use crate::base::options::Options;
 pub use crate::functions::records::values::from_text;
+pub use avro::Avro;
 pub use data_file::{DataFile, LoggedFile, PartitionValues, file_key, fingerprint};
 pub use format::{Capabilities, FileFormat, FileWriter, Inferred, WriteError};
 pub use mapping::{ColumnMapping, StoredField};
@@ -35,4 +40,6 @@ pub const FILE_FORMATS: &[&dyn FileFormat] = &[
     &TextFormat::Csv,
     &TextFormat::Json,
     &PlainText,
+    &orc::Orc,
+    &Avro,
 ];

@@ -31,6 +31,7 @@ pub mod accumulators;
 pub mod aggregates;
 pub mod arithmetic;
 pub mod arrays;
+pub mod avro;
 mod binary_formats;
 mod bits;
 pub mod cast;
@@ -73,6 +74,7 @@ mod regexp;
 mod rounding;
 mod row_ids;
 mod session;
+pub mod stored_integers;
 mod strings;
 #[cfg(test)]
 mod tests;
@@ -125,6 +127,7 @@ static TABLES: &[&[Definition]] = &[
     variant::explode::FUNCTIONS,
     variant::schema::FUNCTIONS,
     csv::FUNCTIONS,
+    avro::FUNCTIONS,
     number_formats::FUNCTIONS,
     urls::FUNCTIONS,
     time_arithmetic::FUNCTIONS,

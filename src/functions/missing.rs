@@ -58,9 +58,9 @@ const GROUPS: &[Group] = &[
     },
     Group {
         reason: None,
-        names: "collate collation collations counter_diff current_path from_avro from_protobuf \
+        names: "collate collation collations counter_diff current_path from_protobuf \
                 input_file_block_length input_file_block_start input_file_name make_interval \
-                measure python_worker_logs schema_of_avro timestamp_nanos to_avro \
+                measure python_worker_logs timestamp_nanos \
                 to_protobuf try_make_interval unix_nanos",
     },
 ];

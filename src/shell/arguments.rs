@@ -91,6 +91,8 @@ fn using_clause(sources: &Sources, location: &Location) -> Result<&'static str> 
         .map(|first| FileName::new(&first.file.location.name()).extension);
     match extension.as_deref() {
         Some("parquet" | "parq" | "pq") => Ok("parquet"),
+        Some("orc") => Ok("orc"),
+        Some("avro") => Ok("avro"),
         Some("csv") => Ok("csv OPTIONS (header true, inferSchema true, skipEmptyRows true)"),
         Some("tsv" | "tab") => {
             Ok(r"csv OPTIONS (header true, inferSchema true, skipEmptyRows true, sep '\t')")
@@ -98,8 +100,8 @@ fn using_clause(sources: &Sources, location: &Location) -> Result<&'static str> 
         Some("json" | "jsonl" | "ndjson") => Ok("json"),
         _ => bail!(
             "DATA_SOURCE_NOT_FOUND",
-            "{location} is not a .parquet, .csv, .tsv or .json file, or a folder of those. \
-             A script goes after -f."
+            "{location} is not a .parquet, .orc, .avro, .csv, .tsv or .json file, or a folder of \
+             those. A script goes after -f."
         ),
     }
 }

@@ -125,6 +125,23 @@ impl<'a> ForeignTableGuard<'a> {
     }
 }
 
+/// Fails if one of the `files` below `root` is in a folder of one of Hive's transactions, such as
+/// `base_0000005` or `delta_0000006_0000006_0000`. Only the metastore knows which of those count.
+pub fn refuse_transactional(root: &Location, files: &[FileStatus]) -> Result<()> {
+    const PATTERN: &str = r"^(base|(delete_)?delta_0[0-9]{6})_0[0-9]{6}(_[0-9]+)?(_v[0-9]+)?$";
+    static NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(PATTERN).expect("a valid pattern"));
+
+    let mut folders = files.iter().filter_map(|file| {
+        let inside = file.location.strip_prefix(root)?;
+        inside.parent()?.file_name()?.to_str()
+    });
+    if folders.any(|name| NAME.is_match(name)) {
+        let remedy = "Have Hive copy its rows to a table that is not transactional";
+        return Err(refusal(root, "a transactional (ACID) Hive", remedy));
+    }
+    Ok(())
+}
+
 /// Whether a folder of this name makes the one that holds it pass for another engine's table.
 pub fn is_log_name(name: &str) -> bool {
     [SINK_FOLDER, HUDI_FOLDER].contains(&name)

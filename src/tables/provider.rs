@@ -17,7 +17,7 @@ use crate::storage::Location;
 pub(super) const LOG_FORMATS: &[&dyn LogFormat] = &[&delta::Delta];
 
 /// Spark's other data sources, which are refused by name unless they are registered.
-const UNSUPPORTED: &[&str] = &["iceberg", "hudi", "orc", "avro", "jdbc", "xml"];
+const UNSUPPORTED: &[&str] = &["iceberg", "hudi", "jdbc", "xml"];
 
 /// A table's data source. It is stored as its name.
 #[derive(Clone, Copy)]

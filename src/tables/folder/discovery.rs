@@ -9,7 +9,7 @@ use crate::formats::Options;
 use crate::storage::listing::{self, NameFilter, Target, before_pattern};
 use crate::storage::{Entry, FileStatus, Location};
 use crate::tables::Sources;
-use crate::tables::guards::ForeignTableGuard;
+use crate::tables::guards::{ForeignTableGuard, refuse_transactional};
 use crate::tables::partitions::{FoundFile, PartitionFolder};
 
 #[derive(Default)]
@@ -64,6 +64,7 @@ pub fn list(
     let mut listing = Listing::default();
     let mut add = |root: &Location, mut files: Vec<FileStatus>| {
         files.retain(is_wanted);
+        refuse_transactional(root, &files)?;
         listing.add(root, files, options)
     };
     match listing::target(tree, location)? {

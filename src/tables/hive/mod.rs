@@ -12,7 +12,7 @@ use super::{Provider, Storage};
 use crate::base::error::{Error, Result};
 use crate::base::schema::{ColumnDefinition, Properties};
 use crate::base::types::Type;
-use crate::formats::{FileFormat, Options, Serde};
+use crate::formats::{Avro, FileFormat, Options, Serde};
 pub use clauses::{HiveClauses, RowFormat, StoredAs};
 
 /// It is part of the warehouse's format.
@@ -170,6 +170,7 @@ impl HiveFormat {
             names.any(|name| name.eq_ignore_ascii_case(key))
         };
         let mut options = self.properties.clone();
+        options.insert(Avro::HIVE_OPTION.to_owned(), true.to_string());
         options.retain(|key, _| is_common(key) || format.takes_option(key));
         for (key, value) in table_properties {
             if format.takes_option(key) {

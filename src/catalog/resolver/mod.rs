@@ -82,6 +82,11 @@ impl Resolver {
         }
     }
 
+    /// Whether the warehouse is deleted with the session.
+    pub fn is_in_memory(&self) -> bool {
+        self.warehouse.has_alias()
+    }
+
     /// Refuses a path for a file that the user asks for, such as an export, if a warehouse or a
     /// managed table owns it.
     pub fn check_output(&self, path: &Path) -> Result<()> {

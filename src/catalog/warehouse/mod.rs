@@ -80,6 +80,11 @@ impl Warehouse {
         })
     }
 
+    /// Whether it goes by another name than its folder, as one that does not last does.
+    pub fn has_alias(&self) -> bool {
+        self.alias.is_some()
+    }
+
     /// Creates the folder and the metastore, unless they exist.
     pub fn create(&self) -> Result<()> {
         self.metastore.write(|_| Ok(()))

@@ -47,7 +47,7 @@ impl Command<'_> {
 
     /// A job that names a LOCATION means its files to be there afterwards, as they are in Spark.
     fn warn_of_lasting_files(&mut self) {
-        if self.resolver().scratch_folder().is_some() {
+        if self.resolver().is_in_memory() {
             let notice = "The files of tables in this LOCATION will outlast the :memory: \
                 warehouse, unless the tables are dropped.";
             self.notices.push(notice.to_owned());

@@ -274,6 +274,12 @@ fn explain_shows_stages_rows_and_bytes() {
         explain("RESET costql.cluster.minBytes; EXPLAIN FROM small")
             .contains("stays in the shell: its tables hold about")
     );
+    let recursive = "WITH RECURSIVE t(n) AS \
+                     (SELECT min(id) FROM small UNION ALL SELECT id FROM small JOIN t ON id = n + 1) \
+                     SELECT count(*) FROM (FROM t LIMIT 3)";
+    let plan = explain(&format!("EXPLAIN {recursive}"));
+    assert!(plan.contains("stays in the shell: a recursive CTE"));
+    assert_eq!(explain(recursive), "3");
 }
 
 #[test]

@@ -115,3 +115,16 @@ fn a_round_that_outgrows_memory_goes_to_disk() {
     // The rows that have been seen cannot spill.
     sandbox.assert_error_contains(&script("", "UNION"), "costql.memory.limit");
 }
+
+#[test]
+fn an_endless_recursion_can_be_interrupted() {
+    let mut session = costql::Session::in_memory().unwrap();
+    let endless = "WITH RECURSIVE t(n) MAX RECURSION LEVEL 2000000000 AS
+                   (SELECT 1 UNION ALL SELECT n FROM t) SELECT * FROM t LIMIT ALL";
+    let interrupter = session.interrupter();
+    let mut outcome = session.execute(endless).unwrap();
+    outcome.nth(10).unwrap().unwrap();
+    interrupter.raise();
+    let error = outcome.next().unwrap().unwrap_err();
+    assert_eq!(error.class(), "OPERATION_CANCELED");
+}

@@ -67,3 +67,9 @@ SELECT a + 1 AS next FROM t GROUP BY next;
 --> [UNRESOLVED_COLUMN.WITH_SUGGESTION] There is no column `next`. The columns are `a`, `b`. (line 1, pos 37)
 -->   SELECT a + 1 AS next FROM t GROUP BY next
 -->                                        ^
+
+-- A subquery can read a grouping key, also one that is a map or belongs to a ROLLUP.
+SELECT m FROM VALUES (map('a', 1)), (map('a', 2)) v(m) GROUP BY m HAVING (SELECT m['a'] = 1);
+--> {a -> 1}
+SELECT a, count(*) FROM t GROUP BY ROLLUP (a) HAVING (SELECT a IS NULL);
+--> NULL | 3

@@ -73,9 +73,10 @@ impl Binder<'_> {
             .collect_vec();
         for subquery in scope
             .deferred
-            .iter()
-            .filter_map(|(_, deferred)| deferred.subquery())
+            .iter_mut()
+            .filter_map(|(_, deferred)| deferred.subquery_mut())
         {
+            substitute_outer_keys(subquery, &substitutions, &ungrouped);
             if let Some(column) = correlated_columns(subquery, &ungrouped).first() {
                 return Err(not_grouped(column, &keys));
             }
@@ -329,6 +330,20 @@ fn exprs_above_aggregate<'a>(
         .chain(windows)
         .chain(deferred)
         .chain(late.exprs_mut())
+}
+
+/// Makes a subquery above the aggregate read the aggregate's column for each key that is one of the
+/// `replaced` columns of its input, as a map is.
+fn substitute_outer_keys(subquery: &mut Plan, substitutions: &[Substitution], replaced: &[Column]) {
+    subquery.visit_mut(&mut |plan| {
+        for expr in plan.node.exprs_mut() {
+            expr.replace(&mut |node| {
+                node.as_column()
+                    .filter(|column| replaced.contains(column))?;
+                find_substitution(node, substitutions)
+            });
+        }
+    });
 }
 
 /// What `node` is to be above the aggregate. A constant stays as it is, even if it is a key.

@@ -42,6 +42,14 @@ impl Deferred {
         }
     }
 
+    pub fn subquery_mut(&mut self) -> Option<&mut Plan> {
+        match self {
+            Deferred::Scalar(subquery) => Some(subquery),
+            Deferred::Existence(test) => Some(&mut test.subquery),
+            Deferred::Value(_) => None,
+        }
+    }
+
     /// The expressions of this part that lie outside its subquery.
     pub fn exprs(&self) -> &[Expr] {
         match self {

@@ -35,6 +35,7 @@ impl Binder<'_> {
             return Err(Error::unsupported("a PIVOT without a list of values"));
         };
         let input = self.nested(|binder| binder.bind_table_factor(table))?;
+        self.refuse_self_reference(&input.plan, "below a PIVOT")?;
         let mut scope = Scope::new(&input.fields, Clause::Select);
         let pivot_columns =
             self.bind_exprs(value_column.iter().flat_map(tuple_members), &mut scope)?;

@@ -50,7 +50,7 @@ SELECT count(*) FROM range(3) GROUP BY 5 ORDER BY 7;
 --> 3
 SET spark.sql.groupByAliases = false;
 SELECT id + 1 AS k FROM range(3) GROUP BY k;
---> [UNRESOLVED_COLUMN.WITH_SUGGESTION] There is no column `k`. Did you mean `k`? (line 1, pos 42)
+--> [UNRESOLVED_COLUMN.WITH_SUGGESTION] There is no column `k`. The columns are `id`. (line 1, pos 42)
 -->   SELECT id + 1 AS k FROM range(3) GROUP BY k
 -->                                             ^
 

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 import file_scripts
 import frame_scripts
+import hive_scripts
 import regex_scripts
 import zone_scripts
 from engines import (
@@ -39,6 +40,7 @@ from scripts import Script, from_file
 
 AREAS: dict[str, Callable[[], list[Script]]] = {
     "files": file_scripts.scripts,
+    "hive": hive_scripts.scripts,
     "writes": lambda: from_file("writes.sql"),
     "zones": zone_scripts.scripts,
     "frames": frame_scripts.scripts,

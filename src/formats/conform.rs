@@ -30,6 +30,7 @@ pub fn can_conform(stored: &Type, wanted: &Type) -> bool {
         (Binary, String)
         | (String, Binary)
         | (Timestamp | TimestampNtz, Timestamp | TimestampNtz)
+        | (Time(_), Time(_))
         | (Int | YearMonth(..), YearMonth(..))
         | (BigInt | DayTime(..), DayTime(..)) => true,
         (Array(stored), Array(wanted)) => can_conform(stored, wanted),

@@ -62,7 +62,7 @@ pub static FUNCTIONS: &[Definition] = &[
     Definition::named(&["negative"])
         .usage("(x): -x")
         .example("negative(4)", "-4")
-        .bind(change_sign)
+        .bind(bind_negative)
         .can_fail()
         .kernel(|call| sign_kernel(call, |_| true)),
     Definition::named(&["abs"])
@@ -74,7 +74,7 @@ pub static FUNCTIONS: &[Definition] = &[
     Definition::named(&["positive"])
         .usage("(x): x")
         .example("positive(-4)", "-4")
-        .bind(|call| Ok(call.takes_number_or_interval()?.operand(0))),
+        .bind(bind_positive),
     Definition::named(&["shiftleft"])
         .usage("(integer, bits): the bits moved left")
         .example("shiftleft(3, 2)", "12")
@@ -299,7 +299,9 @@ impl Environment {
 }
 
 fn is_temporal(data_type: &Type) -> bool {
-    data_type.is_datetime() || data_type.is_interval()
+    data_type.is_datetime()
+        || data_type.is_interval()
+        || matches!(data_type, Type::Time(_) | Type::CalendarInterval)
 }
 
 /// The type in which an operator computes, given the `common` type of its operands, or else the
@@ -387,6 +389,22 @@ fn is_safe_division(operator: Operator, divisor: &Expr, returns: &Type) -> bool 
         _ => operator != Operator::IntegerDivide,
     };
     is_nonzero && always_fits
+}
+
+fn bind_negative(call: Invocation) -> Result<Expr> {
+    let call = call.arity(1..=1)?;
+    if call.type_of(0) == Type::CalendarInterval {
+        return call.environment.negate_calendar_interval(call.operand(0));
+    }
+    change_sign(call)
+}
+
+fn bind_positive(call: Invocation) -> Result<Expr> {
+    let call = call.arity(1..=1)?;
+    if call.type_of(0) == Type::CalendarInterval {
+        return Ok(call.operand(0));
+    }
+    Ok(call.takes_number_or_interval()?.operand(0))
 }
 
 /// Only the least integer or interval of a type has no negation. That of an interval is an error

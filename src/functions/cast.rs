@@ -55,6 +55,9 @@ pub static FUNCTIONS: &[Definition] = &[
         .example("string(array(4, 7))", "[4, 7]")
         .role(Role::CastToString)
         .bind(|call| cast_to(call, Type::String)),
+    cast_function(&["time"])
+        .example("time('8:05 PM')", "20:05:00")
+        .bind(|call| cast_to(call, Type::TIME)),
     cast_function(&["timestamp"])
         .example("timestamp('2024-02-29')", "2024-02-29 00:00:00")
         .bind(|call| cast_to(call, Type::Timestamp)),
@@ -149,6 +152,9 @@ impl Environment {
             OnFailure::Fail if !self.is_ansi() => OnFailure::Legacy,
             other => other,
         };
+        if source.is_time() && target.is_timestamp() {
+            return self.cast(self.today_at(operand)?, target);
+        }
         if !cast_exists(&source, target, on_failure) {
             return Err(impossible_cast(&operand, target, on_failure));
         }
@@ -167,7 +173,9 @@ impl Environment {
             is_lossless(&source, target) || is_relabelling(&source, target, self.zone);
         let always_succeeds = *target == Type::String
             || (source.is_numeric() && target.is_floating())
-            || (source.is_datetime() && target.is_datetime());
+            || (source.is_datetime() && target.is_datetime())
+            || (source != Type::String && target.is_time())
+            || *target == Type::CalendarInterval;
         let never_fails = match on_failure {
             OnFailure::Fail | OnFailure::FailInsert => false,
             OnFailure::Null => true,
@@ -187,6 +195,12 @@ impl Environment {
             call.name = "try_cast";
         }
         Ok(call.returns(target.clone())?.folded())
+    }
+
+    /// The TIMESTAMP_NTZ of a time on the day on which the statement started.
+    fn today_at(&self, time: Expr) -> Result<Expr> {
+        let today = self.call("current_date", Vec::new())?;
+        Ok(self.call("make_timestamp_ntz", vec![today, time])?.folded())
     }
 }
 
@@ -227,6 +241,8 @@ fn can_cast(source: &Type, target: &Type) -> bool {
         (Struct(source), Struct(target)) => all_field_pairs(source, target, can_cast),
         (String, _) => !target.is_nested() && *target != Null,
         (YearMonth(..), YearMonth(..)) | (DayTime(..), DayTime(..)) => true,
+        (Time(_) | Timestamp | TimestampNtz, Time(_)) => true,
+        (Time(_), other) => other.as_decimal().is_some(),
         (Boolean | Timestamp, other) | (other, Boolean | Timestamp) if other.is_numeric() => true,
         (YearMonth(..) | DayTime(..), other) | (other, YearMonth(..) | DayTime(..)) => {
             other.as_decimal().is_some()
@@ -250,6 +266,7 @@ pub fn is_lossless(source: &Type, target: &Type) -> bool {
         }
         (Type::TinyInt | Type::SmallInt | Type::Int | Type::Float, Type::Double) => true,
         (Type::Date, Type::Timestamp | Type::TimestampNtz) => true,
+        (Type::Time(source), Type::Time(target)) => source <= target,
         _ => false,
     }
 }

@@ -25,6 +25,7 @@ pub fn common_type(a: &Type, b: &Type) -> Option<Type> {
         _ if a.is_numeric() && b.is_numeric() => Some(common_numeric_type(a, b)),
         (Date, TimestampNtz) | (TimestampNtz, Date) => Some(TimestampNtz),
         _ if a.is_datetime() && b.is_datetime() => Some(Timestamp),
+        (Time(a), Time(b)) => Some(Time(*a.max(b))),
         (YearMonth(from1, to1), YearMonth(from2, to2)) => {
             Some(YearMonth(*from1.min(from2), *to1.max(to2)))
         }
@@ -59,7 +60,7 @@ fn common_type_with_string(other: &Type) -> Option<Type> {
         Some(Type::BigInt)
     } else if other.is_numeric() {
         Some(Type::Double)
-    } else if other.is_nested() || other.is_interval() {
+    } else if other.is_nested() || other.is_interval() || *other == Type::CalendarInterval {
         None
     } else {
         Some(other.clone())
@@ -119,6 +120,8 @@ pub fn can_assign(source: &Type, target: &Type) -> bool {
         (Struct(source), Struct(target)) => all_field_pairs(source, target, can_assign),
         (_, String) => !source.is_nested(),
         (YearMonth(..), YearMonth(..)) | (DayTime(..), DayTime(..)) => true,
+        (Time(source), Time(target)) => source <= target,
+        (Time(_), other) | (other, Time(_)) if other.is_timestamp() => true,
         _ => {
             source == target
                 || (source.is_numeric() && target.is_numeric())

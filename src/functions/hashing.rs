@@ -155,6 +155,12 @@ fn hash_operand(seed: u64, row: &Row, position: usize, data_type: &Type, hasher:
             }
             hash
         }
+        Type::CalendarInterval => {
+            let interval = row.calendar_interval(position);
+            let hash = hasher(seed, &interval.micros.to_le_bytes());
+            let hash = hasher(hash, &interval.days.to_le_bytes());
+            hasher(hash, &interval.months.to_le_bytes())
+        }
         // Spark holds every other type as a Java int or long.
         _ if data_type.default_size() <= 4 => {
             hasher(seed, &(row.int(position) as i32).to_le_bytes())

@@ -51,17 +51,14 @@ const GROUPS: &[Group] = &[
                 tuple_union_theta_integer",
     },
     Group {
-        reason: Some("needs the type TIME"),
-        names: "current_time localtime make_time time time_diff time_from_micros \
-                time_from_millis time_from_seconds time_to_micros time_to_millis time_to_seconds \
-                time_trunc to_time try_to_time",
+        reason: Some("needs timestamps with nanoseconds"),
+        names: "timestamp_nanos unix_nanos",
     },
     Group {
         reason: None,
-        names: "collate collation collations counter_diff current_path from_protobuf \
-                input_file_block_length input_file_block_start input_file_name make_interval \
-                measure python_worker_logs timestamp_nanos \
-                to_protobuf try_make_interval unix_nanos",
+        names: "collate collation collations current_path from_protobuf \
+                input_file_block_length input_file_block_start input_file_name measure \
+                python_worker_logs to_protobuf",
     },
 ];
 

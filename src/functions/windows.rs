@@ -1,5 +1,7 @@
 //! Functions that need an OVER clause.
 
+mod counter;
+
 use datafusion::arrow::compute::cast;
 
 use super::{Definition, Emit, Invocation, Role};
@@ -70,6 +72,15 @@ pub static FUNCTIONS: &[Definition] = &[
             "4\n7\n0",
         )
         .bind_window(|call, emit| neighbour(call, emit, AggregateFunction::Lead)),
+    Definition::named(&["counter_diff"])
+        .usage("(value[, start_time]): a counter's increase since its last value, or NULL at a reset")
+        .example(
+            "SELECT counter_diff(x) OVER (ORDER BY i) FROM VALUES (1, 4), (2, 7), (3, 2) AS t(i, x)",
+            "NULL\n3\nNULL",
+        )
+        .parameters_with_defaults(&["value", "start_time"], || vec![Expr::null(Type::Null)])
+        .bind_window(counter::bind)
+        .helpers(&[&counter::INCREASE]),
     Definition::named(&["nth_value"])
         .usage("(value, n): the value in the frame's nth row")
         .example(

@@ -67,7 +67,7 @@ impl ColumnCollector {
 
     /// Whether the values lie on a number line, as histograms and KLL sketches need.
     pub fn has_numeric_values(&self) -> bool {
-        self.data_type.is_numeric() || self.data_type.is_datetime()
+        self.data_type.is_numeric() || self.data_type.is_datetime() || self.data_type.is_time()
     }
 
     /// Takes up what was stored of the column `name`. Returns `None` if a part of that is missing.

@@ -207,6 +207,7 @@ fn candidate_encodings(arrays: &[ArrayRef]) -> &'static [Encoding] {
         | DataType::Int32
         | DataType::Int64
         | DataType::Date32
+        | DataType::Time64(_)
         | DataType::Timestamp(..)
         | DataType::Decimal128(..=18, _) => &[
             Encoding::DELTA_BINARY_PACKED,

@@ -67,7 +67,6 @@ const FIXED: &[(&str, &str)] = &[
     ("legacy.identifierClause", "false"),
     ("legacy.inSubqueryNullability", "false"),
     ("legacy.integerGroupingId", "false"),
-    ("legacy.interval.enabled", "false"),
     ("legacy.javaCharsets", "false"),
     ("legacy.json.allowEmptyString.enabled", "false"),
     ("legacy.json.enableDateTimeParsingFallback", "<undefined>"),

@@ -19,6 +19,8 @@ pub struct Semantics {
     /// Whether the size of NULL is -1, which it can be only outside ANSI mode.
     pub null_has_size: bool,
     pub time_parser: TimeParser,
+    /// Whether literals and differences have the type INTERVAL, as they did before Spark 3.2.
+    pub has_legacy_intervals: bool,
     pub groups_by_ordinal: bool,
     pub orders_by_ordinal: bool,
     pub groups_by_aliases: bool,
@@ -44,6 +46,7 @@ impl Default for Semantics {
             last_map_key_wins: false,
             null_has_size: false,
             time_parser: TimeParser::Corrected,
+            has_legacy_intervals: false,
             groups_by_ordinal: true,
             orders_by_ordinal: true,
             groups_by_aliases: true,
@@ -73,6 +76,7 @@ impl Settings {
             null_has_size: !is_ansi && self.is_on(table::SIZE_OF_NULL),
             last_map_key_wins: self.is(table::MAP_KEY_POLICY, "last_win"),
             time_parser,
+            has_legacy_intervals: self.is_on(table::LEGACY_INTERVALS),
             groups_by_ordinal: self.is_on(table::GROUP_BY_ORDINAL),
             orders_by_ordinal: self.is_on(table::ORDER_BY_ORDINAL),
             groups_by_aliases: self.is_on(table::GROUP_BY_ALIASES),

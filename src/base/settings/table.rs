@@ -77,6 +77,9 @@ settings! {
         Kind::Choice(&["corrected", "legacy", "exception"]), "CORRECTED",
         "Functions take date patterns as DateTimeFormatter does (corrected) or as SimpleDateFormat \
          does (legacy), or fail on a text that only the latter reads (exception).";
+    LEGACY_INTERVALS: "spark.sql.legacy.interval.enabled", Kind::Boolean, "false",
+        "An interval literal, and the difference of two dates or timestamps, has the type \
+         INTERVAL, which may mix months with days.";
     MAP_KEY_POLICY: "spark.sql.mapKeyDedupPolicy",
         Kind::Choice(&["exception", "last_win"]), "EXCEPTION",
         "A key that is given twice to a map is an error (exception), or keeps its last value \

@@ -8,6 +8,7 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, IntervalUnit, TimeUnit};
 
+use super::time_of_day::MAX_TIME_PRECISION;
 use super::{MAX_PRECISION, Type};
 use crate::base::error::{Error, Result};
 
@@ -90,7 +91,8 @@ impl Type {
             Date32 | Date64 => Type::Date,
             Timestamp(_, Some(_)) => Type::Timestamp,
             Timestamp(_, None) => Type::TimestampNtz,
-            Time64(TimeUnit::Nanosecond) => Type::Time(9),
+            Time32(_) | Time64(TimeUnit::Microsecond) => Type::TIME,
+            Time64(_) => Type::Time(MAX_TIME_PRECISION),
             Duration(_) => Type::DAY_TO_SECOND,
             Interval(IntervalUnit::YearMonth) => Type::YEAR_TO_MONTH,
             Dictionary(_, values) => Type::from_arrow(values)?,

@@ -129,11 +129,10 @@ fn parse_seconds(text: &str) -> Option<i128> {
     format!("{whole}{fraction:0<6.6}").parse().ok()
 }
 
-/// Reads amounts with their units, such as `1 day 2 hours`. Returns their sum, and the type that
-/// spans those units.
-pub fn parse_units(text: &str) -> Option<(i64, Type)> {
-    let mut total = 0i64;
-    let mut units = Vec::new();
+/// Reads one or more amounts with their units, such as `1 day 2 hours`. Each amount is given in
+/// months or microseconds.
+pub(super) fn parse_amounts(text: &str) -> Option<Vec<(Unit, i128)>> {
+    let mut amounts = Vec::new();
     let mut words = text.split_whitespace().peekable();
     words.next_if(|word| word.eq_ignore_ascii_case("interval"));
     while let Some(word) = words.next() {
@@ -145,16 +144,24 @@ pub fn parse_units(text: &str) -> Option<(i64, Type)> {
         let (unit, size) = unit_word(words.next()?)?;
         // Only seconds may have a fraction.
         let amount = if size == MICROS_PER_SECOND {
-            i64::try_from(parse_seconds(&number)?).ok()?
+            parse_seconds(&number)?
         } else {
-            number.parse::<i64>().ok()?.checked_mul(size)?
+            i128::from(number.parse::<i64>().ok()?) * i128::from(size)
         };
-        total = total.checked_add(amount)?;
-        units.push(unit);
+        amounts.push((unit, amount));
     }
+    (!amounts.is_empty()).then_some(amounts)
+}
 
-    let from = *units.iter().min()?;
-    let to = *units.iter().max()?;
+/// Reads amounts with their units. Returns their sum, and the type that spans those units.
+pub fn parse_units(text: &str) -> Option<(i64, Type)> {
+    let amounts = parse_amounts(text)?;
+    let mut total = 0i64;
+    for (_, amount) in &amounts {
+        total = total.checked_add(i64::try_from(*amount).ok()?)?;
+    }
+    let units = amounts.iter().map(|(unit, _)| *unit);
+    let (from, to) = units.minmax().into_option()?;
     Some((total, spanning(from, to)?))
 }
 

@@ -5,12 +5,14 @@
 //! does.
 
 mod arrow;
+pub mod calendar_interval;
 pub mod interval;
 pub mod json_string;
 pub mod length;
 pub mod syntax;
 pub mod text;
 pub mod time;
+pub mod time_of_day;
 pub mod variant;
 mod zone;
 
@@ -69,6 +71,7 @@ pub enum Type {
 
 impl Type {
     pub const DAY_TO_SECOND: Type = Type::DayTime(Unit::Day, Unit::Second);
+    pub const TIME: Type = Type::Time(time_of_day::DEFAULT_TIME_PRECISION);
     pub const YEAR_TO_MONTH: Type = Type::YearMonth(Unit::Year, Unit::Month);
 
     pub fn array_of(element: Type) -> Type {
@@ -94,6 +97,22 @@ impl Type {
         matches!(self, Type::Date | Type::Timestamp | Type::TimestampNtz)
     }
 
+    pub fn is_timestamp(&self) -> bool {
+        matches!(self, Type::Timestamp | Type::TimestampNtz)
+    }
+
+    pub fn is_time(&self) -> bool {
+        matches!(self, Type::Time(_))
+    }
+
+    pub fn time_precision(&self) -> Option<u8> {
+        match self {
+            Type::Time(precision) => Some(*precision),
+            _ => None,
+        }
+    }
+
+    /// Whether this is one of the standard's intervals, which are one number each.
     pub fn is_interval(&self) -> bool {
         matches!(self, Type::YearMonth(..) | Type::DayTime(..))
     }

@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::Length;
 use crate::base::types::interval::{Unit, spanning};
+use crate::base::types::time_of_day::{DEFAULT_TIME_PRECISION, MAX_TIME_PRECISION};
 use crate::base::types::{MAX_PRECISION, Type};
 
 type Parsed<T> = Result<T, ParserError>;
@@ -130,6 +131,7 @@ impl TypeParser<'_, '_> {
             "BINARY" => Type::Binary,
             "VARIANT" => Type::Variant,
             "DATE" => Type::Date,
+            "TIME" => self.parse_time(name_token)?,
             "TIMESTAMP" => {
                 self.skip_timestamp_precision(name_token)?;
                 self.parse_zone_clause()
@@ -198,6 +200,20 @@ impl TypeParser<'_, '_> {
         Type::Timestamp
     }
 
+    /// Parses the optional `(3)` and `WITHOUT TIME ZONE` after TIME.
+    fn parse_time(&mut self, name_token: TokenWithSpan) -> Parsed<Type> {
+        use Keyword::{TIME, WITHOUT, ZONE};
+        let precision = self.parser.parse_optional_precision()?;
+        let precision = precision.unwrap_or(DEFAULT_TIME_PRECISION.into());
+        if precision > MAX_TIME_PRECISION.into() {
+            return self
+                .parser
+                .expected("a time of 0 to 9 decimals", name_token);
+        }
+        let _optional = self.parser.parse_keywords(&[WITHOUT, TIME, ZONE]);
+        Ok(Type::Time(precision as u8))
+    }
+
     /// Parses the optional `(10, 2)` after DECIMAL.
     fn parse_decimal(&mut self, name_token: TokenWithSpan) -> Parsed<Type> {
         let (precision, scale) = self.parser.parse_optional_precision_scale()?;
@@ -210,9 +226,13 @@ impl TypeParser<'_, '_> {
         Ok(Type::Decimal(precision as u8, scale as u8))
     }
 
-    /// Parses the `DAY` or `DAY TO SECOND` after INTERVAL.
+    /// Parses the optional `DAY` or `DAY TO SECOND` after INTERVAL.
     fn parse_interval(&mut self, name_token: TokenWithSpan) -> Parsed<Type> {
-        let from = Unit::named(&self.parser.parse_identifier()?.value);
+        let from = peek_word(self.parser, 0).and_then(Unit::named);
+        if from.is_none() {
+            return Ok(Type::CalendarInterval);
+        }
+        self.parser.advance_token();
         let to = if take_word(self.parser, "TO") {
             Unit::named(&self.parser.parse_identifier()?.value)
         } else {

@@ -8,10 +8,12 @@ use datafusion::arrow::datatypes::*;
 use datafusion::scalar::ScalarValue;
 
 use super::Type;
+use super::calendar_interval::CalendarInterval;
 use super::interval::interval_text;
 use super::time::{Zone, date_from_days, date_text, timestamp_text, trim_blanks};
+use super::time_of_day::time_of_day_text;
 use super::variant::Variant;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 
 /// Java writes a float of this magnitude without an exponent.
 const PLAIN_FLOATS: Range<f64> = 1e-3..1e7;
@@ -141,8 +143,10 @@ fn write_text(
             let micros = primitive::<DurationMicrosecondType>(array, row);
             *out += &interval_text(micros, *from, *to);
         }
-        Type::Time(_) | Type::CalendarInterval => {
-            return Err(Error::unsupported(format_args!("the type {data_type}")));
+        Type::Time(_) => *out += &time_of_day_text(primitive::<Time64NanosecondType>(array, row)),
+        Type::CalendarInterval => {
+            let held = primitive::<IntervalMonthDayNanoType>(array, row);
+            *out += &CalendarInterval::from(held).to_string();
         }
         // Spark shows the timestamps within a VARIANT in UTC, unless it converts that to a string.
         Type::Variant => Variant::at(array, row).write_json(out, Zone::UTC)?,

@@ -67,7 +67,7 @@ pub fn add_interval(instant: i64, months: i64, micros: i64, zone: Zone) -> Resul
 }
 
 /// Takes all the digits off the front of `text`. There may be none.
-fn take_digits<'t>(text: &mut &'t str) -> &'t str {
+pub(super) fn take_digits<'t>(text: &mut &'t str) -> &'t str {
     let length = text.bytes().take_while(u8::is_ascii_digit).count();
     let (digits, rest) = text.split_at(length);
     *text = rest;
@@ -75,7 +75,7 @@ fn take_digits<'t>(text: &mut &'t str) -> &'t str {
 }
 
 /// Takes a number off the front of `text`. It fails unless the count of digits is in `lengths`.
-fn take_number(text: &mut &str, lengths: RangeInclusive<usize>) -> Option<u32> {
+pub(super) fn take_number(text: &mut &str, lengths: RangeInclusive<usize>) -> Option<u32> {
     let digits = take_digits(text);
     if !lengths.contains(&digits.len()) {
         return None;
@@ -85,7 +85,7 @@ fn take_number(text: &mut &str, lengths: RangeInclusive<usize>) -> Option<u32> {
 
 /// Takes `separator` and a number of one or two digits off the front of `text`. Where the text has
 /// ended, the field has its `default`.
-fn take_field(text: &mut &str, separator: char, default: u32) -> Option<u32> {
+pub(super) fn take_field(text: &mut &str, separator: char, default: u32) -> Option<u32> {
     if text.is_empty() {
         return Some(default);
     }

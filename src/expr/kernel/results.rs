@@ -8,6 +8,7 @@ use datafusion::arrow::datatypes::{DataType, IntervalUnit};
 
 use crate::base::error::Result;
 use crate::base::types::Type;
+use crate::base::types::calendar_interval::CalendarInterval;
 
 /// A Rust value that a result array is built from.
 pub trait ArrayValue: Default + Sized {
@@ -57,6 +58,13 @@ impl ArrayValue for f64 {
             )),
             _ => Arc::new(Float64Array::new(values.into(), nulls)),
         }
+    }
+}
+
+impl ArrayValue for CalendarInterval {
+    fn collect(values: Vec<Self>, nulls: Option<NullBuffer>, _: &Type) -> ArrayRef {
+        let held = values.into_iter().map(Into::into).collect();
+        Arc::new(IntervalMonthDayNanoArray::new(held, nulls))
     }
 }
 
@@ -133,3 +141,4 @@ macro_rules! row_results {
 }
 
 row_results!(i64, i128, f64, bool, String, Vec<u8>, Vec<String>, Vec<i64>);
+row_results!(CalendarInterval);

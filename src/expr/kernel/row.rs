@@ -4,6 +4,7 @@ use datafusion::arrow::array::{Array, AsArray, BinaryArray, BooleanArray, String
 use datafusion::arrow::datatypes::*;
 
 use super::Operand;
+use crate::base::types::calendar_interval::CalendarInterval;
 
 /// An array's values by their physical type.
 enum Values<'a> {
@@ -33,6 +34,9 @@ impl<'a> Values<'a> {
             DataType::Int64 => Values::I64(array.as_primitive::<Int64Type>().values()),
             DataType::Timestamp(..) => {
                 Values::I64(array.as_primitive::<TimestampMicrosecondType>().values())
+            }
+            DataType::Time64(TimeUnit::Nanosecond) => {
+                Values::I64(array.as_primitive::<Time64NanosecondType>().values())
             }
             DataType::Duration(_) => {
                 Values::I64(array.as_primitive::<DurationMicrosecondType>().values())
@@ -132,6 +136,14 @@ impl<'a> Row<'a> {
             (Values::Bytes(values), row) => values.value(row),
             _ => self.text(position).as_bytes(),
         }
+    }
+
+    pub fn calendar_interval(&self, position: usize) -> CalendarInterval {
+        let (array, index) = self.array_and_index(position);
+        array
+            .as_primitive::<IntervalMonthDayNanoType>()
+            .value(index)
+            .into()
     }
 
     /// The operand's array, and this row's index in it.

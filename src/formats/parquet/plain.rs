@@ -38,9 +38,8 @@ pub fn decode(
         (INT32, DataType::Int32 | DataType::Date32) | (FLOAT, DataType::Float32) => {
             decode_numbers(bytes, count, i32::from_le_bytes)
         }
-        (INT64, DataType::Int64 | DataType::Timestamp(..)) | (DOUBLE, DataType::Float64) => {
-            decode_numbers(bytes, count, i64::from_le_bytes)
-        }
+        (INT64, DataType::Int64 | DataType::Time64(_) | DataType::Timestamp(..))
+        | (DOUBLE, DataType::Float64) => decode_numbers(bytes, count, i64::from_le_bytes),
         (INT32, DataType::Decimal128(..)) => {
             decode_numbers(bytes, count, |bytes| i128::from(i32::from_le_bytes(bytes)))
         }

@@ -1,5 +1,6 @@
 //! Reads and writes the schema that Spark keeps in a footer as JSON. It says what Parquet's own
-//! types cannot: intervals, the lengths of CHAR and VARCHAR, collations and comments.
+//! types cannot: intervals, the lengths of CHAR and VARCHAR, the precision of TIME, collations and
+//! comments.
 //!
 //! ```text
 //! {"type": "struct", "fields": [
@@ -113,6 +114,10 @@ fn refine_type(stored: &Type, declared: &Value) -> Result<Type> {
             }
             Type::Struct(refined.into())
         }
+        Type::Time(_) => match parse_stored_type(name) {
+            Some((time @ Type::Time(_), _)) => time,
+            _ => stored.clone(),
+        },
         Type::Binary if name == "string" => Type::String,
         Type::Int | Type::BigInt if name.starts_with("interval ") => {
             match parse_stored_type(name) {

@@ -3,9 +3,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, make_array};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
-use datafusion::arrow::error::ArrowError;
 use datafusion::parquet::arrow::ArrowSchemaConverter;
 use datafusion::parquet::basic::{LogicalType, Repetition};
 use datafusion::parquet::errors::ParquetError;
@@ -56,40 +54,13 @@ fn fields_of(node: &Node) -> &[Arc<Node>] {
     }
 }
 
-/// `field` as it is written, in which the two parts of each variant allow no NULL.
-pub fn written_field(field: &Field) -> Field {
-    let written = |inner: &FieldRef| Arc::new(written_field(inner));
-    let data_type = match field.data_type() {
-        DataType::Struct(parts) if *parts == Type::variant_fields() => {
-            let required = |part: &FieldRef| Field::new(part.name(), DataType::Binary, false);
-            DataType::Struct(parts.iter().map(required).collect())
-        }
-        DataType::Struct(members) => DataType::Struct(members.iter().map(written).collect()),
-        DataType::List(element) => DataType::List(written(element)),
-        DataType::Map(entries, is_sorted) => DataType::Map(written(entries), *is_sorted),
-        other => other.clone(),
-    };
-    field.clone().with_data_type(data_type)
+/// The Arrow type in which a variant is written. Its two parts allow no NULL.
+pub fn written_variant() -> DataType {
+    let required = |part: &FieldRef| Field::new(part.name(), DataType::Binary, false);
+    DataType::Struct(Type::variant_fields().iter().map(required).collect())
 }
 
-/// `array` under the type that [`written_field`] gave its field.
-pub fn as_written(array: ArrayRef, written: &DataType) -> Result<ArrayRef, ArrowError> {
-    let inner_fields = match written {
-        _ if array.data_type() == written => return Ok(array),
-        DataType::Struct(members) => members.to_vec(),
-        DataType::List(inner) | DataType::Map(inner, _) => vec![inner.clone()],
-        _ => return Ok(array),
-    };
-    let data = array.to_data();
-    let mut children = Vec::new();
-    for (child, field) in data.child_data().iter().zip(inner_fields) {
-        children.push(as_written(make_array(child.clone()), field.data_type())?.to_data());
-    }
-    let builder = data.into_builder().data_type(written.clone());
-    Ok(make_array(builder.child_data(children).build()?))
-}
-
-/// The Parquet schema for fields that [`written_field`] gave.
+/// The Parquet schema for fields whose variants have the type [`written_variant`].
 pub fn annotated_schema(schema: &Schema) -> Result<SchemaDescriptor, ParquetError> {
     let plain = ArrowSchemaConverter::new().convert(schema)?;
     Ok(SchemaDescriptor::new(annotate(&plain.root_schema_ptr())?))

@@ -3,8 +3,10 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::arrow::array::{ArrayRef, RecordBatch, make_array};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use datafusion::arrow::error::ArrowError;
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::arrow::arrow_writer::ArrowWriterOptions;
 use datafusion::parquet::basic::Compression;
@@ -12,10 +14,11 @@ use datafusion::parquet::file::properties::WriterProperties;
 use itertools::{Itertools, izip};
 
 use super::spark_schema::{footer_properties, stored_type};
-use super::variants::{annotated_schema, as_written, written_field};
+use super::variants::{annotated_schema, written_variant};
 use crate::base::error::{Result, bail};
 use crate::base::schema::ColumnDefinition;
 use crate::base::types::Type;
+use crate::base::types::time_of_day::DEFAULT_TIME_PRECISION;
 use crate::formats::conform::conform;
 use crate::formats::{FileWriter, WriteError};
 
@@ -43,15 +46,59 @@ pub fn check_writable(columns: &[ColumnDefinition]) -> Result<()> {
     Ok(())
 }
 
-/// Whether a type is VOID, or is a struct that has no members or two of one name.
+/// Whether a type is VOID or INTERVAL, or is a struct that has no members or two of one name.
 fn is_unstorable(data_type: &Type) -> bool {
     match data_type {
-        Type::Null => true,
+        Type::Null | Type::CalendarInterval => true,
         Type::Struct(members) => {
             members.is_empty() || !members.iter().map(|(name, _)| name).all_unique()
         }
         _ => false,
     }
+}
+
+/// The field in which a file holds a `stored` type. Spark gives nanoseconds only to a TIME that
+/// needs them.
+fn written_field(name: &str, stored: &Type) -> Field {
+    let data_type = match stored {
+        Type::Time(..=DEFAULT_TIME_PRECISION) => DataType::Time64(TimeUnit::Microsecond),
+        Type::Array(element) => {
+            DataType::List(written_field(Field::LIST_FIELD_DEFAULT_NAME, element).into())
+        }
+        Type::Map(key, value) => {
+            let pair = vec![
+                written_field("key", key).with_nullable(false),
+                written_field("value", value),
+            ];
+            DataType::Map(Field::new_struct("entries", pair, false).into(), false)
+        }
+        Type::Struct(members) => {
+            let fields = members
+                .iter()
+                .map(|(name, member)| written_field(name, member));
+            DataType::Struct(fields.collect())
+        }
+        Type::Variant => written_variant(),
+        other => other.to_arrow(),
+    };
+    Field::new(name, data_type, true)
+}
+
+/// `array` under the type that [`written_field`] gave its field.
+fn as_written(array: ArrayRef, written: &DataType) -> Result<ArrayRef, ArrowError> {
+    let inner_fields = match written {
+        _ if array.data_type() == written => return Ok(array),
+        DataType::Struct(members) => members.to_vec(),
+        DataType::List(inner) | DataType::Map(inner, _) => vec![inner.clone()],
+        _ => return cast(&array, written),
+    };
+    let data = array.to_data();
+    let mut children = Vec::new();
+    for (child, field) in data.child_data().iter().zip(inner_fields) {
+        children.push(as_written(make_array(child.clone()), field.data_type())?.to_data());
+    }
+    let builder = data.into_builder().data_type(written.clone());
+    Ok(make_array(builder.child_data(children).build()?))
 }
 
 /// A Parquet file that is being written.
@@ -71,7 +118,7 @@ impl ParquetWriter {
         let fields = columns
             .iter()
             .zip(&stored_types)
-            .map(|(column, stored)| written_field(&stored.field(&column.name)));
+            .map(|(column, stored)| written_field(&column.name, stored));
         let schema = Arc::new(Schema::new(fields.collect_vec()));
 
         let properties = WriterProperties::builder()

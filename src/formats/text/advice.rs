@@ -10,6 +10,7 @@ pub const GENERAL_ADVICE: &str =
 pub fn pattern_advice(data_type: &Type) -> Option<&'static str> {
     match data_type {
         Type::Date => Some("Give its pattern in the option `dateFormat`."),
+        Type::Time(_) => Some("Give its pattern in the option `timeFormat`."),
         Type::Timestamp => Some("Give its pattern in the option `timestampFormat`."),
         Type::TimestampNtz => Some(
             "Give its pattern in the option `timestampNTZFormat`. A time with a zone is a \

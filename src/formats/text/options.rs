@@ -19,6 +19,7 @@ pub const COMMON_NAMES: &[&str] = &[
     "dateFormat",
     "timestampFormat",
     "timestampNTZFormat",
+    "timeFormat",
     "inferSchema",
 ];
 
@@ -93,6 +94,7 @@ pub struct TextOptions {
     pub date_format: Option<String>,
     pub timestamp_format: Option<String>,
     pub timestamp_ntz_format: Option<String>,
+    pub time_format: Option<String>,
     /// The files' encoding, or `None` for UTF-8.
     pub encoding: Option<&'static Encoding>,
     pub mode: ParseMode,
@@ -152,6 +154,7 @@ impl TextOptions {
             date_format: text("dateFormat"),
             timestamp_format: text("timestampFormat"),
             timestamp_ntz_format: text("timestampNTZFormat"),
+            time_format: text("timeFormat"),
             encoding: encoding.filter(|encoding| *encoding != encoding_rs::UTF_8),
             mode: options
                 .choice("mode", &MODES)?
@@ -179,6 +182,7 @@ impl TextOptions {
             date_format: self.date_format.clone(),
             timestamp_format: self.timestamp_format.clone(),
             timestamp_ntz_format: self.timestamp_ntz_format.clone(),
+            time_format: self.time_format.clone(),
             tentative_ntz_format: self.timestamp_format.clone(),
         }
     }

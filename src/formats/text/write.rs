@@ -44,6 +44,9 @@ pub fn check_writable(
 
 /// Whether `format` gives back the values of a type.
 fn can_hold(format: TextFormat, data_type: &Type) -> bool {
+    if data_type.contains(&|inner| *inner == Type::CalendarInterval) {
+        return false;
+    }
     if format == TextFormat::Csv {
         return survives_as_string(data_type);
     }
@@ -77,6 +80,8 @@ fn read_only_option(options: &TextOptions) -> Option<&'static str> {
         Some("the option `emptyValue`")
     } else if options.date_format.is_some() {
         Some("the option `dateFormat`")
+    } else if options.time_format.is_some() {
+        Some("the option `timeFormat`")
     } else if options.timestamp_format.is_some() {
         Some("the option `timestampFormat`")
     } else if options.timestamp_ntz_format.is_some() {

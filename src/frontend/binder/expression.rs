@@ -24,8 +24,10 @@ use crate::functions::cast::OnFailure;
 use crate::functions::collections::{element, member};
 
 /// Functions that may be called without parentheses, unless a column has the name.
-const BARE_FUNCTIONS: [&str; 7] = [
+const BARE_FUNCTIONS: [&str; 9] = [
     "current_date",
+    "current_time",
+    "localtime",
     "current_timestamp",
     "current_user",
     "session_user",

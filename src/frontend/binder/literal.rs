@@ -3,10 +3,14 @@
 use datafusion::scalar::ScalarValue;
 
 use crate::base::error::{Error, Result, bail, error};
+use crate::base::types::calendar_interval::CalendarInterval;
 use crate::base::types::text::parse_decimal;
+use crate::base::types::time::MICROS_PER_DAY;
+use crate::base::types::time_of_day::{DEFAULT_TIME_PRECISION, MAX_TIME_PRECISION};
 use crate::base::types::{MAX_PRECISION, Type};
 use crate::expr::Expr;
 use crate::frontend::sql::ast::{self, TypedString, Value};
+use crate::frontend::sql::intervals::standard_interval;
 use crate::frontend::sql::spark_type;
 use crate::functions::Environment;
 use crate::functions::cast::OnFailure;
@@ -136,20 +140,21 @@ fn is_literal(syntax: &ast::Expr) -> bool {
     }
 }
 
-/// Binds a date, a timestamp or an interval. The parser has already reduced an interval to a number
-/// of months or microseconds.
+/// Binds a date, a time, a timestamp or an interval.
 pub fn typed_literal(environment: &Environment, literal: &TypedString) -> Result<Expr> {
     let data_type = spark_type(&literal.data_type)?;
-    let value = match (&literal.value.value, &data_type) {
-        (Value::Number(months, _), Type::YearMonth(..)) => {
-            Some(ScalarValue::IntervalYearMonth(months.parse().ok()))
-        }
-        (Value::Number(micros, _), Type::DayTime(..)) => {
-            Some(ScalarValue::DurationMicrosecond(micros.parse().ok()))
-        }
-        (Value::SingleQuotedString(text), _) if data_type.is_datetime() => {
-            let cast = environment.cast_or(Expr::string(text), &data_type, OnFailure::Null)?;
-            cast.as_literal().cloned()
+    let is_interval = data_type.is_interval() || data_type == Type::CalendarInterval;
+    let parse = |text: &str, target: Type| {
+        environment.cast_or(Expr::string(text), &target, OnFailure::Null)
+    };
+    let value = match &literal.value.value {
+        _ if is_interval && environment.semantics.has_legacy_intervals => mixed_interval(literal),
+        _ if is_interval => Some(single_interval(literal)?),
+        Value::SingleQuotedString(text) if data_type.is_time() => type_of_time(text)
+            .map(|time| parse(text, time))
+            .transpose()?,
+        Value::SingleQuotedString(text) if data_type.is_datetime() => {
+            Some(parse(text, data_type.clone())?)
         }
         _ => bail!(
             "UNSUPPORTED_TYPED_LITERAL",
@@ -158,7 +163,9 @@ pub fn typed_literal(environment: &Environment, literal: &TypedString) -> Result
         ),
     };
     match value {
-        Some(value) if !value.is_null() => Ok(Expr::Literal(value, data_type)),
+        Some(Expr::Literal(value, data_type)) if !value.is_null() => {
+            Ok(Expr::Literal(value, data_type))
+        }
         _ => {
             let start = literal.value.span.start;
             let error = error!(
@@ -170,4 +177,47 @@ pub fn typed_literal(environment: &Environment, literal: &TypedString) -> Result
             Err(error.at(start.line, start.column))
         }
     }
+}
+
+/// A TIME literal has six decimals, or as many more as are written.
+fn type_of_time(text: &str) -> Option<Type> {
+    let (_, fraction) = text.split_once('.').unwrap_or_default();
+    let written = fraction.bytes().take_while(u8::is_ascii_digit).count();
+    let precision = written.max(DEFAULT_TIME_PRECISION.into());
+    (precision <= MAX_TIME_PRECISION.into()).then_some(Type::Time(precision as u8))
+}
+
+/// An interval of the standard, which counts either months or microseconds.
+fn single_interval(literal: &TypedString) -> Result<Expr> {
+    let Some((count, data_type)) = standard_interval(literal) else {
+        let start = literal.value.span.start;
+        let error = error!(
+            "PARSE_SYNTAX_ERROR",
+            "{} mixes months with smaller units, or is too long. Add two intervals, use \
+             `make_interval`, or set spark.sql.legacy.interval.enabled.",
+            literal.value
+        );
+        return Err(error.at(start.line, start.column));
+    };
+    let value = match data_type {
+        Type::YearMonth(..) => ScalarValue::IntervalYearMonth(count.try_into().ok()),
+        _ => ScalarValue::DurationMicrosecond(Some(count)),
+    };
+    Ok(Expr::Literal(value, data_type))
+}
+
+/// An interval as Spark read it before 3.2. `36 HOURS` are then not a day and a half.
+fn mixed_interval(literal: &TypedString) -> Option<Expr> {
+    let interval = match &literal.value.value {
+        Value::SingleQuotedString(text) => CalendarInterval::parse(text)?,
+        _ => {
+            let parts = match standard_interval(literal)? {
+                (months, Type::YearMonth(..)) => [months, 0, 0],
+                (micros, _) => [0, micros / MICROS_PER_DAY, micros % MICROS_PER_DAY],
+            };
+            CalendarInterval::from_parts(parts.map(i128::from))?
+        }
+    };
+    let value = ScalarValue::IntervalMonthDayNano(Some(interval.into()));
+    Some(Expr::Literal(value, Type::CalendarInterval))
 }

@@ -223,7 +223,7 @@ pub fn project_and_order(
     let mut plan = input.project(projection);
     if is_distinct {
         refuse_variants(results.iter().map(|column| &column.data_type), "DISTINCT")?;
-        if !results.iter().all(|column| column.data_type.is_orderable()) {
+        if results.iter().any(|column| column.data_type.contains_map()) {
             bail!(
                 "UNSUPPORTED_FEATURE.SET_OPERATION_ON_MAP_TYPE",
                 "DISTINCT cannot compare maps."

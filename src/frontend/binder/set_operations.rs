@@ -69,7 +69,7 @@ impl Binder<'_> {
         if !is_union_all {
             refuse_variants(&types, operator)?;
         }
-        if !is_union_all && !types.iter().all(Type::is_orderable) {
+        if !is_union_all && types.iter().any(Type::contains_map) {
             bail!(
                 "UNSUPPORTED_FEATURE.SET_OPERATION_ON_MAP_TYPE",
                 "{operator} cannot compare maps."

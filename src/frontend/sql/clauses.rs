@@ -5,14 +5,16 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::cursor::Cursor;
 use crate::base::error::{Result, bail};
 use crate::base::schema::{Name, PartitionSpec, PartitionValue, Properties};
+use crate::base::types::time_of_day::MAX_TIME_PRECISION;
 use crate::base::types::{Type, same_name};
 
 /// The words that all mean a database.
 pub const DATABASE_WORDS: &[&str] = &["DATABASE", "SCHEMA", "NAMESPACE"];
 
 /// The words that may stand before a partition's value, and the types that they name.
-const LITERAL_TYPES: [(&str, Type); 4] = [
+const LITERAL_TYPES: [(&str, Type); 5] = [
     ("DATE", Type::Date),
+    ("TIME", Type::Time(MAX_TIME_PRECISION)),
     ("TIMESTAMP", Type::Timestamp),
     ("TIMESTAMP_LTZ", Type::Timestamp),
     ("TIMESTAMP_NTZ", Type::TimestampNtz),

@@ -194,7 +194,7 @@ fn parse_keyword_operand(parser: &mut Parser) -> Option<Parsed<Expr>> {
         ("EXISTS", Token::LParen) => parse_exists(parser),
         ("TRIM", Token::LParen) if sees_trim_of_spaces(parser) => parse_trim_of_spaces(parser),
         (
-            "DATE" | "TIMESTAMP" | "TIMESTAMP_LTZ" | "TIMESTAMP_NTZ",
+            "DATE" | "TIME" | "TIMESTAMP" | "TIMESTAMP_LTZ" | "TIMESTAMP_NTZ",
             Token::SingleQuotedString(_),
         ) => parse_datetime_literal(parser),
         (
@@ -252,7 +252,7 @@ pub fn typed_literal(data_type: &Type, value: ValueWithSpan) -> Expr {
     })
 }
 
-/// `DATE '2024-01-31'`, or the like for a timestamp
+/// `DATE '2024-01-31'`, or the like for a time or a timestamp
 fn parse_datetime_literal(parser: &mut Parser) -> Parsed<Expr> {
     let data_type = syntax::data_type(parser)?;
     Ok(typed_literal(&data_type, parser.parse_value()?))

@@ -1,34 +1,41 @@
 //! Interval literals: `INTERVAL 1 DAY 2 HOURS`, `INTERVAL '1 day'` and
 //! `INTERVAL '1-2' YEAR TO MONTH`.
 
-use datafusion::sql::sqlparser::ast::{Expr, Value};
+use datafusion::sql::sqlparser::ast::{Expr, TypedString, Value};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::dialect::typed_literal;
+use super::spark_type;
 use crate::base::types::Type;
+use crate::base::types::calendar_interval::CalendarInterval;
 use crate::base::types::interval::{self, Unit};
 use crate::base::types::syntax::{peek_word, take_word};
 
-/// Parses an interval into a typed literal, whose value is a number of months or of microseconds.
+/// Parses an interval into a typed literal. The value of `'1-2' YEAR TO MONTH` is a number of months
+/// or of microseconds. Amounts with their units stay text, since a setting decides their type.
 pub fn parse_interval(parser: &mut Parser) -> Result<Expr, ParserError> {
     let keyword = parser.next_token();
     let words = take_amounts_and_units(parser);
     let interval = match words.as_slice() {
         [fields, first_unit] if take_word(parser, "TO") => {
-            parse_fields(fields, first_unit, &parser.parse_identifier()?.value)
+            let parsed = parse_fields(fields, first_unit, &parser.parse_identifier()?.value);
+            parsed.map(|(count, data_type)| (Value::Number(count.to_string(), false), data_type))
         }
-        _ => interval::parse_units(&words.join(" ")),
+        _ => {
+            let text = words.join(" ");
+            let is_valid = CalendarInterval::parse(&text).is_some();
+            is_valid.then_some((Value::SingleQuotedString(text), Type::CalendarInterval))
+        }
     };
     let Some((value, data_type)) = interval else {
         return Err(ParserError::ParserError(format!(
-            "'{}' is not an interval of years and months, or of days and smaller units{}",
+            "'{}' is not an interval{}",
             words.join(" "),
             keyword.span.start
         )));
     };
-    let value = Value::Number(value.to_string(), false).with_span(keyword.span);
-    Ok(typed_literal(&data_type, value))
+    Ok(typed_literal(&data_type, value.with_span(keyword.span)))
 }
 
 /// Consumes `[+ | -] amount unit` as often as it comes, and returns the amounts and units in turn.
@@ -65,6 +72,16 @@ fn take_amounts_and_units(parser: &mut Parser) -> Vec<String> {
             // This is the next operand, as in `INTERVAL 1 DAY + 1`.
             _ => return words,
         }
+    }
+}
+
+/// The months or the microseconds of a literal from [`parse_interval`], with the standard's type
+/// for it. One that mixes months with days has none.
+pub fn standard_interval(literal: &TypedString) -> Option<(i64, Type)> {
+    match (&literal.value.value, spark_type(&literal.data_type).ok()?) {
+        (Value::Number(count, _), data_type) => Some((count.parse().ok()?, data_type)),
+        (Value::SingleQuotedString(text), Type::CalendarInterval) => interval::parse_units(text),
+        _ => None,
     }
 }
 

@@ -26,7 +26,7 @@ pub mod hints;
 mod identifier_clause;
 mod insert;
 mod inspection;
-mod intervals;
+pub mod intervals;
 mod notebook;
 mod query;
 mod resources;

@@ -6,8 +6,9 @@ use regex::Regex;
 
 use super::ast::Expr;
 use super::comments::without_comments;
+use super::intervals::standard_interval;
+use super::parse_expr;
 use super::statement::{Set, Statement};
-use super::{parse_expr, spark_type};
 use crate::base::error::{Result, bail};
 use crate::base::schema::Name;
 use crate::base::settings::TIME_ZONE;
@@ -102,8 +103,7 @@ fn set(text: &str) -> Result<Set> {
 /// The name of the zone that is ahead of UTC by an interval literal.
 fn zone_at_offset(interval: &str) -> Result<String> {
     if let Expr::TypedString(literal) = parse_expr(interval)?
-        && let Type::DayTime(..) = spark_type(&literal.data_type)?
-        && let Ok(micros) = literal.value.to_string().parse::<i64>()
+        && let Some((micros, Type::DayTime(..))) = standard_interval(&literal)
         && micros % MICROS_PER_SECOND == 0
         && let Ok(seconds) = i32::try_from(micros / MICROS_PER_SECOND)
         && Zone::parse(&offset_text(seconds)).is_some()

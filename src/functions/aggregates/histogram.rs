@@ -31,7 +31,7 @@ pub static FUNCTIONS: &[Definition] = &[Definition::named(&["histogram_numeric"]
 fn bind(call: Invocation, emit: Emit) -> Result<Expr> {
     let mut call = call.arity(2..=2)?.convert(1, &Type::Int)?;
     let source = call.type_of(0);
-    if !source.is_datetime() && !source.is_interval() {
+    if !source.is_datetime() && !source.is_time() && !source.is_interval() {
         call = call.numeric(0)?;
     }
     let Some(bins @ 2..) = call.constant(1)?.as_integer() else {

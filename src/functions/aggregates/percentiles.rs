@@ -88,7 +88,7 @@ static AT_RANK: Function = Function::new("at_rank")
     .printed_as("percentile_approx")
     .kernel(|_| per_batch(values_at_rank));
 
-/// An interval's number of months or microseconds.
+/// An interval's number of months or microseconds, or a time's of nanoseconds.
 static INTERVAL_AS_DOUBLE: Function = Function::new("interval_as_double")
     .notation(Notation::Hidden)
     .kernel(|call| per_row(call, |row| row.double(0)));
@@ -166,7 +166,7 @@ fn bind_exact(
 fn bind_approximate(call: Invocation, emit: Emit) -> Result<Expr> {
     let mut call = call.arity(2..=3)?;
     let source = call.type_of(0);
-    if !source.is_datetime() && !source.is_interval() {
+    if !source.is_datetime() && !source.is_time() && !source.is_interval() {
         call = call.numeric(0)?;
     }
     let returns = call.type_of(0);
@@ -181,6 +181,7 @@ fn with_values_as_doubles(mut call: Invocation) -> Result<(Invocation, Type)> {
     let returns = match call.type_of(0) {
         Type::YearMonth(..) => Type::YEAR_TO_MONTH,
         Type::DayTime(..) => Type::DAY_TO_SECOND,
+        time @ Type::Time(_) => time,
         _ => return Ok((call.convert(0, &Type::Double)?, Type::Double)),
     };
     call.operands[0] = INTERVAL_AS_DOUBLE.call(vec![call.operand(0)], Type::Double);
@@ -189,7 +190,7 @@ fn with_values_as_doubles(mut call: Invocation) -> Result<(Invocation, Type)> {
 
 /// A percentile that was computed as a double, in its own type.
 fn restored(result: Expr, returns: &Type) -> Expr {
-    if returns.is_interval() {
+    if returns.is_interval() || returns.is_time() {
         DOUBLE_AS_INTERVAL.call(vec![result], returns.clone())
     } else {
         result

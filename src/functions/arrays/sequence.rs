@@ -2,6 +2,7 @@
 
 use crate::base::error::{Error, Result, bail, error};
 use crate::base::types::Type;
+use crate::base::types::calendar_interval::CalendarInterval;
 use crate::base::types::time::{
     MICROS_PER_DAY, Zone, add_interval, date_from_days, days_since_epoch,
 };
@@ -12,6 +13,7 @@ use crate::functions::{Definition, Invocation};
 
 /// No month is shorter, so this bounds the length of a sequence of months.
 const SHORTEST_MONTH: i64 = 28 * MICROS_PER_DAY;
+const LONGEST_MONTH: i64 = 31 * MICROS_PER_DAY;
 
 pub static FUNCTIONS: &[Definition] = &[Definition::named(&["sequence"])
     .usage("(start, stop[, step]): the integers, dates or timestamps from start to stop")
@@ -20,16 +22,10 @@ pub static FUNCTIONS: &[Definition] = &[Definition::named(&["sequence"])
     .can_fail()
     .kernel(sequence_kernel)];
 
-/// The step between dates or timestamps. At most one of its parts is not zero.
-#[derive(Clone, Copy)]
-struct TimeStep {
-    months: i64,
-    micros: i64,
-}
-
 fn bind_sequence(call: Invocation) -> Result<Expr> {
     let mut call = call.arity(2..=3)?;
-    let has_interval = call.operands.len() == 3 && call.type_of(2).is_interval();
+    let has_interval = call.operands.len() == 3
+        && (call.type_of(2).is_interval() || call.type_of(2) == Type::CalendarInterval);
 
     // An interval keeps its type, and all other operands get a common one.
     let interval = if has_interval {
@@ -64,25 +60,33 @@ fn sequence_kernel(call: &Call) -> Result<Kernel> {
     } else {
         call.zone
     };
-    let counts_months = matches!(call.operand_types.get(2), Some(Type::YearMonth(..)));
+    let step_type = call.operand_types.get(2).cloned();
     per_row(call, move |row| {
-        let amount = step_or_default(row, MICROS_PER_DAY);
-        let step = if counts_months {
-            TimeStep {
-                months: amount,
-                micros: 0,
-            }
-        } else {
-            TimeStep {
-                months: 0,
-                micros: amount,
-            }
-        };
+        let step = time_step(row, step_type.as_ref());
         match element {
             Type::Date => dates(row.int(0), row.int(1), step, zone),
             _ => timestamps(row.int(0), row.int(1), step, zone),
         }
     })
+}
+
+/// The step between dates or timestamps, from an interval of any kind.
+fn time_step(row: &Row, step_type: Option<&Type>) -> CalendarInterval {
+    match step_type {
+        Some(Type::CalendarInterval) => row.calendar_interval(2),
+        Some(Type::YearMonth(..)) => CalendarInterval {
+            months: row.int(2) as i32,
+            ..CalendarInterval::default()
+        },
+        _ => {
+            let micros = step_or_default(row, MICROS_PER_DAY);
+            CalendarInterval {
+                months: 0,
+                days: (micros / MICROS_PER_DAY) as i32,
+                micros: micros % MICROS_PER_DAY,
+            }
+        }
+    }
 }
 
 /// The call's step. If it has none, the step is one `unit` from the start toward the stop.
@@ -126,9 +130,14 @@ fn integers(start: i64, stop: i64, step: i64) -> Result<Vec<i64>> {
 
 /// Each value is reached from the start, so that a short month or a change of the clocks does not
 /// carry over to the next.
-fn timestamps(start: i64, stop: i64, step: TimeStep, zone: Zone) -> Result<Vec<i64>> {
-    let shortest_step =
-        i128::from(step.months) * i128::from(SHORTEST_MONTH) + i128::from(step.micros);
+fn timestamps(start: i64, stop: i64, step: CalendarInterval, zone: Zone) -> Result<Vec<i64>> {
+    let [months, days, micros] = step.parts();
+    let length_with =
+        |month: i64| months * i128::from(month) + days * i128::from(MICROS_PER_DAY) + micros;
+    let shortest_step = length_with(SHORTEST_MONTH);
+    if shortest_step.signum() != length_with(LONGEST_MONTH).signum() {
+        return Err(step_leads_nowhere());
+    }
     count_steps(start, stop, shortest_step)?;
     if shortest_step == 0 {
         return Ok(vec![start]);
@@ -144,24 +153,22 @@ fn timestamps(start: i64, stop: i64, step: TimeStep, zone: Zone) -> Result<Vec<i
 
 /// The timestamp `count` steps after `start`, unless it overflows. The whole days of one step move
 /// the calendar. The rest is time that passes, even where several steps add up to a day.
-fn take_steps(start: i64, step: TimeStep, count: i64, zone: Zone) -> Option<i64> {
-    let part_of_day = step.micros % MICROS_PER_DAY;
-    let whole_days = step.micros - part_of_day;
-    let months = count.checked_mul(step.months)?;
+fn take_steps(start: i64, step: CalendarInterval, count: i64, zone: Zone) -> Option<i64> {
+    let whole_days = MICROS_PER_DAY.checked_mul(step.days.into())?;
+    let months = count.checked_mul(step.months.into())?;
     let moved = add_interval(start, months, count.checked_mul(whole_days)?, zone).ok()?;
-    moved.checked_add(count.checked_mul(part_of_day)?)
+    moved.checked_add(count.checked_mul(step.micros)?)
 }
 
 /// A step must be at least a day. One that is not whole days goes through the instants at which the
 /// two dates start.
-fn dates(start: i64, stop: i64, step: TimeStep, zone: Zone) -> Result<Vec<i64>> {
+fn dates(start: i64, stop: i64, step: CalendarInterval, zone: Zone) -> Result<Vec<i64>> {
     if step.months == 0 {
-        let days = step.micros / MICROS_PER_DAY;
-        if days == 0 {
+        if step.days == 0 {
             return Err(step_leads_nowhere());
         }
-        if step.micros % MICROS_PER_DAY == 0 {
-            return integers(start, stop, days);
+        if step.micros == 0 {
+            return integers(start, stop, step.days.into());
         }
     }
 

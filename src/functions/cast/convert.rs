@@ -15,6 +15,7 @@ use crate::base::error::{Error, Result, error};
 use crate::base::types::interval::Unit;
 use crate::base::types::text::{decimal_text, float_text, parse_decimal, value_text};
 use crate::base::types::time::*;
+use crate::base::types::time_of_day::{MAX_TIME_PRECISION, NANOS_PER_MICROSECOND, truncate_time};
 use crate::base::types::variant::variants_of;
 use crate::base::types::{Type, quote_text};
 use crate::expr::kernel::{Kernel, Operand, Row, RowResult, compacted, map_rows, per_batch};
@@ -127,6 +128,7 @@ impl Cast {
                 with_members(array, members, self.target.to_arrow())
             }
             _ if source.is_datetime() && target.is_datetime() => self.convert_datetime(array),
+            (_, Time(precision)) => self.convert_to_time(array, *precision),
             (YearMonth(..) | DayTime(..), YearMonth(_, to) | DayTime(_, to)) => {
                 // Seconds keep their fraction.
                 let step = if *to == Unit::Second { 1 } else { to.size() };
@@ -275,6 +277,18 @@ impl Cast {
         self.map_values(array, |row| self.via_local_time(row.int(0)))
     }
 
+    /// Converts a time or a timestamp to a time. Decimals are cut, and never rounded.
+    fn convert_to_time(&self, array: &ArrayRef, precision: u8) -> Result<ArrayRef> {
+        match self.source {
+            Type::Time(fewer) if fewer <= precision => Ok(array.clone()),
+            Type::Time(_) => self.map_values(array, |row| truncate_time(row.int(0), precision)),
+            _ => self.map_values(array, |row| -> Result<i64> {
+                let micros = self.via_local_time(row.int(0))?.rem_euclid(MICROS_PER_DAY);
+                Ok(truncate_time(micros * NANOS_PER_MICROSECOND, precision))
+            }),
+        }
+    }
+
     /// Converts a date or a timestamp through the local time that it stands for.
     fn via_local_time(&self, value: i64) -> Result<i64> {
         let local = match self.source {
@@ -303,12 +317,13 @@ impl Cast {
         })
     }
 
-    /// Converts between integers, decimals, booleans, timestamps and intervals. As a number, a
-    /// timestamp counts seconds, and an interval counts its last unit.
+    /// Converts between integers, decimals, booleans, times and intervals. As a number, a time or
+    /// a timestamp counts seconds, and an interval counts its last unit.
     fn convert_exact(&self, array: &ArrayRef) -> Result<ArrayRef> {
         // Each source is read as a decimal: the stored value over `divisor`, at this scale.
         let (divisor, scale) = match &self.source {
             Type::Decimal(_, scale) => (1, *scale),
+            Type::Time(_) => (1, MAX_TIME_PRECISION),
             Type::Timestamp | Type::DayTime(_, Unit::Second) => (1, MICROSECOND_DIGITS),
             Type::YearMonth(_, unit) | Type::DayTime(_, unit) => (i128::from(unit.size()), 0),
             _ => (1, 0),

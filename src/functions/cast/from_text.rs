@@ -9,12 +9,14 @@ use datafusion::scalar::ScalarValue;
 use super::{Cast, in_range};
 use crate::base::error::Result;
 use crate::base::types::Type;
+use crate::base::types::calendar_interval::CalendarInterval;
 use crate::base::types::interval::parse_interval;
 use crate::base::types::text::parse_decimal;
 use crate::base::types::time::{
     Zone, date_from_days, days_since_epoch, micros_since_epoch, parse_date, parse_instant,
     parse_timestamp, trim_blanks,
 };
+use crate::base::types::time_of_day::{parse_time_of_day, truncate_time};
 use crate::expr::Expr;
 use crate::expr::kernel::ArrayValue;
 use crate::functions::Environment;
@@ -65,6 +67,13 @@ impl Cast {
             Type::TimestampNtz => self.map_checked(array, |row| {
                 parse_timestamp(row.text(0)).map(|(time, _)| micros_since_epoch(time))
             }),
+            Type::Time(precision) => self.map_checked(array, |row| {
+                parse_time_of_day(row.text(0)).map(|nanos| truncate_time(nanos, *precision))
+            }),
+            // Even in ANSI mode, a malformed text is NULL.
+            Type::CalendarInterval => {
+                self.map_values(array, |row| CalendarInterval::parse(row.text(0)))
+            }
             Type::YearMonth(from, to) | Type::DayTime(from, to) => self.map_checked(array, |row| {
                 in_range(parse_interval(row.text(0), *from, *to)?.into(), target)
             }),

@@ -18,6 +18,7 @@ pub fn wider_type(a: &Type, b: &Type) -> Option<Type> {
     use Type::{Binary, Boolean, Float, String};
     match (a, b) {
         (String, Binary | Boolean) | (Binary | Boolean, String) => None,
+        (String, Type::CalendarInterval) | (Type::CalendarInterval, String) => None,
         (String, other) | (other, String) if !other.is_nested() => Some(String),
         (Float, other) | (other, Float) if other.is_integral() => Some(Float),
         _ if a.is_nested() && b.is_nested() => common_nested_type(a, b, wider_type),

@@ -92,7 +92,9 @@ impl CsvWriter {
         }
         let mut parts = Vec::new();
         let text = match data_type {
-            _ if data_type.is_datetime() => self.times.text(array, index, data_type)?,
+            _ if data_type.is_datetime() || data_type.is_time() => {
+                self.times.text(array, index, data_type)?
+            }
             Type::Decimal(_, scale) => java_decimal_text(array, index, *scale),
             Type::Binary => {
                 let bytes = array.as_binary::<i32>().value(index);

@@ -1,10 +1,10 @@
 //! Writes a timestamp by a pattern, in English, as Spark does whatever the locale.
 
-use chrono::{Datelike, NaiveDateTime, Timelike};
+use chrono::{Datelike, NaiveDateTime, TimeDelta, Timelike};
 
 use super::zones::{localized_offset_text, numeric_offset_text, zone_name};
 use super::{ERAS, Field, Part, Pattern, WEEKDAYS, has_field, month_name};
-use crate::base::error::Result;
+use crate::base::error::{Result, bail};
 use crate::base::types::time::Zone;
 
 const QUARTERS: [&str; 4] = ["1st", "2nd", "3rd", "4th"];
@@ -16,6 +16,7 @@ impl Pattern {
             time: zone.local(micros)?,
             offset: zone.offset_at(micros)?,
             has_era: has_field(&self.parts, |field| field == Field::Era),
+            is_time_only: false,
             zone,
             instant: micros,
         };
@@ -23,6 +24,33 @@ impl Pattern {
         formatter.write_parts(&mut text, &self.parts)?;
         Ok(text)
     }
+
+    /// Writes a time of day, given in nanoseconds since midnight. An optional section that needs a
+    /// date or a zone is left out.
+    pub fn format_time(&self, nanos: i64) -> Result<String> {
+        if needs_more_than_time(&self.parts) {
+            bail!(
+                "INVALID_PARAMETER_VALUE.PATTERN",
+                "A TIME has no date and no zone for a pattern to write."
+            );
+        }
+        let formatter = Formatter {
+            time: NaiveDateTime::default() + TimeDelta::nanoseconds(nanos),
+            offset: 0,
+            has_era: false,
+            is_time_only: true,
+            zone: Zone::UTC,
+            instant: 0,
+        };
+        let mut text = String::new();
+        formatter.write_parts(&mut text, &self.parts)?;
+        Ok(text)
+    }
+}
+
+/// Whether a field outside the optional sections of `parts` is one of a date or a zone.
+fn needs_more_than_time(parts: &[Part]) -> bool {
+    !parts.iter().filter_map(Part::field).all(Field::is_of_time)
 }
 
 /// Writes the fields of one local time.
@@ -32,6 +60,7 @@ struct Formatter {
     offset: i32,
     /// Whether the pattern shows the era. If so, the year before 1 is 1 BC and not 0.
     has_era: bool,
+    is_time_only: bool,
     zone: Zone,
     instant: i64,
 }
@@ -41,6 +70,7 @@ impl Formatter {
         for part in parts {
             match part {
                 Part::Literal(text) => *out += text,
+                Part::Optional(parts) if self.is_time_only && needs_more_than_time(parts) => {}
                 Part::Optional(parts) => self.write_parts(out, parts)?,
                 Part::Field { field, count } => *out += &self.field_text(*field, *count)?,
             }

@@ -127,6 +127,20 @@ impl Field {
         )
     }
 
+    fn is_of_time(self) -> bool {
+        use Field::*;
+        matches!(
+            self,
+            AmPm | HourOfDay
+                | ClockHourOfDay
+                | HourOfAmPm
+                | ClockHourOfAmPm
+                | Minute
+                | Second
+                | FractionOfSecond
+        )
+    }
+
     /// Spark writes, but does not read, the day of the week and the quarter.
     fn is_write_only(self) -> bool {
         matches!(

@@ -13,6 +13,7 @@ use super::zones::{take_localized_offset, take_numeric_offset, take_zone_id, tak
 use super::{ERAS, Field, Part, Pattern, month_name};
 use crate::base::error::{Error, Result};
 use crate::base::types::time::Zone;
+use crate::base::types::time_of_day::{NANOS_PER_SECOND, time_from_fields};
 
 /// No field with more digits than this could be in range.
 const MAX_DIGITS: usize = 9;
@@ -34,6 +35,19 @@ impl Pattern {
             return Err(Error::unsupported(feature));
         }
         Ok(None)
+    }
+
+    /// The nanoseconds since midnight that `text` stands for. A date or a zone in it is ignored.
+    pub fn parse_time(&self, text: &str) -> Option<i64> {
+        let mut parsed = ParsedFields::default();
+        let mut rest = text;
+        take_parts(&mut rest, &self.parts, &mut parsed)?;
+        if !rest.is_empty() || parsed.has_contradiction() {
+            return None;
+        }
+        let field = |field| parsed.get_signed(field).unwrap_or(0);
+        let nanos = field(Field::Second) * NANOS_PER_SECOND + field(Field::FractionOfSecond);
+        time_from_fields(parsed.resolve_hour()?.into(), field(Field::Minute), nanos)
     }
 }
 
@@ -100,8 +114,8 @@ fn take_field(
         _ => {
             let digits = take_digits(text, Width::of_field(field, count)?, following)?;
             match field {
-                // The fraction is padded or cut to six digits, which makes it microseconds.
-                Field::FractionOfSecond => format!("{digits:0<6.6}").parse().ok()?,
+                // The fraction is padded to nine digits, which makes it nanoseconds.
+                Field::FractionOfSecond => format!("{digits:0<9}").parse().ok()?,
                 Field::Year => TWO_DIGIT_YEAR_BASE + digits.parse::<i64>().ok()?,
                 _ => digits.parse().ok()?,
             }
@@ -230,19 +244,22 @@ impl ParsedFields {
         self.get(field).is_none_or(|read| read == value)
     }
 
+    /// Whether a field that the pattern repeats has two values.
+    fn has_contradiction(&self) -> bool {
+        let mut numbers = self.numbers.iter();
+        numbers.any(|&(field, number)| self.get_signed(field) != Some(number))
+    }
+
     fn resolve(&self) -> Option<NaiveDateTime> {
-        for &(field, number) in &self.numbers {
-            let contradicts_first = self.get_signed(field) != Some(number);
-            if contradicts_first {
-                return None;
-            }
+        if self.has_contradiction() {
+            return None;
         }
 
         let date = self.resolve_date()?;
         let hour = self.resolve_hour()?;
         let minute = self.get(Field::Minute).unwrap_or(0);
         let second = self.get(Field::Second).unwrap_or(0);
-        let micros = self.get(Field::FractionOfSecond).unwrap_or(0);
+        let micros = self.get(Field::FractionOfSecond).unwrap_or(0) / 1000;
         date.and_hms_micro_opt(hour, minute, second, micros)
     }
 

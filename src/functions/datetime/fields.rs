@@ -7,8 +7,9 @@ use crate::base::error::{Error, Result, error};
 use crate::base::types::Type::{self, Date, Int, String as Text, Timestamp, TimestampNtz};
 use crate::base::types::interval::Unit;
 use crate::base::types::time::Zone;
+use crate::base::types::time_of_day::{NANOS_PER_MICROSECOND, NANOS_PER_MINUTE, nanos_per_digit};
 use crate::expr::kernel::{Kernel, Row, per_row};
-use crate::expr::{Call, Constant, Expr, Failure, Function};
+use crate::expr::{Call, Constant, Expr, Failure, Function, Notation};
 use crate::functions::{Definition, Environment, Invocation};
 
 /// The type of `extract(SECOND ...)`, which keeps the microseconds.
@@ -76,25 +77,25 @@ pub static FUNCTIONS: &[Definition] = &[
         .failure(Failure::Negligible)
         .kernel(|call| date_name_kernel(call, "%b")),
     Definition::named(&["hour"])
-        .usage("(timestamp): its hour")
+        .usage("(timestamp or time): its hour")
         .example("hour(TIMESTAMP '2024-02-29 10:30:05')", "10")
         .bind(|call| takes_local_time(call)?.returns(Int))
         .failure(Failure::Negligible)
         .kernel(|call| time_field_kernel(call, |time| time.hour())),
     Definition::named(&["minute"])
-        .usage("(timestamp): its minute")
+        .usage("(timestamp or time): its minute")
         .example("minute(TIMESTAMP '2024-02-29 10:30:05')", "30")
         .bind(|call| takes_local_time(call)?.returns(Int))
         .failure(Failure::Negligible)
         .kernel(|call| time_field_kernel(call, |time| time.minute())),
     Definition::named(&["second"])
-        .usage("(timestamp): its second")
+        .usage("(timestamp or time): its second")
         .example("second(TIMESTAMP '2024-02-29 10:30:05')", "5")
         .bind(|call| takes_local_time(call)?.returns(Int))
         .failure(Failure::Negligible)
         .kernel(|call| time_field_kernel(call, |time| time.second())),
     Definition::named(&["extract", "date_part", "datepart"])
-        .usage("(field, date, timestamp or interval): a field such as YEAR, DOW or SECOND")
+        .usage("(field, date, time, timestamp or interval): a field such as YEAR, DOW or SECOND")
         .example("extract(MONTH FROM DATE '2024-02-29')", "2")
         .bind(bind_extract)
         .helpers(&[
@@ -102,6 +103,8 @@ pub static FUNCTIONS: &[Definition] = &[
             &ISO_DAY_OF_WEEK,
             &SECONDS_WITH_FRACTION,
             &INTERVAL_FIELD,
+            &ON_FIRST_DAY,
+            &SECONDS_OF_TIME,
         ]),
 ];
 
@@ -118,6 +121,21 @@ static ISO_DAY_OF_WEEK: Function = Function::new("dayofweek_iso")
 static SECONDS_WITH_FRACTION: Function = Function::new("seconds")
     .failure(Failure::Negligible)
     .kernel(|call| per_row(call, seconds_with_fraction));
+
+/// A time as a TIMESTAMP_NTZ on 1970-01-01.
+static ON_FIRST_DAY: Function = Function::new("time_on_first_day")
+    .notation(Notation::Hidden)
+    .kernel(|call| per_row(call, |row| row.int(0) / NANOS_PER_MICROSECOND));
+
+/// The seconds of a time, with as many decimals as its type has.
+static SECONDS_OF_TIME: Function = Function::new("seconds_of_time")
+    .printed_as("seconds")
+    .kernel(|call| {
+        let digit = nanos_per_digit(call.operand_types[0].time_precision().unwrap_or_default());
+        per_row(call, move |row| {
+            i128::from(row.int(0) % NANOS_PER_MINUTE / digit)
+        })
+    });
 
 /// The field of an interval that the call's constant names.
 static INTERVAL_FIELD: Function = Function::new("interval_field").kernel(interval_field_kernel);
@@ -146,6 +164,9 @@ fn date_name_kernel(call: &Call, format: &'static str) -> Result<Kernel> {
 /// then needs no time zone.
 fn takes_local_time(call: Invocation) -> Result<Invocation> {
     let mut call = call.arity(1..=1)?;
+    if call.type_of(0).is_time() {
+        call.operands[0] = ON_FIRST_DAY.call(vec![call.operand(0)], TimestampNtz);
+    }
     if call.type_of(0) != TimestampNtz {
         call = call.convert(0, &Timestamp)?;
     }
@@ -233,7 +254,17 @@ fn bind_extract(call: Invocation) -> Result<Expr> {
         Field::Unit(unit) if interval_has_unit(&source_type, unit) => {
             bind_interval_field(environment, operands, unit)
         }
+        Field::Unit(Unit::Second) if let Type::Time(precision) = source_type => {
+            Invocation::new(&SECONDS_OF_TIME, operands, environment)
+                .returns(Type::Decimal(2 + precision, precision))
+        }
+        Field::Unit(unit @ (Unit::Hour | Unit::Minute)) if source_type.is_time() => {
+            environment.call(function_for_unit(unit), operands)
+        }
         _ if source_type.is_interval() => Err(no_such_field(&source_type, &name)),
+        _ if matches!(source_type, Type::Time(_) | Type::CalendarInterval) => {
+            Err(no_such_field(&source_type, &name))
+        }
         Field::Unit(Unit::Second) => {
             let call = Invocation::new(&SECONDS_WITH_FRACTION, operands, environment);
             takes_local_time(call)?.returns(SECONDS_TYPE)
@@ -258,6 +289,7 @@ fn no_such_field(source_type: &Type, name: &str) -> Error {
 fn interval_has_unit(data_type: &Type, unit: Unit) -> bool {
     match *data_type {
         Type::YearMonth(from, to) | Type::DayTime(from, to) => (from..=to).contains(&unit),
+        Type::CalendarInterval => true,
         _ => false,
     }
 }
@@ -281,11 +313,27 @@ fn interval_field_kernel(call: &Call) -> Result<Kernel> {
     let Some(Constant::TimeUnit { unit, size }) = call.constant else {
         return Err(call.missing_constant());
     };
+    let is_mixed = call.operand_types[0] == Type::CalendarInterval;
+    // The whole units in the interval, or for seconds the microseconds.
+    let count = move |row: &Row| {
+        let size = if unit == Unit::Second { 1 } else { size };
+        if !is_mixed {
+            return row.int(0) / size;
+        }
+        let interval = row.calendar_interval(0);
+        match unit {
+            Unit::Year | Unit::Month => i64::from(interval.months) / size,
+            Unit::Day => i64::from(interval.days) + interval.micros / size,
+            _ => interval.micros / size,
+        }
+    };
     match unit {
-        Unit::Year | Unit::Day => per_row(call, move |row| row.int(0) / size),
-        Unit::Month => per_row(call, |row| row.int(0) % 12),
-        Unit::Hour => per_row(call, move |row| row.int(0) / size % 24),
-        Unit::Minute => per_row(call, move |row| row.int(0) / size % 60),
-        Unit::Second => per_row(call, |row| row.decimal(0) % i128::from(Unit::Minute.size())),
+        Unit::Year | Unit::Day => per_row(call, count),
+        Unit::Month => per_row(call, move |row| count(row) % 12),
+        Unit::Hour => per_row(call, move |row| count(row) % 24),
+        Unit::Minute => per_row(call, move |row| count(row) % 60),
+        Unit::Second => per_row(call, move |row| {
+            i128::from(count(row) % Unit::Minute.size())
+        }),
     }
 }

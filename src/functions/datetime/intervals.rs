@@ -2,9 +2,11 @@
 
 use crate::base::error::{Result, error};
 use crate::base::types::Type::{self, Int};
+use crate::base::types::calendar_interval::CalendarInterval;
 use crate::base::types::interval::Unit;
 use crate::expr::kernel::{Row, per_row};
-use crate::expr::{Expr, Failure};
+use crate::expr::{Expr, Failure, Function, Mode};
+use crate::functions::arithmetic::overflow;
 use crate::functions::cast::in_range;
 use crate::functions::{Definition, Invocation};
 
@@ -32,7 +34,34 @@ pub static FUNCTIONS: &[Definition] = &[
                 sum_fields(row, &sizes, &Type::DAY_TO_SECOND)
             })
         }),
+    Definition::named(&["make_interval"])
+        .usage("([years[, months[, weeks[, days[, hours[, minutes[, seconds]]]]]]]): that INTERVAL")
+        .example("make_interval(0, 14, 1, 2)", "1 years 2 months 9 days")
+        .bind(|call| bind_mixed(call.null_on_error_unless_ansi()))
+        .helpers(&[&MIXED]),
+    Definition::named(&["try_make_interval"])
+        .usage("([years[, months[, weeks[, days[, hours[, minutes[, seconds]]]]]]]): or NULL")
+        .example("try_make_interval(2000000000)", "NULL")
+        .bind(|call| bind_mixed(call.with_mode(Mode::Try))),
 ];
+
+static MIXED: Function = Function::new("mixed_interval")
+    .failure(Failure::OnOverflow)
+    .kernel(|call| per_row(call, mixed_interval));
+
+fn bind_mixed(call: Invocation) -> Result<Expr> {
+    let fields = [Int, Int, Int, Int, Int, Int, SECONDS_TYPE];
+    bind_fields(call.with_function(&MIXED), &fields, Type::CalendarInterval)
+}
+
+fn mixed_interval(row: &Row) -> Result<CalendarInterval> {
+    let months = row.decimal(0) * 12 + row.decimal(1);
+    let days = row.decimal(2) * 7 + row.decimal(3);
+    let minutes = row.decimal(4) * 60 + row.decimal(5);
+    let micros = minutes * i128::from(Unit::Minute.size()) + row.decimal(6);
+    CalendarInterval::from_parts([months, days, micros])
+        .ok_or_else(|| overflow("`make_interval`", &Type::CalendarInterval))
+}
 
 /// The fields that a call leaves out are zero.
 fn bind_fields(call: Invocation, fields: &[Type], returns: Type) -> Result<Expr> {

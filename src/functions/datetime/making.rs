@@ -4,8 +4,9 @@
 use chrono::{NaiveDateTime, NaiveTime, TimeDelta};
 
 use super::construction::{field_out_of_bounds, make_date};
-use super::parse_zone;
-use crate::base::error::{Error, Result};
+use super::time_of_day::time_or_null_at;
+use super::{date_operand, parse_zone};
+use crate::base::error::Result;
 use crate::base::types::Type::{self, Date, Int, String as Text, Timestamp, TimestampNtz};
 use crate::base::types::interval::Unit;
 use crate::base::types::time::{MICROS_PER_SECOND, out_of_range};
@@ -15,20 +16,20 @@ use crate::functions::{Definition, Invocation};
 
 pub static FUNCTIONS: &[Definition] = &[
     Definition::named(&["make_timestamp"])
-        .usage("(year, month, day, hour, minute, second[, zone]) or (date): that timestamp")
+        .usage("(year, month, day, hour, minute, second[, zone]) or (date[, time[, zone]]): that timestamp")
         .example("make_timestamp(2025, 3, 9, 8, 5, 0)", "2025-03-09 08:05:00")
         .bind(|call| bind_make_timestamp(call.null_on_error_unless_ansi())),
     Definition::named(&["make_timestamp_ltz"])
-        .usage("(year, month, day, hour, minute, second[, zone]): that timestamp")
+        .usage("(year, month, day, hour, minute, second[, zone]) or (date, time[, zone]): that timestamp")
         .example("make_timestamp_ltz(2025, 3, 9, 8, 5, 0.5)", "2025-03-09 08:05:00.5")
         .bind(|call| bind_with_zone(call.null_on_error_unless_ansi()))
-        .helpers(&[&FROM_FIELDS]),
+        .helpers(&[&FROM_FIELDS, &FROM_DATE_AND_TIME]),
     Definition::named(&["make_timestamp_ntz"])
-        .usage("(year, month, day, hour, minute, second): that timestamp without a zone")
+        .usage("(year, month, day, hour, minute, second) or (date, time): that timestamp without a zone")
         .example("make_timestamp_ntz(2025, 3, 9, 8, 5, 60)", "2025-03-09 08:06:00")
         .bind(|call| bind_without_zone(call.null_on_error_unless_ansi())),
     Definition::named(&["try_make_timestamp"])
-        .usage("(year, month, day, hour, minute, second[, zone]) or (date): as make_timestamp, or NULL")
+        .usage("(year, month, day, hour, minute, second[, zone]) or (date[, time[, zone]]): or NULL")
         .example("try_make_timestamp(2025, 2, 30, 8, 5, 0)", "NULL")
         .bind(|call| bind_make_timestamp(call.with_mode(Mode::Try))),
     Definition::named(&["try_make_timestamp_ltz"])
@@ -48,6 +49,12 @@ static FROM_FIELDS: Function = Function::new("timestamp_from_fields")
     .reads_mode()
     .kernel(from_fields_kernel);
 
+/// Its operands are the date, the time and the zone. An unknown zone fails in every mode.
+static FROM_DATE_AND_TIME: Function = Function::new("timestamp_from_date_and_time")
+    .can_fail()
+    .reads_mode()
+    .kernel(|call| per_row(call, from_date_and_time));
+
 fn bind_make_timestamp(call: Invocation) -> Result<Expr> {
     if call.operands.len() == 1 {
         if !matches!(call.type_of(0), Date | Type::Null) {
@@ -59,16 +66,16 @@ fn bind_make_timestamp(call: Invocation) -> Result<Expr> {
 }
 
 fn bind_with_zone(call: Invocation) -> Result<Expr> {
-    if matches!(call.operands.len(), 2 | 3) {
-        return bind_date_and_time(call, Timestamp);
-    }
     let default_zone = Expr::string(call.environment.zone.to_string());
+    if matches!(call.operands.len(), 2 | 3) {
+        return bind_date_and_time(call.defaults(2, &[default_zone])?, Timestamp);
+    }
     bind_fields(call.defaults(6, &[default_zone])?, Timestamp)
 }
 
 fn bind_without_zone(call: Invocation) -> Result<Expr> {
     if call.operands.len() == 2 {
-        return bind_date_and_time(call, TimestampNtz);
+        return bind_date_and_time(call.defaults(2, &[Expr::string("UTC")])?, TimestampNtz);
     }
     let call = call.arity(6..=6)?.defaults(6, &[Expr::string("UTC")])?;
     bind_fields(call, TimestampNtz)
@@ -80,14 +87,22 @@ fn bind_fields(call: Invocation, returns: Type) -> Result<Expr> {
         .returns(returns)
 }
 
-/// The time of day is a TIME, and the only value that can stand for one here is NULL.
 fn bind_date_and_time(call: Invocation, returns: Type) -> Result<Expr> {
-    let call = call.convert(0, &Date)?;
-    match call.type_of(1) {
-        Type::Null => Ok(Expr::null(returns)),
-        Text => Err(Error::unsupported("the type TIME")),
-        _ => Err(call.wrong_type(1, "TIME")),
+    if !matches!(call.type_of(0), Date | Type::Null) {
+        return Err(call.wrong_type(0, "DATE"));
     }
+    time_or_null_at(call, 1)?
+        .convert(0, &Date)?
+        .convert(2, &Text)?
+        .with_function(&FROM_DATE_AND_TIME)
+        .returns(returns)
+}
+
+fn from_date_and_time(row: &Row) -> Result<i64> {
+    let local = NaiveDateTime::from(date_operand(row, 0)?)
+        .checked_add_signed(TimeDelta::nanoseconds(row.int(1)))
+        .ok_or_else(out_of_range)?;
+    Ok(parse_zone(row.text(2))?.instant(local))
 }
 
 fn from_fields_kernel(call: &Call) -> Result<Kernel> {

@@ -12,6 +12,7 @@ pub mod intervals;
 mod legacy_text;
 pub mod making;
 pub mod text;
+pub mod time_of_day;
 
 use chrono::NaiveDate;
 use datafusion::scalar::ScalarValue;

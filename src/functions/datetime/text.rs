@@ -1,10 +1,11 @@
 //! Formats dates and timestamps as text, and parses them, by Java's patterns.
 
 use super::{legacy_text, now, to_micros};
-use crate::base::error::{Result, bail};
+use crate::base::error::{Result, bail, error};
 use crate::base::settings::TimeParser;
 use crate::base::types::Type::{self, BigInt, Date, String as Text, Timestamp, TimestampNtz};
 use crate::base::types::time::{MICROS_PER_SECOND, Zone};
+use crate::base::types::time_of_day::parse_time_of_day;
 use crate::expr::kernel::{Kernel, Row, RowResult, per_row};
 use crate::expr::{Call, Constant, Expr, Function, Mode};
 use crate::functions::cast::OnFailure;
@@ -16,7 +17,7 @@ const DEFAULT_PATTERN: &str = "yyyy-MM-dd HH:mm:ss";
 
 pub static FUNCTIONS: &[Definition] = &[
     Definition::named(&["date_format"])
-        .usage("(timestamp, pattern): as text, in a Java pattern")
+        .usage("(timestamp or time, pattern): as text, in a Java pattern")
         .example("date_format(DATE '2024-02-29', 'EEE d MMM')", "Thu 29 Feb")
         .bind(bind_date_format)
         .can_fail()
@@ -55,6 +56,15 @@ pub static FUNCTIONS: &[Definition] = &[
         .usage("(text[, pattern]): as to_timestamp, or NULL")
         .example("try_to_timestamp('noon')", "NULL")
         .bind(|call| bind_parse(call, Timestamp, OnFailure::Null)),
+    Definition::named(&["to_time"])
+        .usage("(text[, pattern]): the time of day that it spells")
+        .example("to_time('8.05 PM', 'h.mm a')", "20:05:00")
+        .bind(bind_to_time)
+        .helpers(&[&PARSE_TIME, &FORMAT_TIME]),
+    Definition::named(&["try_to_time"])
+        .usage("(text[, pattern]): as to_time, or NULL")
+        .example("try_to_time('24:00')", "NULL")
+        .bind(|call| bind_to_time(call.with_mode(Mode::Try))),
     Definition::named(&["unix_timestamp", "to_unix_timestamp"])
         .usage("([text, date or timestamp[, pattern]]): seconds since 1970")
         .example("unix_timestamp('1970-01-02', 'yyyy-MM-dd')", "86400")
@@ -68,6 +78,17 @@ static PARSE_TIMESTAMP: Function = Function::new("parse_timestamp")
     .can_fail()
     .reads_mode()
     .kernel(parse_kernel);
+
+static PARSE_TIME: Function = Function::new("parse_time")
+    .can_fail()
+    .reads_mode()
+    .kernel(parse_time_kernel);
+
+static FORMAT_TIME: Function = Function::new("format_time").can_fail().kernel(|call| {
+    pattern_kernel(call, Direction::Format, |pattern, row| {
+        pattern.format_time(row.int(0))
+    })
+});
 
 /// Keeps the microseconds of a timestamp, and changes whether it has a zone.
 static RELABEL: Function =
@@ -138,6 +159,11 @@ fn bind_format(call: Invocation) -> Result<Expr> {
 }
 
 fn bind_date_format(call: Invocation) -> Result<Expr> {
+    let call = call.arity(2..=2)?;
+    if call.type_of(0).is_time() {
+        let call = keep_constant_pattern(call.convert(1, &Text)?, Direction::Format)?;
+        return call.with_function(&FORMAT_TIME).returns(Text);
+    }
     let call = call.takes(&[Timestamp, Text])?;
     bind_format(call)
 }
@@ -246,7 +272,49 @@ fn parse_kernel(call: &Call) -> Result<Kernel> {
     })
 }
 
+/// Unlike `to_timestamp`, this converts no operand to text, and fails outside ANSI mode too.
+fn bind_to_time(call: Invocation) -> Result<Expr> {
+    let mut call = call.arity(1..=2)?;
+    for position in 0..call.operands.len() {
+        if !matches!(call.type_of(position), Text | Type::Null) {
+            return Err(call.wrong_type(position, "STRING"));
+        }
+        call = call.convert(position, &Text)?;
+    }
+    if call.operands.len() == 2 {
+        call = keep_constant_pattern(call, Direction::Parse)?;
+    }
+    call.with_function(&PARSE_TIME).returns(Type::TIME)
+}
+
+fn parse_time_kernel(call: &Call) -> Result<Kernel> {
+    let mode = call.mode;
+    let checked = move |time: Option<i64>, row: &Row| match time {
+        None if mode != Mode::Try => Err(error!(
+            "CANNOT_PARSE_TIME",
+            "'{}' cannot be read as a time of day. Use `try_to_time` to get NULL instead.",
+            row.text(0)
+        )),
+        time => Ok(time),
+    };
+    if call.operand_types.len() == 1 {
+        return per_row(call, move |row| {
+            checked(parse_time_of_day(row.text(0)), row)
+        });
+    }
+    pattern_kernel(call, Direction::Parse, move |pattern, row| {
+        checked(pattern.parse_time(row.text(0)), row)
+    })
+}
+
 fn bind_unix_timestamp(call: Invocation) -> Result<Expr> {
+    if call
+        .operands
+        .first()
+        .is_some_and(|operand| operand.data_type().is_time())
+    {
+        return Err(call.wrong_type(0, "a string, a date or a timestamp"));
+    }
     let environment = call.environment;
     let call = call.defaults(0, &[now(environment), Expr::string(DEFAULT_PATTERN)])?;
     let instant = bind_parse(call, Timestamp, OnFailure::Fail)?;

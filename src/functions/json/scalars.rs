@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use datafusion::arrow::array::{
     ArrayRef, BinaryArray, Date32Array, Float32Array, Float64Array, Int8Array, StringViewArray,
-    TimestampMicrosecondArray,
+    Time64NanosecondArray, TimestampMicrosecondArray,
 };
 
 use super::columns::{Conversion, Slot};
@@ -18,6 +18,7 @@ use super::{Kind, Value};
 use crate::base::error::Result;
 use crate::base::types::Type;
 use crate::base::types::time::{MICROS_PER_SECOND, Zone};
+use crate::base::types::time_of_day::within_day;
 use crate::functions::cast::OnFailure;
 use crate::functions::fill_nulls;
 use crate::functions::records::values::{from_text, parse_values};
@@ -83,7 +84,7 @@ pub fn build_scalars(
 }
 
 /// Builds the keys of maps, which JSON writes as strings. Spark writes a date there as its days
-/// since 1970, and a timestamp as its microseconds.
+/// since 1970, a timestamp as its microseconds, and a time as its nanoseconds.
 pub fn build_map_keys(keys: &[Cow<str>], data_type: &Type) -> Result<ArrayRef> {
     let texts: ArrayRef = Arc::new(keys.iter().map(Some).collect::<StringViewArray>());
     let from_texts = from_text(&texts, data_type, Zone::UTC, OnFailure::Null)?;
@@ -91,6 +92,10 @@ pub fn build_map_keys(keys: &[Cow<str>], data_type: &Type) -> Result<ArrayRef> {
         Type::Date => {
             let days = keys.iter().map(|key| key.parse().ok());
             Arc::new(days.collect::<Date32Array>())
+        }
+        Type::Time(_) => {
+            let nanos = keys.iter().map(|key| within_day(key.parse().ok()?));
+            Arc::new(nanos.collect::<Time64NanosecondArray>())
         }
         Type::Timestamp | Type::TimestampNtz => {
             let micros = keys.iter().map(|key| key.parse().ok());

@@ -3,7 +3,9 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StructArray};
-use datafusion::arrow::datatypes::{Date32Type, Decimal128Type, TimestampMicrosecondType};
+use datafusion::arrow::datatypes::{
+    Date32Type, Decimal128Type, Time64NanosecondType, TimestampMicrosecondType,
+};
 
 use crate::base::error::Result;
 use crate::base::types::Type;
@@ -42,6 +44,10 @@ fn key_text(keys: &ArrayRef, index: usize, data_type: &Type) -> Result<String> {
     }
     Ok(match data_type {
         Type::Date => keys.as_primitive::<Date32Type>().value(index).to_string(),
+        Type::Time(_) => keys
+            .as_primitive::<Time64NanosecondType>()
+            .value(index)
+            .to_string(),
         Type::Timestamp | Type::TimestampNtz => keys
             .as_primitive::<TimestampMicrosecondType>()
             .value(index)
@@ -117,7 +123,7 @@ impl JsonWriter {
                 self.write_map(out, &array.as_map().value(index), key_type, value_type)?;
             }
             Type::String => write_string(out, array.as_string_view().value(index)),
-            Type::Date | Type::Timestamp | Type::TimestampNtz => {
+            Type::Date | Type::Time(_) | Type::Timestamp | Type::TimestampNtz => {
                 write_string(out, &self.times.text(array, index, data_type)?);
             }
             Type::Decimal(_, scale) => *out += &java_decimal_text(array, index, *scale),

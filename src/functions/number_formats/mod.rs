@@ -51,7 +51,9 @@ fn bind_to_char(call: Invocation) -> Result<Expr> {
     let call = call.arity(2..=2)?;
     // These are the decimals to which Spark casts the other types.
     let (precision, scale) = match call.type_of(0) {
-        time if time.is_datetime() => return call.environment.call("date_format", call.operands),
+        time if time.is_datetime() || time.is_time() => {
+            return call.environment.call("date_format", call.operands);
+        }
         Type::Binary => return bind_binary_to_char(call),
         Type::Float => (14, 7),
         Type::Double => (30, 15),

@@ -18,6 +18,7 @@ const COMMON_NAMES: &[&str] = &[
     "columnNameOfCorruptRecord",
     "timeZone",
     "dateFormat",
+    "timeFormat",
     "timestampFormat",
     "timestampNTZFormat",
     // These are about files, and change nothing for a string.

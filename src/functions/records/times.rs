@@ -1,13 +1,14 @@
-//! Writes the dates and timestamps of JSON and CSV, in ISO 8601 unless an option gives a pattern.
+//! Writes the dates and times of JSON and CSV, in ISO 8601 unless an option gives a pattern.
 
 use chrono::Timelike;
 use datafusion::arrow::array::{Array, AsArray};
-use datafusion::arrow::datatypes::{Date32Type, TimestampMicrosecondType};
+use datafusion::arrow::datatypes::{Date32Type, Time64NanosecondType, TimestampMicrosecondType};
 
 use crate::base::error::Result;
 use crate::base::options::Options;
 use crate::base::types::Type;
 use crate::base::types::time::{Zone, date_from_days, date_text, micros_since_epoch, offset_text};
+use crate::base::types::time_of_day::time_of_day_text;
 use crate::functions::date_patterns::Pattern;
 
 #[derive(Default)]
@@ -16,6 +17,7 @@ pub struct TimeWriter {
     /// Whether a timestamp keeps its microseconds, which Spark cuts off.
     is_exact: bool,
     date_pattern: Option<Pattern>,
+    time_pattern: Option<Pattern>,
     timestamp_pattern: Option<Pattern>,
     timestamp_ntz_pattern: Option<Pattern>,
 }
@@ -44,18 +46,26 @@ impl TimeWriter {
             zone,
             is_exact: false,
             date_pattern: pattern("dateFormat")?,
+            time_pattern: pattern("timeFormat")?,
             timestamp_pattern: pattern("timestampFormat")?,
             timestamp_ntz_pattern: pattern("timestampNTZFormat")?,
         })
     }
 
-    /// The text of a date or a timestamp, which is not NULL.
+    /// The text of a date, a time or a timestamp, which is not NULL.
     pub fn text(&self, array: &dyn Array, index: usize, data_type: &Type) -> Result<String> {
         if *data_type == Type::Date {
             let date = date_from_days(array.as_primitive::<Date32Type>().value(index))?;
             return match &self.date_pattern {
                 Some(pattern) => pattern.format(micros_since_epoch(date.into()), Zone::UTC),
                 None => Ok(date_text(date)),
+            };
+        }
+        if data_type.is_time() {
+            let nanos = array.as_primitive::<Time64NanosecondType>().value(index);
+            return match &self.time_pattern {
+                Some(pattern) => pattern.format_time(nanos),
+                None => Ok(time_of_day_text(nanos)),
             };
         }
         let micros = array

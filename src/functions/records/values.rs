@@ -12,6 +12,7 @@ use crate::base::error::{Error, Result};
 use crate::base::options::Options;
 use crate::base::types::Type;
 use crate::base::types::time::{Zone, parse_timestamp};
+use crate::base::types::time_of_day::MAX_TIME_PRECISION;
 use crate::expr::compile::Frame;
 use crate::expr::{Column, Expr};
 use crate::functions::cast::{Cast, OnFailure};
@@ -27,6 +28,7 @@ pub struct ValueSyntax {
     pub follows_spark: bool,
     pub has_decimal_comma: bool,
     pub date_format: Option<String>,
+    pub time_format: Option<String>,
     pub timestamp_format: Option<String>,
     pub timestamp_ntz_format: Option<String>,
     /// A pattern that is tried first for a TIMESTAMP_NTZ that has none of its own.
@@ -44,6 +46,7 @@ impl ValueSyntax {
             zone: options.zone.unwrap_or(session_zone),
             follows_spark: true,
             date_format: pattern("dateFormat")?,
+            time_format: pattern("timeFormat")?,
             timestamp_format: pattern("timestampFormat")?,
             timestamp_ntz_format: pattern("timestampNTZFormat")?,
             ..ValueSyntax::default()
@@ -80,12 +83,22 @@ pub fn parse_values(texts: &ArrayRef, data_type: &Type, syntax: &ValueSyntax) ->
     let zone = syntax.zone;
     let pattern = match data_type {
         Type::Date => syntax.date_format.as_ref(),
+        Type::Time(_) => syntax.time_format.as_ref(),
         Type::Timestamp => syntax.timestamp_format.as_ref(),
         Type::TimestampNtz => syntax.timestamp_ntz_format.as_ref(),
         _ => None,
     };
     if let Some(pattern) = pattern {
         return parse_by_pattern(texts, data_type, pattern, zone);
+    }
+    // Spark's readers keep every decimal of a time, whatever its type declares.
+    if data_type.is_time() {
+        return from_text(
+            texts,
+            &Type::Time(MAX_TIME_PRECISION),
+            zone,
+            OnFailure::Null,
+        );
     }
     if *data_type == Type::TimestampNtz {
         return parse_local_timestamps(texts, syntax);
@@ -127,6 +140,7 @@ fn parse_by_pattern(
 ) -> Result<ArrayRef> {
     let function = match data_type {
         Type::Date => "try_to_date",
+        Type::Time(_) => "try_to_time",
         _ => "try_to_timestamp",
     };
     // A type without a zone goes through UTC, whose clocks never skip or repeat a time.
@@ -141,7 +155,11 @@ fn parse_by_pattern(
 
     let column = Column::new("text", Type::String);
     let value = environment.call(function, vec![column.expr(), Expr::string(pattern)])?;
-    let value = environment.cast(value, data_type)?;
+    let value = if data_type.is_time() {
+        value
+    } else {
+        environment.cast(value, data_type)?
+    };
     Frame::new(vec![column], vec![texts.clone()], texts.len())?.evaluate(&value)
 }
 

@@ -1,8 +1,11 @@
 //! The functions that add to dates and timestamps, and that measure the distance between two.
 //!
-//! `operators` does the same for `+`, `-`, `*` and `/`.
+//! `operators` does the same for `+`, `-`, `*` and `/`. It leaves the type TIME to `time_of_day`,
+//! and the type INTERVAL to `calendar`.
 
+mod calendar;
 mod operators;
+mod time_of_day;
 
 use std::cmp::Ordering;
 

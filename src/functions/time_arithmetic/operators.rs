@@ -12,7 +12,7 @@
 //! interval  * number, interval / number                      an interval
 //! ```
 
-use super::{add_months_to_date, clock_zone};
+use super::{add_months_to_date, calendar, clock_zone, time_of_day};
 use crate::base::error::{Error, Result, error};
 use crate::base::types::Type::{
     self, Date, DayTime, String as Text, Timestamp, TimestampNtz, YearMonth,
@@ -27,7 +27,21 @@ use crate::functions::coercion::common_type;
 use crate::functions::decimal::{divide_rounding, power};
 use crate::functions::{Environment, Invocation};
 
-pub static OPERATORS: &[&Function] = &[&ADD, &SUBTRACT, &MULTIPLY, &DIVIDE];
+pub static OPERATORS: &[&Function] = &[
+    &ADD,
+    &SUBTRACT,
+    &MULTIPLY,
+    &DIVIDE,
+    &calendar::ADD,
+    &calendar::SUBTRACT,
+    &calendar::MULTIPLY,
+    &calendar::DIVIDE,
+    &calendar::DISTANCE,
+    &calendar::NEGATE,
+    &time_of_day::LATER,
+    &time_of_day::EARLIER,
+    &time_of_day::DISTANCE,
+];
 
 static ADD: Function = Function::new("time +")
     .printed_as("+")
@@ -68,6 +82,12 @@ impl Environment {
 
         let left_type = left.data_type();
         let right_type = right.data_type();
+        if left_type.is_time() || right_type.is_time() {
+            return self.time_of_day_arithmetic(left, operator, right);
+        }
+        if left_type == Type::CalendarInterval || right_type == Type::CalendarInterval {
+            return self.calendar_arithmetic(left, operator, right);
+        }
         if needs_swapping(&left_type, operator, &right_type) {
             return self.time_arithmetic(right, operator, left);
         }
@@ -115,6 +135,11 @@ impl Environment {
             self.cast(left, &signature.left)?,
             self.cast(right, &signature.right)?,
         ];
+        let is_distance = signature.right.is_datetime();
+        if is_distance && self.semantics.has_legacy_intervals {
+            let call = Invocation::new(&calendar::DISTANCE, operands, self);
+            return call.returns(Type::CalendarInterval);
+        }
         Invocation::new(function, operands, self).returns(signature.returns)
     }
 
@@ -128,7 +153,7 @@ impl Environment {
     }
 }
 
-fn wrong_types(left: &Expr, operator: Operator, right: &Expr) -> Error {
+pub(super) fn wrong_types(left: &Expr, operator: Operator, right: &Expr) -> Error {
     error!(
         "DATATYPE_MISMATCH.BINARY_OP_DIFF_TYPES",
         "Cannot compute \"({left} {} {right})\", on {} and {}.",
@@ -288,7 +313,7 @@ fn scale_by_float(interval: i128, operator: Operator, factor: f64) -> Result<i12
     Ok(scaled.round() as i128)
 }
 
-fn interval_divided_by_zero() -> Error {
+pub(super) fn interval_divided_by_zero() -> Error {
     error!(
         "INTERVAL_DIVIDED_BY_ZERO",
         "An interval cannot be divided by zero."

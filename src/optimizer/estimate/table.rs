@@ -299,7 +299,7 @@ fn typed_values(numbers: Vec<f64>, data_type: &Type) -> Option<ArrayRef> {
     let mut values: ArrayRef = Arc::new(Float64Array::from(numbers));
     if *data_type == Type::Date {
         values = cast(&values, &DataType::Int32).ok()?;
-    } else if data_type.is_datetime() {
+    } else if data_type.is_datetime() || data_type.is_time() {
         values = cast(&values, &DataType::Int64).ok()?;
     }
     let values = cast(&values, &data_type.to_arrow()).ok()?;

@@ -179,7 +179,7 @@ fn can_widen(source: &Type, target: &Type) -> bool {
         }
         (Struct(source), Struct(target)) => all_field_pairs(source, target, can_widen),
         (Timestamp, BigInt) | (BigInt, Timestamp) => true,
-        (Null, _) | (Timestamp | TimestampNtz, Date) => false,
+        (Null, _) | (Timestamp | TimestampNtz, Date | Time(_)) => false,
         (Decimal(precision, 0), _) if target.is_integral() => target
             .as_decimal()
             .is_some_and(|(digits, _)| *precision < digits),

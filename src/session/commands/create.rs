@@ -385,7 +385,10 @@ pub fn partitions_last(
         };
         let column = columns.remove(index);
         if column.data_type.is_nested()
-            || matches!(column.data_type, Type::Null | Type::Binary | Type::Variant)
+            || matches!(
+                column.data_type,
+                Type::Null | Type::Binary | Type::Variant | Type::CalendarInterval
+            )
         {
             bail!(
                 "INVALID_PARTITION_COLUMN_DATA_TYPE",

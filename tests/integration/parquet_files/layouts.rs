@@ -135,7 +135,7 @@ fn logical_types_are_sparks_or_are_refused() {
         assert_eq!(sandbox.sql(TYPED), expected, "{field}");
     }
     write(&sandbox, "optional int32 a (TIME_MILLIS);", 1, &[]);
-    sandbox.assert_error_starts_with(TYPED, "[UNSUPPORTED_FEATURE]");
+    assert_eq!(sandbox.sql(TYPED), "time(6)\t00:00:00.001");
 }
 
 #[test]

@@ -39,6 +39,10 @@ fn default_arguments(function: &str, given: usize) -> Option<&'static str> {
             "0, 0.000000",
             "0.000000",
         ][given],
+        ("make_interval" | "try_make_interval", 0..=6) => {
+            &"0, 0, 0, 0, 0, 0, 0.000000"["0, ".len() * given..]
+        }
+        ("current_time" | "localtime", 0) => "6",
         ("make_ym_interval", 0..=1) => ["0, 0", "0"][given],
         ("time_bucket", 2) => "TIMESTAMP '1970-01-01 00:00:00'",
         ("lag" | "lead", 1) => "1, NULL",
@@ -156,6 +160,8 @@ fn call_text(function: &str, arguments: &[String], is_distinct: bool) -> String 
             format!("{function}({value}, {path})")
         }
         ("to_varchar", _) => format!("to_char({list})"),
+        ("localtime", _) => format!("current_time({list})"),
+        ("try_to_time", _) => format!("try_to_time(to_time({list}))"),
         ("timediff", _) => format!("timestampdiff({list})"),
         ("convert_timezone", [_, _]) => format!("{function}(current_timezone(), {list})"),
         ("log", [_]) => format!("LOG(E(), {list})"),
@@ -218,7 +224,7 @@ fn frame_text(spec: &ast::WindowSpec, function: &str, arguments: &[String]) -> S
         _ if spec.order_by.is_empty() => {
             "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING".to_owned()
         }
-        "row_number" | "rank" | "dense_rank" | "percent_rank" | "ntile" => {
+        "row_number" | "rank" | "dense_rank" | "percent_rank" | "ntile" | "counter_diff" => {
             "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW".to_owned()
         }
         _ => "RANGE BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW".to_owned(),

@@ -2,8 +2,9 @@
 
 use crate::base::error::{Error, Result, bail};
 use crate::base::types::Type;
+use crate::base::types::calendar_interval::CalendarInterval;
 use crate::base::types::interval::Unit;
-use crate::base::types::time::MICROS_PER_DAY;
+use crate::base::types::time::{MICROS_PER_DAY, Zone};
 use crate::expr::compile::evaluate_constant;
 use crate::expr::frame::{Bound, Offset, Units, WindowFrame};
 use crate::expr::kernel::{Operand, Row};
@@ -126,9 +127,28 @@ impl Binder<'_> {
                 micros: row.int(0),
                 zone,
             },
+            Type::CalendarInterval => mixed_offset(row.calendar_interval(0), zone)?,
             // An integer beside a date is a number of days.
             _ => Offset::Exact(row.decimal(0) * i128::from(MICROS_PER_DAY)),
         })
+    }
+}
+
+/// An offset has one direction, and takes every 24 hours for a day of the calendar.
+fn mixed_offset(interval: CalendarInterval, zone: Zone) -> Result<Offset> {
+    let parts = interval.parts();
+    let has_one_sign = parts.iter().all(|part| *part >= 0) || parts.iter().all(|part| *part <= 0);
+    let keeps_hours = zone.is_fixed() || interval.micros / MICROS_PER_DAY == 0;
+    let [_, days, micros] = parts;
+    match i64::try_from(days * i128::from(MICROS_PER_DAY) + micros) {
+        Ok(micros) if has_one_sign && keeps_hours => Ok(Offset::Calendar {
+            months: interval.months.into(),
+            micros,
+            zone,
+        }),
+        _ => Err(Error::unsupported(format_args!(
+            "'{interval}' as the offset of a frame"
+        ))),
     }
 }
 
@@ -158,6 +178,9 @@ fn range_offset_type(key: &Type, written: Type) -> Result<Type> {
     }
     if *key == Type::Date && written.is_integral() {
         return Ok(Type::Int);
+    }
+    if key.is_timestamp() && written == Type::CalendarInterval {
+        return Ok(written);
     }
     // No date lies a part of a day from another.
     let splits_days =

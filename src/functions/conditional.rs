@@ -37,7 +37,7 @@ pub static FUNCTIONS: &[Definition] = &[
         .usage("(value): NULL if the value is 0")
         .example("nullifzero(0)", "NULL")
         .bind(|call| null_if(call.arity(1..=1)?.defaults(1, &[Expr::int(0)])?)),
-    Definition::named(&["if"])
+    Definition::named(&["if", "iff"])
         .usage("(condition, a, b): a if the condition is true, else b")
         .example("if(4 > 7, 'yes', 'no')", "no")
         .bind(|call| {

@@ -50,7 +50,6 @@ const FIXED: &[(&str, &str)] = &[
     ("legacy.collationAwareHashFunctions", "false"),
     ("legacy.consecutiveStringLiterals.enabled", "false"),
     ("legacy.createEmptyCollectionUsingStringType", "false"),
-    ("legacy.createHiveTableByDefault", "false"),
     ("legacy.csv.enableDateTimeParsingFallback", "<undefined>"),
     ("legacy.cteDuplicateAttributeNames", "false"),
     ("legacy.ctePrecedencePolicy", "CORRECTED"),

@@ -269,6 +269,14 @@ fn create_table(cursor: &mut Cursor, header: Header) -> Result<CreateTable> {
         if_exists,
         temporary,
     } = header;
+    if cursor
+        .sees_one_of(&["CLONE", "DEEP CLONE", "SHALLOW CLONE"])
+        .is_some()
+    {
+        return Err(Error::unsupported(
+            "Delta Lake's CLONE. Use CREATE TABLE AS",
+        ));
+    }
     let like = cursor.take_clause("LIKE", Cursor::name)?;
     let has_columns = cursor.sees(Token::LParen) && !cursor.sees_query();
     let TableElements {

@@ -28,7 +28,7 @@ use crate::expr::kernel::Row;
 const FRACTION_DIGITS: i32 = 6;
 
 pub static FUNCTIONS: &[Definition] = &[
-    Definition::named(&["current_timestamp", "now"])
+    Definition::named(&["current_timestamp", "now", "getdate"])
         .usage("(): when the statement started")
         .example(
             "current_timestamp() > TIMESTAMP '2024-02-29 10:30:05'",

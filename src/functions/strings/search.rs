@@ -34,7 +34,7 @@ pub static FUNCTIONS: &[Definition] = &[
         .example("instr('monday', 'day')", "4")
         .bind(|call| call.takes(&[Text, Text])?.returns(Int))
         .kernel(|call| per_row(call, |row| locate(row.text(1), row.text(0), 1))),
-    Definition::named(&["locate", "position"])
+    Definition::named(&["locate", "position", "charindex"])
         .usage("(part, text[, start]): the part's position from the start on, or 0")
         .example("locate('a', 'banana', 3)", "4")
         .bind(bind_locate)

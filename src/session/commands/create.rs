@@ -36,7 +36,7 @@ impl Command<'_> {
         if let Some(name) = create.like.take() {
             copy_definition(&self.table(&name)?, &mut create);
         }
-        self.name_temporary_table(&mut create)?;
+        self.fill_from_session(&mut create)?;
         let Some(new) = self.new_table(&create, Purpose::Run)? else {
             return Ok(Reply::nothing());
         };

@@ -70,7 +70,7 @@ impl Command<'_> {
         mut create: CreateTable,
     ) -> Result<Report> {
         let started = Instant::now();
-        self.name_temporary_table(&mut create)?;
+        self.fill_from_session(&mut create)?;
         let Some(new) = self.new_table(&create, Purpose::Explain)? else {
             let name = &create.name;
             self.notices

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::{Command, refuse_system};
 use crate::base::error::{Result, bail};
 use crate::base::schema::Name;
+use crate::base::settings;
 use crate::catalog::{
     Change, DatabaseName, Lifetime, Snapshot, Table, TableDefinition, TableName, already_exists,
     check_name,
@@ -16,6 +17,7 @@ use crate::catalog::{
 use crate::formats::DataFile;
 use crate::frontend::sql::{CreateTable, IfExists};
 use crate::tables::commit::Heir;
+use crate::tables::hive::RowFormat;
 
 /// What a CREATE makes.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,8 +57,13 @@ pub struct Dependencies {
 }
 
 impl Command<'_> {
-    /// Gives CREATE TEMPORARY TABLE the table's full name, after which it runs as any other CREATE.
-    pub(super) fn name_temporary_table(&mut self, create: &mut CreateTable) -> Result<()> {
+    /// Fills in what a CREATE TABLE leaves to the session: its format, and the full name of a
+    /// temporary table. It then runs as any other.
+    pub(super) fn fill_from_session(&mut self, create: &mut CreateTable) -> Result<()> {
+        let has_format = create.provider.is_some() || !create.hive.is_empty();
+        if !has_format && self.settings().is_on(settings::HIVE_TABLES) {
+            create.hive.row_format = Some(RowFormat::default());
+        }
         if std::mem::take(&mut create.is_temporary_table) {
             let current = DatabaseName::in_default_catalog(&self.state.database);
             let name = self.resolver().table_name(&create.name, &current)?;

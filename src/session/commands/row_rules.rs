@@ -13,7 +13,7 @@ use itertools::Itertools;
 
 use super::Command;
 use super::assignment::Assignment;
-use crate::base::constraint::{Generation, Identity};
+use crate::base::constraint::Generation;
 use crate::base::error::{Result, bail, error};
 use crate::base::schema::ColumnDefinition;
 use crate::base::types::{Type, quote_name};
@@ -36,8 +36,9 @@ pub struct RowRules {
 /// An identity column that the write fills.
 struct Counter {
     index: usize,
-    /// As it was when the statement began.
-    identity: Identity,
+    step: i64,
+    /// The number that the table's counter stood at when the write began.
+    first: Cell<i64>,
     next: Cell<i64>,
 }
 
@@ -52,7 +53,7 @@ impl Counter {
         let mut numbers = Vec::with_capacity(count);
         for _ in 0..count {
             let number = self.next.get();
-            let Some(next) = number.checked_add(self.identity.step) else {
+            let Some(next) = number.checked_add(self.step) else {
                 bail!(
                     "ARITHMETIC_OVERFLOW",
                     "An identity column has run out of numbers."
@@ -130,7 +131,8 @@ impl Command<'_> {
                 Some(Generation::Identity(identity)) if assignment.is_generated => {
                     rules.counters.push(Counter {
                         index,
-                        identity: *identity,
+                        step: identity.step,
+                        first: Cell::new(identity.next),
                         next: Cell::new(identity.next),
                     });
                 }
@@ -166,6 +168,22 @@ impl Command<'_> {
         Ok(rules)
     }
 
+    /// Takes the counters up where they stand now, which an earlier branch of the statement may
+    /// have moved.
+    pub(super) fn resume_counters(&self, table: &Table, rules: &RowRules) -> Result<()> {
+        for counter in &rules.counters {
+            let name = &table.definition.columns[counter.index].name;
+            if let Some(current) = self.resolver().permanent(&table.full_name)?
+                && let Some(Generation::Identity(identity)) =
+                    current.definition.columns[current.column(name)?].generation
+            {
+                counter.first.set(identity.next);
+                counter.next.set(identity.next);
+            }
+        }
+        Ok(())
+    }
+
     /// Records the numbers that a write has taken. That comes before its commit, so a write that
     /// fails may leave a gap, and no number is ever used twice.
     pub(super) fn keep_counters(&self, table: &Table, rules: &RowRules) -> Result<()> {
@@ -174,7 +192,9 @@ impl Command<'_> {
             self.resolver().update(table, |current, _| {
                 let index = current.column(name)?;
                 match &mut current.definition.columns[index].generation {
-                    Some(Generation::Identity(identity)) if *identity == counter.identity => {
+                    Some(Generation::Identity(identity))
+                        if identity.next == counter.first.get() =>
+                    {
                         identity.next = counter.next.get();
                         Ok(())
                     }

@@ -124,6 +124,7 @@ impl Command<'_> {
         // Each write to a table samples its rows independently of the others.
         let write_name = format!("{} {}", table.name(), table.contents.version + write.number);
         let sample_seed = XxHash3_64::oneshot(write_name.as_bytes());
+        self.resume_counters(table, &write.assignments.rules)?;
         let mut rows_written = 0;
         for batch in self.start(write.query.clone())? {
             let batch = batch?;

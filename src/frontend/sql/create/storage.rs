@@ -142,9 +142,9 @@ fn sort_column(cursor: &mut Cursor) -> Result<String> {
     Ok(name)
 }
 
-/// `(column, ...)` or `NONE`, after CLUSTER BY
+/// `(column, ...)`, `NONE` or `AUTO`, after CLUSTER BY. With AUTO, Databricks would choose columns.
 pub fn clustering(cursor: &mut Cursor) -> Result<Vec<Name>> {
-    if cursor.take_words("NONE") {
+    if cursor.take_one_of(&["NONE", "AUTO"]) {
         return Ok(Vec::new());
     }
     cursor.parenthesized(Cursor::name)

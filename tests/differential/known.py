@@ -10,6 +10,7 @@ KNOWN = {
     r"|(AS TIMESTAMP\)| DIV c1|timestamp_seconds\().*(9223372036854775|9999999999\.9|1E300D)",
     "Spark does not read the pattern of a NULL": r"date_format.*'YYYY'",
     "Spark's sum overflows on the way": r"try_sum\(c0\).*9223372036854775807L",
+    "only Databricks has these names": r"\b(iff|charindex|getdate)\(",
     "the names of sums of dates": r"hired \+ 1, hired - 1",
     "not supported": r"percentile_cont",
 }

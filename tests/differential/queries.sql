@@ -341,3 +341,4 @@ SELECT min(array()) AS a, max_by(map(), id) AS b, max_by(Name, hired) AS c, min_
 SELECT l.id, least(l.a, r.a) AS a, least(l.s, r.s) AS s, least(l.sa, r.sa) AS sa, least(l.xs, r.xs) AS xs, least(l.sd, r.sd) AS sd FROM nests l JOIN nests r ON r.id IN (l.id + 1, l.id + 3)
 SELECT id, size(collect_set(d) OVER w) AS a, size(collect_set(array(d)) OVER w) AS b, approx_count_distinct(d) OVER w AS n, sort_array(collect_set(d) OVER (ORDER BY id ROWS 1 PRECEDING)) AS c FROM VALUES (1, -0D), (2, 0D), (3, double('NaN')), (4, -double('NaN')) AS t(id, d) WINDOW w AS (ORDER BY id)
 SELECT id, sum(id) OVER (ORDER BY INTERVAL 1 MONTH * id RANGE INTERVAL 2 MONTH PRECEDING) AS a, sum(id) OVER (ORDER BY hired - DATE'2020-01-01' DESC RANGE BETWEEN CURRENT ROW AND INTERVAL 200 DAY FOLLOWING) AS b FROM emp
+SELECT iff(id > 1, 'a', 'b') AS a, charindex('n', Name) AS b, getdate() = now() AS c FROM emp

@@ -107,9 +107,18 @@ pub enum Statistic {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Fold {
     Bitmap(BitmapOperation),
-    Vector { is_mean: bool },
-    Histogram { bins: u32 },
+    Vector {
+        is_mean: bool,
+    },
+    Histogram {
+        bins: u32,
+    },
     VariantSchema,
+    /// The values with the least or the greatest keys. See `ordering::keyed`.
+    Top {
+        count: u32,
+        is_greatest: bool,
+    },
 }
 
 /// What each row does to a bitmap.
@@ -126,7 +135,9 @@ impl Fold {
         match self {
             Fold::Bitmap(_) => OrderDependence::None,
             Fold::Vector { .. } => OrderDependence::Rounding,
-            Fold::Histogram { .. } | Fold::VariantSchema => OrderDependence::Full,
+            Fold::Histogram { .. } | Fold::VariantSchema | Fold::Top { .. } => {
+                OrderDependence::Full
+            }
         }
     }
 }

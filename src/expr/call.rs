@@ -231,7 +231,12 @@ pub enum Constant {
     /// The length to which a CHAR is padded.
     Length(Length),
     /// A lambda's body, which reads the parameters and the captured columns by position.
-    Lambda { body: Expr, parameters: usize },
+    Lambda {
+        body: Expr,
+        parameters: usize,
+        /// The position of the first captured value among the call's operands.
+        first_captured: usize,
+    },
     /// A sequence of random values. The `id` tells apart two calls with one seed.
     Random {
         id: u64,

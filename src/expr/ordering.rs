@@ -86,17 +86,28 @@ pub static CARRIED: Function = Function::new("carried")
         per_batch(move |operands, rows| unpack(&operands[0].expanded(rows)?, &null))
     });
 
-/// `null` holds one NULL of the carried type.
-fn unpack(packed: &ArrayRef, null: &[ArrayRef]) -> Result<ArrayRef> {
+/// The bytes of the key, among bytes from [`keyed`].
+pub fn key_bytes(packed: &[u8]) -> &[u8] {
+    split_packed(packed).map_or(packed, |(key, _)| key)
+}
+
+/// The bytes of the key, and those of the value.
+fn split_packed(packed: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (key_and_value, length) = packed.split_last_chunk()?;
+    Some(key_and_value.split_at(key_and_value.len() - u32::from_le_bytes(*length) as usize))
+}
+
+/// The values that an array of bytes from [`keyed`] carries. `null` holds one NULL of the carried type.
+pub fn unpack(packed: &ArrayRef, null: &[ArrayRef]) -> Result<ArrayRef> {
     let converter = row_converter(null)?;
     let parser = converter.parser();
     let null = converter.convert_columns(null)?;
-    let values = packed.as_binary::<i32>().iter().map(|bytes| {
-        let Some((key_and_value, length)) = bytes.and_then(<[u8]>::split_last_chunk) else {
-            return null.row(0);
-        };
-        let start = key_and_value.len() - u32::from_le_bytes(*length) as usize;
-        parser.parse(&key_and_value[start..])
-    });
+    let values = packed
+        .as_binary::<i32>()
+        .iter()
+        .map(|bytes| match bytes.and_then(split_packed) {
+            Some((_, value)) => parser.parse(value),
+            None => null.row(0),
+        });
     Ok(converter.convert_rows(values)?.remove(0))
 }

@@ -10,6 +10,7 @@ pub mod ordered;
 pub mod percentiles;
 pub mod picks;
 pub mod statistics;
+pub mod top;
 pub mod vectors;
 
 use super::arithmetic::{Operator, null_on_error, overflow};
@@ -394,7 +395,7 @@ fn extreme(call: Invocation, emit: Emit, function: AggregateFunction) -> Result<
 fn extreme_by(call: Invocation, emit: Emit, function: AggregateFunction) -> Result<Expr> {
     let call = call.arity(2..=3)?;
     if call.operands.len() == 3 {
-        return ordered::top_values(call, emit, function == AggregateFunction::MaxBy);
+        return top::bind_top_values(call, emit, function == AggregateFunction::MaxBy);
     }
     let mut call = call.orderable(1)?;
     let returns = call.type_of(0);

@@ -69,7 +69,7 @@ pub fn type_name(operand: Expr) -> Expr {
     call.with_constant(name).into_expr(operands)
 }
 
-static TYPE_NAME: Function = Function::new("type_name")
+pub static TYPE_NAME: Function = Function::new("type_name")
     .printed_as("typeof")
     .handles_nulls()
     .kernel(|call| {

@@ -6,27 +6,27 @@ use crate::base::error::Error;
 
 struct Group {
     /// Ends a sentence that starts with "which".
-    reason: Option<&'static str>,
+    reason: &'static str,
     /// The names, with spaces between them.
     names: &'static str,
 }
 
 const GROUPS: &[Group] = &[
     Group {
-        reason: Some("needs a JVM"),
+        reason: "needs a JVM",
         names: "java_method reflect try_reflect",
     },
     Group {
-        reason: Some("needs the types GEOMETRY and GEOGRAPHY"),
+        reason: "needs the types GEOMETRY and GEOGRAPHY",
         names: "st_asbinary st_geogfromwkb st_geomfromwkb st_setsrid st_srid",
     },
     Group {
-        reason: Some("reads or writes XML"),
+        reason: "reads or writes XML",
         names: "from_xml schema_of_xml to_xml xpath xpath_boolean xpath_double xpath_float \
                 xpath_int xpath_long xpath_number xpath_short xpath_string",
     },
     Group {
-        reason: Some("needs the binary format of a sketch"),
+        reason: "needs the binary format of a sketch",
         names: "approx_top_k_accumulate approx_top_k_combine approx_top_k_estimate \
                 count_min_sketch hll_sketch_agg hll_sketch_estimate hll_union hll_union_agg \
                 kll_merge_agg_bigint kll_merge_agg_double kll_merge_agg_float \
@@ -51,14 +51,28 @@ const GROUPS: &[Group] = &[
                 tuple_union_theta_integer",
     },
     Group {
-        reason: Some("needs timestamps with nanoseconds"),
+        reason: "needs timestamps with nanoseconds",
         names: "timestamp_nanos unix_nanos",
     },
     Group {
-        reason: None,
-        names: "collate collation collations current_path from_protobuf \
-                input_file_block_length input_file_block_start input_file_name measure \
-                python_worker_logs to_protobuf",
+        reason: "lists the collations of the library ICU",
+        names: "collations",
+    },
+    Group {
+        reason: "needs a message's class on a JVM, or a Protobuf descriptor",
+        names: "from_protobuf to_protobuf",
+    },
+    Group {
+        reason: "needs scans to tell each row's file",
+        names: "input_file_block_length input_file_block_start input_file_name",
+    },
+    Group {
+        reason: "needs a metric view",
+        names: "measure",
+    },
+    Group {
+        reason: "reads the logs of Spark's Python workers",
+        names: "python_worker_logs",
     },
 ];
 
@@ -66,9 +80,8 @@ const GROUPS: &[Group] = &[
 pub fn refusal(name: &str) -> Option<Error> {
     let name = name.to_lowercase();
     let has_name = |group: &&Group| group.names.split(' ').any(|known| known == name);
-    let what = match GROUPS.iter().find(has_name)?.reason {
-        Some(reason) => format!("Spark's function `{name}`, which {reason}"),
-        None => format!("Spark's function `{name}`"),
-    };
-    Some(Error::unsupported(what))
+    let reason = GROUPS.iter().find(has_name)?.reason;
+    Some(Error::unsupported(format_args!(
+        "Spark's function `{name}`, which {reason}"
+    )))
 }

@@ -117,6 +117,7 @@ static TABLES: &[&[Definition]] = &[
     binary_formats::FUNCTIONS,
     bits::FUNCTIONS,
     cast::FUNCTIONS,
+    collation::FUNCTIONS,
     format_number::FUNCTIONS,
     format_string::FUNCTIONS,
     hashing::FUNCTIONS,

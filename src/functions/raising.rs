@@ -34,15 +34,19 @@ static NULL_AFTER: Function = Function::new("null_after")
         per_batch(move |_, rows| Ok(new_null_array(&returns, rows)))
     });
 
-/// A NULL of the type `returns`, which first evaluates `operand` if that can fail.
+/// A NULL of the type `returns`, which first evaluates `operand` if that can fail, or reads a value
+/// that may be an assertion's.
 pub fn null_after(operand: Expr, returns: Type) -> Expr {
-    if !operand.can_fail() {
+    let mut may_be_assertion = |node: &Expr| {
+        matches!(node, Expr::Column(_) | Expr::Parameter(_)) && node.data_type() == Type::Null
+    };
+    if !operand.can_fail() && !operand.contains(&mut may_be_assertion) {
         return Expr::null(returns);
     }
     NULL_AFTER.call(vec![operand], returns)
 }
 
-/// As [`null_after`], but it also reads a column, since computing that may fail.
+/// As [`null_after`], but it reads a column of any type, since computing that may fail.
 pub fn null_after_reading(operand: Expr, returns: Type) -> Expr {
     if operand.columns().is_empty() {
         return null_after(operand, returns);

@@ -16,6 +16,17 @@ pub static FUNCTIONS: &[Definition] = &[
             let database = &call.environment.database;
             constant_text(call, database)
         }),
+    Definition::named(&["current_path"])
+        .usage("(): the schemas in which a name is looked for, with commas between them")
+        .example(
+            "current_path()",
+            "system.builtin,system.session,spark_catalog.default",
+        )
+        .bind(|call| {
+            let database = &call.environment.database;
+            let path = format!("system.builtin,system.session,spark_catalog.{database}");
+            constant_text(call, &path)
+        }),
     Definition::named(&["current_user", "session_user", "user"])
         .usage("(): the user's login name")
         .example("current_user() IS NOT NULL", "true")

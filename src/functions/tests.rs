@@ -96,6 +96,7 @@ impl Pool {
             Expr::string("second"),
             Expr::string("yearofweek"),
             Expr::string("dow_iso"),
+            Expr::string("utf8_lcase"),
         ];
         Pool {
             environment,

@@ -123,7 +123,7 @@ fn a_collated_column_is_compared_by_its_collation_or_refused() {
         "SELECT id FROM t WHERE a[0] = 'paris'",
         "SELECT id FROM t WHERE 'paris' = (SELECT c FROM t WHERE id = 1)",
         "SELECT max(c) FROM t",
-        "SELECT typeof(c) FROM t",
+        "SELECT id FROM t WHERE 'ROME' IN (c, 'rome')",
         "SELECT c FROM t UNION SELECT 'paris'",
         "SELECT count(*) FROM t GROUP BY ROLLUP (c)",
     ];

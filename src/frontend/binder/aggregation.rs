@@ -17,6 +17,7 @@ use crate::base::error::{Error, Result, bail, error};
 use crate::base::types::Type;
 use crate::expr::{AggregateCall, Column, Expr};
 use crate::functions::coercion::require_groupable;
+use crate::functions::lambdas::replace_also_in_lambdas;
 use crate::functions::map_order::with_sorted_maps;
 use crate::plan::decorrelate::correlated_columns;
 use crate::plan::{Node, Plan};
@@ -82,7 +83,7 @@ impl Binder<'_> {
             }
         }
         for expr in exprs_above_aggregate(scope, late) {
-            expr.replace(&mut |node| find_substitution(node, &substitutions));
+            replace_also_in_lambdas(expr, &|node| find_substitution(node, &substitutions));
             if let Some(column) = expr
                 .columns()
                 .iter()

@@ -1,9 +1,11 @@
-//! Columns to which Spark's schema in a Parquet footer gives a collation, such as UTF8_LCASE.
+//! Strings to which COLLATE, or Spark's schema in a Parquet footer, gives a collation.
 //!
 //! Types here have no collation, so every operator would take such strings by their bytes. This
 //! pass follows the columns up a bound plan. Where one is compared, sorted or grouped, the pass
 //! puts a *collation key* in its place, whose bytes are equal and ordered as the collation says. It
 //! refuses every use that it does not know.
+
+mod marks;
 
 use std::collections::HashMap;
 
@@ -11,60 +13,17 @@ use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use super::Binder;
-use super::calls::CallSite;
 use crate::base::error::{Error, Result, error};
 use crate::base::types::Type;
-use crate::catalog::Resolved;
 use crate::expr::{AggregateCall, Column, Expr};
-use crate::functions::Role;
 use crate::functions::aggregates::any_value;
-use crate::functions::collation::{Collation, UNCOLLATED};
-use crate::functions::internal::type_name;
+use crate::functions::collation::{
+    COLLATION_NAME, Collation, DEFAULT_COLLATION, UNCOLLATED, explicit_collation, qualified_name,
+};
+use crate::functions::internal::TYPE_NAME;
 use crate::plan::{Node, Plan, Query};
 
 impl Binder<'_> {
-    /// Whether a table that has been bound so far has a column with a collation.
-    fn reads_collations(&self) -> bool {
-        self.resolved.iter().any(|resolved| match resolved {
-            Resolved::Files(source) => source
-                .table
-                .definition
-                .columns
-                .iter()
-                .any(|column| column.collation.is_some()),
-            _ => false,
-        })
-    }
-
-    /// Marks the operand of a cast as having lost its collation. A cast from STRING to STRING would
-    /// otherwise leave no trace in the plan.
-    pub(super) fn drop_collation(&self, operand: Expr) -> Expr {
-        let may_be_collated = self.reads_collations()
-            && operand.as_column().is_some()
-            && operand.data_type() == Type::String;
-        if may_be_collated {
-            UNCOLLATED.call(vec![operand], Type::String)
-        } else {
-            operand
-        }
-    }
-
-    /// Calls a scalar function. `string` and `typeof` would be folded away, so they are kept in the
-    /// plan if their operand may have a collation.
-    pub(super) fn call_tracking_collations(
-        &self,
-        call: CallSite,
-        operands: Vec<Expr>,
-    ) -> Result<Expr> {
-        match (call.definition.role, &operands[..]) {
-            (Role::CastToString, [operand]) => self
-                .environment
-                .call(call.name, vec![self.drop_collation(operand.clone())]),
-            (Role::TypeOf, [operand]) if self.reads_collations() => Ok(type_name(operand.clone())),
-            _ => self.environment.call(call.name, operands),
-        }
-    }
-
     /// Makes a bound query follow its columns' collations, and notes those of its results.
     pub(super) fn apply_collations(&self, query: &mut Query) -> Result<()> {
         if !self.reads_collations() {
@@ -96,9 +55,29 @@ impl Binder<'_> {
 struct CollatedColumns(HashMap<Column, String>);
 
 impl CollatedColumns {
-    /// The name of the collation of `expr`, if it is a collated column.
-    fn collation_name(&self, expr: &Expr) -> Option<&String> {
-        self.0.get(expr.as_column()?)
+    /// The name of the collation of `expr`, if that is not the default.
+    fn collation_name<'a>(&'a self, expr: &'a Expr) -> Option<&'a str> {
+        match explicit_collation(expr) {
+            Some((name, _)) => Some(name).filter(|name| *name != DEFAULT_COLLATION),
+            None => self.0.get(expr.as_column()?).map(String::as_str),
+        }
+    }
+
+    /// Takes the marks of COLLATE away from an expression whose collation has been followed.
+    fn unmark(&self, expr: &mut Expr) -> Result<()> {
+        while let Some((_, text)) = explicit_collation(expr) {
+            *expr = text.clone();
+        }
+        if self.is_collated(expr) {
+            return Ok(());
+        }
+        self.rewrite_expr(expr)
+    }
+
+    fn replace_by_key(&self, expr: &mut Expr, collation: Collation) -> Result<()> {
+        self.unmark(expr)?;
+        *expr = collation.key(expr);
+        Ok(())
     }
 
     fn is_collated(&self, expr: &Expr) -> bool {
@@ -119,7 +98,7 @@ impl CollatedColumns {
     }
 
     fn unsupported_use(&self, column: &Expr) -> Error {
-        let collation = self.collation_name(column).cloned().unwrap_or_default();
+        let collation = self.collation_name(column).unwrap_or_default();
         let uses = match self.supported_collation(column) {
             Some(_) => {
                 "select, count, sort and group by it, and compare it with constants and with its \
@@ -136,7 +115,7 @@ impl CollatedColumns {
 
     /// Gives `column` the collation of `source`, if that has one.
     fn inherit(&mut self, column: &Column, source: &Expr) {
-        if let Some(collation) = self.collation_name(source).cloned() {
+        if let Some(collation) = self.collation_name(source).map(str::to_owned) {
             self.0.insert(column.clone(), collation);
         }
     }
@@ -163,11 +142,8 @@ impl CollatedColumns {
             }
             Node::Project(exprs) => {
                 for (column, expr) in plan.columns.iter().zip(exprs) {
-                    if self.is_collated(expr) {
-                        self.inherit(column, expr);
-                    } else {
-                        self.rewrite_expr(expr)?;
-                    }
+                    self.inherit(column, expr);
+                    self.unmark(expr)?;
                 }
             }
             Node::Aggregate { .. } => self.rewrite_aggregate(plan)?,
@@ -224,13 +200,14 @@ impl CollatedColumns {
 
         let outputs = plan.columns.clone();
         for (index, key) in keys.iter_mut().enumerate() {
-            let original = key.clone();
+            let mut original = key.clone();
             self.rewrite_key(key)?;
             if self.is_collated(&original) {
                 // The key gets a new column, and its old one becomes the result of a new call.
                 self.inherit(&outputs[index], &original);
                 plan.columns[index] = Column::holding(key);
                 plan.columns.push(outputs[index].clone());
+                self.unmark(&mut original)?;
                 calls.push(any_value(original));
             }
         }
@@ -266,8 +243,10 @@ impl CollatedColumns {
         for operand in &mut call.operands {
             if is_count && call.distinct {
                 self.rewrite_key(operand)?;
-            } else if !is_count || !self.is_collated(operand) {
+            } else if is_count {
                 // A plain count only asks whether a value is NULL, and so may read any column.
+                self.unmark(operand)?;
+            } else {
                 self.rewrite_expr(operand)?;
             }
         }
@@ -282,23 +261,43 @@ impl CollatedColumns {
         if !self.is_collated(expr) {
             return self.rewrite_expr(expr);
         }
-        *expr = self.require_supported_collation(expr)?.key(expr);
-        Ok(())
+        let collation = self.require_supported_collation(expr)?;
+        self.replace_by_key(expr, collation)
     }
 
     /// Rewrites the comparisons of collated columns in `expr`, and refuses their other uses.
     fn rewrite_expr(&self, expr: &mut Expr) -> Result<()> {
+        if self.is_collated(expr) {
+            return Err(self.unsupported_use(expr));
+        }
+        if explicit_collation(expr).is_some() {
+            return self.unmark(expr);
+        }
+        if let Some(description) = self.described_collation(expr) {
+            *expr = Expr::string(description);
+            return Ok(());
+        }
         match expr {
-            Expr::Column(column) if self.0.contains_key(column) => {
-                Err(self.unsupported_use(&column.expr()))
+            Expr::IsNull(operand) => self.unmark(operand),
+            Expr::Call(call, operands) if *call.function == UNCOLLATED => {
+                self.unmark(&mut operands[0])
             }
-            Expr::IsNull(operand) if self.is_collated(operand) => Ok(()),
-            Expr::Call(call, _) if *call.function == UNCOLLATED => Ok(()),
             Expr::Compare(_, left, right) if self.is_collated(left) => {
                 self.rewrite_comparison(left, right)
             }
             Expr::Compare(_, left, right) if self.is_collated(right) => {
                 self.rewrite_comparison(right, left)
+            }
+            // In `'B' IN (c, 'b')`, the two constants would be compared by their bytes.
+            Expr::Or(tests)
+                if let [Expr::In(operand, _), others @ ..] = &tests[..]
+                    && operand.as_literal().is_some()
+                    && let Some(column) = others
+                        .iter()
+                        .flat_map(Expr::children)
+                        .find(|side| self.is_collated(side)) =>
+            {
+                Err(self.unsupported_use(column))
             }
             Expr::In(operand, values) if self.is_collated(operand) => {
                 let collation = self.require_supported_collation(operand)?;
@@ -309,14 +308,29 @@ impl CollatedColumns {
                     .unique()
                     .map(|key| ScalarValue::Utf8View(Some(key)))
                     .collect();
-                **operand = collation.key(operand);
-                Ok(())
+                self.replace_by_key(operand, collation)
             }
             _ => expr
                 .children_mut()
                 .into_iter()
                 .try_for_each(|child| self.rewrite_expr(child)),
         }
+    }
+
+    /// The value of `expr`, if it asks for the type or the collation of a string that was given one.
+    fn described_collation(&self, expr: &Expr) -> Option<String> {
+        let Expr::Call(call, operands) = expr else {
+            return None;
+        };
+        let text = operands
+            .first()
+            .filter(|text| text.data_type() == Type::String)?;
+        let explicit = explicit_collation(text).map(|(name, _)| name);
+        let name = explicit.or_else(|| self.collation_name(text))?;
+        if *call.function == TYPE_NAME {
+            return Some(format!("string collate {name}"));
+        }
+        (*call.function == COLLATION_NAME).then(|| qualified_name(name))
     }
 
     /// A collated column may be compared with a constant, or with a column of the same collation.
@@ -327,8 +341,7 @@ impl CollatedColumns {
         if !is_comparable {
             return Err(self.unsupported_use(column));
         }
-        *column = collation.key(column);
-        *other = collation.key(other);
-        Ok(())
+        self.replace_by_key(column, collation)?;
+        self.replace_by_key(other, collation)
     }
 }

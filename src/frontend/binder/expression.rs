@@ -24,7 +24,7 @@ use crate::functions::cast::OnFailure;
 use crate::functions::collections::{element, member};
 
 /// Functions that may be called without parentheses, unless a column has the name.
-const BARE_FUNCTIONS: [&str; 9] = [
+const BARE_FUNCTIONS: [&str; 10] = [
     "current_date",
     "current_time",
     "localtime",
@@ -33,6 +33,7 @@ const BARE_FUNCTIONS: [&str; 9] = [
     "session_user",
     "user",
     "current_catalog",
+    "current_path",
     "current_schema",
 ];
 
@@ -89,6 +90,7 @@ impl Binder<'_> {
                 self.bind_access(root, access_chain, scope)
             }
             Syntax::JsonAccess { value, path } => self.bind_colon_path(value, path, scope),
+            Syntax::Collate { expr, collation } => self.bind_collate(expr, collation, scope),
             Syntax::Value(value) => literal(&value.value),
             Syntax::TypedString(typed) => typed_literal(&self.environment, typed),
             Syntax::Nested(inner) | Syntax::Named { expr: inner, .. } => {

@@ -133,6 +133,8 @@ pub struct Binder<'a> {
     view_reuse: HashMap<String, Reuse>,
     /// The names that were made up for expressions without an alias.
     generated_names: HashSet<String>,
+    /// Whether a COLLATE has been bound so far.
+    has_collate: bool,
 
     /// What each table's name has stood for so far. A view comes after the tables that it reads.
     resolved: Vec<Resolved>,
@@ -165,6 +167,7 @@ impl<'a> Binder<'a> {
             view: None,
             view_reuse: HashMap::new(),
             generated_names: HashSet::new(),
+            has_collate: false,
             subqueries: Vec::new(),
             shared: SharedPlans::default(),
             from_clauses: None,

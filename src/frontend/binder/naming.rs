@@ -127,6 +127,10 @@ impl NamePrinter<'_> {
                 }
             }
             Expr::Nested(inner) => self.expr(inner),
+            Expr::Collate { expr, collation } => {
+                let name = super::name_parts(collation).pop().map(|part| part.value);
+                format!("collate({}, {})", self.expr(expr), name.unwrap_or_default())
+            }
             Expr::Value(value) => literal_text(&value.value),
             Expr::TypedString(typed) => typed_literal_text(typed),
             Expr::BinaryOp { left, op, right } => self.binary(left, op, right),

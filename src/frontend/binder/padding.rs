@@ -12,6 +12,7 @@ use crate::base::error::Result;
 use crate::base::types::Length;
 use crate::catalog::Snapshot;
 use crate::expr::{Column, Comparison, Expr};
+use crate::functions::collation::spread_explicit_collation;
 use crate::functions::lengths::pad;
 use crate::plan::Plan;
 
@@ -20,6 +21,7 @@ impl Binder<'_> {
     pub(super) fn compare(&self, left: Expr, comparison: Comparison, right: Expr) -> Result<Expr> {
         let mut operands = [left, right];
         pad_to_same_length(&mut operands);
+        spread_explicit_collation(&mut operands)?;
         let [left, right] = operands;
         self.environment.compare(left, comparison, right)
     }

@@ -9,6 +9,7 @@ use super::tuple_members;
 use crate::base::error::{Error, Result};
 use crate::expr::{Comparison, Expr};
 use crate::frontend::sql::ast::Expr as Syntax;
+use crate::functions::collation::spread_explicit_collation;
 
 impl Binder<'_> {
     /// Binds an expression that must be a BOOLEAN. `keyword` names what takes it, for the error.
@@ -137,6 +138,7 @@ impl Binder<'_> {
         let mut operands = vec![self.bind_expr(value, scope)?];
         operands.extend(self.bind_exprs_and_stars(list, scope)?);
         pad_to_same_length(&mut operands);
+        spread_explicit_collation(&mut operands)?;
         let value = operands.remove(0);
         self.environment.is_in(value, operands)
     }

@@ -73,8 +73,7 @@ impl Binder<'_> {
             ..Scope::default()
         };
         if let Some(condition) = &select.selection {
-            let conditions = self.bind_filter(condition, "WHERE", &mut scope)?;
-            plan = self.plan_filter(plan, conditions, &mut scope)?;
+            plan = self.plan_where(plan, condition, &mut scope)?;
         }
 
         if select.flavor == ast::SelectFlavor::FromFirstNoSelect {

@@ -1,5 +1,6 @@
 //! Plans `window` and `session_window`. A SELECT may use one window of time, in its select list and
 //! in GROUP BY. It is added to the rows as a column, after WHERE and before they are grouped.
+//! WHERE may use another, which is added before it.
 //!
 //! A tumbling window is computed from the row's time, and sliding windows are generated. Sessions
 //! are found with window functions, among the rows that agree in the other keys of GROUP BY:
@@ -74,6 +75,23 @@ impl Binder<'_> {
         Ok(())
     }
 
+    /// Binds and plans WHERE. As in Spark, its window of time becomes the rows' first column.
+    pub(super) fn plan_where(
+        &mut self,
+        plan: Plan,
+        condition: &ast::Expr,
+        scope: &mut Scope,
+    ) -> Result<Plan> {
+        scope.time_window = TimeWindowUse::Allowed;
+        let conditions = self.bind_filter(condition, "WHERE", scope)?;
+        if let TimeWindowUse::Bound(column, _) = &scope.time_window {
+            scope.fields.insert(0, Field::for_column(column));
+        }
+        let plan = self.plan_time_window(plan, None, scope)?;
+        scope.time_window = TimeWindowUse::Forbidden;
+        self.plan_filter(plan, conditions, scope)
+    }
+
     /// Binds a call of `window` or `session_window` to the column that will hold the window.
     pub(super) fn bind_time_window(
         &mut self,
@@ -106,7 +124,7 @@ impl Binder<'_> {
                 Ok(column.expr())
             }
             _ => Err(Error::unsupported(format_args!(
-                "`{name}` here. Use it on columns, in the select list or in GROUP BY"
+                "`{name}` here. Use it on columns, in the select list, WHERE or GROUP BY"
             ))),
         }
     }

@@ -1,5 +1,5 @@
-//! Aggregates that fold rows into a state of their own: bitmaps, vectors, histograms and the
-//! schemas of VARIANTs.
+//! Aggregates that fold rows into a state of their own: bitmaps, vectors, histograms, the top
+//! values and the schemas of VARIANTs.
 //!
 //! A partial result is the serialized state. Over no values the result is NULL.
 
@@ -19,6 +19,7 @@ use serde::de::DeserializeOwned;
 
 use super::bitmaps::Bitmap;
 use super::histogram::Histogram;
+use super::top::TopValues;
 use super::vectors::VectorTotal;
 use crate::base::error::Result;
 use crate::base::types::Type;
@@ -88,6 +89,9 @@ impl AggregateUDFImpl for FoldFunction {
             Fold::Bitmap(operation) => self.starting_at(Bitmap::new(operation)),
             Fold::Vector { is_mean } => self.starting_at(VectorTotal::new(is_mean)),
             Fold::VariantSchema => self.starting_at(Schema::default()),
+            Fold::Top { count, is_greatest } => {
+                self.starting_at(TopValues::new(count, is_greatest))
+            }
             Fold::Histogram { bins } => self.starting_at(Histogram::new(bins)),
         })
     }

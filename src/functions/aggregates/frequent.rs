@@ -8,9 +8,9 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array, ListArray, StructArray};
 use itertools::Itertools;
 
-use super::list_of;
 use super::lists::{from_list, list_of_structs};
 use super::percentiles::single_sort_key;
+use super::{ORDERED_BITS, list_of};
 use crate::base::error::{Result, bail};
 use crate::base::types::{Type, struct_fields};
 use crate::expr::kernel::{Operand, Row, per_batch};
@@ -111,10 +111,16 @@ fn bind_top_k(call: Invocation, emit: Emit) -> Result<Expr> {
     }
     let count = checked_top_count(&call)?;
 
+    // A struct keeps a NULL in the list, where it is counted like any value.
+    let mut members = vec![call.operand(0)];
+    if item.is_floating() {
+        // Unlike elsewhere, Spark tells 0.0 from -0.0 here.
+        members.push(ORDERED_BITS.call(vec![call.operand(0)], Type::BigInt));
+    }
+    let list = list_of_structs(&call, members, None)?;
+
     let fields = [("item".into(), item), ("count".into(), Type::BigInt)];
     let entry = Type::Struct(fields.into());
-    // The struct keeps a NULL in the list, where it is counted like any value.
-    let list = list_of_structs(&call, vec![call.operand(0)], None)?;
     from_list(&call, emit, list, |values| {
         let operands = vec![values, Expr::bigint(count)];
         let top = TOP_COUNTS.call(operands, Type::array_of(entry.clone()));

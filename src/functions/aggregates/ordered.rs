@@ -1,5 +1,4 @@
-//! Aggregates over a group's values in an order of their own: `listagg`, and the `k` values that
-//! `min_by` and `max_by` find.
+//! `listagg`, which takes a group's values in an order of its own.
 
 use std::cmp::Ordering;
 
@@ -18,9 +17,6 @@ use crate::expr::{Expr, Function, SortKey};
 use crate::functions::collections::member;
 use crate::functions::elements::{ElementSource, Elements};
 use crate::functions::{Definition, Emit, Invocation, Role};
-
-/// Spark's limit on the `k` of `min_by` and `max_by`.
-const MAX_TOP_VALUES: i64 = 100_000;
 
 pub static FUNCTIONS: &[Definition] = &[Definition::named(&["listagg", "string_agg"])
     .usage("(value[, delimiter]) [WITHIN GROUP (ORDER BY key, ...)]: the values, joined")
@@ -86,28 +82,6 @@ fn require_ordered_by_value(call: &Invocation) -> Result<()> {
         ),
         None => Ok(()),
     }
-}
-
-/// Binds `min_by(value, key, k)`, or `max_by` if `descending`.
-pub fn top_values(call: Invocation, emit: Emit, descending: bool) -> Result<Expr> {
-    let call = call.orderable(1)?.convert(2, &Type::Int)?;
-    let count = call.constant(2)?;
-    if !matches!(count.as_integer(), Some(1..=MAX_TOP_VALUES)) {
-        bail!(
-            "DATATYPE_MISMATCH.VALUE_OUT_OF_RANGE",
-            "The k of `{}` must lie between 1 and {MAX_TOP_VALUES}.",
-            call.name
-        );
-    }
-    let order = [SortKey {
-        descending,
-        ..SortKey::ascending(call.operand(1))
-    }];
-    let filter = call.operand(1).present();
-    from_ordered_list(&call, emit, &order, filter, |values| {
-        let operands = vec![values, Expr::int(1), count];
-        call.environment.call("slice", operands)
-    })
 }
 
 /// Binds what `finish` makes of the first operand's values in the rows that meet `filter`, as a

@@ -169,11 +169,35 @@ fn bind_approximate(call: Invocation, emit: Emit) -> Result<Expr> {
     if !source.is_datetime() && !source.is_time() && !source.is_interval() {
         call = call.numeric(0)?;
     }
+    if call.operands.len() == 3 {
+        check_accuracy(&call)?;
+    }
     let returns = call.type_of(0);
     let list = list_of(call.operand(0));
     for_each_share(call, emit, list, |values, share| {
         Ok(AT_RANK.call(vec![sorted(values), share], returns.clone()))
     })
+}
+
+/// The result is exact whatever the accuracy, but that must still be one that Spark takes.
+fn check_accuracy(call: &Invocation) -> Result<()> {
+    if !call.type_of(2).is_integral() && call.type_of(2) != Type::Null {
+        return Err(call.wrong_type(2, "an integer"));
+    }
+    match call.constant(2)?.as_integer() {
+        Some(accuracy) if (1..=i32::MAX.into()).contains(&accuracy) => Ok(()),
+        Some(_) => bail!(
+            "DATATYPE_MISMATCH.VALUE_OUT_OF_RANGE",
+            "The accuracy of `{}` must lie between 1 and {}.",
+            call.name,
+            i32::MAX
+        ),
+        None => bail!(
+            "DATATYPE_MISMATCH.UNEXPECTED_NULL",
+            "The accuracy of `{}` cannot be NULL.",
+            call.name
+        ),
+    }
 }
 
 /// Converts the first operand to doubles, and gives the type of a percentile of it.

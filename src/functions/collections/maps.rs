@@ -16,7 +16,7 @@ use crate::expr::kernel::{Kernel, Operand, Row, per_batch};
 use crate::expr::{Call, Expr, Function};
 use crate::functions::arithmetic::Operator;
 use crate::functions::arrays::array_at;
-use crate::functions::elements::{ElementSource, Elements};
+use crate::functions::elements::{ElementSource, Elements, element_of};
 use crate::functions::{Definition, Environment, Invocation};
 
 pub static FUNCTIONS: &[Definition] = &[
@@ -32,7 +32,7 @@ pub static FUNCTIONS: &[Definition] = &[
         )
         .bind(bind_map_from_arrays)
         .can_fail()
-        .helpers(&[&MAP_OF_LAST_VALUES])
+        .helpers(&[&MAP_OF_LAST_VALUES, &MAP_OF_OLD_KEYS])
         .kernel(|call| map_from_arrays_kernel(call, RepeatedKey::Fails)),
     Definition::named(&["map_keys"])
         .usage("(map): an array of its keys")
@@ -53,6 +53,10 @@ pub static FUNCTIONS: &[Definition] = &[
 static MAP_OF_LAST_VALUES: Function = Function::new("map_of_last_values")
     .can_fail()
     .kernel(|call| map_from_arrays_kernel(call, RepeatedKey::KeepsLastValue));
+
+static MAP_OF_OLD_KEYS: Function = Function::new("map_of_old_keys")
+    .printed_as("map_from_arrays")
+    .kernel(old_keys_kernel);
 
 /// The two values of `spark.sql.mapKeyDedupPolicy`.
 #[derive(Clone, Copy, PartialEq)]
@@ -139,6 +143,39 @@ fn map_from_arrays(
         Ok(keys().unique().map(|key| last_values[&key]).collect())
     })?;
 
+    assemble_maps(&keys, &values, key_type, value_type)
+}
+
+/// A map of `keys` that come from another map, with as many `values`. The keys are not checked
+/// again, since a cast or a file may have repeated one, which Spark then keeps.
+pub fn map_of_old_keys(keys: Expr, values: Expr) -> Expr {
+    let key_type = element_of(&keys.data_type());
+    let value_type = element_of(&values.data_type());
+    let returns = Type::Map(key_type.into(), value_type.into());
+    MAP_OF_OLD_KEYS.call(vec![keys, values], returns).folded()
+}
+
+fn old_keys_kernel(call: &Call) -> Result<Kernel> {
+    let key_type = element_of(&call.operand_types[0]);
+    let value_type = element_of(&call.operand_types[1]);
+    per_batch(move |operands, rows| {
+        let arrays_at = |position| {
+            let elements = Elements::gather(operands, &[ElementSource::Array(position)])?;
+            elements.pick_array(rows, |elements, row| {
+                Ok(elements.indexes(position, row).collect())
+            })
+        };
+        assemble_maps(&arrays_at(0)?, &arrays_at(1)?, &key_type, &value_type)
+    })
+}
+
+/// The arrays of `keys` and of `values` must have the same offsets.
+fn assemble_maps(
+    keys: &ArrayRef,
+    values: &ArrayRef,
+    key_type: &Type,
+    value_type: &Type,
+) -> Result<ArrayRef> {
     let (_, offsets, keys, nulls) = keys.as_list::<i32>().clone().into_parts();
     let fields = vec![
         key_type.field("key").with_nullable(false),

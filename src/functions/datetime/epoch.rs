@@ -95,10 +95,8 @@ fn takes_non_numeric(call: Invocation, wanted: Type) -> Result<Invocation> {
 
 fn bind_timestamp_seconds(call: Invocation) -> Result<Expr> {
     let call = call.arity(1..=1)?.numeric(0)?;
-    match call.type_of(0) {
-        Type::Decimal(_, ..=6) => call.environment.cast(call.operand(0), &Timestamp),
-        source => call.safe_if(source.is_floating()).returns(Timestamp),
-    }
+    let is_safe = call.type_of(0).is_floating();
+    call.safe_if(is_safe).returns(Timestamp)
 }
 
 fn timestamp_seconds_kernel(call: &Call) -> Result<Kernel> {
@@ -111,8 +109,12 @@ fn timestamp_seconds_kernel(call: &Call) -> Result<Kernel> {
     }
 }
 
-/// Converts seconds with more than six decimals, which Spark does not round.
+/// Converts seconds that are a decimal, which Spark does not round.
 fn exact_micros(unscaled: i128, scale: u8) -> Result<i64> {
+    if scale <= 6 {
+        let micros = unscaled.saturating_mul(power(6 - scale));
+        return i64::try_from(micros).map_err(|_| out_of_range());
+    }
     let micro = power(scale - 6);
     if unscaled % micro != 0 {
         bail!(

@@ -129,7 +129,7 @@ fn bind_zip_with(call: Invocation, arguments: &mut dyn Arguments) -> Result<Expr
 
 fn zip_with_kernel(call: &Call) -> Result<Kernel> {
     let types = call.operand_types[..2].iter().map(element_of).collect_vec();
-    let body = CompiledBody::new(call, 2, &types)?;
+    let body = CompiledBody::new(call, &types)?;
     let field = element_of(&call.returns).list_field();
     per_batch(move |operands, rows| {
         let zipped = Zipped::new(&operands[..2], rows)?;
@@ -174,7 +174,7 @@ fn lambda_kernel(
     call: &Call,
     compute: impl Fn(ListArray, &AppliedBody) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> Result<Kernel> {
-    let body = CompiledBody::new(call, 1, &[element_of(&call.operand_types[0]), Type::Int])?;
+    let body = CompiledBody::new(call, &[element_of(&call.operand_types[0]), Type::Int])?;
     per_batch(move |operands, rows| {
         let lists = lists_of(&operands[0], rows)?;
         let mut parameters = vec![lists.values().clone()];

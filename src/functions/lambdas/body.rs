@@ -1,10 +1,20 @@
 //! Evaluating a lambda's body.
+//!
+//! The body reads a batch with a row for each element, so each element gets a copy of the captured
+//! values. In `transform(a, (x, i) -> a[i])` that would take quadratic time. So a row whose copies
+//! would be many is evaluated alone, with its captured values as constants, which are not copied.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray, UInt32Array, new_empty_array};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, ListArray, UInt32Array, new_empty_array, new_null_array,
+};
 use datafusion::arrow::compute::{concat, take};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::physical_expr::expressions::{Column as EngineColumn, Literal};
+use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use super::FIRST_ARGUMENT;
@@ -14,9 +24,15 @@ use crate::expr::compile::{Compiled, batch_of, compile, schema_of};
 use crate::expr::kernel::{Operand, compacted};
 use crate::expr::{Call, Column, Constant};
 
-/// Each element gets its own copy of a captured array, as of `a` in `transform(a, (x, i) -> a[i])`.
-/// So the elements are evaluated in chunks, whose copies hold about this many values.
+/// A row is evaluated alone if its elements would get copies of so many values.
+const MIN_SHARED_VALUES: usize = 1 << 13;
+
+/// The elements are evaluated in chunks, whose captured values hold about this many values. That
+/// bounds the copies, also those that the body itself makes of a constant.
 const MAX_COPIED_VALUES: usize = 1 << 20;
+
+/// The fewest elements of one row that make a chunk, however large the captured values are.
+const MIN_CHUNK_LENGTH: usize = 16;
 
 /// A lambda's body, compiled for batches of its arguments.
 pub struct CompiledBody {
@@ -30,12 +46,17 @@ pub struct CompiledBody {
 }
 
 impl CompiledBody {
-    /// Compiles the lambda that follows `values` operands, and may name parameters of `types`.
-    pub fn new(call: &Call, values: usize, types: &[Type]) -> Result<Self> {
-        let Some(Constant::Lambda { body, parameters }) = &call.constant else {
+    /// Compiles the call's lambda, which may name parameters of `types`.
+    pub fn new(call: &Call, types: &[Type]) -> Result<Self> {
+        let Some(Constant::Lambda {
+            body,
+            parameters,
+            first_captured,
+        }) = &call.constant
+        else {
             return Err(call.missing_constant());
         };
-        let first_captured = values + 1;
+        let first_captured = *first_captured;
         let arguments = types[..*parameters]
             .iter()
             .chain(&call.operand_types[first_captured..])
@@ -58,7 +79,7 @@ impl CompiledBody {
     /// Evaluates the body once for each of `rows`, which say whose captured values it reads.
     pub fn evaluate(
         &self,
-        mut parameters: Vec<ArrayRef>,
+        parameters: Vec<ArrayRef>,
         operands: &[Operand],
         rows: &UInt32Array,
     ) -> Result<ArrayRef> {
@@ -66,48 +87,153 @@ impl CompiledBody {
         if rows.is_empty() {
             return Ok(new_empty_array(&self.returns.to_arrow()));
         }
-        parameters.truncate(self.parameters);
-        let captured = &operands[self.first_captured..];
 
         let mut results = Vec::new();
-        let mut start = 0;
-        while start < rows.len() {
-            let length = chunk_length(captured, &rows.values()[start..]);
-            let chunk = |parameter: &ArrayRef| parameter.slice(start, length);
-            let mut arguments = parameters.iter().map(chunk).collect_vec();
-            for operand in captured {
-                arguments.push(values_in(operand, &rows.slice(start, length))?);
+        for part in split_elements(&operands[self.first_captured..], rows.values()) {
+            let operands = match part.only_row {
+                Some(row) => self.with_constants_of(row, operands)?,
+                None => operands.to_vec(),
+            };
+            for start in part.elements.clone().step_by(part.chunk_length) {
+                let length = part.chunk_length.min(part.elements.end - start);
+                let chunk = |parameter: &ArrayRef| parameter.slice(start, length);
+                let closure = self.capture(&operands, &rows.slice(start, length))?;
+                results.push(closure.evaluate(parameters.iter().map(chunk).collect(), length)?);
             }
-            let batch = batch_of(self.schema.clone(), arguments, length)?;
-            results.push(self.expr.evaluate(&batch)?.into_array(length)?);
-            start += length;
         }
         Ok(concat(&results.iter().map(AsRef::as_ref).collect_vec())?)
     }
+
+    /// The operands, with the values that `row` captures as constants.
+    fn with_constants_of(&self, row: usize, operands: &[Operand]) -> Result<Vec<Operand>> {
+        let mut operands = operands.to_vec();
+        for operand in &mut operands[self.first_captured..] {
+            if !operand.constant {
+                operand.array = compacted(&operand.array.slice(row, 1))?;
+                operand.constant = true;
+            }
+        }
+        Ok(operands)
+    }
+
+    /// Gives the body the values that it captures in each of `rows`.
+    pub fn capture(&self, operands: &[Operand], rows: &UInt32Array) -> Result<Closure<'_>> {
+        let mut expr = self.expr.clone();
+        let mut captured = Vec::new();
+        for (position, operand) in (self.parameters..).zip(&operands[self.first_captured..]) {
+            if operand.constant && has_any_size(operand) {
+                expr = with_literal(expr, position, &operand.array)?;
+                captured.push(new_null_array(operand.array.data_type(), rows.len()));
+            } else {
+                captured.push(values_in(operand, rows)?);
+            }
+        }
+        Ok(Closure {
+            body: self,
+            expr,
+            captured,
+        })
+    }
 }
 
-/// How many of the first `rows` to evaluate together. It is at least one.
-fn chunk_length(captured: &[Operand], rows: &[u32]) -> usize {
-    let has_any_size = |operand: &&Operand| {
-        let data_type = operand.array.data_type();
-        data_type.is_nested() || *data_type == DataType::Binary
-    };
-    let large = captured.iter().filter(has_any_size).collect_vec();
+/// A body, with its captured values for some rows.
+pub struct Closure<'a> {
+    body: &'a CompiledBody,
+    expr: Compiled,
+    /// An array for each captured value. It holds only NULLs if `expr` has the value as a literal.
+    captured: Vec<ArrayRef>,
+}
+
+impl Closure<'_> {
+    /// Evaluates the body for the first `length` rows.
+    pub fn evaluate(&self, mut arguments: Vec<ArrayRef>, length: usize) -> Result<ArrayRef> {
+        arguments.truncate(self.body.parameters);
+        arguments.extend(self.captured.iter().map(|array| array.slice(0, length)));
+        let batch = batch_of(self.body.schema.clone(), arguments, length)?;
+        Ok(self.expr.evaluate(&batch)?.into_array(length)?)
+    }
+}
+
+/// Puts the one value of `constant` for the column at `position`. The kernels stay as they are, so
+/// no pattern is compiled again, and no random sequence starts afresh.
+fn with_literal(expr: Compiled, position: usize, constant: &ArrayRef) -> Result<Compiled> {
+    let literal: Compiled = Arc::new(Literal::new(ScalarValue::try_from_array(constant, 0)?));
+    let replaced = expr.transform_up(|node| {
+        let column = node.downcast_ref::<EngineColumn>();
+        if column.is_some_and(|column| column.index() == position) {
+            return Ok(Transformed::yes(literal.clone()));
+        }
+        Ok(Transformed::no(node))
+    })?;
+    Ok(replaced.data)
+}
+
+fn has_any_size(operand: &Operand) -> bool {
+    let data_type = operand.array.data_type();
+    data_type.is_nested() || *data_type == DataType::Binary
+}
+
+/// Elements that follow each other, and are evaluated in one way.
+struct Part {
+    elements: Range<usize>,
+    chunk_length: usize,
+    /// The row that has all the elements, if it is evaluated alone.
+    only_row: Option<usize>,
+}
+
+impl Part {
+    fn of_several_rows(elements: Range<usize>) -> Option<Part> {
+        (!elements.is_empty()).then(|| Part {
+            chunk_length: elements.len(),
+            elements,
+            only_row: None,
+        })
+    }
+}
+
+/// Splits the elements, of which `rows` has the rows, by the size of what they capture.
+fn split_elements(captured: &[Operand], rows: &[u32]) -> Vec<Part> {
+    let large = captured
+        .iter()
+        .filter(|operand| has_any_size(operand))
+        .collect_vec();
     if large.is_empty() {
-        return rows.len();
+        return Vec::from_iter(Part::of_several_rows(0..rows.len()));
     }
 
+    let mut parts = Vec::new();
+    let mut pending = 0..0;
     let mut copied = 0;
-    for (position, row) in rows.iter().enumerate() {
-        for operand in &large {
-            let index = operand.index(*row as usize);
-            copied += count_values(&operand.array, index..index + 1);
+    for run in rows.chunk_by(|a, b| a == b) {
+        let row = run[0] as usize;
+        let values_of = |operand: &&Operand| {
+            let index = operand.index(row);
+            count_values(&operand.array, index..index + 1)
+        };
+        let size: usize = large.iter().map(values_of).sum();
+        let elements = pending.end..pending.end + run.len();
+        let end = elements.end;
+
+        if run.len() > 1 && run.len() * size >= MIN_SHARED_VALUES {
+            parts.extend(Part::of_several_rows(pending));
+            parts.push(Part {
+                elements,
+                chunk_length: (MAX_COPIED_VALUES / size).max(MIN_CHUNK_LENGTH),
+                only_row: Some(row),
+            });
+        } else {
+            pending.end = end;
+            copied += run.len() * size;
+            if copied <= MAX_COPIED_VALUES {
+                continue;
+            }
+            parts.extend(Part::of_several_rows(pending));
         }
-        if copied > MAX_COPIED_VALUES {
-            return position + 1;
-        }
+        pending = end..end;
+        copied = 0;
     }
-    rows.len()
+    parts.extend(Part::of_several_rows(pending));
+    parts
 }
 
 /// The values in some `rows` of an array, at every depth. A byte of a BINARY counts as one. A copy

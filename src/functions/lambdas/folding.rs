@@ -77,7 +77,7 @@ fn have_same_shape(a: &Type, b: &Type) -> bool {
 
 fn aggregate_kernel(call: &Call) -> Result<Kernel> {
     let types = [call.returns.clone(), element_of(&call.operand_types[0])];
-    let body = CompiledBody::new(call, 2, &types)?;
+    let body = CompiledBody::new(call, &types)?;
     per_batch(move |operands, rows| fold(&lists_of(&operands[0], rows)?, &body, operands))
 }
 
@@ -89,6 +89,8 @@ fn fold(lists: &ListArray, body: &CompiledBody, operands: &[Operand]) -> Result<
         .sorted_by_key(|row| Reverse(length(*row)))
         .collect();
     let mut states = values_in(&operands[1], &open_rows)?;
+    let mut closure = body.capture(operands, &open_rows)?;
+    let mut captured_rows = open_rows.len();
 
     // The place of a row's result is a part, and an index in it.
     let mut parts = vec![new_null_array(states.data_type(), 1)];
@@ -108,11 +110,16 @@ fn fold(lists: &ListArray, body: &CompiledBody, operands: &[Operand]) -> Result<
         if open == 0 {
             break;
         }
+        // A kernel may read what a slice leaves behind, so that is dropped now and then.
+        if open <= captured_rows / 2 {
+            closure = body.capture(operands, &open_rows)?;
+            captured_rows = open;
+        }
 
         let indexes: UInt32Array =
             open_rows.unary(|row| (lists.offsets()[row as usize] + step) as u32);
         let elements = take(lists.values(), &indexes, None)?;
-        states = body.evaluate(vec![states, elements], operands, &open_rows)?;
+        states = closure.evaluate(vec![states, elements], open)?;
     }
     let parts = parts.iter().map(AsRef::as_ref).collect_vec();
     Ok(interleave(&parts, &places)?)

@@ -19,6 +19,7 @@ use crate::expr::kernel::{Kernel, compacted, nulls_of, per_batch};
 use crate::expr::ordering::sortable;
 use crate::expr::{Call, Expr, Function};
 use crate::functions::collections::entries::{common_key_type, key_and_value_types};
+use crate::functions::collections::maps::map_of_old_keys;
 use crate::functions::collections::member;
 use crate::functions::elements::{element_of, fields_of_elements};
 use crate::functions::{Definition, Invocation};
@@ -98,7 +99,11 @@ fn bind_filter(call: Invocation, arguments: &mut dyn Arguments) -> Result<Expr> 
     let (call, entries) = takes_map(call, arguments)?;
     let predicate = lambda_of_entry(&call, arguments, &entries)?.into_predicate(&call)?;
     let kept = filtered(call.environment, entries, predicate)?;
-    call.environment.call("map_from_entries", vec![kept])
+    Expr::once(kept, |kept| {
+        let keys = member(call.environment, kept.clone(), "key")?;
+        let values = member(call.environment, kept, "value")?;
+        Ok(map_of_old_keys(keys, values))
+    })
 }
 
 fn bind_transform(
@@ -120,11 +125,16 @@ fn transform_entries(
     let lambda = lambda_of_entry(call, arguments, &entries)?;
     Expr::once(entries, |entries| {
         let results = transformed(environment, entries.clone(), lambda)?;
-        let keys_and_values = match replaced {
-            Replaced::Keys => vec![results, member(environment, entries, "value")?],
-            Replaced::Values => vec![member(environment, entries, "key")?, results],
-        };
-        environment.call("map_from_arrays", keys_and_values)
+        match replaced {
+            Replaced::Keys => {
+                let values = member(environment, entries, "value")?;
+                environment.call("map_from_arrays", vec![results, values])
+            }
+            Replaced::Values => Ok(map_of_old_keys(
+                member(environment, entries, "key")?,
+                results,
+            )),
+        }
     })
 }
 

@@ -9,6 +9,7 @@ pub mod arrays;
 mod body;
 pub mod folding;
 pub mod maps;
+mod replacing;
 pub mod sorting;
 
 use std::hash::BuildHasher;
@@ -19,6 +20,7 @@ use crate::base::error::{Result, bail};
 use crate::base::types::Type;
 use crate::expr::{Column, Constant, Expr};
 pub use arrays::FUNCTIONS;
+pub use replacing::replace_also_in_lambdas;
 
 /// The number of the local that stands for a body's first argument. No `Let` has one so high.
 const FIRST_ARGUMENT: u32 = 1 << 31;
@@ -121,6 +123,19 @@ impl Lambda {
         captured
     }
 
+    /// The body, reading its parameters and then the `captured` values by position.
+    fn positional_body(&self, captured: &[Expr]) -> Expr {
+        let mut arguments: Vec<Expr> = self.parameters.iter().map(Column::expr).collect();
+        arguments.extend_from_slice(captured);
+        let mut body = self.body.clone();
+        body.replace(&mut |node| {
+            let position = arguments.iter().position(|argument| argument == node)?;
+            let number = FIRST_ARGUMENT + position as u32;
+            Some(Expr::Local(number, node.data_type()))
+        });
+        body
+    }
+
     /// Gives the lambda to a call that fails only where the body does.
     fn attach_to(self, call: Invocation) -> Result<Invocation> {
         let is_safe = !self.body.can_fail();
@@ -131,21 +146,14 @@ impl Lambda {
     /// constant.
     fn add_operands(self, mut call: Invocation) -> Result<Invocation> {
         let captured = self.captured();
+        let positional_body = self.positional_body(&captured);
         let Lambda { parameters, body } = self;
-
-        let mut arguments: Vec<Expr> = parameters.iter().map(Column::expr).collect();
-        arguments.extend_from_slice(&captured);
-        let mut positional_body = body.clone();
-        positional_body.replace(&mut |node| {
-            let position = arguments.iter().position(|argument| argument == node)?;
-            let number = FIRST_ARGUMENT + position as u32;
-            Some(Expr::Local(number, node.data_type()))
-        });
 
         // In a plan, the hash shows whether two bodies that are printed alike are the same.
         let hash = foldhash::fast::FixedState::default().hash_one(&positional_body);
         call.operands
             .push(Expr::string(format!("lambda({body}) #{hash:x}")));
+        let first_captured = call.operands.len();
         call.operands.extend(captured);
         if body.is_volatile() {
             call.operands.push(random_like(&body, call.environment)?);
@@ -153,6 +161,7 @@ impl Lambda {
         Ok(call.with_constant(Constant::Lambda {
             body: positional_body,
             parameters: parameters.len(),
+            first_captured,
         }))
     }
 }

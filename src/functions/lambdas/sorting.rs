@@ -66,7 +66,7 @@ fn sort_with_nulls_last(operands: &[Operand], rows: usize) -> Result<ArrayRef> {
 
 fn comparator_kernel(call: &Call) -> Result<Kernel> {
     let element = element_of(&call.returns);
-    let body = CompiledBody::new(call, 1, &[element.clone(), element])?;
+    let body = CompiledBody::new(call, &[element.clone(), element])?;
     per_batch(move |operands, rows| {
         let lists = lists_of(&operands[0], rows)?;
         let longest = lists.offsets().lengths().max().unwrap_or(0);

@@ -4,6 +4,7 @@
 //! sections, and `S` counts milliseconds where it is otherwise a fraction. This module compiles and
 //! writes such a pattern, and `parse` reads by one.
 
+mod calendar;
 mod parse;
 
 use chrono::{Datelike, Days, NaiveDate, NaiveDateTime, Timelike};

@@ -4,8 +4,9 @@
 //! after the pattern's end is ignored. So `yyyy-MM-dd` reads `2020-1-5 12:00`. A field that is
 //! repeated keeps its last value.
 
-use chrono::{Datelike, Month, NaiveDate, NaiveDateTime, Weekday};
+use chrono::{Datelike, Month, NaiveDateTime, Weekday};
 
+use super::calendar::CalendarDay;
 use super::{LegacyPattern, Part};
 use crate::base::error::{Error, Result};
 use crate::base::types::time::{MICROS_PER_DAY, MICROS_PER_SECOND, Zone, micros_since_epoch};
@@ -177,9 +178,14 @@ impl Fields {
 
     /// The time in `year`, unless a field is out of range or contradicts another.
     fn local_time(&self, year: i32) -> Option<NaiveDateTime> {
-        let date = match self.day_of_year {
-            Some(day) => NaiveDate::from_yo_opt(year, day)?,
-            None => NaiveDate::from_ymd_opt(year, self.month.unwrap_or(1), self.day.unwrap_or(1))?,
+        let CalendarDay {
+            month,
+            day,
+            weekday,
+            date,
+        } = match self.day_of_year {
+            Some(day) => CalendarDay::from_day_of_year(year, day)?,
+            None => CalendarDay::new(year, self.month.unwrap_or(1), self.day.unwrap_or(1))?,
         };
         let noon = if self.is_afternoon == Some(true) {
             12
@@ -189,9 +195,9 @@ impl Fields {
         let hour = self
             .hour_of_day
             .unwrap_or(noon + self.hour_of_half_day.unwrap_or(0));
-        let all_agree = agrees(self.month, date.month())
-            && agrees(self.day, date.day())
-            && agrees(self.weekday, date.weekday())
+        let all_agree = agrees(self.month, month)
+            && agrees(self.day, day)
+            && agrees(self.weekday, weekday)
             && agrees(self.is_afternoon, hour >= 12)
             && agrees(self.hour_of_half_day, hour % 12);
         date.and_hms_milli_opt(hour, self.minute, self.second, self.millisecond)

@@ -94,3 +94,92 @@ SELECT format_string('%F', 1.5D);
 --> [UNSUPPORTED_FEATURE] costql cannot format DOUBLE with %F.
 SELECT format_string('%+s', 1);
 --> [UNSUPPORTED_FEATURE] costql cannot format INT with %+s.
+
+CREATE OR REPLACE TABLE t USING parquet AS
+SELECT id, int(id % 3) AS k, array(int(id), NULL) AS a FROM range(0, 10, 1, 1);
+
+-- An assertion also runs where its column is cast, as a UNION does.
+SELECT int(ok) FROM (SELECT assert_true(id < 5, 'too large') AS ok FROM t);
+--> [USER_RAISED_EXCEPTION] too large
+SELECT assert_true(id < 5, 'too large') FROM t UNION ALL SELECT 1;
+--> [USER_RAISED_EXCEPTION] too large
+SELECT string((SELECT max(raise_error('never')) FROM t));
+--> [USER_RAISED_EXCEPTION] never
+SELECT count(*), sum(n) FROM (SELECT assert_true(id < 50) AS n FROM t UNION ALL SELECT 1);
+--> 11 | 1
+
+-- A long array is not copied for each element that reads it, and nor is a map.
+SELECT sum(aggregate(transform(a, (x, i) -> IF(i > 0, x - a[i - 1], 0)), 0L, (sum, x) -> sum + x))
+FROM (SELECT sequence(0, IF(id = 4, 30000, id)) AS a FROM t);
+--> 30041
+SELECT sum(aggregate(sequence(0, size(a) - 1), 0L, (sum, i) -> sum + a[i] * a[i]))
+FROM (SELECT sequence(1, 1 + id * 100) AS a FROM t);
+--> 679284760
+SELECT id, size(filter(a, x -> array_contains(b, x))), array_max(transform(a, x -> m[x] + id)),
+  array_max(transform(a, x -> size(filter(b, y -> y < a[int(x)]))))
+FROM (SELECT id, a, b, map_from_arrays(a, reverse(a)) AS m
+  FROM (SELECT id, sequence(0, id * 100) AS a, IF(id = 2, NULL, sequence(0, 400, 2L)) AS b FROM range(4)))
+ORDER BY id;
+--> 0 | 1 | 0 | 0
+--> 1 | 51 | 101 | 50
+--> 2 | 0 | 202 | NULL
+--> 3 | 151 | 303 | 150
+
+-- A lambda may repeat an expression of GROUP BY, but not read its columns alone.
+SELECT transform(array(1, 2), x -> x + (k + 1) + count(*)),
+  transform(array(1, 2), x -> filter(array(2, 3, 4), y -> y > x + (k + 1)))
+FROM t GROUP BY k + 1 ORDER BY 1, 2;
+--> [6, 7] | [[3, 4], [4]]
+--> [6, 7] | [[4], []]
+--> [7, 8] | [[], []]
+SELECT transform(array(1), x -> x + k) FROM t GROUP BY k + 1;
+--> [MISSING_AGGREGATION] `k` is neither in GROUP BY nor inside an aggregate. Group by it, or use `any_value(k)`.
+
+-- A cast can repeat a key of a map. The functions that keep the keys do not mind.
+SELECT map_values(map_filter(m, (k, v) -> v > 1)), map_values(transform_values(m, (k, v) -> k + v))
+FROM (SELECT CAST(map(1.1, 1, 1.2, 2, 1.3, id) AS MAP<INT, INT>) AS m FROM t WHERE id = 3);
+--> [2, 3] | [2, 3, 4]
+
+-- The rarer conversions and flags of Java.
+SELECT format_string('%c%C%3c', 65, 233, 66S), format_string('%g %g %G %,.10g %g', 1.5D, 1e-5D, 123456789D, 1234567D, 999999.5D);
+--> AÉ  B | 1.50000 1.00000e-05 1.23457E+08 1,234,567.000 1.00000e+06
+SELECT format_string('%(08d %(,.2f %#06x %#o %#.0f', -5, -1234.5D, 255, 8, 1D), format_string('%a %A %h %h', 1D, -0.1D, true, 1.5D);
+--> (000005) (1,234.50) 0x00ff 010 1. | 0x1.0p0 -0X1.999999999999AP-4 4cf 3ff80000
+
+-- A window of time in WHERE becomes the first column. A row is repeated for each sliding one.
+SELECT * FROM (SELECT timestamp_seconds(id * 100) AS at FROM range(3))
+WHERE window(at, '5 minutes', '2 minutes').start > timestamp_seconds(0);
+--> {1970-01-01 00:02:00, 1970-01-01 00:07:00} | 1970-01-01 00:03:20
+
+-- Here, and nowhere else, 0.0 and -0.0 are two values.
+SELECT approx_top_k(x) FROM VALUES 0D, -0.0D, -0.0D AS v(x);
+--> [{-0.0, 2}, {0.0, 1}]
+
+SELECT percentile_approx(id, 0.5, 0) FROM t;
+--> [DATATYPE_MISMATCH.VALUE_OUT_OF_RANGE] The accuracy of `percentile_approx` must lie between 1 and 2147483647. (line 1, pos 7)
+-->   SELECT percentile_approx(id, 0.5, 0) FROM t
+-->          ^
+
+-- max_by holds only its k values, so it needs little memory.
+SET costql.memory.limit = 20m;
+SELECT max_by(id, repeat('k', 200) || id, 3) FROM range(200000);
+--> [99999, 99998, 99997]
+RESET costql.memory.limit;
+SELECT k, min_by(a, -id, 2), max_by(DISTINCT k, k, 2), max_by(id, nullif(k, 1) * id + id, 1) FROM t GROUP BY k ORDER BY k;
+--> 0 | [[9, null], [6, null]] | [0] | [9]
+--> 1 | [[7, null], [4, null]] | [1] | NULL
+--> 2 | [[8, null], [5, null]] | [2] | [8]
+SELECT id, max_by(id, -id, 2) OVER (ORDER BY id ROWS 2 PRECEDING) FROM t WHERE id < 4 ORDER BY id;
+--> 0 | [0]
+--> 1 | [0, 1]
+--> 2 | [0, 1]
+--> 3 | [1, 2]
+
+SET spark.sql.ansi.enabled = false;
+SELECT timestamp_seconds(99999999999999999999.5);
+--> [DATETIME_OVERFLOW] The date or time lies outside the years -262143 to 262142.
+-- The legacy parser has the Julian calendar until 4 October 1582, and the 15th follows that.
+SET spark.sql.legacy.timeParserPolicy = LEGACY;
+SELECT to_date('1582-10-10', 'yyyy-MM-dd'), to_date('1582-280', 'yyyy-DDD'),
+  to_date('1500-02-29', 'yyyy-MM-dd'), to_date('1500-01-01 Wed', 'yyyy-MM-dd EEE');
+--> NULL | 1582-10-17 | 1500-03-01 | 1500-01-01

@@ -27,14 +27,14 @@ Examples:
   costql --cbo -f report.sql --format csv > report.csv
   costql --completions bash > ~/.local/share/bash-completion/completions/costql";
 
-/// A Spark SQL shell with a cost-based optimizer, for Parquet, CSV, JSON and Delta tables.
+/// A Spark SQL shell with a cost-based optimizer, for Parquet, ORC, Avro, text and Delta tables.
 ///
 /// A terminal gets a prompt. Piped input runs as a script.
 #[derive(Parser)]
 #[command(name = "costql", version, after_help = EXAMPLES)]
 pub struct Flags {
-    /// Parquet, CSV or JSON files, folders or Delta tables, local or in S3, to open as tables, in a
-    /// warehouse that is not kept
+    /// Parquet, ORC, Avro, CSV or JSON files, folders or Delta tables, local or in S3, to open as
+    /// tables, in a warehouse that is not kept
     #[arg(value_name = "FILE")]
     pub tables: Vec<PathBuf>,
     /// The folder for the metastore and managed tables, or :memory: for one that is deleted on exit

@@ -6,6 +6,7 @@
 //! result depends on neither timing nor the number of cores.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -53,8 +54,8 @@ pub struct Pass<'a> {
 struct Task {
     /// The file's index among the unread files.
     file: usize,
-    /// The offset in the file at which the task starts.
-    start: u64,
+    /// The bytes of the file up to the start of the next task.
+    bytes: Range<u64>,
     /// The seed of the hashes that decide which of its rows are sampled.
     seed: u64,
 }
@@ -166,7 +167,7 @@ impl LaneReader {
     /// Gives the task's rows to the collector, and returns their number.
     fn read_task(&self, task: &Task, collector: &mut Collector) -> Result<u64> {
         // A split reads the row groups that start within it.
-        let split = Split::new(&self.unread_files[task.file], task.start..task.start + 1);
+        let split = Split::new(&self.unread_files[task.file], task.bytes.clone());
         let mut rows_read = 0;
         for rows in self.reader.read(&split)? {
             self.interrupt.check()?;
@@ -282,13 +283,14 @@ impl<'a> Pass<'a> {
 
         let mut tasks = Vec::new();
         for (unread_index, (index, file)) in self.unread_files().enumerate() {
-            for start in self.format.split_offsets(file)? {
+            let offsets = self.format.split_offsets(file)?;
+            for (start, end) in offsets.into_iter().chain([u64::MAX]).tuple_windows() {
                 // The seed leaves out the file's name, which is random, so that the same rows give
                 // the same sample. It has the table's, so that two tables' samples are independent.
                 let identity = format!("{} {index} {start}", self.table_name);
                 tasks.push(Task {
                     file: unread_index,
-                    start,
+                    bytes: start..end,
                     seed: XxHash3_64::oneshot(identity.as_bytes()),
                 });
             }

@@ -152,9 +152,11 @@ impl<'a> TableWriter<'a> {
             Some(file) => file,
             None => self.start_file(&key)?,
         };
-        file.writer
-            .append(arrays)
-            .map_err(|cause| Error::writing(&self.path(file.index), cause))?;
+        file.writer.append(arrays).map_err(|cause| {
+            // An error of our own is about a value, which no file could hold.
+            let own = Error::wrapped_in(&*cause);
+            own.unwrap_or_else(|| Error::writing(&self.path(file.index), cause))
+        })?;
         self.staged.files[file.index].rows += arrays[0].len() as u64;
 
         self.open.insert(key, file);

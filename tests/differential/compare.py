@@ -135,7 +135,9 @@ def chosen_queries(pattern: str, spark: Spark) -> list[str]:
 def untried_functions(binary: str) -> list[str]:
     [listing] = run_costql(binary, ["SHOW FUNCTIONS"])
     tried = re.findall(r"(\w+)\(", "\n".join(CALLS + AGGREGATE_CALLS + QUERIES))
-    return sorted(set(listing[1:]) - set(tried))
+    # pyspark comes without the module that has these.
+    needs_avro = {"from_avro", "schema_of_avro", "to_avro"}
+    return sorted(set(listing[1:]) - set(tried) - needs_avro)
 
 
 def main() -> int:

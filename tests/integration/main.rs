@@ -2,6 +2,7 @@
 
 mod advice;
 mod aggregates;
+mod binary_files;
 #[cfg(unix)]
 mod cluster;
 mod crashes;

@@ -31,7 +31,7 @@ fn partitioned(relay: &Relay, format: &str) -> (Sandbox, String) {
 #[ignore = "needs an S3 server: run under .ci/with-s3"]
 fn each_format_gives_the_answers_and_statistics_of_its_local_files() {
     let relay = Relay::start();
-    for format in ["parquet", "csv", "json"] {
+    for format in ["parquet", "csv", "json", "orc", "avro"] {
         let (sandbox, url) = partitioned(&relay, format);
         let [remote, local] = ["t", "local"].map(|table| {
             let script = format!(

@@ -17,6 +17,9 @@ use crate::formats::{
 use crate::functions::avro::Schema;
 use crate::functions::avro::declaration::Style;
 
+/// ANALYZE reads a file in parts of this size.
+const PART_BYTES: usize = 16 << 20;
+
 /// The Avro file format.
 pub struct Avro;
 
@@ -139,6 +142,11 @@ impl FileFormat for Avro {
             is_splittable: true,
             ..Capabilities::default()
         }
+    }
+
+    /// A split may start anywhere, since it looks for the next sync marker.
+    fn split_offsets(&self, file: &DataFile) -> Result<Vec<u64>> {
+        Ok((0..file.size.max(1)).step_by(PART_BYTES).collect())
     }
 
     fn check_writable(&self, columns: &[ColumnDefinition], options: &Options) -> Result<()> {

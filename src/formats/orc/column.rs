@@ -6,12 +6,11 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float32Array, Float64Array,
-    Int64Array, ListArray, MapArray, StructArray, UInt32Array, new_null_array,
+    Array, ArrayRef, BooleanArray, Float32Array, Float64Array, Int64Array, ListArray, MapArray,
+    StructArray, UInt32Array, new_null_array,
 };
-use datafusion::arrow::buffer::{BooleanBuffer, OffsetBuffer};
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::take;
-use datafusion::arrow::datatypes::{Decimal128Type, DecimalType};
 use itertools::Itertools;
 use orc_rust::proto::column_encoding::Kind as EncodingKind;
 use orc_rust::proto::stream::Kind as StreamKind;
@@ -20,9 +19,10 @@ use orc_rust::proto::r#type::Kind;
 use super::damaged;
 use super::rle::{BitReader, Encoding, IntegerReader, Sign};
 use super::schema::{Parts, Projection};
-use super::stream::{Positions, Stream, from_zigzag};
+use super::stream::{Positions, Stream};
 use super::stripe::Stripe;
 use super::timestamps::Clock;
+use super::values::{read_bytes_as, read_decimals, read_fixed, read_offsets};
 use crate::base::error::{Result, error};
 use crate::base::types::time::Zone;
 use crate::base::types::{Type, map_entries_field, struct_fields};
@@ -37,9 +37,10 @@ pub struct ColumnReader {
     wanted: Type,
 }
 
-/// The streams of a column's values. A `Type` is the one that they are stored as.
+/// The streams of a column's values.
 enum Values {
     Booleans(BitReader),
+    /// The type is the one that they are stored as.
     Integers(IntegerReader, Type),
     HybridDates(IntegerReader),
     Floats(Stream),
@@ -58,6 +59,7 @@ enum Values {
     Bytes {
         data: Stream,
         lengths: IntegerReader,
+        wanted: Type,
     },
     Dictionary {
         indices: IntegerReader,
@@ -138,6 +140,7 @@ impl Streams<'_> {
             Type::String | Type::Binary => Values::Bytes {
                 data: self.plain(Data)?,
                 lengths: self.lengths()?,
+                wanted: projection.wanted.clone(),
             },
             _ => Values::Integers(self.integers(Data, Sign::Signed)?, stored.clone()),
         })
@@ -160,7 +163,7 @@ impl Streams<'_> {
         self.positions = Positions::StartOfStripe;
         let size = self.stripe.encoding(self.id).dictionary_size() as usize;
         let mut data = self.plain(StreamKind::DictionaryData)?;
-        let entries = conform(&read_bytes(&mut data, &mut self.lengths()?, size)?, wanted)?;
+        let entries = read_bytes_as(wanted, &mut data, &mut self.lengths()?, size)?;
         self.stripe.dictionaries.insert(self.id, entries.clone());
         Ok(entries)
     }
@@ -276,7 +279,11 @@ impl Values {
                 let micros = pairs.map(|(seconds, nanos)| clock.decode(seconds, nanos));
                 from_integers(micros.try_collect()?, None, &Type::Timestamp)?
             }
-            Values::Bytes { data, lengths } => read_bytes(data, lengths, count)?,
+            Values::Bytes {
+                data,
+                lengths,
+                wanted,
+            } => read_bytes_as(wanted, data, lengths, count)?,
             Values::Dictionary { indices, entries } => {
                 let indices = indices.read(count)?;
                 if indices.iter().any(|index| *index as usize >= entries.len()) {
@@ -302,77 +309,6 @@ impl Values {
             Values::Struct(members, readers) => read_structs(members, readers, count)?,
         })
     }
-}
-
-fn read_fixed<T, const BYTES: usize>(
-    data: &mut Stream,
-    count: usize,
-    from_bytes: impl Fn([u8; BYTES]) -> T,
-) -> Result<Vec<T>> {
-    let bytes = data.bytes(count * BYTES)?;
-    let (values, _) = bytes.as_chunks::<BYTES>();
-    Ok(values.iter().copied().map(from_bytes).collect())
-}
-
-/// Each value has a scale of its own, since Hive drops the zeros at the end of a fraction.
-fn read_decimals(
-    digits: &mut Stream,
-    scales: &[i64],
-    precision: u8,
-    scale: u8,
-) -> Result<ArrayRef> {
-    let mut values = Vec::with_capacity(scales.len());
-    for stored_scale in scales {
-        let stored = from_zigzag(digits.varint()?);
-        let value = rescale(stored, i64::from(scale).saturating_sub(*stored_scale))
-            .filter(|value| Decimal128Type::is_valid_decimal_precision(*value, precision));
-        values.push(value.ok_or_else(|| damaged("a decimal has more digits than its type"))?);
-    }
-    let data_type = Type::Decimal(precision, scale).to_arrow();
-    Ok(Arc::new(
-        Decimal128Array::from(values).with_data_type(data_type),
-    ))
-}
-
-/// Gives a number `added_digits` more decimals. If that is negative, a half is rounded away from 0.
-fn rescale(value: i128, added_digits: i64) -> Option<i128> {
-    if added_digits == 0 {
-        return Some(value);
-    }
-    let factor = 10_i128.checked_pow(added_digits.unsigned_abs().try_into().ok()?)?;
-    if added_digits > 0 {
-        return value.checked_mul(factor);
-    }
-    Some(value.checked_add(value.signum() * (factor / 2))? / factor)
-}
-
-/// Reads `count` lengths, and gives the offsets that they add up to, and the last of those.
-fn read_offsets(lengths: &mut IntegerReader, count: usize) -> Result<(OffsetBuffer<i32>, usize)> {
-    let lengths = lengths.read(count)?;
-    let mut offsets = Vec::with_capacity(lengths.len() + 1);
-    let mut total = 0_i32;
-    offsets.push(total);
-    for length in lengths {
-        let length = i32::try_from(length as u64).ok();
-        let end = length.and_then(|length| total.checked_add(length));
-        total = end.ok_or_else(|| {
-            error!(
-                "FAILED_READ_FILE",
-                "it is damaged, or a batch of its rows has over 2 GiB in one column."
-            )
-        })?;
-        offsets.push(total);
-    }
-    Ok((OffsetBuffer::new(offsets.into()), total as usize))
-}
-
-fn read_bytes(data: &mut Stream, lengths: &mut IntegerReader, count: usize) -> Result<ArrayRef> {
-    let (offsets, total) = read_offsets(lengths, count)?;
-    Ok(Arc::new(BinaryArray::try_new(
-        offsets,
-        data.bytes(total)?.into(),
-        None,
-    )?))
 }
 
 fn read_maps(

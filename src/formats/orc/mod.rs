@@ -27,7 +27,7 @@
 //! | [`scan`] | Reads one split. Start reading here. |
 //! | [`statistics`] | Turns statistics into bounds to prune by. |
 //! | [`stripe`] | Finds a stripe's streams, and their positions for a row group. |
-//! | [`column`](mod@column) | Builds a column's arrays from its streams. |
+//! | [`column`](mod@column), [`values`] | Build a column's arrays from its streams. |
 //! | [`stream`], [`rle`] | Decompress a stream, and decode its runs. |
 //! | [`timestamps`] | Converts timestamps to and from seconds and nanoseconds. |
 //! | [`write`](mod@write) | Writes a file. |
@@ -44,6 +44,7 @@ mod stripe;
 #[cfg(test)]
 mod tests;
 mod timestamps;
+mod values;
 mod write;
 
 pub use format::Orc;

@@ -1,4 +1,5 @@
-//! Any rows, of any types and in any partitions, read back as they were written.
+//! Any rows, of any types and in any partitions, read back as they were written. That holds for ORC
+//! and Avro as it does for Parquet.
 
 use itertools::Itertools;
 use proptest::prelude::*;
@@ -8,6 +9,8 @@ use proptest::test_runner::{Config, RngSeed};
 use crate::harness::Sandbox;
 
 const ROWS: usize = 12;
+/// The name of a struct's member, which needs quotes.
+const MEMBER: &str = "`b c`";
 const ZONES: [&str; 4] = [
     "UTC",
     "America/Los_Angeles",
@@ -116,7 +119,10 @@ fn kinds() -> impl Strategy<Value = Kind> {
         };
         let pair = |(a, b): (Kind, Kind)| {
             let pairs = (a.values, b.values).prop_map(|(a, b)| format!("struct({a}, {b})"));
-            kind(&format!("STRUCT<a: {}, `b c`: {}>", a.name, b.name), pairs)
+            kind(
+                &format!("STRUCT<a: {}, {MEMBER}: {}>", a.name, b.name),
+                pairs,
+            )
         };
         prop_oneof![
             inner.clone().prop_map(array),
@@ -139,13 +145,21 @@ fn rows() -> impl Strategy<Value = Vec<Vec<String>>> {
 }
 
 /// Writes rows to a managed and an external table, and reads them from both and from the files.
-fn check_round_trip(rows: &[Vec<String>], zone: &str) -> Result<(), TestCaseError> {
+fn check_round_trip(rows: &[Vec<String>], zone: &str, format: &str) -> Result<(), TestCaseError> {
     let sandbox = Sandbox::new();
     let rows = rows
         .iter()
         .enumerate()
         .map(|(id, row)| format!("({id}, {})", row.join(", ")))
         .join(", ");
+    let rows = match format {
+        // Avro has no such names, and no integers narrower than INT.
+        "avro" => rows
+            .replace(MEMBER, "b")
+            .replace("TINYINT", "INT")
+            .replace("SMALLINT", "INT"),
+        _ => rows,
+    };
     let shown = |table: &str, keys: &str| {
         format!("SELECT typeof(struct(a, b, c, d)), a, b, c, d{keys} FROM {table} ORDER BY id")
     };
@@ -153,15 +167,15 @@ fn check_round_trip(rows: &[Vec<String>], zone: &str) -> Result<(), TestCaseErro
     let setup = format!(
         "SET TIME ZONE '{zone}'; \
          CREATE TEMP VIEW v AS SELECT * FROM VALUES {rows} AS v(id, a, b, c, d, k, ts);
-            CREATE TABLE managed PARTITIONED BY (k, ts) AS FROM v;
-            CREATE TABLE listed PARTITIONED BY (k, ts) LOCATION 't' AS FROM v"
+            CREATE TABLE managed USING {format} PARTITIONED BY (k, ts) AS FROM v;
+            CREATE TABLE listed USING {format} PARTITIONED BY (k, ts) LOCATION 't' AS FROM v"
     );
     let queries = [
         shown("v", keys),
         shown("managed", keys),
         shown("listed", keys),
         shown("v", ""),
-        shown("parquet.`t`", ""),
+        shown(&format!("{format}.`t`"), ""),
     ];
     let statements = [&setup]
         .into_iter()
@@ -199,6 +213,16 @@ proptest! {
 
     #[test]
     fn written_rows_read_back_the_same(rows in rows(), zone in select(&ZONES[..])) {
-        check_round_trip(&rows, zone)?;
+        check_round_trip(&rows, zone, "parquet")?;
+    }
+
+    #[test]
+    fn orc_rows_read_back_the_same(rows in rows(), zone in select(&ZONES[..])) {
+        check_round_trip(&rows, zone, "orc")?;
+    }
+
+    #[test]
+    fn avro_rows_read_back_the_same(rows in rows(), zone in select(&ZONES[..])) {
+        check_round_trip(&rows, zone, "avro")?;
     }
 }

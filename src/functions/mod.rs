@@ -150,6 +150,7 @@ static TABLES: &[&[Definition]] = &[
     datetime::intervals::FUNCTIONS,
     datetime::buckets::FUNCTIONS,
     datetime::text::FUNCTIONS,
+    datetime::time_of_day::FUNCTIONS,
     datetime::epoch::FUNCTIONS,
     encoding::FUNCTIONS,
     math::FUNCTIONS,

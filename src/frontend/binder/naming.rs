@@ -434,6 +434,7 @@ fn literal_text(value: &ast::Value) -> String {
 fn typed_literal_text(typed: &ast::TypedString) -> String {
     match typed_literal(&Environment::default(), typed) {
         Ok(value) if value.data_type().is_interval() => value.to_string(),
+        Ok(value) if value.data_type().is_time() => format!("TIME '{value}'"),
         Ok(value) if value.data_type() != Type::Null => {
             format!("{} '{value}'", value.data_type().sql())
         }

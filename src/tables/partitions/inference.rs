@@ -25,6 +25,10 @@ static DATE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("^{date}( {time})?$")).expect("a valid pattern")
 });
 
+static TIME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^[0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,6})?$").expect("a valid pattern")
+});
+
 /// The DECIMAL type of a number that is written as a whole one, if any holds it.
 fn whole_decimal_type(text: &str, parts: &Captures) -> Option<Type> {
     let fraction = parts.get(1).or(parts.get(2));
@@ -63,6 +67,7 @@ fn type_of(text: &str) -> Type {
     match DATE.captures(text) {
         Some(parts) if parts.get(1).is_some() => Type::Timestamp,
         Some(_) => Type::Date,
+        None if TIME.is_match(text) => Type::TIME,
         None => Type::String,
     }
 }

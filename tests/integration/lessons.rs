@@ -89,7 +89,7 @@ lessons! {
     lengths once subqueries views lambdas scalars variants
     syntax pipes names
     orc_and_avro
-    jobs catalog corners
+    jobs catalog corners collate
     records_in_strings zones_and_buckets
     non_ansi policies
     recursion

@@ -1,0 +1,63 @@
+-- What scripts for Hive and Databricks have beside Spark's own statements.
+-- A temporary table is written as any other is. It hides a permanent table of its name.
+CREATE TABLE totals AS SELECT 'permanent' AS kind;
+CREATE TEMPORARY TABLE totals AS SELECT 'temporary' AS kind;
+INSERT INTO totals VALUES ('added');
+SELECT * FROM default.totals ORDER BY kind;
+--> added
+--> temporary
+SHOW TABLES;
+--> default | totals | false
+--> default | totals | true
+CREATE VIEW lasting AS SELECT * FROM totals;
+--> [INVALID_TEMP_OBJ_REFERENCE] The view default.lasting would outlast the temporary view temporary.default.totals that it reads.
+DROP TABLE totals;
+SELECT * FROM totals;
+--> permanent
+
+-- A widget is a parameter with a default. `:name` is a string, whatever it holds.
+CREATE WIDGET TEXT source DEFAULT 'totals';
+CREATE WIDGET DROPDOWN owner DEFAULT "O'Hara" CHOICES SELECT 'Lee';
+SELECT :owner, getArgument('owner'), ':owner', '$source', kind FROM IDENTIFIER(:source);
+--> O'Hara | O'Hara | :owner | totals | permanent
+-- A variable of its name overrides the default, as a job's parameter does.
+SET owner = Lee;
+SELECT :owner, '${owner}', named_struct('owner', 1)::STRUCT<owner:STRING>;
+--> Lee | Lee | {1}
+REMOVE WIDGET source;
+SELECT :source;
+--> [UNBOUND_SQL_PARAMETER] The parameter :source has no value. Use SET name = value, and ${name}. (line 1, pos 7)
+-->   SELECT :source
+-->          ^
+
+-- Commands that change no answer pass, and those that would run other programs do not.
+ADD JAR /opt/hive/lib/serdes.jar;
+--> Notice: ADD has no effect here, since costql runs no classes and no scripts.
+ALTER TABLE totals CONCATENATE;
+--> Notice: CONCATENATE has no effect here. INSERT OVERWRITE rewrites small files.
+ALTER TABLE totals ADD COLUMNS (amount INT) CASCADE;
+SET CATALOG spark_catalog;
+dfs -ls /data;
+--> [UNSUPPORTED_FEATURE] costql does not support `dfs` and `!`, which run other programs. Run the command outside the script.
+
+-- In Hive and Spark 3, a table without a format is text, and an overwrite keeps other partitions.
+SET spark.sql.legacy.createHiveTableByDefault = true;
+CREATE TABLE days (amount INT) PARTITIONED BY (day STRING);
+INSERT INTO days VALUES (1, 'mon'), (2, 'tue');
+INSERT OVERWRITE days VALUES (9, 'mon');
+SELECT * FROM days ORDER BY day;
+--> 9 | mon
+--> 2 | tue
+
+-- Databricks has its own names for some functions, and for ANSI mode.
+SELECT iff(1 < 2, 'yes', 'no'), charindex('a', 'banana', 3), getdate() = now();
+--> yes | 4 | true
+SET ansi_mode = false;
+SELECT 1 / 0;
+--> NULL
+
+-- A compound statement is refused as a whole, so nothing in it runs.
+BEGIN IF false THEN SELECT 1; DROP TABLE totals; END IF; END;
+--> [UNSUPPORTED_FEATURE] costql does not support transactions and SQL scripting (BEGIN ... END).
+SELECT kind FROM totals;
+--> permanent

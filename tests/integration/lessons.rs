@@ -89,7 +89,7 @@ lessons! {
     lengths once subqueries views lambdas scalars variants
     syntax pipes names
     orc_and_avro
-    jobs catalog corners collate
+    jobs catalog corners constraints scripts collate
     records_in_strings zones_and_buckets
     non_ansi policies
     recursion

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::interface::list_without_lock;
-use super::{Catalog, Database, Snapshot, Table, TableName, Transaction};
+use super::{Catalog, Database, Snapshot, SqlFunction, Table, TableName, Transaction};
 use crate::base::error::{Error, ErrorClass, Result, bail, error};
 use crate::base::settings::user_name;
 use crate::formats::{DataFile, fingerprint};
@@ -31,6 +31,13 @@ pub fn already_exists(table: &Table) -> Error {
 impl Change<'_> {
     pub fn has_database(&self, name: &str) -> Result<bool> {
         Ok(self.transaction.database(name)?.is_some())
+    }
+
+    fn require_database(&self, name: &str) -> Result<()> {
+        if !self.has_database(name)? {
+            bail!(ErrorClass::SchemaNotFound, "There is no database `{name}`.");
+        }
+        Ok(())
     }
 
     pub fn create_database(&self, name: &str, database: &Database) -> Result<()> {
@@ -68,13 +75,16 @@ impl Change<'_> {
         self.transaction.save_database(name, &database)
     }
 
-    /// Drops a database with all its tables.
+    /// Drops a database with all its tables and functions.
     pub fn drop_database(&self, name: &str) -> Result<()> {
         let mut tables = self.tables(name)?;
         // A managed table leaves the files that an external one reads, so those go first.
         tables.sort_by_key(Table::owns_files);
         for table in &tables {
             self.drop_table(table, None)?;
+        }
+        for function in self.functions(name)? {
+            self.transaction.remove_function(&function.name)?;
         }
         self.transaction.remove_database(name)
     }
@@ -111,13 +121,7 @@ impl Change<'_> {
 
     /// Fails unless a new table could have this name.
     pub fn require_free(&self, name: &TableName) -> Result<()> {
-        let database = &name.namespace;
-        if !self.has_database(database)? {
-            bail!(
-                ErrorClass::SchemaNotFound,
-                "There is no database `{database}`."
-            );
-        }
+        self.require_database(&name.namespace)?;
         match self.table(name)? {
             Some(taken) => Err(already_exists(&taken)),
             None => Ok(()),
@@ -169,6 +173,32 @@ impl Change<'_> {
             return Err(changed_meanwhile(&table.qualified_name()));
         }
         self.transaction.remove(&table)
+    }
+}
+
+/// SQL functions.
+impl Change<'_> {
+    pub fn functions(&self, database: &str) -> Result<Vec<SqlFunction>> {
+        self.transaction.functions(database)
+    }
+
+    pub fn function(&self, name: &TableName) -> Result<Option<SqlFunction>> {
+        self.transaction.function(name)
+    }
+
+    /// Records a function, in place of any of its name.
+    pub fn save_function(&self, function: &SqlFunction) -> Result<()> {
+        self.require_database(&function.name.namespace)?;
+        self.transaction.save_function(function)
+    }
+
+    /// Drops a function, and returns whether there was one.
+    pub fn drop_function(&self, name: &TableName) -> Result<bool> {
+        let exists = self.function(name)?.is_some();
+        if exists {
+            self.transaction.remove_function(name)?;
+        }
+        Ok(exists)
     }
 }
 

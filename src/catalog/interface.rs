@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Database, Table, TableName};
+use super::{Database, SqlFunction, Table, TableName};
 use crate::base::error::{Error, Result, bail};
 use crate::statistics::StatisticsStore;
 use crate::statistics::sketches::Sketches;
@@ -50,6 +50,17 @@ pub trait Catalog: Send + Sync {
             all.extend(self.tables(database)?);
         }
         Ok(all)
+    }
+
+    /// The SQL functions of a database, in the order of their names.
+    fn functions(&self, _database: &str) -> Result<Vec<SqlFunction>> {
+        Ok(Vec::new())
+    }
+
+    /// One SQL function. Override this if it is cheaper than listing the database.
+    fn function(&self, name: &TableName) -> Result<Option<SqlFunction>> {
+        let mut functions = self.functions(&name.namespace)?.into_iter();
+        Ok(functions.find(|function| function.name == *name))
     }
 
     /// What a message calls it.
@@ -144,6 +155,16 @@ pub trait Transaction {
 
     /// Removes the record of a table with its statistics, and leaves its files.
     fn remove(&self, table: &Table) -> Result<()>;
+
+    fn functions(&self, database: &str) -> Result<Vec<SqlFunction>>;
+
+    fn function(&self, name: &TableName) -> Result<Option<SqlFunction>>;
+
+    /// Records a function, in place of any of its name.
+    fn save_function(&self, function: &SqlFunction) -> Result<()>;
+
+    /// Removes a function that this transaction has read.
+    fn remove_function(&self, name: &TableName) -> Result<()>;
 
     /// Creates the folder of a new managed table, and returns the location to record for it.
     fn claim_folder(&self, name: &TableName) -> Result<Location>;

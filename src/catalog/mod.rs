@@ -1,4 +1,4 @@
-//! Databases, tables and views, by their names.
+//! Databases, tables, views, functions and variables, by their names.
 //!
 //! A [`Catalog`] keeps definitions. Every session has the [`warehouse`], a SQLite file and a
 //! folder, as `spark_catalog`. The session's [`Resolver`] stands before all its catalogs: it turns
@@ -9,17 +9,20 @@
 //! To add a catalog, implement [`Catalog`] in a new module and list it in [`all_catalogs`].
 
 mod change;
+mod function;
 mod interface;
 mod names;
 mod resolver;
 mod snapshot;
 mod system;
 mod table;
+mod variables;
 mod warehouse;
 
 use std::sync::Arc;
 
 pub use change::{Change, already_exists};
+pub use function::{FunctionParameter, Returns, SqlFunction};
 pub use interface::{Catalog, Transaction};
 pub use names::{
     DEFAULT_CATALOG, DEFAULT_DATABASE, DatabaseName, GLOBAL_DATABASE, SYSTEM_DATABASE,
@@ -28,6 +31,7 @@ pub use names::{
 pub use resolver::{Resolved, Resolver, ScratchFolders};
 pub use snapshot::Snapshot;
 pub use table::{Body, Database, EXTERNAL, Lifetime, Table, TableDefinition, View};
+pub use variables::{Variable, Variables, session_name};
 pub use warehouse::Lease;
 
 /// The catalogs of a new session. The first part of a three-part name chooses among them.

@@ -3,7 +3,7 @@
 //! The types that are serialized are part of the warehouse's format: a change to one needs a
 //! default, or a new format version.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
@@ -79,7 +79,7 @@ pub enum Body {
     System,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct View {
     pub text: String,
     /// The database of the default catalog that was current when the view was made.
@@ -96,6 +96,32 @@ pub struct View {
     /// table or a permanent view, whatever temporary view takes that name later.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub temporary: Vec<String>,
+    /// Likewise, the names that stood for variables.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub variables: BTreeSet<String>,
+    /// Likewise, the names that stood for temporary functions.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub temporary_functions: BTreeSet<String>,
+}
+
+impl View {
+    /// Refuses it as the text of a permanent object of this `kind`, if it reads a temporary one.
+    pub fn require_lasting(&self, kind: &str, owner: &TableName) -> Result<()> {
+        let temporary = [
+            ("temporary view", self.temporary.last()),
+            ("temporary function", self.temporary_functions.last()),
+            ("variable", self.variables.last()),
+        ];
+        for (read_kind, name) in temporary {
+            if let Some(name) = name {
+                bail!(
+                    "INVALID_TEMP_OBJ_REFERENCE",
+                    "The {kind} {owner} would outlast the {read_kind} {name} that it reads."
+                );
+            }
+        }
+        Ok(())
+    }
 }
 
 /// What kind of thing a table is, as DESCRIBE tells it.

@@ -126,6 +126,13 @@ impl Definition {
         }
     }
 
+    /// Whether Spark has a function of this name, even one that costql lacks.
+    pub fn is_built_in(name: &str) -> bool {
+        let mut known = super::all();
+        known.any(|(known, _)| known.eq_ignore_ascii_case(name))
+            || super::missing::refusal(name).is_some()
+    }
+
     pub const fn usage(mut self, usage: &'static str) -> Self {
         self.usage = usage;
         self

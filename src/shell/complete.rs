@@ -138,6 +138,10 @@ impl Completion {
                 [self.tables(&self.database), modes].concat()
             }
             ["desc" | "describe", "formatted" | "extended"] => self.tables(&self.database),
+            [.., "function"] | [.., "function", "extended"] | [.., "function", "if", "exists"] => {
+                self.functions(&self.database)
+            }
+            [.., "var" | "variable"] => self.variables(),
             [.., last] if KEYWORDS_BEFORE_TABLE.contains(last) => {
                 [self.tables(&self.database), self.databases()].concat()
             }
@@ -154,19 +158,28 @@ impl Completion {
         if !word.is_empty() {
             choices.extend(in_case_of(word, keywords()));
             choices.extend(crate::functions::all().map(|(name, _)| format!("{name}(")));
+            choices.extend(
+                self.functions(&self.database)
+                    .iter()
+                    .map(|name| format!("{name}(")),
+            );
+            choices.extend(self.variables());
             choices.extend(self.tables(&self.database));
         }
         choices
     }
 
-    /// What may follow `qualifier.`: a table's columns, or else a database's tables.
+    /// What may follow `qualifier.`: a table's columns, or else a database's tables and functions.
     fn members(&self, qualifier: &str, statement: &str) -> Vec<String> {
         let qualified = self.named_tables(statement).into_iter().rfind(|named| {
             same_name(&named.next_word, qualifier) || same_name(named.table.name(), qualifier)
         });
         match qualified {
             Some(named) => column_names(&named.table),
-            None => self.tables(&qualifier.to_lowercase()),
+            None => {
+                let database = qualifier.to_lowercase();
+                [self.tables(&database), self.functions(&database)].concat()
+            }
         }
     }
 
@@ -186,6 +199,20 @@ impl Completion {
             }
         }
         tables
+    }
+
+    /// The SQL functions of a database. The current one includes the temporary functions.
+    fn functions(&self, database: &str) -> Vec<String> {
+        let name = DatabaseName::in_default_catalog(database);
+        let mut functions = self.resolver.functions_with(&name).unwrap_or_default();
+        functions.retain(|function| database == self.database || !function.is_temporary());
+        let names = functions.iter().map(|function| &function.name.name);
+        names.map(|name| quote_name(name)).collect()
+    }
+
+    fn variables(&self) -> Vec<String> {
+        let names = self.resolver.variables.declared.keys();
+        names.map(|name| quote_name(name)).collect()
     }
 
     fn databases(&self) -> Vec<String> {

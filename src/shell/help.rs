@@ -101,6 +101,17 @@ INSERT OVERWRITE DIRECTORY 'folder' USING csv [OPTIONS (...)] query;
 LOAD DATA [LOCAL] INPATH 'path' [OVERWRITE] INTO TABLE t [PARTITION (...)];",
     },
     Topic {
+        names: &["declare", "execute", "function"],
+        text: "\
+DECLARE [OR REPLACE] v [type] [DEFAULT expression];
+SET VAR v = expression;
+EXECUTE IMMEDIATE 'SELECT ? + 1' [INTO v] USING 41;
+CREATE [TEMPORARY] FUNCTION f(x INT) [RETURNS type] RETURN x + 1;
+CREATE FUNCTION g(x INT) RETURNS TABLE (y INT) RETURN SELECT ...;
+
+SHOW USER FUNCTIONS lists yours, and DESCRIBE FUNCTION EXTENDED f shows one.",
+    },
+    Topic {
         names: &["select", "hints"],
         text: "\
 Queries are Spark SQL, in ANSI mode. SHOW FUNCTIONS lists the functions.

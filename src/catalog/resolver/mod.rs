@@ -1,8 +1,9 @@
-//! A session's way to tables: its catalogs, its temporary views, and what its statement has read.
+//! A session's way to tables: its catalogs, its temporary objects, and what its statement has read.
 //!
 //! `lookup` turns names into definitions, and `reading` turns those into snapshots. This file has
 //! the life of a statement, and its changes.
 
+mod functions;
 mod lookup;
 mod reading;
 mod temporary;
@@ -13,7 +14,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::warehouse::Warehouse;
-use super::{Catalog, Change, DEFAULT_CATALOG, Lease, Snapshot, Table, TableName, all_catalogs};
+use super::{
+    Catalog, Change, DEFAULT_CATALOG, Lease, Snapshot, SqlFunction, Table, TableName, Variables,
+    all_catalogs,
+};
 use crate::base::error::{Error, Result};
 use crate::base::test_hooks;
 use crate::formats::DataFile;
@@ -31,6 +35,9 @@ pub struct Resolver {
     pub sources: Arc<Sources>,
     /// By their names. The global ones are among them.
     pub temporary_views: BTreeMap<TableName, Table>,
+    /// By their names.
+    pub temporary_functions: BTreeMap<String, SqlFunction>,
+    pub variables: Variables,
     /// `None` until the session has made a temporary table.
     temporary_tables: Option<Arc<Warehouse>>,
     /// What the statement has read, so that it sees the same files if it names a table twice.
@@ -61,6 +68,8 @@ impl Resolver {
             warehouse,
             sources: Arc::default(),
             temporary_views: BTreeMap::new(),
+            temporary_functions: BTreeMap::new(),
+            variables: Variables::default(),
             snapshots: RefCell::default(),
             lease: RefCell::default(),
             temporary_tables: None,
@@ -75,6 +84,8 @@ impl Resolver {
             warehouse: self.warehouse.clone(),
             sources: self.sources.clone(),
             temporary_views: self.temporary_views.clone(),
+            temporary_functions: self.temporary_functions.clone(),
+            variables: self.variables.clone(),
             snapshots: RefCell::default(),
             lease: RefCell::default(),
             temporary_tables: self.temporary_tables.clone(),

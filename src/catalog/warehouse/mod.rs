@@ -4,13 +4,14 @@
 //! | File | Its job |
 //! |---|---|
 //! | `metastore` | Opens the SQLite file, and runs transactions on it. |
-//! | `records` | The SQL for each kind of record. |
+//! | `records`, `functions` | The SQL for each kind of record. |
 //! | `transaction` | The interfaces through which statements and commits change those. |
 //! | `claims` | Which locations belong to which table. |
 //! | `lease` | Keeps files alive while statements run, and then deletes the garbage. |
 //! | `migration` | Reads and upgrades a warehouse of format 1. |
 
 mod claims;
+mod functions;
 mod lease;
 mod metastore;
 mod migration;
@@ -22,7 +23,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::interface::{TransactionWork, list_without_lock};
-use super::{Catalog, DEFAULT_DATABASE, Database, Table, TableName};
+use super::{Catalog, DEFAULT_DATABASE, Database, SqlFunction, Table, TableName};
 use crate::base::error::{Error, Result};
 use crate::statistics::sketches::Sketches;
 use crate::storage::Location;
@@ -173,6 +174,14 @@ impl Catalog for Warehouse {
 
     fn all_tables(&self) -> Result<Vec<Table>> {
         self.metastore.read(|records| records.all_tables())
+    }
+
+    fn functions(&self, database: &str) -> Result<Vec<SqlFunction>> {
+        self.metastore.read(|records| records.functions(database))
+    }
+
+    fn function(&self, name: &TableName) -> Result<Option<SqlFunction>> {
+        self.metastore.read(|records| records.function(name))
     }
 
     fn description(&self) -> String {

@@ -35,7 +35,7 @@ pub struct Records<'a> {
     claims: RefCell<Option<Vec<Claim>>>,
 }
 
-fn to_json(value: &impl Serialize) -> Result<String> {
+pub fn to_json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(|cause| {
         error!(
             ErrorClass::MetastoreError,
@@ -44,7 +44,7 @@ fn to_json(value: &impl Serialize) -> Result<String> {
     })
 }
 
-fn from_json<T: DeserializeOwned>(text: String) -> Result<T> {
+pub fn from_json<T: DeserializeOwned>(text: String) -> Result<T> {
     serde_json::from_str(&text).map_err(|cause| {
         error!(
             ErrorClass::MetastoreError,

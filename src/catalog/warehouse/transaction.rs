@@ -8,7 +8,7 @@ use super::records::Records;
 use super::{Warehouse, database_folder, with_default_database};
 use crate::base::error::Result;
 use crate::catalog::interface::list_without_lock;
-use crate::catalog::{Database, Table, TableName, Transaction};
+use crate::catalog::{Database, SqlFunction, Table, TableName, Transaction};
 use crate::statistics::StatisticsStore;
 use crate::storage::Location;
 use crate::storage::local::real_path;
@@ -80,6 +80,22 @@ impl Transaction for WarehouseTransaction<'_> {
 
     fn remove(&self, table: &Table) -> Result<()> {
         self.records.remove(table)
+    }
+
+    fn functions(&self, database: &str) -> Result<Vec<SqlFunction>> {
+        self.records.functions(database)
+    }
+
+    fn function(&self, name: &TableName) -> Result<Option<SqlFunction>> {
+        self.records.function(name)
+    }
+
+    fn save_function(&self, function: &SqlFunction) -> Result<()> {
+        self.records.save_function(function)
+    }
+
+    fn remove_function(&self, name: &TableName) -> Result<()> {
+        self.records.remove_function(name)
     }
 
     fn claim_folder(&self, name: &TableName) -> Result<Location> {

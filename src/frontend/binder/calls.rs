@@ -19,6 +19,9 @@ use crate::frontend::nodes::Star;
 use crate::frontend::sql::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
 use crate::functions::{self, Definition, Generator, Kind, Role};
 
+/// The arguments that name their parameters.
+type NamedArguments<'s> = Vec<(&'s str, Expr)>;
+
 /// A call as it is written, with the function that its name stands for.
 #[derive(Clone, Copy)]
 pub struct CallSite<'s> {
@@ -30,6 +33,9 @@ pub struct CallSite<'s> {
 
 impl Binder<'_> {
     pub(super) fn bind_call(&mut self, syntax: &ast::Function, scope: &mut Scope) -> Result<Expr> {
+        if let Some(function) = self.find_sql_function(&syntax.name)? {
+            return self.inline_scalar_function(&function, syntax, scope);
+        }
         let (name, definition) = functions::find(&syntax.name.to_string().replace('`', ""))?;
         let call = CallSite {
             syntax,
@@ -134,10 +140,23 @@ impl Binder<'_> {
         arguments: &[FunctionArg],
         scope: &mut Scope,
     ) -> Result<Vec<Expr>> {
+        let (positional, named) = self.bind_positional_and_named(name, arguments, scope)?;
+        if named.is_empty() {
+            return Ok(positional);
+        }
+        definition.arrange_arguments(name, positional, named)
+    }
+
+    /// Binds the leading arguments of a call of `name`, and those written `parameter => value`.
+    pub(super) fn bind_positional_and_named<'s>(
+        &mut self,
+        name: &str,
+        arguments: &'s [FunctionArg],
+        scope: &mut Scope,
+    ) -> Result<(Vec<Expr>, NamedArguments<'s>)> {
         let is_named = |argument: &FunctionArg| matches!(argument, FunctionArg::Named { .. });
-        let Some(first_named) = arguments.iter().position(is_named) else {
-            return self.bind_arguments(arguments, scope);
-        };
+        let first_named = arguments.iter().position(is_named);
+        let first_named = first_named.unwrap_or(arguments.len());
         let positional = self.bind_arguments(&arguments[..first_named], scope)?;
         let mut named = Vec::new();
         for argument in &arguments[first_named..] {
@@ -154,7 +173,7 @@ impl Binder<'_> {
             };
             named.push((parameter.value.as_str(), self.bind_expr(value, scope)?));
         }
-        definition.arrange_arguments(name, positional, named)
+        Ok((positional, named))
     }
 
     /// Binds `arrays_zip(a, b)`, in which only a column, a member or an alias names its field.

@@ -12,6 +12,7 @@ use indexmap::IndexSet;
 use super::Binder;
 use super::negated_in::true_or_null;
 use super::scope::Scope;
+use super::sql_functions::scalar::DeferredCall;
 use crate::base::error::Result;
 use crate::expr::{Column, Expr};
 use crate::plan::decorrelate::{Decorrelated, decorrelate, join_scalar};
@@ -24,6 +25,8 @@ pub enum Deferred {
     Existence(Existence),
     /// A value that must be computed only once, since it is random or large.
     Value(Expr),
+    /// A call of a SQL function whose subqueries need joins.
+    Call(Box<DeferredCall>),
 }
 
 /// A test of whether a subquery has a row that passes the `equalities`.
@@ -38,7 +41,7 @@ impl Deferred {
         match self {
             Deferred::Scalar(subquery) => Some(subquery),
             Deferred::Existence(test) => Some(&test.subquery),
-            Deferred::Value(_) => None,
+            Deferred::Value(_) | Deferred::Call(_) => None,
         }
     }
 
@@ -46,7 +49,7 @@ impl Deferred {
         match self {
             Deferred::Scalar(subquery) => Some(subquery),
             Deferred::Existence(test) => Some(&mut test.subquery),
-            Deferred::Value(_) => None,
+            Deferred::Value(_) | Deferred::Call(_) => None,
         }
     }
 
@@ -56,6 +59,7 @@ impl Deferred {
             Deferred::Scalar(_) => &[],
             Deferred::Existence(test) => &test.equalities,
             Deferred::Value(value) => slice::from_ref(value),
+            Deferred::Call(call) => &call.arguments,
         }
     }
 
@@ -64,6 +68,7 @@ impl Deferred {
             Deferred::Scalar(_) => &mut [],
             Deferred::Existence(test) => &mut test.equalities,
             Deferred::Value(value) => slice::from_mut(value),
+            Deferred::Call(call) => &mut call.arguments,
         }
     }
 }
@@ -147,6 +152,7 @@ impl Binder<'_> {
             let input = self.plan_deferred(plan, part.exprs(), scope)?;
             let (extended, value) = match part {
                 Deferred::Value(value) => (input, value),
+                Deferred::Call(call) => self.plan_call(input, *call)?,
                 Deferred::Scalar(subquery) => join_scalar(input, subquery, &mut self.shared)?,
                 Deferred::Existence(test) => {
                     let mark = placeholder.twin();
@@ -171,7 +177,7 @@ impl Binder<'_> {
         if scope
             .deferred
             .iter()
-            .any(|(_, part)| part.subquery().is_some())
+            .any(|(_, part)| !matches!(part, Deferred::Value(_)))
         {
             let can_go_first = |condition: &mut Expr| {
                 let reads_deferred = condition

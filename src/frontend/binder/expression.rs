@@ -24,7 +24,7 @@ use crate::functions::cast::OnFailure;
 use crate::functions::collections::{element, member};
 
 /// Functions that may be called without parentheses, unless a column has the name.
-const BARE_FUNCTIONS: [&str; 10] = [
+pub const BARE_FUNCTIONS: &[&str] = &[
     "current_date",
     "current_time",
     "localtime",
@@ -91,6 +91,9 @@ impl Binder<'_> {
             }
             Syntax::JsonAccess { value, path } => self.bind_colon_path(value, path, scope),
             Syntax::Collate { expr, collation } => self.bind_collate(expr, collation, scope),
+            Syntax::Value(written) if let ast::Value::Placeholder(marker) = &written.value => {
+                self.bind_marker(marker)
+            }
             Syntax::Value(value) => literal(&value.value),
             Syntax::TypedString(typed) => typed_literal(&self.environment, typed),
             Syntax::Nested(inner) | Syntax::Named { expr: inner, .. } => {
@@ -385,7 +388,7 @@ impl Binder<'_> {
 }
 
 /// The result of a cast or a call is no CHAR or VARCHAR, even where it is just its operand.
-fn without_declared_length(mut result: Expr) -> Expr {
+pub fn without_declared_length(mut result: Expr) -> Expr {
     if let Expr::Column(column) = &mut result {
         column.length = None;
     }

@@ -125,10 +125,7 @@ impl Binder<'_> {
         }
 
         let name = self.name_in_view(Name(parts.iter().map(|part| part.value.clone()).collect()));
-        let database = match &self.view {
-            Some(view) => &view.database,
-            None => &self.environment.database,
-        };
+        let database = self.current_database();
         let resolved = self
             .resolver
             .resolve(&name, version, database, self.environment.zone)?;

@@ -210,8 +210,9 @@ impl Binder<'_> {
         Ok(Relation { plan, fields, hint })
     }
 
-    /// Binds `range`, or a generator over each row of `input`. The result has only the function's
-    /// own fields. If `is_outer`, it keeps the rows of `input` for which nothing is generated.
+    /// Binds `range`, a SQL function, or a generator over each row of `input`. The result has only
+    /// the function's own fields. If `is_outer`, it keeps the rows of `input` for which nothing is
+    /// generated.
     pub(super) fn bind_table_function(
         &mut self,
         name: &ast::ObjectName,
@@ -219,6 +220,9 @@ impl Binder<'_> {
         input: Relation,
         is_outer: bool,
     ) -> Result<Relation> {
+        if let Some(function) = self.find_sql_function(name)? {
+            return self.inline_table_function(&function, arguments);
+        }
         let mut scope = Scope::new(&input.fields, Clause::From);
         if is_range(name) {
             let operands = self.bind_arguments(arguments, &mut scope)?;
@@ -282,8 +286,12 @@ impl Binder<'_> {
     }
 }
 
-/// Whether a table function is `range`, the only one that reads no input rows.
-pub fn is_range(name: &ast::ObjectName) -> bool {
+/// Whether a table function makes its rows from each input row, as `range` and a SQL function do not.
+pub fn reads_input(name: &ast::ObjectName) -> bool {
+    generator_kind(name).is_some() && !is_range(name)
+}
+
+fn is_range(name: &ast::ObjectName) -> bool {
     matches!(generator_kind(name), Some(Generator::Range))
 }
 

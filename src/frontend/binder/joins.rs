@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::deferred::Deferred;
 use super::from::apply_alias;
-use super::generators::is_range;
+use super::generators::reads_input;
 use super::relation::{Field, Relation};
 use super::scope::{Clause, Scope};
 use super::{Binder, name_parts, point_at};
@@ -110,7 +110,7 @@ impl Binder<'_> {
                 args,
                 alias,
                 ..
-            } if !is_range(name) && extends_left_rows(&join.kind, syntax.constraint) => {
+            } if reads_input(name) && extends_left_rows(&join.kind, syntax.constraint) => {
                 let left_fields = left.fields.clone();
                 let is_outer = join.kind == JoinKind::Left;
                 let generated = self.bind_table_function(name, args, left, is_outer)?;

@@ -31,10 +31,6 @@ pub fn literal(value: &Value) -> Result<Expr> {
             )),
             None => bail!("INVALID_TYPED_LITERAL", "X'{digits}' is not hexadecimal."),
         },
-        Value::Placeholder(name) => bail!(
-            "UNBOUND_SQL_PARAMETER",
-            "The parameter {name} has no value. Use SET name = value, and ${{name}}."
-        ),
         other => Err(Error::unsupported(format_args!("the literal {other}"))),
     }
 }

@@ -86,19 +86,23 @@ mod scope;
 mod select;
 mod select_list;
 mod set_operations;
+mod sql_functions;
 mod stars;
+mod stored;
 mod subquery;
 mod time_windows;
 mod values;
+mod variables;
 mod views;
 mod windows;
 mod written;
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use crate::base::error::{Error, ErrorClass, Result, bail};
-use crate::catalog::{Resolved, Resolver, Table, View};
+use crate::catalog::{Resolved, Resolver, View};
 use crate::expr::{Column, Parameter};
 use crate::frontend::sql::ast;
 use crate::functions::Environment;
@@ -127,10 +131,13 @@ pub struct Binder<'a> {
     hints: Vec<PendingHint>,
     /// The qualified names of the views that are being bound, the innermost last.
     view_stack: Vec<String>,
-    /// The innermost view that is being bound.
+    /// The innermost view, or body of a function, that is being bound.
     view: Option<View>,
     /// What the next use of each view must do, by the view's qualified name.
     view_reuse: HashMap<String, Reuse>,
+    parameters: variables::Parameters,
+    inlining: sql_functions::Inlining,
+    session_reads: RefCell<stored::SessionReads>,
     /// The names that were made up for expressions without an alias.
     generated_names: HashSet<String>,
     /// Whether a COLLATE has been bound so far.
@@ -166,6 +173,9 @@ impl<'a> Binder<'a> {
             view_stack: Vec::new(),
             view: None,
             view_reuse: HashMap::new(),
+            parameters: Default::default(),
+            inlining: Default::default(),
+            session_reads: Default::default(),
             generated_names: HashSet::new(),
             has_collate: false,
             subqueries: Vec::new(),
@@ -208,17 +218,6 @@ impl<'a> Binder<'a> {
         Ok(query)
     }
 
-    /// The names of the temporary views that the bound query reads, once for each use. A view comes
-    /// after those that it reads itself.
-    pub fn temporary_views(&self) -> Vec<String> {
-        self.resolved
-            .iter()
-            .map(Resolved::table)
-            .filter(|table| table.ends_with_session())
-            .map(Table::qualified_name)
-            .collect()
-    }
-
     /// Runs `bind` one level deeper. Every recursion passes here, which bounds the stack.
     fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.depth >= MAX_DEPTH {
@@ -246,10 +245,14 @@ impl<'a> Binder<'a> {
         Ok(())
     }
 
-    /// The columns of all the queries around the one being bound.
+    /// The columns of all the queries around the one being bound, and those that the parameters of
+    /// a function stand for.
     fn outer_columns(&self) -> Vec<Column> {
         let fields = self.outer_fields.iter().flatten();
-        fields.map(|field| field.column.clone()).collect()
+        let values = self.parameters.values.iter();
+        let of_parameters = values.flat_map(|(_, value)| value.columns());
+        let of_fields = fields.map(|field| field.column.clone());
+        of_fields.chain(of_parameters).collect()
     }
 }
 

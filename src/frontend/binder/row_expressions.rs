@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::Binder;
 use super::relation::Field;
 use super::scope::{Clause, Scope};
-use crate::base::error::{Result, bail};
+use crate::base::error::{Error, Result, bail};
 use crate::expr::{Column, Expr};
 use crate::frontend::sql::parse_expr;
 
@@ -20,6 +20,11 @@ impl Binder<'_> {
                 "INVALID_NON_DETERMINISTIC_EXPRESSIONS",
                 "A table cannot keep an expression with a subquery or a random value."
             );
+        }
+        if self.inlining.has_calls() || !self.session_reads.get_mut().variables.is_empty() {
+            return Err(Error::unsupported(
+                "a variable or a SQL function in an expression that a table keeps",
+            ));
         }
         Ok(bound)
     }

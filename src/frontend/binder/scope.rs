@@ -1,9 +1,12 @@
 //! The scope of one SELECT, and what a name means in it.
 //!
 //! A name is looked for among the parameters of the lambdas around it, then among the fields of
-//! FROM, then among the aliases of the select list, and last among the fields of outer queries.
+//! FROM, then among the aliases of the select list, then among the fields of outer queries, and
+//! last among a function's parameters and the session's [`variables`](super::variables).
 //! HAVING and ORDER BY mostly try the aliases before the fields, and fall back on the other meaning
 //! where the first is ambiguous or lacks the member that is asked of it.
+
+use std::collections::HashSet;
 
 use indexmap::IndexMap;
 use itertools::{Itertools, chain};
@@ -61,6 +64,8 @@ pub struct Scope {
     pub clause: Clause,
     /// The select list, as far as it is bound.
     pub outputs: Vec<NamedExpr>,
+    /// The names of its items that have no alias, such as `a` for `CAST(a AS INT)`.
+    pub implicit_names: HashSet<String>,
     /// For each item of the select list that is too large to copy, the placeholder that later items
     /// read when they name its alias.
     pub large_items: IndexMap<Expr, Column>,
@@ -166,13 +171,13 @@ impl Scope {
 }
 
 /// The value that the first parts of a dotted name stand for.
-struct Prefix {
-    value: Expr,
-    parts_used: usize,
+pub struct Prefix {
+    pub value: Expr,
+    pub parts_used: usize,
 }
 
 impl Prefix {
-    fn output(value: Expr) -> Self {
+    pub fn unqualified(value: Expr) -> Self {
         Self {
             value,
             parts_used: 1,
@@ -246,7 +251,7 @@ impl Binder<'_> {
         }
         let field = lookup(&scope.fields, parts).ok().flatten();
         let output = scope.find_output(&parts[0]).ok().flatten();
-        chain(field.map(Prefix::from), output.map(Prefix::output))
+        chain(field.map(Prefix::from), output.map(Prefix::unqualified))
             .filter_map(|prefix| self.bind_members(prefix, parts).ok())
             .find(fits)
             .map_or(usual, Ok)
@@ -259,6 +264,16 @@ impl Binder<'_> {
             value = member(&self.environment, value, &name.value).map_err(point_at(name))?;
         }
         Ok(value)
+    }
+
+    /// What a name stands for outside the query that it is written in.
+    fn find_outside(&self, parts: &[Ident]) -> Result<Option<Prefix>> {
+        for fields in self.outer_fields.iter().rev() {
+            if let Some(outer_field) = lookup(fields, parts)? {
+                return Ok(Some(outer_field.into()));
+            }
+        }
+        Ok(self.find_parameter_or_variable(parts))
     }
 
     fn resolve_prefix(&self, parts: &[Ident], scope: &Scope) -> Result<Prefix> {
@@ -274,10 +289,20 @@ impl Binder<'_> {
         if scope.prefers_output(unambiguous_field)
             && let Some(output) = scope.find_output(&parts[0])?
         {
-            return Ok(Prefix::output(output));
+            return Ok(Prefix::unqualified(output));
         }
         if let Some(field) = field? {
             return Ok(field.into());
+        }
+
+        // Only an alias hides a name from outside the query from the rest of the select list.
+        if scope.clause == Clause::Select
+            && scope
+                .implicit_names
+                .contains(&parts[0].value.to_lowercase())
+            && let Some(outside) = self.find_outside(parts)?
+        {
+            return Ok(outside);
         }
 
         let sees_aliases =
@@ -290,13 +315,11 @@ impl Binder<'_> {
                     parts[0].value
                 );
             }
-            return Ok(Prefix::output(output));
+            return Ok(Prefix::unqualified(output));
         }
 
-        for fields in self.outer_fields.iter().rev() {
-            if let Some(outer_field) = lookup(fields, parts)? {
-                return Ok(outer_field.into());
-            }
+        if let Some(outside) = self.find_outside(parts)? {
+            return Ok(outside);
         }
 
         let field_names = scope.fields.iter().map(|field| field.name.as_str());

@@ -82,6 +82,7 @@ impl Binder<'_> {
         }
 
         scope.expect_key_subqueries(&select.group_by);
+        self.expect_key_calls(&select.group_by, &mut scope);
         self.open_time_window(&select.group_by, &mut scope)?;
         let generators = self.bind_select_list(select, &mut scope)?;
         let relation = self.finish_select(plan, select, order_by, generators, scope)?;

@@ -84,12 +84,16 @@ impl Binder<'_> {
             Some(alias) => alias.value.clone(),
             None => self.name_result(syntax, scope),
         };
+        match alias {
+            Some(_) => scope.implicit_names.remove(&name.to_lowercase()),
+            None => scope.implicit_names.insert(name.to_lowercase()),
+        };
         scope.add_output(name, expr);
     }
 
     /// The name of a select item that has no alias.
     fn name_result(&mut self, syntax: &ast::Expr, scope: &Scope) -> String {
-        let name = result_name(syntax, &scope.fields);
+        let name = result_name(&self.spelled_out(syntax), &scope.fields);
         let is_reference = matches!(
             syntax,
             ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_)

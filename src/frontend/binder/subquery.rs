@@ -226,7 +226,8 @@ impl Scope {
     }
 
     pub fn is_key_subquery(&self, syntax: &ast::Expr) -> bool {
-        is_subquery(syntax) && self.key_subqueries.iter().any(|(known, _)| known == syntax)
+        let may_be_key = is_subquery(syntax) || matches!(syntax, ast::Expr::Function(_));
+        may_be_key && self.key_subqueries.iter().any(|(known, _)| known == syntax)
     }
 }
 

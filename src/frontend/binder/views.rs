@@ -16,7 +16,6 @@ use super::relation::{Field, Relation};
 use crate::base::error::{Error, Result, bail};
 use crate::base::schema::Name;
 use crate::base::types::same_name;
-use crate::base::types::time::Zone;
 use crate::catalog::{Table, View};
 use crate::expr::{Column, Expr};
 use crate::frontend::sql::{ast, parse_query_with_names};
@@ -178,32 +177,13 @@ impl Binder<'_> {
         self.conform_to_view_schema(relation, table, view)
     }
 
-    /// Binds a view's query in the database and under the settings where it was written. It sees no
-    /// CTE, column or hint of the query that uses it.
     fn bind_view_query(&mut self, name: &str, view: &View) -> Result<Relation> {
-        let zone_name = view.zone.as_deref().unwrap_or(&self.environment.zone_name);
-        let Some(zone) = Zone::parse(zone_name) else {
-            bail!("INVALID_TIMEZONE", "There is no time zone {zone_name}.");
-        };
-
-        let ctes = std::mem::take(&mut self.ctes);
-        let outer_fields = std::mem::take(&mut self.outer_fields);
-        let hints = std::mem::take(&mut self.hints);
-        let outer_view = self.view.replace(view.clone());
-        let outer_zone = std::mem::replace(&mut self.environment.zone, zone);
-        let outer_semantics = std::mem::replace(&mut self.environment.semantics, view.semantics);
         self.view_stack.push(name.to_owned());
-
-        let relation = parse_query_with_names(&view.text, &mut |name| self.evaluate_name(name))
-            .and_then(|query| self.bind_query(&query));
-
+        let relation = self.within_stored(view, |binder| {
+            let query = parse_query_with_names(&view.text, &mut |name| binder.evaluate_name(name))?;
+            binder.bind_query(&query)
+        });
         self.view_stack.pop();
-        self.environment.semantics = outer_semantics;
-        self.environment.zone = outer_zone;
-        self.view = outer_view;
-        self.hints = hints;
-        self.outer_fields = outer_fields;
-        self.ctes = ctes;
         relation
     }
 

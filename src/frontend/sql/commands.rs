@@ -6,25 +6,25 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::clauses::DATABASE_WORDS;
 use super::cursor::Cursor;
-use super::statement::{CreateView, IfExists, Statement};
-use super::{alter, create, insert, inspection, statistics, widgets};
+use super::statement::{CreateView, FunctionStatement, IfExists, Statement};
+use super::{alter, create, functions, insert, inspection, statistics, variables, widgets};
 use crate::base::error::{Error, Result, did_you_mean};
 use crate::base::schema::{Name, Properties};
 
 /// The first words that are suggested for a misspelled one.
 const SUGGESTED_VERBS: &[&str] = &[
-    "ALTER", "ANALYZE", "CREATE", "DESCRIBE", "DROP", "EXPLAIN", "EXPORT", "IMPORT", "INSERT",
-    "MSCK", "PROFILE", "REFRESH", "RESET", "SELECT", "SET", "SHOW", "TRUNCATE", "USE", "VALUES",
-    "WITH",
+    "ALTER", "ANALYZE", "CREATE", "DECLARE", "DESCRIBE", "DROP", "EXECUTE", "EXPLAIN", "EXPORT",
+    "IMPORT", "INSERT", "MSCK", "PROFILE", "REFRESH", "RESET", "SELECT", "SET", "SHOW", "TRUNCATE",
+    "USE", "VALUES", "WITH",
 ];
 
 /// The first words of those statements of Spark and Databricks that are refused by name.
 const UNSUPPORTED_VERBS: &[&str] = &[
-    "ADD", "CALL", "COMMIT", "COPY", "DECLARE", "DELETE", "DENY", "EXECUTE", "GRANT", "MERGE",
-    "OPTIMIZE", "REPLACE", "RESTORE", "REVOKE", "ROLLBACK", "UPDATE", "VACUUM",
+    "ADD", "CALL", "COMMIT", "COPY", "DELETE", "DENY", "GRANT", "MERGE", "OPTIMIZE", "REPLACE",
+    "RESTORE", "REVOKE", "ROLLBACK", "UPDATE", "VACUUM",
 ];
 
-/// Any statement but SET and RESET.
+/// Any statement but SET and RESET of settings.
 pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
     if insert::sees_insert(cursor) {
         return insert::inserts(cursor).map(Statement::Insert);
@@ -46,9 +46,11 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
         "CACHE" => cache,
         "CLEAR" => clear_cache,
         "COMMENT" => alter::comment,
-        "CREATE" => create::create,
+        "CREATE" => create,
+        "DECLARE" => variables::declare,
         "DESC" | "DESCRIBE" => inspection::describe,
         "DROP" => drop,
+        "EXECUTE" => variables::execute,
         "EXPLAIN" => inspection::explain,
         "EXPORT" => statistics::export,
         "IMPORT" => statistics::import,
@@ -57,6 +59,7 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
         "PROFILE" => profile,
         "REFRESH" => refresh,
         "REMOVE" => widgets::remove,
+        "SET" => variables::set,
         "SHOW" => inspection::show,
         "TRUNCATE" => truncate,
         "UNCACHE" => uncache,
@@ -74,9 +77,25 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
     rule(cursor)
 }
 
+fn create(cursor: &mut Cursor) -> Result<Statement> {
+    if functions::sees_function(cursor) {
+        functions::create(cursor)
+    } else {
+        create::create(cursor)
+    }
+}
+
+/// `DROP [TEMPORARY] {FUNCTION | VARIABLE} ...`,
 /// `DROP DATABASE [IF EXISTS] name [RESTRICT | CASCADE]` or
 /// `DROP {TABLE | VIEW} [IF EXISTS] name [PURGE]`
 fn drop(cursor: &mut Cursor) -> Result<Statement> {
+    let temporary = cursor.take_one_of(functions::TEMPORARY_WORDS);
+    if cursor.take_words("FUNCTION") {
+        return functions::drop(cursor, temporary);
+    }
+    if temporary {
+        return variables::drop(cursor);
+    }
     if cursor.take_one_of(DATABASE_WORDS) {
         let if_exists = cursor.take_words("IF EXISTS");
         let name = cursor.name()?;
@@ -90,7 +109,7 @@ fn drop(cursor: &mut Cursor) -> Result<Statement> {
 
     let view = cursor.take_words("VIEW");
     if !view && !cursor.take_words("TABLE") {
-        return cursor.expected("TABLE, VIEW or DATABASE");
+        return cursor.expected("TABLE, VIEW, DATABASE, FUNCTION or TEMPORARY");
     }
     let if_exists = cursor.take_words("IF EXISTS");
     let name = cursor.name()?;
@@ -157,10 +176,14 @@ fn profile(cursor: &mut Cursor) -> Result<Statement> {
     Ok(Statement::Profile(cursor.name()?))
 }
 
-/// `REFRESH [TABLE] name` or `REFRESH 'path'`
+/// `REFRESH [TABLE | FUNCTION] name` or `REFRESH 'path'`
 fn refresh(cursor: &mut Cursor) -> Result<Statement> {
     if cursor.take_string().is_some() {
         return Ok(Statement::ClearCache);
+    }
+    if matches!(cursor.peek(1), Token::Word(_)) && cursor.take_words("FUNCTION") {
+        let refresh = FunctionStatement::Refresh(cursor.name()?);
+        return Ok(Statement::Function(refresh));
     }
     cursor.take_words("TABLE");
     Ok(Statement::Refresh(cursor.name()?))

@@ -10,9 +10,11 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::comments::blank_comments;
 use super::dialect::SparkDialect;
+use super::markers::BoundMarker;
 use super::query::parse_query;
+use super::statement::WrittenExpr;
 use super::tokens::byte_offset;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::schema::Name;
 use crate::base::types::syntax::peek_word;
 
@@ -26,6 +28,8 @@ const QUERY_STARTS: [&str; 4] = ["SELECT", "WITH", "VALUES", "FROM"];
 pub struct Cursor<'a> {
     pub parser: Parser<'a>,
     text: &'a str,
+    /// The markers in the text that have got values, in order.
+    pub markers: Vec<BoundMarker>,
 }
 
 /// Whether a query starts `ahead` tokens from here, perhaps inside parentheses.
@@ -55,7 +59,11 @@ impl<'a> Cursor<'a> {
     /// A cursor at the first of the `tokens` of `text`.
     pub fn new(dialect: &'a SparkDialect, text: &'a str, tokens: Vec<TokenWithSpan>) -> Self {
         let parser = new_parser(dialect, tokens);
-        Self { parser, text }
+        Self {
+            parser,
+            text,
+            markers: Vec::new(),
+        }
     }
 
     /// Checks that nothing but semicolons is left.
@@ -212,16 +220,58 @@ impl<'a> Cursor<'a> {
         Ok(parse_query(&mut self.parser)?)
     }
 
+    /// `[{DEFAULT | =} expression]`
+    pub fn take_default(&mut self) -> Result<Option<WrittenExpr>> {
+        if !self.take_words("DEFAULT") && !self.take(Token::Eq) {
+            return Ok(None);
+        }
+        let (syntax, text) = self.with_text(|cursor| Ok(cursor.parser.parse_expr()?))?;
+        Ok(Some(WrittenExpr { syntax, text }))
+    }
+
+    /// Parses the rest of the statement with `rule`, or consumes nothing if that does not fit it.
+    pub fn take_rest<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
+        // The parser can step back only to a token that is not blank.
+        self.parser.advance_token();
+        self.parser.prev_token();
+        let start = self.parser.index();
+        let parsed = rule(self).ok().filter(|_| self.sees_end());
+        while parsed.is_none() && self.parser.index() > start {
+            self.parser.prev_token();
+        }
+        parsed
+    }
+
     /// A query, and its text as it was typed.
     pub fn query_with_text(&mut self) -> Result<(Box<ast::Query>, String)> {
-        let start = self.next_token_offset();
-        let query = self.query()?;
+        self.with_text(Self::query)
+    }
+
+    /// What `rule` parses, and its text as it was typed, with a literal in place of each marker.
+    pub fn with_text<T>(
+        &mut self,
+        rule: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, String)> {
+        let mut start = self.next_token_offset();
+        let parsed = rule(self)?;
         let end = if self.sees(Token::EOF) {
             self.text.len()
         } else {
             self.next_token_offset()
         };
-        Ok((query, self.text[start..end].trim_end().to_owned()))
+
+        let mut pieces = Vec::new();
+        for BoundMarker { span, sql } in &self.markers {
+            let marker_start = byte_offset(self.text, span.start);
+            if (start..end).contains(&marker_start) {
+                let refusal = "a BINARY, a VARIANT or a nested value for a marker in a definition";
+                pieces.push(self.text[start..marker_start].trim_matches(' '));
+                pieces.push(sql.as_ref().ok_or_else(|| Error::unsupported(refusal))?);
+                start = byte_offset(self.text, span.end);
+            }
+        }
+        pieces.push(self.text[start..end].trim_matches(' '));
+        Ok((parsed, pieces.join(" ").trim().to_owned()))
     }
 
     /// The text of an expression, without its comments. It ends with its item of a list, or before

@@ -220,9 +220,19 @@ fn sees_trim_of_spaces(parser: &Parser) -> bool {
 fn parse_name_or_call(parser: &mut Parser) -> Option<Parsed<Expr>> {
     match parser.peek_tokens_ref().map(|token| &token.token) {
         [Token::Word(_), Token::LParen] => Some(parse_call(parser)),
+        [Token::Word(_), Token::Period] if sees_qualified_call(parser) => Some(parse_call(parser)),
         [Token::Word(_), _] => Some(parser.parse_identifier().map(Expr::Identifier)),
         _ => None,
     }
+}
+
+/// Whether `database.function(` or `catalog.database.function(` comes next.
+fn sees_qualified_call(parser: &Parser) -> bool {
+    use Token::{LParen, Period, Word};
+    matches!(
+        parser.peek_tokens_ref().map(|token| &token.token),
+        [_, _, Word(_), LParen, _, _] | [_, _, Word(_), Period, Word(_), LParen]
+    )
 }
 
 /// The node for a type. sqlparser has none for most of Spark's types, so this is a custom type with

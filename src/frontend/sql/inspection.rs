@@ -7,7 +7,8 @@ use super::create::create;
 use super::cursor::Cursor;
 use super::insert::{inserts, sees_insert};
 use super::statement::{
-    ComparedPlanner, Describe, Explain, ExplainMode, Explained, Show, Statement,
+    ComparedPlanner, Describe, Explain, ExplainMode, Explained, FunctionChoice, FunctionStatement,
+    Show, Statement,
 };
 use super::statistics::show_statistics;
 use crate::base::error::{Error, Result, bail};
@@ -23,6 +24,13 @@ const EXPLAIN_MODES: [(&str, ExplainMode); 7] = [
     ("FORMAT HTML", ExplainMode::Html),
     ("FORMAT MERMAID", ExplainMode::Mermaid),
     ("FORMAT TEXT", ExplainMode::Simple),
+];
+
+const FUNCTION_CHOICES: [(&str, FunctionChoice); 4] = [
+    ("FUNCTIONS", FunctionChoice::All),
+    ("ALL FUNCTIONS", FunctionChoice::All),
+    ("SYSTEM FUNCTIONS", FunctionChoice::System),
+    ("USER FUNCTIONS", FunctionChoice::User),
 ];
 
 /// `EXPLAIN [COMPARE [planner WITH planner]] [mode] statement`, with one ANALYZE anywhere before
@@ -120,8 +128,13 @@ pub fn describe(cursor: &mut Cursor) -> Result<Statement> {
         return Ok(Statement::DescribeDatabase(cursor.name()?));
     }
     if take_unless_name(cursor, &["FUNCTION"]) {
-        take_unless_name(cursor, &["EXTENDED"]);
-        return Ok(Statement::DescribeFunction(cursor.property_key()?));
+        let extended = take_unless_name(cursor, &["EXTENDED"]);
+        let name = match cursor.take_string() {
+            Some(name) => Name(vec![name]),
+            None => cursor.name()?,
+        };
+        let describe = FunctionStatement::Describe { name, extended };
+        return Ok(Statement::Function(describe));
     }
 
     take_unless_name(cursor, &["TABLE"]);
@@ -191,10 +204,11 @@ pub fn show(cursor: &mut Cursor) -> Result<Statement> {
             name: cursor.name()?,
             as_serde: cursor.take_words("AS SERDE"),
         }
-    } else if cursor.take_one_of(&["FUNCTIONS", "ALL FUNCTIONS", "SYSTEM FUNCTIONS"]) {
-        Show::Functions {
-            pattern: take_pattern(cursor)?,
-        }
+    } else if let Some((_, choice)) = FUNCTION_CHOICES
+        .into_iter()
+        .find(|(phrase, _)| cursor.take_words(phrase))
+    {
+        show_functions(cursor, choice)?
     } else if cursor.take_words("WORKERS") {
         Show::Workers
     } else if cursor.take_words("TABLE EXTENDED") {
@@ -220,6 +234,25 @@ pub fn show(cursor: &mut Cursor) -> Result<Statement> {
         );
     };
     Ok(Statement::Show(show))
+}
+
+/// `[{FROM | IN} database] [[LIKE] {'pattern' | [database.]name}]`
+fn show_functions(cursor: &mut Cursor, choice: FunctionChoice) -> Result<Show> {
+    let mut database = cursor.take_in_database()?;
+    let has_pattern = cursor.take_words("LIKE") || !cursor.sees_end();
+    let mut pattern = cursor.take_string();
+    if has_pattern && pattern.is_none() {
+        let Name(mut parts) = cursor.name()?;
+        pattern = parts.pop();
+        if !parts.is_empty() {
+            database = Some(Name(parts));
+        }
+    }
+    Ok(Show::Functions {
+        choice,
+        database,
+        pattern,
+    })
 }
 
 /// `[[LIKE] 'pattern']`

@@ -8,7 +8,7 @@
 //!   to the binder.
 //! - Any other statement is a *command*, and is parsed by rules of our own over the same tokens.
 //!   They start in [`commands`], and are built from those of [`cursor`].
-//! - SET and RESET are read from the raw text, in [`set`], and ADD JAR in [`resources`].
+//! - SET and RESET of settings are read from the raw text, in [`set`], and ADD JAR in [`resources`].
 
 mod alter;
 mod clauses;
@@ -22,11 +22,13 @@ mod dialect;
 mod errors;
 mod escapes;
 mod foreign;
+mod functions;
 pub mod hints;
 mod identifier_clause;
 mod insert;
 mod inspection;
 pub mod intervals;
+pub mod markers;
 mod notebook;
 mod query;
 mod resources;
@@ -36,6 +38,7 @@ pub mod split;
 mod statement;
 mod statistics;
 mod tokens;
+mod variables;
 pub mod widgets;
 
 pub use datafusion::sql::sqlparser::ast;
@@ -50,6 +53,7 @@ use crate::base::types::{Type, syntax};
 use cursor::Cursor;
 use dialect::SparkDialect;
 use identifier_clause::EvaluateName;
+use markers::Argument;
 
 pub const MAX_STATEMENT_BYTES: usize = 64 << 20;
 
@@ -60,6 +64,23 @@ pub fn parse(text: &str) -> Result<Statement> {
 
 /// Parses one statement, whose IDENTIFIER clauses `evaluate` computes.
 pub fn parse_with_names(text: &str, evaluate: EvaluateName) -> Result<Statement> {
+    parse_statement(text, None, evaluate)
+}
+
+/// Parses the statement of an EXECUTE IMMEDIATE, whose markers stand for `arguments`.
+pub fn parse_with_arguments(
+    text: &str,
+    arguments: &[Argument],
+    evaluate: EvaluateName,
+) -> Result<Statement> {
+    parse_statement(text, Some(arguments), evaluate)
+}
+
+fn parse_statement(
+    text: &str,
+    arguments: Option<&[Argument]>,
+    evaluate: EvaluateName,
+) -> Result<Statement> {
     if text.len() > MAX_STATEMENT_BYTES {
         bail!(
             "STATEMENT_TOO_LARGE",
@@ -70,14 +91,29 @@ pub fn parse_with_names(text: &str, evaluate: EvaluateName) -> Result<Statement>
     if let Some(statement) = resources::parse(text)? {
         return Ok(statement);
     }
-    match set::parse(text)? {
-        Some(statement) => Ok(statement),
-        None => parse_tokens(
-            text,
-            tokens_with_names(text, evaluate)?,
-            commands::statement,
-        ),
+    if let Some(statement) = set::parse(text)? {
+        return Ok(statement);
     }
+    let tokens = tokens::tokenize(text)?;
+    let (tokens, markers) = match arguments {
+        Some(arguments) => markers::substitute_markers(&tokens, arguments)?,
+        None => (tokens, Vec::new()),
+    };
+    let tokens = identifier_clause::substitute_names(tokens, evaluate)?;
+    parse_tokens(text, tokens, |cursor| {
+        cursor.markers = markers;
+        commands::statement(cursor)
+    })
+}
+
+/// Parses what follows RETURN or DEFAULT. A query is given as a subquery.
+pub fn parse_function_body(text: &str, evaluate: EvaluateName) -> Result<ast::Expr> {
+    parse_tokens(text, tokens_with_names(text, evaluate)?, functions::body)
+}
+
+/// Has `evaluate` compute each IDENTIFIER clause in `text`.
+pub fn evaluate_names(text: &str, evaluate: EvaluateName) -> Result<()> {
+    tokens_with_names(text, evaluate).map(drop)
 }
 
 pub fn parse_query(text: &str) -> Result<Box<ast::Query>> {
@@ -134,7 +170,10 @@ fn parse_tokens<T>(
 mod tests {
     use proptest::prelude::*;
 
-    const STATEMENTS: [&str; 11] = [
+    const STATEMENTS: &[&str] = &[
+        "CREATE TEMP FUNCTION f ( a INT DEFAULT 1 COMMENT 'c' ) RETURNS TABLE ( b INT ) \
+         NOT DETERMINISTIC RETURN ( SELECT d . g ( a ) ) UNION ( SELECT 1 )",
+        "EXECUTE IMMEDIATE s INTO a , session . b USING ( 1 AS c , d )",
         "WITH c ( a ) AS ( VALUES 1 , 2 AS v ( a ) ) SELECT * EXCEPT ( s . a ) , ( a x , 1 ) \
          FROM ( ( TABLE c ) UNION ( FROM c ) ) u JOIN LATERAL f ( * ) ON a IN ( SELECT 1 )",
         "FROM t |> SET a = 1 |> AGGREGATE sum ( a ) GROUP BY b c |> PIVOT ( max ( a ) FOR c IN ( 1 ) )",
@@ -174,7 +213,7 @@ mod tests {
 
         #[test]
         fn a_statement_with_words_moved_parses_or_gets_an_error(
-            statement in prop::sample::select(&STATEMENTS[..]),
+            statement in prop::sample::select(STATEMENTS),
             edits in prop::collection::vec((any::<prop::sample::Index>(), edit()), 0..4),
         ) {
             let mut words: Vec<&str> = statement.split(' ').collect();

@@ -12,10 +12,14 @@ use super::comments::blank_comments;
 use crate::base::settings::secrets::{CREDENTIALS, REDACTED, SECRET_WORD, secret_pattern};
 
 /// The ways in which a statement names a secret. Each has one group, which ends before the secret.
-static SECRET_NAMINGS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+static SECRET_NAMINGS: LazyLock<[Regex; 6]> = LazyLock::new(|| {
     let s3_option = r"(fs\.s3a?\.[\w.-]*WORD[\w.-]*)";
-    let key_of_set = r"(?m)(?:^|;|\*/)\s*((?:re)?set(?u:[\s`/][^=;]*?)WORD[\w.-]*)";
-    let value_of_set = r"(?m)(?:^|;|\*/)\s*(set(?u:[\s`/][^=;]*))=(?u:[^;]*)WORD";
+    // A SET may start a string, for EXECUTE IMMEDIATE to run.
+    let key_of_set = r#"(?m)(?:^|[;'"]|\*/)\s*((?:re)?set(?u:[\s`/][^=;]*?)WORD[\w.-]*)"#;
+    let value_of_set = r#"(?m)(?:^|[;'"]|\*/)\s*(set(?u:[\s`/][^=;]*))=(?u:[^;]*)WORD"#;
+    let variable = r#"\b(declare\s(?u:[^=;'"]*?)WORD\w*)"#;
+    // An item of USING has its value before its name.
+    let argument = r"\b(execute\s+immediate)\b(?su:.*)\busing\b(?su:.*)WORD";
 
     // The word may stand anywhere in a list of properties or options, even inside a string.
     let open_single = r"'(?:[^'\\]|\\.)*";
@@ -24,7 +28,15 @@ static SECRET_NAMINGS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     let open_string = format!("(?:{open_single}|{open_double})?");
     let in_list = format!(r"((?:properties|options)\s*\()(?su:{whole_items}{open_string})WORD");
 
-    [s3_option, key_of_set, value_of_set, in_list.as_str()].map(secret_pattern)
+    [
+        s3_option,
+        key_of_set,
+        value_of_set,
+        variable,
+        argument,
+        in_list.as_str(),
+    ]
+    .map(secret_pattern)
 });
 
 /// Whether a statement may hold a secret.

@@ -43,7 +43,12 @@ const DATABRICKS_KEYS: [(&str, &str); 2] = [
     ),
 ];
 
-/// Parses `text` if it is SET or RESET.
+/// What follows SET in `SET VAR v = 1` and `SET VARIABLE (a, b) = ...`, but not in `SET var = 1`.
+static VARIABLE_FORM: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)^var(?:iable)?(?:\s*[(`]|\s+[^=\s])").expect("a valid pattern")
+});
+
+/// Parses `text` if it is SET or RESET of settings.
 pub fn parse(text: &str) -> Result<Option<Statement>> {
     // Many statements can be ruled out without compiling the pattern.
     if !text
@@ -59,6 +64,9 @@ pub fn parse(text: &str) -> Result<Option<Statement>> {
     let rest = rest.trim().trim_end_matches(';').trim_end();
 
     let statement = if verb.name("reset").is_none() {
+        if VARIABLE_FORM.is_match(rest) {
+            return Ok(None);
+        }
         match CATALOG_FORM.captures(rest) {
             Some(form) => Statement::Use(Name(vec![
                 form["name"].to_owned(),

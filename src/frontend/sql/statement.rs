@@ -2,6 +2,7 @@
 //! Names are as they were typed: nothing has been looked up yet.
 
 mod alterations;
+mod routines;
 mod writes;
 
 use super::ast::Query;
@@ -10,6 +11,7 @@ use crate::base::schema::{ColumnDefinition, Name, PartitionSpec, Properties};
 use crate::tables::Buckets;
 use crate::tables::hive::HiveClauses;
 pub use alterations::*;
+pub use routines::*;
 pub use writes::*;
 
 pub enum Statement {
@@ -19,6 +21,9 @@ pub enum Statement {
     /// RESET of one key, or of all.
     Reset(Option<String>),
     Use(Name),
+    Variable(VariableStatement),
+    ExecuteImmediate(Box<ExecuteImmediate>),
+    Function(FunctionStatement),
     CreateDatabase(CreateDatabase),
     AlterDatabase {
         name: Name,
@@ -87,7 +92,6 @@ pub enum Statement {
     },
     Describe(Describe),
     DescribeDatabase(Name),
-    DescribeFunction(String),
     DescribeQuery(Box<Query>),
     Show(Show),
     ShowStatistics {
@@ -298,6 +302,8 @@ pub enum Show {
         as_serde: bool,
     },
     Functions {
+        choice: FunctionChoice,
+        database: Option<Name>,
         pattern: Option<String>,
     },
     Workers,

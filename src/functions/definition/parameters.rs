@@ -22,16 +22,7 @@ impl Definition {
                 "`{function}` takes no named arguments."
             );
         }
-        let positional_count = positional.len();
-        let mut slots = positional.into_iter().map(Some).collect_vec();
-        slots.resize(self.parameters.len(), None);
-        for (name, value) in named {
-            let position = self.parameter_position(function, name)?;
-            if slots[position].replace(value).is_some() {
-                return Err(given_twice(function, name, position < positional_count));
-            }
-        }
-
+        let slots = Self::place_arguments(function, self.parameters, positional, named)?;
         let defaults = (self.parameter_defaults)();
         let required = self.parameters.len() - defaults.len();
         let mut operands = Vec::new();
@@ -49,16 +40,29 @@ impl Definition {
         Ok(operands)
     }
 
-    fn parameter_position(&self, function: &str, name: &str) -> Result<usize> {
-        let mut parameters = self.parameters.iter();
-        let position = parameters.position(|parameter| same_name(parameter, name));
-        position.ok_or_else(|| {
-            error!(
-                "UNRECOGNIZED_PARAMETER_NAME",
-                "`{function}` has no parameter `{name}`. It has `{}`.",
-                self.parameters.join("`, `")
-            )
-        })
+    /// The argument for each of the `parameters` of any `function`, where the call gives one.
+    pub fn place_arguments(
+        function: &str,
+        parameters: &[&str],
+        positional: Vec<Expr>,
+        named: Vec<(&str, Expr)>,
+    ) -> Result<Vec<Option<Expr>>> {
+        let positional_count = positional.len();
+        let mut slots = positional.into_iter().map(Some).collect_vec();
+        slots.resize(parameters.len(), None);
+        for (name, value) in named {
+            let Some(position) = parameters.iter().position(|known| same_name(known, name)) else {
+                bail!(
+                    "UNRECOGNIZED_PARAMETER_NAME",
+                    "`{function}` has no parameter `{name}`. It has `{}`.",
+                    parameters.join("`, `")
+                );
+            };
+            if slots[position].replace(value).is_some() {
+                return Err(given_twice(function, name, position < positional_count));
+            }
+        }
+        Ok(slots)
     }
 }
 

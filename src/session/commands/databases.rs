@@ -107,6 +107,13 @@ impl Command<'_> {
                     table.name()
                 );
             }
+            if !cascade && let Some(function) = change.functions(&name)?.first() {
+                bail!(
+                    "SCHEMA_NOT_EMPTY",
+                    "`{name}` still holds the function {}. Add CASCADE to drop it too.",
+                    function.name.name
+                );
+            }
             change.drop_database(&name)
         })
     }

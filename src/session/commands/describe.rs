@@ -15,7 +15,6 @@ use crate::base::types::text::float_text;
 use crate::base::types::time::Zone;
 use crate::catalog::{Resolved, Table};
 use crate::frontend::sql::{Describe, ast};
-use crate::functions;
 use crate::statistics::{ColumnStatistics, Histogram};
 use crate::tables::Partition;
 
@@ -179,13 +178,6 @@ impl Command<'_> {
         }
         Reply::strings(&INFO_HEADINGS, rows)
     }
-}
-
-pub fn describe_function(name: &str) -> Result<Reply> {
-    let (name, definition) = functions::find(name)?;
-    let mut rows = vec![row([&format!("Function: {name}")])];
-    rows.extend(definition.help(name).iter().map(|line| row([line])));
-    Reply::strings(&["function_desc"], rows)
 }
 
 /// Refuses the parts of a DESCRIBE that do not go together.

@@ -66,7 +66,7 @@ impl Command<'_> {
     }
 
     /// A time as Java prints a date: `Tue Mar 03 09:15:00 UTC 2026`.
-    fn java_date_text(&self, milliseconds: i64) -> Option<String> {
+    pub(super) fn java_date_text(&self, milliseconds: i64) -> Option<String> {
         let local = self.environment.zone.local(milliseconds * 1000).ok()?;
         Some(format!(
             "{} {} {}",

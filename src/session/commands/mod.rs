@@ -11,13 +11,17 @@ mod collecting;
 mod constraints;
 mod create;
 mod databases;
+mod declared_variables;
 mod default_keyword;
 mod describe;
+mod describe_function;
 mod describe_json;
 mod details;
 mod directory;
+mod execute;
 mod explain;
 mod explain_writes;
+mod functions;
 mod insert;
 mod layout;
 mod load;
@@ -46,7 +50,7 @@ mod writing;
 
 use std::collections::{HashMap, HashSet};
 
-use crate::base::error::{Result, bail};
+use crate::base::error::{Error, Result, bail};
 use crate::base::interrupt::Interrupt;
 use crate::base::progress::Progress;
 use crate::base::schema::Name;
@@ -83,6 +87,8 @@ struct Command<'a> {
     notices: Vec<String>,
     /// A variable in its text that was not set, and so stood for nothing.
     unset_variable: Option<String>,
+    /// How many EXECUTE IMMEDIATEs are running.
+    nesting: usize,
 }
 
 impl State {
@@ -109,32 +115,20 @@ pub fn run(
     state.resolver.sources.configure(&state.settings);
     let mut notices = Vec::new();
     let Substituted { text, unset } = substitute_variables(text, state, &mut notices);
-    let may_hold_secret = has_secret(&text);
     let mut command = Command {
         environment: state.environment(),
         state,
         notices,
         unset_variable: unset,
+        nesting: 0,
     };
 
     let result = command.retry_after_worker_loss(|command| match command.parse(&text) {
         Ok(statement) => command.dispatch(adapt(statement)),
-        // A syntax error quotes what it found.
-        Err(error) if may_hold_secret => Err(error.with_message(
-            "A statement that may hold a secret is not well formed. \
-             A secret is given with SET key=value.",
-        )),
-        Err(error) => Err(error),
+        Err(error) => Err(hide_secret(error, &text)),
     });
     command.notices.extend(command.state.cluster.take_notices());
-    let reply = result.map_err(|error| {
-        // Any error quotes the line that it points at.
-        if may_hold_secret {
-            error.without_position()
-        } else {
-            error.with_statement(&text)
-        }
-    })?;
+    let reply = result.map_err(|error| quote_statement(error, &text))?;
 
     for table in command.resolver().tables_with_damaged_statistics() {
         command.notices.push(format!(
@@ -143,6 +137,26 @@ pub fn run(
         ));
     }
     Ok((reply, command.notices))
+}
+
+/// A syntax error quotes what it found, which must not be a secret.
+fn hide_secret(syntax_error: Error, text: &str) -> Error {
+    if !has_secret(text) {
+        return syntax_error;
+    }
+    syntax_error.with_message(
+        "A statement that may hold a secret is not well formed. \
+         A secret is given with SET key=value.",
+    )
+}
+
+/// Lets an error quote the line of `text` that it points at, unless that may show a secret.
+fn quote_statement(error: Error, text: &str) -> Error {
+    if has_secret(text) {
+        error.without_position()
+    } else {
+        error.with_statement(text)
+    }
 }
 
 impl Command<'_> {
@@ -154,7 +168,8 @@ impl Command<'_> {
             Statement::Set(set) => return self.set(set),
             Statement::Describe(describe) => return self.describe(describe),
             Statement::DescribeDatabase(name) => return self.describe_database(&name),
-            Statement::DescribeFunction(name) => return describe::describe_function(&name),
+            Statement::Function(statement) => return self.run_function_statement(statement),
+            Statement::ExecuteImmediate(execute) => return self.execute_immediate(&execute),
             Statement::DescribeQuery(query) => return self.describe_query(&query),
             Statement::Show(show) => return self.show(show),
             Statement::ShowStatistics { name, columns } => {
@@ -181,6 +196,7 @@ impl Command<'_> {
                 table,
             } => self.import_statistics(&path, database.as_ref(), table.as_ref())?,
             Statement::Reset(key) => self.reset(key),
+            Statement::Variable(statement) => self.change_variables(statement)?,
             Statement::Use(name) => self.use_database(&name)?,
             Statement::CreateDatabase(database) => self.create_database(database)?,
             Statement::AlterDatabase { name, change } => self.alter_database(&name, change)?,

@@ -16,6 +16,9 @@ const SINCE_VERSION: &str = "0.1.0";
 
 impl Command<'_> {
     pub(super) fn set(&mut self, set: Set) -> Result<Reply> {
+        if let Set::Assign(key, _) = &set {
+            self.refuse_variable_as_key(key)?;
+        }
         let settings = &mut self.state.settings;
         match set {
             Set::ListAssigned => {

@@ -12,7 +12,7 @@ use crate::base::schema::{Name, PartitionSpec};
 use crate::base::settings::secrets::shown_properties;
 use crate::base::types::Type;
 use crate::catalog::{DEFAULT_CATALOG, Table};
-use crate::frontend::sql::Show;
+use crate::frontend::sql::{FunctionChoice, Show};
 use crate::functions;
 use crate::tables::partitions::partition_name;
 
@@ -71,11 +71,11 @@ impl Command<'_> {
                 let tables = self.matching_tables(database.as_ref(), pattern)?;
                 self.show_details(tables, partition.as_ref())
             }
-            Show::Functions { pattern } => {
-                let pattern = NamePattern::new(pattern);
-                let names = functions::all().map(|(name, _)| name).sorted();
-                list_names("function", names.filter(|name| pattern.matches(name)))
-            }
+            Show::Functions {
+                choice,
+                database,
+                pattern,
+            } => self.show_functions(choice, database.as_ref(), NamePattern::new(pattern)),
             Show::Columns(name) => {
                 let table = self.table(&name)?;
                 list_names("col_name", table.shown_columns().map(|column| &column.name))
@@ -120,6 +120,27 @@ impl Command<'_> {
         tables.extend(self.resolver().temporary_views_with(&database));
         tables.retain(|table| pattern.matches(table.name()));
         Ok(tables)
+    }
+
+    /// The pattern is matched without the database that a permanent function is shown with.
+    fn show_functions(
+        &self,
+        choice: FunctionChoice,
+        database: Option<&Name>,
+        pattern: NamePattern,
+    ) -> Result<Reply> {
+        let database = self.database_or_current(database)?;
+        let mut names = Vec::new();
+        if choice != FunctionChoice::User {
+            names.extend(functions::all().map(|(name, _)| name.to_owned()));
+            names.retain(|name| pattern.matches(name));
+        }
+        if choice != FunctionChoice::System {
+            let mut defined = self.resolver().functions_with(&database)?;
+            defined.retain(|function| pattern.matches(&function.name.name));
+            names.extend(defined.iter().map(|function| function.shown_name()));
+        }
+        list_names("function", names.into_iter().sorted().dedup())
     }
 
     fn show_partitions(&self, name: &Name, spec: &PartitionSpec) -> Result<Reply> {

@@ -65,7 +65,7 @@ fn parameter<'s>(name: &str, state: &'s State) -> Option<&'s str> {
 }
 
 /// Replaces each `${...}`. A variable that is withheld or not set gets a notice.
-fn substitute_in_braces<'t>(
+pub fn substitute_in_braces<'t>(
     text: &'t str,
     state: &State,
     notices: &mut Vec<String>,

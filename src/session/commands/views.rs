@@ -1,14 +1,12 @@
 //! CREATE VIEW. A view stores the text of its query, with what is needed to bind that again alike.
 
-use itertools::Itertools;
-
 use super::create::columns_of_query;
 use super::properties::{FilePlacement, check_properties};
 use super::registering::{Dependencies, ObjectKind};
 use super::{Command, require_distinct_names};
 use crate::base::error::{Result, bail};
 use crate::base::schema::ColumnDefinition;
-use crate::catalog::{Body, TableDefinition, View};
+use crate::catalog::{Body, TableDefinition};
 use crate::frontend::binder::Binder;
 use crate::frontend::sql::{CreateView, ViewColumn};
 use crate::plan::Query;
@@ -28,27 +26,14 @@ impl Command<'_> {
         let mut binder = Binder::new(&self.state.resolver, self.environment.clone())
             .defining(target.name.to_string());
         let query = binder.bind(&view.query)?;
-        let temporary_views = binder.temporary_views();
-        if !view.temporary
-            && let Some(temporary) = temporary_views.last()
-        {
-            bail!(
-                "INVALID_TEMP_OBJ_REFERENCE",
-                "The view {} would outlast the temporary view {temporary} that it reads.",
-                target.name
-            );
+        let stored = binder.store(view.text, query.names.clone())?;
+        if !view.temporary {
+            stored.require_lasting("view", &target.name)?;
         }
         self.notices.extend(binder.notices);
 
         let columns = view_columns(&query, view.columns)?;
-        let body = Body::View(View {
-            text: view.text,
-            database: self.state.database.clone(),
-            outputs: query.names,
-            zone: Some(self.environment.zone_name.clone()),
-            semantics: self.environment.semantics,
-            temporary: temporary_views.into_iter().unique().collect(),
-        });
+        let body = Body::View(stored);
         let table = target.table(TableDefinition {
             comment: view.comment,
             properties: view.properties,

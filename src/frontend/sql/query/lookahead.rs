@@ -56,6 +56,7 @@ pub fn starts_expression(token: &Token) -> bool {
         Token::Word(word) => !AFTER_NAME.contains(&word.keyword),
         Token::Number(..) | Token::SingleQuotedString(_) | Token::HexStringLiteral(_) => true,
         Token::LParen | Token::Minus | Token::Plus | Token::Tilde | Token::ExclamationMark => true,
+        Token::Placeholder(_) => true,
         _ => false,
     }
 }

@@ -13,6 +13,7 @@ use super::lookahead::{
 };
 use super::{Parsed, has_only_body, parse_list, parse_parenthesized_query};
 use crate::frontend::nodes::{piped_query, star_except};
+use crate::functions::Definition;
 
 /// `(query)`, `(expression)`, the tuple `(a [AS x], b, ...)`, or the lambda `(a, b) -> body`
 pub fn parse_parentheses(parser: &mut Parser) -> Parsed<Expr> {
@@ -216,11 +217,18 @@ pub fn parse_call(parser: &mut Parser) -> Parsed<Expr> {
 }
 
 /// A function's name without backticks, since functions are looked up by the text of their names.
+/// A built-in function loses its qualifier, `builtin` or `system.builtin`.
 pub fn without_quotes(mut name: ObjectName) -> ObjectName {
     for part in &mut name.0 {
         if let ObjectNamePart::Identifier(part) = part {
             part.quote_style = None;
         }
+    }
+    if let Some((qualifier, function)) = name.to_string().to_lowercase().rsplit_once('.')
+        && matches!(qualifier, "builtin" | "system.builtin")
+        && Definition::is_built_in(function)
+    {
+        return vec![Ident::new(function)].into();
     }
     name
 }

@@ -184,7 +184,7 @@ impl ImportedTable {
                 database: database.to_owned(),
                 zone: self.view_settings.zone.clone(),
                 semantics: self.view_settings.semantics,
-                temporary: Vec::new(),
+                ..View::default()
             }),
             None => Body::Files(Storage {
                 partition_columns: self.partitioned_by.len(),

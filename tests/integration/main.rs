@@ -34,6 +34,7 @@ mod statistics;
 #[cfg(unix)]
 mod terminal;
 mod text_files;
+mod times;
 mod variants;
 mod warehouse;
 mod what_if;

@@ -97,6 +97,9 @@ impl Pool {
             Expr::string("yearofweek"),
             Expr::string("dow_iso"),
             Expr::string("utf8_lcase"),
+            Expr::string(r#""string""#),
+            call("make_interval", vec![cast(number.expr(), Type::Int)]),
+            cast(Expr::string("10:30:00"), Type::Time(6)),
         ];
         Pool {
             environment,
@@ -235,6 +238,8 @@ fn every_unnamed_function_survives_serialization() {
     use Operator::*;
     let pool = Pool::new();
     let environment = &pool.environment;
+    let mut with_legacy_intervals = environment.clone();
+    with_legacy_intervals.semantics.has_legacy_intervals = true;
     let mut bound = Vec::new();
     for (left, right) in pool.operands.iter().cartesian_product(&pool.operands) {
         for operator in [
@@ -260,6 +265,8 @@ fn every_unnamed_function_survives_serialization() {
             right.clone(),
         ));
         bound.push(collections::member(environment, left.clone(), "col1"));
+        bound.push(environment.call("negative", vec![left.clone()]));
+        bound.push(with_legacy_intervals.arithmetic(left.clone(), Subtract, right.clone()));
     }
     let mut exprs = bound.into_iter().flatten().collect_vec();
 
@@ -271,6 +278,8 @@ fn every_unnamed_function_survives_serialization() {
     exprs.extend([
         internal::at_most_one(int.clone()),
         internal::frame_position(int.clone()),
+        super::hive_hash(vec![int.clone()], environment).unwrap(),
+        super::json::colon::bind_json_colon(environment, text.clone(), &[], "$").unwrap(),
         internal::type_name(int),
         Collation::named("UTF8_LCASE_RTRIM").unwrap().key(&text),
         UNCOLLATED.call(vec![text.clone()], Type::String),

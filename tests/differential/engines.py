@@ -57,6 +57,7 @@ def start_spark() -> Any:
         "sql.shuffle.partitions": "1",
         "sql.codegen.wholeStage": "false",
         "sql.adaptive.enabled": "false",
+        "sql.timeType.enabled": "true",
         "sql.warehouse.dir": f"{home}/warehouse",
         "hadoop.javax.jdo.option.ConnectionURL": "jdbc:derby:memory:metastore;create=true",
         "driver.extraJavaOptions": f"-Dderby.system.home={home}",

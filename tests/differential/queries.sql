@@ -343,3 +343,8 @@ SELECT l.id, least(l.a, r.a) AS a, least(l.s, r.s) AS s, least(l.sa, r.sa) AS sa
 SELECT id, size(collect_set(d) OVER w) AS a, size(collect_set(array(d)) OVER w) AS b, approx_count_distinct(d) OVER w AS n, sort_array(collect_set(d) OVER (ORDER BY id ROWS 1 PRECEDING)) AS c FROM VALUES (1, -0D), (2, 0D), (3, double('NaN')), (4, -double('NaN')) AS t(id, d) WINDOW w AS (ORDER BY id)
 SELECT id, sum(id) OVER (ORDER BY INTERVAL 1 MONTH * id RANGE INTERVAL 2 MONTH PRECEDING) AS a, sum(id) OVER (ORDER BY hired - DATE'2020-01-01' DESC RANGE BETWEEN CURRENT ROW AND INTERVAL 200 DAY FOLLOWING) AS b FROM emp
 SELECT iff(id > 1, 'a', 'b') AS a, charindex('n', Name) AS b, getdate() = now() AS c FROM emp
+SELECT time(timestamp_seconds(id * 9001)) AS t, make_time(id, id, 1.5) AS m, time_from_seconds(id * 1.5) AS s, time_from_millis(id) AS ms, time_from_micros(id) AS us FROM range(4)
+SELECT time_to_seconds(t) AS s, time_to_millis(t) AS ms, time_to_micros(t) AS us, time_trunc('second', t) AS cut, time_diff('minute', t, TIME'12:00') AS apart, hash(t) AS h, CAST(t AS TIME(1)) AS c, CAST(t AS DECIMAL(7,1)) AS d FROM VALUES (TIME'00:00'), (TIME'13:04:05.12'), (TIME'23:59:59.999999'), (NULL) AS v(t)
+SELECT to_time('1:02 PM') AS a, try_to_time('25', 'HH') AS b, date_format(TIME'13:04', 'h:mm a') AS c, make_timestamp_ntz(DATE'2020-02-29', TIME'13:04') AS d, current_time() = localtime() AS e
+SELECT string(make_interval(1, id, 0, 3, 4) * 1.5) AS a, string(try_make_interval(id * 1000000000)) AS b, DATE'2020-01-31' + make_interval(0, id, 0, 1) AS c FROM range(3)
+SELECT id, counter_diff(id * id % 7) OVER (ORDER BY id) AS gained FROM range(9) ORDER BY id

@@ -26,7 +26,7 @@ SELECT :owner, '${owner}', named_struct('owner', 1)::STRUCT<owner:STRING>;
 --> Lee | Lee | {1}
 REMOVE WIDGET source;
 SELECT :source;
---> [UNBOUND_SQL_PARAMETER] The parameter :source has no value. Use SET name = value, and ${name}. (line 1, pos 7)
+--> [UNBOUND_SQL_PARAMETER] The parameter :source has no value. EXECUTE IMMEDIATE gives it one with USING. (line 1, pos 7)
 -->   SELECT :source
 -->          ^
 

@@ -8,6 +8,7 @@ use super::generators::BoundGenerator;
 use super::naming::result_name;
 use super::scope::{Clause, NamedExpr, Scope};
 use crate::base::error::{Error, Result, bail};
+use crate::base::types::same_name;
 use crate::expr::{Column, Expr};
 use crate::frontend::nodes::Star;
 use crate::frontend::sql::ast::{self, Ident, SelectItem};
@@ -84,10 +85,12 @@ impl Binder<'_> {
             Some(alias) => alias.value.clone(),
             None => self.name_result(syntax, scope),
         };
-        match alias {
-            Some(_) => scope.implicit_names.remove(&name.to_lowercase()),
-            None => scope.implicit_names.insert(name.to_lowercase()),
-        };
+        let mut earlier = scope.outputs.iter();
+        if alias.is_some() {
+            scope.implicit_names.remove(&name.to_lowercase());
+        } else if !earlier.any(|output| same_name(&output.name, &name)) {
+            scope.implicit_names.insert(name.to_lowercase());
+        }
         scope.add_output(name, expr);
     }
 

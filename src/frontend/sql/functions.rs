@@ -67,7 +67,7 @@ pub fn create(cursor: &mut Cursor) -> Result<Statement> {
     if cursor.sees_words("AS") {
         return Err(Error::unsupported(
             "a function that is a Java class, since it has no JVM. \
-             Define it in SQL, with CREATE FUNCTION name(...) RETURN ...",
+             Define it in SQL, with parameters and RETURN",
         ));
     }
 

@@ -2,13 +2,14 @@
 
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::ast::{ExprWithAlias, SelectItem, SetExpr};
+use super::ast::{Expr, ExprWithAlias, Ident, SelectFlavor, SelectItem, SetExpr};
 use super::cursor::Cursor;
 use super::query::operands::parse_aliased_expr;
 use super::statement::{Declare, ExecuteImmediate, Statement, VariableStatement};
 use crate::base::error::{Result, bail};
+use crate::base::schema::Name;
 use crate::base::types::syntax;
-use crate::frontend::nodes::{blank_select, query_of};
+use crate::frontend::nodes::{blank_select, dotted_name, query_of};
 
 const VARIABLE_WORDS: &[&str] = &["VARIABLE", "VAR"];
 
@@ -58,16 +59,31 @@ pub fn set(cursor: &mut Cursor) -> Result<Statement> {
         return Ok(Statement::Variable(VariableStatement::Set { names, query }));
     }
 
-    let mut select = blank_select();
+    let mut items = Vec::new();
     let names = cursor.list(|cursor| {
         let name = cursor.name()?;
         cursor.parser.expect_token(&Token::Eq)?;
         let value = cursor.parser.parse_expr()?;
-        select.projection.push(SelectItem::UnnamedExpr(value));
+        items.push(assigned_item(&name, value));
         Ok(name)
     })?;
+    let mut select = blank_select();
+    select.flavor = SelectFlavor::Standard;
+    select.projection = items;
     let query = query_of(SetExpr::Select(select));
     Ok(Statement::Variable(VariableStatement::Set { names, query }))
+}
+
+/// As in Spark, a value that is not just a name has its variable's name as an alias, by which the
+/// later assignments read it.
+fn assigned_item(variable: &Name, expr: Expr) -> SelectItem {
+    match variable.0.last() {
+        Some(name) if dotted_name(&expr).is_none() => {
+            let alias = Ident::new(name);
+            SelectItem::ExprWithAlias { expr, alias }
+        }
+        _ => SelectItem::UnnamedExpr(expr),
+    }
 }
 
 /// `DROP TEMPORARY VARIABLE [IF EXISTS] name`, after TEMPORARY

@@ -103,7 +103,8 @@ impl Binder<'_> {
 
         let parameters = self.outer_columns();
         let is_known = |column: &Column| parameters.contains(column) || scope.is_deferred(column);
-        if !scope.transitive_columns(&value).iter().all(is_known) {
+        let needs_rows = scope.reads_aggregate(&value) || scope.reads_window(&value);
+        if needs_rows || !value.columns().iter().all(is_known) {
             bail!(
                 "USER_DEFINED_FUNCTIONS.CANNOT_CONTAIN_COMPLEX_FUNCTIONS",
                 "A scalar function can have aggregates and window functions only in a query."

@@ -95,6 +95,7 @@ lessons! {
     non_ansi policies
     recursion
     aggregates generators time_windows
+    times_of_day mixed_intervals counters
 }
 
 /// Runs a lesson of `sample_data` twice on one warehouse, and returns the second output.

@@ -79,6 +79,8 @@ impl Digest {
         let length = environment.call("length", vec![key.clone()])?;
         let is_long = length.compare(Comparison::Gt, block_bytes.clone());
         let key = Expr::when(is_long, self.of(environment, key.clone())?, key.clone());
+        // An empty key is no error where there is no message.
+        let key = Expr::when(message.clone().missing(), Expr::null(Binary), key);
 
         let mut result = message.clone();
         for pad in [INNER_PAD, OUTER_PAD] {

@@ -8,9 +8,10 @@ use moka::sync::Cache;
 use super::Storage;
 use crate::base::error::Result;
 use crate::base::schema::ColumnDefinition;
-use crate::base::settings::Settings;
+use crate::base::settings::{Settings, TimeParser};
 use crate::base::types::time::Zone;
 use crate::formats::{DataFile, Options};
+use crate::functions::records::values::TIME_PARSER;
 use crate::storage::{Location, Store, StoreSettings, Stores};
 
 /// The most files that all kept logs have together. A larger log is kept alone.
@@ -22,6 +23,7 @@ pub struct Sources(Mutex<State>);
 struct State {
     stores: Arc<Stores>,
     session_zone: Zone,
+    time_parser: TimeParser,
     /// By the table's location and the version that was asked for.
     logs: Cache<(Location, Option<u64>), KeptLog>,
 }
@@ -52,6 +54,7 @@ impl State {
         State {
             stores: Arc::new(Stores::new(settings)),
             session_zone: Zone::default(),
+            time_parser: TimeParser::Corrected,
             logs,
         }
     }
@@ -76,6 +79,26 @@ impl Sources {
             *state = State::new(store_settings);
         }
         state.session_zone = settings.zone();
+        state.time_parser = settings.semantics().time_parser;
+    }
+
+    /// A storage as this session reads it. The settings that change how files are read become
+    /// options, and so reach the workers.
+    pub fn as_read(&self, storage: &Storage) -> Storage {
+        let mut storage = storage.clone();
+        let has_own = storage
+            .options
+            .keys()
+            .any(|key| key.eq_ignore_ascii_case(TIME_PARSER));
+        if self.state().time_parser == TimeParser::Legacy
+            && storage.file_format().takes_option(TIME_PARSER)
+            && !has_own
+        {
+            storage
+                .options
+                .insert(TIME_PARSER.to_owned(), "LEGACY".to_owned());
+        }
+        storage
     }
 
     /// The zone of the times in a table's partition values.

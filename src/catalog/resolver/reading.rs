@@ -182,6 +182,7 @@ impl Resolver {
             return Ok(snapshot.clone());
         }
         let mut snapshot = take()?;
+        snapshot.file_table.storage = self.sources.as_read(snapshot.storage());
         let options = snapshot.storage().parse_options()?;
         snapshot.zone = self.sources.folder_zone(&options);
 

@@ -7,7 +7,7 @@ use crate::base::error::Result;
 use crate::base::types::time::Zone;
 use crate::formats::Options;
 use crate::functions::csv::fields::FieldSyntax;
-use crate::functions::records::values::ValueSyntax;
+use crate::functions::records::values::{TIME_PARSER, ValueSyntax, has_legacy_patterns};
 
 /// The names of the options of both formats.
 pub const COMMON_NAMES: &[&str] = &[
@@ -19,6 +19,7 @@ pub const COMMON_NAMES: &[&str] = &[
     "dateFormat",
     "timestampFormat",
     "timestampNTZFormat",
+    TIME_PARSER,
     "timeFormat",
     "inferSchema",
 ];
@@ -94,6 +95,8 @@ pub struct TextOptions {
     pub date_format: Option<String>,
     pub timestamp_format: Option<String>,
     pub timestamp_ntz_format: Option<String>,
+    /// Whether the patterns of DATE and TIMESTAMP are those of Spark 2.
+    pub has_legacy_patterns: bool,
     pub time_format: Option<String>,
     /// The files' encoding, or `None` for UTF-8.
     pub encoding: Option<&'static Encoding>,
@@ -154,6 +157,7 @@ impl TextOptions {
             date_format: text("dateFormat"),
             timestamp_format: text("timestampFormat"),
             timestamp_ntz_format: text("timestampNTZFormat"),
+            has_legacy_patterns: has_legacy_patterns(options)?,
             time_format: text("timeFormat"),
             encoding: encoding.filter(|encoding| *encoding != encoding_rs::UTF_8),
             mode: options
@@ -184,6 +188,8 @@ impl TextOptions {
             timestamp_ntz_format: self.timestamp_ntz_format.clone(),
             time_format: self.time_format.clone(),
             tentative_ntz_format: self.timestamp_format.clone(),
+            has_legacy_patterns: self.has_legacy_patterns,
+            casts_misfits: self.has_legacy_patterns,
         }
     }
 }

@@ -4,6 +4,7 @@
 use datafusion::arrow::array::AsArray;
 use datafusion::scalar::ScalarValue;
 
+use super::values::TIME_PARSER;
 use crate::base::error::{Error, Result, bail};
 use crate::base::options::Options;
 use crate::base::schema::Properties;
@@ -47,20 +48,10 @@ pub fn take_options<'a>(
             return Err(Error::unsupported(feature));
         }
     }
-    let options = Options::new(&written)?;
-    // Spark then uses a lenient parser that `to_date` does not, in which 30 February is in March.
-    if call.environment.semantics.time_parser == TimeParser::Legacy
-        && options
-            .text("dateFormat")
-            .or(options.text("timestampFormat"))
-            .is_some()
-    {
-        let feature = format!(
-            "a pattern in `{}` under the timeParserPolicy LEGACY",
-            call.name
-        );
-        return Err(Error::unsupported(feature));
+    if call.environment.semantics.time_parser == TimeParser::Legacy {
+        written.insert(TIME_PARSER.to_owned(), "LEGACY".to_owned());
     }
+    let options = Options::new(&written)?;
     Ok((call.with_constant(Constant::Options(written)), options))
 }
 

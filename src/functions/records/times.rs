@@ -4,7 +4,8 @@ use chrono::Timelike;
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::datatypes::{Date32Type, Time64NanosecondType, TimestampMicrosecondType};
 
-use crate::base::error::Result;
+use super::values::has_legacy_patterns;
+use crate::base::error::{Error, Result};
 use crate::base::options::Options;
 use crate::base::types::Type;
 use crate::base::types::time::{Zone, date_from_days, date_text, micros_since_epoch, offset_text};
@@ -34,6 +35,14 @@ impl TimeWriter {
 
     /// Writes as `to_json` and `to_csv` do under these options.
     pub fn of_function(options: &Options, session_zone: Zone) -> Result<TimeWriter> {
+        let own_pattern = options
+            .text("dateFormat")
+            .or(options.text("timestampFormat"));
+        if own_pattern.is_some() && has_legacy_patterns(options)? {
+            return Err(Error::unsupported(
+                "writing JSON or CSV by a pattern under the timeParserPolicy LEGACY",
+            ));
+        }
         let zone = options.zone.unwrap_or(session_zone);
         let pattern = |name| -> Result<Option<Pattern>> {
             let pattern = options.text(name).map(Pattern::new).transpose()?;

@@ -6,18 +6,30 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, StringViewArray, new_null_array};
+use datafusion::arrow::array::{
+    ArrayRef, AsArray, Date32Array, StringViewArray, TimestampMicrosecondArray, new_null_array,
+};
 
 use crate::base::error::{Error, Result};
 use crate::base::options::Options;
 use crate::base::types::Type;
-use crate::base::types::time::{Zone, parse_timestamp};
+use crate::base::types::time::{MICROS_PER_DAY, Zone, parse_timestamp};
 use crate::base::types::time_of_day::MAX_TIME_PRECISION;
 use crate::expr::compile::Frame;
 use crate::expr::{Column, Expr};
 use crate::functions::cast::{Cast, OnFailure};
 use crate::functions::date_patterns::Pattern;
+use crate::functions::date_patterns::legacy::LegacyPattern;
 use crate::functions::{Environment, fill_nulls};
+
+/// The option by which a reader learns the session's `spark.sql.legacy.timeParserPolicy`.
+pub const TIME_PARSER: &str = "timeParserPolicy";
+
+/// Whether the options say that `dateFormat` and `timestampFormat` are patterns of Spark 2.
+pub fn has_legacy_patterns(options: &Options) -> Result<bool> {
+    let choices = [("LEGACY", true), ("CORRECTED", false)];
+    Ok(options.choice(TIME_PARSER, &choices)?.unwrap_or(false))
+}
 
 /// How the values of a record are written.
 #[derive(Default)]
@@ -33,18 +45,27 @@ pub struct ValueSyntax {
     pub timestamp_ntz_format: Option<String>,
     /// A pattern that is tried first for a TIMESTAMP_NTZ that has none of its own.
     pub tentative_ntz_format: Option<String>,
+    /// Whether the patterns of DATE and TIMESTAMP are those of Spark 2.
+    pub has_legacy_patterns: bool,
+    /// Whether a date or a time that does not fit its pattern is cast.
+    pub casts_misfits: bool,
 }
 
 impl ValueSyntax {
     /// The syntax that `from_json` and `from_csv` read under these options.
     pub fn of_function(options: &Options, session_zone: Zone) -> Result<ValueSyntax> {
+        let is_legacy = has_legacy_patterns(options)?;
         let pattern = |name| -> Result<Option<String>> {
-            options.text(name).map(Pattern::for_parsing).transpose()?;
+            if !is_legacy {
+                options.text(name).map(Pattern::for_parsing).transpose()?;
+            }
             Ok(options.text(name).map(str::to_owned))
         };
         Ok(ValueSyntax {
             zone: options.zone.unwrap_or(session_zone),
             follows_spark: true,
+            has_legacy_patterns: is_legacy,
+            casts_misfits: is_legacy,
             date_format: pattern("dateFormat")?,
             time_format: pattern("timeFormat")?,
             timestamp_format: pattern("timestampFormat")?,
@@ -89,7 +110,17 @@ pub fn parse_values(texts: &ArrayRef, data_type: &Type, syntax: &ValueSyntax) ->
         _ => None,
     };
     if let Some(pattern) = pattern {
-        return parse_by_pattern(texts, data_type, pattern, zone);
+        if !syntax.has_legacy_patterns || !matches!(data_type, Type::Date | Type::Timestamp) {
+            return parse_by_pattern(texts, data_type, pattern, zone);
+        }
+        let by_pattern = parse_by_legacy_pattern(texts, data_type, pattern, zone)?;
+        if !syntax.casts_misfits {
+            return Ok(by_pattern);
+        }
+        return fill_nulls(
+            &by_pattern,
+            &from_text(texts, data_type, zone, OnFailure::Null)?,
+        );
     }
     // Spark's readers keep every decimal of a time, whatever its type declares.
     if data_type.is_time() {
@@ -124,7 +155,8 @@ fn parse_local_timestamps(texts: &ArrayRef, syntax: &ValueSyntax) -> Result<Arra
         _ => None,
     });
     let by_cast = from_text(&zoneless, &Type::TimestampNtz, zone, OnFailure::Null)?;
-    let Some(pattern) = &syntax.tentative_ntz_format else {
+    let tentative = syntax.tentative_ntz_format.as_ref();
+    let Some(pattern) = tentative.filter(|_| !syntax.has_legacy_patterns) else {
         return Ok(by_cast);
     };
     let by_pattern = parse_by_pattern(texts, &Type::TimestampNtz, pattern, zone)?;
@@ -161,6 +193,30 @@ fn parse_by_pattern(
         environment.cast(value, data_type)?
     };
     Frame::new(vec![column], vec![texts.clone()], texts.len())?.evaluate(&value)
+}
+
+fn parse_by_legacy_pattern(
+    texts: &ArrayRef,
+    data_type: &Type,
+    pattern: &str,
+    zone: Zone,
+) -> Result<ArrayRef> {
+    let pattern = LegacyPattern::new(pattern)?;
+    pattern.check_can_parse()?;
+    let zone = match data_type {
+        Type::Date => Zone::UTC,
+        _ => zone,
+    };
+    let now = chrono::Utc::now().naive_utc();
+    let parse =
+        |text: Option<&str>| text.map_or(Ok(None), |text| pattern.parse_leniently(text, zone, now));
+    let instants = texts.as_string_view().iter().map(parse);
+    let instants = instants.collect::<Result<TimestampMicrosecondArray>>()?;
+    if *data_type == Type::Date {
+        let days: Date32Array = instants.unary(|micros| micros.div_euclid(MICROS_PER_DAY) as i32);
+        return Ok(Arc::new(days));
+    }
+    Ok(Arc::new(instants.with_data_type(data_type.to_arrow())))
 }
 
 /// Replaces each text by what `rewrite` gives for it, where `None` is NULL.

@@ -65,7 +65,7 @@ pub fn define(request: DefineRequest, sources: &Sources) -> Result<Discovered> {
     let mut storage = request.storage;
     let mut columns = request.columns;
     let mut partitioning = columns.split_off(columns.len() - storage.partition_columns);
-    let options = storage.parse_options()?;
+    let options = sources.as_read(&storage).parse_options()?;
 
     let listing = first_listing(&storage, &options, sources)?;
     // A table that declares its columns and partitions may be given its folders later, with ADD

@@ -241,7 +241,13 @@ impl TypeGuess {
         }
 
         // A text may match and yet not parse, as a number that is too large or a 30 February.
-        let syntax = options.value_syntax(zone);
+        let mut syntax = options.value_syntax(zone);
+        syntax.casts_misfits = false;
+        // A legacy pattern of dates also fits a timestamp, so Spark infers no date with those.
+        if syntax.has_legacy_patterns {
+            self.candidates
+                .retain(|index| CANDIDATES[*index].data_type != Type::Date);
+        }
         let mut parsing = Vec::new();
         for index in &self.candidates {
             let values = parse_values(texts, &CANDIDATES[*index].data_type, &syntax)?;

@@ -1,10 +1,13 @@
-//! Reads a time as `SimpleDateFormat` does when it is not lenient.
+//! Reads a time as `SimpleDateFormat` does.
 //!
 //! A number may have any count of digits unless another follows it directly, and whatever comes
 //! after the pattern's end is ignored. So `yyyy-MM-dd` reads `2020-1-5 12:00`. A field that is
 //! repeated keeps its last value.
+//!
+//! The readers of CSV and JSON are *lenient*: what is too large for its field carries over, so that
+//! 30 February is in March.
 
-use chrono::{Datelike, Month, NaiveDateTime, Weekday};
+use chrono::{Datelike, Month, Months, NaiveDate, NaiveDateTime, TimeDelta, Weekday};
 
 use super::calendar::CalendarDay;
 use super::{LegacyPattern, Part};
@@ -18,6 +21,7 @@ const YEARS_BACK: i32 = 80;
 /// The values that have been read.
 #[derive(Default)]
 struct Fields {
+    is_lenient: bool,
     is_before_christ: bool,
     year: Option<u32>,
     year_has_two_digits: bool,
@@ -31,6 +35,8 @@ struct Fields {
     minute: u32,
     second: u32,
     millisecond: u32,
+    /// How many times the pattern has the letter `S`.
+    fraction_letters: u32,
     /// The seconds by which the time is ahead of UTC.
     offset: Option<i64>,
 }
@@ -50,8 +56,30 @@ impl LegacyPattern {
     }
 
     /// The instant that `text` stands for, if it fits the pattern. `now` is the time on the clocks.
-    pub fn parse(&self, mut text: &str, zone: Zone, now: NaiveDateTime) -> Result<Option<i64>> {
-        let mut fields = Fields::default();
+    pub fn parse(&self, text: &str, zone: Zone, now: NaiveDateTime) -> Result<Option<i64>> {
+        self.parse_into(Fields::default(), text, zone, now)
+    }
+
+    pub fn parse_leniently(
+        &self,
+        text: &str,
+        zone: Zone,
+        now: NaiveDateTime,
+    ) -> Result<Option<i64>> {
+        let fields = Fields {
+            is_lenient: true,
+            ..Fields::default()
+        };
+        self.parse_into(fields, text, zone, now)
+    }
+
+    fn parse_into(
+        &self,
+        mut fields: Fields,
+        mut text: &str,
+        zone: Zone,
+        now: NaiveDateTime,
+    ) -> Result<Option<i64>> {
         for (index, part) in self.parts.iter().enumerate() {
             let taken = match *part {
                 Part::Literal(character) => text.strip_prefix(character).map(|rest| text = rest),
@@ -141,9 +169,14 @@ impl Fields {
             'k' if (1..=24).contains(&number) => self.hour_of_day = Some(number % 24),
             'K' if number < 12 => self.hour_of_half_day = Some(number),
             'h' if (1..=12).contains(&number) => self.hour_of_half_day = Some(number % 12),
+            'H' | 'k' if self.is_lenient => self.hour_of_day = Some(number),
+            'K' | 'h' if self.is_lenient => self.hour_of_half_day = Some(number),
             'm' => self.minute = number,
             's' => self.second = number,
-            'S' if number < 1000 => self.millisecond = number,
+            'S' if number < 1000 || self.is_lenient => {
+                self.millisecond = number;
+                self.fraction_letters = count as u32;
+            }
             _ => return None,
         }
         Some(())
@@ -157,7 +190,7 @@ impl Fields {
         // A time that the clocks repeat is the later one, and one that they skip does not exist.
         let next_day = zone.instant(local) + MICROS_PER_DAY;
         let instant = zone.instant_preferring(local, zone.offset_at(next_day).ok());
-        (zone.local(instant).ok()? == local).then_some(instant)
+        (self.is_lenient || zone.local(instant).ok()? == local).then_some(instant)
     }
 
     fn full_year(&self, now: NaiveDateTime) -> Option<i32> {
@@ -176,8 +209,36 @@ impl Fields {
         }
     }
 
+    /// The time in `year`, with each field counted on from the start of the one above it. Here
+    /// Spark takes `SS` for hundredths of a second, and `SSSSSS` for millionths.
+    fn lenient_time(&self, year: i32, hour: u32) -> Option<NaiveDateTime> {
+        let month_zero = NaiveDate::from_ymd_opt(year - 1, 12, 1)?;
+        let (month, day) = match self.day_of_year {
+            Some(day) => (1, day),
+            None => (self.month.unwrap_or(1), self.day.unwrap_or(1)),
+        };
+        let first_day = month_zero.checked_add_months(Months::new(month))?;
+        let hours = (i64::from(day) - 1) * 24 + i64::from(hour);
+        let seconds = (hours * 60 + i64::from(self.minute)) * 60 + i64::from(self.second);
+        let micros = i64::from(self.millisecond) * MICROS_PER_SECOND
+            / 10_i64.checked_pow(self.fraction_letters)?;
+        let elapsed = TimeDelta::try_seconds(seconds)? + TimeDelta::microseconds(micros);
+        NaiveDateTime::from(first_day).checked_add_signed(elapsed)
+    }
+
     /// The time in `year`, unless a field is out of range or contradicts another.
     fn local_time(&self, year: i32) -> Option<NaiveDateTime> {
+        let noon = if self.is_afternoon == Some(true) {
+            12
+        } else {
+            0
+        };
+        let hour = self
+            .hour_of_day
+            .unwrap_or(self.hour_of_half_day.unwrap_or(0).saturating_add(noon));
+        if self.is_lenient {
+            return self.lenient_time(year, hour);
+        }
         let CalendarDay {
             month,
             day,
@@ -187,14 +248,6 @@ impl Fields {
             Some(day) => CalendarDay::from_day_of_year(year, day)?,
             None => CalendarDay::new(year, self.month.unwrap_or(1), self.day.unwrap_or(1))?,
         };
-        let noon = if self.is_afternoon == Some(true) {
-            12
-        } else {
-            0
-        };
-        let hour = self
-            .hour_of_day
-            .unwrap_or(noon + self.hour_of_half_day.unwrap_or(0));
         let all_agree = agrees(self.month, month)
             && agrees(self.day, day)
             && agrees(self.weekday, weekday)

@@ -10,8 +10,10 @@ use crate::base::schema::{ColumnDefinition, Name, Properties};
 use crate::base::types::{Type, same_name};
 use crate::catalog::{Body, Table, TableDefinition};
 use crate::expr::{Column, Expr, SortKey};
+use crate::formats::CHECKS_DELIMITERS;
 use crate::functions::lengths::pad;
 use crate::plan::{Node, Plan};
+use crate::tables::Storage;
 use crate::tables::buckets::column_indexes;
 use crate::tables::hive::RowFormat;
 
@@ -38,22 +40,13 @@ impl Command<'_> {
                 return Ok(());
             };
             storage.follow_hive_format(properties)?;
-            if storage.provider.name() == before.provider.name()
-                && storage.options == before.options
-            {
+            if reads_alike(&before, storage) {
                 return Ok(());
             }
 
             let data_columns = columns.len() - storage.partition_columns;
-            let old_columns = columns.clone();
             storage.impose_serde_types(&mut columns[..data_columns]);
-            // Text that is read in another way has other values, and perhaps other rows.
-            if storage.file_format().capabilities().has_footer {
-                return Ok(());
-            }
-            if storage.buckets.is_some()
-                && (*columns != old_columns || !table.contents.files.is_empty())
-            {
+            if before.buckets.is_some() && !change.files_of(table)?.is_empty() {
                 bail!(
                     "UNSUPPORTED_FEATURE.TABLE_OPERATION",
                     "The rows of {} would be read in another way, and no longer fit their buckets.",
@@ -65,6 +58,19 @@ impl Command<'_> {
             drop_statistics(table, change)
         })
     }
+}
+
+/// Whether two storages find the same values in the same files.
+fn reads_alike(before: &Storage, after: &Storage) -> bool {
+    let reading_options = |storage: &Storage| {
+        let mut options = storage.options.clone();
+        options.retain(|key, _| !key.eq_ignore_ascii_case(CHECKS_DELIMITERS));
+        options
+    };
+    // The options of a format with typed values mostly tune how it is written.
+    let is_typed = after.file_format().capabilities().has_footer;
+    before.provider.name() == after.provider.name()
+        && (is_typed || reading_options(before) == reading_options(after))
 }
 
 /// SET SERDE or SET SERDEPROPERTIES. As in Spark, the latter sets the options of a table that was

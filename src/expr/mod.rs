@@ -9,6 +9,7 @@ mod call;
 mod column;
 pub mod compile;
 mod display;
+pub mod file_facts;
 pub mod kernel;
 mod once;
 pub mod ordering;

@@ -12,6 +12,7 @@ pub mod bounds;
 mod calendar;
 mod conform;
 mod data_file;
+mod facts;
 mod format;
 mod mapping;
 mod merge;

@@ -9,12 +9,14 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::physical_plan::metrics::Count;
 use itertools::Itertools;
 
+use super::facts::fact_value;
 use super::parquet::preload::Preloads;
 use super::runtime_filter::RuntimeFilters;
 use super::{DataFile, FileFormat, Options, parse_partition_values};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::progress::Progress;
 use crate::base::types::time::Zone;
+use crate::expr::file_facts::FileFact;
 use crate::expr::kernel::Operand;
 use crate::expr::{Column, Expr};
 
@@ -64,7 +66,8 @@ pub struct Reader {
     pub options: Options,
     /// The session's zone.
     pub zone: Zone,
-    /// All the table's columns. Those from `data_columns` on are partition columns.
+    /// All the table's columns. Those from `data_columns` on are partition columns, and then any
+    /// [`FileFact`]s, which are read as partition columns are.
     pub columns: Arc<[Column]>,
     pub data_columns: usize,
     /// The indexes of the wanted columns, in rising order.
@@ -167,9 +170,13 @@ impl Reader {
     /// A file's value of each wanted partition column, as an array of one.
     fn partition_values(&self, file: &DataFile) -> Result<Vec<ArrayRef>> {
         let zone = self.options.folder_zone.unwrap_or(self.zone);
-        let value_of = |(index, column): (usize, &Column)| {
-            let text = file.partition[index - self.data_columns].as_deref();
-            parse_partition_values([text], &column.data_type, zone)
+        let value_of = |(index, column): (usize, &Column)| match (
+            file.partition.get(index - self.data_columns),
+            FileFact::of_column(column),
+        ) {
+            (Some(text), _) => parse_partition_values([text.as_deref()], &column.data_type, zone),
+            (None, Some(fact)) => fact_value(fact, file),
+            (None, None) => Err(Error::internal("A file lacks a partition value")),
         };
         self.partition_columns().map(value_of).collect()
     }
@@ -236,7 +243,6 @@ mod tests {
     use datafusion::arrow::array::StringViewArray;
 
     use super::*;
-    use crate::base::error::Error;
     use crate::base::types::Type;
     use crate::formats::Inferred;
 

@@ -8,6 +8,7 @@ use super::time_windows::TimeWindow;
 use super::{Environment, Invocation};
 use crate::base::error::{Error, Result};
 use crate::base::types::Type;
+use crate::expr::file_facts::FileFact;
 use crate::expr::{AggregateCall, BuildKernel, Expr, Failure, Function};
 
 /// Takes a call over many rows, and returns the column that will hold its result.
@@ -74,6 +75,8 @@ pub enum Role {
     CastToString,
     /// It reads only the type of its operand.
     TypeOf,
+    /// It gives a fact of the file that a row comes from, and is bound to its value without one.
+    ReadsFile(FileFact),
     /// With `*` for an argument, it counts rows.
     Count,
     /// It is a window function that reads the frame, where the others read the whole partition.

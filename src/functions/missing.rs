@@ -63,10 +63,6 @@ const GROUPS: &[Group] = &[
         names: "from_protobuf to_protobuf",
     },
     Group {
-        reason: "needs scans to tell each row's file",
-        names: "input_file_block_length input_file_block_start input_file_name",
-    },
-    Group {
         reason: "needs a metric view",
         names: "measure",
     },

@@ -91,7 +91,7 @@ impl Tracer {
             .tables
             .entry(scan.source.table.qualified_name())
             .or_insert_with(|| (scan.source.clone(), Vec::new()));
-        for column in scan.table_columns.iter() {
+        for column in &scan.table_columns[..scan.source.table.definition.columns.len()] {
             let name = column.name.to_string();
             let is_needed = self.deciding.contains(column) && column.data_type.has_statistics();
             if is_needed && !names.contains(&name) {

@@ -71,7 +71,8 @@ pub enum Node {
 #[derive(Clone)]
 pub struct Scan {
     pub source: Arc<Snapshot>,
-    /// A column for each of the table's. The plan's own columns say which are read.
+    /// A column for each of the table's, and then for each fact of its files that the query asks
+    /// for. The plan's own columns say which are read.
     pub table_columns: Arc<[Column]>,
     /// The files that `partition_filters` leave.
     pub files: Arc<[DataFile]>,
@@ -86,6 +87,11 @@ impl Scan {
     }
 
     pub fn partition_columns(&self) -> &[Column] {
+        &self.per_file_columns()[..self.source.table.partition_columns().len()]
+    }
+
+    /// The columns that have one value for each file: the partition columns, and the files' facts.
+    pub fn per_file_columns(&self) -> &[Column] {
         &self.table_columns[self.source.table.data_columns().len()..]
     }
 

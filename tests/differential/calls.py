@@ -211,6 +211,7 @@ OTHER_CALLS = [
     "e()", "pi()", "current_catalog()", "current_database()", "current_schema()", "current_timezone()",
     "year(now()) = year(current_timestamp())", "curdate() = current_date()", "length(uuid())", "user() = current_user()",
     "rand() < 1", "random() >= 0", "rand(7)", "randn(7)", "length(version()) > 0",
+    "length(input_file_name()) >= 0", "input_file_block_start() >= -1", "input_file_block_length() >= -1",
 ]  # fmt: skip
 
 # An aggregate is run over each pool that is listed for it, as a column.

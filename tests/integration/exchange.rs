@@ -115,6 +115,14 @@ fn files_that_either_engine_wrote() {
 }
 
 #[test]
+fn hives_text_tables() {
+    check(
+        include_str!("../differential/answers/hive.jsonl"),
+        "SET cbo = off",
+    );
+}
+
+#[test]
 fn tables_views_and_writes() {
     check(
         include_str!("../differential/answers/writes.jsonl"),

@@ -1,9 +1,10 @@
-//! CSV and JSON, as other tools write them and as costql does.
+//! CSV, JSON and Hive's text, as other tools write them and as costql does.
 
 mod codecs;
 mod csv;
 mod json;
 mod round_trip;
+mod serdes;
 
 use crate::harness::Sandbox;
 

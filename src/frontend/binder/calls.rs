@@ -111,6 +111,10 @@ impl Binder<'_> {
                 let written = plain_arguments(call.syntax);
                 widen_constants_beside_decimal(&self.environment, written, &mut operands)?;
             }
+            Role::ReadsFile(fact) => {
+                let without_file = self.environment.call(call.name, operands)?;
+                return scope.defer_file_fact(fact, &[], Some(without_file));
+            }
             Role::Comparison => pad_to_same_length(&mut operands),
             _ => {}
         }

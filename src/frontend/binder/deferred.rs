@@ -5,6 +5,8 @@
 //! second above it. So the scope keeps the part, and a placeholder stands for it. Whoever adds an
 //! operator first calls [`Binder::plan_deferred`] with that operator's expressions.
 
+mod file_facts;
+
 use std::slice;
 
 use indexmap::IndexSet;
@@ -17,6 +19,7 @@ use crate::base::error::Result;
 use crate::expr::{Column, Expr};
 use crate::plan::decorrelate::{Decorrelated, decorrelate, join_scalar};
 use crate::plan::{Join, JoinKey, JoinKind, Plan};
+use file_facts::FactUse;
 
 pub enum Deferred {
     /// A correlated scalar subquery.
@@ -25,6 +28,8 @@ pub enum Deferred {
     Existence(Existence),
     /// A value that must be computed only once, since it is random or large.
     Value(Expr),
+    /// A fact of the file that a row comes from.
+    FileFact(FactUse),
     /// A call of a SQL function whose subqueries need joins.
     Call(Box<DeferredCall>),
 }
@@ -41,7 +46,7 @@ impl Deferred {
         match self {
             Deferred::Scalar(subquery) => Some(subquery),
             Deferred::Existence(test) => Some(&test.subquery),
-            Deferred::Value(_) | Deferred::Call(_) => None,
+            Deferred::Value(_) | Deferred::Call(_) | Deferred::FileFact(_) => None,
         }
     }
 
@@ -49,14 +54,14 @@ impl Deferred {
         match self {
             Deferred::Scalar(subquery) => Some(subquery),
             Deferred::Existence(test) => Some(&mut test.subquery),
-            Deferred::Value(_) | Deferred::Call(_) => None,
+            Deferred::Value(_) | Deferred::Call(_) | Deferred::FileFact(_) => None,
         }
     }
 
     /// The expressions of this part that lie outside its subquery.
     pub fn exprs(&self) -> &[Expr] {
         match self {
-            Deferred::Scalar(_) => &[],
+            Deferred::Scalar(_) | Deferred::FileFact(_) => &[],
             Deferred::Existence(test) => &test.equalities,
             Deferred::Value(value) => slice::from_ref(value),
             Deferred::Call(call) => &call.arguments,
@@ -65,7 +70,7 @@ impl Deferred {
 
     pub fn exprs_mut(&mut self) -> &mut [Expr] {
         match self {
-            Deferred::Scalar(_) => &mut [],
+            Deferred::Scalar(_) | Deferred::FileFact(_) => &mut [],
             Deferred::Existence(test) => &mut test.equalities,
             Deferred::Value(value) => slice::from_mut(value),
             Deferred::Call(call) => &mut call.arguments,
@@ -152,6 +157,7 @@ impl Binder<'_> {
             let input = self.plan_deferred(plan, part.exprs(), scope)?;
             let (extended, value) = match part {
                 Deferred::Value(value) => (input, value),
+                Deferred::FileFact(wanted) => wanted.plan(input)?,
                 Deferred::Call(call) => self.plan_call(input, *call)?,
                 Deferred::Scalar(subquery) => join_scalar(input, subquery, &mut self.shared)?,
                 Deferred::Existence(test) => {

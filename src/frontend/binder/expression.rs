@@ -85,7 +85,7 @@ impl Binder<'_> {
         match syntax {
             _ if scope.is_key_subquery(syntax) => self.bind_key_subquery(syntax, scope),
             Syntax::Identifier(name) => self.bind_identifier(name, scope),
-            Syntax::CompoundIdentifier(parts) => self.bind_name(parts, scope),
+            Syntax::CompoundIdentifier(parts) => self.bind_name_or_metadata(parts, scope),
             Syntax::CompoundFieldAccess { root, access_chain } => {
                 self.bind_access(root, access_chain, scope)
             }
@@ -178,7 +178,7 @@ impl Binder<'_> {
     }
 
     fn bind_identifier(&self, name: &ast::Ident, scope: &mut Scope) -> Result<Expr> {
-        let column = self.bind_name(std::slice::from_ref(name), scope);
+        let column = self.bind_name_or_metadata(std::slice::from_ref(name), scope);
         // This is Hive's name for `grouping_id()`.
         if column.is_err() && same_name(&name.value, "grouping__id") {
             return Ok(scope.add_grouping("grouping_id", Vec::new(), Type::BigInt));

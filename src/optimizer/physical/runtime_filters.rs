@@ -220,5 +220,5 @@ impl ScanSearch {
 
 /// Whether the reader of `scan` can drop rows by the value of `column`.
 fn can_filter_on(scan: &Scan, column: &Column) -> bool {
-    scan.reader_evaluates_conditions() || scan.partition_columns().contains(column)
+    scan.reader_evaluates_conditions() || scan.per_file_columns().contains(column)
 }

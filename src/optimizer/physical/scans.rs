@@ -135,7 +135,7 @@ impl PhysicalPlanner {
             && !condition.can_fail()
             && !condition.is_volatile()
             && !condition.contains(&mut |node| matches!(node, Expr::Guarded(..)))
-            && !condition.reads_any(scan.partition_columns())
+            && !condition.reads_any(scan.per_file_columns())
     }
 
     /// Gives a scan as many partitions as its bytes and its rows can keep busy.
@@ -163,6 +163,6 @@ impl PhysicalPlanner {
 
 /// Whether the bounds of a file or a row group can show that none of its rows meets `condition`.
 fn can_prune_by(scan: &Scan, condition: &Expr) -> bool {
-    let is_stored = |column| !scan.partition_columns().contains(column);
+    let is_stored = |column| !scan.per_file_columns().contains(column);
     scan.reader_evaluates_conditions() && pruning_column(condition).is_some_and(is_stored)
 }

@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use crate::catalog::Snapshot;
 use crate::expr::Column;
+use crate::expr::file_facts::FileFact;
 use crate::formats::bounds::Bounds;
 use crate::formats::{DataFile, parse_partition_values};
 use crate::optimizer::estimate::guesses::{UNKNOWN_CSV_BYTES, UNKNOWN_JSON_BYTES};
@@ -111,6 +112,12 @@ pub fn summarize_column(
 ) -> Option<Summary> {
     if files.is_empty() {
         return None;
+    }
+    if FileFact::of_column(column).is_some() {
+        return Some(Summary {
+            distinct: Some(files.len() as f64),
+            ..Summary::default()
+        });
     }
     let partition_columns = snapshot.table.partition_columns();
     match partition_columns

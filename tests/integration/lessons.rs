@@ -89,7 +89,7 @@ lessons! {
     lengths once subqueries views lambdas scalars variants
     syntax pipes names
     variables sql_functions
-    orc_and_avro
+    orc_and_avro hive buckets
     jobs catalog corners constraints scripts collate
     records_in_strings zones_and_buckets
     non_ansi policies

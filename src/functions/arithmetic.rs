@@ -1,4 +1,4 @@
-//! Binds `+ - * / % DIV` on numbers, which `kernels` computes, and has the bitwise operators.
+//! Binds `+ - * / % DIV` on numbers, which `kernels` computes.
 
 mod kernels;
 
@@ -10,11 +10,10 @@ use datafusion::scalar::ScalarValue;
 use super::coercion::type_beside;
 use super::decimal::{DecimalOperation, Digits};
 use super::{Definition, Environment, Invocation, Role};
-use crate::base::error::{Error, Result, bail, error};
+use crate::base::error::{Error, Result, error};
 use crate::base::settings::Semantics;
 use crate::base::types::{MAX_PRECISION, Type};
-use crate::expr::kernel::{Kernel, per_row};
-use crate::expr::{Call, Expr, Failure, Function, Mode, Notation};
+use crate::expr::{Expr, Failure, Function, Mode, Notation};
 pub use kernels::narrowed;
 use kernels::{integer_divide_kernel, operator_kernel, sign_kernel};
 
@@ -75,26 +74,6 @@ pub static FUNCTIONS: &[Definition] = &[
         .usage("(x): x")
         .example("positive(-4)", "-4")
         .bind(bind_positive),
-    Definition::named(&["shiftleft"])
-        .usage("(integer, bits): the bits moved left")
-        .example("shiftleft(3, 2)", "12")
-        .bind(shift)
-        .kernel(|call| shift_kernel(call, |value, bits, _| value << bits)),
-    Definition::named(&["shiftright"])
-        .usage("(integer, bits): the bits moved right, keeping the sign")
-        .example("shiftright(-12, 2)", "-3")
-        .bind(shift)
-        .kernel(|call| shift_kernel(call, |value, bits, _| value >> bits)),
-    Definition::named(&["shiftrightunsigned"])
-        .usage("(integer, bits): the bits moved right, filled with zeros")
-        .example("shiftrightunsigned(-1, 28)", "15")
-        .bind(shift)
-        .kernel(|call| {
-            shift_kernel(call, |value, bits, width| {
-                let unsigned = value as u64 & (u64::MAX >> (64 - width));
-                (unsigned >> bits) as i64
-            })
-        }),
 ];
 
 pub static OPERATORS: &[&Function] = &[
@@ -105,12 +84,9 @@ pub static OPERATORS: &[&Function] = &[
     &INTEGER_DIVIDE,
     &REMAINDER,
     &POSITIVE_REMAINDER,
-    &BIT_AND,
-    &BIT_OR,
-    &BIT_XOR,
 ];
 
-const fn infix(symbol: &'static str) -> Function {
+pub(super) const fn infix(symbol: &'static str) -> Function {
     Function::new(symbol).notation(Notation::Infix)
 }
 
@@ -138,13 +114,6 @@ static REMAINDER: Function =
 static POSITIVE_REMAINDER: Function = division("positive %")
     .printed_as("pmod")
     .kernel(|call| operator_kernel(call, Operator::PositiveRemainder));
-
-pub static BIT_AND: Function =
-    infix("&").kernel(|call| per_row(call, |row| row.int(0) & row.int(1)));
-pub static BIT_OR: Function =
-    infix("|").kernel(|call| per_row(call, |row| row.int(0) | row.int(1)));
-pub static BIT_XOR: Function =
-    infix("^").kernel(|call| per_row(call, |row| row.int(0) ^ row.int(1)));
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operator {
@@ -279,23 +248,6 @@ impl Environment {
         }
         Ok(operand)
     }
-
-    /// Binds one of [`BIT_AND`], [`BIT_OR`] and [`BIT_XOR`].
-    pub fn bitwise(&self, left: Expr, operator: &'static Function, right: Expr) -> Result<Expr> {
-        let symbol = operator.name;
-        let operands = self.unify(vec![left, right], symbol)?;
-        match operands[0].data_type() {
-            Type::Null => Ok(Expr::null(Type::Int)),
-            integer if integer.is_integral() => {
-                Invocation::new(operator, operands, self).returns(integer)
-            }
-            other => bail!(
-                "DATATYPE_MISMATCH.BINARY_OP_WRONG_TYPE",
-                "{symbol} needs integers, not {}.",
-                other.sql()
-            ),
-        }
-    }
 }
 
 fn is_temporal(data_type: &Type) -> bool {
@@ -419,22 +371,4 @@ fn change_sign(call: Invocation) -> Result<Expr> {
         Type::Float | Type::Double | Type::Decimal(..)
     );
     call.safe_if(is_symmetric).returns_first_type()
-}
-
-fn shift(call: Invocation) -> Result<Expr> {
-    let call = call.arity(2..=2)?;
-    let returns = match call.type_of(0) {
-        Type::BigInt => Type::BigInt,
-        _ => Type::Int,
-    };
-    call.takes(&[returns, Type::Int])?.returns_first_type()
-}
-
-/// `rule` is given the value, the distance and the type's width in bits. As in Java, only the low
-/// bits of the distance count.
-fn shift_kernel(call: &Call, rule: fn(i64, i64, i64) -> i64) -> Result<Kernel> {
-    let width = if call.returns == Type::BigInt { 64 } else { 32 };
-    per_row(call, move |row| {
-        rule(row.int(0), row.int(1) & (width - 1), width)
-    })
 }

@@ -34,6 +34,7 @@ pub mod arrays;
 pub mod avro;
 mod binary_formats;
 mod bits;
+pub mod bitwise;
 pub mod cast;
 pub mod checked_sum;
 mod choosing;
@@ -116,6 +117,7 @@ static TABLES: &[&[Definition]] = &[
     arrays::zipping::FUNCTIONS,
     binary_formats::FUNCTIONS,
     bits::FUNCTIONS,
+    bitwise::FUNCTIONS,
     cast::FUNCTIONS,
     collation::FUNCTIONS,
     format_number::FUNCTIONS,
@@ -179,6 +181,7 @@ static TABLES: &[&[Definition]] = &[
 /// The functions that no name calls: operators, and those that the binder and the engine add.
 static UNNAMED: &[&[&Function]] = &[
     arithmetic::OPERATORS,
+    bitwise::OPERATORS,
     cast::OPERATORS,
     collections::OPERATORS,
     time_arithmetic::OPERATORS,

@@ -11,7 +11,8 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::arithmetic::{BIT_AND, BIT_OR, BIT_XOR, Operator};
+use super::arithmetic::Operator;
+use super::bitwise::{BIT_AND, BIT_OR, BIT_XOR};
 use super::cast::OnFailure;
 use super::collation::{Collation, UNCOLLATED};
 use super::lambdas::{Arguments, Lambda};

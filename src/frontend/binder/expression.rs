@@ -19,7 +19,8 @@ use crate::expr::{Comparison, Expr, Function};
 use crate::frontend::nodes::UNSIGNED_SHIFT;
 use crate::frontend::sql::ast::{self, BinaryOperator, Expr as Syntax, Spanned, UnaryOperator};
 use crate::frontend::sql::spark_type;
-use crate::functions::arithmetic::{BIT_AND, BIT_OR, BIT_XOR, Operator};
+use crate::functions::arithmetic::Operator;
+use crate::functions::bitwise::{BIT_AND, BIT_OR, BIT_XOR};
 use crate::functions::cast::OnFailure;
 use crate::functions::collections::{element, member};
 

@@ -12,6 +12,9 @@ pub struct SqlFunction {
     pub name: TableName,
     pub parameters: Vec<FunctionParameter>,
     pub returns: Returns,
+    /// Whether RETURNS names the types of the result. Otherwise they are the body's.
+    #[serde(default)]
+    pub declares_types: bool,
     /// What follows RETURN, kept as a view's query is. The defaults are bound in its context too.
     pub body: View,
     pub comment: Option<String>,

@@ -54,17 +54,22 @@ impl Node {
 impl Plan {
     /// Whether this plan reads no column of a query around it.
     pub fn is_self_contained(&self) -> bool {
-        let comes_from_input = |column: Column| {
-            self.inputs
-                .iter()
-                .any(|input| input.columns.contains(&column))
+        self.is_self_contained_but_for(&[])
+    }
+
+    /// Whether this plan reads no column of a query around it other than the `allowed` ones.
+    pub fn is_self_contained_but_for(&self, allowed: &[Column]) -> bool {
+        let mut inputs = self.inputs.iter();
+        let is_known = |column: Column| {
+            let mut inputs = self.inputs.iter();
+            allowed.contains(&column) || inputs.any(|input| input.columns.contains(&column))
         };
         self.node
             .exprs()
             .into_iter()
             .flat_map(Expr::columns)
-            .all(comes_from_input)
-            && self.inputs.iter().all(Plan::is_self_contained)
+            .all(is_known)
+            && inputs.all(|input| input.is_self_contained_but_for(allowed))
     }
 
     /// Whether this plan and one that is bound separately from the same text could give different

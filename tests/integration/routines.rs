@@ -56,6 +56,7 @@ fn no_secret_is_shown_from_a_statement_in_a_string() {
         "EXECUTE IMMEDIATE 'SELECT :token + nothing' USING 'hunter3' AS token;",
         "DECLARE password = 'hunter4';",
         "SET VAR password = 'hunter5';",
+        "CREATE WIDGET TEXT api_token DEFAULT 'hunter8';",
         "DECLARE later = 'SET my.token = hunter6 and more';",
         "EXECUTE IMMEDIATE later;",
         "EXECUTE IMMEDIATE 'CREATE VIEW v TBLPROPERTIES (''secret'' = ''hunter7'') AS SELECT 1';",

@@ -63,3 +63,13 @@ SELECT 'a' COLLATE UNICODE_CI;
 --> [UNSUPPORTED_FEATURE.COLLATION] costql has no collation UNICODE_CI. It has UTF8_BINARY and UTF8_LCASE, each also with _RTRIM. (line 1, pos 7)
 -->   SELECT 'a' COLLATE UNICODE_CI
 -->          ^
+
+-- A type that RETURNS declares has no collation. One that it leaves to the body keeps the body's.
+CREATE TEMPORARY FUNCTION declared(x STRING) RETURNS STRING RETURN x COLLATE UTF8_LCASE;
+CREATE TEMPORARY FUNCTION inferred(x STRING) RETURN x COLLATE UTF8_LCASE;
+SELECT declared(s) = 'A', inferred(s) = 'A' FROM VALUES ('a') AS t(s);
+--> false | true
+CREATE TEMPORARY FUNCTION declared_rows() RETURNS TABLE (s STRING) RETURN SELECT 'a' COLLATE UTF8_LCASE;
+CREATE TEMPORARY FUNCTION inferred_rows() RETURNS TABLE RETURN SELECT 'a' COLLATE UTF8_LCASE AS t;
+SELECT s = 'A', t = 'A' FROM declared_rows(), inferred_rows();
+--> false | true

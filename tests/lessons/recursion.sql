@@ -150,3 +150,21 @@ EXPLAIN ANALYZE WITH RECURSIVE below AS (SELECT id FROM staff WHERE id = 1 UNION
 -->     BroadcastHashJoin: chosen: the right side, 80.0 B, is within the threshold of 10.0 MiB; cost 0.000 ms
 -->     ShuffledHashJoin: cost 0.000 ms
 -->     SortMergeJoin: cost 0.000 ms
+
+-- In a function, a recursive CTE may read the parameters, as long as the arguments are constants.
+CREATE TEMPORARY FUNCTION up_to(last INT) RETURNS TABLE (n INT)
+  RETURN WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < last) FROM r;
+CREATE TEMPORARY FUNCTION triangle(last INT) RETURN (SELECT sum(n) FROM up_to(last));
+SELECT count(*), triangle(4) FROM up_to(3);
+--> 3 | 10
+SELECT triangle(id) FROM range(3);
+--> [UNSUPPORTED_SUBQUERY_EXPRESSION_CATEGORY.ACCESSING_OUTER_QUERY_COLUMN_IS_NOT_ALLOWED] The recursive CTE `r` cannot read columns of a query around it. This is in the function up_to. This is in the function triangle. (line 1, pos 84)
+-->   SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < last) FROM r
+-->                                                               ^
+-- A UNION compares the rounds' rows as any other does.
+WITH RECURSIVE r(i) AS (SELECT make_interval(1) UNION SELECT -i FROM r) SELECT count(*) FROM r;
+--> 2
+WITH RECURSIVE r(v) AS (SELECT parse_json('1') UNION SELECT v FROM r) FROM r;
+--> [UNSUPPORTED_FEATURE.SET_OPERATION_ON_VARIANT_TYPE] UNION cannot compare VARIANTs. Cast them. (line 1, pos 75)
+-->   r(v) AS (SELECT parse_json('1') UNION SELECT v FROM r) FROM r
+-->                                                               ^

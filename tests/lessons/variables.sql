@@ -108,3 +108,7 @@ EXECUTE IMMEDIATE 'SHOW TABLES' INTO x;
 DECLARE again = 'EXECUTE IMMEDIATE again';
 EXECUTE IMMEDIATE again;
 --> [QUERY_TOO_COMPLEX] EXECUTE IMMEDIATE may nest at most 32 deep.
+
+-- Right after a string, a colon starts a path unless it names an argument.
+EXECUTE IMMEDIATE "SELECT '{\"a\": 1}':a, 'x':b" USING 'y' AS b;
+--> 1 | xy

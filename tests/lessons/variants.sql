@@ -164,3 +164,22 @@ SELECT id:a FROM events;
 --> [COLUMN_IS_NOT_VARIANT_TYPE] `:` reads from a VARIANT or from a STRING of JSON, but "id" is INT. (line 1, pos 7)
 -->   SELECT id:a FROM events
 -->          ^
+
+-- With `singleVariantColumn`, all of a record goes into one member.
+SELECT from_json(j, 'v VARIANT, _corrupt_record STRING', map('singleVariantColumn', 'v'))
+FROM VALUES ('{"v": 1}'), ('[1]'), ('null'), ('{'), (''), ('{"a":1,"a":2}') AS t(j);
+--> {{"v":1}, null}
+--> {[1], null}
+--> {null, null}
+--> {null, {}
+--> NULL
+--> {null, {"a":1,"a":2}}
+SELECT from_json('{"a": 1}', 'a INT', map('singleVariantColumn', 'v'));
+--> [INVALID_SINGLE_VARIANT_COLUMN] With the option `singleVariantColumn`, a struct has one VARIANT member, and at most a corrupt record column besides. (line 1, pos 7)
+-->   SELECT from_json('{"a": 1}', 'a INT', map('singleVariantColumn', 'v'))
+-->          ^
+
+-- Right after a string, in either kind of quotes, a colon starts a path and reads no widget.
+CREATE WIDGET TEXT owner DEFAULT 'Lee';
+SELECT '{"owner": 1}':owner, "{\"owner\": 2}":owner, :owner;
+--> 1 | 2 | Lee

@@ -6,6 +6,7 @@ use itertools::{Itertools, izip};
 
 use super::Binder;
 use super::relation::{Field, Relation};
+use super::set_operations::require_comparable;
 use super::views::Cte;
 use crate::base::error::{Result, bail, error};
 use crate::base::types::Type;
@@ -107,7 +108,10 @@ impl Binder<'_> {
 
         let anchor = anchor.into_plan();
         let step = self.conform_step(step.into_plan(), &anchor.columns, cte.name())?;
-        if !anchor.is_self_contained() || !step.is_self_contained() {
+        // A new function's parameters may turn out to be constants, so each call is checked instead.
+        let stand_ins = &self.inlining.stand_ins;
+        let is_closed = |plan: &Plan| plan.is_self_contained_but_for(stand_ins);
+        if !is_closed(&anchor) || !is_closed(&step) {
             bail!(
                 "UNSUPPORTED_SUBQUERY_EXPRESSION_CATEGORY.ACCESSING_OUTER_QUERY_COLUMN_IS_NOT_ALLOWED",
                 "The recursive CTE `{}` cannot read columns of a query around it.",
@@ -115,12 +119,9 @@ impl Binder<'_> {
             );
         }
         let is_distinct = quantifier != SetQuantifier::All;
-        let is_comparable = |column: &Column| column.data_type.is_orderable();
-        if is_distinct && !anchor.columns.iter().all(is_comparable) {
-            bail!(
-                "UNSUPPORTED_FEATURE.SET_OPERATION_ON_MAP_TYPE",
-                "UNION cannot compare maps."
-            );
+        if is_distinct {
+            let types = anchor.columns.iter().map(|column| column.data_type.clone());
+            require_comparable(&types.collect_vec(), SetOperator::Union)?;
         }
         let node = Node::Loop(Loop {
             number,

@@ -67,13 +67,7 @@ impl Binder<'_> {
         let (inputs, types) = self.widen_in_turn(inputs, operator)?;
         let is_union_all = operator == SetOperator::Union && duplicates == Duplicates::Keep;
         if !is_union_all {
-            refuse_variants(&types, operator)?;
-        }
-        if !is_union_all && types.iter().any(Type::contains_map) {
-            bail!(
-                "UNSUPPORTED_FEATURE.SET_OPERATION_ON_MAP_TYPE",
-                "{operator} cannot compare maps."
-            );
+            require_comparable(&types, operator)?;
         }
 
         let first_columns = inputs[0].columns.clone();
@@ -271,4 +265,16 @@ impl MatchedInput {
             .with_columns(vec![(copy_number, row_number)]);
         Self { plan, keys }
     }
+}
+
+/// Refuses columns of `types` in which `operator` could not tell equal rows.
+pub(super) fn require_comparable(types: &[Type], operator: SetOperator) -> Result<()> {
+    refuse_variants(types, operator)?;
+    if types.iter().any(Type::contains_map) {
+        bail!(
+            "UNSUPPORTED_FEATURE.SET_OPERATION_ON_MAP_TYPE",
+            "{operator} cannot compare maps."
+        );
+    }
+    Ok(())
 }

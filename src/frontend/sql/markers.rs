@@ -104,6 +104,8 @@ fn marker_at<'t>(
         Token::Word(_) | Token::RParen | Token::RBracket | Token::Placeholder(_) => {
             !is_close && is_argument()
         }
+        // Spark joins a string and a marker, as in `'sales_':year`, and has no path on a string.
+        Token::SingleQuotedString(_) => is_argument() || !is_close,
         _ => true,
     };
     let span = span.union(&next.span);

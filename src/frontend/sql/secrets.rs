@@ -17,7 +17,7 @@ static SECRET_NAMINGS: LazyLock<[Regex; 6]> = LazyLock::new(|| {
     // A SET may start a string, for EXECUTE IMMEDIATE to run.
     let key_of_set = r#"(?m)(?:^|[;'"]|\*/)\s*((?:re)?set(?u:[\s`/][^=;]*?)WORD[\w.-]*)"#;
     let value_of_set = r#"(?m)(?:^|[;'"]|\*/)\s*(set(?u:[\s`/][^=;]*))=(?u:[^;]*)WORD"#;
-    let variable = r#"\b(declare\s(?u:[^=;'"]*?)WORD\w*)"#;
+    let variable = r#"\b((?:declare|create\s+widget)\s(?u:[^=;'"]*?)WORD\w*)"#;
     // An item of USING has its value before its name.
     let argument = r"\b(execute\s+immediate)\b(?su:.*)\busing\b(?su:.*)WORD";
 

@@ -67,8 +67,8 @@ pub fn substitute<'t, 'v>(
             state = next;
             scanned += length;
         }
-        // Right after a name, a colon is that of a path, a cast or a struct's type.
-        let ends_operand = |last: char| last.is_alphanumeric() || "_`')]:".contains(last);
+        // Right after a name or a string, a colon is that of a path, a cast or a struct's type.
+        let ends_operand = |last: char| last.is_alphanumeric() || "_`'\")]:".contains(last);
         let is_free = state == LexicalState::Code && !text[..whole.start()].ends_with(ends_operand);
         let name = found.iter().skip(1).flatten().next();
         match name.and_then(|name| value_of(name.as_str(), Reference::Value)) {

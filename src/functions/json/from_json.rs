@@ -24,8 +24,12 @@ use crate::functions::records::sample_record;
 use crate::functions::records::schema::take_schema;
 use crate::functions::records::values::ValueSyntax;
 
+/// With this option, all of a record goes into the one VARIANT member of a struct.
+const SINGLE_VARIANT_COLUMN: &str = "singleVariantColumn";
+
 pub fn bind(call: Invocation) -> Result<Expr> {
-    let (mut call, options) = take_options(call.arity(2..=3)?, 2, OPTION_NAMES)?;
+    let option_names = [OPTION_NAMES, &[SINGLE_VARIANT_COLUMN]].concat();
+    let (mut call, options) = take_options(call.arity(2..=3)?, 2, &option_names)?;
     let schema = take_schema(&mut call)?;
     if !schema.is_nested() && schema != Type::Variant {
         bail!(
@@ -58,6 +62,8 @@ pub fn kernel(call: &Call) -> Result<Kernel> {
 
 struct JsonReader {
     schema: Type,
+    /// Whether all of a record becomes one VARIANT.
+    reads_whole: bool,
     dialect: Dialect,
     conversion: Conversion,
     policy: MalformedPolicy,
@@ -66,8 +72,19 @@ struct JsonReader {
 impl JsonReader {
     fn new(options: &Options, schema: &Type, zone: Zone) -> Result<JsonReader> {
         let extensions = Extensions::from_options(options)?;
+        let policy = MalformedPolicy::new(options, schema)?;
+        let fills_one_member =
+            matches!(schema, Type::Struct(_)) && options.text(SINGLE_VARIANT_COLUMN).is_some();
+        if fills_one_member && !matches!(policy.data_members()[..], [(_, Type::Variant)]) {
+            bail!(
+                "INVALID_SINGLE_VARIANT_COLUMN",
+                "With the option `{SINGLE_VARIANT_COLUMN}`, a struct has one VARIANT member, and at \
+                 most a corrupt record column besides."
+            );
+        }
         Ok(JsonReader {
             schema: schema.clone(),
+            reads_whole: fills_one_member || *schema == Type::Variant,
             dialect: Dialect::Chosen(extensions),
             conversion: Conversion {
                 syntax: ValueSyntax::of_function(options, zone)?,
@@ -75,7 +92,7 @@ impl JsonReader {
                 accepts_non_finite: extensions.non_finite_numbers,
                 compacts_strings: true,
             },
-            policy: MalformedPolicy::new(options, schema)?,
+            policy,
         })
     }
 
@@ -98,9 +115,10 @@ impl JsonReader {
             let value = text.and_then(|text| Value::new(text, &nodes[range]));
             let empty = Slot::empty(row);
             let slot = value.map_or(empty, |value| empty.holding(value));
-            let usable = match self.schema {
-                Type::Variant => slot.written,
-                _ => slot.value,
+            let usable = if self.reads_whole {
+                slot.written
+            } else {
+                slot.value
             };
             is_malformed.push(text.is_some() && usable.is_none());
             slots.push(slot);
@@ -108,6 +126,7 @@ impl JsonReader {
 
         let mut builder = ColumnBuilder::new(&self.conversion);
         let values = match &self.schema {
+            _ if self.reads_whole => builder.build(&slots, &Type::Variant)?,
             Type::Struct(_) => {
                 builder.build(&slots, &Type::Struct(self.policy.data_members().into()))?
             }
@@ -123,7 +142,11 @@ impl JsonReader {
         }
         // A malformed record is a struct of NULLs, and not NULL itself.
         let nulls: NullBuffer = texts.iter().map(Option::is_some).collect();
-        let members = values.as_struct().columns().to_vec();
+        let members = if self.reads_whole {
+            vec![values]
+        } else {
+            values.as_struct().columns().to_vec()
+        };
         self.policy
             .structs(members, Some(nulls), records, &is_malformed)
     }

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::table::cast_to_declared;
 use crate::base::error::{Result, bail};
 use crate::base::schema::ColumnDefinition;
 use crate::base::types::Type;
@@ -35,7 +36,12 @@ impl Binder<'_> {
             function: name.name.clone(),
             values: parameters.iter().map(stand_in).collect(),
         };
+        self.inlining.stand_ins = self.outer_columns();
 
+        let declares_types = matches!(
+            create.returns,
+            DeclaredReturns::Value(Some(_)) | DeclaredReturns::Table(Some(_))
+        );
         let syntax = &create.body.syntax;
         let checked = match create.returns {
             DeclaredReturns::Value(declared) => self.check_scalar_body(syntax, declared)?,
@@ -58,6 +64,7 @@ impl Binder<'_> {
             name,
             parameters,
             returns: checked.returns,
+            declares_types,
             body: self.store(create.body.text, Vec::new())?,
             comment: create.comment,
             is_deterministic: create.is_deterministic.unwrap_or(!is_random),
@@ -142,7 +149,9 @@ impl Binder<'_> {
                 "`{function}` returns two columns named `{name}`."
             );
         }
-        let plan = self.cast_to_declared(plan, &columns, function)?;
+        let plan = cast_to_declared(plan, &columns, function, |result, data_type| {
+            self.environment.cast(result, data_type)
+        })?;
         Ok(CheckedBody {
             returns: Returns::Table(columns),
             is_random: plan.has_expr(Expr::is_volatile),

@@ -32,8 +32,9 @@ use super::variables::Parameters;
 use super::{Binder, name_parts};
 use crate::base::error::{ErrorClass, Result, bail};
 use crate::base::schema::Name;
+use crate::base::types::Type;
 use crate::catalog::{SqlFunction, TableName};
-use crate::expr::Expr;
+use crate::expr::{Column, Expr};
 use crate::frontend::sql::ast::{self, FunctionArg, Ident};
 use crate::frontend::sql::parse_function_body;
 use crate::functions::Definition;
@@ -50,6 +51,8 @@ pub struct Inlining {
     /// The functions that are being inlined or defined, the innermost last.
     stack: Vec<TableName>,
     call_count: usize,
+    /// The columns that stand for the parameters of the function that is being defined.
+    pub(super) stand_ins: Vec<Column>,
 }
 
 impl Binder<'_> {
@@ -130,6 +133,16 @@ impl Binder<'_> {
             values.push(without_declared_length(value));
         }
         Ok(values)
+    }
+
+    /// Casts a result of the body to its type. One that RETURNS declares has no collation.
+    fn cast_result(&self, function: &SqlFunction, result: Expr, data_type: &Type) -> Result<Expr> {
+        let result = if function.declares_types {
+            self.drop_collation(result)
+        } else {
+            result
+        };
+        self.environment.cast(result, data_type)
     }
 
     fn bind_default(&mut self, function: &str, syntax: &ast::Expr) -> Result<Expr> {

@@ -74,7 +74,7 @@ impl Binder<'_> {
         let text = &function.body.text;
         let body = self.bind_function_text(function, text, values, |binder, syntax| {
             let Body { value, parts } = binder.bind_scalar_body(syntax)?;
-            let value = binder.environment.cast(value, result_type)?;
+            let value = binder.cast_result(function, value, result_type)?;
             Ok(Body { value, parts })
         })?;
 

@@ -6,8 +6,9 @@
 
 use crate::base::error::{Result, bail};
 use crate::base::schema::ColumnDefinition;
+use crate::base::types::Type;
 use crate::catalog::{Returns, SqlFunction};
-use crate::expr::Column;
+use crate::expr::{Column, Expr};
 use crate::frontend::binder::Binder;
 use crate::frontend::binder::relation::Relation;
 use crate::frontend::binder::scope::{Clause, Scope};
@@ -45,7 +46,9 @@ impl Binder<'_> {
         let text = &function.body.text;
         let mut plan = self.bind_function_text(function, text, values, |binder, syntax| {
             let body = binder.bind_table_body(&name, syntax)?;
-            binder.cast_to_declared(body.into_plan(), declared, &name)
+            cast_to_declared(body.into_plan(), declared, &name, |result, data_type| {
+                binder.cast_result(function, result, data_type)
+            })
         })?;
         if !computed.is_empty() {
             let columns = plan.columns.clone();
@@ -78,28 +81,28 @@ impl Binder<'_> {
         };
         self.bind_query(query)
     }
+}
 
-    /// Gives a body's columns the names and the types that the function declares.
-    pub(super) fn cast_to_declared(
-        &self,
-        body: Plan,
-        declared: &[ColumnDefinition],
-        function: &str,
-    ) -> Result<Plan> {
-        if body.columns.len() != declared.len() {
-            bail!(
-                "USER_DEFINED_FUNCTIONS.RETURN_COLUMN_COUNT_MISMATCH",
-                "`{function}` returns {} columns, but its query gives {}.",
-                declared.len(),
-                body.columns.len()
-            );
-        }
-        let mut outputs = Vec::new();
-        for (given, wanted) in body.columns.iter().zip(declared) {
-            let column = Column::new(wanted.name.as_str(), wanted.data_type.clone());
-            let value = self.environment.cast(given.expr(), &wanted.data_type)?;
-            outputs.push((column, value));
-        }
-        Ok(body.project(outputs))
+/// Gives a body's columns the names and the types that the function declares.
+pub(super) fn cast_to_declared(
+    body: Plan,
+    declared: &[ColumnDefinition],
+    function: &str,
+    cast: impl Fn(Expr, &Type) -> Result<Expr>,
+) -> Result<Plan> {
+    if body.columns.len() != declared.len() {
+        bail!(
+            "USER_DEFINED_FUNCTIONS.RETURN_COLUMN_COUNT_MISMATCH",
+            "`{function}` returns {} columns, but its query gives {}.",
+            declared.len(),
+            body.columns.len()
+        );
     }
+    let mut outputs = Vec::new();
+    for (given, wanted) in body.columns.iter().zip(declared) {
+        let column = Column::new(wanted.name.as_str(), wanted.data_type.clone());
+        let value = cast(given.expr(), &wanted.data_type)?;
+        outputs.push((column, value));
+    }
+    Ok(body.project(outputs))
 }

@@ -29,6 +29,7 @@ pub enum ErrorClass {
     MetastoreError,
     /// No worker of the cluster is up.
     NoWorkers,
+    OperationCanceled,
     PartitionsNotFound,
     /// A statement exceeds one of the limits of the parser or the binder.
     QueryTooComplex,
@@ -47,6 +48,7 @@ impl ErrorClass {
             ErrorClass::DeltaInvalidLog => "DELTA_INVALID_LOG",
             ErrorClass::MetastoreError => "METASTORE_ERROR",
             ErrorClass::NoWorkers => "NO_WORKERS",
+            ErrorClass::OperationCanceled => "OPERATION_CANCELED",
             ErrorClass::PartitionsNotFound => "PARTITIONS_NOT_FOUND",
             ErrorClass::QueryTooComplex => "QUERY_TOO_COMPLEX",
             ErrorClass::SchemaNotFound => "SCHEMA_NOT_FOUND",

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use super::context::StatementContext;
-use super::error::{Error, Result, error};
+use super::error::{Error, ErrorClass, Result, error};
 
 /// Stops the statement that a session is running. See [`crate::Session::interrupter`].
 #[derive(Clone, Debug, Default)]
@@ -50,7 +50,7 @@ pub fn checkpoint() {
 
 fn cancelled() -> Error {
     error!(
-        "OPERATION_CANCELED",
+        ErrorClass::OperationCanceled,
         "The statement was interrupted, and changed nothing."
     )
 }

@@ -31,7 +31,7 @@ pub use names::{
 pub use resolver::{Resolved, Resolver, ScratchFolders};
 pub use snapshot::Snapshot;
 pub use table::{Body, Database, EXTERNAL, Lifetime, Table, TableDefinition, View};
-pub use variables::{Variable, Variables, session_name};
+pub use variables::{LocalScope, Variable, Variables, session_name};
 pub use warehouse::Lease;
 
 /// The catalogs of a new session. The first part of a three-part name chooses among them.

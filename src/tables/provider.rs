@@ -19,6 +19,44 @@ pub(super) const LOG_FORMATS: &[&dyn LogFormat] = &[&delta::Delta];
 /// Spark's other data sources, which are refused by name unless they are registered.
 const UNSUPPORTED: &[&str] = &["iceberg", "hudi", "jdbc", "xml"];
 
+/// The packages and classes by which a script may name a data source, in lower case.
+const LONG_NAMES: &[(&str, &str)] = &[
+    ("com.databricks.spark.avro", "avro"),
+    ("com.databricks.spark.csv", "csv"),
+    ("org.apache.spark.sql.avro", "avro"),
+    ("org.apache.spark.sql.avro.avrofileformat", "avro"),
+    (
+        "org.apache.spark.sql.execution.datasources.csv.csvfileformat",
+        "csv",
+    ),
+    ("org.apache.spark.sql.execution.datasources.json", "json"),
+    (
+        "org.apache.spark.sql.execution.datasources.json.jsonfileformat",
+        "json",
+    ),
+    ("org.apache.spark.sql.execution.datasources.orc", "orc"),
+    (
+        "org.apache.spark.sql.execution.datasources.orc.orcfileformat",
+        "orc",
+    ),
+    (
+        "org.apache.spark.sql.execution.datasources.parquet",
+        "parquet",
+    ),
+    (
+        "org.apache.spark.sql.execution.datasources.parquet.parquetfileformat",
+        "parquet",
+    ),
+    (
+        "org.apache.spark.sql.execution.datasources.text.textfileformat",
+        "text",
+    ),
+    ("org.apache.spark.sql.hive.orc", "orc"),
+    ("org.apache.spark.sql.jdbc", "jdbc"),
+    ("org.apache.spark.sql.json", "json"),
+    ("org.apache.spark.sql.parquet", "parquet"),
+];
+
 /// A table's data source. It is stored as its name.
 #[derive(Clone, Copy)]
 pub enum Provider {
@@ -50,8 +88,11 @@ impl Provider {
     /// The provider of a name, or `None` if that is no data source even in Spark.
     pub fn find(name: &str) -> Result<Option<Provider>> {
         let name = name.to_lowercase();
+        let long_name = name.strip_suffix(".defaultsource").unwrap_or(&name);
+        let known = LONG_NAMES.iter().find(|(long, _)| *long == long_name);
+        let name = known.map_or(name.as_str(), |(_, short)| short);
         let found = Provider::all().find(|provider| provider.name() == name);
-        if found.is_none() && UNSUPPORTED.contains(&name.as_str()) {
+        if found.is_none() && UNSUPPORTED.contains(&name) {
             return Err(Error::unsupported(format_args!(
                 "{name} tables. It reads {}",
                 Provider::all_names()

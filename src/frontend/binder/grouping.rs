@@ -4,9 +4,11 @@
 use itertools::Itertools;
 
 use super::Binder;
+use super::generators::BoundGenerator;
 use super::ordering::column_named_all;
 use super::scope::{Clause, Scope};
 use crate::base::error::{Error, ErrorClass, Result, bail};
+use crate::base::types::same_name;
 use crate::frontend::sql::ast::{self, GroupByExpr, GroupByWithModifier};
 
 /// How many grouping sets a GROUP BY may have. That is a CUBE of 12 keys.
@@ -133,6 +135,34 @@ impl Binder<'_> {
         scope.grouping_keys.push(key);
         Ok(scope.grouping_keys.len() - 1)
     }
+}
+
+/// As in Spark, a generator runs after the grouping. So a position or ALL that takes one in groups
+/// by its whole collection. Its alias does not, since that would look like grouping by element.
+pub fn group_by_collections(
+    clause: &GroupByExpr,
+    generators: &[BoundGenerator],
+    scope: &mut Scope,
+) {
+    let is_named = |name: &str| match clause {
+        GroupByExpr::Expressions(items, _) => items.iter().any(
+            |item| matches!(item, ast::Expr::Identifier(word) if same_name(&word.value, name)),
+        ),
+        GroupByExpr::All(_) => false,
+    };
+    for generator in generators {
+        for field in generator
+            .fields
+            .iter()
+            .filter(|field| !is_named(&field.name))
+        {
+            let mut keys = scope.grouping_keys.iter_mut();
+            if let Some(key) = keys.find(|key| **key == field.column.expr()) {
+                *key = generator.collection.clone();
+            }
+        }
+    }
+    scope.grouping_keys = scope.grouping_keys.drain(..).unique().collect();
 }
 
 /// `ROLLUP (a, b)` is the sets `(a, b), (a), ()`.

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::Binder;
 use super::generators::BoundGenerator;
-use super::grouping::Grouping;
+use super::grouping::{Grouping, group_by_collections};
 use super::ordering::{SortClauses, project_and_order};
 use super::relation::Relation;
 use super::scope::{Clause, Scope};
@@ -99,6 +99,9 @@ impl Binder<'_> {
         mut scope: Scope,
     ) -> Result<Relation> {
         let grouping = self.bind_group_by(&select.group_by, &mut scope)?;
+        if matches!(grouping, Some(Grouping::Plain)) {
+            group_by_collections(&select.group_by, &generators, &mut scope);
+        }
         plan = self.plan_time_window(plan, grouping.as_ref(), &mut scope)?;
         // This is decided before ORDER BY is bound, since an aggregate there does not group a
         // query.

@@ -11,7 +11,7 @@ use super::statement::{
 };
 use super::statistics::take_statistics_change;
 use crate::base::error::{Error, Result, bail};
-use crate::base::schema::{Name, PartitionSpec};
+use crate::base::schema::{Name, PartitionSpec, Properties};
 use crate::tables::hive::RowFormat;
 
 /// The alterations that Spark has only for tables in formats such as Delta.
@@ -27,19 +27,31 @@ const FOR_OTHER_FORMATS: &[&str] = &[
 /// Hive's words for whether a change of columns reaches the partitions. Here it always does.
 const PARTITION_SCOPES: &[&str] = &["CASCADE", "RESTRICT"];
 
-/// Spark's other alterations that are refused by name.
+/// The other alterations of Spark, Hive and Databricks that are refused by name.
 const UNSUPPORTED_ALTERATIONS: &[&str] = &[
     "CLUSTERED BY",
+    "DISABLE NO_DROP",
+    "DISABLE OFFLINE",
+    "DROP MASK",
+    "DROP ROW FILTER",
+    "ENABLE NO_DROP",
+    "ENABLE OFFLINE",
     "NOT CLUSTERED",
     "NOT SKEWED",
     "NOT SORTED",
     "OWNER TO",
     "SET FILEFORMAT",
+    "SET MASK",
     "SET OWNER",
+    "SET ROW FILTER",
     "SET TAGS",
+    "UNSET TAGS",
     "SKEWED BY",
     "WITH SCHEMA",
 ];
+
+/// A tag of Databricks is kept as the property of its name with this before it.
+const TAG_PREFIX: &str = "tag.";
 
 /// `ALTER DATABASE name change` or `ALTER {TABLE | VIEW} name {RECOVER PARTITIONS | alteration}`
 pub fn alter(cursor: &mut Cursor) -> Result<Statement> {
@@ -102,12 +114,27 @@ fn database_change(cursor: &mut Cursor) -> Result<DatabaseChange> {
         property_keys(cursor).map(DatabaseChange::UnsetProperties)
     } else if cursor.take_words("SET LOCATION") {
         cursor.string().map(DatabaseChange::SetLocation)
+    } else if cursor.take_words("SET TAGS") {
+        tags(cursor).map(DatabaseChange::SetProperties)
+    } else if cursor.take_words("UNSET TAGS") {
+        cursor
+            .parenthesized(tag_key)
+            .map(DatabaseChange::UnsetProperties)
     } else {
+        refuse_unsupported(cursor)?;
         cursor.expected("SET or UNSET DBPROPERTIES, or SET LOCATION")
     }
 }
 
 fn alteration(cursor: &mut Cursor) -> Result<Alteration> {
+    if cursor.take_words("SET TAGS") {
+        return tags(cursor).map(Alteration::SetProperties);
+    }
+    if cursor.take_words("UNSET TAGS") {
+        return cursor
+            .parenthesized(tag_key)
+            .map(Alteration::UnsetProperties);
+    }
     refuse_unsupported(cursor)?;
     if let Some(change) = take_statistics_change(cursor)? {
         Ok(Alteration::Statistics(change))
@@ -187,6 +214,23 @@ fn drop_constraint(cursor: &mut Cursor) -> Result<Alteration> {
     let name = is_named.then(|| cursor.identifier()).transpose()?;
     cursor.take_words("RESTRICT");
     Ok(Alteration::DropConstraint { name, if_exists })
+}
+
+/// `('name' [= 'value'], ...)`, as properties
+fn tags(cursor: &mut Cursor) -> Result<Properties> {
+    let tags = cursor.parenthesized(|cursor| {
+        let key = tag_key(cursor)?;
+        let value = cursor
+            .take(Token::Eq)
+            .then(|| cursor.string())
+            .transpose()?;
+        Ok((key, value.unwrap_or_default()))
+    })?;
+    Ok(tags.into_iter().collect())
+}
+
+fn tag_key(cursor: &mut Cursor) -> Result<String> {
+    Ok(format!("{TAG_PREFIX}{}", cursor.string()?))
 }
 
 /// `[IF EXISTS] (key, ...)`

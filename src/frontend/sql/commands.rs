@@ -13,9 +13,9 @@ use crate::base::schema::{Name, Properties};
 
 /// The first words that are suggested for a misspelled one.
 const SUGGESTED_VERBS: &[&str] = &[
-    "ALTER", "ANALYZE", "CREATE", "DECLARE", "DESCRIBE", "DROP", "EXECUTE", "EXPLAIN", "EXPORT",
-    "IMPORT", "INSERT", "MSCK", "PROFILE", "REFRESH", "RESET", "SELECT", "SET", "SHOW", "TRUNCATE",
-    "USE", "VALUES", "WITH",
+    "ALTER", "ANALYZE", "BEGIN", "CREATE", "DECLARE", "DESCRIBE", "DROP", "EXECUTE", "EXPLAIN",
+    "EXPORT", "IMPORT", "INSERT", "MSCK", "PROFILE", "REFRESH", "RESET", "SELECT", "SET", "SHOW",
+    "TRUNCATE", "USE", "VALUES", "WITH",
 ];
 
 /// The first words of those statements of Spark and Databricks that are refused by name.
@@ -31,13 +31,6 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
     }
     if cursor.sees_query() || cursor.sees(Token::LParen) || cursor.sees_words("TABLE") {
         return Ok(Statement::Query(cursor.query()?));
-    }
-    if cursor.sees_words("BEGIN")
-        || (*cursor.peek(1) == Token::Colon && cursor.peek_word(2).is_some())
-    {
-        return Err(Error::unsupported(
-            "transactions and SQL scripting (BEGIN ... END)",
-        ));
     }
     let verb = cursor.peek_word(0).unwrap_or_default().to_ascii_uppercase();
     let rule = match verb.as_str() {

@@ -1,14 +1,16 @@
 //! The extent of a compound statement, `BEGIN statement; ... END`.
 //!
-//! costql refuses these. It must refuse each as a whole: if the statements within were run one by
-//! one, they would run whatever their conditions say.
+//! It must reach the parser whole: if the statements within were run one by one, they would run
+//! whatever their conditions say.
 
 use std::sync::LazyLock;
 
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use itertools::Itertools;
 use regex::bytes::Regex;
 
+use super::query::lookahead::keyword;
 use super::tokens::{is_blank, tokenize};
 
 /// The start of a compound statement or of a procedure, whose body is one.
@@ -23,6 +25,15 @@ const OTHER_BLOCKS: [&str; 6] = ["CASE", "FOR", "IF", "LOOP", "REPEAT", "WHILE"]
 /// Whether a statement is compound, given its text from its first word on.
 pub fn is_compound(statement: &[u8]) -> bool {
     START.is_match(statement)
+}
+
+/// Whether a statement starts with `[label:] BEGIN`.
+pub fn starts_block(tokens: &[TokenWithSpan]) -> bool {
+    let code = tokens.iter().filter(|token| !is_blank(token));
+    match code.map(|token| &token.token).take(3).collect_vec()[..] {
+        [Token::Word(_), Token::Colon, word] | [word, ..] => keyword(word) == Keyword::BEGIN,
+        [] => false,
+    }
 }
 
 /// How many blocks are open after `part`, which is the text between two semicolons, if

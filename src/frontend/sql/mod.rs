@@ -8,6 +8,7 @@
 //!   to the binder.
 //! - Any other statement is a *command*, and is parsed by rules of our own over the same tokens.
 //!   They start in [`commands`], and are built from those of [`cursor`].
+//! - `BEGIN ... END` is cut into its statements by [`scripts`].
 //! - SET and RESET of settings are read from the raw text, in [`set`], and ADD JAR in [`resources`].
 
 mod alter;
@@ -32,6 +33,7 @@ pub mod markers;
 mod notebook;
 mod query;
 mod resources;
+mod scripts;
 pub mod secrets;
 mod set;
 pub mod split;
@@ -95,6 +97,15 @@ fn parse_statement(
         return Ok(statement);
     }
     let tokens = tokens::tokenize(text)?;
+    if compound::starts_block(&tokens) {
+        if arguments.is_some() {
+            bail!(
+                "SQL_SCRIPT_IN_EXECUTE_IMMEDIATE",
+                "EXECUTE IMMEDIATE cannot run a BEGIN ... END."
+            );
+        }
+        return parse_tokens(text, tokens, scripts::script).map(Statement::Script);
+    }
     let (tokens, markers) = match arguments {
         Some(arguments) => markers::substitute_markers(&tokens, arguments)?,
         None => (tokens, Vec::new()),

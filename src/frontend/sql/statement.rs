@@ -3,6 +3,7 @@
 
 mod alterations;
 mod routines;
+mod scripts;
 mod writes;
 
 use super::ast::Query;
@@ -12,6 +13,7 @@ use crate::tables::Buckets;
 use crate::tables::hive::HiveClauses;
 pub use alterations::*;
 pub use routines::*;
+pub use scripts::*;
 pub use writes::*;
 
 pub enum Statement {
@@ -23,6 +25,8 @@ pub enum Statement {
     Use(Name),
     Variable(VariableStatement),
     ExecuteImmediate(Box<ExecuteImmediate>),
+    /// `BEGIN ... END`
+    Script(Step),
     Function(FunctionStatement),
     CreateDatabase(CreateDatabase),
     AlterDatabase {

@@ -9,7 +9,7 @@ use super::{Command, refuse_system};
 use crate::base::error::{Error, Result, bail};
 use crate::base::schema::Name;
 use crate::catalog::{Table, TableName, check_name};
-use crate::frontend::sql::{Alteration, CreateView, IfExists, ast};
+use crate::frontend::sql::{Alteration, ColumnAction, ColumnChange, CreateView, IfExists, ast};
 
 impl Command<'_> {
     pub(super) fn alter(&mut self, name: &Name, alteration: Alteration) -> Result<()> {
@@ -58,6 +58,13 @@ impl Command<'_> {
             Alteration::RenamePartition { from, to } => {
                 let table = self.changeable_table(name, "RENAME PARTITION")?;
                 self.rename_partition(&table, &from, &to)
+            }
+            Alteration::ChangeColumns(changes)
+                if changes.iter().all(is_comment) && self.table(name)?.is_view() =>
+            {
+                let view = self.table_with_properties(name)?;
+                self.resolver()
+                    .update(&view, |view, _| change_columns(view, changes))
             }
             Alteration::ChangeColumns(changes) => {
                 let table = self.changeable_table(name, "ALTER COLUMN")?;
@@ -227,4 +234,9 @@ impl Command<'_> {
             Ok(())
         })
     }
+}
+
+/// Whether a change is only to a comment, which the column of a view has too.
+fn is_comment(change: &ColumnChange) -> bool {
+    matches!(change.action, ColumnAction::Comment(_))
 }

@@ -45,7 +45,16 @@ impl Command<'_> {
                 "DECLARE names `{name}` twice."
             );
         }
-        let declared = &self.resolver().variables.declared;
+        let variables = &mut self.state.resolver.variables;
+        if !variables.scopes.is_empty()
+            && let Some(name) = declare.names.iter().find(|name| name.0.len() > 1)
+        {
+            bail!(
+                "INVALID_VARIABLE_DECLARATION.QUALIFIED_LOCAL_VARIABLE",
+                "A script declares variables of its own, so {name} cannot be qualified."
+            );
+        }
+        let declared = variables.innermost();
         if !declare.or_replace
             && let Some(name) = names.iter().find(|name| declared.contains_key(*name))
         {
@@ -81,14 +90,22 @@ impl Command<'_> {
                 value: value.clone(),
             };
             let variables = &mut self.state.resolver.variables;
-            variables.declared.insert(name, variable);
+            variables.innermost().insert(name, variable);
         }
         Ok(())
     }
 
     /// Gives variables the values of the query's one row, or NULL if it has none. Either all of
     /// them change, or none.
-    pub(super) fn set_variables(&mut self, names: &[Name], query: ast::Query) -> Result<()> {
+    fn set_variables(&mut self, names: &[Name], query: ast::Query) -> Result<()> {
+        let mut targets = self.assignment_targets(names)?;
+        self.assign_row(&mut targets, query)?;
+        self.store_variables(names, targets);
+        Ok(())
+    }
+
+    /// Copies of the variables that are about to be assigned.
+    pub(super) fn assignment_targets(&self, names: &[Name]) -> Result<Vec<Variable>> {
         let mut targets = Vec::new();
         for name in names {
             targets.push(self.resolver().variables.require(name)?.clone());
@@ -97,8 +114,11 @@ impl Command<'_> {
         if let Some(name) = own_names.duplicates().next() {
             bail!("DUPLICATE_ASSIGNMENTS", "`{name}` is assigned twice.");
         }
+        Ok(targets)
+    }
 
-        let bound = self.bind_with_defaults(query, &targets)?;
+    pub(super) fn assign_row(&mut self, targets: &mut [Variable], query: ast::Query) -> Result<()> {
+        let bound = self.bind_with_defaults(query, targets)?;
         if bound.names.len() != targets.len() {
             bail!(
                 "ASSIGNMENT_ARITY_MISMATCH",
@@ -113,11 +133,13 @@ impl Command<'_> {
         for (target, value) in targets.iter_mut().zip(self.only_row(bound)?) {
             target.value = literal_for(&target.column, value, &in_ansi_mode)?;
         }
-        for target in targets {
-            let name = target.column.name.clone();
-            self.state.resolver.variables.declared.insert(name, target);
-        }
         Ok(())
+    }
+
+    pub(super) fn store_variables(&mut self, names: &[Name], targets: Vec<Variable>) {
+        for (name, target) in names.iter().zip(targets) {
+            self.state.resolver.variables.replace(name, target);
+        }
     }
 
     /// Binds a query in which a result that is just DEFAULT stands for its variable's default,

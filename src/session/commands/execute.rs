@@ -5,8 +5,8 @@ use itertools::Itertools;
 use super::variables::{Substituted, substitute_in_braces};
 use super::{Command, Reply, hide_secret, quote_statement};
 use crate::base::error::{ErrorClass, Result, bail};
-use crate::base::schema::Name;
 use crate::base::types::Type;
+use crate::catalog::Variable;
 use crate::expr::Expr;
 use crate::expr::compile::evaluate_constant;
 use crate::frontend::binder::Binder;
@@ -30,17 +30,22 @@ impl Command<'_> {
             substitute_in_braces(&text, self.state, &mut self.notices);
         self.unset_variable = self.unset_variable.take().or(unset);
 
+        let mut targets = self.assignment_targets(&execute.into)?;
         let values = arguments.iter().map(|argument| argument.value.clone());
         let variables = &mut self.state.resolver.variables;
         let outer_values = std::mem::replace(&mut variables.arguments, values.collect());
+        // As in Spark, the statement sees no variables of the script that runs it.
+        let scopes = std::mem::take(&mut variables.scopes);
         self.nesting += 1;
-        let reply = self.run_with_arguments(&text, &arguments, &execute.into);
+        let reply = self.run_with_arguments(&text, &arguments, &mut targets);
         self.nesting -= 1;
         self.state.resolver.variables.arguments = outer_values;
+        self.state.resolver.variables.scopes = scopes;
 
         // To draw a plan, the shell would run this statement again.
         let has_plan = false;
         let reply = reply.map_err(|error| quote_statement(error, &text))?;
+        self.store_variables(&execute.into, targets);
         Ok(Reply { has_plan, ..reply })
     }
 
@@ -48,7 +53,7 @@ impl Command<'_> {
         &mut self,
         text: &str,
         arguments: &[Argument],
-        into: &[Name],
+        into: &mut [Variable],
     ) -> Result<Reply> {
         let parsed = sql::parse_with_arguments(text, arguments, &mut |name| {
             Binder::new(self.resolver(), self.environment.clone()).evaluate_name(name)
@@ -56,7 +61,7 @@ impl Command<'_> {
         match parsed.map_err(|error| hide_secret(error, text))? {
             statement if into.is_empty() => self.dispatch(statement),
             Statement::Query(query) => {
-                self.set_variables(into, *query)?;
+                self.assign_row(into, *query)?;
                 Ok(Reply::nothing())
             }
             _ => bail!(

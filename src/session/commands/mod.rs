@@ -35,6 +35,7 @@ mod registering;
 mod relocate;
 mod reply;
 mod row_rules;
+mod scripts;
 mod set;
 mod show;
 mod show_create;
@@ -170,6 +171,7 @@ impl Command<'_> {
             Statement::DescribeDatabase(name) => return self.describe_database(&name),
             Statement::Function(statement) => return self.run_function_statement(statement),
             Statement::ExecuteImmediate(execute) => return self.execute_immediate(&execute),
+            Statement::Script(script) => return self.run_script(&script),
             Statement::DescribeQuery(query) => return self.describe_query(&query),
             Statement::Show(show) => return self.show(show),
             Statement::ShowStatistics { name, columns } => {

@@ -88,7 +88,7 @@ lessons! {
     tables partitions analyze settings spark_plans own_plans guards explain unasked what_if writes
     lengths once subqueries views lambdas scalars variants
     syntax pipes names
-    variables sql_functions
+    variables sql_functions scripting
     orc_and_avro hive buckets
     jobs catalog corners constraints scripts collate
     records_in_strings zones_and_buckets

@@ -74,6 +74,11 @@ impl ColumnDefinition {
         }
     }
 
+    /// Whether its table computes or numbers its values, row by row.
+    pub fn is_generated(&self) -> bool {
+        !matches!(self.generation, None | Some(Generation::Default(_)))
+    }
+
     /// The type as DESCRIBE shows it.
     pub fn type_name(&self) -> String {
         let name = type_name(&self.data_type, self.length.as_ref());

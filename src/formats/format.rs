@@ -27,6 +27,11 @@ pub trait FileFormat: Sync {
     /// may be empty. Give no columns if the files do not tell. `zone` is the session's.
     fn infer(&self, files: &[DataFile], options: &Options, zone: Zone) -> Result<Inferred>;
 
+    /// The columns of a schema that is given among the options, if the format takes one.
+    fn columns_in_options(&self, _options: &Options) -> Result<Option<Vec<ColumnDefinition>>> {
+        Ok(None)
+    }
+
     /// The rows of one split of a file, which [`DataFile::open`] opens.
     ///
     /// Each batch has an array for each of [`Reader::stored_columns`], in that order, of the Arrow

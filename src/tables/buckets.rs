@@ -69,6 +69,16 @@ impl Buckets {
                 name.clone_from(&columns[index].name);
             }
         }
+        // A write sorts its rows before it generates their values.
+        for index in column_indexes(&self.sort_columns, columns)? {
+            if columns[index].is_generated() {
+                bail!(
+                    "INVALID_BUCKET_COLUMN",
+                    "`{}` is generated, so buckets cannot be sorted by it.",
+                    columns[index].name
+                );
+            }
+        }
         Ok(())
     }
 }

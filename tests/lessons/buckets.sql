@@ -28,7 +28,7 @@ SELECT left(_metadata.file_name, 7), day, array_sort(collect_list(id)) FROM visi
 LOAD DATA LOCAL INPATH 'anything' INTO TABLE orders;
 --> [UNSUPPORTED_FEATURE.TABLE_OPERATION] default.orders has buckets, which loaded files would not follow. Load them into a table without buckets, and INSERT from that.
 ALTER TABLE visits SET SERDEPROPERTIES ('field.delim' = ',');
---> [UNSUPPORTED_FEATURE.TABLE_OPERATION] The rows of default.visits would be read in another way, and no longer fit their buckets.
+--> [UNSUPPORTED_FEATURE.TABLE_OPERATION] The rows of default.visits would be read in another way, and might no longer fit its buckets, constraints or generated columns.
 ALTER TABLE orders CLUSTERED BY (id) INTO 8 BUCKETS;
 --> [UNSUPPORTED_FEATURE] costql does not support ALTER ... CLUSTERED BY.
 CREATE TABLE other (a INT, p INT) PARTITIONED BY (p) CLUSTERED BY (p) INTO 2 BUCKETS;
@@ -68,3 +68,8 @@ SELECT input_file_name() FROM orders JOIN visits USING (id);
 --> [MULTI_SOURCES_UNSUPPORTED_FOR_EXPRESSION] A row of a join comes from several files. Ask for one table's in a subquery.
 SELECT input_file_name() = '', input_file_block_length() FROM range(1);
 --> true | -1
+
+-- Rows are sorted before their generated columns are computed.
+CREATE TABLE mirrored (n INT, negated INT GENERATED ALWAYS AS (-n))
+CLUSTERED BY (n) SORTED BY (negated) INTO 2 BUCKETS;
+--> [INVALID_BUCKET_COLUMN] `negated` is generated, so buckets cannot be sorted by it.

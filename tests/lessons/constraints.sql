@@ -87,3 +87,19 @@ ALTER TABLE tags ADD PRIMARY KEY (tag);
 --> [MULTIPLE_PRIMARY_KEYS] A table can have only one primary key.
 ALTER TABLE tags ADD UNIQUE (tag) ENFORCED;
 --> [UNSUPPORTED_CONSTRAINT_CHARACTERISTIC] A key is only recorded, and cannot be enforced.
+
+-- No ALTER gets around a table's rules. Files that exist are refused, since no write checked them.
+INSERT OVERWRITE DIRECTORY 'debts' USING parquet SELECT -5 AS amount;
+CREATE TABLE credits (amount INT CHECK (amount > 0)) PARTITIONED BY (day INT);
+ALTER TABLE credits ADD PARTITION (day = 1) LOCATION 'debts';
+--> [UNSUPPORTED_FEATURE] costql does not support existing files in a table with a DEFAULT, a generated column or a CHECK. Add their rows with INSERT.
+CREATE TABLE gifts (amount INT CHECK (amount > 0)) LOCATION 'gifts';
+--> Notice: There was nothing at ./gifts, so the table starts as an empty folder.
+ALTER TABLE gifts SET LOCATION 'debts';
+--> [UNSUPPORTED_FEATURE] costql does not support existing files in a table with a DEFAULT, a generated column or a CHECK. Add their rows with INSERT.
+-- This serde would make a STRING of the identity.
+CREATE TABLE notes (id BIGINT GENERATED ALWAYS AS IDENTITY, note STRING PRIMARY KEY) STORED AS TEXTFILE;
+ALTER TABLE notes SET SERDE 'org.apache.hadoop.hive.serde2.OpenCSVSerde';
+--> [UNSUPPORTED_FEATURE.TABLE_OPERATION] The rows of default.notes would be read in another way, and might no longer fit its buckets, constraints or generated columns.
+ALTER TABLE notes ALTER COLUMN note DROP NOT NULL;
+--> [UNSUPPORTED_FEATURE.TABLE_OPERATION] `note` is in the primary key, and so is NOT NULL. Drop the key first.

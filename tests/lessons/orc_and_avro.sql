@@ -42,6 +42,23 @@ CREATE TABLE newer USING avro LOCATION 'cards' OPTIONS (avroSchema '
 SELECT * FROM newer;
 --> 7 | [first] | NULL
 
+-- A managed table takes its columns from a schema too.
+CREATE TABLE dice USING avro OPTIONS (avroSchema '
+  {"type": "record", "name": "Die", "fields": [{"name": "sides", "type": "int"}]}');
+INSERT INTO dice VALUES (6);
+SELECT sides FROM dice;
+--> 6
+-- In a Hive table the schema overrules a list of columns, and a new schema gives new columns.
+CREATE TABLE coins (ignored STRING) PARTITIONED BY (year INT) STORED AS AVRO
+TBLPROPERTIES ('avro.schema.literal' = '
+  {"type": "record", "name": "Coin", "fields": [{"name": "cents", "type": "int"}]}');
+INSERT INTO coins VALUES (5, 2024);
+ALTER TABLE coins SET TBLPROPERTIES ('avro.schema.literal' = '
+  {"type": "record", "name": "Coin", "fields": [
+    {"name": "cents", "type": "int"}, {"name": "metal", "type": "string", "default": "copper"}]}');
+SELECT * FROM coins;
+--> 5 | copper | 2024
+
 -- A union with null is the other type. Any wider union is a struct with one member set.
 SELECT schema_of_avro('{"type": "record", "name": "r", "fields": [
   {"name": "a", "type": ["null", "int"]}, {"name": "b", "type": ["int", "string"]}]}', map()) AS type;

@@ -15,6 +15,28 @@ DROP TABLE totals;
 SELECT * FROM totals;
 --> permanent
 
+-- Temporary and permanent tables respect each other's files, as permanent ones do.
+CREATE DATABASE shop LOCATION 'shop';
+CREATE TABLE shop.orders AS SELECT 1 AS id;
+CREATE TEMPORARY TABLE intruder (id INT) LOCATION 'shop/orders';
+INSERT OVERWRITE intruder VALUES (2);
+--> [UNSUPPORTED_FEATURE.OVERLAPPING_LOCATIONS] ./shop/orders belongs to the table spark_catalog.shop.orders, so it cannot be changed through temporary.default.intruder. Give each a folder of its own.
+DROP TABLE shop.orders;
+SELECT * FROM intruder;
+--> 1
+CREATE TEMPORARY TABLE scratch LOCATION 'scratch' AS SELECT 1 AS id;
+INSERT OVERWRITE DIRECTORY 'scratch' SELECT 2;
+--> [UNSUPPORTED_FEATURE.OVERLAPPING_LOCATIONS] ./scratch overlaps the location of temporary.default.scratch, so it cannot be overwritten as a directory.
+-- A temporary table is dropped with its database.
+CREATE TEMPORARY TABLE shop.cart AS SELECT 1 AS id;
+DROP DATABASE shop;
+--> [SCHEMA_NOT_EMPTY] `shop` still holds cart. Add CASCADE to drop its tables too.
+DROP DATABASE shop CASCADE;
+SELECT * FROM shop.cart;
+--> [TABLE_OR_VIEW_NOT_FOUND] There is no table or view `shop`.`cart` in the warehouse ./costql-warehouse. (line 1, pos 14)
+-->   SELECT * FROM shop.cart
+-->                 ^
+
 -- A widget is a parameter with a default. `:name` is a string, whatever it holds.
 CREATE WIDGET TEXT source DEFAULT 'totals';
 CREATE WIDGET DROPDOWN owner DEFAULT "O'Hara" CHOICES SELECT 'Lee';

@@ -107,17 +107,21 @@ impl Resolver {
     /// Refuses a folder whose files are all to be replaced, if it holds or lies in the location of
     /// any table, or if it holds the warehouse.
     pub fn check_directory(&self, folder: &Path) -> Result<()> {
-        let views = self.temporary_views.values();
-        self.warehouse.check_directory(folder, views)
+        self.warehouses().try_for_each(|warehouse| {
+            warehouse.check_directory(folder, self.temporary_views.values())
+        })
     }
 
     /// Refuses a write to a table that removes the `replaced` files, if its commit would be
     /// refused. This changes nothing.
     pub fn check_write(&self, table: &Table, replaced: &[DataFile]) -> Result<()> {
         let file_table = self.file_table(table)?;
-        self.warehouse.dry_run(&self.sources, |ledger| {
-            check_write(&file_table, replaced, ledger)
-        })
+        let mut warehouses = self.warehouses();
+        let own = warehouses.find(|warehouse| warehouse.name() == table.full_name.catalog);
+        own.unwrap_or(&self.warehouse)
+            .dry_run(&self.sources, |ledger| {
+                check_write(&file_table, replaced, ledger)
+            })
     }
 
     /// Refuses a new managed table if its database's LOCATION cannot hold one. This changes nothing.

@@ -47,11 +47,19 @@ impl Resolver {
         self.database(&name.database())?;
         if self.temporary_tables.is_none() {
             let warehouse = self.scratch.new_warehouse(TEMPORARY_CATALOG)?;
+            warehouse.set_companion(&self.warehouse);
+            self.warehouse.set_companion(&warehouse);
             self.temporary_tables = Some(Arc::new(warehouse));
         }
         let database = &name.namespace;
         self.change(TEMPORARY_CATALOG, |change| change.ensure_database(database))?;
         Ok(TableName::new(TEMPORARY_CATALOG, database, &name.name))
+    }
+
+    /// The warehouse, and then that of the temporary tables if there is one.
+    pub(super) fn warehouses(&self) -> impl Iterator<Item = &Warehouse> {
+        let all = std::iter::once(&self.warehouse).chain(&self.temporary_tables);
+        all.map(Arc::as_ref)
     }
 
     /// The temporary table that goes by `name`. As in Hive, it hides a permanent one.

@@ -45,6 +45,16 @@ pub fn read_claims(metastore: &Connection, root: &Path) -> Result<Vec<Claim>> {
     Ok(claims)
 }
 
+/// The claims of a warehouse as its companion sees them. Its tables' ids mean nothing there.
+pub fn companion_claims(metastore: &Metastore) -> Result<Vec<Claim>> {
+    let mut claims = metastore.read(|records| read_claims(records.connection, records.root))?;
+    for claim in &mut claims {
+        claim.table = None;
+        claim.table_name = format!("{}.{}", metastore.catalog, claim.table_name);
+    }
+    Ok(claims)
+}
+
 fn read_other_warehouse(root: &Path) -> Result<Vec<Claim>> {
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY;
     let metastore = Connection::open_with_flags(root.join(METASTORE_FILE), flags)?;

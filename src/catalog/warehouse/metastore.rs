@@ -1,7 +1,7 @@
 //! The metastore: one SQLite file in the warehouse, which is created at the first write.
 
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
@@ -34,6 +34,9 @@ pub struct Metastore {
     pub root: PathBuf,
     /// The name of the catalog that its tables are in.
     pub catalog: &'static str,
+    /// The metastore of the session's other warehouse, whose tables' locations count as this one's
+    /// do. It has a connection of its own, so that neither waits for the other's mutex.
+    pub companion: OnceLock<Box<Metastore>>,
     /// `None` until the file has been found or created.
     connection: Mutex<Option<Connection>>,
 }
@@ -79,6 +82,7 @@ impl Metastore {
         Self {
             root,
             catalog,
+            companion: OnceLock::new(),
             connection: Mutex::default(),
         }
     }

@@ -81,6 +81,13 @@ impl Warehouse {
         })
     }
 
+    /// Has this warehouse respect the locations of the `other` one's tables, as it does its own.
+    pub fn set_companion(&self, other: &Warehouse) {
+        let Metastore { root, catalog, .. } = &*other.metastore;
+        let companion = || Box::new(Metastore::new(root.clone(), catalog));
+        self.metastore.companion.get_or_init(companion);
+    }
+
     /// Whether it goes by another name than its folder, as one that does not last does.
     pub fn has_alias(&self) -> bool {
         self.alias.is_some()

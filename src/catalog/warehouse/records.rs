@@ -8,7 +8,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::claims::read_claims;
+use super::claims::{companion_claims, read_claims};
 use super::metastore::Metastore;
 use super::migration::{FORMAT_1, upgrade_table};
 use crate::base::error::{Error, ErrorClass, Result, error};
@@ -25,6 +25,7 @@ pub struct Records<'a> {
     /// The warehouse's folder.
     pub root: &'a Path,
     catalog: &'static str,
+    companion: Option<&'a Metastore>,
     /// The version of the warehouse's format.
     pub version: i64,
     /// Whether the transaction has moved files.
@@ -74,6 +75,7 @@ impl<'a> Records<'a> {
             connection,
             root: &metastore.root,
             catalog: metastore.catalog,
+            companion: metastore.companion.get().map(Box::as_ref),
             version,
             has_moved: Cell::new(false),
             has_erased: Cell::new(false),
@@ -216,11 +218,16 @@ impl Records<'_> {
         self.erase(id, &table.statistics)
     }
 
-    /// The wanted ones among the local locations of all tables and partitions.
+    /// The wanted ones among the local locations of all tables and partitions, including those of
+    /// the companion.
     pub fn claims(&self, is_wanted: impl Fn(&Claim) -> bool) -> Result<Vec<Claim>> {
         let mut known = self.claims.borrow_mut();
         if known.is_none() {
-            *known = Some(read_claims(self.connection, self.root)?);
+            let mut claims = read_claims(self.connection, self.root)?;
+            if let Some(companion) = self.companion {
+                claims.extend(companion_claims(companion)?);
+            }
+            *known = Some(claims);
         }
         let all = known.iter().flatten();
         Ok(all.filter(|claim| is_wanted(claim)).cloned().collect())

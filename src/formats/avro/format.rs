@@ -98,8 +98,8 @@ impl FileFormat for Avro {
 
     fn infer(&self, files: &[DataFile], options: &Options, _zone: Zone) -> Result<Inferred> {
         let first_file = files.iter().find(|file| file.size > 0);
-        let columns = match (AvroOptions::parse(options)?.schema()?, first_file) {
-            (Some(schema), _) => define_columns(&schema)?,
+        let columns = match (self.columns_in_options(options)?, first_file) {
+            (Some(columns), _) => columns,
             (None, Some(file)) => define_columns(&OpenFile::open(file)?.header.schema)?,
             (None, None) => Vec::new(),
         };
@@ -107,6 +107,11 @@ impl FileFormat for Avro {
             columns,
             notice: None,
         })
+    }
+
+    fn columns_in_options(&self, options: &Options) -> Result<Option<Vec<ColumnDefinition>>> {
+        let schema = AvroOptions::parse(options)?.schema()?;
+        schema.as_ref().map(define_columns).transpose()
     }
 
     fn read(&self, reader: &Arc<Reader>, split: &Split) -> Result<RowStream> {
@@ -133,8 +138,7 @@ impl FileFormat for Avro {
     }
 
     fn check_options(&self, options: &Options) -> Result<()> {
-        let schema = AvroOptions::parse(options)?.schema()?;
-        schema.as_ref().map(define_columns).transpose().map(drop)
+        self.columns_in_options(options).map(drop)
     }
 
     fn capabilities(&self) -> Capabilities {

@@ -85,7 +85,8 @@ fn bounds(footer: &Footer, column: &Projection, parts: &[Part], zone: Zone) -> O
     let Parts::Leaf(stored) = &column.parts else {
         return None;
     };
-    if footer.writer_version < FIRST_RELIABLE_VERSION {
+    // Java's bounds of strings have U+FFFD in place of the bytes that are not UTF-8.
+    if footer.writer_version < FIRST_RELIABLE_VERSION || column.wanted == Type::Binary {
         return None;
     }
     let extremes = |end: End| {

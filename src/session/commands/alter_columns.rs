@@ -1,5 +1,6 @@
 //! ALTER TABLE's ADD COLUMNS and ALTER COLUMN. Neither may change how the table's files are read.
 
+use super::constraints::is_in_primary_key;
 use super::require_distinct_names;
 use crate::base::constraint::Generation;
 use crate::base::error::{Error, Result, bail, error};
@@ -54,6 +55,12 @@ pub fn change_columns(table: &mut Table, changes: Vec<ColumnChange>) -> Result<(
                 table.qualified_name()
             );
         }
+        if matches!(action, ColumnAction::NotNull(false)) && is_in_primary_key(table, &name) {
+            bail!(
+                "UNSUPPORTED_FEATURE.TABLE_OPERATION",
+                "`{name}` is in the primary key, and so is NOT NULL. Drop the key first."
+            );
+        }
         let column = &mut table.definition.columns[index];
         match action {
             ColumnAction::Comment(comment) => column.comment = comment,
@@ -66,7 +73,7 @@ pub fn change_columns(table: &mut Table, changes: Vec<ColumnChange>) -> Result<(
 }
 
 fn set_default(column: &mut ColumnDefinition, text: Option<String>) -> Result<()> {
-    if !matches!(column.generation, None | Some(Generation::Default(_))) {
+    if column.is_generated() {
         bail!(
             "GENERATED_COLUMN_WITH_DEFAULT_VALUE",
             "`{}` is generated, and so has no DEFAULT.",

@@ -5,6 +5,7 @@ use super::row_rules::row_columns;
 use super::{Command, require_distinct_names};
 use crate::base::constraint::{Constraint, Generation, Rule};
 use crate::base::error::{Error, Result, bail};
+use crate::base::schema::ColumnDefinition;
 use crate::base::types::{Type, quote_name, same_name};
 use crate::catalog::Table;
 use crate::frontend::sql::{ColumnAction, ColumnChange, CreateTable, parse_query};
@@ -113,20 +114,38 @@ fn has_value(column: &str) -> String {
     format!("{} IS NOT NULL", quote_name(column))
 }
 
+/// Whether a table has a generated column or an enforced CHECK, which its rows are known to meet.
+pub fn checks_rows(table: &Table) -> bool {
+    let definition = &table.definition;
+    let mut rules = definition.constraints.iter().map(|known| &known.rule);
+    definition
+        .columns
+        .iter()
+        .any(ColumnDefinition::is_generated)
+        || rules.any(|rule| rule.enforced_condition().is_some())
+}
+
 /// Refuses files that costql has not written for a table whose rows it must fill in or check.
 pub fn refuse_foreign_rows(table: &Table) -> Result<()> {
-    let definition = &table.definition;
-    let mut columns = definition.columns.iter();
-    let mut rules = definition.constraints.iter().map(|known| &known.rule);
-    if columns.any(|column| column.generation.is_some())
-        || rules.any(|rule| rule.enforced_condition().is_some())
-    {
+    let mut columns = table.definition.columns.iter();
+    if checks_rows(table) || columns.any(|column| column.generation.is_some()) {
         return Err(Error::unsupported(
             "existing files in a table with a DEFAULT, a generated column or a CHECK. Add their \
              rows with INSERT",
         ));
     }
     Ok(())
+}
+
+/// Whether a column is part of a table's primary key.
+pub fn is_in_primary_key(table: &Table, column: &str) -> bool {
+    find_constraint(table, None).is_some_and(|index| {
+        let mut names = table.definition.constraints[index]
+            .rule
+            .key_columns()
+            .iter();
+        names.any(|name| same_name(name, column))
+    })
 }
 
 /// Adds a constraint to a definition, under a name of its own.

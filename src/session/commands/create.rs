@@ -71,7 +71,7 @@ impl Command<'_> {
             None => None,
         };
         let mut columns = declared_columns(create, query.as_ref())?;
-        self.add_serde_columns(&mut columns, &storage, &options)?;
+        follow_format(&mut columns, create, &storage, &options)?;
 
         let definition = if starts_without_files(create, &storage, &columns) {
             check_new_columns(&columns, &storage, &options)?;
@@ -98,25 +98,6 @@ impl Command<'_> {
             dependencies,
             query,
         }))
-    }
-
-    /// Lets a Hive table's serde have its say on the columns. One with a schema among its
-    /// properties, as Avro's may have, needs none to be listed.
-    fn add_serde_columns(
-        &self,
-        columns: &mut Vec<ColumnDefinition>,
-        storage: &Storage,
-        options: &Options,
-    ) -> Result<()> {
-        let data_columns = columns.len() - storage.partition_columns;
-        storage.impose_serde_types(&mut columns[..data_columns]);
-        if data_columns == 0 && storage.hive_format.is_some() && !storage.options.is_empty() {
-            let inferred = storage
-                .file_format()
-                .infer(&[], options, self.environment.zone)?;
-            columns.splice(..0, inferred.columns);
-        }
-        Ok(())
     }
 
     /// Binds the query of CREATE TABLE AS, and notes whether it may read the table that it
@@ -312,6 +293,24 @@ fn declared_columns(create: &CreateTable, query: Option<&Query>) -> Result<Vec<C
         );
     }
     partitions_last(columns_of_query(query), &create.partitioned_by)
+}
+
+/// Lets a new table's serde, or a schema among its options, have its say on the `columns`.
+fn follow_format(
+    columns: &mut Vec<ColumnDefinition>,
+    create: &CreateTable,
+    storage: &Storage,
+    options: &Options,
+) -> Result<()> {
+    let data_columns = columns.len() - storage.partition_columns;
+    if create.query.is_some() {
+        storage.impose_serde_types(&mut columns[..data_columns]);
+    } else if data_columns > 0 {
+        storage.impose_serde_columns(columns)?;
+    } else if let Some(fields) = storage.file_format().columns_in_options(options)? {
+        columns.splice(..0, fields);
+    }
+    require_distinct_names(columns.iter().map(|column| &column.name))
 }
 
 /// Whether a table starts with no files, rather than being defined over files that exist.

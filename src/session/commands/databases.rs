@@ -5,7 +5,9 @@ use super::{Command, refuse_system};
 use crate::base::error::{ErrorClass, Result, bail};
 use crate::base::schema::Name;
 use crate::base::settings::user_name;
-use crate::catalog::{DEFAULT_CATALOG, DEFAULT_DATABASE, Database, DatabaseName, check_name};
+use crate::catalog::{
+    DEFAULT_CATALOG, DEFAULT_DATABASE, Database, DatabaseName, TEMPORARY_CATALOG, check_name,
+};
 use crate::frontend::sql::{CreateDatabase, DatabaseChange};
 use crate::storage::Location;
 
@@ -87,10 +89,12 @@ impl Command<'_> {
         if_exists: bool,
         cascade: bool,
     ) -> Result<()> {
-        let DatabaseName { catalog, name } = match self.database_or_current(Some(name)) {
+        let database = match self.database_or_current(Some(name)) {
             Err(error) if if_exists && error.is(ErrorClass::SchemaNotFound) => return Ok(()),
             found => found?,
         };
+        let temporary_tables = self.resolver().temporary_tables_in(&database)?;
+        let DatabaseName { catalog, name } = database;
         refuse_system(&name)?;
         if name == DEFAULT_DATABASE {
             bail!(
@@ -99,8 +103,14 @@ impl Command<'_> {
             );
         }
 
+        if cascade && !temporary_tables.is_empty() {
+            self.resolver()
+                .change(TEMPORARY_CATALOG, |change| change.drop_database(&name))?;
+        }
         self.resolver().change(&catalog, |change| {
-            if !cascade && let Some(table) = change.tables(&name)?.first() {
+            if !cascade
+                && let Some(table) = change.tables(&name)?.first().or(temporary_tables.first())
+            {
                 bail!(
                     "SCHEMA_NOT_EMPTY",
                     "`{name}` still holds {}. Add CASCADE to drop its tables too.",

@@ -2,9 +2,10 @@
 
 use itertools::Itertools;
 
-use super::Command;
+use super::constraints::checks_rows;
 use super::properties::refuse_secrets;
 use super::recording::drop_statistics;
+use super::{Command, require_distinct_names};
 use crate::base::error::{Result, bail, error};
 use crate::base::schema::{ColumnDefinition, Name, Properties};
 use crate::base::types::{Type, same_name};
@@ -29,6 +30,7 @@ impl Command<'_> {
     ) -> Result<()> {
         self.resolver().update(table, |table, change| {
             let before = table.storage().cloned();
+            let had_checks = checks_rows(table);
             change_table(table)?;
             let TableDefinition {
                 columns,
@@ -44,12 +46,24 @@ impl Command<'_> {
                 return Ok(());
             }
 
-            let data_columns = columns.len() - storage.partition_columns;
-            storage.impose_serde_types(&mut columns[..data_columns]);
-            if before.buckets.is_some() && !change.files_of(table)?.is_empty() {
+            let old_columns = columns.clone();
+            storage.impose_serde_columns(columns)?;
+            require_distinct_names(columns.iter().map(|column| &column.name))?;
+            let has_new_columns = *columns != old_columns;
+            if has_new_columns {
+                storage.order.clear();
+            }
+            let has_rules = had_checks || before.buckets.is_some();
+            let would_break_rules = if has_new_columns {
+                has_rules || !table.definition.constraints.is_empty()
+            } else {
+                has_rules && !change.files_of(table)?.is_empty()
+            };
+            if would_break_rules {
                 bail!(
                     "UNSUPPORTED_FEATURE.TABLE_OPERATION",
-                    "The rows of {} would be read in another way, and no longer fit their buckets.",
+                    "The rows of {} would be read in another way, and might no longer fit its \
+                     buckets, constraints or generated columns.",
                     table.qualified_name()
                 );
             }
@@ -61,7 +75,7 @@ impl Command<'_> {
 }
 
 /// Whether two storages find the same values in the same files.
-fn reads_alike(before: &Storage, after: &Storage) -> bool {
+pub fn reads_alike(before: &Storage, after: &Storage) -> bool {
     let reading_options = |storage: &Storage| {
         let mut options = storage.options.clone();
         options.retain(|key, _| !key.eq_ignore_ascii_case(CHECKS_DELIMITERS));

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use itertools::Itertools;
 
 use super::Command;
+use super::constraints::refuse_foreign_rows;
 use crate::base::error::{Error, ErrorClass, Result, bail, error};
 use crate::base::schema::PartitionSpec;
 use crate::base::types::time::Zone;
@@ -169,6 +170,9 @@ impl Command<'_> {
         // The files there must not lie in partitions' folders of their own.
         let options = storage.parse_options()?;
         let files = folder::files_at(&location, &options, &self.resolver().sources)?;
+        if !files.is_empty() {
+            refuse_foreign_rows(&snapshot.table)?;
+        }
         partitioned(files, &[], snapshot.zone)?;
 
         let Some(inside) = real.strip_prefix(&real_location(table_folder)) else {

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::Command;
+use super::constraints::refuse_foreign_rows;
 use super::partitions::{
     NewPartition, mark_as_dropped, record_partitions, refuse_overlap, require_partitioned,
 };
@@ -51,7 +52,9 @@ impl Command<'_> {
             table.contents.partitions.clear();
             table.contents.version += 1;
             // The new location must be one that the table can be read from.
-            change.files_of(table)?;
+            if !change.files_of(table)?.is_empty() {
+                refuse_foreign_rows(table)?;
+            }
             Ok(Removed::All)
         })
     }

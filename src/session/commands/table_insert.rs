@@ -7,6 +7,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::Command;
+use super::layout::reads_alike;
 use crate::base::error::{Error, ErrorClass, Result, bail};
 use crate::base::schema::PartitionSpec;
 use crate::base::settings;
@@ -14,7 +15,7 @@ use crate::catalog::{Change, Resolver, Snapshot, Table};
 use crate::formats::PartitionValues;
 use crate::frontend::sql::TableDestination;
 use crate::tables::Sources;
-use crate::tables::commit::{Commit, Overwrite, Removal, Removed, Staged};
+use crate::tables::commit::{Commit, Overwrite, Removal, Removed, Staged, changed_meanwhile};
 use crate::tables::partitions::{Selection, check_name, partition_name};
 
 /// A table that may be given new files, and what is to become of those that it has.
@@ -123,6 +124,9 @@ impl TableInsert {
 
     /// Adds the `staged` files to the `table` as it is now, and removes those that they replace.
     pub fn commit(&self, table: &mut Table, change: &Change, staged: &Staged) -> Result<Removed> {
+        if !takes_same_files(&self.table, table)? {
+            return Err(changed_meanwhile(&table.qualified_name()));
+        }
         let affected = self.affected(staged.files.iter().map(|file| &file.partition).collect());
         let is_replaced = |values: &PartitionValues| affected.is_replaced(values);
         let mut commit = Commit::append(staged);
@@ -199,6 +203,19 @@ impl Command<'_> {
             InsertMode::StaticOverwrite
         }
     }
+}
+
+/// Whether files that were written for a table as it was `before` suit it as it is `now`. Another
+/// process may have added a constraint, or changed a delimiter.
+fn takes_same_files(before: &Table, now: &Table) -> Result<bool> {
+    let required_columns = |table: &Table| {
+        let columns = table.definition.columns.iter();
+        let required = columns.filter(|column| column.not_null);
+        required.map(|column| column.name.clone()).collect_vec()
+    };
+    Ok(before.definition.constraints == now.definition.constraints
+        && required_columns(before) == required_columns(now)
+        && reads_alike(before.require_storage()?, now.require_storage()?))
 }
 
 /// Whether the table has the one partition that a selection must name for IF NOT EXISTS.

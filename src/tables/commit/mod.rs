@@ -38,7 +38,8 @@ pub trait Ledger {
 
     fn sources(&self) -> &Sources;
 
-    /// The wanted ones among the local locations of the warehouse's tables and partitions.
+    /// The wanted ones among the local locations of the warehouse's tables and partitions. A
+    /// session's temporary tables and its permanent ones count for each other.
     fn claims(&self, is_wanted: &dyn Fn(&Claim) -> bool) -> Result<Vec<Claim>>;
 
     /// The folders of the managed tables of any other warehouse that holds `real_folder`.

@@ -29,6 +29,11 @@ pub struct Claim {
 }
 
 impl Claim {
+    /// Whether it is the claim of `table`. One that is about to be created has no id, and no claim.
+    fn is_of(&self, table: Option<TableId>) -> bool {
+        table.is_some() && self.table == table
+    }
+
     /// Turns a claim on a location as it is written into those on the real paths that it needs:
     /// each link on the way, and then the place that it leads to.
     pub fn resolve(self) -> Vec<Claim> {
@@ -101,7 +106,7 @@ impl Territory {
         let is_managed = table.storage.managed;
 
         let mut claims = ledger.claims(&|claim| {
-            let is_own_folder = claim.table == table.id && !claim.is_partition;
+            let is_own_folder = claim.is_of(table.id) && !claim.is_partition;
             // One managed folder is in another only by way of a link, and nothing is ever deleted
             // through a link.
             let are_both_managed = is_managed && claim.is_managed;
@@ -211,7 +216,7 @@ impl Territory {
         if real.join(METASTORE_FILE).exists() {
             return Err(self.refusal(folder, "a warehouse"));
         }
-        let counts = |claim: &Claim| claim.is_managed || claim.table == self.table;
+        let counts = |claim: &Claim| claim.is_managed || claim.is_of(self.table);
         self.refuse_claimed(folder, &real, counts)
     }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Provider, Storage};
 use crate::base::error::{Error, Result};
 use crate::base::schema::{ColumnDefinition, Properties};
-use crate::base::types::Type;
+use crate::base::types::{Type, same_name};
 use crate::formats::{Avro, FileFormat, Options, Serde};
 pub use clauses::{HiveClauses, RowFormat, StoredAs};
 
@@ -190,6 +190,29 @@ impl Storage {
             self.options = hive.options(self.provider.file_format(), table_properties);
         }
         self.parse_options().map(drop)
+    }
+
+    /// Lets the serde have its say on a table's `columns`. As in Hive, a schema among its properties
+    /// takes the place of the data columns. One that agrees with its field stays as it was declared.
+    pub fn impose_serde_columns(&self, columns: &mut Vec<ColumnDefinition>) -> Result<()> {
+        let data_columns = columns.len() - self.partition_columns;
+        self.impose_serde_types(&mut columns[..data_columns]);
+        if self.hive_format.is_some()
+            && let Some(mut fields) = self
+                .file_format()
+                .columns_in_options(&self.parse_options()?)?
+        {
+            for field in &mut fields {
+                let declared = columns[..data_columns].iter().find(|column| {
+                    same_name(&column.name, &field.name) && column.data_type == field.data_type
+                });
+                if let Some(declared) = declared {
+                    field.clone_from(declared);
+                }
+            }
+            columns.splice(..data_columns, fields);
+        }
+        Ok(())
     }
 
     /// Gives data columns the types that the serde has for them. To OpenCSVSerde, all are strings.

@@ -82,6 +82,13 @@ fn other_writers_files_are_read() {
         "one\tNULL\t1\nNULL\tNULL\t2"
     );
 
+    // The file's maximum is U+FFFD, which is less than the byte that it stands for.
+    let bytes = over("bytes", "(s BINARY)");
+    assert_eq!(
+        sandbox.sql(&format!("{bytes}; SELECT hex(s) FROM t WHERE s = X'FF'")),
+        "FF"
+    );
+
     sandbox.assert_error_contains(&over("others", ""), "uniontype");
     let others = over("others", "(instant TIMESTAMP, nanos TIMESTAMP_NTZ)");
     assert_eq!(

@@ -155,6 +155,27 @@ fn a_table_that_was_renamed_meanwhile_is_not_overwritten() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "test-hooks"), ignore = "needs --features test-hooks")]
+fn a_write_fails_if_the_rules_for_its_rows_have_changed_meanwhile() {
+    for change in [
+        "ADD CHECK (id > 0)",
+        "ALTER COLUMN name SET NOT NULL",
+        "SET SERDEPROPERTIES ('field.delim' = ',')",
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.sql("CREATE TABLE t (id INT, name STRING) STORED AS TEXTFILE");
+        let alter = format!("ALTER TABLE t {change}");
+        let output = overtaken(&sandbox, "INSERT INTO t VALUES (-1, NULL)", &alter);
+        assert!(
+            output.err.contains("[CONCURRENT_MODIFICATION]"),
+            "{change}: {}",
+            output.err
+        );
+        assert_eq!(sandbox.sql("SELECT count(*) FROM t"), "0");
+    }
+}
+
+#[test]
 fn readers_see_one_whole_version_while_writers_overwrite() {
     for location in ["", "LOCATION 't'"] {
         let sandbox = Sandbox::new();

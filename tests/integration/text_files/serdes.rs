@@ -188,3 +188,25 @@ fn a_value_that_would_break_its_row_is_refused_unless_the_table_allows_it() {
     );
     sandbox.assert_output_contains("SELECT s, m['k'] FROM t ORDER BY s", "a,b:c\t12:00\nz\tv");
 }
+
+#[test]
+fn a_delimiter_that_serves_twice_cannot_shift_the_fields_after_it() {
+    let sandbox = Sandbox::new();
+    sandbox.sql(
+        "CREATE TABLE t (a ARRAY<STRING>, m MAP<STRING, INT>, s STRING) ROW FORMAT DELIMITED
+         FIELDS TERMINATED BY ',' ESCAPED BY ','
+         COLLECTION ITEMS TERMINATED BY ',' MAP KEYS TERMINATED BY ',';
+         INSERT INTO t VALUES (array('a'), NULL, 'tea')",
+    );
+    for row in [
+        "array('a', 'b'), NULL, 'jam'",
+        "NULL, map('k', 1), 'jam'",
+        "NULL, NULL, 'jam, red'",
+    ] {
+        sandbox.assert_error_contains(
+            &format!("INSERT INTO t VALUES ({row})"),
+            "would not read back",
+        );
+    }
+    assert_eq!(sandbox.sql("SELECT * FROM t"), "[a]\tNULL\ttea");
+}

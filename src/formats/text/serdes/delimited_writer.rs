@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
-use memchr::memmem;
+use memchr::{memchr2, memmem};
 
 use super::delimiters::Delimiters;
 use super::primitives::has_plain_year;
@@ -60,28 +60,55 @@ impl LineEncoder for DelimitedEncoder {
             outer: None,
         };
         let fields = arrays.iter().zip(&self.types);
-        self.write_parts(line, fields, 0, |line, (array, data_type)| {
+        self.write_parts(line, fields, None, |line, (array, data_type)| {
             self.write(line, array, row, data_type, place)
         })
     }
 }
 
 impl DelimitedEncoder {
-    /// Writes each of `parts`, with the delimiter of a level between them.
+    /// Writes each of the `parts` of the value at a `place`, or of the row, with delimiters between.
     fn write_parts<T>(
         &self,
         line: &mut Vec<u8>,
         parts: impl Iterator<Item = T>,
-        level: usize,
+        place: Option<Place>,
         write: impl Fn(&mut Vec<u8>, T) -> Result<(), WriteError>,
     ) -> Result<(), WriteError> {
         for (position, part) in parts.enumerate() {
             if position > 0 {
-                line.extend_from_slice(self.delimiters.at(level));
+                self.write_delimiter(line, place.map_or(0, |place| place.level), place)?;
             }
             write(line, part)?;
         }
         Ok(())
+    }
+
+    /// Writes the delimiter of a level, which must not end the value that it is `within`.
+    fn write_delimiter(
+        &self,
+        line: &mut Vec<u8>,
+        level: usize,
+        within: Option<Place>,
+    ) -> Result<(), WriteError> {
+        let delimiter = self.delimiters.at(level);
+        if self.would_break(delimiter, within) {
+            let text = String::from_utf8_lossy(delimiter);
+            return Err(breaks_row(
+                &text,
+                "Give lines, fields, items and keys different delimiters",
+            ));
+        }
+        line.extend_from_slice(delimiter);
+        Ok(())
+    }
+
+    /// Whether `text` is to be refused, since it would end its line or the value at a `place`.
+    fn would_break(&self, text: &[u8], place: Option<Place>) -> bool {
+        let would_cut = |level| would_cut(text, self.delimiters.at(level));
+        self.checks_delimiters
+            && (memchr2(b'\n', b'\r', text).is_some()
+                || place.is_some_and(|place| place.ending_levels().any(would_cut)))
     }
 
     fn write(
@@ -100,13 +127,13 @@ impl DelimitedEncoder {
         match data_type {
             Type::Array(element) => {
                 let elements = array.as_list::<i32>().value(row);
-                self.write_parts(line, 0..elements.len(), level, |line, index| {
+                self.write_parts(line, 0..elements.len(), Some(place), |line, index| {
                     self.write(line, &elements, index, element, place.inner(level, 1))
                 })
             }
             Type::Struct(fields) => {
                 let members = array.as_struct().columns().iter().zip(fields.iter());
-                self.write_parts(line, members, level, |line, (member, (_, field))| {
+                self.write_parts(line, members, Some(place), |line, (member, (_, field))| {
                     self.write(line, member, row, field, place.inner(level, 1))
                 })
             }
@@ -115,21 +142,18 @@ impl DelimitedEncoder {
                 // Only the first delimiter of an entry counts, so its value may hold more.
                 let value_place = place.inner(level, 2);
                 let key_place = value_place.inner(level + 1, 0);
-                self.write_parts(line, 0..entries.len(), level, |line, index| {
+                self.write_parts(line, 0..entries.len(), Some(place), |line, index| {
                     self.write(line, entries.column(0), index, key, key_place)?;
-                    line.extend_from_slice(self.delimiters.at(level + 1));
+                    self.write_delimiter(line, level + 1, Some(value_place))?;
                     self.write(line, entries.column(1), index, value, value_place)
                 })
             }
             Type::String => {
                 let text = array.as_string_view().value(row);
                 match self.delimiters.escape {
-                    Some(escape) => self.write_escaped(line, text, escape),
-                    None => {
-                        self.write_plain(line, text, place, "Give the table ESCAPED BY '\\\\'")?
-                    }
+                    Some(escape) => self.write_escaped(line, text, place, escape),
+                    None => self.write_plain(line, text, place, "Give the table ESCAPED BY '\\\\'"),
                 }
-                Ok(())
             }
             _ => {
                 let text = self.primitive_text(array, row, data_type)?;
@@ -154,8 +178,15 @@ impl DelimitedEncoder {
         Ok(text)
     }
 
-    fn write_escaped(&self, line: &mut Vec<u8>, text: &str, escape: u8) {
+    fn write_escaped(
+        &self,
+        line: &mut Vec<u8>,
+        text: &str,
+        place: Place,
+        escape: u8,
+    ) -> Result<(), WriteError> {
         let delimiters = &self.delimiters;
+        let start = line.len();
         for byte in text.bytes() {
             let is_special =
                 byte == escape || byte == delimiters.at(0)[0] || delimiters.levels.contains(&byte);
@@ -166,6 +197,11 @@ impl DelimitedEncoder {
                 _ => line.push(byte),
             }
         }
+        let has_escapes = line.len() - start > text.len();
+        if has_escapes && self.would_break(&[escape], Some(place)) {
+            return Err(breaks_row(text, "Choose an escape that is no delimiter"));
+        }
+        Ok(())
     }
 
     fn write_plain(
@@ -175,11 +211,8 @@ impl DelimitedEncoder {
         place: Place,
         remedy: &str,
     ) -> Result<(), WriteError> {
-        if self.checks_delimiters {
-            let would_cut = |level| would_cut(text.as_bytes(), self.delimiters.at(level));
-            if text.contains(['\n', '\r']) || place.ending_levels().any(would_cut) {
-                return Err(breaks_row(text, remedy));
-            }
+        if self.would_break(text.as_bytes(), Some(place)) {
+            return Err(breaks_row(text, remedy));
         }
         line.extend_from_slice(text.as_bytes());
         Ok(())

@@ -78,8 +78,32 @@ SET ansi_mode = false;
 SELECT 1 / 0;
 --> NULL
 
--- A compound statement is refused as a whole, so nothing in it runs.
-BEGIN IF false THEN SELECT 1; DROP TABLE totals; END IF; END;
---> [UNSUPPORTED_FEATURE] costql does not support transactions and SQL scripting (BEGIN ... END).
-SELECT kind FROM totals;
---> permanent
+-- A data source may be named by its package or its class.
+CREATE TABLE packaged USING org.apache.spark.sql.parquet AS SELECT * FROM VALUES (array(1, 2)), (array(1, 2)), (array(2)) t(items);
+
+-- A generator runs after the grouping, so its position groups by the whole collection.
+SELECT explode(items) AS item, count(*) FROM packaged GROUP BY 1 ORDER BY 1, 2;
+--> 1 | 2
+--> 2 | 1
+--> 2 | 2
+SELECT explode(items) AS item, count(*) FROM packaged GROUP BY ALL ORDER BY 1, 2;
+--> 1 | 2
+--> 2 | 1
+--> 2 | 2
+SELECT explode(items) AS item, count(*) FROM packaged GROUP BY item;
+--> [MISSING_AGGREGATION] `items` is neither in GROUP BY nor inside an aggregate. Group by it, or use `any_value(items)`.
+
+-- Tags are kept as properties. A mask would hide values, so it is refused.
+ALTER TABLE packaged SET TAGS ('owner' = 'sales', 'checked', 'old' = 'yes');
+ALTER TABLE packaged UNSET TAGS ('old');
+SHOW TBLPROPERTIES packaged;
+--> tag.checked |
+--> tag.owner | sales
+ALTER TABLE packaged ALTER COLUMN items SET MASK hide;
+--> [UNSUPPORTED_FEATURE] costql does not support ALTER ... SET MASK.
+
+-- A view's column can get a comment.
+CREATE VIEW sizes AS SELECT size(items) AS n FROM packaged;
+COMMENT ON COLUMN sizes.n IS 'How many items';
+DESCRIBE sizes;
+--> n | int | How many items

@@ -70,3 +70,9 @@ SELECT * FROM lenient;
 SET spark.sql.ansi.enabled = false;
 SELECT * FROM checked;
 --> [DIVIDE_BY_ZERO] Division by zero. Use `try_divide` to get NULL instead.
+
+-- A small decimal is written with an exponent, also inside another value, but not by `try_cast`.
+SELECT string(CAST(0 AS DECIMAL(20, 10))), string(-0.000000150), string(0.0000010), string(12.50000000), try_cast(0.0000001 AS STRING);
+--> 0E-10 | -1.50E-7 | 0.0000010 | 12.50000000 | 0.0000001
+SELECT string(array(named_struct('a', 0.0000001), NULL)), concat(0.00000000, ''), string(map(0.0000001, 0.0000002));
+--> [{1E-7}, null] | 0E-8 | {1E-7 -> 2E-7}

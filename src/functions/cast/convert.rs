@@ -139,7 +139,12 @@ impl Cast {
     }
 
     /// Casts the elements, keys, values or one field of a nested array.
-    fn cast_member(&self, member: &ArrayRef, source: &Type, target: &Type) -> Result<ArrayRef> {
+    pub(super) fn cast_member(
+        &self,
+        member: &ArrayRef,
+        source: &Type,
+        target: &Type,
+    ) -> Result<ArrayRef> {
         let cast = Cast {
             source: source.clone(),
             target: target.clone(),

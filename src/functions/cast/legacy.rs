@@ -8,9 +8,13 @@ use datafusion::arrow::array::{Array, ArrayRef, new_null_array};
 use super::{Cast, can_cast, in_range, is_lossless};
 use crate::base::error::Result;
 use crate::base::types::Type;
+use crate::base::types::text::decimal_text;
 use crate::base::types::time::{MICROS_PER_SECOND, trim_blanks};
 use crate::functions::coercion::all_field_pairs;
 use crate::functions::decimal::power;
+
+/// Java writes a decimal with an exponent if its first digit lies further behind the point.
+const MAX_PLAIN_PLACES: u8 = 6;
 
 pub fn exists(source: &Type, target: &Type) -> bool {
     use Type::*;
@@ -65,7 +69,46 @@ fn parse_whole_part(text: &str) -> Option<i128> {
     }
 }
 
+/// A decimal as Java's `BigDecimal.toString` writes it, such as `1.5E-7` or `0E-10`.
+fn java_decimal_text(unscaled: i128, scale: u8) -> String {
+    let further_digits = unscaled.unsigned_abs().checked_ilog10().unwrap_or(0) as u8;
+    let first_place = scale.saturating_sub(further_digits);
+    if first_place <= MAX_PLAIN_PLACES {
+        return decimal_text(unscaled, scale);
+    }
+    format!("{}E-{first_place}", decimal_text(unscaled, further_digits))
+}
+
+fn may_have_exponent(data_type: &Type) -> bool {
+    matches!(data_type, Type::Decimal(_, scale) if *scale > MAX_PLAIN_PLACES)
+}
+
+/// The type with STRING in place of each decimal that may be written with an exponent.
+fn with_decimals_as_text(data_type: &Type) -> Type {
+    match data_type {
+        Type::Array(element) => Type::array_of(with_decimals_as_text(element)),
+        Type::Map(key, value) => Type::Map(
+            with_decimals_as_text(key).into(),
+            with_decimals_as_text(value).into(),
+        ),
+        Type::Struct(fields) => {
+            let fields = fields.iter();
+            let fields = fields.map(|(name, field)| (name.clone(), with_decimals_as_text(field)));
+            Type::Struct(fields.collect())
+        }
+        _ if may_have_exponent(data_type) => Type::String,
+        other => other.clone(),
+    }
+}
+
 impl Cast {
+    /// Writes a nested value as text, after the decimals in it.
+    fn write_nested_decimals(&self, array: &ArrayRef) -> Result<ArrayRef> {
+        let halfway = with_decimals_as_text(&self.source);
+        let written = self.cast_member(array, &self.source, &halfway)?;
+        self.cast_member(&written, &halfway, &self.target)
+    }
+
     /// Converts the array, if this is one of the casts that have rules of their own.
     ///
     /// A rule's `i64` wraps around as it is narrowed to the target.
@@ -91,6 +134,10 @@ impl Cast {
                 let skipped = size_of::<i64>() - source.default_size() as usize;
                 self.map_values(array, |row| row.int(0).to_be_bytes()[skipped..].to_vec())
             }
+            (Decimal(_, scale), String) if may_have_exponent(source) => {
+                self.map_values(array, |row| java_decimal_text(row.decimal(0), *scale))
+            }
+            (_, String) if source.contains(&may_have_exponent) => self.write_nested_decimals(array),
             _ if !target.is_integral() => return None,
             (String, _) => self.map_values(array, |row| {
                 in_range(parse_whole_part(row.text(0))?, target)

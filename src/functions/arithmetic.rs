@@ -209,7 +209,13 @@ impl Environment {
             return self.time_arithmetic(left, operator, right);
         }
 
-        let common = self.common_type(&left_type, &right_type);
+        let common = match self.common_type(&left_type, &right_type) {
+            // Spark divides a bare NULL as a DOUBLE, even by a decimal.
+            Some(Type::Decimal(..)) if left_type == Type::Null && operator == Operator::Divide => {
+                Some(Type::Double)
+            }
+            common => common,
+        };
         let common = computation_type(common, operator).map_err(|class| {
             error!(
                 class,

@@ -17,6 +17,7 @@ use super::relation::{Field, lookup};
 use crate::base::types::{Type, quote_name, same_name};
 use crate::frontend::nodes::dotted_name;
 use crate::frontend::sql::ast::{self, AccessExpr, BinaryOperator, Expr, UnaryOperator};
+use crate::frontend::sql::spark_type;
 use crate::functions::{self, Environment, Role};
 
 /// Names are cut at this depth, where nobody reads them any more.
@@ -112,6 +113,7 @@ impl NamePrinter<'_> {
     fn positive_form(self, whole: &Expr) -> String {
         match whole {
             Expr::Identifier(name) if self.is_parameter(name) => LAMBDA_PARAMETER.to_owned(),
+            Expr::Identifier(name) if let Some(call) = self.bare_call(name) => call.to_owned(),
             Expr::Identifier(name) => name.value.clone(),
             Expr::CompoundIdentifier(parts) if self.is_parameter(&parts[0]) => {
                 let members = parts[1..].iter().map(|member| &member.value).join(".");
@@ -188,6 +190,10 @@ impl NamePrinter<'_> {
             Expr::RLike { expr, pattern, .. } => {
                 format!("RLIKE({}, {})", self.expr(expr), self.expr(pattern))
             }
+            // Spark leaves out a cast to an array, a map or a struct.
+            Expr::Cast {
+                expr, data_type, ..
+            } if spark_type(data_type).is_ok_and(|target| target.is_nested()) => self.expr(expr),
             Expr::Cast {
                 kind,
                 expr,
@@ -308,6 +314,18 @@ impl NamePrinter<'_> {
 
     fn list(self, exprs: &[Expr]) -> String {
         exprs.iter().map(|expr| self.expr(expr)).join(", ")
+    }
+
+    /// The call that a word such as `current_date` stands for, unless it names a column.
+    fn bare_call(self, word: &ast::Ident) -> Option<&'static str> {
+        let call = match word.value.to_lowercase().as_str() {
+            "current_date" => "current_date()",
+            "current_timestamp" => "current_timestamp()",
+            "current_user" | "session_user" => "current_user()",
+            _ => return None,
+        };
+        let column = lookup(self.fields, std::slice::from_ref(word));
+        matches!(column, Ok(None)).then_some(call)
     }
 
     fn expr_or(self, expr: Option<&Expr>, default: i32) -> String {

@@ -97,10 +97,11 @@ impl Binder<'_> {
     /// The name of a select item that has no alias.
     fn name_result(&mut self, syntax: &ast::Expr, scope: &Scope) -> String {
         let name = result_name(&self.spelled_out(syntax), &scope.fields);
-        let is_reference = matches!(
-            syntax,
-            ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_)
-        );
+        let is_reference = match syntax {
+            // A word such as `current_date` is a call, and is named as one.
+            ast::Expr::Identifier(word) => word.value.eq_ignore_ascii_case(&name),
+            other => matches!(other, ast::Expr::CompoundIdentifier(_)),
+        };
         if !is_reference {
             self.generated_names.insert(name.clone());
         }

@@ -4,6 +4,7 @@
 //! here give `None` to leave a form to sqlparser.
 
 mod colon_paths;
+mod operator_calls;
 
 use std::cell::Cell;
 
@@ -23,6 +24,7 @@ use crate::base::types::Type;
 use crate::base::types::syntax::{self, peek_word, take_word};
 use crate::frontend::nodes::UNSIGNED_SHIFT;
 use colon_paths::{parse_colon_path, sees_colon_path};
+use operator_calls::take_operator_call;
 
 /// How many operators a statement may have. A chain of them nests in the syntax tree without
 /// recursion in the parser, so the parser's own depth limit does not bound it.
@@ -208,7 +210,7 @@ fn parse_keyword_operand(parser: &mut Parser) -> Option<Parsed<Expr>> {
         ("CASE" | "NULL" | "TRUE" | "FALSE", _)
         | ("EXTRACT" | "OVERLAY" | "POSITION" | "SUBSTR" | "SUBSTRING" | "TRIM", Token::LParen)
         | (_, Token::Arrow | Token::SingleQuotedString(_)) => return None,
-        _ => return parse_name_or_call(parser),
+        _ => return take_operator_call(parser).or_else(|| parse_name_or_call(parser)),
     })
 }
 

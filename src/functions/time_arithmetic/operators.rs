@@ -94,7 +94,9 @@ impl Environment {
 
         // These cases are bound to other functions.
         match (&left_type, operator, &right_type) {
-            (Date, Add, days) if days.is_integral() || *days == Type::Null => {
+            // Spark takes the NULL for an interval of hours.
+            (Date, Add, Type::Null) => return Ok(Expr::null(Timestamp)),
+            (Date, Add, days) if days.is_integral() => {
                 return self.call("date_add", vec![left, right]);
             }
             (Timestamp | TimestampNtz, Add, Type::Null) => return Ok(Expr::null(left_type)),

@@ -62,8 +62,11 @@ impl Command<'_> {
                 rows.extend(storage.rows());
             } else {
                 rows.extend(self.table_details(&table, staleness).rows());
-                rows.extend(rule_rows(&table));
             }
+        }
+        rows.extend(default_rows(&table));
+        if describe.extended && partition.is_none() {
+            rows.extend(constraint_rows(&table));
         }
         Reply::strings(&TABLE_HEADINGS, rows)
     }
@@ -220,27 +223,28 @@ fn schema_rows(table: &Table) -> Vec<Row> {
     rows
 }
 
-/// The sections on a table's defaults and its constraints, of which it may have neither.
-fn rule_rows(table: &Table) -> Vec<Row> {
+fn default_rows(table: &Table) -> Vec<Row> {
     let mut defaults = Vec::new();
     for column in table.shown_columns() {
         if let Some(Generation::Default(value)) = &column.generation {
             defaults.push(row([&column.name, &column.type_name(), value]));
         }
     }
+    section_if_any("# Column Default Values", defaults)
+}
+
+fn constraint_rows(table: &Table) -> Vec<Row> {
     let constraints = table.definition.constraints.iter();
     let constraints = constraints.map(|known| row([known.name(), &known.rule.to_string(), ""]));
-    let sections = [
-        ("# Column Default Values", defaults),
-        ("# Constraints", constraints.collect()),
-    ];
+    section_if_any("# Constraints", constraints.collect())
+}
 
+/// The `entries` under their title, or nothing if there are none.
+fn section_if_any(title: &'static str, entries: Vec<Row>) -> Vec<Row> {
     let mut rows = Vec::new();
-    for (title, entries) in sections {
-        if !entries.is_empty() {
-            rows.extend(DetailsSection::new(title).rows());
-            rows.extend(entries);
-        }
+    if !entries.is_empty() {
+        rows.extend(DetailsSection::new(title).rows());
+        rows.extend(entries);
     }
     rows
 }

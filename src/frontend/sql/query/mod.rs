@@ -12,6 +12,7 @@ pub mod operands;
 mod pipes;
 pub mod relations;
 pub mod select;
+mod windows;
 
 use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::*;
@@ -168,7 +169,7 @@ pub fn parse_organization(parser: &mut Parser, mut body: SetExpr) -> Parsed<Box<
     if order_by.is_none() {
         order_by = take_order_by(parser)?;
     }
-    let windows = select::take_windows(parser)?;
+    let windows = windows::take_windows(parser)?;
 
     let is_partitioned = !cluster_by.is_empty() || !distribute_by.is_empty() || !sort_by.is_empty();
     if is_partitioned || order_by.is_some() {

@@ -11,6 +11,7 @@ use super::lookahead::{
     keyword_at, sees, sees_column_alias, sees_parenthesized_query, sees_star, starts_expression,
     starts_query, token_at,
 };
+use super::windows::take_over;
 use super::{Parsed, has_only_body, parse_list, parse_parenthesized_query};
 use crate::frontend::nodes::{piped_query, star_except};
 use crate::functions::Definition;
@@ -293,19 +294,4 @@ fn take_filter(parser: &mut Parser) -> Parsed<Option<Box<Expr>>> {
     let condition = parser.parse_expr()?;
     parser.expect_token(&Token::RParen)?;
     Ok(Some(Box::new(condition)))
-}
-
-/// `[OVER {name | (name) | (specification)}]`
-fn take_over(parser: &mut Parser) -> Parsed<Option<WindowType>> {
-    // Without a window after it, the word is an alias.
-    let has_window = matches!(token_at(parser, 1), Token::LParen | Token::Word(_))
-        && keyword_at(parser, 1) != Keyword::FROM;
-    if !has_window || !parser.parse_keyword(Keyword::OVER) {
-        return Ok(None);
-    }
-    Ok(Some(if parser.consume_token(&Token::LParen) {
-        WindowType::WindowSpec(parser.parse_window_spec()?)
-    } else {
-        WindowType::NamedWindow(parser.parse_identifier()?)
-    }))
 }

@@ -12,9 +12,8 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::lookahead::{keyword_at, sees_join, starts_expression, token_at};
 use super::operands::{parse_aliased_expr, parse_dotted_name, take_column_alias};
 use super::relations::{parse_join, parse_pivot, take_sample};
-use super::select::{
-    parse_grouping_item, parse_select_clause, parse_select_item, take_group_by, take_windows,
-};
+use super::select::{parse_grouping_item, parse_select_clause, parse_select_item, take_group_by};
+use super::windows::take_windows;
 use super::{
     Parsed, parse_organization, parse_primary, parse_set_operation, sees_set_operator,
     take_condition,

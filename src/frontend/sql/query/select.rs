@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, Whitespace};
 use super::lookahead::{keyword_at, starts_expression, token_at};
 use super::operands::{parse_expr_or_star, take_column_alias};
 use super::relations::{parse_from, parse_lateral_views};
+use super::windows::take_windows;
 use super::{
     Parsed, has_only_body, is_word_all, parse_list, parse_name_list, parse_organization, refuse,
     skip, take_condition,
@@ -150,15 +151,6 @@ fn parse_later_clauses(parser: &mut Parser, select: &mut Select) -> Parsed<()> {
     select.qualify = take_condition(parser, Keyword::QUALIFY)?;
     select.named_window.extend(take_windows(parser)?);
     Ok(())
-}
-
-/// `[WINDOW name AS (...), ...]`
-pub fn take_windows(parser: &mut Parser) -> Parsed<Vec<NamedWindowDefinition>> {
-    if parser.parse_keyword(Keyword::WINDOW) {
-        parser.parse_comma_separated(Parser::parse_named_window)
-    } else {
-        Ok(Vec::new())
-    }
 }
 
 /// `[GROUP BY {ALL | item, ...} [WITH ROLLUP | WITH CUBE | GROUPING SETS (...)]]`

@@ -8,6 +8,7 @@ pub mod memory;
 pub mod options;
 pub mod progress;
 pub mod schema;
+pub mod schema_mode;
 pub mod settings;
 pub mod test_hooks;
 pub mod threads;

@@ -11,6 +11,7 @@ use super::{Catalog, TEMPORARY_CATALOG, TableName};
 use crate::base::constraint::Constraint;
 use crate::base::error::{Error, Result, bail, did_you_mean, error};
 use crate::base::schema::{ColumnDefinition, Properties};
+use crate::base::schema_mode::SchemaMode;
 use crate::base::settings::Semantics;
 use crate::base::settings::user_name;
 use crate::base::types::same_name;
@@ -86,6 +87,8 @@ pub struct View {
     pub database: String,
     /// The query's own name for each column.
     pub outputs: Vec<String>,
+    #[serde(default, skip_serializing_if = "SchemaMode::is_default")]
+    pub schema_mode: SchemaMode,
     /// The session's time zone when the view was made. A view without one follows its reader's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,

@@ -108,6 +108,29 @@ pub fn all_field_pairs(a: &Fields, b: &Fields, test: fn(&Type, &Type) -> bool) -
     a.len() == b.len() && a.iter().zip(b).all(|((_, a), (_, b))| test(a, b))
 }
 
+/// Whether Spark takes a cast to lose nothing, so that a view WITH SCHEMA BINDING may add it.
+pub fn can_up_cast(source: &Type, target: &Type) -> bool {
+    use Type::*;
+    match (source, target) {
+        _ if source == target => true,
+        (Null, _) => true,
+        (Array(source), Array(target)) => can_up_cast(source, target),
+        (Map(key1, value1), Map(key2, value2)) => {
+            can_up_cast(key1, key2) && can_up_cast(value1, value2)
+        }
+        (Struct(source), Struct(target)) => all_field_pairs(source, target, can_up_cast),
+        (_, String) => !source.is_nested(),
+        (YearMonth(..), YearMonth(..)) | (DayTime(..), DayTime(..)) => true,
+        (Timestamp, BigInt | TimestampNtz) | (BigInt | TimestampNtz, Timestamp) => true,
+        (_, Float | Double) if source.is_integral() => true,
+        (Decimal(_, 0), _) if target.is_integral() => {
+            let digits = Digits::of_type(source).zip(Digits::of_type(target));
+            digits.is_some_and(|(source, target)| source.precision < target.precision)
+        }
+        _ => super::cast::is_lossless(source, target),
+    }
+}
+
 /// Whether INSERT may store a value of one type in a column of another.
 pub fn can_assign(source: &Type, target: &Type) -> bool {
     use Type::*;

@@ -90,8 +90,6 @@ SHOW TABLES;
 --> shop | cheap | false
 --> shop | stock | false
 -->  | stock | true
-DROP TABLE cheap;
---> [WRONG_COMMAND_FOR_OBJECT_TYPE] shop.cheap is a view. Use DROP VIEW.
 INSERT INTO cheap VALUES (1);
 --> [EXPECT_TABLE_NOT_VIEW.NO_ALTERNATIVE] INSERT needs a table, and shop.cheap is a view. DESCRIBE EXTENDED shows what is known of it.
 USE default;

@@ -93,6 +93,7 @@ mod subquery;
 mod time_windows;
 mod values;
 mod variables;
+mod view_columns;
 mod views;
 mod windows;
 mod written;

@@ -36,6 +36,7 @@ impl Binder<'_> {
             text,
             database: self.environment.database.clone(),
             outputs,
+            schema_mode: Default::default(),
             zone: Some(self.environment.zone_name.clone()),
             semantics: self.environment.semantics,
             temporary: temporary_views

@@ -7,12 +7,10 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use itertools::Itertools;
-
 use super::Binder;
 use super::from::apply_alias;
 use super::recursion::SelfReference;
-use super::relation::{Field, Relation};
+use super::relation::Relation;
 use crate::base::error::{Error, Result, bail};
 use crate::base::schema::Name;
 use crate::base::types::same_name;
@@ -185,68 +183,6 @@ impl Binder<'_> {
         });
         self.view_stack.pop();
         relation
-    }
-
-    /// Gives the columns that the view declares. Since it was made, a `*` in its query may have
-    /// come to stand for more columns, and their types may have changed.
-    fn conform_to_view_schema(
-        &self,
-        relation: Relation,
-        table: &Table,
-        view: &View,
-    ) -> Result<Relation> {
-        let mut unused = relation
-            .fields
-            .into_iter()
-            .filter(|field| !field.hidden)
-            .collect_vec();
-        let mut fields = Vec::new();
-        let mut casts = Vec::new();
-        // A value that no longer fits is an error, whatever the reader's mode.
-        let mut in_ansi_mode = self.environment.clone();
-        in_ansi_mode.semantics.is_ansi = true;
-        for (declared, output) in table.definition.columns.iter().zip(&view.outputs) {
-            let Some(index) = self.find_view_output(&unused, output, view) else {
-                bail!(
-                    "INCOMPATIBLE_VIEW_SCHEMA_CHANGE",
-                    "The query of {} no longer gives `{output}`. Create the view again.",
-                    table.qualified_name()
-                );
-            };
-            let mut column = unused.remove(index).column;
-            if column.data_type != declared.data_type {
-                let cast = in_ansi_mode.cast(column.expr(), &declared.data_type)?;
-                column = Column::new(declared.name.as_str(), declared.data_type.clone());
-                casts.push((column.clone(), cast));
-            }
-            fields.push(Field::new(&declared.name, column));
-        }
-        Ok(Relation {
-            plan: relation.plan.with_columns(casts),
-            fields,
-            hint: relation.hint,
-        })
-    }
-
-    /// The index among `fields` of the one that the view has recorded as `output`.
-    ///
-    /// The version of costql that made the view may have generated another name for an expression.
-    /// Those columns keep their order, so the first one that nothing else claims is meant.
-    fn find_view_output(&self, fields: &[Field], output: &str, view: &View) -> Option<usize> {
-        let times_recorded = |name: &str| {
-            let outputs = view.outputs.iter();
-            outputs.filter(|other| same_name(other, name)).count()
-        };
-        let has_name = |field: &Field| same_name(&field.name, output);
-        let is_renamed = |field: &Field| {
-            self.generated_names.contains(&field.name) && times_recorded(&field.name) == 0
-        };
-        match fields.iter().position(has_name) {
-            Some(index) if times_recorded(output) == 1 => Some(index),
-            _ => fields
-                .iter()
-                .position(|field| has_name(field) || is_renamed(field)),
-        }
     }
 }
 

@@ -5,6 +5,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::clauses::DATABASE_WORDS;
 use super::columns::{column_after_name, column_definition, constraint, sees_constraint};
 use super::create::storage::{clustering, serde_with_properties};
+use super::create::take_schema_mode;
 use super::cursor::Cursor;
 use super::statement::{
     AddedPartition, Alteration, ColumnAction, ColumnChange, DatabaseChange, Statement,
@@ -47,7 +48,6 @@ const UNSUPPORTED_ALTERATIONS: &[&str] = &[
     "SET TAGS",
     "UNSET TAGS",
     "SKEWED BY",
-    "WITH SCHEMA",
 ];
 
 /// A tag of Databricks is kept as the property of its name with this before it.
@@ -140,6 +140,8 @@ fn alteration(cursor: &mut Cursor) -> Result<Alteration> {
         Ok(Alteration::Statistics(change))
     } else if let Some(partition) = cursor.take_valued_partition_spec()? {
         partition_alteration(cursor, partition)
+    } else if let Some(mode) = take_schema_mode(cursor)? {
+        Ok(Alteration::SchemaMode(mode))
     } else if cursor.take_words("RENAME TO") {
         cursor.name().map(Alteration::Rename)
     } else if cursor.take_words("SET TBLPROPERTIES") {

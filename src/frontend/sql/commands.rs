@@ -135,6 +135,7 @@ fn cache(cursor: &mut Cursor) -> Result<Statement> {
         columns: Vec::new(),
         comment: None,
         properties: Properties::new(),
+        schema_mode: Default::default(),
         query,
         text,
     }))

@@ -11,12 +11,10 @@ use super::statement::{CreateDatabase, CreateTable, CreateView, IfExists, Statem
 use super::widgets;
 use crate::base::error::{Error, Result, bail};
 use crate::base::schema::{Name, Properties};
+use crate::base::schema_mode::SchemaMode;
 use crate::catalog::{EXTERNAL, GLOBAL_DATABASE};
 use crate::tables::Buckets;
 use crate::tables::hive::HiveClauses;
-
-/// It asks for a view that casts its query's columns to their first types, as every view does.
-const DEFAULT_SCHEMA_MODE: &str = "WITH SCHEMA COMPENSATION";
 
 /// What CREATE TABLE and CREATE VIEW say up to and including the name.
 struct Header {
@@ -219,7 +217,10 @@ fn create_database(cursor: &mut Cursor) -> Result<Statement> {
     }))
 }
 
-/// `[(column [COMMENT 'text'], ...)] [COMMENT 'text'] [TBLPROPERTIES (...)] AS query`
+/// ```text
+/// [(column [COMMENT 'text'], ...)] [COMMENT 'text'] [TBLPROPERTIES (...)] [WITH SCHEMA mode]
+///     AS query
+/// ```
 fn create_view(cursor: &mut Cursor, header: Header) -> Result<Statement> {
     let Header {
         name,
@@ -231,16 +232,15 @@ fn create_view(cursor: &mut Cursor, header: Header) -> Result<Statement> {
     } else {
         Vec::new()
     };
-    cursor.take_words(DEFAULT_SCHEMA_MODE);
+    let mut schema_mode = take_schema_mode(cursor)?;
     let comment = take_comment(cursor)?;
+    schema_mode = take_schema_mode(cursor)?.or(schema_mode);
     let properties = cursor
         .take_clause("TBLPROPERTIES", Cursor::properties)?
         .unwrap_or_default();
-    cursor.take_words(DEFAULT_SCHEMA_MODE);
-    if let Some(phrase) = cursor.sees_one_of(&["WITH SCHEMA", "WITH METRICS"]) {
-        return Err(Error::unsupported(format_args!(
-            "this view's {phrase} clause"
-        )));
+    schema_mode = take_schema_mode(cursor)?.or(schema_mode);
+    if cursor.sees_words("WITH METRICS") {
+        return Err(Error::unsupported("a view WITH METRICS"));
     }
     cursor.expect_words("AS")?;
     let (query, text) = cursor.query_with_text()?;
@@ -251,9 +251,22 @@ fn create_view(cursor: &mut Cursor, header: Header) -> Result<Statement> {
         columns,
         comment,
         properties,
+        schema_mode: schema_mode.unwrap_or_default(),
         query,
         text,
     }))
+}
+
+/// `[WITH SCHEMA {BINDING | COMPENSATION | [TYPE] EVOLUTION}]`
+pub fn take_schema_mode(cursor: &mut Cursor) -> Result<Option<SchemaMode>> {
+    if !cursor.take_words("WITH SCHEMA") {
+        return Ok(None);
+    }
+    let mut modes = SchemaMode::ALL.into_iter();
+    match modes.find(|mode| cursor.take_words(mode.words())) {
+        Some(mode) => Ok(Some(mode)),
+        None => cursor.expected("BINDING, COMPENSATION, TYPE EVOLUTION or EVOLUTION"),
+    }
 }
 
 fn view_column(cursor: &mut Cursor) -> Result<ViewColumn> {

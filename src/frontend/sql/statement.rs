@@ -9,6 +9,7 @@ mod writes;
 use super::ast::Query;
 use crate::base::constraint::Constraint;
 use crate::base::schema::{ColumnDefinition, Name, PartitionSpec, Properties};
+use crate::base::schema_mode::SchemaMode;
 use crate::tables::Buckets;
 use crate::tables::hive::HiveClauses;
 pub use alterations::*;
@@ -243,6 +244,7 @@ pub struct CreateView {
     pub columns: Vec<ViewColumn>,
     pub comment: Option<String>,
     pub properties: Properties,
+    pub schema_mode: SchemaMode,
     pub query: Box<Query>,
     /// The query as it was typed, which is what the view stores.
     pub text: String,

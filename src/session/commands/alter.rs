@@ -5,10 +5,11 @@ use super::constraints::drop_constraint;
 use super::layout::{set_clustering, set_serde};
 use super::partitions::require_partitioned;
 use super::properties::set_properties;
+use super::views::set_schema_mode;
 use super::{Command, refuse_system};
 use crate::base::error::{Error, Result, bail};
 use crate::base::schema::Name;
-use crate::catalog::{Table, TableName, check_name};
+use crate::catalog::{Body, Table, TableName, check_name};
 use crate::frontend::sql::{Alteration, ColumnAction, ColumnChange, CreateView, IfExists, ast};
 
 impl Command<'_> {
@@ -43,6 +44,11 @@ impl Command<'_> {
                     table.definition.comment = comment;
                     Ok(())
                 })
+            }
+            Alteration::SchemaMode(mode) => {
+                let view = self.table_with_properties(name)?;
+                self.resolver()
+                    .update(&view, |view, _| set_schema_mode(view, mode))
             }
             Alteration::Query { query, text } => self.redefine_view(name, query, text),
             Alteration::SetLocation {
@@ -142,21 +148,22 @@ impl Command<'_> {
         Ok(table)
     }
 
-    /// Gives a view another query. It keeps its comment and its properties.
+    /// Gives a view another query. It keeps its comment, its properties and its schema mode.
     fn redefine_view(&mut self, name: &Name, query: Box<ast::Query>, text: String) -> Result<()> {
         let view = self.table(name)?;
-        if !view.is_view() {
+        let Body::View(stored) = &view.definition.body else {
             bail!(
                 "EXPECT_VIEW_NOT_TABLE.NO_ALTERNATIVE",
                 "ALTER VIEW ... AS needs a view, and {} is a table.",
                 view.qualified_name()
             );
-        }
+        };
         self.create_view(CreateView {
             name: name.clone(),
             if_exists: IfExists::Replace,
             temporary: view.is_temporary(),
             columns: Vec::new(),
+            schema_mode: stored.schema_mode,
             comment: view.definition.comment,
             properties: view.definition.properties,
             query,

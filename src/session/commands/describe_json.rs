@@ -69,6 +69,9 @@ impl Command<'_> {
         }
         if let Body::View(view) = &definition.body {
             document["view_text"] = json!(view.text);
+            if !view.schema_mode.is_default() {
+                document["view_schema_mode"] = json!(view.schema_mode.words());
+            }
         }
         if !definition.properties.is_empty() {
             document["table_properties"] = json!(shown_properties(&definition.properties));

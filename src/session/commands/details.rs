@@ -99,6 +99,9 @@ impl Command<'_> {
         details.add_if_some("Comment", definition.comment.as_ref());
         if let Body::View(view) = &definition.body {
             details.add("View Text", &view.text);
+            if !view.schema_mode.is_default() {
+                details.add("View Schema Mode", view.schema_mode.words());
+            }
             details.add(
                 "View Catalog and Namespace",
                 format!("{DEFAULT_CATALOG}.{}", view.database),

@@ -166,7 +166,7 @@ impl Command<'_> {
         })
     }
 
-    /// Runs DROP VIEW if `is_drop_view`, or else DROP TABLE. Either drops a temporary view.
+    /// Runs DROP VIEW if `is_drop_view`, or else DROP TABLE. As in Spark, either drops a view.
     pub(super) fn drop_table(
         &mut self,
         name: &Name,
@@ -183,13 +183,11 @@ impl Command<'_> {
             return Ok(());
         }
 
-        if table.is_view() != is_drop_view {
-            let kind = if table.is_view() { "view" } else { "table" };
+        if is_drop_view && !table.is_view() {
             bail!(
                 "WRONG_COMMAND_FOR_OBJECT_TYPE",
-                "{} is a {kind}. Use DROP {}.",
-                table.qualified_name(),
-                kind.to_uppercase()
+                "{} is a table. Use DROP TABLE.",
+                table.qualified_name()
             );
         }
         let catalog = &table.full_name.catalog;

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::refuse_system;
 use crate::base::error::{Result, bail};
 use crate::base::schema::{ColumnDefinition, Properties};
+use crate::base::schema_mode::SchemaMode;
 use crate::base::settings::secrets::shown_properties;
 use crate::base::types::{quote_name, quote_text};
 use crate::catalog::{Body, Table};
@@ -15,7 +16,14 @@ pub fn create_statement(table: &Table) -> Result<String> {
     require_permanent(table)?;
     let definition = &table.definition;
     let kind = if table.is_view() { "VIEW" } else { "TABLE" };
-    let mut clauses = vec![heading(kind, table, table.shown_columns())];
+    // A list of columns would stop a view from following its query.
+    let is_evolving = matches!(&definition.body, Body::View(view)
+        if view.schema_mode == SchemaMode::Evolution);
+    let mut clauses = vec![if is_evolving {
+        format!("CREATE {kind} {}", table.sql_name())
+    } else {
+        heading(kind, table, table.shown_columns())
+    }];
     if let Some(storage) = table.storage() {
         clauses.extend(format_clauses(storage)?);
         if !table.partition_columns().is_empty() {
@@ -177,6 +185,9 @@ fn last_clauses(table: &Table) -> Vec<String> {
         &table.definition.properties,
     ));
     if let Body::View(view) = &table.definition.body {
+        if !view.schema_mode.is_default() {
+            clauses.push(format!("WITH SCHEMA {}", view.schema_mode.words()));
+        }
         clauses.push(format!("AS {}", view.text));
     }
     clauses

@@ -6,7 +6,8 @@ use super::registering::{Dependencies, ObjectKind};
 use super::{Command, require_distinct_names};
 use crate::base::error::{Result, bail};
 use crate::base::schema::ColumnDefinition;
-use crate::catalog::{Body, TableDefinition};
+use crate::base::schema_mode::SchemaMode;
+use crate::catalog::{Body, Table, TableDefinition};
 use crate::frontend::binder::Binder;
 use crate::frontend::sql::{CreateView, ViewColumn};
 use crate::plan::Query;
@@ -26,7 +27,12 @@ impl Command<'_> {
         let mut binder = Binder::new(&self.state.resolver, self.environment.clone())
             .defining(target.name.to_string());
         let query = binder.bind(&view.query)?;
-        let stored = binder.store(view.text, query.names.clone())?;
+        let mut stored = binder.store(view.text, query.names.clone())?;
+        stored.schema_mode = match view.schema_mode {
+            // The names that the statement lists stay, so only the types can follow the query.
+            SchemaMode::Evolution if !view.columns.is_empty() => SchemaMode::TypeEvolution,
+            mode => mode,
+        };
         if !view.temporary {
             stored.require_lasting("view", &target.name)?;
         }
@@ -41,6 +47,19 @@ impl Command<'_> {
         });
         self.register(&target, table, &Dependencies::default(), |_, _| Ok(()))
     }
+}
+
+/// Runs ALTER VIEW ... WITH SCHEMA.
+pub fn set_schema_mode(table: &mut Table, mode: SchemaMode) -> Result<()> {
+    let Body::View(view) = &mut table.definition.body else {
+        bail!(
+            "EXPECT_VIEW_NOT_TABLE.NO_ALTERNATIVE",
+            "WITH SCHEMA needs a view, and {} is a table.",
+            table.qualified_name()
+        );
+    };
+    view.schema_mode = mode;
+    Ok(())
 }
 
 /// The columns of a view's query, under the names and comments that the statement lists, if any.

@@ -2,6 +2,7 @@
 
 use crate::base::constraint::Constraint;
 use crate::base::schema::{ColumnDefinition, Name, PartitionSpec, Properties};
+use crate::base::schema_mode::SchemaMode;
 use crate::frontend::sql::ast::Query;
 use crate::tables::hive::RowFormat;
 
@@ -26,6 +27,8 @@ pub enum Alteration {
     /// SET SERDE or SET SERDEPROPERTIES.
     SetSerde(RowFormat),
     ClusterBy(Vec<Name>),
+    /// A view's WITH SCHEMA.
+    SchemaMode(SchemaMode),
     /// COMMENT ON TABLE.
     Comment(Option<String>),
     /// ALTER VIEW ... AS, with the query as it was typed.

@@ -51,7 +51,13 @@ POOLS: dict[str, list[str]] = {
     "csv": ["'1,x'", "'1'", """'x,"a,b",3'""", "''", *typed("STRING")],
     "url": ["'http://u@h.test:80/p?k=1%20#f'", "'//a_b/p'", "'mailto:a@b'", "'a b'", "'%'", *typed("STRING")],
     "part": [f"'{part}'" for part in "PROTOCOL AUTHORITY USERINFO HOST FILE PATH QUERY REF host".split()],
-    "v": [*(f"parse_json('{text}')" for text in ('{"a": {"b": [1, 2.50, null]}, "c d": "7"}', '[{"a": 300}]', '"2020-01-02"', "1.5", "null")), *typed("VARIANT")],
+    "v": [
+        *(
+            f"parse_json('{text}')"
+            for text in ('{"a": {"b": [1, 2.50, null]}, "c d": "7"}', '[{"a": 300}]', '"2020-01-02"', "1.5", "null")
+        ),
+        *typed("VARIANT"),
+    ],
     "vpath": ["'$'", "'$.a'", "'$.a.b'", "'$.a.b[4]'", "'$[0].a'", """"$['c d']\"""", "'a'"],
     "path": ["'$'", "'$.a'", "'$.a.b[1]'", "'$.a.b[*]'", "'$[*].a'", """"$['c d']\"""", "'a'"],
 }

@@ -70,3 +70,13 @@ SELECT count(*) FROM squares;
 --> 4
 EXECUTE IMMEDIATE 'BEGIN SELECT 1; END';
 --> [SQL_SCRIPT_IN_EXECUTE_IMMEDIATE] EXECUTE IMMEDIATE cannot run a BEGIN ... END.
+
+-- A script stays whole whatever stands around its BEGIN, and a column may have that name.
+BEGIN/* tight */ SELECT 1; SELECT 2; END;
+--> 2
+`a label`: /* remark */ BEGIN SELECT 1; SELECT 3; END;
+--> 3
+BEGIN (SELECT 1); BEGIN NOT ATOMIC END; SELECT 4; END;
+--> 4
+BEGIN SELECT begin FROM VALUES (5) AS t (begin) WHERE t.begin IS NOT NULL; END;
+--> 5

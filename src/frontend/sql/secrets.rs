@@ -14,24 +14,27 @@ use crate::base::settings::secrets::{CREDENTIALS, REDACTED, SECRET_WORD, secret_
 /// The ways in which a statement names a secret. Each has one group, which ends before the secret.
 static SECRET_NAMINGS: LazyLock<[Regex; 6]> = LazyLock::new(|| {
     let s3_option = r"(fs\.s3a?\.[\w.-]*WORD[\w.-]*)";
-    // A SET may start a string, for EXECUTE IMMEDIATE to run.
-    let key_of_set = r#"(?m)(?:^|[;'"]|\*/)\s*((?:re)?set(?u:[\s`/][^=;]*?)WORD[\w.-]*)"#;
-    let value_of_set = r#"(?m)(?:^|[;'"]|\*/)\s*(set(?u:[\s`/][^=;]*))=(?u:[^;]*)WORD"#;
+    // A SET may start a string, for EXECUTE IMMEDIATE to run, or a list of statements in a script.
+    let script_word = r"\b(?:atomic|begin|do|else|loop|repeat|sqlexception|then)\s";
+    let start = format!(r#"(?m)(?:^|[;'"]|\*/|{script_word})\s*"#);
+    let key_of_set = format!(r"{start}((?:re)?set(?u:[\s`/][^=;]*?)WORD[\w.-]*)");
+    let value_of_set = format!(r"{start}(set(?u:[\s`/][^=;]*))=(?u:[^;]*)WORD");
     let variable = r#"\b((?:declare|create\s+widget)\s(?u:[^=;'"]*?)WORD\w*)"#;
     // An item of USING has its value before its name.
     let argument = r"\b(execute\s+immediate)\b(?su:.*)\busing\b(?su:.*)WORD";
 
-    // The word may stand anywhere in a list of properties or options, even inside a string.
+    // The word may stand anywhere in a list of properties, options or tags, even inside a string.
     let open_single = r"'(?:[^'\\]|\\.)*";
     let open_double = r#""(?:[^"\\]|\\.)*"#;
     let whole_items = format!(r#"(?:{open_single}'|{open_double}"|`[^`]*`|[^)'"])*"#);
     let open_string = format!("(?:{open_single}|{open_double})?");
-    let in_list = format!(r"((?:properties|options)\s*\()(?su:{whole_items}{open_string})WORD");
+    let in_list =
+        format!(r"((?:properties|options|set\s+tags)\s*\()(?su:{whole_items}{open_string})WORD");
 
     [
         s3_option,
-        key_of_set,
-        value_of_set,
+        key_of_set.as_str(),
+        value_of_set.as_str(),
         variable,
         argument,
         in_list.as_str(),

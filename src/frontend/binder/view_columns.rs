@@ -39,8 +39,9 @@ impl Binder<'_> {
         // A value that no longer fits is an error, whatever the reader's mode.
         let mut in_ansi_mode = self.environment.clone();
         in_ansi_mode.semantics.is_ansi = true;
-        for (declared, output) in table.definition.columns.iter().zip(&view.outputs) {
-            let Some(index) = self.find_view_output(&unused, output, view) else {
+        let columns = table.definition.columns.iter().zip(&view.outputs);
+        for (position, (declared, output)) in columns.enumerate() {
+            let Some(index) = self.find_view_output(&unused, position, view) else {
                 bail!(
                     "INCOMPATIBLE_VIEW_SCHEMA_CHANGE",
                     "The query of {} no longer gives `{output}`. Create the view again.",
@@ -75,21 +76,26 @@ impl Binder<'_> {
         })
     }
 
-    /// The index among `fields` of the one that the view has recorded as `output`.
+    /// The index among the unclaimed `fields` of the view's column at `position`.
     ///
     /// The version of costql that made the view may have generated another name for an expression.
     /// Those columns keep their order, so the first one that nothing else claims is meant.
-    fn find_view_output(&self, fields: &[Field], output: &str, view: &View) -> Option<usize> {
-        let times_recorded = |name: &str| {
-            let outputs = view.outputs.iter();
+    fn find_view_output(&self, fields: &[Field], position: usize, view: &View) -> Option<usize> {
+        let output = &view.outputs[position];
+        let count_in = |outputs: &[String], name: &str| {
+            let outputs = outputs.iter();
             outputs.filter(|other| same_name(other, name)).count()
         };
         let has_name = |field: &Field| same_name(&field.name, output);
+        // A generated name may now equal another column's, as that of `string(s)` equals `s`.
         let is_renamed = |field: &Field| {
-            self.generated_names.contains(&field.name) && times_recorded(&field.name) == 0
+            let namesakes = fields.iter();
+            let namesakes = namesakes.filter(|other| same_name(&other.name, &field.name));
+            self.generated_names.contains(&field.name)
+                && namesakes.count() > count_in(&view.outputs[position..], &field.name)
         };
         match fields.iter().position(has_name) {
-            Some(index) if times_recorded(output) == 1 => Some(index),
+            Some(index) if count_in(&view.outputs, output) == 1 => Some(index),
             _ => fields
                 .iter()
                 .position(|field| has_name(field) || is_renamed(field)),

@@ -308,3 +308,17 @@ fn a_view_opens_although_its_generated_names_have_changed() {
     assert_eq!(metastore(&sandbox).execute(as_first_released, []), Ok(1));
     assert_eq!(sandbox.sql("SELECT whole, id, member FROM v"), "2\t7\t1");
 }
+
+#[test]
+fn a_view_opens_although_a_generated_name_has_become_that_of_another_column() {
+    let sandbox = Sandbox::new();
+    sandbox.sql(
+        "CREATE VIEW v (before, number, after) AS SELECT string(n), n, double(n) \
+         FROM (SELECT 7 AS n)",
+    );
+    let as_first_released = "UPDATE tables SET definition = \
+        json_set(definition, '$.body.view.outputs', json_array('string(n)', 'n', 'double(n)'))";
+    assert_eq!(metastore(&sandbox).execute(as_first_released, []), Ok(1));
+    let query = "SELECT before || '!', number + 1, after FROM v";
+    assert_eq!(sandbox.sql(query), "7!\t8\t7.0");
+}

@@ -58,6 +58,7 @@ fn no_secret_is_shown_from_a_statement_in_a_string() {
         "SET VAR password = 'hunter5';",
         "BEGIN SET password = 'hunter9'; END;",
         "BEGIN IF true THEN SET my.token = 'hunter10'; END IF; END;",
+        "BEGIN DECLARE EXIT HANDLER FOR DIVIDE_BY_ZERO SET token = 'hunter12'; SELECT 1/0; END;",
         "ALTER DATABASE default SET TAGS ('password' = 'hunter11');",
         "CREATE WIDGET TEXT api_token DEFAULT 'hunter8';",
         "DECLARE later = 'SET my.token = hunter6 and more';",

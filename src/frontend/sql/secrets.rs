@@ -15,7 +15,7 @@ use crate::base::settings::secrets::{CREDENTIALS, REDACTED, SECRET_WORD, secret_
 static SECRET_NAMINGS: LazyLock<[Regex; 6]> = LazyLock::new(|| {
     let s3_option = r"(fs\.s3a?\.[\w.-]*WORD[\w.-]*)";
     // A SET may start a string, for EXECUTE IMMEDIATE to run, or a list of statements in a script.
-    let script_word = r"\b(?:atomic|begin|do|else|loop|repeat|sqlexception|then)\s";
+    let script_word = r"\b(?:atomic|begin|do|else|loop|repeat|then|handler\s+for\s[\w\s.,]*?)\s";
     let start = format!(r#"(?m)(?:^|[;'"]|\*/|{script_word})\s*"#);
     let key_of_set = format!(r"{start}((?:re)?set(?u:[\s`/][^=;]*?)WORD[\w.-]*)");
     let value_of_set = format!(r"{start}(set(?u:[\s`/][^=;]*))=(?u:[^;]*)WORD");

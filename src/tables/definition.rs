@@ -66,6 +66,14 @@ pub struct Storage {
     /// that it must not be read.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_outdated_glob: bool,
+    /// Whether its partitions are exactly those that its catalog lists, as in a Hive metastore.
+    /// Otherwise every folder with a partition's name is one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_registered_partitions: bool,
+    /// Whether all in its folder is the table's own, though no catalog lists the files. Hive calls
+    /// such a table managed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub owns_folder: bool,
 }
 
 /// What a table's log said when it was last read.
@@ -94,6 +102,8 @@ impl Storage {
             buckets: None,
             has_foreign_files: false,
             has_outdated_glob: false,
+            has_registered_partitions: false,
+            owns_folder: false,
         }
     }
 

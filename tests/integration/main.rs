@@ -27,6 +27,7 @@ mod planners;
 mod recursion;
 mod routines;
 mod s3;
+mod servers;
 mod shell;
 mod shortcuts;
 mod spark_answers;

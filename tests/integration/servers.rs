@@ -1,0 +1,85 @@
+//! The servers that `.ci/with-servers` starts. All tests share them, so each test keeps to
+//! databases and folders with a [`unique_name`].
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+
+use serde::Deserialize;
+
+use crate::harness::Output;
+
+fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run under .ci/with-servers"))
+}
+
+/// `thrift://host:port`. Its warehouse is in [`hdfs`].
+pub fn metastore() -> String {
+    variable("COSTQL_TEST_METASTORE")
+}
+
+/// `hdfs://host:port`.
+pub fn hdfs() -> String {
+    variable("COSTQL_TEST_HDFS")
+}
+
+/// A name for a database or a folder that no other test has.
+pub fn unique_name(prefix: &str) -> String {
+    format!("{prefix}_{:08x}", uuid::Uuid::new_v4().as_fields().0)
+}
+
+/// Runs SQL in the metastore's own database, and returns the rows as cells between tabs.
+#[track_caller]
+pub fn mariadb(sql: &str) -> String {
+    let mut command = Command::new("mariadb");
+    command
+        .args(["--no-defaults", "--batch", "--skip-column-names", "--raw"])
+        .args(["--socket", &variable("COSTQL_TEST_MARIADB")])
+        .args(["--execute", sql, "metastore"]);
+    let output = Output::from(command.output().unwrap());
+    assert_eq!(output.code, 0, "{}", output.err);
+    output.out.trim_end().to_owned()
+}
+
+/// A session of the Spark that uses [`metastore`]. Its time zone is UTC.
+pub struct Spark(UnixStream);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Answer {
+    Rows(Vec<String>),
+    Error(String),
+}
+
+impl Spark {
+    pub fn connect() -> Spark {
+        Spark(UnixStream::connect(variable("COSTQL_TEST_SPARK")).unwrap())
+    }
+
+    /// Runs a script up to its first error. The rows of all its statements are printed as
+    /// spark-sql does, with tabs between the cells.
+    pub fn try_rows(&self, script: &str) -> Result<String, String> {
+        writeln!(&self.0, "{}", serde_json::Value::from(script)).unwrap();
+        let mut line = String::new();
+        BufReader::new(&self.0).read_line(&mut line).unwrap();
+        match serde_json::from_str(&line).unwrap() {
+            Answer::Rows(rows) => Ok(rows.join("\n").trim_end().to_owned()),
+            Answer::Error(message) => Err(message),
+        }
+    }
+
+    /// The rows of a script that must succeed.
+    #[track_caller]
+    pub fn rows(&self, script: &str) -> String {
+        match self.try_rows(script) {
+            Ok(rows) => rows,
+            Err(message) => panic!("Spark failed: {message}\n{script}"),
+        }
+    }
+
+    /// Runs a script that must succeed.
+    #[track_caller]
+    pub fn run(&self, script: &str) {
+        self.rows(script);
+    }
+}

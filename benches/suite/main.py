@@ -9,12 +9,18 @@ from functools import cache, partial
 from pathlib import Path
 
 import chart
+import metastore
 import workers
 import workloads
 from parts import ENGINES, Bench, Table
 from workloads import Workload
 
-PARTS = ("tpch", "tpcds", "flights", "sources", "estimates", "analyze", "planning", "startup", "demo", "cluster")
+# These parts need the servers of .ci/with-servers.
+METASTORE_PARTS = ("metastore", "partitions")
+PARTS = (
+    *("tpch", "tpcds", "flights", "sources", "estimates", "analyze", "planning", "startup", "demo", "cluster"),
+    *METASTORE_PARTS,
+)
 # The start-up time is measured with so many tables in the warehouse.
 WAREHOUSE_SIZES = (1, 2000)
 # The engine that each value of --skip leaves out.
@@ -79,9 +85,15 @@ def main() -> int:
         "startup": lambda: [row for tables in WAREHOUSE_SIZES for row in bench.startup(tables)],
         "demo": bench.demo,
         "cluster": lambda: workers.measure(bench, tpch(), tpcds()),
+        "metastore": lambda: metastore.analyze(bench, is_full_size=False) + metastore.analyze(bench, is_full_size=True),
+        "partitions": lambda: metastore.planning(bench),
     }
     for name, measure in others.items():
-        if name in options.only:
+        if name not in options.only:
+            continue
+        if name in METASTORE_PARTS and not metastore.METASTORE:
+            print(f"The part {name} is left out. To include it: .ci/with-servers benches/run", file=sys.stderr)
+        else:
             print_markdown(measure())
 
     if bench.faults:

@@ -134,11 +134,13 @@ def flights() -> Workload:
     return Workload("Flights joins", tables, queries)
 
 
-def demo_statements() -> list[str]:
-    """The statements that make the demo's tables and views, with a hundred times the rows in its large tables."""
+def demo_statements(is_full_size: bool = True) -> list[str]:
+    """The statements that make the demo's tables and views. At full size, the large ones have 100 times the rows."""
     script = re.sub(r"--.*", "", (ROOT / "sample_data" / "course_shop.sql").read_text())
     statements = [statement.strip() for statement in script.split(";")]
     kept = [statement for statement in statements if statement.startswith(("CREATE", "ANALYZE"))]
+    if not is_full_size:
+        return kept
     return [re.sub(r"range\((\d{6})\)", r"range(\g<1>00)", statement) for statement in kept]
 
 

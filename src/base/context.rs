@@ -11,6 +11,7 @@ use super::error::{Result, catch_panic};
 use super::interrupt::Interrupt;
 use super::progress::Progress;
 
+#[derive(Clone)]
 pub struct StatementContext {
     pub interrupt: Interrupt,
     pub progress: Progress,

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex};
 
 use crate::base::error::{Error, Result, catch_panic};
+pub use crate::base::threads::map_concurrently as map;
 
 /// A thread waits rather than run so far ahead that more results than this, for each thread, would
 /// be held.
@@ -77,32 +78,6 @@ impl<R, M: FnMut(R) -> Result<()>> Merger<R, M> {
             }
         }
     }
-}
-
-/// Applies `work` to the items on several threads. Returns the results in the items' order, or the
-/// first error in that order.
-pub fn map<T: Sync, R: Send>(
-    items: &[T],
-    threads: usize,
-    work: impl Fn(&T) -> Result<R> + Sync,
-) -> Result<Vec<R>> {
-    let next_index = AtomicUsize::new(0);
-    let slots: Vec<_> = items.iter().map(|_| Mutex::new(None)).collect();
-
-    run_threads(threads.min(items.len()), || {
-        loop {
-            let index = next_index.fetch_add(1, Ordering::Relaxed);
-            let item = items.get(index)?;
-            let result = catch_panic(|| work(item));
-            *slots[index].lock().ok()? = Some(result);
-        }
-    });
-
-    let take_result = |slot: Mutex<Option<Result<R>>>| match slot.into_inner() {
-        Ok(Some(result)) => result,
-        _ => Err(stopped_unexpectedly()),
-    };
-    slots.into_iter().map(take_result).collect()
 }
 
 /// Runs `body` on so many threads, and waits for them. The body returns `None` to end its thread.

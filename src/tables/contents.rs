@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::error::Error;
 use crate::formats::{DataFile, PartitionValues};
 use crate::storage::Location;
 
@@ -42,6 +43,9 @@ pub struct Partition {
     pub rows: Option<u64>,
     /// Milliseconds since 1970.
     pub created_at: i64,
+    /// Why a registered partition can be neither read nor written, such as a format of its own.
+    #[serde(skip)]
+    pub refusal: Option<Box<Error>>,
 }
 
 /// The time as a catalog records it, in milliseconds since 1970.

@@ -12,13 +12,14 @@ use serde::{Deserialize, Serialize};
 use super::folder::Folder;
 use super::hive::HiveFormat;
 use super::managed::Managed;
+use super::registered::Registered;
 use super::{Buckets, Contents, FileList, ListRequest, Provider, Sources, TableFormat};
 use crate::base::error::Result;
 use crate::base::schema::{ColumnDefinition, Properties};
 use crate::base::types::time::Zone;
 use crate::expr::{Column, Expr};
 use crate::formats::bounds::pruning_column;
-use crate::formats::{DataFile, FileFormat, Options, Reader};
+use crate::formats::{CHECKS_DELIMITERS, DataFile, FileFormat, Options, Reader};
 use crate::storage::Location;
 
 /// The number that a catalog gives a table. It stays when the table is renamed, and is never
@@ -74,6 +75,10 @@ pub struct Storage {
     /// such a table managed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub owns_folder: bool,
+    /// Whether a missing folder means that it has no rows, as it does in a metastore. Otherwise that
+    /// is taken for a mistake.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_lack_folder: bool,
 }
 
 /// What a table's log said when it was last read.
@@ -104,6 +109,7 @@ impl Storage {
             has_outdated_glob: false,
             has_registered_partitions: false,
             owns_folder: false,
+            may_lack_folder: false,
         }
     }
 
@@ -111,6 +117,7 @@ impl Storage {
         match self.provider {
             Provider::Log(format) => format,
             Provider::Files(_) if self.managed => &Managed,
+            Provider::Files(_) if self.has_registered_partitions => &Registered,
             Provider::Files(_) => &Folder,
         }
     }
@@ -121,6 +128,19 @@ impl Storage {
 
     pub fn parse_options(&self) -> Result<Options> {
         self.provider.parse_options(&self.options)
+    }
+
+    /// Whether another storage finds the same values in the same files.
+    pub fn reads_like(&self, other: &Storage) -> bool {
+        let reading_options = |storage: &Storage| {
+            let mut options = storage.options.clone();
+            options.retain(|key, _| !key.eq_ignore_ascii_case(CHECKS_DELIMITERS));
+            options
+        };
+        // The options of a format with typed values mostly tune how it is written.
+        let is_typed = self.file_format().capabilities().has_footer;
+        self.provider.name() == other.provider.name()
+            && (is_typed || reading_options(self) == reading_options(other))
     }
 
     /// The name of its provider, as DESCRIBE shows it.

@@ -5,6 +5,7 @@
 //!
 //! - An external table has whatever its [`folder`] holds when a statement starts.
 //! - A [`managed`] table has the files that the catalog lists in its [`Contents`].
+//! - A table of a metastore has what the folders of its [`registered`] partitions hold.
 //! - A table with a log, such as a Delta table, has those that the log names.
 //!
 //! Every change to a table's files is a [`commit::Commit`]. This layer knows nothing of catalogs or
@@ -23,6 +24,7 @@ pub mod hive;
 pub mod managed;
 pub mod partitions;
 mod provider;
+pub mod registered;
 mod sources;
 mod writer;
 

@@ -29,6 +29,8 @@ pub struct Listing {
 pub struct ListingScope<'a> {
     /// Whether it is a managed table's folder, which is that table's whatever lies around it.
     pub is_managed: bool,
+    /// Whether it is no error if nothing is there.
+    pub may_be_missing: bool,
     /// Locations within it that are partitions' own, and so are listed by themselves.
     pub skipped: Vec<&'a Location>,
     /// The names that a summary file may have, with the best first.
@@ -44,6 +46,12 @@ pub fn list(
 ) -> Result<Listing> {
     let tree = sources.store(location)?.tree(&before_pattern(location))?;
     let tree = &*tree;
+    if scope.may_be_missing
+        && before_pattern(location) == *location
+        && tree.entry(location)?.is_none()
+    {
+        return Ok(Listing::default());
+    }
     let mut guard = ForeignTableGuard::new(tree, scope.is_managed.then_some(location));
     let mut files_below = |root: &Location, entry: Entry| {
         let mut check_folder = |folder: &Location| guard.refuse_tables_around(folder);

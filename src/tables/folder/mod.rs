@@ -90,6 +90,7 @@ pub(super) fn files_in_folder(
     let own_locations = partitions.iter().flat_map(|partition| &partition.location);
     let scope = ListingScope {
         is_managed: storage.managed,
+        may_be_missing: storage.may_lack_folder,
         skipped: own_locations.collect(),
         ..ListingScope::default()
     };

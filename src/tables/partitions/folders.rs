@@ -85,6 +85,13 @@ pub fn partition_name(columns: &[ColumnDefinition], values: &PartitionValues) ->
         .join("/")
 }
 
+/// The values in a partition's name, as they are written there. That of NULL is empty.
+pub fn written_values(name: &str) -> Vec<String> {
+    let value = |folder| PartitionFolder::parse(folder)?.value;
+    let values = name.split('/').map(value);
+    values.map(Option::unwrap_or_default).collect()
+}
+
 /// Refuses a partition that no folder can be named after.
 pub fn check_name(columns: &[ColumnDefinition], values: &PartitionValues) -> Result<()> {
     for (column, value) in columns.iter().zip(values) {

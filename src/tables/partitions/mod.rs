@@ -22,7 +22,7 @@ use crate::base::types::text::value_text;
 use crate::base::types::time::{Zone, offset_text, timestamp_text};
 use crate::formats::{PartitionValues, parse_partition_values};
 use crate::functions::lengths::padded_text;
-pub use folders::{FoundFile, PartitionFolder, check_name, partition_name, partitioned};
+pub use folders::{FoundFile, PartitionFolder, check_name, partition_name, partitioned, written_values};
 pub use inference::infer_columns;
 pub use selection::Selection;
 
@@ -69,6 +69,34 @@ pub(super) fn canonical_texts<'a>(
     (0..array.len())
         .map(|row| text_of(&array, row, data_type, zone))
         .collect()
+}
+
+/// The values of partitions as a metastore writes them, each as the one text that the catalog uses.
+/// A text that is no value of its column's type stays as it is, and fails when it is read.
+pub fn registered_values(
+    written: Vec<Vec<String>>,
+    columns: &[ColumnDefinition],
+    zone: Zone,
+) -> Vec<PartitionValues> {
+    let mut partitions = vec![PartitionValues::new(); written.len()];
+    for (index, column) in columns.iter().enumerate() {
+        let texts = written.iter().map(|values| {
+            let text = values.get(index).map(String::as_str);
+            text.filter(|text| !folders::means_null(text))
+        });
+        let one_by_one = |text: Option<&str>| match canonical_texts([text], &column.data_type, zone)
+        {
+            Ok(mut canonical) => canonical.remove(0),
+            Err(_) => text.map(str::to_owned),
+        };
+        let canonical = canonical_texts(texts.clone(), &column.data_type, zone)
+            .unwrap_or_else(|_| texts.map(one_by_one).collect());
+        for (values, text) in partitions.iter_mut().zip(canonical) {
+            values.push(text);
+        }
+    }
+    let padded = |values| padded_values(values, columns);
+    partitions.into_iter().map(padded).collect()
 }
 
 /// A partition's values, with those of CHAR columns at their full lengths.

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use super::interface::list_without_lock;
+use super::warehouse::WarehouseTransaction;
 use super::{Catalog, Database, Snapshot, SqlFunction, Table, TableName, Transaction};
 use crate::base::error::{Error, ErrorClass, Result, bail, error};
 use crate::base::settings::user_name;
 use crate::formats::{DataFile, fingerprint};
+use crate::statistics::StatisticsStore;
 use crate::statistics::sketches::Sketches;
 use crate::tables::commit::{Commit, Heir, Removal, Removed, changed_meanwhile};
 use crate::tables::{Sources, managed};
@@ -16,6 +18,9 @@ use crate::tables::{Sources, managed};
 pub struct Change<'a> {
     pub(super) catalog: &'a dyn Catalog,
     pub(super) transaction: &'a dyn Transaction,
+    /// The transaction of the warehouse that moves the files and keeps the blobs. For a warehouse's
+    /// own tables, it is the same as `transaction`.
+    pub(super) local: &'a WarehouseTransaction<'a>,
     pub(super) sources: &'a Sources,
 }
 
@@ -97,11 +102,19 @@ impl Change<'_> {
     }
 
     pub fn table(&self, name: &TableName) -> Result<Option<Table>> {
-        self.transaction.table(name)
+        let found = self.transaction.table(name)?;
+        found.map(|table| self.with_local_record(table)).transpose()
+    }
+
+    fn current(&self, table: &Table) -> Result<Table> {
+        self.with_local_record(self.transaction.current(table)?)
     }
 
     pub fn save(&self, table: &Table) -> Result<()> {
-        self.transaction.save(table)
+        match self.catalog.shared_address() {
+            Some(address) => self.save_shared(address, table),
+            None => self.transaction.save(table),
+        }
     }
 
     /// Changes a table as it is now, which another process may have changed since it was read.
@@ -110,7 +123,7 @@ impl Change<'_> {
         table: &Table,
         work: impl FnOnce(&mut Table) -> Result<T>,
     ) -> Result<T> {
-        let mut current = self.transaction.current(table)?;
+        let mut current = self.current(table)?;
         if let Some(storage) = table.storage() {
             current.follow_log(&table.definition.columns, storage);
         }
@@ -131,6 +144,7 @@ impl Change<'_> {
     /// Records a new table, and returns it as it is stored.
     pub fn create(&self, table: &Table) -> Result<Table> {
         self.require_free(&table.full_name)?;
+        self.remove_local_record(&table.full_name)?;
         self.transaction.add(table)?;
         self.table(&table.full_name)?
             .ok_or_else(|| Error::internal("A new table is gone"))
@@ -138,7 +152,7 @@ impl Change<'_> {
 
     /// The table as it is now, which must still have the name that the statement called it by.
     pub fn still_named(&self, table: &Table) -> Result<Table> {
-        let current = self.transaction.current(table)?;
+        let current = self.current(table)?;
         if current.name() != table.name() {
             return Err(changed_meanwhile(&table.qualified_name()));
         }
@@ -172,6 +186,7 @@ impl Change<'_> {
             // The table owned its folder when the statement chose that for the heir.
             return Err(changed_meanwhile(&table.qualified_name()));
         }
+        self.remove_local_record(&table.full_name)?;
         self.transaction.remove(&table)
     }
 }
@@ -216,8 +231,7 @@ impl Change<'_> {
     pub fn commit(&self, table: &mut Table, commit: &Commit) -> Result<Removed> {
         let file_table = table.file_table(self.catalog)?;
         let format = file_table.storage.table_format();
-        let ledger = self.transaction.ledger();
-        format.commit(&file_table, &mut table.contents, commit, ledger)
+        format.commit(&file_table, &mut table.contents, commit, self.local)
     }
 
     /// Makes a managed table's list of files agree with its folder.
@@ -235,25 +249,25 @@ impl Change<'_> {
 /// The blobs of tables' statistics. See [`crate::statistics::StatisticsStore`].
 impl Change<'_> {
     pub fn sketches_of(&self, table: &Table) -> Result<Arc<Sketches>> {
-        let store = self.transaction.statistics();
+        let store = self.local.records;
         store.sketches(table.require_id()?)
     }
 
     /// Replaces a blob, or deletes it if there is no `data`.
     pub fn set_blob(&self, table: &Table, name: &str, data: Option<&[u8]>) -> Result<()> {
-        let store = self.transaction.statistics();
+        let store = self.local.records;
         store.set_blob(table.require_id()?, name, data)
     }
 
     /// Deletes all of a table's blobs. Call it while the table still has its columns' statistics.
     pub fn remove_blobs(&self, table: &Table) -> Result<()> {
-        let store = self.transaction.statistics();
+        let store = self.local.records;
         store.erase(table.require_id()?, &table.statistics)
     }
 
     /// Erases all statistics that hold values of a table's rows.
     pub fn forget_values(&self, table: &mut Table) -> Result<()> {
-        let store = self.transaction.statistics();
+        let store = self.local.records;
         store.forget_values(table.require_id()?, &mut table.statistics)
     }
 }

@@ -1,18 +1,24 @@
 //! The interface of a catalog.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::{Database, SqlFunction, Table, TableName};
 use crate::base::error::{Error, Result, bail};
-use crate::statistics::StatisticsStore;
-use crate::statistics::sketches::Sketches;
+use crate::statistics::parameters::Measured;
 use crate::storage::Location;
-use crate::tables::commit::Ledger;
 use crate::tables::{FileList, ListRequest, Sources};
 
 /// What runs in a transaction.
 pub type TransactionWork<'a> = Box<dyn FnOnce(&dyn Transaction) -> Result<()> + 'a>;
+
+/// Whether a catalog has taken the figures of an ANALYZE.
+pub enum Publication {
+    Done,
+    /// It keeps none, or was not asked to.
+    None,
+    /// Its server refused them, in these words.
+    Refused(String),
+}
 
 /// A place where databases, tables and views are defined.
 ///
@@ -89,13 +95,21 @@ pub trait Catalog: Send + Sync {
         list_without_lock(self, table, version, sources)
     }
 
-    /// The blobs that belong to a table's statistics, to be read on demand.
-    fn sketches(&self, _table: &Table) -> Arc<Sketches> {
-        Sketches::new(|_| None)
+    /// Where it is, if other engines use it too: its server's URL or its folder, with no secret.
+    /// Its tables then need a [`shared_table_id`](super::shared_table_id), under which the local
+    /// warehouse keeps their statistics. That allows ANALYZE and what-if figures.
+    fn shared_address(&self) -> Option<&str> {
+        None
     }
 
-    /// Refuses every change, before a statement has done any work for it. A catalog that can be
-    /// changed overrides both this and [`transact`](Self::transact).
+    /// Stores what ANALYZE has measured for other engines, and changes nothing else of the table.
+    /// No figures reach a shared catalog in any other way.
+    fn publish_statistics(&self, _table: &Table, _measured: &Measured) -> Result<Publication> {
+        Ok(Publication::None)
+    }
+
+    /// Refuses every change, before a statement has done any work for it. A shared catalog that can
+    /// be changed overrides both this and [`transact`](Self::transact).
     fn check_change(&self) -> Result<()> {
         bail!(
             "UNSUPPORTED_FEATURE.CATALOG",
@@ -104,7 +118,8 @@ pub trait Catalog: Send + Sync {
         )
     }
 
-    /// Runs `work` such that all its changes happen, or none.
+    /// Runs `work` such that all its changes happen, or none. A transaction of the local warehouse
+    /// is open meanwhile, which moves the files and fails with this one.
     fn transact(&self, _sources: &Sources, _work: TransactionWork) -> Result<()> {
         Err(Error::internal(format_args!(
             "There are no transactions in {}",
@@ -168,9 +183,4 @@ pub trait Transaction {
 
     /// Creates the folder of a new managed table, and returns the location to record for it.
     fn claim_folder(&self, name: &TableName) -> Result<Location>;
-
-    /// The means to move files as part of this transaction.
-    fn ledger(&self) -> &dyn Ledger;
-
-    fn statistics(&self) -> &dyn StatisticsStore;
 }

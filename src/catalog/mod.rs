@@ -13,6 +13,7 @@ mod function;
 mod interface;
 mod names;
 mod resolver;
+mod shared;
 mod snapshot;
 mod system;
 mod table;
@@ -23,12 +24,13 @@ use std::sync::Arc;
 
 pub use change::{Change, already_exists};
 pub use function::{FunctionParameter, Returns, SqlFunction};
-pub use interface::{Catalog, Transaction};
+pub use interface::{Catalog, Publication, Transaction};
 pub use names::{
     DEFAULT_CATALOG, DEFAULT_DATABASE, DatabaseName, GLOBAL_DATABASE, SYSTEM_DATABASE,
     TEMPORARY_CATALOG, TableName, check_name,
 };
 pub use resolver::{Resolved, Resolver, ScratchFolders};
+pub use shared::shared_table_id;
 pub use snapshot::Snapshot;
 pub use table::{Body, Database, EXTERNAL, Lifetime, Table, TableDefinition, View};
 pub use variables::{LocalScope, Variable, Variables, session_name};

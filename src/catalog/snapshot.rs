@@ -70,20 +70,22 @@ impl Snapshot {
     pub fn staleness(&self) -> Option<String> {
         let statistics = &self.table.statistics;
         let current = fingerprint(&self.files);
+        let bytes = self.bytes();
         let oldest_stale = statistics
             .columns
             .values()
             .sorted_by_key(|column| column.collected_at)
             .map(|column| column.counted)
+            .filter(|count| !count.is_foreign())
             .chain(statistics.counted)
-            .find(|count| count.fingerprint != current)?;
+            .find(|count| !count.describes(current, bytes))?;
         self.change_since(oldest_stale)
     }
 
     /// A text such as `2 files added, +15% in bytes`, unless `then` describes the files as they
     /// are.
     pub fn change_since(&self, then: Coverage) -> Option<String> {
-        if fingerprint(&self.files) == then.fingerprint {
+        if then.describes(fingerprint(&self.files), self.bytes()) {
             return None;
         }
         let statistics = &self.table.statistics;

@@ -14,7 +14,7 @@ use crate::base::settings::secrets::shown_properties;
 use crate::base::types::Type;
 use crate::base::types::time::timestamp_text;
 use crate::formats::parse_stored_values;
-use crate::statistics::spark_keys;
+use crate::statistics::{Totals, spark_keys};
 
 /// A row's values, as a cast to STRING writes them.
 type Row = Vec<Option<String>>;
@@ -111,7 +111,8 @@ pub fn rows(resolver: &Resolver, table: &Table) -> Result<Vec<ArrayRef>> {
         .ok_or_else(|| Error::internal(format_args!("{} is no system table", table.full_name)))?;
 
     let mut rows = Vec::new();
-    for described in resolver.catalog(DEFAULT_CATALOG)?.all_tables()? {
+    let tables = resolver.catalog(DEFAULT_CATALOG)?.all_tables()?;
+    for described in resolver.with_local_records(tables)? {
         rows.extend((system.rows)(resolver, &described)?);
     }
 
@@ -173,6 +174,7 @@ fn column_rows(resolver: &Resolver, table: &Table) -> Result<Vec<Row>> {
     if table.statistics.columns.is_empty() {
         return Ok(rows);
     }
+    let table = &resolver.with_checked_statistics(table.clone());
     let snapshot = resolver.snapshot(table.clone());
 
     // Most columns were collected from the same files, and so share their change.
@@ -205,7 +207,8 @@ fn column_rows(resolver: &Resolver, table: &Table) -> Result<Vec<Row>> {
             text(statistics.has_common_values),
             text(statistics.has_kll_sketch),
             text(statistics.is_sampled),
-            time(statistics.collected_at),
+            time(statistics.collected_at)
+                .filter(|_| statistics.collected_at != Totals::UNKNOWN_TIME),
             text(statistics.hidden || change.is_some()),
             change.clone(),
         ]);

@@ -164,6 +164,14 @@ impl TableDefinition {
     }
 }
 
+/// The error for a table that is no longer the one that a statement read.
+pub(super) fn dropped_meanwhile(name: &TableName) -> Error {
+    error!(
+        "TABLE_OR_VIEW_NOT_FOUND",
+        "{name} was dropped or replaced while the statement ran."
+    )
+}
+
 /// The identity that a log gives each column, by the column's name.
 fn identities<'a>(
     columns: &'a [ColumnDefinition],
@@ -329,6 +337,8 @@ impl Table {
         let new_partitioning = &columns[columns.len() - storage.partition_columns..];
         let old_names = self.partition_columns().iter().map(|column| &column.name);
         let keeps_partitioning = old_names.eq(new_partitioning.iter().map(|column| &column.name));
+        // The local record of a shared catalog's table has the identities of its columns itself.
+        let is_shared = self.is_shared();
         let Body::Files(own) = &mut self.definition.body else {
             return;
         };
@@ -339,7 +349,7 @@ impl Table {
             None => HashMap::new(),
         };
         let column_statistics = &mut self.statistics.columns;
-        column_statistics.retain(|name, _| old.get(name) == new.get(name));
+        column_statistics.retain(|name, _| is_shared || old.get(name) == new.get(name));
         if !keeps_partitioning {
             self.contents.partitions.clear();
         }

@@ -46,13 +46,18 @@
 //!
 //! [`figures`] holds statistics that were imported or set by hand until they have been checked, and
 //! [`spark_keys`] translates them to and from the table parameters in which Spark keeps its own.
+//! [`parameters`] reads and writes those in a shared catalog, and [`overlay`] joins what is there
+//! with what the local warehouse keeps.
 
 pub mod collector;
 mod column;
 pub mod figures;
 mod frequencies;
 mod histogram;
+mod histogram_text;
+pub mod overlay;
 mod parallel;
+pub mod parameters;
 pub mod pass;
 mod record;
 mod sample;

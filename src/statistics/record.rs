@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::Histogram;
+use super::overlay::Overlay;
 use crate::base::types::Type;
 use crate::base::types::time::{Zone, micros_since_epoch, parse_timestamp};
 use crate::formats::parse_stored_values;
@@ -33,6 +34,12 @@ pub struct Statistics {
     /// Whether the stored record could not be read.
     #[serde(skip)]
     pub is_damaged: bool,
+    /// Whether this transaction has changed the table's files, so that a shared catalog must drop
+    /// its figures.
+    #[serde(skip)]
+    pub is_outdated: bool,
+    #[serde(default, skip_serializing_if = "Overlay::is_empty")]
+    pub overlay: Overlay,
 }
 
 /// The size of a table, as DESCRIBE and SHOW STATISTICS give it.
@@ -43,6 +50,16 @@ pub struct Totals {
     pub source: CollectionSource,
     /// Milliseconds since 1970.
     pub collected_at: i64,
+}
+
+impl Totals {
+    /// Spark and Hive do not record when they collected their figures.
+    pub const UNKNOWN_TIME: i64 = 0;
+
+    /// When they were collected, if that is known.
+    pub fn time(&self) -> Option<i64> {
+        (self.collected_at != Self::UNKNOWN_TIME).then_some(self.collected_at)
+    }
 }
 
 /// How a table's statistics came about. They are stored and shown under Databricks' names.
@@ -57,7 +74,7 @@ pub enum CollectionSource {
     /// They were collected unasked, before a query was planned.
     #[serde(rename = "Predictive Analyze")]
     Predictive,
-    /// They were imported, set by hand or scaled.
+    /// They were imported, set by hand or scaled, or found in a shared catalog.
     #[serde(other)]
     Unknown,
 }
@@ -79,6 +96,33 @@ pub struct Coverage {
     pub rows: u64,
     pub bytes: u64,
     pub fingerprint: u64,
+}
+
+impl Coverage {
+    const UNKNOWN_FILES: u64 = u64::MAX;
+
+    /// The coverage of figures in a shared catalog, which does not say which files they describe.
+    /// A column's `rows` are 0 if it does not say that either.
+    pub fn foreign(rows: u64, bytes: u64) -> Coverage {
+        Coverage {
+            rows,
+            bytes,
+            fingerprint: Self::UNKNOWN_FILES,
+        }
+    }
+
+    pub fn is_foreign(&self) -> bool {
+        self.fingerprint == Self::UNKNOWN_FILES
+    }
+
+    /// Whether it is that of the files with this fingerprint and size, as far as can be told.
+    pub fn describes(&self, fingerprint: u64, bytes: u64) -> bool {
+        if self.is_foreign() {
+            self.bytes == bytes
+        } else {
+            self.fingerprint == fingerprint
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -118,9 +162,17 @@ impl Statistics {
     /// Hides what Spark drops when a table is written to. Returns whether a number of rows was
     /// shown until then.
     pub fn hide(&mut self) -> bool {
+        self.is_outdated = true;
+        self.overlay.partitions.clear();
         self.hide_columns();
         let totals = self.shown.take();
         totals.is_some_and(|totals| totals.rows.is_some())
+    }
+
+    /// The size that a write has measured, which a shared catalog gets in place of its old figures.
+    pub fn size_after_write(&self) -> Option<u64> {
+        let totals = self.shown.as_ref()?;
+        (totals.source == CollectionSource::Auto).then_some(totals.bytes)
     }
 
     pub fn hide_columns(&mut self) {

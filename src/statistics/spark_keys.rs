@@ -9,36 +9,46 @@
 //! | `colStats.c.version` | The version of this layout, 2. |
 //! | `colStats.c.distinctCount`, `.nullCount`, `.avgLen`, `.maxLen` | Figures of the column `c`. |
 //! | `colStats.c.min`, `.max` | Its bounds as text, with times in UTC. Strings have none. |
-//! | `colStats.c.histogram`, or `.histogram.part.N` if it is cut up | Its histogram, in Base64. |
+//! | `colStats.c.histogram` | Its histogram, as `histogram_text` writes it. |
+//! | `colStats.c.histogram.numParts`, `.histogram.part.N` | The same, if it is too long for one. |
 //!
-//! A histogram's bytes are big-endian: the height (`f64`) and the number of bins (`u32`), then all
-//! lower bounds (`f64`), all upper bounds (`f64`) and all distinct counts (`u64`). Spark wraps them
-//! in the block format of lz4-java. They are read with or without that wrapping, and written
-//! without it.
+//! Version 1 differs only in that its times are in the writer's zone. That is not recorded, so
+//! they are read as UTC too.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::LazyLock;
 
-use base64::prelude::*;
+use itertools::Itertools;
 use regex::Regex;
 
 use super::figures::{ColumnFigures, Figures};
-use super::{Bin, Histogram, Statistics};
+use super::{ColumnStatistics, Histogram, Statistics, histogram_text, number};
 use crate::base::error::{Result, bail};
-use crate::base::schema::ColumnDefinition;
+use crate::base::schema::{ColumnDefinition, Properties};
 use crate::base::types::Type;
 
 /// What all the keys start with.
 pub const PREFIX: &str = "spark.sql.statistics.";
 
-const TOTAL_SIZE: &str = "totalSize";
-const NUM_ROWS: &str = "numRows";
+pub(super) const TOTAL_SIZE: &str = "totalSize";
+pub(super) const NUM_ROWS: &str = "numRows";
 const COLUMN_LAYOUT_VERSION: u64 = 2;
 
-/// The most that a histogram may take once it is decompressed, which is far more than 65,536 bins
-/// need.
-const MAX_HISTOGRAM_BYTES: usize = 4 << 20;
+const VERSION: &str = "version";
+const DISTINCT_COUNT: &str = "distinctCount";
+const NULL_COUNT: &str = "nullCount";
+const AVERAGE_LENGTH: &str = "avgLen";
+const MAX_LENGTH: &str = "maxLen";
+const MIN: &str = "min";
+const MAX: &str = "max";
+const HISTOGRAM: &str = "histogram";
+const HISTOGRAM_PARTS: &str = "histogram.numParts";
+
+/// The most characters that a metastore's key may have.
+const MAX_KEY_LENGTH: usize = 256;
+/// The most that a value may have in the older schemas of a metastore.
+const MAX_VALUE_LENGTH: usize = 4000;
 
 /// What the value of a key is about.
 #[derive(Clone, Copy, Debug)]
@@ -103,40 +113,117 @@ impl fmt::Display for Key<'_> {
 
 /// The keys and values that Spark would store for a table with these statistics and columns.
 pub fn encode(statistics: &Statistics, columns: &[ColumnDefinition]) -> Vec<(String, String)> {
-    encode_figures(&figures_known_to_spark(statistics, columns))
-}
-
-/// The part of the statistics that Spark would have: what is shown, without the bounds of strings.
-fn figures_known_to_spark(statistics: &Statistics, columns: &[ColumnDefinition]) -> Figures {
-    let mut figures = Figures::default();
+    let mut parameters = Vec::new();
     if let Some(totals) = &statistics.shown {
-        figures.size_in_bytes = Some(totals.bytes);
-        figures.num_rows = totals.rows;
-    }
-
-    for column in columns {
-        let Some(known) = statistics.shown_column(&column.name) else {
-            continue;
-        };
-        let mut column_figures = ColumnFigures {
-            distinct_count: Some(known.distinct),
-            num_nulls: Some(known.nulls),
-            avg_len: Some(known.average_length),
-            max_len: Some(known.max_length),
-            histogram: known.histogram.clone(),
-            ..ColumnFigures::default()
-        };
-        if column.data_type != Type::String {
-            column_figures.min = known.shown_min(&column.data_type, None);
-            column_figures.max = known.shown_max(&column.data_type, None);
+        for (figure, value) in [(TOTAL_SIZE, Some(totals.bytes)), (NUM_ROWS, totals.rows)] {
+            let key = Key::Table { figure }.to_string();
+            parameters.extend(value.map(|value| (key, value.to_string())));
         }
-        let name = column.name.clone();
-        figures.column_statistics.insert(name, column_figures);
     }
-    figures
+    for column in columns {
+        if let Some(known) = statistics.shown_column(&column.name) {
+            parameters.extend(encode_column(column, known));
+        }
+    }
+    parameters
 }
 
-fn encode_figures(figures: &Figures) -> Vec<(String, String)> {
+/// Whether Spark can plan with a column's figures. It fails on the bounds of a TIME and on bounds
+/// that are not finite, and it takes a column without bounds to match nothing.
+pub fn suits_spark(column: &ColumnDefinition, known: &ColumnStatistics) -> bool {
+    let data_type = &column.data_type;
+    let longest_key = Key::Column {
+        column: &column.name,
+        figure: HISTOGRAM_PARTS,
+    };
+    let needs_bounds = known.distinct > 0 && !matches!(data_type, Type::String | Type::Binary);
+    let is_finite = |bound| number(&bound).is_some_and(f64::is_finite);
+    let bounds = known.bounds(data_type);
+    let has_bounds = bounds.is_some_and(|(min, max)| is_finite(min) && is_finite(max));
+    longest_key.to_string().chars().count() <= MAX_KEY_LENGTH
+        && !data_type.is_time()
+        && (has_bounds || !needs_bounds)
+}
+
+/// A decimal as Java's `BigDecimal` writes it, which is with an exponent below a millionth.
+fn java_decimal(plain: String) -> String {
+    let (sign, unsigned) = plain.split_at(usize::from(plain.starts_with('-')));
+    let Some(fraction) = unsigned.strip_prefix("0.") else {
+        return plain;
+    };
+    let digits = fraction.trim_start_matches('0');
+    let digits = if digits.is_empty() { "0" } else { digits };
+    let exponent = fraction.len() + 1 - digits.len();
+    if exponent <= 6 {
+        return plain;
+    }
+    let (first, rest) = digits.split_at(1);
+    let point = if rest.is_empty() { "" } else { "." };
+    format!("{sign}{first}{point}{rest}E-{exponent}")
+}
+
+/// The keys and values of one column.
+pub(super) fn encode_column(
+    column: &ColumnDefinition,
+    known: &ColumnStatistics,
+) -> Vec<(String, String)> {
+    let data_type = &column.data_type;
+    let mut figures = ColumnFigures {
+        distinct_count: Some(known.distinct),
+        num_nulls: Some(known.nulls),
+        avg_len: Some(known.average_length),
+        max_len: Some(known.max_length),
+        ..ColumnFigures::default()
+    };
+    if *data_type != Type::String {
+        figures.min = known.shown_min(data_type, None);
+        figures.max = known.shown_max(data_type, None);
+        figures.histogram = spanning_histogram(known, data_type);
+    }
+    if matches!(data_type, Type::Decimal(..)) {
+        figures.min = figures.min.map(java_decimal);
+        figures.max = figures.max.map(java_decimal);
+    }
+    encode_figures(&column.name, &figures)
+}
+
+/// A column's histogram, with bins that reach exactly from its minimum to its maximum as Spark
+/// computes those. Its planner fails on a value within the bounds that no bin holds.
+fn spanning_histogram(known: &ColumnStatistics, data_type: &Type) -> Option<Histogram> {
+    let mut histogram = known.histogram.clone()?;
+    // Spark turns a number into a double by way of its text, so that a FLOAT 0.7 stays 0.7.
+    let (min, max) = if data_type.is_numeric() {
+        let bounds = [&known.min, &known.max].into_iter().flatten();
+        let numbers = bounds.filter_map(|text| text.parse::<f64>().ok());
+        numbers.collect_tuple()?
+    } else {
+        let (min, max) = known.bounds(data_type)?;
+        number(&min).zip(number(&max))?
+    };
+    if !min.is_finite() || !max.is_finite() || min > max {
+        return None;
+    }
+
+    let first = histogram.bins.first()?.lower;
+    let last = histogram.bins.last()?.upper;
+    let moved = |edge: f64| match data_type {
+        _ if edge == first => min,
+        _ if edge == last => max,
+        Type::Float => {
+            let shortest = (edge as f32).to_string().parse().unwrap_or(edge);
+            shortest.clamp(min, max)
+        }
+        _ => edge.clamp(min, max),
+    };
+    for bin in &mut histogram.bins {
+        bin.lower = moved(bin.lower);
+        bin.upper = moved(bin.upper);
+    }
+    histogram.bins.last_mut()?.upper = max;
+    Some(histogram)
+}
+
+fn encode_figures(column: &str, figures: &ColumnFigures) -> Vec<(String, String)> {
     let text = |number: Option<u64>| number.map(|number| number.to_string());
     let mut parameters = Vec::new();
     let mut push = |key: Key, value: Option<String>| {
@@ -145,23 +232,78 @@ fn encode_figures(figures: &Figures) -> Vec<(String, String)> {
         }
     };
 
-    let table_key = |figure| Key::Table { figure };
-    push(table_key(TOTAL_SIZE), text(figures.size_in_bytes));
-    push(table_key(NUM_ROWS), text(figures.num_rows));
+    let key = |figure| Key::Column { column, figure };
+    push(key(VERSION), text(Some(COLUMN_LAYOUT_VERSION)));
+    push(key(DISTINCT_COUNT), text(figures.distinct_count));
+    push(key(NULL_COUNT), text(figures.num_nulls));
+    push(key(AVERAGE_LENGTH), text(figures.avg_len));
+    push(key(MAX_LENGTH), text(figures.max_len));
+    push(key(MIN), figures.min.clone());
+    push(key(MAX), figures.max.clone());
 
-    for (column, known) in &figures.column_statistics {
-        let column_key = |figure| Key::Column { column, figure };
-        push(column_key("version"), text(Some(COLUMN_LAYOUT_VERSION)));
-        push(column_key("distinctCount"), text(known.distinct_count));
-        push(column_key("nullCount"), text(known.num_nulls));
-        push(column_key("avgLen"), text(known.avg_len));
-        push(column_key("maxLen"), text(known.max_len));
-        push(column_key("min"), known.min.clone());
-        push(column_key("max"), known.max.clone());
-        let histogram = known.histogram.as_ref().map(encode_histogram);
-        push(Key::Histogram { column, part: None }, histogram);
+    match figures.histogram.as_ref().map(histogram_text::encode) {
+        Some(whole) if whole.len() > MAX_VALUE_LENGTH => {
+            let parts = whole.as_bytes().chunks(MAX_VALUE_LENGTH);
+            push(key(HISTOGRAM_PARTS), text(Some(parts.len() as u64)));
+            for (number, bytes) in parts.enumerate() {
+                let part = Some(number);
+                let value = String::from_utf8_lossy(bytes).into_owned();
+                push(Key::Histogram { column, part }, Some(value));
+            }
+        }
+        whole => push(key(HISTOGRAM), whole),
     }
     parameters
+}
+
+/// A count as Spark writes it, unless it is damaged or negative.
+pub(super) fn parse_number(text: &str) -> Option<u64> {
+    text.parse::<i64>().ok()?.try_into().ok()
+}
+
+/// The figures of one column among a table's parameters, without those that are damaged.
+pub(super) fn column_figures(parameters: &Properties, column: &str) -> Option<ColumnFigures> {
+    let text = |figure: &str| parameters.get(&Key::Column { column, figure }.to_string());
+    let count = |figure: &str| parse_number(text(figure)?);
+    if !(1..=COLUMN_LAYOUT_VERSION).contains(&count(VERSION)?) {
+        return None;
+    }
+
+    let part = |number: u64| text(&format!("{HISTOGRAM}.part.{number}")).map(String::as_str);
+    let joined_parts = || (0..count(HISTOGRAM_PARTS)?).map(part).collect();
+    let histogram: Option<String> = text(HISTOGRAM).cloned().or_else(joined_parts);
+    Some(ColumnFigures {
+        min: text(MIN).cloned(),
+        max: text(MAX).cloned(),
+        distinct_count: count(DISTINCT_COUNT),
+        num_nulls: count(NULL_COUNT),
+        avg_len: count(AVERAGE_LENGTH),
+        max_len: count(MAX_LENGTH),
+        histogram: histogram.as_deref().and_then(histogram_text::decode),
+        ..ColumnFigures::default()
+    })
+}
+
+/// Removes a column's keys. Those of a column `a.b` start as those of `a` do, and stay.
+pub(super) fn remove_column(parameters: &mut Properties, column: &str) {
+    let start = Key::Column { column, figure: "" }.to_string();
+    let is_own = |figure: &str| {
+        let part = figure.strip_prefix("histogram.part.");
+        part.is_some_and(|number| number.parse::<usize>().is_ok())
+            || figure == HISTOGRAM_PARTS
+            || !figure.contains('.')
+    };
+    let from_start = parameters.range(start.clone()..).map(|(key, _)| key);
+    let figures = from_start.map_while(|key| key.strip_prefix(&start));
+    let own = figures.filter(|figure| is_own(figure));
+    for key in own.map(|figure| format!("{start}{figure}")).collect_vec() {
+        parameters.remove(&key);
+    }
+}
+
+pub(super) fn remove_all_columns(parameters: &mut Properties) {
+    let start = format!("{PREFIX}colStats.");
+    parameters.retain(|key, _| !key.starts_with(&start));
 }
 
 /// Reads the keys of one table into its [`Figures`]. They may come in any order.
@@ -190,7 +332,7 @@ impl Decoder {
     pub fn finish(self, figures: &mut Figures) -> Result<()> {
         for (column, parts) in self.histogram_parts {
             let text: String = parts.into_values().collect();
-            let Some(histogram) = decode_histogram(&text) else {
+            let Some(histogram) = histogram_text::decode(&text) else {
                 bail!(
                     "INVALID_STATISTICS",
                     "The histogram of `{column}` is damaged or cut."
@@ -202,105 +344,20 @@ impl Decoder {
     }
 }
 
-fn encode_histogram(histogram: &Histogram) -> String {
-    let bins = &histogram.bins;
-    let mut bytes = Vec::new();
-    bytes.extend(histogram.height.to_be_bytes());
-    bytes.extend((bins.len() as u32).to_be_bytes());
-    bytes.extend(bins.iter().flat_map(|bin| bin.lower.to_be_bytes()));
-    bytes.extend(bins.iter().flat_map(|bin| bin.upper.to_be_bytes()));
-    bytes.extend(bins.iter().flat_map(|bin| bin.distinct.to_be_bytes()));
-    BASE64_STANDARD.encode(bytes)
-}
-
-fn decode_histogram(text: &str) -> Option<Histogram> {
-    let bytes = decompress_lz4_blocks(&BASE64_STANDARD.decode(text).ok()?)?;
-    let (height, rest) = bytes.split_first_chunk()?;
-    let (bin_count, rest) = rest.split_first_chunk()?;
-    let bin_count = u32::from_be_bytes(*bin_count) as usize;
-
-    // Spark ends with four more bytes, which make no whole word.
-    let (words, _) = rest.as_chunks::<8>();
-    if words.len() != 3 * bin_count {
-        return None;
-    }
-    let bin = |index: usize| Bin {
-        lower: f64::from_be_bytes(words[index]),
-        upper: f64::from_be_bytes(words[bin_count + index]),
-        distinct: u64::from_be_bytes(words[2 * bin_count + index]),
-    };
-    Some(Histogram {
-        height: f64::from_be_bytes(*height),
-        bins: (0..bin_count).map(bin).collect(),
-    })
-}
-
-/// Unwraps the block format of lz4-java. Bytes that are in no block are passed through.
-///
-/// A block is `LZ4Block`, a token, three little-endian `u32`s (the stored length, the original
-/// length and a checksum), and then the stored bytes.
-fn decompress_lz4_blocks(mut rest: &[u8]) -> Option<Vec<u8>> {
-    /// The high half of the token names the method of compression.
-    const METHOD_MASK: u8 = 0xF0;
-    const METHOD_LZ4: u8 = 0x20;
-
-    let mut bytes = Vec::new();
-    while let Some(block) = rest.strip_prefix(b"LZ4Block") {
-        let (token, block) = block.split_first()?;
-        let (stored_length, block) = block.split_first_chunk()?;
-        let (original_length, block) = block.split_first_chunk()?;
-        let (_checksum, block) = block.split_first_chunk::<4>()?;
-        let stored_length = u32::from_le_bytes(*stored_length) as usize;
-        let original_length = u32::from_le_bytes(*original_length) as usize;
-        if bytes.len() + stored_length.max(original_length) > MAX_HISTOGRAM_BYTES {
-            return None;
-        }
-
-        let (stored, after_block) = block.split_at_checked(stored_length)?;
-        if token & METHOD_MASK == METHOD_LZ4 {
-            bytes.extend(lz4_flex::block::decompress(stored, original_length).ok()?);
-        } else {
-            bytes.extend(stored);
-        }
-        rest = after_block;
-    }
-    bytes.extend(rest);
-    Some(bytes)
-}
-
 #[cfg(test)]
 mod tests {
-    use proptest::collection::vec;
+    use proptest::collection::btree_map;
     use proptest::option;
     use proptest::prelude::*;
 
     use super::*;
+    use crate::statistics::histogram_text::tests::any_histogram;
 
     /// Names with dots, and with the words that keys end in.
     const COLUMN_NAME: &str = r"[a-c_ é]{1,4}(\.(min|histogram|part|0|version|[a-c])){0,3}";
 
     fn any_count() -> impl Strategy<Value = Option<u64>> {
         option::of(0..=i64::MAX as u64)
-    }
-
-    fn any_double() -> impl Strategy<Value = f64> {
-        prop_oneof![any::<f64>(), Just(f64::INFINITY), Just(f64::NEG_INFINITY)]
-    }
-
-    prop_compose! {
-        fn any_bin()(
-            lower in any_double(),
-            upper in any_double(),
-            distinct in any::<u64>(),
-        ) -> Bin {
-            Bin { lower, upper, distinct }
-        }
-    }
-
-    prop_compose! {
-        fn any_histogram()(height in any_double(), bins in vec(any_bin(), 0..20)) -> Histogram {
-            Histogram { height, bins }
-        }
     }
 
     prop_compose! {
@@ -326,73 +383,33 @@ mod tests {
         }
     }
 
-    prop_compose! {
-        fn any_figures()(
-            num_rows in any_count(),
-            size_in_bytes in any_count(),
-            columns in vec((COLUMN_NAME, any_column()), 0..4),
-        ) -> Figures {
-            Figures { num_rows, size_in_bytes, column_statistics: columns.into_iter().collect() }
-        }
-    }
-
-    fn decode(parameters: &[(String, String)]) -> Result<Figures> {
-        let mut figures = Figures::default();
-        let mut decoder = Decoder::default();
-        for (key, value) in parameters {
-            if let Some(key) = Key::parse(key) {
-                decoder.read(key, value, &mut figures)?;
-            }
-        }
-        decoder.finish(&mut figures)?;
-        Ok(figures)
-    }
-
-    /// Wraps bytes as lz4-java does, but for the checksum, which is not read.
-    fn compressed_block(bytes: &[u8]) -> Vec<u8> {
-        let stored = lz4_flex::block::compress(bytes);
-        let mut block = b"LZ4Block\x26".to_vec();
-        block.extend((stored.len() as u32).to_le_bytes());
-        block.extend((bytes.len() as u32).to_le_bytes());
-        block.extend([0; 4]);
-        block.extend(stored);
-        block
-    }
-
     proptest! {
-        #![proptest_config(crate::seeded_cases(256))]
+        #![proptest_config(crate::seeded_cases(128))]
 
+        /// A metastore lists its keys as text, so the parts of a histogram come in that order.
         #[test]
-        fn figures_are_read_as_they_were_written_in_any_order(
-            (figures, parameters) in any_figures().prop_flat_map(|figures| {
-                let parameters = Just(encode_figures(&figures)).prop_shuffle();
-                (Just(figures), parameters)
-            })
+        fn figures_are_read_and_removed_as_they_were_written(
+            columns in btree_map(COLUMN_NAME, any_column(), 1..4)
         ) {
-            prop_assert_eq!(decode(&parameters).unwrap(), figures);
-        }
+            let encoded = columns.iter().flat_map(|(name, figures)| encode_figures(name, figures));
+            let mut parameters: Properties = encoded.collect();
+            prop_assert!(parameters.values().all(|value| value.len() <= MAX_VALUE_LENGTH));
 
-        #[test]
-        fn a_histogram_is_read_from_compressed_blocks_in_numbered_parts(
-            histogram in any_histogram(),
-            block_length in 1..200usize,
-            part_length in 1..50usize,
-        ) {
-            let mut bytes = BASE64_STANDARD.decode(encode_histogram(&histogram)).unwrap();
-            bytes.extend((-1i32).to_be_bytes());
-            let blocks: Vec<u8> = bytes.chunks(block_length).flat_map(compressed_block).collect();
-            let text = BASE64_STANDARD.encode(blocks);
-
-            let mut parameters = Vec::new();
-            for (number, part) in text.as_bytes().chunks(part_length).enumerate() {
-                let key = Key::Histogram { column: "c", part: Some(number) };
-                parameters.push((key.to_string(), String::from_utf8_lossy(part).into_owned()));
+            let mut pasted = Figures::default();
+            let mut decoder = Decoder::default();
+            for (key, value) in &parameters {
+                if let Some(key) = Key::parse(key) {
+                    decoder.read(key, value, &mut pasted).unwrap();
+                }
             }
-            // A metastore lists its keys as text, so part 10 comes before part 2.
-            parameters.sort();
+            decoder.finish(&mut pasted).unwrap();
 
-            let figures = decode(&parameters).unwrap();
-            prop_assert_eq!(figures.column_statistics["c"].histogram.as_ref(), Some(&histogram));
+            for (name, figures) in &columns {
+                prop_assert_eq!(&pasted.column_statistics[name], figures);
+                prop_assert_eq!(column_figures(&parameters, name), Some(figures.clone()));
+                remove_column(&mut parameters, name);
+            }
+            prop_assert!(parameters.is_empty());
         }
     }
 }

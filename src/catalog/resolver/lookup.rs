@@ -96,7 +96,7 @@ impl Resolver {
         if database.is_system() {
             return Ok(system::tables());
         }
-        self.catalog(&database.catalog)?.tables(&database.name)
+        self.with_local_records(self.catalog(&database.catalog)?.tables(&database.name)?)
     }
 
     /// A table or a permanent view.
@@ -105,7 +105,7 @@ impl Resolver {
             let mut tables = system::tables().into_iter();
             return Ok(tables.find(|table| table.full_name == *name));
         }
-        self.catalog(&name.catalog)?.table(name)
+        self.with_local_record(name, self.catalog(&name.catalog)?.table(name)?)
     }
 
     /// The table or view that a typed name stands for, in the `current` database of the default

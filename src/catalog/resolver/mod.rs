@@ -6,6 +6,7 @@
 mod functions;
 mod lookup;
 mod reading;
+mod statistics;
 mod temporary;
 
 use std::cell::RefCell;
@@ -13,10 +14,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::warehouse::Warehouse;
+use super::warehouse::{Warehouse, WarehouseTransaction};
 use super::{
-    Catalog, Change, DEFAULT_CATALOG, Lease, Snapshot, SqlFunction, Table, TableName, Variables,
-    all_catalogs,
+    Catalog, Change, DEFAULT_CATALOG, Lease, Snapshot, SqlFunction, Table, TableName, Transaction,
+    Variables, all_catalogs,
 };
 use crate::base::error::{Error, Result};
 use crate::base::test_hooks;
@@ -116,12 +117,17 @@ impl Resolver {
     /// refused. This changes nothing.
     pub fn check_write(&self, table: &Table, replaced: &[DataFile]) -> Result<()> {
         let file_table = self.file_table(table)?;
+        let warehouse = self.warehouse_for(&table.full_name.catalog);
+        warehouse.dry_run(&self.sources, |ledger| {
+            check_write(&file_table, replaced, ledger)
+        })
+    }
+
+    /// The warehouse that moves the files of a catalog's tables, and keeps their blobs.
+    fn warehouse_for(&self, catalog: &str) -> &Warehouse {
         let mut warehouses = self.warehouses();
-        let own = warehouses.find(|warehouse| warehouse.name() == table.full_name.catalog);
+        let own = warehouses.find(|warehouse| warehouse.name() == catalog);
         own.unwrap_or(&self.warehouse)
-            .dry_run(&self.sources, |ledger| {
-                check_write(&file_table, replaced, ledger)
-            })
     }
 
     /// Refuses a new managed table if its database's LOCATION cannot hold one. This changes nothing.
@@ -163,23 +169,42 @@ impl Resolver {
     pub fn change<T>(&self, catalog: &str, work: impl FnOnce(&Change) -> Result<T>) -> Result<T> {
         let catalog = self.catalog(catalog)?;
         catalog.check_change()?;
-        if catalog.name() == self.warehouse.name() {
-            self.hold_lease()?;
-        }
 
-        let mut result = None;
-        catalog.transact(
-            &self.sources,
-            Box::new(|transaction| {
-                result = Some(work(&Change {
+        self.transact_locally(catalog.name(), |local| {
+            let run = |transaction: &dyn Transaction| {
+                work(&Change {
                     catalog,
                     transaction,
+                    local,
                     sources: &self.sources,
-                })?);
-                Ok(())
-            }),
-        )?;
-        result.ok_or_else(|| Error::internal("A catalog did not run a change"))
+                })
+            };
+            if catalog.shared_address().is_none() {
+                return run(local);
+            }
+            let mut result = None;
+            catalog.transact(
+                &self.sources,
+                Box::new(|transaction| {
+                    result = Some(run(transaction)?);
+                    Ok(())
+                }),
+            )?;
+            result.ok_or_else(|| Error::internal("A catalog did not run a change"))
+        })
+    }
+
+    /// Runs `work` as one transaction of the warehouse that serves the catalog of this name.
+    fn transact_locally<T>(
+        &self,
+        catalog: &str,
+        work: impl FnOnce(&WarehouseTransaction) -> Result<T>,
+    ) -> Result<T> {
+        let warehouse = self.warehouse_for(catalog);
+        if warehouse.name() == self.warehouse.name() {
+            self.hold_lease()?;
+        }
+        warehouse.write(&self.sources, work)
     }
 
     /// A lease holds nothing if the warehouse did not exist when the statement began. This creates
@@ -209,7 +234,7 @@ impl Resolver {
     pub fn create_staging_folder(&self, table: &Table) -> Result<PathBuf> {
         let file_table = self.file_table(table)?;
         let staging = self.change(&table.full_name.catalog, |change| {
-            reserve_staging_folder(&file_table, change.transaction.ledger())
+            reserve_staging_folder(&file_table, change.local)
         })?;
         std::fs::create_dir_all(&staging).map_err(|cause| Error::writing(&staging, cause))?;
         test_hooks::pause_after_staging();

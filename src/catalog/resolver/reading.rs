@@ -15,7 +15,6 @@ use crate::catalog::{
     Body, Catalog, DEFAULT_CATALOG, DatabaseName, Lifetime, Snapshot, Table, TableDefinition,
     TableName, View, system,
 };
-use crate::statistics::sketches::Sketches;
 use crate::storage::Location;
 use crate::storage::local::real_path;
 use crate::tables::{DefineRequest, Provider, Storage};
@@ -114,13 +113,14 @@ impl Resolver {
             }
 
             let file_table = table.file_table(catalog)?;
-            Ok(Snapshot {
-                sketches: catalog.sketches(&table),
+            let mut snapshot = Snapshot {
                 notice: list.notice,
                 is_pinned: version.is_some(),
                 partition_base: list.partition_base,
                 ..Snapshot::new(table, file_table, list.files)
-            })
+            };
+            self.attach_statistics(&mut snapshot);
+            Ok(snapshot)
         })
     }
 
@@ -194,11 +194,6 @@ impl Resolver {
     /// Makes the statement see its own changes.
     pub fn forget_snapshots(&self) {
         self.snapshots.borrow_mut().clear();
-    }
-
-    /// The blobs of a table's statistics, without a listing of its files.
-    pub fn sketches_of(&self, table: &Table) -> Result<Arc<Sketches>> {
-        Ok(self.catalog(&table.full_name.catalog)?.sketches(table))
     }
 
     /// Whether the statement has read files that may be the table's, under any name. Only another

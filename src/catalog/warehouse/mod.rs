@@ -5,6 +5,7 @@
 //! |---|---|
 //! | `metastore` | Opens the SQLite file, and runs transactions on it. |
 //! | `records`, `functions` | The SQL for each kind of record. |
+//! | `shared` | The statistics that it keeps for the tables of shared catalogs. |
 //! | `transaction` | The interfaces through which statements and commits change those. |
 //! | `claims` | Which locations belong to which table. |
 //! | `lease` | Keeps files alive while statements run, and then deletes the garbage. |
@@ -16,13 +17,14 @@ mod lease;
 mod metastore;
 mod migration;
 mod records;
+mod shared;
 mod transaction;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::interface::{TransactionWork, list_without_lock};
+use super::interface::list_without_lock;
 use super::{Catalog, DEFAULT_DATABASE, Database, SqlFunction, Table, TableName};
 use crate::base::error::{Error, Result};
 use crate::statistics::sketches::Sketches;
@@ -32,13 +34,16 @@ use crate::tables::{FileList, ListRequest, Sources, TableId};
 pub use lease::Lease;
 use metastore::Metastore;
 use records::Records;
-use transaction::WarehouseTransaction;
+pub use shared::LocalRecord;
+pub use transaction::WarehouseTransaction;
 
 pub struct Warehouse {
     metastore: Arc<Metastore>,
     /// What messages call it in place of its folder.
     alias: Option<&'static str>,
     sketches: Mutex<HashMap<TableId, KeptSketches>>,
+    /// The stamps of the records of shared catalogs' tables that the next write erases.
+    obsolete: Mutex<HashMap<TableId, i64>>,
 }
 
 /// A table's blobs, which stay decoded between statements.
@@ -78,6 +83,7 @@ impl Warehouse {
             metastore: Arc::new(Metastore::new(root.components().collect(), catalog)),
             alias,
             sketches: Mutex::default(),
+            obsolete: Mutex::default(),
         })
     }
 
@@ -132,6 +138,48 @@ impl Warehouse {
     ) -> Result<()> {
         self.metastore.read(|records| {
             check(&WarehouseTransaction {
+                warehouse: self,
+                records,
+                sources,
+            })
+        })
+    }
+
+    /// The blobs that belong to a table's statistics, to be read on demand.
+    pub fn sketches(&self, table: &Table) -> Arc<Sketches> {
+        let Some(id) = table.id else {
+            return Sketches::new(|_| None);
+        };
+        let stamp = table.statistics.stamp;
+        let mut all_kept = self.sketches.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(kept) = all_kept.get(&id)
+            && kept.stamp == stamp
+        {
+            return kept.sketches.clone();
+        }
+
+        let metastore = self.metastore.clone();
+        let sketches = Sketches::new(move |name| {
+            let blob = metastore.read(|records| records.blob(id, stamp, name));
+            blob.ok()?
+        });
+        let kept = KeptSketches {
+            stamp,
+            sketches: sketches.clone(),
+        };
+        all_kept.insert(id, kept);
+        sketches
+    }
+
+    /// Runs `work` such that all its changes happen, or none.
+    pub fn write<T>(
+        &self,
+        sources: &Sources,
+        work: impl FnOnce(&WarehouseTransaction) -> Result<T>,
+    ) -> Result<T> {
+        self.metastore.write(|records| {
+            self.erase_obsolete(records)?;
+            work(&WarehouseTransaction {
                 warehouse: self,
                 records,
                 sources,
@@ -227,42 +275,7 @@ impl Catalog for Warehouse {
         list_without_lock(self, table, version, sources)
     }
 
-    fn sketches(&self, table: &Table) -> Arc<Sketches> {
-        let Some(id) = table.id else {
-            return Sketches::new(|_| None);
-        };
-        let stamp = table.statistics.stamp;
-        let mut all_kept = self.sketches.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(kept) = all_kept.get(&id)
-            && kept.stamp == stamp
-        {
-            return kept.sketches.clone();
-        }
-
-        let metastore = self.metastore.clone();
-        let sketches = Sketches::new(move |name| {
-            let blob = metastore.read(|records| records.blob(id, stamp, name));
-            blob.ok()?
-        });
-        let kept = KeptSketches {
-            stamp,
-            sketches: sketches.clone(),
-        };
-        all_kept.insert(id, kept);
-        sketches
-    }
-
     fn check_change(&self) -> Result<()> {
         Ok(())
-    }
-
-    fn transact(&self, sources: &Sources, work: TransactionWork) -> Result<()> {
-        self.metastore.write(|records| {
-            work(&WarehouseTransaction {
-                warehouse: self,
-                records,
-                sources,
-            })
-        })
     }
 }

@@ -12,6 +12,8 @@ use super::claims::{companion_claims, read_claims};
 use super::metastore::Metastore;
 use super::migration::{FORMAT_1, upgrade_table};
 use crate::base::error::{Error, ErrorClass, Result, error};
+use crate::catalog::shared::is_shared_id;
+use crate::catalog::table::dropped_meanwhile;
 use crate::catalog::{Database, Lifetime, Table, TableName};
 use crate::statistics::{Statistics, StatisticsStore};
 use crate::storage::Location;
@@ -160,12 +162,8 @@ impl Records<'_> {
 
     /// A table as it is now.
     pub fn current(&self, table: &Table) -> Result<Table> {
-        self.table_by_id(table.require_id()?)?.ok_or_else(|| {
-            error!(
-                "TABLE_OR_VIEW_NOT_FOUND",
-                "{} was dropped or replaced while the statement ran.", table.full_name
-            )
-        })
+        let current = self.table_by_id(table.require_id()?)?;
+        current.ok_or_else(|| dropped_meanwhile(&table.full_name))
     }
 
     /// Whether a managed table has this folder.
@@ -235,6 +233,9 @@ impl Records<'_> {
 
     /// One blob, unless the table was analyzed again since its statistics had this `stamp`.
     pub fn blob(&self, table: TableId, stamp: i64, name: &str) -> Result<Option<Vec<u8>>> {
+        if is_shared_id(table) {
+            return self.shared_blob(table, stamp, name);
+        }
         let sql = "SELECT data FROM blobs JOIN tables ON id = table_id \
                    WHERE id = ? AND stamp = ? AND blobs.name = ?";
         let mut query = self.connection.prepare_cached(sql)?;

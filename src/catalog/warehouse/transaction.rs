@@ -109,14 +109,6 @@ impl Transaction for WarehouseTransaction<'_> {
         };
         managed::claim_folder(&parent, &name.name, self)
     }
-
-    fn ledger(&self) -> &dyn Ledger {
-        self
-    }
-
-    fn statistics(&self) -> &dyn StatisticsStore {
-        self.records
-    }
 }
 
 impl Ledger for WarehouseTransaction<'_> {

@@ -161,7 +161,7 @@ impl Estimator {
 /// The rows of the partitions that a scan reads, if each of them has been counted.
 fn partition_rows(scan: &Scan) -> Option<f64> {
     let table = &scan.source.table;
-    if table.has_no_data() {
+    if table.has_no_data() || table.statistics.is_invented {
         return None;
     }
     let partitions: HashSet<_> = scan.files.iter().map(|file| &file.partition).collect();

@@ -3,15 +3,18 @@
 
 use itertools::Itertools;
 
-use super::recording::record_partition_totals;
+use super::recording::{measure_partitions, record_partition_totals};
 use super::{Command, refuse_system, require_distinct_names};
 use crate::base::error::{Result, bail};
 use crate::base::schema::{Name, PartitionSpec};
 use crate::base::settings;
 use crate::base::types::text::plural;
-use crate::catalog::Table;
+use crate::catalog::{Publication, Snapshot, Table};
 use crate::frontend::sql::{AnalyzeDepth, ColumnChoice};
 use crate::statistics::CollectionSource;
+use crate::statistics::collector::Collected;
+use crate::statistics::parameters::{Measured, Size};
+use crate::statistics::spark_keys::suits_spark;
 
 impl Command<'_> {
     pub(super) fn analyze(
@@ -23,9 +26,7 @@ impl Command<'_> {
         let table = self.table(name)?;
         refuse_view(&table, depth)?;
         refuse_system(table.database())?;
-        self.resolver()
-            .catalog(&table.full_name.catalog)?
-            .check_change()?;
+        self.check_statistics_change(&table.full_name.catalog)?;
         table.require_data()?;
 
         match (partition, depth) {
@@ -49,7 +50,7 @@ impl Command<'_> {
     ) -> Result<()> {
         let database = self.database_or_current(database)?;
         refuse_system(&database.name)?;
-        self.resolver().catalog(&database.catalog)?.check_change()?;
+        self.check_statistics_change(&database.catalog)?;
         let mut tables = self.resolver().tables(&database)?;
         tables.retain(|table| !table.is_view() && !table.has_no_data());
 
@@ -76,9 +77,84 @@ impl Command<'_> {
             AnalyzeDepth::NoScan => None,
             _ => Some(self.collect_statistics(&snapshot, &snapshot.files, &chosen)?),
         };
-        self.record_statistics(&snapshot, collected, &chosen, CollectionSource::Manual)?;
+        let measured = self.measured(&snapshot, collected.as_ref(), &chosen);
+        let publication = self.publish(&snapshot.table, &measured)?;
+        let source = CollectionSource::Manual;
+        self.record_statistics(&snapshot, collected, &chosen, source, &publication)?;
         self.resolver().forget_snapshots();
         Ok(())
+    }
+
+    /// Refuses a catalog whose tables can keep no statistics.
+    fn check_statistics_change(&self, catalog: &str) -> Result<()> {
+        let catalog = self.resolver().catalog(catalog)?;
+        match catalog.shared_address() {
+            Some(_) => Ok(()),
+            None => catalog.check_change(),
+        }
+    }
+
+    /// What was found of a whole table and of the `chosen` columns, and nothing that was stored.
+    fn measured(
+        &self,
+        snapshot: &Snapshot,
+        collected: Option<&Collected>,
+        chosen: &[usize],
+    ) -> Measured {
+        let mut columns = Vec::new();
+        for index in chosen {
+            let column = &snapshot.table.definition.columns[*index];
+            let mut found = collected.iter().flat_map(|collected| &collected.columns);
+            if let Some((_, known)) = found.find(|(name, _)| *name == column.name) {
+                columns.push((column.clone(), known.clone()));
+            }
+        }
+        Measured {
+            table: Some(Size {
+                bytes: snapshot.bytes(),
+                rows: collected.map(|collected| collected.count.rows),
+            }),
+            columns,
+            partitions: self.partitions_measured_along(snapshot, collected),
+        }
+    }
+
+    /// Offers figures to a table's catalog if that is shared. A notice says if they stay local.
+    fn publish(&mut self, table: &Table, measured: &Measured) -> Result<Publication> {
+        if !table.is_shared() {
+            return Ok(Publication::None);
+        }
+        let catalog = self.resolver().catalog(&table.full_name.catalog)?;
+        let publication = catalog.publish_statistics(table, measured)?;
+        let place = catalog.description();
+        let notice = match &publication {
+            Publication::Done => {
+                let columns = measured.columns.iter();
+                let unsuited = columns.filter(|(column, known)| !suits_spark(column, known));
+                let names = unsuited.map(|(column, _)| &column.name).join(", ");
+                if names.is_empty() {
+                    return Ok(publication);
+                }
+                format!(
+                    "The statistics of {names} in {} are kept locally, since Spark cannot plan \
+                     with them, as with a bound that is NaN or infinite.",
+                    table.qualified_name()
+                )
+            }
+            Publication::None => format!(
+                "costql writes no statistics to {place}. They are kept locally, \
+                 where other engines do not see them."
+            ),
+            Publication::Refused(reason) => format!(
+                "The statistics of {} are kept locally, where other engines do not see them, \
+                 since {place} refused them: {reason}",
+                table.qualified_name()
+            ),
+        };
+        if !self.notices.contains(&notice) {
+            self.notices.push(notice);
+        }
+        Ok(publication)
     }
 
     /// Measures the partitions that `spec` selects. The table's own statistics stay as they are.
@@ -110,10 +186,16 @@ impl Command<'_> {
             _ => None,
         };
 
-        self.resolver().update(&table, |table, _| {
-            record_partition_totals(table, partitions, &files, file_rows.as_deref());
-            Ok(())
-        })
+        let measured = Measured {
+            partitions: measure_partitions(partitions, &files, file_rows.as_deref()),
+            ..Measured::default()
+        };
+        let publication = self.publish(&snapshot.table, &measured)?;
+        self.resolver()
+            .update_statistics(&snapshot.table, |table, _| {
+                record_partition_totals(table, measured.partitions, &publication);
+                Ok(())
+            })
     }
 
     /// The indices of the columns that FOR ALL COLUMNS analyzes. A notice names the others.

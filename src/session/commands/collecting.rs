@@ -14,7 +14,7 @@ use crate::base::error::Result;
 use crate::base::schema::ColumnDefinition;
 use crate::base::settings::{self, Settings};
 use crate::base::types::text::bytes_text;
-use crate::catalog::{Change, Snapshot, Table};
+use crate::catalog::{Change, Publication, Snapshot, Table};
 use crate::cluster::read_lanes;
 use crate::formats::DataFile;
 use crate::optimizer::deciding_columns;
@@ -213,6 +213,7 @@ impl Command<'_> {
             Some(collected),
             chosen,
             CollectionSource::Predictive,
+            &Publication::None,
         )?;
         Ok(Prediction::Collected)
     }
@@ -227,9 +228,10 @@ fn needs_prediction(snapshot: &Snapshot, columns: &[String]) -> bool {
     }
 
     let current_files = fingerprint(&snapshot.files);
+    let bytes = snapshot.bytes();
     let is_fresh = |name: &String| {
         let known = table.statistics.shown_column(name);
-        known.is_some_and(|known| known.counted.fingerprint == current_files)
+        known.is_some_and(|known| known.counted.describes(current_files, bytes))
     };
     !columns.iter().all(is_fresh)
 }

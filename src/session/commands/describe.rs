@@ -23,11 +23,12 @@ const INFO_HEADINGS: [&str; 2] = ["info_name", "info_value"];
 
 impl Command<'_> {
     pub(super) fn describe(&mut self, describe: Describe) -> Result<Reply> {
-        let table = self
+        let mut table = self
             .table(&describe.name)
             .or_else(|not_found| self.table_at_path(&describe, not_found))?;
 
         let staleness = if describe.extended {
+            table = self.resolver().with_checked_statistics(table);
             self.staleness(&table)
         } else {
             None

@@ -10,9 +10,11 @@ use itertools::Itertools;
 use super::Command;
 use crate::base::error::Result;
 use crate::base::settings;
-use crate::catalog::{Change, Snapshot, Table};
+use crate::catalog::{Change, Publication, Snapshot, Table};
 use crate::formats::{DataFile, PartitionValues};
 use crate::statistics::collector::Collected;
+use crate::statistics::overlay::LocalPartition;
+use crate::statistics::parameters::Size;
 use crate::statistics::sketches::{ColumnBlob, FILES, SAMPLED_FILES};
 use crate::statistics::{CollectionSource, Statistics, Totals, file_key, fingerprint};
 use crate::tables::commit::Removed;
@@ -27,47 +29,61 @@ impl Command<'_> {
         collected: Option<Collected>,
         chosen: &[usize],
         source: CollectionSource,
+        publication: &Publication,
     ) -> Result<()> {
         let analyzed = &snapshot.table;
-        self.resolver().update(analyzed, |table, change| {
-            let was_written_meanwhile = table.contents.version != analyzed.contents.version;
-            // The values of rows that another process has deleted must not be kept.
-            if was_written_meanwhile && has_lost_files(snapshot, &change.files_of(table)?) {
-                return Ok(());
-            }
-            if table.statistics.is_invented {
-                drop_statistics(table, change)?;
-            }
+        self.resolver()
+            .update_statistics(analyzed, |table, change| {
+                let was_written_meanwhile = table.contents.version != analyzed.contents.version;
+                // The values of rows that another process has deleted must not be kept.
+                if was_written_meanwhile && has_lost_files(snapshot, &change.files_of(table)?) {
+                    return Ok(());
+                }
+                if table.statistics.is_invented {
+                    drop_statistics(table, change)?;
+                }
 
-            let mut rows = collected.as_ref().map(|collected| collected.count.rows);
-            if let Some(old) = unchanged_totals(&table.statistics, snapshot, rows) {
-                rows = rows.or(old.rows);
-            } else if chosen.is_empty() {
-                table.statistics.hide_columns();
-            }
-            table.statistics.shown = Some(Totals {
-                bytes: snapshot.bytes(),
-                rows,
-                source,
-                collected_at: now(),
-            });
+                let mut rows = collected.as_ref().map(|collected| collected.count.rows);
+                if let Some(old) = unchanged_totals(&table.statistics, snapshot, rows) {
+                    rows = rows.or(old.rows);
+                } else if chosen.is_empty() {
+                    table.statistics.hide_columns();
+                }
+                table.statistics.shown = Some(Totals {
+                    bytes: snapshot.bytes(),
+                    rows,
+                    source,
+                    collected_at: now(),
+                });
 
-            if self.settings().is_on(settings::UPDATE_PARTITION_STATS) {
-                let file_rows = collected.as_ref().map(|collected| &collected.file_rows[..]);
-                record_partition_totals(table, snapshot.partitions(), &snapshot.files, file_rows);
-            }
+                let partitions = self.partitions_measured_along(snapshot, collected.as_ref());
+                record_partition_totals(table, partitions, publication);
 
-            if let Some(collected) = collected {
-                let columns = &analyzed.definition.columns;
-                let is_asked = |name: &str| chosen.iter().any(|index| columns[*index].name == name);
-                store_collected(table, change, collected, is_asked, source)?;
-                table.statistics.version = analyzed.log().map(|log| log.version);
-            }
-            if was_written_meanwhile {
-                table.statistics.hide();
-            }
-            Ok(())
-        })
+                if let Some(collected) = collected {
+                    let columns = &analyzed.definition.columns;
+                    let is_asked =
+                        |name: &str| chosen.iter().any(|index| columns[*index].name == name);
+                    store_collected(table, change, collected, is_asked, source)?;
+                    table.statistics.version = analyzed.log().map(|log| log.version);
+                }
+                if was_written_meanwhile {
+                    table.statistics.hide();
+                }
+                Ok(())
+            })
+    }
+
+    /// The sizes of a table's partitions, if an analysis of the whole table is to update them.
+    pub(super) fn partitions_measured_along(
+        &self,
+        snapshot: &Snapshot,
+        collected: Option<&Collected>,
+    ) -> Vec<(PartitionValues, Size)> {
+        if !self.settings().is_on(settings::UPDATE_PARTITION_STATS) {
+            return Vec::new();
+        }
+        let file_rows = collected.map(|collected| &collected.file_rows[..]);
+        measure_partitions(snapshot.partitions(), &snapshot.files, file_rows)
     }
 }
 
@@ -88,7 +104,7 @@ fn unchanged_totals<'a>(
     let totals = statistics.shown.as_ref()?;
     let has_same_files = statistics
         .counted
-        .is_none_or(|count| count.fingerprint == fingerprint(&snapshot.files));
+        .is_none_or(|count| count.describes(fingerprint(&snapshot.files), snapshot.bytes()));
     let has_same_rows = totals.rows.is_none() || rows.is_none() || totals.rows == rows;
     (has_same_files && has_same_rows && totals.bytes == snapshot.bytes()).then_some(totals)
 }
@@ -158,43 +174,69 @@ pub fn store_collected(
     Ok(())
 }
 
-/// Stores the bytes of each partition and, if `file_rows` has those of its files, its rows.
-/// Otherwise a partition keeps its number of rows as long as its size has not changed.
-pub fn record_partition_totals(
-    table: &mut Table,
+/// The bytes of each partition and, if `file_rows` has those of its files, its rows.
+pub fn measure_partitions(
     partitions: impl IntoIterator<Item = PartitionValues>,
     files: &[DataFile],
     file_rows: Option<&[u64]>,
-) {
-    #[derive(Default)]
-    struct Sums {
-        bytes: u64,
-        rows: u64,
-    }
-
-    let mut sums_by_partition: BTreeMap<_, _> = partitions
-        .into_iter()
-        .map(|values| (values, Sums::default()))
-        .collect();
+) -> Vec<(PartitionValues, Size)> {
+    let empty = Size {
+        bytes: 0,
+        rows: file_rows.map(|_| 0),
+    };
+    let partitions = partitions.into_iter();
+    let mut sizes: BTreeMap<_, _> = partitions.map(|values| (values, empty)).collect();
     for (index, file) in files.iter().enumerate() {
-        if let Some(sums) = sums_by_partition.get_mut(&file.partition) {
-            sums.bytes += file.size;
-            sums.rows += file_rows.map_or(0, |rows| rows[index]);
+        if let Some(size) = sizes.get_mut(&file.partition) {
+            size.bytes += file.size;
+            size.rows = size
+                .rows
+                .zip(file_rows)
+                .map(|(sum, rows)| sum + rows[index]);
         }
     }
-
-    for (values, sums) in sums_by_partition {
-        let partition = table.contents.partition(&values);
-        if file_rows.is_some() {
-            partition.rows = Some(sums.rows);
-        } else if partition.bytes != Some(sums.bytes) {
-            partition.rows = None;
-        }
-        partition.bytes = Some(sums.bytes);
-    }
+    sizes.into_iter().collect()
 }
 
+/// Stores the sizes of partitions. One whose rows were not counted keeps its number of rows as long
+/// as its size has not changed. Those that a shared catalog did not take are kept locally.
+pub fn record_partition_totals(
+    table: &mut Table,
+    sizes: Vec<(PartitionValues, Size)>,
+    publication: &Publication,
+) {
+    let keeps_locally = table.is_shared() && !matches!(publication, Publication::Done);
+    let kept = table.statistics.overlay.partitions.drain(..);
+    let mut kept: BTreeMap<_, _> = kept.map(|local| (local.values.clone(), local)).collect();
+
+    for (values, size) in sizes {
+        let partition = table.contents.partition(&values);
+        let old_totals = (partition.bytes, partition.rows);
+        if size.rows.is_some() || partition.bytes != Some(size.bytes) {
+            partition.rows = size.rows;
+        }
+        partition.bytes = Some(size.bytes);
+
+        let earlier = kept.remove(&values);
+        if keeps_locally {
+            let shown = earlier.filter(|earlier| earlier.totals == old_totals);
+            let local = LocalPartition {
+                values: values.clone(),
+                totals: (partition.bytes, partition.rows),
+                replaced: shown.map_or(old_totals, |shown| shown.replaced),
+            };
+            kept.insert(values, local);
+        }
+    }
+    table.statistics.overlay.partitions = kept.into_values().collect();
+}
+
+/// Forgets the totals of all partitions, but for those that a shared catalog has.
 pub fn forget_partition_totals(table: &mut Table) {
+    if table.is_shared() {
+        table.statistics.overlay.partitions.clear();
+        return;
+    }
     for partition in &mut table.contents.partitions {
         partition.bytes = None;
         partition.rows = None;
@@ -215,13 +257,12 @@ pub fn forget_values(table: &mut Table, change: &Change, removed: Removed) -> Re
     Ok(())
 }
 
-/// Erases all that is known of a table and of its partitions.
+/// Erases all that is known of a table and of its partitions, but for what a shared catalog has.
 pub fn drop_statistics(table: &mut Table, change: &Change) -> Result<()> {
     change.remove_blobs(table)?;
-    table.statistics = Statistics {
-        stamp: table.statistics.stamp + 1,
-        ..Statistics::default()
-    };
+    let stamp = table.statistics.stamp + 1;
+    table.statistics.fall_back();
+    table.statistics.stamp = stamp;
     forget_partition_totals(table);
     Ok(())
 }

@@ -19,6 +19,7 @@ impl Command<'_> {
         columns: Option<ColumnChoice>,
     ) -> Result<Reply> {
         let table = self.stored_table(name, "SHOW STATISTICS")?;
+        let table = self.resolver().with_checked_statistics(table);
         let mut statistics = totals_json(table.statistics.shown.as_ref());
         if let Some(choice) = columns {
             statistics["column_statistics"] = chosen_columns(&table, &choice)?
@@ -68,7 +69,7 @@ fn totals_json(totals: Option<&Totals>) -> Value {
         "size_in_bytes": totals.bytes,
         "num_rows": totals.rows,
         "collection_source": totals.source.to_string(),
-        "created_at": time_text(totals.collected_at, SecondsFormat::Millis),
+        "created_at": totals.time().map(|time| time_text(time, SecondsFormat::Millis)),
     })
 }
 

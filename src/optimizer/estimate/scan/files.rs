@@ -53,8 +53,8 @@ pub fn count_rows(snapshot: &Snapshot, files: &[DataFile]) -> Sourced {
     )
 }
 
-/// The rows for each byte of some files: by their footers, else by the table's last count, else by
-/// a guess.
+/// The rows for each byte of some files: by their footers, else by the last count of the table
+/// or of its partitions, else by a guess.
 fn rows_per_byte(snapshot: &Snapshot, files: &[&DataFile]) -> Sourced {
     let format = snapshot.file_format();
     if format.capabilities().has_footer
@@ -68,8 +68,21 @@ fn rows_per_byte(snapshot: &Snapshot, files: &[&DataFile]) -> Sourced {
 
     if let Some(count) = snapshot.table.statistics.counted
         && count.rows > 0
+        && count.bytes > 0
     {
         return Sourced::from_summary(count.rows as f64 / count.bytes as f64);
+    }
+
+    let mut counted_rows = 0.0;
+    let mut counted_bytes = 0.0;
+    for partition in &snapshot.table.contents.partitions {
+        if let Some((rows, bytes)) = partition.rows.zip(partition.bytes) {
+            counted_rows += rows as f64;
+            counted_bytes += bytes as f64;
+        }
+    }
+    if counted_rows > 0.0 && counted_bytes > 0.0 {
+        return Sourced::from_summary(counted_rows / counted_bytes);
     }
 
     let value_bytes = if format.capabilities().repeats_column_names {

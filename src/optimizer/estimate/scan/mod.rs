@@ -84,9 +84,9 @@ pub fn share_of_partitions(scan: &Scan) -> f64 {
 fn table_rows(snapshot: &Snapshot, fingerprint: u64) -> Sourced {
     let table = &snapshot.table;
     if let Some(count) = table.statistics.counted
-        && count.fingerprint == fingerprint
+        && count.describes(fingerprint, snapshot.bytes())
     {
-        let source = if table.statistics.is_invented {
+        let source = if table.statistics.is_invented || count.is_foreign() {
             Source::Summary
         } else {
             Source::Exact
@@ -136,12 +136,21 @@ impl TableStatistics for SnapshotStatistics {
 
     fn counts(&self, column: &Column) -> Option<ColumnCounts> {
         let statistics = self.column(column)?;
-        Some(ColumnCounts {
+        let mut counts = ColumnCounts {
             rows: statistics.counted.rows as f64,
             nulls: statistics.nulls as f64,
             distinct: statistics.distinct as f64,
             average_length: statistics.average_length as f64,
-        })
+        };
+        // Another engine's figures may lack the rows, or contradict them.
+        if statistics.counted.is_foreign() {
+            if counts.rows == 0.0 {
+                counts.rows = self.rows.value;
+            }
+            counts.nulls = counts.nulls.min(counts.rows);
+            counts.distinct = counts.distinct.min(counts.rows - counts.nulls);
+        }
+        Some(counts)
     }
 
     fn range(&self, column: &Column) -> Option<ValueRange> {
@@ -159,6 +168,13 @@ impl TableStatistics for SnapshotStatistics {
     }
 
     fn common_values(&self, column: &Column) -> Option<CommonValues> {
+        // Any that are stored were counted in other rows than another engine's figures.
+        if self
+            .column(column)
+            .is_some_and(|known| known.counted.is_foreign())
+        {
+            return None;
+        }
         self.snapshot
             .sketches
             .common_values(&column.name, &column.data_type)
@@ -174,7 +190,8 @@ impl TableStatistics for SnapshotStatistics {
     }
 
     fn added_files(&self, column: &Column) -> Option<AddedFiles> {
-        if self.column(column)?.counted.fingerprint == self.fingerprint {
+        let counted = self.column(column)?.counted;
+        if counted.fingerprint == self.fingerprint || counted.is_foreign() {
             return None;
         }
 

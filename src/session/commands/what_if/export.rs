@@ -69,9 +69,10 @@ impl Command<'_> {
         let mut tables = Vec::new();
         for table in self.resolver().tables(&database)? {
             let table = self.with_current_columns(table);
+            let table = self.resolver().with_checked_statistics(table);
             let mut exported = ExportedTable::new(&table);
             if with_samples {
-                self.add_samples(&table, &mut exported.statistics)?;
+                self.add_samples(&table, &mut exported.statistics);
             }
             tables.push(exported);
         }
@@ -102,9 +103,12 @@ impl Command<'_> {
     }
 
     /// Adds the sample and the common values of each column to a table's exported figures.
-    fn add_samples(&self, table: &Table, figures: &mut Figures) -> Result<()> {
-        let sketches = self.resolver().sketches_of(table)?;
+    fn add_samples(&self, table: &Table, figures: &mut Figures) {
+        let sketches = self.resolver().sketches_of(table);
         for (name, column) in &mut figures.column_statistics {
+            if table.statistics.columns[name].counted.is_foreign() {
+                continue;
+            }
             let encoded = |kind: ColumnBlob| {
                 let blob = sketches.blob(&kind.name(name))?;
                 Some(BASE64_STANDARD.encode(blob))
@@ -116,7 +120,6 @@ impl Command<'_> {
                 column.common_values = encoded(ColumnBlob::CommonValues);
             }
         }
-        Ok(())
     }
 }
 

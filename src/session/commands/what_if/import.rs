@@ -72,14 +72,50 @@ impl Command<'_> {
             .map(|(database, table)| format!("{database}.{} ({})", table.name, table.summary()))
             .join(", ");
 
-        self.resolver().change(catalog, |change| {
-            for (database, table) in tables {
-                let name = TableName::new(catalog, &database, &table.name.to_lowercase());
-                import_table(table, &name, change)?;
-            }
-            Ok(())
-        })?;
+        let named = tables.into_iter().map(|(database, table)| {
+            let name = TableName::new(catalog, &database, &table.name.to_lowercase());
+            (name, table)
+        });
+        if self.resolver().catalog(catalog)?.shared_address().is_some() {
+            self.import_for_shared_tables(named)?;
+        } else {
+            self.resolver().change(catalog, |change| {
+                for (name, table) in named {
+                    import_table(table, &name, change)?;
+                }
+                Ok(())
+            })?;
+        }
         self.notices.push(format!("Imported {summary}."));
+        Ok(())
+    }
+
+    /// Keeps figures locally for tables of a shared catalog, in which an import creates nothing.
+    fn import_for_shared_tables(
+        &self,
+        tables: impl Iterator<Item = (TableName, ImportedTable)>,
+    ) -> Result<()> {
+        let mut found = Vec::new();
+        for (name, imported) in tables {
+            refuse_system(&name.namespace)?;
+            let Some(table) = self.resolver().permanent(&name)? else {
+                bail!(
+                    "TABLE_OR_VIEW_NOT_FOUND",
+                    "There is no {name} in {}, and an import creates nothing there. \
+                     Import the file in a session on a local warehouse.",
+                    self.resolver().catalog(&name.catalog)?.description()
+                );
+            };
+            if imported.has_figures() {
+                refuse_view(&table)?;
+                found.push((self.listed_if_shared(&table)?, imported.figures));
+            }
+        }
+        for (table, figures) in found {
+            self.resolver().update_statistics(&table, |table, change| {
+                import_figures(table, change, figures)
+            })?;
+        }
         Ok(())
     }
 }
@@ -222,6 +258,12 @@ fn import_table(imported: ImportedTable, name: &TableName, change: &Change) -> R
     if !imported.has_figures() {
         return Ok(());
     }
+    refuse_view(&table)?;
+    import_figures(&mut table, change, imported.figures)?;
+    change.save(&table)
+}
+
+fn refuse_view(table: &Table) -> Result<()> {
     if table.is_view() {
         bail!(
             "INVALID_STATISTICS",
@@ -229,14 +271,18 @@ fn import_table(imported: ImportedTable, name: &TableName, change: &Change) -> R
             table.sql_name()
         );
     }
+    Ok(())
+}
 
+fn import_figures(table: &mut Table, change: &Change, figures: Figures) -> Result<()> {
     // What was measured on a copy of the table would contradict the imported figures.
-    if !table.statistics.is_invented && imported.figures.num_rows.is_some() {
-        drop_statistics(&mut table, change)?;
+    if !table.statistics.is_invented && figures.num_rows.is_some() {
+        drop_statistics(table, change)?;
+        table.statistics.columns.clear();
+        table.statistics.counted = None;
     }
-    apply_figures(&mut table, change, imported.figures)
-        .map_err(|error| error.with_note(format_args!("This is the table {name}.")))?;
-    change.save(&table)
+    apply_figures(table, change, figures)
+        .map_err(|error| error.with_note(format_args!("This is the table {}.", table.full_name)))
 }
 
 #[cfg(test)]

@@ -32,18 +32,49 @@ const MAX_SCALED_COUNT: f64 = i64::MAX as f64 / 2.0;
 
 impl Command<'_> {
     /// Runs ALTER TABLE's SET, SCALE or DROP STATISTICS.
-    pub(super) fn change_statistics(&self, table: &Table, wanted: StatisticsChange) -> Result<()> {
-        self.resolver().update(table, |table, change| match wanted {
-            StatisticsChange::Drop => drop_statistics(table, change),
-            StatisticsChange::Scale(factor) => scale_table(table, change, factor),
-            StatisticsChange::Set { column, values } => {
-                let figures = match column {
-                    Some(column) => column_figures_by_hand(table, &column, &values)?,
-                    None => table_figures_by_hand(&values)?,
-                };
-                apply_figures(table, change, figures)
-            }
-        })
+    pub(super) fn change_statistics(
+        &mut self,
+        table: &Table,
+        wanted: StatisticsChange,
+    ) -> Result<()> {
+        let is_drop = matches!(wanted, StatisticsChange::Drop);
+        if is_drop && table.is_shared() {
+            let place = self
+                .resolver()
+                .catalog(&table.full_name.catalog)?
+                .description();
+            self.notices.push(format!(
+                "Only the statistics that were kept locally are dropped. Any in {place} remain."
+            ));
+        }
+        // Dropping needs no files, which may be gone.
+        let table = if is_drop {
+            table.clone()
+        } else {
+            self.listed_if_shared(table)?
+        };
+
+        self.resolver()
+            .update_statistics(&table, |table, change| match wanted {
+                StatisticsChange::Drop => drop_statistics(table, change),
+                StatisticsChange::Scale(factor) => scale_table(table, change, factor),
+                StatisticsChange::Set { column, values } => {
+                    let figures = match column {
+                        Some(column) => column_figures_by_hand(table, &column, &values)?,
+                        None => table_figures_by_hand(&values)?,
+                    };
+                    apply_figures(table, change, figures)
+                }
+            })
+    }
+
+    /// A table of a shared catalog comes without its partitions, and with local statistics that
+    /// nobody has checked against its files. Its snapshot mends both.
+    fn listed_if_shared(&self, table: &Table) -> Result<Table> {
+        if !table.is_shared() {
+            return Ok(table.clone());
+        }
+        Ok(self.resolver().snapshot(table.clone())?.table.clone())
     }
 }
 
@@ -98,6 +129,9 @@ fn apply_figures(table: &mut Table, change: &Change, figures: Figures) -> Result
 
     let statistics = &mut table.statistics;
     for known in statistics.columns.values_mut() {
+        if known.counted.is_foreign() && known.counted.rows == 0 {
+            known.counted.rows = rows.unwrap_or(0).max(known.nulls);
+        }
         known.counted.fingerprint = fingerprint;
         known.hidden = false;
     }

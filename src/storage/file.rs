@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Handle, Location, Store, local};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result, error};
 
 /// What is needed to open a listed file, and to notice that another has taken its place.
 #[derive(Clone, Debug)]
@@ -18,6 +18,13 @@ pub struct FileStatus {
     pub tag: Option<String>,
     /// The store that listed it, which holds the credentials to read it.
     pub store: Arc<dyn Store>,
+}
+
+pub(super) fn changed_while_read(file: &Location) -> Error {
+    error!(
+        "FAILED_READ_FILE",
+        "{file} changed while it was read. Run the statement again."
+    )
 }
 
 impl FileStatus {

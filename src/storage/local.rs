@@ -1,5 +1,7 @@
 //! The machine's own file system, as a store and as the place where tables are written.
 
+mod writes;
+
 use std::fs::{File, Metadata};
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::store::Scheme;
-use crate::base::error::{Error, Result, error};
+use crate::base::error::{Error, Result, bail, error};
 
 /// A file, a folder or a glob. Locations are compared and ordered name by name, as paths are.
 ///
@@ -27,7 +27,7 @@ pub struct Location {
 struct Host {
     /// One of the names of a registered scheme.
     scheme: &'static str,
-    /// The name of a bucket or a server.
+    /// The name of a bucket or a server. It is empty for the default server of HDFS.
     name: Arc<str>,
 }
 
@@ -44,15 +44,10 @@ fn split_scheme(written: &str) -> Option<(String, &str)> {
 }
 
 fn unknown_scheme(scheme: &str) -> Error {
-    let error = Error::unsupported(format_args!(
+    Error::unsupported(format_args!(
         "{scheme}: locations. It reads local files and {}",
         Scheme::titles()
-    ));
-    if scheme == "hdfs" {
-        error.with_note("Copy the files out with hdfs dfs -get.")
-    } else {
-        error
-    }
+    ))
 }
 
 impl Location {
@@ -93,12 +88,20 @@ impl Location {
     }
 
     fn parse_remote(scheme: &str, after_colon: &str) -> Result<Location> {
-        let rest = after_colon.strip_prefix("//").unwrap_or_default();
+        let rest = after_colon.strip_prefix("//").unwrap_or(after_colon);
         let rest = rest.trim_end_matches('/');
         let (host, key) = rest.split_once('/').unwrap_or((rest, ""));
 
         let registered = Scheme::named(scheme).ok_or_else(|| unknown_scheme(scheme))?;
         (registered.check_host)(scheme, host)?;
+        // A location is stored and shown.
+        if key.contains("?sig=") || key.contains("&sig=") {
+            bail!(
+                "INVALID_LOCATION",
+                "A location must not hold a shared access signature. That goes in \
+                 fs.azure.sas.fixed.token."
+            );
+        }
         Location::remote(scheme, host, key).ok_or_else(|| unknown_scheme(scheme))
     }
 
@@ -189,6 +192,18 @@ impl Location {
         }
     }
 
+    /// The same path on another host of the same scheme.
+    pub(super) fn with_host(&self, name: &str) -> Location {
+        let host = self.host.as_ref().map(|host| Host {
+            scheme: host.scheme,
+            name: name.into(),
+        });
+        Location {
+            host,
+            path: self.path.clone(),
+        }
+    }
+
     pub fn join(&self, relative: impl AsRef<Path>) -> Location {
         self.with_path(self.path.join(relative))
     }
@@ -225,6 +240,11 @@ impl Location {
     /// The error for a failure to read what lies here.
     pub fn read_error(&self, cause: impl fmt::Display) -> Error {
         error!("FAILED_READ_FILE", "Cannot read {self}: {cause}")
+    }
+
+    /// The error for a failure to write or delete what lies here.
+    pub fn write_error(&self, cause: impl fmt::Display) -> Error {
+        error!("FAILED_WRITE_FILE", "Cannot write {self}: {cause}")
     }
 }
 

@@ -1,18 +1,20 @@
 //! The interface of a store, and the registry that finds one by a location's scheme.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use itertools::Itertools;
 use object_store::ObjectStore;
 
-use super::{FileStatus, Handle, Location, Tree, local, s3};
+use super::connection::Connection;
+use super::vended::VendedCredentials;
+use super::{FileStatus, Handle, Location, StoreSettings, Tree, Writes};
+use super::{azure, google, hdfs, local, s3};
 use crate::base::error::{Error, Result};
-use crate::base::settings::Settings;
 
 /// The kinds of remote store. A location without a scheme is local.
-const SCHEMES: &[Scheme] = &[s3::SCHEME];
+const SCHEMES: &[Scheme] = &[hdfs::SCHEME, s3::SCHEME, azure::SCHEME, google::SCHEME];
 
 /// A kind of remote store.
 pub struct Scheme {
@@ -24,10 +26,8 @@ pub struct Scheme {
     pub write_error_class: &'static str,
     /// Refuses what cannot follow `scheme://`. It sends no request.
     pub check_host: fn(scheme: &str, host: &str) -> Result<()>,
-    pub connect: Connect,
+    pub(super) connect: fn(&Connection) -> Result<Arc<dyn Store>>,
 }
-
-type Connect = fn(host: &str, settings: &StoreSettings) -> Result<Arc<dyn Store>>;
 
 impl Scheme {
     pub(super) fn named(name: &str) -> Option<&'static Scheme> {
@@ -43,9 +43,9 @@ impl Scheme {
 ///
 /// All methods block. One that waits for the network does so in [`super::runtime::wait`], so that
 /// the statement can be interrupted.
-pub trait Store: fmt::Debug + Send + Sync {
-    /// The folders at and below `top`. A remote store takes one listing here, and its tree answers
-    /// from that, so the tree need know nothing of what lies beside or above `top`.
+pub trait Store: Writes + fmt::Debug + Send + Sync {
+    /// The folders at and below `top`. A remote store takes one listing here, and its tree knows
+    /// nothing of what lies beside or above `top`. It is empty if nothing is there.
     fn tree(self: Arc<Self>, top: &Location) -> Result<Box<dyn Tree>>;
 
     /// Opens a file for reading. A remote store gives [`Handle::remote`] a way to fetch ranges.
@@ -56,6 +56,22 @@ pub trait Store: fmt::Debug + Send + Sync {
 
     /// As many of the files in a folder as one request lists. There are none if that fails.
     fn first_files(&self, folder: &Location) -> Vec<Location>;
+
+    /// Whether one listing shows all that lies below a folder, and so is cheaper than one for each
+    /// folder within.
+    fn has_flat_keys(&self) -> bool {
+        false
+    }
+
+    /// Whether it is reached with credentials that a catalog has vended.
+    fn has_vended_credentials(&self) -> bool {
+        false
+    }
+
+    /// A location in this store, with the name of the server if it was left out.
+    fn qualified(&self, location: &Location) -> Location {
+        location.clone()
+    }
 
     /// The client for a library that sends requests of its own.
     fn client(&self) -> Arc<dyn ObjectStore>;
@@ -70,26 +86,6 @@ pub trait Store: fmt::Debug + Send + Sync {
     }
 }
 
-/// Credentials and endpoints, under Hadoop's names such as `fs.s3a.endpoint`.
-#[derive(Clone, Default, PartialEq)]
-pub struct StoreSettings(BTreeMap<String, String>);
-
-impl StoreSettings {
-    pub fn of_session(settings: &Settings) -> StoreSettings {
-        StoreSettings(s3::session_settings(settings).collect())
-    }
-
-    /// The settings whose names start with `prefix`, by the rest of their names.
-    pub(super) fn below(&self, prefix: &str) -> BTreeMap<String, String> {
-        self.0
-            .iter()
-            .filter_map(|(name, value)| {
-                Some((name.strip_prefix(prefix)?.to_owned(), value.clone()))
-            })
-            .collect()
-    }
-}
-
 /// The stores that one set of credentials reaches, each connected at its first use.
 ///
 /// A session has one for its settings. Every listed file keeps its store, so files that were listed
@@ -97,6 +93,8 @@ impl StoreSettings {
 #[derive(Default)]
 pub struct Stores {
     settings: StoreSettings,
+    /// Credentials that stand in for the user's own.
+    vended: Option<Arc<VendedCredentials>>,
     connected: Mutex<HashMap<StoreKey, Arc<dyn Store>>>,
 }
 
@@ -104,11 +102,16 @@ pub struct Stores {
 type StoreKey = (&'static str, String);
 
 impl Stores {
-    pub fn new(settings: StoreSettings) -> Stores {
+    pub fn new(settings: StoreSettings, vended: Option<Arc<VendedCredentials>>) -> Stores {
         Stores {
             settings,
+            vended,
             connected: Mutex::default(),
         }
+    }
+
+    pub fn vended(&self) -> Option<&Arc<VendedCredentials>> {
+        self.vended.as_ref()
     }
 
     pub fn settings(&self) -> &StoreSettings {
@@ -128,7 +131,8 @@ impl Stores {
         if let Some(store) = connected.get(&key) {
             return Ok(store.clone());
         }
-        let store = (scheme.connect)(host, &self.settings)?;
+        let connection = Connection::new(host, &self.settings, self.vended.clone())?;
+        let store = (scheme.connect)(&connection)?;
         connected.insert(key, store.clone());
         Ok(store)
     }

@@ -1,4 +1,4 @@
-//! The tree of folders that a listing walks: the machine's own, or one made of a bucket's keys.
+//! The tree of folders that a listing walks: a file system's, or one made of a bucket's keys.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -14,6 +14,12 @@ pub trait Tree {
 
     /// What a folder holds, in the order of the names.
     fn children(&self, folder: &Location) -> Result<Vec<Child>>;
+
+    /// Says that all below `root` that is not hidden is about to be walked. A tree that asks a
+    /// server about each folder can then ask about many at once.
+    fn prefetch(&self, _root: &Location) -> Result<()> {
+        Ok(())
+    }
 
     /// The location without symbolic links, as far as it exists.
     fn follow_links(&self, location: &Location) -> Location {

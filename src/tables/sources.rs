@@ -12,6 +12,7 @@ use crate::base::settings::{Settings, TimeParser};
 use crate::base::types::time::Zone;
 use crate::formats::{DataFile, Options};
 use crate::functions::records::values::TIME_PARSER;
+use crate::storage::vended::VendedCredentials;
 use crate::storage::{Location, Store, StoreSettings, Stores};
 
 /// The most files that all kept logs have together. A larger log is kept alone.
@@ -20,6 +21,7 @@ const MAX_KEPT_FILES: usize = 200_000;
 #[derive(Default)]
 pub struct Sources(Mutex<State>);
 
+#[derive(Clone)]
 struct State {
     stores: Arc<Stores>,
     session_zone: Zone,
@@ -45,24 +47,31 @@ struct KeptLog {
 }
 
 impl State {
-    fn new(settings: StoreSettings) -> State {
+    fn new(stores: Stores) -> State {
         let logs = Cache::builder()
             .max_capacity(MAX_KEPT_FILES as u64)
             .weigher(|_, log: &KeptLog| log.table.files.len().clamp(1, MAX_KEPT_FILES) as u32)
             .eviction_policy(EvictionPolicy::lru())
             .build();
         State {
-            stores: Arc::new(Stores::new(settings)),
+            stores: Arc::new(stores),
             session_zone: Zone::default(),
             time_parser: TimeParser::Corrected,
             logs,
+        }
+    }
+
+    fn use_settings(&mut self, settings: &StoreSettings) {
+        if self.stores.settings() != settings {
+            let vended = self.stores.vended().cloned();
+            *self = State::new(Stores::new(settings.clone(), vended));
         }
     }
 }
 
 impl Default for State {
     fn default() -> State {
-        State::new(StoreSettings::default())
+        State::new(Stores::default())
     }
 }
 
@@ -73,13 +82,28 @@ impl Sources {
 
     /// Takes on a session's settings, and forgets all that was reached under other credentials.
     pub fn configure(&self, settings: &Settings) {
-        let store_settings = StoreSettings::of_session(settings);
         let mut state = self.state();
-        if *state.stores.settings() != store_settings {
-            *state = State::new(store_settings);
-        }
+        state.use_settings(&StoreSettings::of_session(settings));
         state.session_zone = settings.zone();
         state.time_parser = settings.semantics().time_parser;
+    }
+
+    /// A way to one table's files, which has this one's endpoints and none of its keys. It shares no
+    /// connection and no log with any other.
+    pub fn with_credentials(&self, credentials: Arc<VendedCredentials>) -> Sources {
+        let stores = Stores::new(StoreSettings::default(), Some(credentials));
+        let sources = Sources(Mutex::new(State::new(stores)));
+        sources.follow(self);
+        sources
+    }
+
+    /// Takes on the settings that the session's sources have now.
+    pub fn follow(&self, session: &Sources) {
+        let leader = session.state().clone();
+        let mut state = self.state();
+        state.use_settings(leader.stores.settings());
+        state.session_zone = leader.session_zone;
+        state.time_parser = leader.time_parser;
     }
 
     /// A storage as this session reads it. The settings that change how files are read become
@@ -110,6 +134,14 @@ impl Sources {
     pub fn store(&self, location: &Location) -> Result<Arc<dyn Store>> {
         let stores = self.state().stores.clone();
         stores.get(location)
+    }
+
+    /// A location as it is to be stored: `hdfs:///path` gets the name of the default server.
+    pub fn qualified(&self, location: Location) -> Result<Location> {
+        if location.host() != Some("") {
+            return Ok(location);
+        }
+        Ok(self.store(&location)?.qualified(&location))
     }
 
     /// A table with a log, which is `read` only if it was not kept. `stamp` must change with any

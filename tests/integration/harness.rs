@@ -17,6 +17,16 @@ pub const PLANNERS: [&str; 3] = [
     "SET cbo = on",
 ];
 
+/// How the names of the variables start that lead to servers, or hold keys for them.
+const SERVER_VARIABLES: [&str; 6] = [
+    "AWS_",
+    "AZURE_",
+    "DATABRICKS_",
+    "GOOGLE_",
+    "HADOOP_",
+    "STORAGE_EMULATOR_",
+];
+
 /// A working folder for one test. The default warehouse is in it.
 pub struct Sandbox(TempDir);
 
@@ -95,6 +105,7 @@ impl Sandbox {
             .current_dir(self.0.path())
             .env_remove("COSTQL_WAREHOUSE")
             .env("USER", "ada")
+            .env("HOME", self.0.path().join("home"))
             .env("COSTQL_CLUSTER_TOKEN", "open sesame")
             .args(["--conf", "costql.threads=2"])
             .args(flags)
@@ -105,7 +116,8 @@ impl Sandbox {
         // No test may reach any address but its own, nor use the machine's keys.
         for (name, _) in std::env::vars_os() {
             let text = name.to_string_lossy();
-            if text.starts_with("AWS_") || text.to_lowercase().ends_with("_proxy") {
+            let is_for_servers = SERVER_VARIABLES.iter().any(|start| text.starts_with(start));
+            if is_for_servers || text.to_lowercase().ends_with("_proxy") {
                 command.env_remove(&name);
             }
         }

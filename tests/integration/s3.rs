@@ -1,6 +1,6 @@
 //! Tables in S3, on the server that `.ci/with-s3` starts. Every script names a loopback endpoint.
 
-mod relay;
+pub mod relay;
 
 use std::net::TcpListener;
 
@@ -336,10 +336,9 @@ fn a_dead_endpoint_and_other_schemes_are_named() {
         );
         assert!(error.contains("refused"), "{error}");
     }
-    Sandbox::new().assert_error_contains("FROM parquet.`hdfs://host/t`", "hdfs dfs -get");
     Sandbox::new().assert_error_contains(
-        "CREATE TABLE t USING csv LOCATION 'gs://b/t'",
-        "gs: locations",
+        "CREATE TABLE t USING csv LOCATION 'oss://b/t'",
+        "oss: locations",
     );
 }
 

@@ -1,12 +1,14 @@
 //! A session's settings.
 //!
 //! `table` lists every setting that costql knows, and `definition` checks a value against its
-//! entry there. `fixed` lists those of Spark's that it refuses to change. Any other key may be set too: it is a variable for `${name}`, or an option of S3.
+//! entry there. `fixed` lists those of Spark's that it refuses to change. Any other key may be
+//! set too: it is a variable for `${name}`, or an option of a store, as `stores` tells.
 
 mod definition;
 mod fixed;
 pub mod secrets;
 mod semantics;
+mod stores;
 mod table;
 
 use std::collections::BTreeMap;
@@ -83,7 +85,7 @@ impl Settings {
             return Ok(None);
         }
         let notice = check_assignment(key, value)?;
-        self.remove_s3_option(key);
+        self.remove_store_option(key);
         self.0.insert(key.to_owned(), value.to_owned());
         Ok(notice)
     }
@@ -92,7 +94,7 @@ impl Settings {
         if key.eq_ignore_ascii_case(CBO_SHORTHAND) {
             self.reset_cbo_mode();
         }
-        self.remove_s3_option(key);
+        self.remove_store_option(key);
         self.0.remove(key);
     }
 
@@ -122,11 +124,11 @@ impl Settings {
         }
     }
 
-    /// If `key` is an option of S3, removes it both with and without the prefix `spark.hadoop.`.
-    fn remove_s3_option(&mut self, key: &str) {
-        if let Some(option) = secrets::s3_option(key) {
+    /// If `key` is an option of a store, removes it both with and without the prefix `spark.hadoop.`.
+    fn remove_store_option(&mut self, key: &str) {
+        if let Some(option) = stores::store_option(key) {
             self.0
-                .retain(|other, _| secrets::s3_option(other) != Some(option));
+                .retain(|other, _| stores::store_option(other) != Some(option));
         }
     }
 
@@ -156,11 +158,11 @@ impl Settings {
             .map(|(key, value)| (key.as_str(), secrets::shown_value(key, value)))
     }
 
-    /// The options of S3 that have been set, keyed by what follows `fs.s3a.` in their names.
-    pub fn s3_options(&self) -> BTreeMap<String, String> {
+    /// The options of stores that have been set, by Hadoop's names.
+    pub fn store_options(&self) -> BTreeMap<String, String> {
         let mut options = BTreeMap::new();
         for (key, value) in &self.0 {
-            if let Some(option) = secrets::s3_option(key) {
+            if let Some(option) = stores::store_option(key) {
                 options.insert(option.to_owned(), value.clone());
             }
         }
@@ -211,7 +213,7 @@ impl Settings {
     }
 
     /// The settings that are sent to workers. Variables are left out, and so are the options of
-    /// S3, since workers have credentials of their own.
+    /// stores, since workers have credentials of their own.
     pub fn for_workers(&self) -> Settings {
         let mut sent = self.clone();
         sent.0.retain(|key, _| Setting::find(key).is_some());
@@ -275,12 +277,8 @@ fn concerns_the_cbo(key: &str) -> bool {
 /// A notice for an unknown key that was surely meant as a setting of costql's, because of how it
 /// starts or because it nearly is one. Any other unknown key tunes another engine, or is a variable.
 pub fn unknown_key_notice(key: &str) -> Option<String> {
-    if let Some(option) = secrets::s3_option(key) {
-        if is_known_s3_option(option) {
-            return None;
-        }
-        let suggestion = did_you_mean(option, S3_OPTIONS);
-        return Some(format!("{key} has no effect here.{suggestion}"));
+    if stores::store_option(key).is_some() {
+        return stores::unknown_option_notice(key);
     }
 
     if Setting::find(key).is_some() || fixed::value(key).is_some() {
@@ -303,15 +301,6 @@ pub fn unknown_key_notice(key: &str) -> Option<String> {
     Some(format!(
         "{key} is not a setting that costql knows, so it has no effect here.{suggestion}"
     ))
-}
-
-/// An option is set for all buckets, or for one as `bucket.NAME.option`.
-fn is_known_s3_option(option: &str) -> bool {
-    if option.starts_with("bucket.") {
-        S3_OPTIONS.iter().any(|known| option.ends_with(known))
-    } else {
-        S3_OPTIONS.contains(&option)
-    }
 }
 
 /// The login name, which owns the tables that a session creates.

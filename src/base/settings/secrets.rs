@@ -14,9 +14,15 @@ pub const CLUSTER_TOKEN: &str = "COSTQL_CLUSTER_TOKEN";
 /// What Spark shows in place of a secret.
 pub const REDACTED: &str = "*********(redacted)";
 
-/// The words that mark a secret: those of Spark's `spark.redaction.regex`, and S3's key for
-/// encryption.
-const SECRET_WORDS: &str = r"(?:secret|password|token|access[.]?key|encryption\.key)";
+/// The words that mark a secret.
+const SECRET_WORDS: &str = concat!(
+    // These are those of Spark's `spark.redaction.regex`.
+    r"(?:secret|password|token|access[.]?key",
+    // These are in the names of the clouds' other keys.
+    r"|encryption\.key|account\.key|storage\.key|\.sas\.|private[._]key|storage\.connection\.string",
+    // These start a key within Azure's signatures and connection strings.
+    r"|[?&]sig=|;accountkey=)",
+);
 
 /// Compiles a pattern that ignores case, and in which `WORD` stands for any of [`SECRET_WORDS`].
 pub fn secret_pattern(text: &str) -> Regex {
@@ -36,20 +42,13 @@ pub static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
         r"|(://)[\w.%-]*:[!-.0-?A-~]*@",
         // This is a parameter, such as `?token=abc` or `;password=abc`.
         r#"|((?:^|['"?&;])[\w.-]*WORD[\w.-]*)=[\w%]"#,
+        r"|([?&]sig|;accountkey)=[\w%+/]",
     ))
 });
 
 /// Matches `password=...` or `"token": ...`, as a connection string or a document has it.
 static SECRET_ASSIGNMENT: LazyLock<Regex> =
-    LazyLock::new(|| secret_pattern(r#"WORD[\w.-]*['"]?\s*[=:]"#));
-
-/// What follows `fs.s3a.` in a setting's name. The name may also start with `spark.hadoop.`, which
-/// Spark strips before it passes a setting on to Hadoop.
-pub fn s3_option(key: &str) -> Option<&str> {
-    key.strip_prefix("spark.hadoop.")
-        .unwrap_or(key)
-        .strip_prefix("fs.s3a.")
-}
+    LazyLock::new(|| secret_pattern(r#"WORD[\w.-]*['"]?\s*[=:]|[?&]sig=|;accountkey="#));
 
 /// Whether a setting or a property must never be stored, nor copied into a statement.
 pub fn is_secret(key: &str, value: &str) -> bool {

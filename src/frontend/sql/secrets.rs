@@ -13,7 +13,7 @@ use crate::base::settings::secrets::{CREDENTIALS, REDACTED, SECRET_WORD, secret_
 
 /// The ways in which a statement names a secret. Each has one group, which ends before the secret.
 static SECRET_NAMINGS: LazyLock<[Regex; 6]> = LazyLock::new(|| {
-    let s3_option = r"(fs\.s3a?\.[\w.-]*WORD[\w.-]*)";
+    let store_option = r"((?:fs\.(?:s3a?|azure|gs)|google\.cloud)\b[\w.-]*WORD[\w.-]*)";
     // A SET may start a string, for EXECUTE IMMEDIATE to run, or a list of statements in a script.
     let script_word = r"\b(?:atomic|begin|do|else|loop|repeat|then|handler\s+for\s[\w\s.,]*?)\s";
     let start = format!(r#"(?m)(?:^|[;'"]|\*/|{script_word})\s*"#);
@@ -32,7 +32,7 @@ static SECRET_NAMINGS: LazyLock<[Regex; 6]> = LazyLock::new(|| {
         format!(r"((?:properties|options|set\s+tags)\s*\()(?su:{whole_items}{open_string})WORD");
 
     [
-        s3_option,
+        store_option,
         key_of_set.as_str(),
         value_of_set.as_str(),
         variable,

@@ -17,7 +17,7 @@ pub const SINK_FOLDER: &str = "_spark_metadata";
 const FOLDER_MARKER: &str = "_$folder$";
 
 /// Whether an entry is hidden or is bookkeeping, as `_SUCCESS` and `.part-0.crc` are.
-fn is_hidden(name: &str) -> bool {
+pub(super) fn is_hidden(name: &str) -> bool {
     name.starts_with('.')
         || (name.starts_with('_') && !name.contains('='))
         || name.ends_with(COPYING)
@@ -68,6 +68,7 @@ pub fn files_below<'a>(
         files: Vec::new(),
     };
     walk.check_folders_of_file(root, &entry)?;
+    tree.prefetch(root)?;
     walk.visit(root, entry)?;
     Ok(walk.files)
 }

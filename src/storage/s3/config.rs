@@ -1,16 +1,18 @@
 //! A bucket's endpoint and credentials, from Spark's settings or else the `AWS_*` variables.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
+use object_store::ClientConfigKey;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
-use object_store::{BackoffConfig, ClientConfigKey, RetryConfig};
 
-use crate::base::error::{Result, bail};
+use super::SERVICE;
+use crate::base::error::Result;
+use crate::storage::bucket::{RETRIES, TRANSFER_TIMEOUT, is_printable_ascii};
 
 /// The settings for S3, by what follows `fs.s3a.` in their names.
 type S3Options = BTreeMap<String, String>;
 
+const PROVIDER: &str = "aws.credentials.provider";
 const CREDENTIALS: [(&str, Key); 3] = [
     ("access.key", Key::AccessKeyId),
     ("secret.key", Key::SecretAccessKey),
@@ -20,32 +22,36 @@ const ADDRESSES: [(&str, Key); 2] = [
     ("endpoint.region", Key::Region),
     ("endpoint", Key::S3Endpoint),
 ];
-/// Variables that say where temporary keys are to be fetched.
-const ROLES: [Key; 3] = [
-    Key::WebIdentityTokenFile,
-    Key::ContainerCredentialsRelativeUri,
-    Key::ContainerCredentialsFullUri,
+/// Variables that together say where temporary keys are to be fetched. With only a part of them,
+/// the library would ask the instance's metadata address.
+const ROLES: [&[Key]; 3] = [
+    &[Key::WebIdentityTokenFile, Key::RoleArn],
+    &[Key::ContainerCredentialsRelativeUri],
+    &[
+        Key::ContainerCredentialsFullUri,
+        Key::ContainerAuthorizationTokenFile,
+    ],
 ];
-
-/// A fault that lasts longer than these tries, about two seconds, is reported.
-const RETRIES: RetryConfig = RetryConfig {
-    backoff: BackoffConfig {
-        init_backoff: Duration::from_millis(100),
-        max_backoff: Duration::from_secs(1),
-        base: 2.0,
-    },
-    max_retries: 6,
-    retry_timeout: Duration::from_secs(60),
-};
-/// The time for one request with its body, which must be enough on a slow line.
-const TRANSFER_TIMEOUT: &str = "5m";
 
 /// How to reach one bucket.
 pub struct Access {
     pub builder: AmazonS3Builder,
     /// `None` for Amazon's own.
     pub endpoint: Option<String>,
-    pub is_signed: bool,
+    pub signing: Signing,
+    /// Whether an endpoint without a scheme is reached by HTTPS.
+    pub uses_tls: bool,
+}
+
+/// What requests are signed with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Signing {
+    Nothing,
+    /// The keys or the role that the builder has.
+    Configured,
+    Profile,
+    /// A profile if there is one with credentials, and else nothing.
+    AnyProfile,
 }
 
 /// The settings as they apply to one bucket.
@@ -63,6 +69,29 @@ impl BucketOptions<'_> {
     }
 }
 
+/// Adds those of the `site` files' options that neither a setting nor a variable overrules. Keys
+/// belong together, so any key that is given overrules them all.
+pub fn with_site_options(
+    mut options: S3Options,
+    mut site: S3Options,
+    is_variable_set: impl Fn(&str) -> bool,
+) -> S3Options {
+    if options.contains_key("access.key") || is_variable_set("AWS_ACCESS_KEY_ID") {
+        for (name, _) in CREDENTIALS {
+            site.remove(name);
+        }
+        site.remove(PROVIDER);
+    }
+    if is_variable_set("AWS_ENDPOINT_URL") || is_variable_set("AWS_ENDPOINT_URL_S3") {
+        site.remove("endpoint");
+    }
+    if is_variable_set("AWS_REGION") {
+        site.remove("endpoint.region");
+    }
+    site.append(&mut options);
+    site
+}
+
 pub fn access(
     bucket: &str,
     options: &S3Options,
@@ -72,20 +101,18 @@ pub fn access(
         bucket,
         all: options,
     };
-    let mut builder = configure(&options, variables);
+    let builder = configure(&options, variables);
     check_characters(&builder)?;
 
-    let is_signed = is_signed(&builder, &options);
-    let endpoint = endpoint(&builder, &options)?;
-    if let Some(endpoint) = &endpoint {
-        builder = builder
-            .with_config(Key::S3Endpoint, endpoint)
-            .with_allow_http(endpoint.starts_with("http://"));
-    }
+    let uses_tls = options
+        .get("connection.ssl.enabled")
+        .is_none_or(|flag| !flag.eq_ignore_ascii_case("false"));
+    let for_s3 = builder.get_config_value(&Key::S3Endpoint);
     Ok(Access {
-        builder: builder.with_skip_signature(!is_signed),
-        endpoint,
-        is_signed,
+        endpoint: for_s3.or(builder.get_config_value(&Key::Endpoint)),
+        signing: signing(&builder, &options),
+        uses_tls,
+        builder,
     })
 }
 
@@ -123,65 +150,45 @@ fn configure(
     builder
 }
 
-fn is_printable_ascii(text: &str) -> bool {
-    text.bytes().all(|byte| byte.is_ascii_graphic())
-}
-
 /// Refuses values that cannot go into the header of a request.
 fn check_characters(builder: &AmazonS3Builder) -> Result<()> {
     let keys = CREDENTIALS.iter().map(|(_, key)| key).chain([&Key::Region]);
     let mut values = keys.filter_map(|key| builder.get_config_value(key));
     if !values.all(|value| is_printable_ascii(&value)) {
-        bail!(
-            "INVALID_S3_CONFIGURATION",
+        return Err(SERVICE.invalid(
             "A key, the session token or the region for S3 holds a blank or a character that is \
-             not ASCII."
-        );
+             not ASCII.",
+        ));
     }
     Ok(())
 }
 
-/// Whether there are keys to sign requests with, or a role that gives some.
-fn is_signed(builder: &AmazonS3Builder, options: &BucketOptions) -> bool {
+fn signing(builder: &AmazonS3Builder, options: &BucketOptions) -> Signing {
     let is_set = |key: &Key| builder.get_config_value(key).is_some();
-    let provider = options.get("aws.credentials.provider").unwrap_or_default();
+    // This is a list of Java classes, which are tried in turn.
+    let providers = options.get(PROVIDER).unwrap_or_default();
+    let first = providers.split(',').next().unwrap_or_default();
+    let is_profile = |class: &str| class.contains("Profile") && !class.contains("Instance");
 
     let skips_signature = builder.get_config_value(&Key::SkipSignature);
-    if provider.contains("Anonymous") || skips_signature.as_deref() == Some("true") {
-        return false;
+    if first.contains("Anonymous") || skips_signature.as_deref() == Some("true") {
+        return Signing::Nothing;
+    }
+    if is_profile(first) {
+        return Signing::Profile;
+    }
+    let has_keys = is_set(&Key::AccessKeyId) || is_set(&Key::SecretAccessKey);
+    let has_role = ROLES.iter().any(|keys| keys.iter().all(is_set));
+    if has_keys || has_role {
+        return Signing::Configured;
     }
     // The cloud's metadata address is asked only on request: elsewhere it takes long to give no
     // answer.
-    let has_role = ROLES.iter().any(is_set) || provider.contains("Instance");
-    has_role || is_set(&Key::AccessKeyId) || is_set(&Key::SecretAccessKey)
-}
-
-/// The URL of the server, if it is not Amazon's.
-fn endpoint(builder: &AmazonS3Builder, options: &BucketOptions) -> Result<Option<String>> {
-    let for_s3 = builder.get_config_value(&Key::S3Endpoint);
-    let Some(mut endpoint) = for_s3.or(builder.get_config_value(&Key::Endpoint)) else {
-        return Ok(None);
-    };
-    if !endpoint.contains("://") {
-        let uses_tls = options
-            .get("connection.ssl.enabled")
-            .is_none_or(|flag| !flag.eq_ignore_ascii_case("false"));
-        let scheme = if uses_tls { "https" } else { "http" };
-        endpoint = format!("{scheme}://{endpoint}");
+    let mut classes = providers.split(',');
+    match classes.find(|class| is_profile(class) || class.contains("Instance")) {
+        Some(class) if !is_profile(class) => Signing::Configured,
+        _ => Signing::AnyProfile,
     }
-
-    let is_plain = |url: url::Url| {
-        matches!(url.scheme(), "http" | "https")
-            && url.username().is_empty()
-            && url.query().is_none()
-    };
-    if !url::Url::parse(&endpoint).is_ok_and(is_plain) || !is_printable_ascii(&endpoint) {
-        bail!(
-            "INVALID_S3_CONFIGURATION",
-            "The endpoint for S3 must look like https://host or http://host:port."
-        );
-    }
-    Ok(Some(endpoint))
 }
 
 #[cfg(test)]
@@ -200,20 +207,20 @@ mod tests {
 
     #[test]
     fn without_keys_or_a_role_nobody_is_asked_for_any() {
-        assert!(
-            !access_with(
-                &[],
-                &[("AWS_REGION", "eu-west-1"), ("AWS_ACCESS_KEY_ID", "")]
-            )
-            .is_signed
-        );
-        assert!(
-            access_with(
-                &[("aws.credentials.provider", "IAMInstanceCredentialsProvider")],
-                &[]
-            )
-            .is_signed
-        );
+        for variable in [
+            ("AWS_ACCESS_KEY_ID", ""),
+            ("AWS_WEB_IDENTITY_TOKEN_FILE", "token"),
+            ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "http://localhost"),
+        ] {
+            assert_eq!(access_with(&[], &[variable]).signing, Signing::AnyProfile);
+        }
+        for (provider, signing) in [
+            ("IAMInstanceCredentialsProvider", Signing::Configured),
+            ("InstanceProfileCredentialsProvider", Signing::Configured),
+            ("ProfileCredentialsProvider", Signing::Profile),
+        ] {
+            assert_eq!(access_with(&[(PROVIDER, provider)], &[]).signing, signing);
+        }
     }
 
     #[test]
@@ -233,7 +240,7 @@ mod tests {
         let keys = CREDENTIALS.map(|(_, key)| access.builder.get_config_value(&key));
         assert_eq!(
             (keys, access.endpoint.as_deref()),
-            ([Some("own".into()), None, None], Some("https://host:9"))
+            ([Some("own".into()), None, None], Some("host:9"))
         );
     }
 }

@@ -98,11 +98,15 @@ impl DeltaKernel {
                 "UNSUPPORTED_FEATURE.DELTA_TABLE_FEATURE",
                 "costql cannot read the Delta table {}: {what}.", self.location
             ),
-            cause => match self.store.explain_failure(&self.location, &cause) {
-                Some(error) => error,
-                None => self.invalid_log(cause),
-            },
+            // This variant does not give its cause as its source.
+            KernelError::ObjectStore(cause) => self.explain_failure(&cause),
+            cause => self.explain_failure(&cause),
         }
+    }
+
+    fn explain_failure(&self, cause: &(dyn std::error::Error + 'static)) -> Error {
+        let explained = self.store.explain_failure(&self.location, cause);
+        explained.unwrap_or_else(|| self.invalid_log(cause))
     }
 
     fn build_snapshot(&self, version: Option<u64>) -> Result<SnapshotRef> {
@@ -201,14 +205,16 @@ impl DeltaKernel {
 
         let decoded = percent_decode_str(url.path()).decode_utf8_lossy();
         let key = decoded.strip_prefix('/').unwrap_or(&decoded);
-        let host = url.host_str().unwrap_or_default();
-        let Some(location) = Location::remote(url.scheme(), host, key) else {
+        let Some(location) = Location::remote(url.scheme(), url.authority(), key) else {
             return Err(Error::unsupported(format_args!(
                 "the Delta table {}, whose log names a {}: file",
                 self.location,
                 url.scheme()
             )));
         };
+        if let (Some(scheme), Some(host)) = (location.scheme(), location.host()) {
+            (scheme.check_host)(url.scheme(), host)?;
+        }
         let store = sources.store(&location)?;
         Key::parse(&decoded).map_err(|cause| location.read_error(cause))?;
         Ok(DataFile {

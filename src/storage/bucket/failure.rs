@@ -1,22 +1,28 @@
-//! Why a request to S3 failed, and what the user is told.
+//! Why a request to a bucket failed, and what the user is told.
 //!
 //! `object_store` keeps the types of its HTTP errors private, and shows a server's answer only in
 //! their messages. [`Failure::from_library`] is the one place that reads those. All else decides by
 //! the fields of a [`Failure`].
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use regex::Regex;
 
 use super::Bucket;
 use crate::base::error::{Error, error};
 use crate::storage::Location;
+use crate::storage::file::changed_while_read;
 use crate::storage::listing::not_found;
+use crate::storage::writes::already_exists;
 
 const UNAUTHORIZED: u16 = 401;
 pub const FORBIDDEN: u16 = 403;
 pub const NOT_FOUND: u16 = 404;
+const CONFLICT: u16 = 409;
 const PRECONDITION_FAILED: u16 = 412;
+pub const NOT_IMPLEMENTED: u16 = 501;
+const INSUFFICIENT_STORAGE: u16 = 507;
 
 /// A server's answer can repeat the request with its token, so only its code is kept.
 #[derive(Default)]
@@ -28,19 +34,25 @@ pub struct Failure {
     /// Whether the connection ended in the middle of a listing.
     pub broke_off: bool,
     code: ErrorCode,
-    /// S3's error code or else the status with its phrase, for a message.
+    /// The server's error code or else the status with its phrase, for a message.
     answer: String,
     /// What went wrong if there was no answer, for a message.
     reason: String,
+    /// An error of our own that came back through the library, such as a vendor's.
+    own: Option<Box<Error>>,
 }
 
-/// Those of S3's error codes that get a message of their own.
-#[derive(Clone, Copy, Default)]
+/// Those of the services' error codes that get a message of their own.
+#[derive(Clone, Copy, Default, PartialEq)]
 enum ErrorCode {
     NoSuchBucket,
     InvalidAccessKey,
     WrongSignature,
     WrongRegion,
+    Expired,
+    OverQuota,
+    /// No token was given out, so the request was never sent.
+    SignInFailed,
     #[default]
     Other,
 }
@@ -70,6 +82,10 @@ impl Failure {
         }
     }
 
+    pub fn silent(time: Duration) -> Failure {
+        Failure::new(format!("it was silent for {} s", time.as_secs()))
+    }
+
     pub fn from_library(error: &(dyn std::error::Error + 'static)) -> Failure {
         static CODE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"<Code>(\w+)</Code>").expect("a valid pattern"));
@@ -81,7 +97,10 @@ impl Failure {
         let status = captured(&STATUS, &text);
         let answer = captured(&CODE, &text).or(status).unwrap_or_default();
         let code = match answer {
-            "NoSuchBucket" => ErrorCode::NoSuchBucket,
+            _ if text.contains("performing token request") => ErrorCode::SignInFailed,
+            "ExpiredToken" | "TokenRefreshRequired" => ErrorCode::Expired,
+            "QuotaExceeded" | "XMinioAdminBucketQuotaExceeded" => ErrorCode::OverQuota,
+            "NoSuchBucket" | "ContainerNotFound" => ErrorCode::NoSuchBucket,
             "InvalidAccessKeyId" => ErrorCode::InvalidAccessKey,
             "SignatureDoesNotMatch" => ErrorCode::WrongSignature,
             "AuthorizationHeaderMalformed" => ErrorCode::WrongRegion,
@@ -90,9 +109,12 @@ impl Failure {
         };
         let before_body = text.split('<').next().unwrap_or_default();
         let innermost_cause = before_body.rsplit(": ").next().unwrap_or_default();
+        // Only the status of the store itself says something about a file.
+        let status = status.filter(|_| code != ErrorCode::SignInFailed);
         Failure {
             status: status.and_then(|status| status[..3].parse().ok()),
-            is_request: error.to_string().contains("Error performing"),
+            own: Error::wrapped_in(error).map(Box::new),
+            is_request: text.contains("Error performing"),
             broke_off: text.contains("response body"),
             code,
             answer: answer.to_owned(),
@@ -100,50 +122,99 @@ impl Failure {
         }
     }
 
+    /// Whether fresh credentials might succeed.
+    pub fn is_refusal(&self) -> bool {
+        self.code == ErrorCode::Expired || matches!(self.status, Some(UNAUTHORIZED | FORBIDDEN))
+    }
+
+    /// Whether the bucket exists, and the file does not.
+    pub fn is_missing_file(&self) -> bool {
+        self.status == Some(NOT_FOUND) && self.code != ErrorCode::NoSuchBucket
+    }
+
+    /// Whether a write failed because its name is taken.
+    pub fn is_name_taken(&self) -> bool {
+        self.status == Some(PRECONDITION_FAILED)
+            || (self.status == Some(CONFLICT) && self.answer == "BlobAlreadyExists")
+    }
+
+    /// The error for the user, whose write of `location` in `bucket` failed.
+    pub fn explain_write(&self, bucket: &Bucket, location: &Location) -> Error {
+        let Failure { answer, .. } = self;
+        let Bucket {
+            service, endpoint, ..
+        } = bucket;
+        match (self.code, self.status) {
+            _ if self.is_name_taken() => already_exists(location),
+            (ErrorCode::OverQuota, _) | (_, Some(INSUFFICIENT_STORAGE)) => location.write_error(
+                format_args!("{endpoint} has no room for it, or a quota is used up ({answer})."),
+            ),
+            (ErrorCode::Other, Some(UNAUTHORIZED | FORBIDDEN)) if bucket.is_signed => error!(
+                service.denied_class,
+                "{endpoint} gives these keys no right to write {location} ({answer})."
+            ),
+            _ => self.explain(bucket, location),
+        }
+    }
+
     /// The error for the user, whose request for `location` in `bucket` failed.
     pub fn explain(&self, bucket: &Bucket, location: &Location) -> Error {
+        if let Some(own) = &self.own {
+            return (**own).clone();
+        }
         let Failure { answer, reason, .. } = self;
-        let name = &bucket.name;
-        let endpoint = bucket.endpoint.as_deref().unwrap_or("Amazon S3");
+        let Bucket {
+            name,
+            service,
+            endpoint,
+            ..
+        } = bucket;
         match (self.code, self.status) {
+            (ErrorCode::SignInFailed, _) => error!(
+                service.denied_class,
+                "Signing in to {} for {location} failed: {}.",
+                service.title,
+                if answer.is_empty() { reason } else { answer }
+            ),
             (ErrorCode::NoSuchBucket, _) => error!(
                 "PATH_NOT_FOUND",
-                "There is no bucket `{name}` at {endpoint}."
+                "There is no {} `{name}` at {endpoint}.", service.bucket_word
             ),
             (_, Some(NOT_FOUND)) => not_found(location),
-            (_, Some(PRECONDITION_FAILED)) => error!(
-                "FAILED_READ_FILE",
-                "{location} changed while it was read. Run the statement again."
-            ),
+            (_, Some(PRECONDITION_FAILED)) => changed_while_read(location),
             (_, Some(UNAUTHORIZED | FORBIDDEN)) if !bucket.is_signed => error!(
-                "S3_ACCESS_DENIED",
-                "{location} is not public ({answer}), and no keys were given. Set \
-                 AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or fs.s3a.access.key and \
-                 fs.s3a.secret.key."
+                service.denied_class,
+                "{location} is not public ({answer}), and no keys were given. {}",
+                service.how_to_give_keys
             ),
             (ErrorCode::InvalidAccessKey, _) => error!(
-                "S3_ACCESS_DENIED",
+                service.denied_class,
                 "{endpoint} does not know the access key ({answer})."
             ),
             (ErrorCode::WrongSignature, _) => error!(
-                "S3_ACCESS_DENIED",
+                service.denied_class,
                 "{endpoint} finds the secret key wrong ({answer})."
             ),
+            (ErrorCode::Expired, _) => error!(
+                service.denied_class,
+                "{endpoint} finds that the keys have expired ({answer})."
+            ),
             (_, Some(UNAUTHORIZED | FORBIDDEN)) => error!(
-                "S3_ACCESS_DENIED",
+                service.denied_class,
                 "{endpoint} refuses these keys for {location} ({answer})."
             ),
             (ErrorCode::WrongRegion, _) => error!(
-                "INVALID_S3_CONFIGURATION",
-                "The bucket `{name}` is in another region. Set AWS_REGION or \
-                 fs.s3a.endpoint.region."
+                service.configuration_class,
+                "The {} `{name}` is in another region. {}",
+                service.bucket_word,
+                service.how_to_give_region
             ),
-            (ErrorCode::Other, Some(_)) => error!(
-                "S3_REQUEST_FAILED",
+            (_, Some(_)) => error!(
+                service.failed_class,
                 "{endpoint} answers {answer} for {location}."
             ),
-            (ErrorCode::Other, None) => error!(
-                "S3_REQUEST_FAILED",
+            (_, None) => error!(
+                service.failed_class,
                 "{endpoint} gives no usable answer for {location}: {reason}."
             ),
         }

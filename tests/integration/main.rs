@@ -33,6 +33,7 @@ mod shortcuts;
 mod spark_answers;
 mod spilling;
 mod statistics;
+mod stores;
 #[cfg(unix)]
 mod terminal;
 mod text_files;

@@ -1,0 +1,1 @@
+//! HDFS, Azure, Google and AWS profiles. Every script names a server on loopback.

@@ -1,6 +1,8 @@
 //! The interface of a catalog.
 
 use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
 
 use super::{Database, SqlFunction, Table, TableName};
 use crate::base::error::{Error, Result, bail};
@@ -39,6 +41,16 @@ pub trait Catalog: Send + Sync {
 
     fn databases(&self) -> Result<BTreeMap<String, Database>>;
 
+    /// The names of its databases, in order. Override this and the next if they are cheaper than
+    /// reading every database.
+    fn database_names(&self) -> Result<Vec<String>> {
+        Ok(self.databases()?.into_keys().collect())
+    }
+
+    fn database(&self, name: &str) -> Result<Option<Database>> {
+        Ok(self.databases()?.remove(name))
+    }
+
     /// The tables and views of a database, in the order of their names. A database that does not
     /// exist has none.
     fn tables(&self, database: &str) -> Result<Vec<Table>>;
@@ -49,11 +61,24 @@ pub trait Catalog: Send + Sync {
         Ok(tables.into_iter().find(|table| table.full_name == *name))
     }
 
+    /// The names of a database's tables and views, in order, with those that cannot be read.
+    /// Override this and the next if they are cheaper than reading every definition.
+    fn table_names(&self, database: &str) -> Result<Vec<String>> {
+        let tables = self.tables(database)?.into_iter();
+        Ok(tables.map(|table| table.full_name.name).collect())
+    }
+
+    /// The names of a database's views, in order.
+    fn view_names(&self, database: &str) -> Result<Vec<String>> {
+        let views = self.tables(database)?.into_iter().filter(Table::is_view);
+        Ok(views.map(|view| view.full_name.name).collect())
+    }
+
     /// The tables and views of all its databases.
     fn all_tables(&self) -> Result<Vec<Table>> {
         let mut all = Vec::new();
-        for database in self.databases()?.keys() {
-            all.extend(self.tables(database)?);
+        for database in self.database_names()? {
+            all.extend(self.tables(&database)?);
         }
         Ok(all)
     }
@@ -69,7 +94,8 @@ pub trait Catalog: Send + Sync {
         Ok(functions.find(|function| function.name == *name))
     }
 
-    /// What a message calls it.
+    /// What a message calls it. This names its server or folder, if it has one, so that it changes
+    /// when its name comes to stand for other tables.
     fn description(&self) -> String {
         format!("the catalog {}", self.name())
     }
@@ -125,6 +151,22 @@ pub trait Catalog: Send + Sync {
             "There are no transactions in {}",
             self.description()
         )))
+    }
+
+    /// The catalog that one of its tables really belongs to, if it shows another's among its own.
+    fn owner_of(&self, _table: &Table) -> Option<Arc<dyn Catalog>> {
+        None
+    }
+
+    /// A catalog that is not shared has its changes made in the `local` warehouse. It may stand
+    /// between the two, to refuse some.
+    fn guard<'a>(&'a self, _local: &'a dyn Transaction) -> Option<Box<dyn Transaction + 'a>> {
+        None
+    }
+
+    /// Refuses a local path that a statement is to replace, if the catalog has files there.
+    fn check_overwrite(&self, _path: &Path) -> Result<()> {
+        Ok(())
     }
 }
 

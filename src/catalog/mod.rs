@@ -1,14 +1,16 @@
 //! Databases, tables, views, functions and variables, by their names.
 //!
-//! A [`Catalog`] keeps definitions. Every session has the [`warehouse`], a SQLite file and a
-//! folder, as `spark_catalog`. The session's [`Resolver`] stands before all its catalogs: it turns
-//! a typed name into a [`TableName`], adds temporary views, the `sys` tables and files that are
-//! named by their path, and gives each statement one [`Snapshot`] of each table. Statements change
-//! a catalog through a [`Change`].
+//! A [`Catalog`] keeps definitions. Every session has the local [`warehouse`], a SQLite file and a
+//! folder. Its settings add other catalogs, and the warehouse is `spark_catalog` unless one of those
+//! takes that name. The session's [`Resolver`] stands before them all: it turns a typed name into a
+//! [`TableName`], adds temporary views, the `sys` tables and files that are named by their path, and
+//! gives each statement one [`Snapshot`] of each table. Statements change a catalog through a
+//! [`Change`].
 //!
-//! To add a catalog, implement [`Catalog`] in a new module and list it in [`all_catalogs`].
+//! To add a catalog, implement [`Catalog`] in a new module and list its connector in [`CONNECTORS`].
 
 mod change;
+mod connections;
 mod function;
 mod interface;
 mod names;
@@ -20,9 +22,9 @@ mod table;
 mod variables;
 mod warehouse;
 
-use std::sync::Arc;
-
 pub use change::{Change, already_exists};
+use connections::Connector;
+pub use connections::{CatalogServer, Connections, Local};
 pub use function::{FunctionParameter, Returns, SqlFunction};
 pub use interface::{Catalog, Publication, Transaction};
 pub use names::{
@@ -36,7 +38,5 @@ pub use table::{Body, Database, EXTERNAL, Lifetime, Table, TableDefinition, View
 pub use variables::{LocalScope, Variable, Variables, session_name};
 pub use warehouse::Lease;
 
-/// The catalogs of a new session. The first part of a three-part name chooses among them.
-fn all_catalogs(warehouse: Arc<dyn Catalog>) -> Vec<Arc<dyn Catalog>> {
-    vec![warehouse]
-}
+/// Each kind of catalog that settings can add to a session.
+const CONNECTORS: &[Connector] = &[];

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::{Result, bail};
 use crate::base::types::quote_name;
 
-/// The catalog that a name is in unless it says otherwise.
+/// The catalog in which a session starts: the local warehouse, or what has taken its place.
 pub const DEFAULT_CATALOG: &str = "spark_catalog";
 /// The catalog of a session's temporary tables.
 pub const TEMPORARY_CATALOG: &str = "temporary";
@@ -19,10 +19,19 @@ pub const GLOBAL_DATABASE: &str = "global_temp";
 const MAX_NAME_BYTES: usize = 128;
 
 /// It displays without its catalog if that is the default one.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "StoredDatabaseName", into = "StoredDatabaseName")]
 pub struct DatabaseName {
     pub catalog: String,
     pub name: String,
+}
+
+/// A database of the default catalog is stored as its bare name.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum StoredDatabaseName {
+    Bare(String),
+    Full { catalog: String, name: String },
 }
 
 /// It displays without its catalog if that is the default one.
@@ -52,6 +61,31 @@ impl DatabaseName {
 
     pub fn is_system(&self) -> bool {
         self.catalog == DEFAULT_CATALOG && self.name == SYSTEM_DATABASE
+    }
+}
+
+impl Default for DatabaseName {
+    fn default() -> DatabaseName {
+        DatabaseName::in_default_catalog(DEFAULT_DATABASE)
+    }
+}
+
+impl From<StoredDatabaseName> for DatabaseName {
+    fn from(stored: StoredDatabaseName) -> DatabaseName {
+        match stored {
+            StoredDatabaseName::Bare(name) => DatabaseName::in_default_catalog(&name),
+            StoredDatabaseName::Full { catalog, name } => DatabaseName { catalog, name },
+        }
+    }
+}
+
+impl From<DatabaseName> for StoredDatabaseName {
+    fn from(DatabaseName { catalog, name }: DatabaseName) -> StoredDatabaseName {
+        if catalog == DEFAULT_CATALOG {
+            StoredDatabaseName::Bare(name)
+        } else {
+            StoredDatabaseName::Full { catalog, name }
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, TEMPORARY_CATALOG, TableName};
+use super::{Catalog, DatabaseName, TEMPORARY_CATALOG, TableName};
 use crate::base::constraint::Constraint;
 use crate::base::error::{Error, Result, bail, did_you_mean, error};
 use crate::base::schema::{ColumnDefinition, Properties};
@@ -83,8 +83,8 @@ pub enum Body {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct View {
     pub text: String,
-    /// The database of the default catalog that was current when the view was made.
-    pub database: String,
+    /// The database that was current when the view was made.
+    pub database: DatabaseName,
     /// The query's own name for each column.
     pub outputs: Vec<String>,
     #[serde(default, skip_serializing_if = "SchemaMode::is_default")]

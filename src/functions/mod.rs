@@ -242,6 +242,7 @@ pub struct Environment {
     pub zone_name: String,
     /// When the statement started, in microseconds since 1970.
     pub now: i64,
+    pub catalog: String,
     pub database: String,
     pub user: String,
     /// The session's settings that change answers, or those of the view that is being bound.

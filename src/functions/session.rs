@@ -6,9 +6,12 @@ use crate::expr::Expr;
 
 pub static FUNCTIONS: &[Definition] = &[
     Definition::named(&["current_catalog"])
-        .usage("(): always spark_catalog")
+        .usage("(): the catalog chosen by USE CATALOG")
         .example("current_catalog()", "spark_catalog")
-        .bind(|call| constant_text(call, "spark_catalog")),
+        .bind(|call| {
+            let catalog = &call.environment.catalog;
+            constant_text(call, catalog)
+        }),
     Definition::named(&["current_database", "current_schema"])
         .usage("(): the database chosen by USE")
         .example("current_database()", "default")
@@ -23,8 +26,9 @@ pub static FUNCTIONS: &[Definition] = &[
             "system.builtin,system.session,spark_catalog.default",
         )
         .bind(|call| {
+            let catalog = &call.environment.catalog;
             let database = &call.environment.database;
-            let path = format!("system.builtin,system.session,spark_catalog.{database}");
+            let path = format!("system.builtin,system.session,{catalog}.{database}");
             constant_text(call, &path)
         }),
     Definition::named(&["current_user", "session_user", "user"])

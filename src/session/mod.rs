@@ -17,7 +17,7 @@ use crate::base::interrupt::Interrupt;
 use crate::base::progress::Progress;
 use crate::base::settings::Settings;
 use crate::base::threads::on_deep_stack;
-use crate::catalog::{DEFAULT_DATABASE, Lease, Resolver};
+use crate::catalog::{DatabaseName, Lease, Resolver};
 use crate::frontend::sql::Statement;
 use crate::session::commands::{Reply, State};
 
@@ -53,7 +53,8 @@ impl Session {
                 cluster: Default::default(),
                 widgets: Default::default(),
                 settings: Settings::default(),
-                database: DEFAULT_DATABASE.to_owned(),
+                initial_settings: Settings::default(),
+                database: DatabaseName::default(),
                 interrupt: Interrupt::default(),
                 progress: Progress::default(),
                 has_mentioned_cbo: false,

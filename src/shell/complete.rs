@@ -4,15 +4,21 @@
 //! before the cursor: a table after FROM, a setting after SET, a path inside a string, and
 //! otherwise the columns of the tables that the statement names.
 
+use std::sync::mpsc;
+use std::time::Duration;
+
 use itertools::Itertools;
 use rustyline::completion::{FilenameCompleter, Pair};
 
 use super::highlight::{TOKEN, is_keyword, keywords};
 use super::{commands, help};
+use crate::base::context::StatementContext;
+use crate::base::interrupt::Interrupt;
+use crate::base::progress::Progress;
 use crate::base::schema::Name;
 use crate::base::settings::{CBO_SHORTHAND, Setting};
 use crate::base::types::{quote_name, same_name};
-use crate::catalog::{DatabaseName, Resolver, SYSTEM_DATABASE, Table};
+use crate::catalog::{DEFAULT_CATALOG, DatabaseName, Resolver, SYSTEM_DATABASE, Table};
 use crate::tables::Provider;
 
 /// The keywords that a table's name follows. DESC is not among them, since it also ends a key of
@@ -33,11 +39,14 @@ const KEYWORDS_BEFORE_TABLE: [&str; 11] = [
 
 const COMMANDS_WITH_PATH: [&str; 3] = ["source", "output", "picture"];
 
+/// How long Tab waits for a catalog that is not local.
+const PATIENCE: Duration = Duration::from_secs(1);
+
 /// What completion knows of the session.
 pub struct Completion {
     pub resolver: Resolver,
     /// The current database.
-    pub database: String,
+    pub database: DatabaseName,
     /// The earlier lines of the statement.
     pub pending: String,
 }
@@ -56,7 +65,43 @@ struct NamedTable {
 }
 
 impl Completion {
-    pub fn suggest(&self, line: &str, cursor: usize) -> Option<Suggestions> {
+    /// Makes do with what is known locally if a catalog does not answer soon.
+    pub fn suggest_in_time(&self, line: &str, cursor: usize) -> Option<Suggestions> {
+        if !self.resolver.has_connections() {
+            return self.suggest(line, cursor);
+        }
+        let interrupt = Interrupt::default();
+        let context = StatementContext {
+            interrupt: interrupt.clone(),
+            progress: Progress::default(),
+        };
+        let asking = self.with_resolver(self.resolver.for_lookups());
+        let own_line = line.to_owned();
+        let (sender, receiver) = mpsc::channel();
+        // A thread that cannot start sends nothing, like one that is late.
+        _ = std::thread::Builder::new().spawn(move || {
+            _ = sender.send(context.run(|| Ok(asking.suggest(&own_line, cursor))));
+        });
+        if let Ok(Ok(suggestions)) = receiver.recv_timeout(PATIENCE) {
+            return suggestions;
+        }
+        interrupt.raise();
+
+        // The local warehouse's tables must not pass for those of a catalog that has its name.
+        let mut local = self.with_resolver(self.resolver.for_local_lookups());
+        local.database.catalog.clear();
+        local.suggest(line, cursor)
+    }
+
+    fn with_resolver(&self, resolver: Resolver) -> Completion {
+        Completion {
+            resolver,
+            database: self.database.clone(),
+            pending: self.pending.clone(),
+        }
+    }
+
+    fn suggest(&self, line: &str, cursor: usize) -> Option<Suggestions> {
         let typed = &line[..cursor];
         if self.pending.is_empty()
             && let Some(path) = path_argument(typed)
@@ -115,9 +160,18 @@ impl Completion {
                 let names = Setting::all().map(|setting| setting.name);
                 to_strings(names.chain([CBO_SHORTHAND]))
             }
+            ["set", "catalog"] => self.catalogs(),
             ["set", key] => to_strings(Setting::choices(key)),
+            ["use" | "desc" | "describe", "catalog"]
+            | [
+                "show",
+                "databases" | "schemas" | "namespaces",
+                "in" | "from",
+            ] => self.catalogs(),
+            // After a dot come a catalog's databases.
+            _ if word.contains('.') => return None,
             ["use"] | [.., "database" | "schema"] | [.., "tables", "in" | "from"] => {
-                self.databases()
+                self.namespaces()
             }
             _ => return None,
         };
@@ -143,7 +197,7 @@ impl Completion {
             }
             [.., "var" | "variable"] => self.variables(),
             [.., last] if KEYWORDS_BEFORE_TABLE.contains(last) => {
-                [self.tables(&self.database), self.databases()].concat()
+                [self.tables(&self.database), self.namespaces()].concat()
             }
             _ => self.expression_choices(word, statement),
         }
@@ -169,7 +223,8 @@ impl Completion {
         choices
     }
 
-    /// What may follow `qualifier.`: a table's columns, or else a database's tables and functions.
+    /// What may follow `qualifier.`: a table's columns, a database's tables and functions, or a
+    /// catalog's databases.
     fn members(&self, qualifier: &str, statement: &str) -> Vec<String> {
         let qualified = self.named_tables(statement).into_iter().rfind(|named| {
             same_name(&named.next_word, qualifier) || same_name(named.table.name(), qualifier)
@@ -177,8 +232,15 @@ impl Completion {
         match qualified {
             Some(named) => column_names(&named.table),
             None => {
-                let database = qualifier.to_lowercase();
-                [self.tables(&database), self.functions(&database)].concat()
+                let name = Name(to_strings(qualifier.split('.')));
+                let Ok(database) = self.resolver.database_name(&name, &self.database) else {
+                    return Vec::new();
+                };
+                let members = [self.tables(&database), self.functions(&database)].concat();
+                if members.is_empty() && name.0.len() == 1 {
+                    return self.databases(qualifier);
+                }
+                members
             }
         }
     }
@@ -202,10 +264,9 @@ impl Completion {
     }
 
     /// The SQL functions of a database. The current one includes the temporary functions.
-    fn functions(&self, database: &str) -> Vec<String> {
-        let name = DatabaseName::in_default_catalog(database);
-        let mut functions = self.resolver.functions_with(&name).unwrap_or_default();
-        functions.retain(|function| database == self.database || !function.is_temporary());
+    fn functions(&self, database: &DatabaseName) -> Vec<String> {
+        let mut functions = self.resolver.functions_with(database).unwrap_or_default();
+        functions.retain(|function| *database == self.database || !function.is_temporary());
         let names = functions.iter().map(|function| &function.name.name);
         names.map(|name| quote_name(name)).collect()
     }
@@ -215,25 +276,43 @@ impl Completion {
         names.map(|name| quote_name(name)).collect()
     }
 
-    fn databases(&self) -> Vec<String> {
-        let databases = self.resolver.database_names().unwrap_or_default();
-        let mut names = databases.iter().map(|name| quote_name(name)).collect_vec();
-        names.push(SYSTEM_DATABASE.to_owned());
+    fn catalogs(&self) -> Vec<String> {
+        quoted(self.resolver.catalog_names().unwrap_or_default())
+    }
+
+    fn databases(&self, catalog: &str) -> Vec<String> {
+        let found = self.resolver.catalog(catalog);
+        let names = found.and_then(|catalog| catalog.database_names());
+        let mut names = quoted(names.unwrap_or_default());
+        if same_name(catalog, DEFAULT_CATALOG) {
+            names.push(SYSTEM_DATABASE.to_owned());
+        }
+        names
+    }
+
+    /// The current catalog's databases, and the catalogs if there is a choice of them.
+    fn namespaces(&self) -> Vec<String> {
+        let mut names = self.databases(&self.database.catalog);
+        let catalogs = self.catalogs();
+        if catalogs.len() > 1 {
+            names.extend(catalogs);
+        }
         names
     }
 
     /// The tables and views of a database. The current one includes the temporary views.
-    fn tables(&self, database: &str) -> Vec<String> {
-        let name = DatabaseName::in_default_catalog(database);
-        let mut tables = self.resolver.tables(&name).unwrap_or_default();
-        if database == self.database || name.is_global() {
-            tables.extend(self.resolver.temporary_views_with(&name));
+    fn tables(&self, database: &DatabaseName) -> Vec<String> {
+        let mut names = self.resolver.table_names(database).unwrap_or_default();
+        if *database == self.database || database.is_global() {
+            let views = self.resolver.temporary_views_with(database).into_iter();
+            names.extend(views.map(|view| view.full_name.name));
         }
-        tables
-            .iter()
-            .map(|table| quote_name(table.name()))
-            .collect()
+        quoted(names)
     }
+}
+
+fn quoted(names: Vec<String>) -> Vec<String> {
+    names.iter().map(|name| quote_name(name)).collect()
 }
 
 /// The path that has been typed so far, if the line is a shell command that takes one.

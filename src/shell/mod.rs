@@ -27,6 +27,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use itertools::Itertools;
+
 use crate::Session;
 use crate::base::error::Error;
 use crate::base::threads::on_deep_stack;
@@ -110,7 +112,12 @@ fn run_worker(address: String, flags: &Flags) -> Result<ExitCode, ExitCode> {
 /// Runs the statements that the flags ask for. The error is the exit code for a failure to start.
 fn run_session(flags: Flags) -> Result<ExitCode, ExitCode> {
     let mut session = flags.open_session().map_err(exit_for_failure)?;
-    session.state.settings = flags.settings().map_err(exit_for_bad_usage)?;
+    let settings = flags.settings().map_err(exit_for_bad_usage)?;
+    session.state.initial_settings = settings.clone();
+    session
+        .state
+        .apply_settings(settings)
+        .map_err(exit_for_bad_usage)?;
     let mut shell = Shell {
         session,
         flags,
@@ -168,7 +175,8 @@ fn report_failure(failure: PrintError) -> Stop {
 impl Shell {
     fn run(&mut self) -> Result<(), Stop> {
         if let Some(database) = &self.flags.spark.database {
-            self.run_generated_statement(&format!("USE {}", quote_name(database)))?;
+            let name = database.split('.').map(quote_name).join(".");
+            self.run_generated_statement(&format!("USE {name}"))?;
         }
         self.open_files_as_tables(&self.flags.tables.clone())?;
         for path in self.flags.init.clone() {

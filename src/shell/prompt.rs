@@ -42,7 +42,7 @@ impl Completer for EditorHelper {
         cursor: usize,
         _: &rustyline::Context<'_>,
     ) -> rustyline::Result<(usize, Vec<Pair>)> {
-        Ok(match self.0.suggest(line, cursor) {
+        Ok(match self.0.suggest_in_time(line, cursor) {
             Some(suggestions) => (suggestions.start, suggestions.candidates),
             None => (cursor, Vec::new()),
         })

@@ -20,7 +20,6 @@ const FIXED: &[(&str, &str)] = &[
     ("chunkBase64String.enabled", "true"),
     ("columnNameOfCorruptRecord", "_corrupt_record"),
     ("csv.parser.columnPruning.enabled", "true"),
-    ("defaultCatalog", "spark_catalog"),
     ("defaultColumn.useNullsForMissingDefaultValues", "true"),
     (
         "enforceTypeCoercionBeforeUnionDeduplication.enabled",

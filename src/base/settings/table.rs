@@ -64,6 +64,8 @@ settings! {
         Kind::Choice(&["static", "dynamic"]), "STATIC",
         "INSERT OVERWRITE replaces every partition that its PARTITION clause matches (static), \
          or only those it writes (dynamic).";
+    CURRENT_CATALOG: "spark.sql.defaultCatalog", Kind::Text, "spark_catalog",
+        "The current catalog, until USE chooses another.";
     HIVE_TABLES: "spark.sql.legacy.createHiveTableByDefault", Kind::Boolean, "false",
         "CREATE TABLE without a format makes a text table of Hive's, as in Hive and Spark 3.";
     SUBSTITUTE_VARIABLES: "spark.sql.variable.substitute", Kind::Boolean, "true",

@@ -10,10 +10,13 @@ impl Resolver {
         self.temporary_functions.get(&session_name(&name.0)?)
     }
 
-    /// The permanent function that a typed name stands for, in the `current` database of the
-    /// default catalog.
-    pub fn permanent_function(&self, name: &Name, current: &str) -> Result<Option<SqlFunction>> {
-        let name = self.table_name(name, &DatabaseName::in_default_catalog(current))?;
+    /// The permanent function that a typed name stands for, in the `current` database.
+    pub fn permanent_function(
+        &self,
+        name: &Name,
+        current: &DatabaseName,
+    ) -> Result<Option<SqlFunction>> {
+        let name = self.table_name(name, current)?;
         self.catalog(&name.catalog)?.function(&name)
     }
 

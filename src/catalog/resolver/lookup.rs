@@ -1,94 +1,49 @@
 //! Finds the database, table or view that a name stands for.
 
-use itertools::Itertools;
-
 use super::Resolver;
 use crate::base::error::{Error, ErrorClass, Result, bail, did_you_mean, error};
 use crate::base::schema::Name;
-use crate::base::types::same_name;
-use crate::catalog::{Catalog, DEFAULT_CATALOG, Database, DatabaseName, Table, TableName, system};
+use crate::catalog::{Database, DatabaseName, Table, TableName, system};
+
+/// A hint looks through a shared catalog only if it has at most so many databases, since each
+/// takes a request.
+const MAX_SEARCHED_DATABASES: usize = 20;
 
 impl Resolver {
-    /// The catalog of a full name.
-    pub fn catalog(&self, name: &str) -> Result<&dyn Catalog> {
-        self.find_catalog(name)
-            .ok_or_else(|| Error::internal(format_args!("There is no catalog {name}")))
-    }
-
-    fn find_catalog(&self, name: &str) -> Option<&dyn Catalog> {
-        let temporary = self
-            .temporary_tables
-            .iter()
-            .map(|warehouse| &**warehouse as &dyn Catalog);
-        let mut catalogs = self
-            .catalogs
-            .iter()
-            .map(|catalog| &**catalog)
-            .chain(temporary);
-        catalogs.find(|catalog| same_name(catalog.name(), name))
-    }
-
-    pub fn catalog_names(&self) -> impl Iterator<Item = &str> {
-        self.catalogs.iter().map(|catalog| catalog.name())
-    }
-
-    /// Splits a typed name into the catalog that it starts with, if any, and at most `count` more
-    /// parts, in lower case.
-    fn split_catalog(&self, name: &Name, count: usize) -> Result<(Option<&str>, Vec<String>)> {
-        let (leading, rest) = name.0.split_at(name.0.len().saturating_sub(count));
-        let parts = rest.iter().map(|part| part.to_lowercase()).collect();
-        if leading.is_empty() {
-            return Ok((None, parts));
+    /// A database, which must exist.
+    pub fn database(&self, name: &DatabaseName) -> Result<Database> {
+        if name.is_system() {
+            return Ok(system::database());
         }
-        if let [first] = leading
-            && let Some(catalog) = self.find_catalog(first)
-        {
-            return Ok((Some(catalog.name()), parts));
+        let catalog = self.catalog(&name.catalog)?;
+        if let Some(database) = catalog.database(&name.name)? {
+            return Ok(database);
         }
+        let mut candidates = catalog.database_names().unwrap_or_default();
+        candidates.extend(self.connections.configured_names());
+        candidates.retain(|candidate| *candidate != name.name);
         bail!(
-            "UNSUPPORTED_FEATURE.CATALOG",
-            "{name} is in another catalog. costql has only {}.",
-            self.catalog_names().join(" and ")
+            ErrorClass::SchemaNotFound,
+            "There is no database `{name}`.{}",
+            did_you_mean(&name.name, candidates)
         )
     }
 
-    /// The full name of a database, which need not exist.
-    pub fn database_name(&self, name: &Name) -> Result<DatabaseName> {
-        let (catalog, parts) = self.split_catalog(name, 1)?;
-        let catalog = catalog.unwrap_or(DEFAULT_CATALOG);
-        Ok(DatabaseName::new(catalog, &parts.concat()))
-    }
-
-    /// The full name of a table, which need not exist. What `name` leaves out is taken from the
-    /// `current` database.
-    pub fn table_name(&self, name: &Name, current: &DatabaseName) -> Result<TableName> {
-        let (catalog, mut parts) = self.split_catalog(name, 2)?;
-        let last = parts.pop().unwrap_or_default();
-        Ok(TableName {
-            catalog: catalog.unwrap_or(&current.catalog).to_owned(),
-            namespace: parts.pop().unwrap_or_else(|| current.name.clone()),
-            name: last,
-        })
-    }
-
-    /// The names of the default catalog's databases, without `sys`.
-    pub fn database_names(&self) -> Result<Vec<String>> {
-        let databases = self.catalog(DEFAULT_CATALOG)?.databases()?;
-        Ok(databases.into_keys().collect())
-    }
-
-    /// A database, which must exist.
-    pub fn database(&self, name: &DatabaseName) -> Result<Database> {
-        let mut databases = self.catalog(&name.catalog)?.databases()?;
-        match databases.remove(&name.name) {
-            Some(database) => Ok(database),
-            None if name.is_system() => Ok(system::database()),
-            None => bail!(
-                ErrorClass::SchemaNotFound,
-                "There is no database `{name}`.{}",
-                did_you_mean(&name.name, databases.keys())
-            ),
+    /// The names of a database's tables and permanent views, in order.
+    pub fn table_names(&self, database: &DatabaseName) -> Result<Vec<String>> {
+        if database.is_system() {
+            let tables = system::tables().into_iter();
+            return Ok(tables.map(|table| table.full_name.name).collect());
         }
+        self.catalog(&database.catalog)?.table_names(&database.name)
+    }
+
+    /// The names of a database's permanent views, in order.
+    pub fn view_names(&self, database: &DatabaseName) -> Result<Vec<String>> {
+        if database.is_system() {
+            return Ok(Vec::new());
+        }
+        self.catalog(&database.catalog)?.view_names(&database.name)
     }
 
     /// The tables and permanent views of a database.
@@ -108,10 +63,10 @@ impl Resolver {
         self.with_local_record(name, self.catalog(&name.catalog)?.table(name)?)
     }
 
-    /// The table or view that a typed name stands for, in the `current` database of the default
-    /// catalog. A temporary view hides a table of its name.
-    pub fn find(&self, name: &Name, current: &str) -> Result<Option<Table>> {
-        let full_name = self.table_name(name, &DatabaseName::in_default_catalog(current))?;
+    /// The table or view that a typed name stands for, in the `current` database. A temporary view
+    /// hides a table of its name.
+    pub fn find(&self, name: &Name, current: &DatabaseName) -> Result<Option<Table>> {
+        let full_name = self.table_name(name, current)?;
         let view = match name.0.len() {
             1 => self
                 .temporary_views
@@ -140,12 +95,12 @@ impl Resolver {
     }
 
     /// Like [`Self::find`], for a table or view that must exist.
-    pub fn table(&self, name: &Name, current: &str) -> Result<Table> {
+    pub fn table(&self, name: &Name, current: &DatabaseName) -> Result<Table> {
         if let Some(table) = self.find(name, current)? {
             return Ok(table);
         }
-        let missing = self.table_name(name, &DatabaseName::in_default_catalog(current))?;
-        let hint = self.hint_for(&missing)?;
+        let missing = self.table_name(name, current)?;
+        let hint = self.hint_for(&missing).unwrap_or_default();
         bail!(
             "TABLE_OR_VIEW_NOT_FOUND",
             "There is no table or view `{}`.`{}` in {}.{hint}",
@@ -157,14 +112,25 @@ impl Resolver {
 
     /// Suggests a table of the same name in another database, or else one of a similar name.
     fn hint_for(&self, missing: &TableName) -> Result<String> {
-        let mut all = self.catalog(&missing.catalog)?.all_tables()?;
-        all.extend(self.temporary_views.values().cloned());
-        if let Some(elsewhere) = all.iter().find(|table| table.name() == missing.name) {
-            return Ok(format!(" Did you mean `{}`?", elsewhere.full_name));
+        let catalog = self.catalog(&missing.catalog)?;
+        let databases = catalog.database_names()?;
+        if catalog.shared_address().is_none() || databases.len() <= MAX_SEARCHED_DATABASES {
+            for database in &databases {
+                if *database != missing.namespace
+                    && catalog.table_names(database)?.contains(&missing.name)
+                {
+                    let elsewhere = TableName::new(&missing.catalog, database, &missing.name);
+                    return Ok(format!(" Did you mean `{elsewhere}`?"));
+                }
+            }
         }
-        let neighbours = self.tables(&missing.database())?;
-        let candidates = neighbours.iter().chain(self.temporary_views.values());
-        Ok(did_you_mean(&missing.name, candidates.map(Table::name)))
+        let views = || self.temporary_views.keys();
+        if let Some(view) = views().find(|view| view.name == missing.name) {
+            return Ok(format!(" Did you mean `{view}`?"));
+        }
+        let mut candidates = self.table_names(&missing.database())?;
+        candidates.extend(views().map(|view| view.name.clone()));
+        Ok(did_you_mean(&missing.name, candidates))
     }
 }
 

@@ -1,8 +1,9 @@
 //! A session's way to tables: its catalogs, its temporary objects, and what its statement has read.
 //!
-//! `lookup` turns names into definitions, and `reading` turns those into snapshots. This file has
-//! the life of a statement, and its changes.
+//! `catalogs` makes typed names full, `lookup` turns those into definitions, and `reading` turns
+//! those into snapshots. This file has the life of a statement, and its changes.
 
+mod catalogs;
 mod functions;
 mod lookup;
 mod reading;
@@ -16,8 +17,8 @@ use std::sync::Arc;
 
 use super::warehouse::{Warehouse, WarehouseTransaction};
 use super::{
-    Catalog, Change, DEFAULT_CATALOG, Lease, Snapshot, SqlFunction, Table, TableName, Transaction,
-    Variables, all_catalogs,
+    Catalog, Change, Connections, DEFAULT_CATALOG, Lease, Local, Snapshot, SqlFunction,
+    TEMPORARY_CATALOG, Table, TableName, Transaction, Variables,
 };
 use crate::base::error::{Error, Result};
 use crate::base::test_hooks;
@@ -30,8 +31,9 @@ use reading::SnapshotKey;
 pub use temporary::ScratchFolders;
 
 pub struct Resolver {
-    catalogs: Vec<Arc<dyn Catalog>>,
-    /// It is among the catalogs too. Its lease covers every local file that a statement reads.
+    connections: Connections,
+    /// The local warehouse, which is open even while another catalog has its name. Its lease covers
+    /// every local file that a statement reads.
     warehouse: Arc<Warehouse>,
     pub sources: Arc<Sources>,
     /// By their names. The global ones are among them.
@@ -64,10 +66,14 @@ impl Resolver {
 
     fn new(warehouse: Warehouse, scratch: ScratchFolders) -> Resolver {
         let warehouse = Arc::new(warehouse);
+        let sources = Arc::<Sources>::default();
         Resolver {
-            catalogs: all_catalogs(warehouse.clone()),
+            connections: Connections::new(Local {
+                warehouse: warehouse.clone(),
+                sources: sources.clone(),
+            }),
             warehouse,
-            sources: Arc::default(),
+            sources,
             temporary_views: BTreeMap::new(),
             temporary_functions: BTreeMap::new(),
             variables: Variables::default(),
@@ -81,7 +87,7 @@ impl Resolver {
     /// Another resolver of the same tables, to look names up with between statements.
     pub fn for_lookups(&self) -> Resolver {
         Resolver {
-            catalogs: self.catalogs.clone(),
+            connections: self.connections.clone(),
             warehouse: self.warehouse.clone(),
             sources: self.sources.clone(),
             temporary_views: self.temporary_views.clone(),
@@ -94,6 +100,14 @@ impl Resolver {
         }
     }
 
+    /// Like [`Self::for_lookups`], with the local warehouse as its only catalog.
+    pub fn for_local_lookups(&self) -> Resolver {
+        Resolver {
+            connections: self.connections.local_only(),
+            ..self.for_lookups()
+        }
+    }
+
     /// Whether the warehouse is deleted with the session.
     pub fn is_in_memory(&self) -> bool {
         self.warehouse.has_alias()
@@ -102,12 +116,14 @@ impl Resolver {
     /// Refuses a path for a file that the user asks for, such as an export, if a warehouse or a
     /// managed table owns it.
     pub fn check_output(&self, path: &Path) -> Result<()> {
+        self.catalog(DEFAULT_CATALOG)?.check_overwrite(path)?;
         self.warehouse.check_output(path)
     }
 
     /// Refuses a folder whose files are all to be replaced, if it holds or lies in the location of
     /// any table, or if it holds the warehouse.
     pub fn check_directory(&self, folder: &Path) -> Result<()> {
+        self.catalog(DEFAULT_CATALOG)?.check_overwrite(folder)?;
         self.warehouses().try_for_each(|warehouse| {
             warehouse.check_directory(folder, self.temporary_views.values())
         })
@@ -125,13 +141,17 @@ impl Resolver {
 
     /// The warehouse that moves the files of a catalog's tables, and keeps their blobs.
     fn warehouse_for(&self, catalog: &str) -> &Warehouse {
-        let mut warehouses = self.warehouses();
-        let own = warehouses.find(|warehouse| warehouse.name() == catalog);
-        own.unwrap_or(&self.warehouse)
+        match &self.temporary_tables {
+            Some(temporary) if catalog == TEMPORARY_CATALOG => temporary,
+            _ => &self.warehouse,
+        }
     }
 
     /// Refuses a new managed table if its database's LOCATION cannot hold one. This changes nothing.
     pub fn check_new_folder(&self, name: &TableName) -> Result<()> {
+        if self.catalog(&name.catalog)?.shared_address().is_some() {
+            return Ok(());
+        }
         let Some(location) = self.database(&name.database())?.location else {
             return Ok(());
         };
@@ -162,12 +182,28 @@ impl Resolver {
 
     /// What is needed to find, read and write a table's files.
     pub fn file_table(&self, table: &Table) -> Result<FileTable> {
-        table.file_table(self.catalog(&table.full_name.catalog)?)
+        table.file_table(&*self.catalog_of(table)?)
     }
 
     /// Runs `work` as one transaction of the catalog of this name.
     pub fn change<T>(&self, catalog: &str, work: impl FnOnce(&Change) -> Result<T>) -> Result<T> {
-        let catalog = self.catalog(catalog)?;
+        self.change_in(&*self.catalog(catalog)?, work)
+    }
+
+    /// Runs `work` as one transaction of the catalog that changes this table's files.
+    pub fn change_for<T>(
+        &self,
+        table: &Table,
+        work: impl FnOnce(&Change) -> Result<T>,
+    ) -> Result<T> {
+        self.change_in(&*self.catalog_of(table)?, work)
+    }
+
+    fn change_in<T>(
+        &self,
+        catalog: &dyn Catalog,
+        work: impl FnOnce(&Change) -> Result<T>,
+    ) -> Result<T> {
         catalog.check_change()?;
 
         self.transact_locally(catalog.name(), |local| {
@@ -180,7 +216,8 @@ impl Resolver {
                 })
             };
             if catalog.shared_address().is_none() {
-                return run(local);
+                let guarded = catalog.guard(local);
+                return run(guarded.as_deref().unwrap_or(local));
             }
             let mut result = None;
             catalog.transact(
@@ -201,7 +238,7 @@ impl Resolver {
         work: impl FnOnce(&WarehouseTransaction) -> Result<T>,
     ) -> Result<T> {
         let warehouse = self.warehouse_for(catalog);
-        if warehouse.name() == self.warehouse.name() {
+        if catalog != TEMPORARY_CATALOG {
             self.hold_lease()?;
         }
         warehouse.write(&self.sources, work)
@@ -224,7 +261,7 @@ impl Resolver {
         table: &Table,
         work: impl FnOnce(&mut Table, &Change) -> Result<T>,
     ) -> Result<T> {
-        self.change(&table.full_name.catalog, |change| {
+        self.change_for(table, |change| {
             change.update(table, |current| work(current, change))
         })
     }
@@ -233,7 +270,7 @@ impl Resolver {
     /// it goes with all that a commit has not moved out of it.
     pub fn create_staging_folder(&self, table: &Table) -> Result<PathBuf> {
         let file_table = self.file_table(table)?;
-        let staging = self.change(&table.full_name.catalog, |change| {
+        let staging = self.change_for(table, |change| {
             reserve_staging_folder(&file_table, change.local)
         })?;
         std::fs::create_dir_all(&staging).map_err(|cause| Error::writing(&staging, cause))?;

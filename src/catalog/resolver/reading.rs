@@ -58,14 +58,13 @@ impl Resolver {
         &self,
         name: &Name,
         version: Option<u64>,
-        current: &str,
+        current: &DatabaseName,
         zone: Zone,
     ) -> Result<Resolved> {
         // A name such as parquet.`path` stands for files, unless a database is called `parquet`.
         if let [first, path] = &name.0[..]
-            && self.find(name, current)?.is_none()
-            && let database = DatabaseName::in_default_catalog(&first.to_lowercase())
-            && self.database(&database).is_err()
+            && !matches!(Provider::find(first), Ok(None))
+            && !self.is_in_database(first, path, current)?
             && let Some(provider) = Provider::find(first)?
         {
             if version.is_some() && !provider.has_log() {
@@ -92,6 +91,16 @@ impl Resolver {
         }
     }
 
+    /// Whether `database.table` is in a database that exists. The catalog is not asked about what
+    /// could be no table's name, so that files can be read while its server is down.
+    fn is_in_database(&self, database: &str, table: &str, current: &DatabaseName) -> Result<bool> {
+        if table.contains(['/', '.']) {
+            return Ok(false);
+        }
+        let catalog = self.catalog(&current.catalog)?;
+        Ok(catalog.database(&database.to_lowercase())?.is_some())
+    }
+
     /// A table with the files that it has for this statement.
     pub fn snapshot(&self, table: Table) -> Result<Arc<Snapshot>> {
         self.snapshot_at(table, None)
@@ -104,7 +113,7 @@ impl Resolver {
             version,
         };
         self.snapshot_once(key, || {
-            let catalog = self.catalog(&name.catalog)?;
+            let catalog = self.catalog_of(&table)?;
             let list = catalog
                 .list_files(&mut table, version, &self.sources)
                 .map_err(|error| error.with_note(format_args!("This is the table {name}.")))?;
@@ -112,7 +121,7 @@ impl Resolver {
                 table.follow_log(columns, storage);
             }
 
-            let file_table = table.file_table(catalog)?;
+            let file_table = table.file_table(&*catalog)?;
             let mut snapshot = Snapshot {
                 notice: list.notice,
                 is_pinned: version.is_some(),

@@ -15,7 +15,10 @@ impl Resolver {
         name: &TableName,
         mut found: Option<Table>,
     ) -> Result<Option<Table>> {
-        let catalog = self.catalog(&name.catalog)?;
+        let catalog = match &found {
+            Some(table) => self.catalog_of(table)?,
+            None => self.catalog(&name.catalog)?,
+        };
         let Some(address) = catalog.shared_address() else {
             return Ok(found);
         };
@@ -100,7 +103,7 @@ impl Resolver {
         work: impl FnOnce(&mut Table, &Change) -> Result<T>,
     ) -> Result<T> {
         let name = &table.full_name;
-        let catalog = self.catalog(&name.catalog)?;
+        let catalog = self.catalog_of(table)?;
         if catalog.shared_address().is_none() {
             return self.update(table, work);
         }
@@ -109,7 +112,7 @@ impl Resolver {
 
         self.transact_locally(&name.catalog, |local| {
             let change = Change {
-                catalog,
+                catalog: &*catalog,
                 transaction: local,
                 local,
                 sources: &self.sources,

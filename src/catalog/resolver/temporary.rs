@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use super::Resolver;
 use crate::base::error::{Error, Result};
 use crate::catalog::warehouse::Warehouse;
-use crate::catalog::{Catalog, DEFAULT_CATALOG, DatabaseName, TEMPORARY_CATALOG, Table, TableName};
+use crate::catalog::{Catalog, DatabaseName, TEMPORARY_CATALOG, Table, TableName};
 
 /// The folders that are deleted with a session.
 #[derive(Default)]
@@ -51,7 +51,7 @@ impl Resolver {
             self.warehouse.set_companion(&warehouse);
             self.temporary_tables = Some(Arc::new(warehouse));
         }
-        let database = &name.namespace;
+        let database = &temporary_database(&name.database());
         self.change(TEMPORARY_CATALOG, |change| change.ensure_database(database))?;
         Ok(TableName::new(TEMPORARY_CATALOG, database, &name.name))
     }
@@ -65,18 +65,31 @@ impl Resolver {
     /// The temporary table that goes by `name`. As in Hive, it hides a permanent one.
     pub(super) fn temporary_table(&self, name: &TableName) -> Result<Option<Table>> {
         match &self.temporary_tables {
-            Some(warehouse) if name.catalog == DEFAULT_CATALOG => warehouse.table(name),
-            _ => Ok(None),
+            Some(warehouse) => {
+                let database = temporary_database(&name.database());
+                warehouse.table(&TableName::new(TEMPORARY_CATALOG, &database, &name.name))
+            }
+            None => Ok(None),
         }
     }
 
     /// The temporary tables that go by names in a database.
     pub fn temporary_tables_in(&self, database: &DatabaseName) -> Result<Vec<Table>> {
         match &self.temporary_tables {
-            Some(warehouse) if database.catalog == DEFAULT_CATALOG => {
-                warehouse.tables(&database.name)
-            }
-            _ => Ok(Vec::new()),
+            Some(warehouse) => warehouse.tables(&temporary_database(database)),
+            None => Ok(Vec::new()),
         }
     }
+
+    /// Drops the temporary tables that go by names in a database.
+    pub fn drop_temporary_tables_in(&self, database: &DatabaseName) -> Result<()> {
+        let database = temporary_database(database);
+        self.change(TEMPORARY_CATALOG, |change| change.drop_database(&database))
+    }
+}
+
+/// Where the temporary tables that go by names in a database are kept. It has the catalog's name in
+/// it, unless that is the default one, and is safe as a folder's name.
+fn temporary_database(database: &DatabaseName) -> String {
+    database.to_string().replace('%', "%25").replace('/', "%2f")
 }

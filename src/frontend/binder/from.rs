@@ -128,7 +128,7 @@ impl Binder<'_> {
         let database = self.current_database();
         let resolved = self
             .resolver
-            .resolve(&name, version, database, self.environment.zone)?;
+            .resolve(&name, version, &database, self.environment.zone)?;
         let mut relation = self.bind_resolved(resolved.clone())?;
         let TableName {
             catalog,

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::Binder;
 use crate::base::error::{Result, bail};
 use crate::base::types::time::Zone;
-use crate::catalog::{Resolved, Table, View};
+use crate::catalog::{DatabaseName, Resolved, Table, View};
 use crate::frontend::sql::evaluate_names;
 
 /// The names of the variables and the temporary functions that have been read.
@@ -34,7 +34,7 @@ impl Binder<'_> {
         } = self.session_reads.take();
         Ok(View {
             text,
-            database: self.environment.database.clone(),
+            database: self.session_database(),
             outputs,
             schema_mode: Default::default(),
             zone: Some(self.environment.zone_name.clone()),
@@ -49,11 +49,15 @@ impl Binder<'_> {
     }
 
     /// The database of the names that have none.
-    pub(super) fn current_database(&self) -> &str {
+    pub(super) fn current_database(&self) -> DatabaseName {
         match &self.view {
-            Some(view) => &view.database,
-            None => &self.environment.database,
+            Some(view) => view.database.clone(),
+            None => self.session_database(),
         }
+    }
+
+    fn session_database(&self) -> DatabaseName {
+        DatabaseName::new(&self.environment.catalog, &self.environment.database)
     }
 
     /// Runs `bind` where `stored` was written.

@@ -146,7 +146,8 @@ impl Binder<'_> {
                 .iter()
                 .any(|temporary| same_name(temporary, only))
         {
-            name.0.insert(0, view.database.clone());
+            name.0.insert(0, view.database.name.clone());
+            name.0.insert(0, view.database.catalog.clone());
         }
         name
     }

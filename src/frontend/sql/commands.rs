@@ -6,10 +6,10 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::clauses::DATABASE_WORDS;
 use super::cursor::Cursor;
-use super::statement::{CreateView, FunctionStatement, IfExists, Statement};
+use super::statement::{CreateView, FunctionStatement, IfExists, Statement, Use};
 use super::{alter, create, functions, insert, inspection, statistics, variables, widgets};
 use crate::base::error::{Error, Result, did_you_mean};
-use crate::base::schema::{Name, Properties};
+use crate::base::schema::Properties;
 
 /// The first words that are suggested for a misspelled one.
 const SUGGESTED_VERBS: &[&str] = &[
@@ -200,9 +200,11 @@ fn use_database(cursor: &mut Cursor) -> Result<Statement> {
     ) {
         if cursor.take_words("CATALOG") {
             let catalog = cursor.property_key()?;
-            return Ok(Statement::Use(Name(vec![catalog, "default".to_owned()])));
+            return Ok(Statement::Use(Use::Catalog(catalog)));
         }
-        cursor.take_one_of(DATABASE_WORDS);
+        if cursor.take_one_of(DATABASE_WORDS) {
+            return Ok(Statement::Use(Use::Database(cursor.name()?)));
+        }
     }
-    Ok(Statement::Use(cursor.name()?))
+    Ok(Statement::Use(Use::Either(cursor.name()?)))
 }

@@ -13,8 +13,6 @@ use super::statement::{
 use super::statistics::show_statistics;
 use crate::base::error::{Error, Result, bail};
 use crate::base::schema::Name;
-use crate::base::types::same_name;
-use crate::catalog::DEFAULT_CATALOG;
 
 const EXPLAIN_MODES: [(&str, ExplainMode); 7] = [
     ("EXTENDED", ExplainMode::Extended),
@@ -117,11 +115,15 @@ fn take_planner(cursor: &mut Cursor) -> Option<ComparedPlanner> {
     Some(planner)
 }
 
-/// `DESCRIBE [QUERY] query`, `DESCRIBE {DATABASE | FUNCTION} [EXTENDED] name` or
+/// `DESCRIBE [QUERY] query`, `DESCRIBE {CATALOG | DATABASE | FUNCTION} [EXTENDED] name` or
 /// `DESCRIBE [TABLE] [FORMATTED | EXTENDED] name [PARTITION (...)] [column] [AS JSON]`
 pub fn describe(cursor: &mut Cursor) -> Result<Statement> {
     if take_unless_name(cursor, &["QUERY"]) || cursor.sees_query() {
         return Ok(Statement::DescribeQuery(cursor.query()?));
+    }
+    if take_unless_name(cursor, &["CATALOG"]) {
+        take_unless_name(cursor, &["EXTENDED"]);
+        return Ok(Statement::DescribeCatalog(cursor.identifier()?));
     }
     if take_unless_name(cursor, DATABASE_WORDS) {
         take_unless_name(cursor, &["EXTENDED"]);
@@ -181,14 +183,8 @@ pub fn show(cursor: &mut Cursor) -> Result<Statement> {
             views_only,
         }
     } else if cursor.take_one_of(&["DATABASES", "SCHEMAS", "NAMESPACES"]) {
-        if let Some(catalog) = cursor.take_in_database()?
-            && !same_name(&catalog.0.join("."), DEFAULT_CATALOG)
-        {
-            return Err(Error::unsupported(format_args!(
-                "SHOW DATABASES in a catalog other than {DEFAULT_CATALOG}"
-            )));
-        }
         Show::Databases {
+            catalog: cursor.take_in_database()?,
             pattern: take_pattern(cursor)?,
         }
     } else if cursor.take_one_of(&["COLUMNS FROM", "COLUMNS IN"]) {

@@ -8,13 +8,11 @@ use super::ast::Expr;
 use super::comments::without_comments;
 use super::intervals::standard_interval;
 use super::parse_expr;
-use super::statement::{Set, Statement};
+use super::statement::{Set, Statement, Use};
 use crate::base::error::{Result, bail};
-use crate::base::schema::Name;
 use crate::base::settings::TIME_ZONE;
 use crate::base::types::Type;
 use crate::base::types::time::{MICROS_PER_SECOND, Zone, offset_text};
-use crate::catalog::DEFAULT_DATABASE;
 
 /// SET or RESET, after any comments.
 static VERB: LazyLock<Regex> = LazyLock::new(|| {
@@ -30,9 +28,8 @@ static TIME_ZONE_FORM: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// What follows SET in `SET CATALOG name`.
-static CATALOG_FORM: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?i)^catalog\s+['"`]?(?<name>[\w-]+)['"`]?$"#).expect("a valid pattern")
-});
+static CATALOG_FORM: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?is)^catalog\s+(?<name>[^=\s].*)$").expect("a valid pattern"));
 
 /// The names that Databricks SQL has for settings of Spark's.
 const DATABRICKS_KEYS: [(&str, &str); 2] = [
@@ -68,10 +65,7 @@ pub fn parse(text: &str) -> Result<Option<Statement>> {
             return Ok(None);
         }
         match CATALOG_FORM.captures(rest) {
-            Some(form) => Statement::Use(Name(vec![
-                form["name"].to_owned(),
-                DEFAULT_DATABASE.to_owned(),
-            ])),
+            Some(form) => Statement::Use(Use::CatalogOf(form["name"].to_owned())),
             None => Statement::Set(set(rest)?),
         }
     } else if rest.is_empty() {

@@ -23,7 +23,7 @@ pub enum Statement {
     Set(Set),
     /// RESET of one key, or of all.
     Reset(Option<String>),
-    Use(Name),
+    Use(Use),
     Variable(VariableStatement),
     ExecuteImmediate(Box<ExecuteImmediate>),
     /// `BEGIN ... END`
@@ -96,6 +96,7 @@ pub enum Statement {
         depth: AnalyzeDepth,
     },
     Describe(Describe),
+    DescribeCatalog(String),
     DescribeDatabase(Name),
     DescribeQuery(Box<Query>),
     Show(Show),
@@ -280,8 +281,19 @@ pub struct Describe {
     pub json: bool,
 }
 
+/// What USE or SET CATALOG names.
+pub enum Use {
+    Catalog(String),
+    /// The text of an expression that gives a catalog's name.
+    CatalogOf(String),
+    Database(Name),
+    /// No keyword says which it is.
+    Either(Name),
+}
+
 pub enum Show {
     Databases {
+        catalog: Option<Name>,
         pattern: Option<String>,
     },
     Tables {

@@ -1,19 +1,17 @@
-//! CREATE, ALTER and DROP DATABASE, and USE.
+//! CREATE, ALTER and DROP DATABASE.
 
 use super::properties::refuse_secrets;
 use super::{Command, refuse_system};
 use crate::base::error::{ErrorClass, Result, bail};
 use crate::base::schema::Name;
 use crate::base::settings::user_name;
-use crate::catalog::{
-    DEFAULT_CATALOG, DEFAULT_DATABASE, Database, DatabaseName, TEMPORARY_CATALOG, check_name,
-};
+use crate::catalog::{DEFAULT_DATABASE, Database, DatabaseName, check_name};
 use crate::frontend::sql::{CreateDatabase, DatabaseChange};
 use crate::storage::Location;
 
 impl Command<'_> {
     pub(super) fn create_database(&mut self, create: CreateDatabase) -> Result<()> {
-        let full_name = self.resolver().database_name(&create.name)?;
+        let full_name = self.database_name(&create.name)?;
         let DatabaseName { catalog, name } = &full_name;
         check_name(name)?;
         refuse_system(name)?;
@@ -94,7 +92,7 @@ impl Command<'_> {
             found => found?,
         };
         let temporary_tables = self.resolver().temporary_tables_in(&database)?;
-        let DatabaseName { catalog, name } = database;
+        let DatabaseName { catalog, name } = database.clone();
         refuse_system(&name)?;
         if name == DEFAULT_DATABASE {
             bail!(
@@ -104,8 +102,8 @@ impl Command<'_> {
         }
 
         if cascade && !temporary_tables.is_empty() {
-            self.resolver()
-                .change(TEMPORARY_CATALOG, |change| change.drop_database(&name))?;
+            self.resolver().catalog(&catalog)?.check_change()?;
+            self.resolver().drop_temporary_tables_in(&database)?;
         }
         self.resolver().change(&catalog, |change| {
             if !cascade
@@ -126,18 +124,5 @@ impl Command<'_> {
             }
             change.drop_database(&name)
         })
-    }
-
-    pub(super) fn use_database(&mut self, name: &Name) -> Result<()> {
-        let database = self.database_or_current(Some(name))?;
-        if database.catalog != DEFAULT_CATALOG {
-            bail!(
-                "UNSUPPORTED_FEATURE.CATALOG",
-                "Only a database of {DEFAULT_CATALOG} can be the current one. Name the tables of \
-                 {database} in full."
-            );
-        }
-        self.state.database = database.name;
-        Ok(())
     }
 }

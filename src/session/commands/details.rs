@@ -7,7 +7,7 @@ use super::reply::{Row, row};
 use super::show_create::visible;
 use crate::base::schema::Properties;
 use crate::base::settings::secrets::shown_properties;
-use crate::catalog::{Body, DEFAULT_CATALOG, Table};
+use crate::catalog::{Body, Table};
 use crate::tables::Partition;
 use crate::tables::partitions::partition_name;
 
@@ -104,7 +104,7 @@ impl Command<'_> {
             }
             details.add(
                 "View Catalog and Namespace",
-                format!("{DEFAULT_CATALOG}.{}", view.database),
+                format!("{}.{}", view.database.catalog, view.database.name),
             );
         }
         details.add_if_some("Table Properties", properties_text(&definition.properties));

@@ -3,7 +3,7 @@
 use super::{Command, Reply, refuse_system};
 use crate::base::error::{Error, Result, bail, error};
 use crate::base::schema::Name;
-use crate::catalog::{DatabaseName, SqlFunction, TableName, session_name};
+use crate::catalog::{SqlFunction, TableName, session_name};
 use crate::frontend::binder::Binder;
 use crate::frontend::sql::{CreateFunction, FunctionStatement, IfExists};
 use crate::functions::Definition;
@@ -96,8 +96,7 @@ impl Command<'_> {
     }
 
     fn permanent_name(&self, name: &Name) -> Result<TableName> {
-        let current = DatabaseName::in_default_catalog(&self.state.database);
-        let name = self.resolver().table_name(name, &current)?;
+        let name = self.resolver().table_name(name, &self.state.database)?;
         refuse_system(&name.namespace)?;
         self.resolver().database(&name.database())?;
         Ok(name)

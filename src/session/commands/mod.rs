@@ -7,6 +7,7 @@ mod alter;
 mod alter_columns;
 mod analyze;
 mod assignment;
+mod catalogs;
 mod collecting;
 mod constraints;
 mod create;
@@ -68,11 +69,14 @@ use variables::{Substituted, substitute_variables};
 pub struct State {
     pub resolver: Resolver,
     pub cluster: Cluster,
+    /// They change only through [`State::apply_settings`].
     pub settings: Settings,
+    /// What a bare RESET goes back to.
+    pub initial_settings: Settings,
     /// The default of each widget, by its name.
     pub widgets: HashMap<String, String>,
     /// The current database.
-    pub database: String,
+    pub database: DatabaseName,
     pub interrupt: Interrupt,
     pub progress: Progress,
     /// Whether ANALYZE has said that the cost-based optimizer is off.
@@ -99,7 +103,8 @@ impl State {
             zone: self.settings.zone(),
             zone_name: self.settings.text(settings::TIME_ZONE).to_owned(),
             now: chrono::Utc::now().timestamp_micros(),
-            database: self.database.clone(),
+            catalog: self.database.catalog.clone(),
+            database: self.database.name.clone(),
             user: settings::user_name(),
             semantics: self.settings.semantics(),
         }
@@ -169,6 +174,7 @@ impl Command<'_> {
             Statement::Set(set) => return self.set(set),
             Statement::Describe(describe) => return self.describe(describe),
             Statement::DescribeDatabase(name) => return self.describe_database(&name),
+            Statement::DescribeCatalog(name) => return self.describe_catalog(&name),
             Statement::Function(statement) => return self.run_function_statement(statement),
             Statement::ExecuteImmediate(execute) => return self.execute_immediate(&execute),
             Statement::Script(script) => return self.run_script(&script),
@@ -197,9 +203,9 @@ impl Command<'_> {
                 database,
                 table,
             } => self.import_statistics(&path, database.as_ref(), table.as_ref())?,
-            Statement::Reset(key) => self.reset(key),
+            Statement::Reset(key) => self.reset(key)?,
             Statement::Variable(statement) => self.change_variables(statement)?,
-            Statement::Use(name) => self.use_database(&name)?,
+            Statement::Use(chosen) => self.run_use(chosen)?,
             Statement::CreateDatabase(database) => self.create_database(database)?,
             Statement::AlterDatabase { name, change } => self.alter_database(&name, change)?,
             Statement::DropDatabase {
@@ -267,8 +273,7 @@ impl Command<'_> {
     /// Refuses a `change`, such as `INSERT`, if the table's catalog or its format is only read.
     fn check_change(&self, table: &Table, change: &str) -> Result<()> {
         if !table.is_temporary() {
-            let catalog = self.resolver().catalog(&table.full_name.catalog)?;
-            catalog.check_change()?;
+            self.resolver().catalog_of(table)?.check_change()?;
         }
         table.check_change(change)
     }
@@ -288,11 +293,16 @@ impl Command<'_> {
         Ok(table)
     }
 
+    /// The full name of a database, which need not exist.
+    fn database_name(&self, name: &Name) -> Result<DatabaseName> {
+        self.resolver().database_name(name, &self.state.database)
+    }
+
     /// The name of the given database, or else of the current one. It must exist.
     fn database_or_current(&self, name: Option<&Name>) -> Result<DatabaseName> {
         let name = match name {
-            Some(name) => self.resolver().database_name(name)?,
-            None => DatabaseName::in_default_catalog(&self.state.database),
+            Some(name) => self.database_name(name)?,
+            None => self.state.database.clone(),
         };
         self.resolver().database(&name)?;
         Ok(name)

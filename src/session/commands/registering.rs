@@ -11,8 +11,7 @@ use crate::base::error::{Result, bail};
 use crate::base::schema::Name;
 use crate::base::settings;
 use crate::catalog::{
-    Change, DatabaseName, Lifetime, Snapshot, Table, TableDefinition, TableName, already_exists,
-    check_name,
+    Change, Lifetime, Snapshot, Table, TableDefinition, TableName, already_exists, check_name,
 };
 use crate::formats::DataFile;
 use crate::frontend::sql::{CreateTable, IfExists};
@@ -65,8 +64,9 @@ impl Command<'_> {
             create.hive.row_format = Some(RowFormat::default());
         }
         if std::mem::take(&mut create.is_temporary_table) {
-            let current = DatabaseName::in_default_catalog(&self.state.database);
-            let name = self.resolver().table_name(&create.name, &current)?;
+            let name = self
+                .resolver()
+                .table_name(&create.name, &self.state.database)?;
             let name = self.state.resolver.prepare_temporary_table(&name)?;
             create.name = Name(vec![name.catalog, name.namespace, name.name]);
         }
@@ -81,8 +81,9 @@ impl Command<'_> {
         kind: ObjectKind,
         if_exists: IfExists,
     ) -> Result<Option<Target>> {
-        let current = DatabaseName::in_default_catalog(&self.state.database);
-        let name = self.resolver().table_name(typed_name, &current)?;
+        let name = self
+            .resolver()
+            .table_name(typed_name, &self.state.database)?;
 
         let target = if kind == ObjectKind::TemporaryView {
             let is_global = typed_name.0.len() > 1;
@@ -117,7 +118,12 @@ impl Command<'_> {
         let is_same_kind = existing.is_view() == (kind != ObjectKind::Table);
         match if_exists {
             IfExists::Keep => Ok(None),
-            IfExists::Replace if is_same_kind => Ok(Some(target)),
+            IfExists::Replace if is_same_kind => {
+                if !existing.is_temporary() {
+                    self.resolver().catalog_of(existing)?.check_change()?;
+                }
+                Ok(Some(target))
+            }
             IfExists::Fail if kind == ObjectKind::TemporaryView => bail!(
                 "TEMP_TABLE_OR_VIEW_ALREADY_EXISTS",
                 "The temporary view {} already exists.",
@@ -190,8 +196,7 @@ impl Command<'_> {
                 table.qualified_name()
             );
         }
-        let catalog = &table.full_name.catalog;
         self.resolver()
-            .change(catalog, |change| change.drop_table(&table, None))
+            .change_for(&table, |change| change.drop_table(&table, None))
     }
 }

@@ -19,7 +19,7 @@ impl Command<'_> {
         if let Set::Assign(key, _) = &set {
             self.refuse_variable_as_key(key)?;
         }
-        let settings = &mut self.state.settings;
+        let settings = &self.state.settings;
         match set {
             Set::ListAssigned => {
                 let rows = settings.assigned().map(|(key, value)| row([key, value]));
@@ -36,8 +36,10 @@ impl Command<'_> {
                 Reply::strings(&HEADINGS, [row([&key, value])])
             }
             Set::Assign(key, value) => {
+                let mut settings = settings.clone();
                 let notice = settings.set(stored_key(&key), &value)?;
                 self.notices.extend(notice);
+                self.notices.extend(self.state.apply_settings(settings)?);
                 let echo = row([&key, shown_value(&key, &value)]);
                 Ok(Reply {
                     shape: Shape::Echo,
@@ -47,15 +49,20 @@ impl Command<'_> {
         }
     }
 
-    /// Gives one setting its default, or all of them.
-    pub(super) fn reset(&mut self, key: Option<String>) {
-        match key {
+    /// Gives one setting its default, or all of them the values that the session started with. As
+    /// in Spark, a bare RESET so keeps the catalogs that the command line named.
+    pub(super) fn reset(&mut self, key: Option<String>) -> Result<()> {
+        let settings = match key {
             Some(key) => {
                 self.notices.extend(unknown_key_notice(&key));
-                self.state.settings.reset(stored_key(&key));
+                let mut settings = self.state.settings.clone();
+                settings.reset(stored_key(&key));
+                settings
             }
-            None => self.state.settings = Settings::default(),
-        }
+            None => self.state.initial_settings.clone(),
+        };
+        self.notices.extend(self.state.apply_settings(settings)?);
+        Ok(())
     }
 }
 

@@ -7,11 +7,11 @@ use super::partitions::require_partitioned;
 use super::reply::row;
 use super::show_create::{create_statement, hive_create_statement};
 use super::{Command, Reply, Shape};
-use crate::base::error::Result;
+use crate::base::error::{ErrorClass, Result, bail};
 use crate::base::schema::{Name, PartitionSpec};
 use crate::base::settings::secrets::shown_properties;
 use crate::base::types::Type;
-use crate::catalog::{DEFAULT_CATALOG, Table};
+use crate::catalog::{DatabaseName, Table, TableName};
 use crate::frontend::sql::{FunctionChoice, Show};
 use crate::functions;
 use crate::tables::partitions::partition_name;
@@ -48,18 +48,19 @@ impl Command<'_> {
     pub(super) fn show(&mut self, show: Show) -> Result<Reply> {
         match show {
             Show::Workers => self.show_workers(),
-            Show::Databases { pattern } => {
+            Show::Databases { catalog, pattern } => {
                 let pattern = NamePattern::new(pattern);
-                let names = self.resolver().database_names()?.into_iter();
+                let names = self.databases_in(catalog.as_ref())?.into_iter();
                 list_names("namespace", names.filter(|name| pattern.matches(name)))
             }
             Show::Catalogs { pattern } => {
                 let pattern = NamePattern::new(pattern);
-                let names = self.resolver().catalog_names().sorted();
+                let names = self.resolver().catalog_names()?.into_iter();
                 list_names("catalog", names.filter(|name| pattern.matches(name)))
             }
             Show::CurrentDatabase => {
-                let current = row([DEFAULT_CATALOG, &self.state.database]);
+                let DatabaseName { catalog, name } = &self.state.database;
+                let current = row([catalog, name]);
                 Reply::strings(&["catalog", "namespace"], [current])
             }
             Show::TableDetails {
@@ -84,16 +85,7 @@ impl Command<'_> {
                 database,
                 pattern,
                 views_only,
-            } => {
-                let mut tables =
-                    self.matching_tables(database.as_ref(), NamePattern::new(pattern))?;
-                if views_only {
-                    tables.retain(Table::is_view);
-                    list_tables("viewName", &tables)
-                } else {
-                    list_tables("tableName", &tables)
-                }
-            }
+            } => self.show_tables(database.as_ref(), NamePattern::new(pattern), views_only),
             Show::Partitions(name, spec) => self.show_partitions(&name, &spec),
             Show::Properties(name, key) => show_properties(&self.table(&name)?, key.as_deref()),
             Show::CreateTable { name, as_serde } => {
@@ -108,18 +100,94 @@ impl Command<'_> {
         }
     }
 
-    /// The tables and views of a database that match, and then the temporary views that do.
-    fn matching_tables(&self, database: Option<&Name>, pattern: NamePattern) -> Result<Vec<Table>> {
-        let named = database.map(|name| self.resolver().database_name(name));
-        let database = match named.transpose()? {
-            Some(named) if named.is_global() => named,
-            _ => self.database_or_current(database)?,
-        };
-        let mut tables = self.resolver().tables(&database)?;
-        tables.extend(self.resolver().temporary_tables_in(&database)?);
-        tables.extend(self.resolver().temporary_views_with(&database));
+    /// The database whose tables are listed, which may be that of the global temporary views.
+    fn listed_database(&self, database: Option<&Name>) -> Result<DatabaseName> {
+        if let Some([only]) = database.map(|name| &name.0[..])
+            && self.resolver().configured_catalog(only).is_some()
+        {
+            bail!(
+                "MISSING_DATABASE_FOR_V1_SESSION_CATALOG",
+                "`{only}` is a catalog. Name one of the databases that SHOW SCHEMAS IN {only} lists."
+            );
+        }
+        match database.map(|name| self.database_name(name)).transpose()? {
+            Some(named) if named.is_global() => Ok(named),
+            _ => self.database_or_current(database),
+        }
+    }
+
+    /// The temporary tables and views that are listed with a database's own, if they match.
+    fn matching_temporaries(
+        &self,
+        database: &DatabaseName,
+        pattern: &NamePattern,
+    ) -> Result<Vec<Table>> {
+        let mut tables = self.resolver().temporary_tables_in(database)?;
+        tables.extend(self.resolver().temporary_views_with(database));
         tables.retain(|table| pattern.matches(table.name()));
         Ok(tables)
+    }
+
+    /// The tables and views of a database that match, and then the temporary ones that do.
+    /// A table that cannot be read is left out, with a notice.
+    fn matching_tables(
+        &mut self,
+        database: Option<&Name>,
+        pattern: NamePattern,
+    ) -> Result<Vec<Table>> {
+        let database = self.listed_database(database)?;
+        let mut tables = Vec::new();
+        for name in self.resolver().table_names(&database)? {
+            if !pattern.matches(&name) {
+                continue;
+            }
+            let name = TableName::new(&database.catalog, &database.name, &name);
+            match self.resolver().permanent(&name) {
+                Ok(table) => tables.extend(table),
+                Err(error) if error.is(ErrorClass::OperationCanceled) => return Err(error),
+                Err(error) => {
+                    // If the catalog itself has stopped answering, so would the other tables fail.
+                    self.resolver().database(&database)?;
+                    self.notices.push(format!("{name} is left out. {error}"));
+                }
+            }
+        }
+        tables.extend(self.matching_temporaries(&database, &pattern)?);
+        Ok(tables)
+    }
+
+    /// Reads no definition, so that a large database is listed quickly.
+    fn show_tables(
+        &self,
+        database: Option<&Name>,
+        pattern: NamePattern,
+        views_only: bool,
+    ) -> Result<Reply> {
+        let database = self.listed_database(database)?;
+        let names = if views_only {
+            self.resolver().view_names(&database)?
+        } else {
+            self.resolver().table_names(&database)?
+        };
+        let mut rows = Vec::new();
+        for name in names.iter().filter(|name| pattern.matches(name)) {
+            rows.push(row([database.name.as_str(), name, "false"]));
+        }
+        for table in self.matching_temporaries(&database, &pattern)? {
+            if table.is_temporary() {
+                rows.push(row([table.database(), table.name(), "true"]));
+            } else if !views_only {
+                rows.push(row([database.name.as_str(), table.name(), "true"]));
+            }
+        }
+
+        let name_heading = if views_only { "viewName" } else { "tableName" };
+        let columns = [
+            ("namespace", Type::String),
+            (name_heading, Type::String),
+            ("isTemporary", Type::Boolean),
+        ];
+        Reply::typed(&columns, rows)
     }
 
     /// The pattern is matched without the database that a permanent function is shown with.
@@ -159,19 +227,6 @@ impl Command<'_> {
 
 fn list_names(heading: &str, names: impl Iterator<Item = impl AsRef<str>>) -> Result<Reply> {
     Reply::strings(&[heading], names.map(|name| row([name.as_ref()])))
-}
-
-fn list_tables(name_heading: &str, tables: &[Table]) -> Result<Reply> {
-    let columns = [
-        ("namespace", Type::String),
-        (name_heading, Type::String),
-        ("isTemporary", Type::Boolean),
-    ];
-    let rows = tables.iter().map(|table| {
-        let is_temporary = table.ends_with_session().to_string();
-        row([table.database(), table.name(), &is_temporary])
-    });
-    Reply::typed(&columns, rows)
 }
 
 /// Lists one property of a table, or all of them.

@@ -33,7 +33,7 @@ use super::{Binder, name_parts};
 use crate::base::error::{ErrorClass, Result, bail};
 use crate::base::schema::Name;
 use crate::base::types::Type;
-use crate::catalog::{SqlFunction, TableName};
+use crate::catalog::{DatabaseName, SqlFunction, TableName};
 use crate::expr::{Column, Expr};
 use crate::frontend::sql::ast::{self, FunctionArg, Ident};
 use crate::frontend::sql::parse_function_body;
@@ -47,7 +47,7 @@ const MAX_CALLS: usize = 10_000;
 #[derive(Default)]
 pub struct Inlining {
     /// What each name has stood for in each database, so that all calls see one definition.
-    permanent: HashMap<(String, Vec<String>), Option<Rc<SqlFunction>>>,
+    permanent: HashMap<(DatabaseName, Vec<String>), Option<Rc<SqlFunction>>>,
     /// The functions that are being inlined or defined, the innermost last.
     stack: Vec<TableName>,
     call_count: usize,
@@ -78,7 +78,7 @@ impl Binder<'_> {
             }
         }
 
-        let key = (self.current_database().to_owned(), name.0.clone());
+        let key = (self.current_database(), name.0.clone());
         if let Some(known) = self.inlining.permanent.get(&key) {
             return Ok(known.clone());
         }

@@ -14,7 +14,7 @@ use crate::base::error::{Error, Result, bail, error};
 use crate::base::schema::{ColumnDefinition, Name};
 use crate::base::types::text::plural;
 use crate::catalog::{
-    Body, Change, DEFAULT_CATALOG, Table, TableDefinition, TableName, View, check_name,
+    Body, Change, DatabaseName, Table, TableDefinition, TableName, View, check_name,
 };
 use crate::frontend::sql::parse_type;
 use crate::session::commands::create::partitions_last;
@@ -54,17 +54,17 @@ impl Command<'_> {
             .map_err(|error| error.with_note(format_args!("This is in {}.", path.display())))?;
 
         let into = match into {
-            Some(name) => Some(self.resolver().database_name(name)?),
+            Some(name) => Some(self.database_name(name)?),
             None => None,
         };
-        let catalog = into.as_ref().map_or(DEFAULT_CATALOG, |into| &into.catalog);
+        let catalog = &into.as_ref().unwrap_or(&self.state.database).catalog;
         let mut tables = Vec::new();
         for table in parsed {
             let named = into
                 .as_ref()
                 .map(|into| &into.name)
                 .or(table.database.as_ref());
-            let database = named.unwrap_or(&self.state.database).to_lowercase();
+            let database = named.unwrap_or(&self.state.database.name).to_lowercase();
             tables.push((database, table));
         }
         let summary = tables
@@ -72,20 +72,31 @@ impl Command<'_> {
             .map(|(database, table)| format!("{database}.{} ({})", table.name, table.summary()))
             .join(", ");
 
-        let named = tables.into_iter().map(|(database, table)| {
+        let is_shared = self.resolver().catalog(catalog)?.shared_address().is_some();
+        let mut shared = Vec::new();
+        let mut own = Vec::new();
+        for (database, table) in tables {
             let name = TableName::new(catalog, &database, &table.name.to_lowercase());
-            (name, table)
-        });
-        if self.resolver().catalog(catalog)?.shared_address().is_some() {
-            self.import_for_shared_tables(named)?;
-        } else {
+            if is_shared
+                || self
+                    .resolver()
+                    .permanent(&name)?
+                    .is_some_and(|table| table.is_shared())
+            {
+                shared.push((name, table));
+            } else {
+                own.push((name, table));
+            }
+        }
+        if !own.is_empty() {
             self.resolver().change(catalog, |change| {
-                for (name, table) in named {
+                for (name, table) in own {
                     import_table(table, &name, change)?;
                 }
                 Ok(())
             })?;
         }
+        self.import_for_shared_tables(shared.into_iter())?;
         self.notices.push(format!("Imported {summary}."));
         Ok(())
     }
@@ -211,13 +222,13 @@ impl ImportedTable {
     }
 
     /// The definition of the view, or of a table that has no data.
-    fn definition(&self, database: &str) -> Result<TableDefinition> {
+    fn definition(&self, database: DatabaseName) -> Result<TableDefinition> {
         let columns = partitions_last(self.columns.clone(), &self.partitioned_by)?;
         let body = match self.view.clone() {
             Some((text, outputs)) => Body::View(View {
                 text,
                 outputs,
-                database: database.to_owned(),
+                database,
                 zone: self.view_settings.zone.clone(),
                 semantics: self.view_settings.semantics,
                 ..View::default()
@@ -245,7 +256,10 @@ fn import_table(imported: ImportedTable, name: &TableName, change: &Change) -> R
         if let Some(existing) = &existing {
             change.drop_table(existing, None)?;
         }
-        change.create(&Table::new(name.clone(), imported.definition(database)?))?;
+        change.create(&Table::new(
+            name.clone(),
+            imported.definition(name.database())?,
+        ))?;
     }
 
     let Some(mut table) = change.table(name)? else {

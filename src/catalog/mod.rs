@@ -12,10 +12,12 @@
 mod change;
 mod connections;
 mod function;
+mod hive;
 mod interface;
 mod names;
 mod resolver;
 mod shared;
+mod shared_record;
 mod snapshot;
 mod system;
 mod table;
@@ -26,6 +28,7 @@ pub use change::{Change, already_exists};
 use connections::Connector;
 pub use connections::{CatalogServer, Connections, Local};
 pub use function::{FunctionParameter, Returns, SqlFunction};
+pub use hive::read_hive_site;
 pub use interface::{Catalog, Publication, Transaction};
 pub use names::{
     DEFAULT_CATALOG, DEFAULT_DATABASE, DatabaseName, GLOBAL_DATABASE, SYSTEM_DATABASE,
@@ -33,10 +36,11 @@ pub use names::{
 };
 pub use resolver::{Resolved, Resolver, ScratchFolders};
 pub use shared::shared_table_id;
+pub use shared_record::SharedRecord;
 pub use snapshot::Snapshot;
 pub use table::{Body, Database, EXTERNAL, Lifetime, Table, TableDefinition, View};
 pub use variables::{LocalScope, Variable, Variables, session_name};
 pub use warehouse::Lease;
 
 /// Each kind of catalog that settings can add to a session.
-const CONNECTORS: &[Connector] = &[];
+const CONNECTORS: &[Connector] = &[hive::connect];

@@ -4,10 +4,11 @@
 //! default, or a new format version.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, DatabaseName, TEMPORARY_CATALOG, TableName};
+use super::{Catalog, DatabaseName, SharedRecord, TEMPORARY_CATALOG, TableName};
 use crate::base::constraint::Constraint;
 use crate::base::error::{Error, Result, bail, did_you_mean, error};
 use crate::base::schema::{ColumnDefinition, Properties};
@@ -42,6 +43,8 @@ pub struct Table {
     pub definition: TableDefinition,
     pub contents: Contents,
     pub statistics: Statistics,
+    /// What else its catalog records of it, if that is a metastore.
+    pub shared: Option<Arc<SharedRecord>>,
 }
 
 /// For how long a table has its name.
@@ -85,7 +88,7 @@ pub struct View {
     pub text: String,
     /// The database that was current when the view was made.
     pub database: DatabaseName,
-    /// The query's own name for each column.
+    /// The query's own name for each column. Without them, the columns are matched by position.
     pub outputs: Vec<String>,
     #[serde(default, skip_serializing_if = "SchemaMode::is_default")]
     pub schema_mode: SchemaMode,
@@ -191,6 +194,7 @@ impl Table {
             definition,
             contents: Contents::default(),
             statistics: Statistics::default(),
+            shared: None,
         }
     }
 
@@ -259,6 +263,7 @@ impl Table {
 
     /// What is needed to find, read and write the files of this table of `catalog`.
     pub fn file_table(&self, catalog: &(impl Catalog + ?Sized)) -> Result<FileTable> {
+        self.require_readable()?;
         let storage = self.require_storage()?;
         Ok(FileTable {
             id: self.id,
@@ -296,6 +301,7 @@ impl Table {
     }
 
     pub fn require_data(&self) -> Result<()> {
+        self.require_readable()?;
         if self.has_no_data() {
             bail!(
                 "TABLE_HAS_NO_DATA",
@@ -309,6 +315,7 @@ impl Table {
 
     /// Refuses a `change`, such as `INSERT`, if the table's format is only read.
     pub fn check_change(&self, change: &str) -> Result<()> {
+        self.require_readable()?;
         match self.storage() {
             Some(storage) => storage
                 .table_format()

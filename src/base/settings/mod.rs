@@ -2,16 +2,19 @@
 //!
 //! `table` lists every setting that costql knows, and `definition` checks a value against its
 //! entry there. `fixed` lists those of Spark's that it refuses to change. Any other key may be
-//! set too: it is a variable for `${name}`, or an option of a store, as `stores` tells.
+//! set too: it is a variable for `${name}`, or an option of a store or of a metastore, as `stores`
+//! and `hive` tell.
 
 mod definition;
 mod fixed;
+mod hive;
 pub mod secrets;
 mod semantics;
 mod stores;
 mod table;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::base::error::{Result, bail, did_you_mean};
 use crate::base::memory;
@@ -73,9 +76,14 @@ impl CboMode {
     }
 }
 
-/// The keys that have been set, with their values as they were typed.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Settings(BTreeMap<String, String>);
+pub struct Settings {
+    /// The keys that have been set, with their values as they were typed.
+    values: BTreeMap<String, String>,
+    /// The properties of the file that [`HIVE_SITE`] names, once it has been read. They count less.
+    #[serde(skip)]
+    site: Option<Arc<BTreeMap<String, String>>>,
+}
 
 impl Settings {
     /// Sets a key, and returns a notice if that will not do what the user expects.
@@ -86,7 +94,8 @@ impl Settings {
         }
         let notice = check_assignment(key, value)?;
         self.remove_store_option(key);
-        self.0.insert(key.to_owned(), value.to_owned());
+        self.forget_hive_option(key);
+        self.values.insert(key.to_owned(), value.to_owned());
         Ok(notice)
     }
 
@@ -95,7 +104,8 @@ impl Settings {
             self.reset_cbo_mode();
         }
         self.remove_store_option(key);
-        self.0.remove(key);
+        self.forget_hive_option(key);
+        self.values.remove(key);
     }
 
     fn cbo_mode(&self) -> CboMode {
@@ -113,21 +123,21 @@ impl Settings {
         self.reset_cbo_mode();
         let is_enabled = mode != CboMode::Off;
         for switch in mode.switches() {
-            self.0
+            self.values
                 .insert(switch.name.to_owned(), is_enabled.to_string());
         }
     }
 
     fn reset_cbo_mode(&mut self) {
         for switch in self.cbo_mode().switches() {
-            self.0.remove(switch.name);
+            self.values.remove(switch.name);
         }
     }
 
     /// If `key` is an option of a store, removes it both with and without the prefix `spark.hadoop.`.
     fn remove_store_option(&mut self, key: &str) {
         if let Some(option) = stores::store_option(key) {
-            self.0
+            self.values
                 .retain(|other, _| stores::store_option(other) != Some(option));
         }
     }
@@ -137,7 +147,7 @@ impl Settings {
         if key.eq_ignore_ascii_case(CBO_SHORTHAND) {
             return Some(self.cbo_mode().name());
         }
-        if let Some(value) = self.0.get(key) {
+        if let Some(value) = self.values.get(key) {
             return Some(secrets::shown_value(key, value));
         }
         match Setting::find(key) {
@@ -148,12 +158,12 @@ impl Settings {
 
     /// The value that a key was set to, even if it is a secret.
     pub fn unredacted(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str)
+        self.values.get(key).map(String::as_str)
     }
 
     /// The keys that have been set, and their values with secrets redacted.
     pub fn assigned(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0
+        self.values
             .iter()
             .map(|(key, value)| (key.as_str(), secrets::shown_value(key, value)))
     }
@@ -161,7 +171,8 @@ impl Settings {
     /// The options of stores that have been set, by Hadoop's names.
     pub fn store_options(&self) -> BTreeMap<String, String> {
         let mut options = BTreeMap::new();
-        for (key, value) in &self.0 {
+        let site = self.site.iter().flat_map(|site| site.iter());
+        for (key, value) in site.chain(&self.values) {
             if let Some(option) = stores::store_option(key) {
                 options.insert(option.to_owned(), value.clone());
             }
@@ -171,7 +182,7 @@ impl Settings {
 
     /// A setting's value as it was typed, or its default.
     pub fn text(&self, setting: &Setting) -> &str {
-        match self.0.get(setting.name) {
+        match self.values.get(setting.name) {
             Some(value) => value,
             None => setting.default,
         }
@@ -216,7 +227,8 @@ impl Settings {
     /// stores, since workers have credentials of their own.
     pub fn for_workers(&self) -> Settings {
         let mut sent = self.clone();
-        sent.0.retain(|key, _| Setting::find(key).is_some());
+        sent.values.retain(|key, _| Setting::find(key).is_some());
+        sent.site = None;
         sent
     }
 

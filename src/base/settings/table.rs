@@ -66,6 +66,8 @@ settings! {
          or only those it writes (dynamic).";
     CURRENT_CATALOG: "spark.sql.defaultCatalog", Kind::Text, "spark_catalog",
         "The current catalog, until USE chooses another.";
+    HIVE_SITE: "costql.hive.site", Kind::Text, "",
+        "The path of a hive-site.xml, whose metastore becomes spark_catalog.";
     HIVE_TABLES: "spark.sql.legacy.createHiveTableByDefault", Kind::Boolean, "false",
         "CREATE TABLE without a format makes a text table of Hive's, as in Hive and Spark 3.";
     SUBSTITUTE_VARIABLES: "spark.sql.variable.substitute", Kind::Boolean, "true",

@@ -60,7 +60,22 @@ impl Resolver {
             let mut tables = system::tables().into_iter();
             return Ok(tables.find(|table| table.full_name == *name));
         }
-        self.with_local_record(name, self.catalog(&name.catalog)?.table(name)?)
+        self.with_local_record(name, self.fetch_once(name)?)
+    }
+
+    /// A table as its catalog has it. A shared one is asked once in a statement.
+    fn fetch_once(&self, name: &TableName) -> Result<Option<Table>> {
+        if let Some(known) = self.fetched.borrow().get(name) {
+            return Ok(known.clone());
+        }
+        let catalog = self.catalog(&name.catalog)?;
+        let table = catalog.table(name)?;
+        if catalog.shared_address().is_some() && self.lease.borrow().is_some() {
+            self.fetched
+                .borrow_mut()
+                .insert(name.clone(), table.clone());
+        }
+        Ok(table)
     }
 
     /// The table or view that a typed name stands for, in the `current` database. A temporary view

@@ -45,6 +45,9 @@ pub struct Resolver {
     temporary_tables: Option<Arc<Warehouse>>,
     /// What the statement has read, so that it sees the same files if it names a table twice.
     snapshots: RefCell<HashMap<SnapshotKey, Arc<Snapshot>>>,
+    /// What shared catalogs have answered since the statement's last change, so that each is asked
+    /// for a table once.
+    fetched: RefCell<HashMap<TableName, Option<Table>>>,
     /// `None` between statements.
     lease: RefCell<Option<Lease>>,
     scratch: Arc<ScratchFolders>,
@@ -78,6 +81,7 @@ impl Resolver {
             temporary_functions: BTreeMap::new(),
             variables: Variables::default(),
             snapshots: RefCell::default(),
+            fetched: RefCell::default(),
             lease: RefCell::default(),
             temporary_tables: None,
             scratch: Arc::new(scratch),
@@ -94,6 +98,7 @@ impl Resolver {
             temporary_functions: self.temporary_functions.clone(),
             variables: self.variables.clone(),
             snapshots: RefCell::default(),
+            fetched: RefCell::default(),
             lease: RefCell::default(),
             temporary_tables: self.temporary_tables.clone(),
             scratch: Arc::default(),
@@ -241,7 +246,9 @@ impl Resolver {
         if catalog != TEMPORARY_CATALOG {
             self.hold_lease()?;
         }
-        warehouse.write(&self.sources, work)
+        let result = warehouse.write(&self.sources, work);
+        self.fetched.borrow_mut().clear();
+        result
     }
 
     /// A lease holds nothing if the warehouse did not exist when the statement began. This creates

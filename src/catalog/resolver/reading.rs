@@ -75,6 +75,7 @@ impl Resolver {
         }
 
         let table = self.table(name, current)?;
+        table.require_readable()?;
         if version.is_some() && !table.has_log() {
             return Err(has_no_versions(name));
         }
@@ -203,6 +204,7 @@ impl Resolver {
     /// Makes the statement see its own changes.
     pub fn forget_snapshots(&self) {
         self.snapshots.borrow_mut().clear();
+        self.fetched.borrow_mut().clear();
     }
 
     /// Whether the statement has read files that may be the table's, under any name. Only another

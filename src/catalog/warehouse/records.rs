@@ -133,6 +133,7 @@ impl Records<'_> {
             lifetime: Lifetime::Permanent,
             definition: from_json(row.get(3)?)?,
             contents: from_json(row.get(4)?)?,
+            shared: None,
             statistics: statistics_in(row)?,
         };
         if self.version == FORMAT_1 {

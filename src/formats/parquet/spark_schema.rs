@@ -65,10 +65,7 @@ impl SparkSchema {
             column.length = length;
         }
         if column.data_type.contains(&|inner| *inner == Type::String) {
-            column.collation = collations(field)
-                .into_iter()
-                .find(|collation| *collation != DEFAULT_COLLATION)
-                .map(str::to_owned);
+            column.collation = spark_collation(field).map(str::to_owned);
         }
         column.comment = metadata["comment"].as_str().map(str::to_owned);
         Ok(column)
@@ -127,6 +124,12 @@ fn refine_type(stored: &Type, declared: &Value) -> Result<Type> {
         }
         _ => stored.clone(),
     })
+}
+
+/// The first collation but the default one that any string in a declared field has.
+pub fn spark_collation(field: &Value) -> Option<&str> {
+    let mut all = collations(field).into_iter();
+    all.find(|collation| *collation != DEFAULT_COLLATION)
 }
 
 /// The collations of the strings in a part of the schema, at any depth.

@@ -39,8 +39,8 @@ impl Binder<'_> {
         // A value that no longer fits is an error, whatever the reader's mode.
         let mut in_ansi_mode = self.environment.clone();
         in_ansi_mode.semantics.is_ansi = true;
-        let columns = table.definition.columns.iter().zip(&view.outputs);
-        for (position, (declared, output)) in columns.enumerate() {
+        for (position, declared) in table.definition.columns.iter().enumerate() {
+            let output = view.outputs.get(position).unwrap_or(&declared.name);
             let Some(index) = self.find_view_output(&unused, position, view) else {
                 bail!(
                     "INCOMPATIBLE_VIEW_SCHEMA_CHANGE",
@@ -81,7 +81,10 @@ impl Binder<'_> {
     /// The version of costql that made the view may have generated another name for an expression.
     /// Those columns keep their order, so the first one that nothing else claims is meant.
     fn find_view_output(&self, fields: &[Field], position: usize, view: &View) -> Option<usize> {
-        let output = &view.outputs[position];
+        // A view that Hive made has no such names, and its columns are the query's in their order.
+        let Some(output) = view.outputs.get(position) else {
+            return (!fields.is_empty()).then_some(0);
+        };
         let count_in = |outputs: &[String], name: &str| {
             let outputs = outputs.iter();
             outputs.filter(|other| same_name(other, name)).count()

@@ -5,14 +5,15 @@ use super::{Command, Reply, State};
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::base::schema::Name;
 use crate::base::settings::{self, Settings};
-use crate::catalog::{DEFAULT_DATABASE, DatabaseName};
+use crate::catalog::{DEFAULT_DATABASE, DatabaseName, read_hive_site};
 use crate::frontend::binder::Binder;
 use crate::frontend::sql::{Use, ast, parse_expr};
 
 impl State {
     /// Takes on other settings, with the catalogs that they ask for. After an error, nothing has
     /// changed. Returns a notice if a database that USE chose is no longer the current one.
-    pub fn apply_settings(&mut self, settings: Settings) -> Result<Option<String>> {
+    pub fn apply_settings(&mut self, mut settings: Settings) -> Result<Option<String>> {
+        read_hive_site(&mut settings)?;
         let source_before = self.current_source();
         self.resolver.configure(&settings)?;
         let default_before = self.default_database();

@@ -18,7 +18,6 @@ use crate::base::error::{Error, Result, bail};
 pub const SCHEME: Scheme = Scheme {
     names: &["gs"],
     title: "Google Cloud Storage",
-    write_error_class: "UNSUPPORTED_FEATURE.GCS_WRITE",
     check_host: check_bucket_name,
     connect,
 };

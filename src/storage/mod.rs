@@ -9,6 +9,7 @@
 
 mod azure;
 mod bucket;
+pub mod commit;
 mod connection;
 mod file;
 mod google;

@@ -22,8 +22,6 @@ pub struct Scheme {
     pub names: &'static [&'static str],
     /// What messages call it.
     pub title: &'static str,
-    /// The class of the error that refuses a write. Only local files are written.
-    pub write_error_class: &'static str,
     /// Refuses what cannot follow `scheme://`. It sends no request.
     pub check_host: fn(scheme: &str, host: &str) -> Result<()>,
     pub(super) connect: fn(&Connection) -> Result<Arc<dyn Store>>,

@@ -190,6 +190,14 @@ impl FileTable {
         &self.columns[self.data_columns().len()..]
     }
 
+    /// The table as if it lay in one of its partitions' folders.
+    pub(super) fn in_folder(&self, folder: &Location) -> FileTable {
+        FileTable {
+            location: folder.clone(),
+            ..self.clone()
+        }
+    }
+
     pub fn list_files(
         &self,
         contents: &Contents,

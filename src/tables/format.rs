@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use super::commit::{Commit, Ledger, Removed};
+use super::commit::{Commit, Destination, Ledger, Removed, StagedFile};
 use super::{Contents, FileTable, Sources, Storage};
 use crate::base::error::{Error, Result, bail};
 use crate::base::schema::ColumnDefinition;
@@ -53,6 +53,19 @@ pub trait TableFormat: Sync {
         Err(Error::unsupported(format_args!(
             "{change} for {table_name}, whose format it only reads"
         )))
+    }
+
+    /// Where a commit will put a staged file.
+    fn destination(
+        &self,
+        table: &FileTable,
+        _contents: &Contents,
+        file: &StagedFile,
+    ) -> Result<Destination> {
+        Ok(Destination {
+            folder: table.location.clone(),
+            file: table.location.join(&file.path),
+        })
     }
 
     /// Adds and removes files as one step of the `ledger`'s transaction, and records that in

@@ -8,11 +8,13 @@ use std::io::BufReader;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
+use itertools::Itertools;
 use regex::Regex;
 use serde::de::IgnoredAny;
 
 use super::provider::LOG_FORMATS;
-use crate::base::error::{Error, ErrorClass, Result, bail, error};
+use crate::base::error::{Error, ErrorClass, Result, error};
+use crate::base::threads::map_concurrently;
 use crate::storage::listing::SINK_FOLDER;
 use crate::storage::local::LocalStore;
 use crate::storage::{Entry, FileStatus, Location, Store, Tree};
@@ -151,6 +153,24 @@ pub fn is_log_name(name: &str) -> bool {
 /// The listing of a remote store shows only what lies below `top`. This asks about each folder
 /// above it.
 pub fn refuse_remote_tables_above(store: &Arc<dyn Store>, top: &Location) -> Result<()> {
+    let mut above = top.ancestors().skip(1);
+    above.try_for_each(|folder| refuse_remote_table_at(store, &folder))
+}
+
+/// Fails if a remote folder, which need not exist yet, lies in one whose files a log lists.
+pub fn refuse_remote_writing(store: &Arc<dyn Store>, folder: &Location) -> Result<()> {
+    let around = folder.ancestors().collect_vec();
+    map_concurrently(&around, around.len(), |above| {
+        refuse_remote_table_at(store, above)?;
+        if store.is_folder(&above.join(SINK_FOLDER)) {
+            return Err(sink_refusal(above));
+        }
+        Ok(())
+    })?;
+    Ok(())
+}
+
+fn refuse_remote_table_at(store: &Arc<dyn Store>, folder: &Location) -> Result<()> {
     let is_iceberg_metadata = |folder: &Location| {
         if !store.first_files(folder).iter().any(has_iceberg_name) {
             return false;
@@ -160,14 +180,19 @@ pub fn refuse_remote_tables_above(store: &Arc<dyn Store>, top: &Location) -> Res
             Err(_) => true,
         }
     };
-    for above in top.ancestors().skip(1) {
-        refuse_table_at(
-            &above,
-            |folder| store.is_folder(folder),
-            is_iceberg_metadata,
-        )?;
-    }
-    Ok(())
+    refuse_table_at(
+        folder,
+        |folder| store.is_folder(folder),
+        is_iceberg_metadata,
+    )
+}
+
+fn sink_refusal(sink: &Location) -> Error {
+    error!(
+        "UNSUPPORTED_INSERT.NOT_ALLOWED",
+        "{sink} is the output of a streaming query. Only the files in its {SINK_FOLDER} count, so \
+         none can be added or replaced."
+    )
 }
 
 /// Fails if a local folder, which need not exist yet, lies in one whose files a log lists.
@@ -180,12 +205,5 @@ pub fn refuse_writing(folder: &Path, managed: Option<&Path>) -> Result<()> {
         .find(|above| !guard.cleared.contains(above) && above.path().join(SINK_FOLDER).is_dir());
 
     guard.refuse_tables_around(&folder)?;
-    if let Some(sink) = sink {
-        bail!(
-            "UNSUPPORTED_INSERT.NOT_ALLOWED",
-            "{sink} is the output of a streaming query. Only the files in its {SINK_FOLDER} count, \
-             so none can be added or replaced."
-        );
-    }
-    Ok(())
+    sink.map_or(Ok(()), |sink| Err(sink_refusal(&sink)))
 }

@@ -12,6 +12,7 @@ use crate::base::settings::{Settings, TimeParser};
 use crate::base::types::time::Zone;
 use crate::formats::{DataFile, Options};
 use crate::functions::records::values::TIME_PARSER;
+use crate::storage::commit::RemoteCommit;
 use crate::storage::vended::VendedCredentials;
 use crate::storage::{Location, Store, StoreSettings, Stores};
 
@@ -19,7 +20,10 @@ use crate::storage::{Location, Store, StoreSettings, Stores};
 const MAX_KEPT_FILES: usize = 200_000;
 
 #[derive(Default)]
-pub struct Sources(Mutex<State>);
+pub struct Sources {
+    state: Mutex<State>,
+    remote_commit: RemoteCommit,
+}
 
 #[derive(Clone)]
 struct State {
@@ -77,7 +81,7 @@ impl Default for State {
 
 impl Sources {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Takes on a session's settings, and forgets all that was reached under other credentials.
@@ -92,7 +96,10 @@ impl Sources {
     /// connection and no log with any other.
     pub fn with_credentials(&self, credentials: Arc<VendedCredentials>) -> Sources {
         let stores = Stores::new(StoreSettings::default(), Some(credentials));
-        let sources = Sources(Mutex::new(State::new(stores)));
+        let sources = Sources {
+            state: Mutex::new(State::new(stores)),
+            remote_commit: RemoteCommit::default(),
+        };
         sources.follow(self);
         sources
     }
@@ -134,6 +141,11 @@ impl Sources {
     pub fn store(&self, location: &Location) -> Result<Arc<dyn Store>> {
         let stores = self.state().stores.clone();
         stores.get(location)
+    }
+
+    /// What the session's next transaction changes in remote stores.
+    pub fn remote_commit(&self) -> &RemoteCommit {
+        &self.remote_commit
     }
 
     /// A location as it is to be stored: `hdfs:///path` gets the name of the default server.

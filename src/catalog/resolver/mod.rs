@@ -20,11 +20,12 @@ use super::{
     Catalog, Change, Connections, DEFAULT_CATALOG, Lease, Local, Snapshot, SqlFunction,
     TEMPORARY_CATALOG, Table, TableName, Transaction, Variables,
 };
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Result, bail};
 use crate::base::test_hooks;
 use crate::formats::DataFile;
 use crate::storage::Location;
-use crate::tables::commit::{check_write, reserve_staging_folder};
+use crate::tables::commit::ownership::real_name;
+use crate::tables::commit::{Staged, check_write, remote, reserve_staging_folder};
 use crate::tables::{FileTable, Sources, managed};
 pub use reading::Resolved;
 use reading::SnapshotKey;
@@ -126,11 +127,20 @@ impl Resolver {
     }
 
     /// Refuses a folder whose files are all to be replaced, if it holds or lies in the location of
-    /// any table, or if it holds the warehouse.
-    pub fn check_directory(&self, folder: &Path) -> Result<()> {
-        self.catalog(DEFAULT_CATALOG)?.check_overwrite(folder)?;
+    /// any table, or if it holds the warehouse or a metastore's database.
+    pub fn check_directory(&self, folder: &Location) -> Result<()> {
+        let catalog = self.catalog(DEFAULT_CATALOG)?;
+        if let Some(path) = folder.as_local() {
+            catalog.check_overwrite(path)?;
+        }
+        let mut shared_tables = Vec::new();
+        if catalog.shared_address().is_some() {
+            refuse_databases_within(folder, &*catalog)?;
+            shared_tables = catalog.all_tables()?;
+        }
         self.warehouses().try_for_each(|warehouse| {
-            warehouse.check_directory(folder, self.temporary_views.values())
+            let others = self.temporary_views.values().chain(&shared_tables);
+            warehouse.check_directory(folder, others)
         })
     }
 
@@ -204,7 +214,24 @@ impl Resolver {
         self.change_in(&*self.catalog_of(table)?, work)
     }
 
+    /// Files in remote folders are committed as the last step of `work`, and cleared up once no lock
+    /// is held any more.
     fn change_in<T>(
+        &self,
+        catalog: &dyn Catalog,
+        work: impl FnOnce(&Change) -> Result<T>,
+    ) -> Result<T> {
+        let remote = self.sources.remote_commit();
+        remote.run(|| {
+            self.transact(catalog, |change| {
+                let result = work(change)?;
+                remote.seal()?;
+                Ok(result)
+            })
+        })
+    }
+
+    fn transact<T>(
         &self,
         catalog: &dyn Catalog,
         work: impl FnOnce(&Change) -> Result<T>,
@@ -285,10 +312,44 @@ impl Resolver {
         Ok(staging)
     }
 
+    /// Sends the staged files of tables to the remote folders that they go to, if any. The next
+    /// change commits them or takes them back. `is_append` promises that it removes no file.
+    pub fn upload(&self, writes: &[(&Table, &Staged)], is_append: bool) -> Result<()> {
+        self.sources.remote_commit().prepare(|| {
+            writes.iter().try_for_each(|(table, staged)| {
+                let file_table = self.file_table(table)?;
+                remote::upload(
+                    &file_table,
+                    &table.contents,
+                    staged,
+                    is_append,
+                    &self.sources,
+                )
+            })
+        })
+    }
+
     /// Creates the folder of a new managed table, and returns the location to record for it.
     pub fn claim_folder(&self, name: &TableName) -> Result<Location> {
         self.change(&name.catalog, |change| {
             change.transaction.claim_folder(name)
         })
     }
+}
+
+fn refuse_databases_within(folder: &Location, catalog: &dyn Catalog) -> Result<()> {
+    let real = real_name(folder);
+    for (name, database) in catalog.databases()? {
+        if database
+            .location
+            .is_some_and(|own| real_name(&own).starts_with(&real))
+        {
+            bail!(
+                "UNSUPPORTED_FEATURE.OVERLAPPING_LOCATIONS",
+                "{folder} is or holds the folder of the database {name}, so it cannot be \
+                 overwritten as a directory."
+            );
+        }
+    }
+    Ok(())
 }

@@ -1,6 +1,5 @@
 //! Takes the snapshots that a statement reads, each once.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
@@ -16,7 +15,7 @@ use crate::catalog::{
     TableName, View, system,
 };
 use crate::storage::Location;
-use crate::storage::local::real_path;
+use crate::tables::commit::ownership::real_name;
 use crate::tables::{DefineRequest, Provider, Storage};
 
 /// What a name in a query stands for.
@@ -216,14 +215,14 @@ impl Resolver {
         })
     }
 
-    /// Whether the statement has read a file in the folder that has this real path.
-    pub fn has_read_within(&self, real_folder: &Path) -> bool {
+    /// Whether the statement has read a file in a folder.
+    pub fn has_read_within(&self, folder: &Location) -> bool {
+        let real_folder = real_name(folder);
         let snapshots = self.snapshots.borrow();
         let files = snapshots.values().flat_map(|read| read.files.iter());
-        let paths = files.filter_map(|file| file.location.as_local());
         // The folders above a file count too, since a link may lead out of the folder again.
-        let mut entries = paths.flat_map(Path::ancestors).unique();
-        entries.any(|entry| real_path(entry).starts_with(real_folder))
+        let mut entries = files.flat_map(|file| file.location.ancestors()).unique();
+        entries.any(|entry| real_name(&entry).starts_with(&real_folder))
     }
 
     /// The names of the tables that the statement has read whose stored statistics are damaged.

@@ -1,4 +1,4 @@
-//! Finds out which local locations belong to tables, in this warehouse and in others.
+//! Finds out which locations belong to tables, in this warehouse and in others.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use crate::storage::Location;
 use crate::storage::local::real_path;
 use crate::tables::TableId;
 use crate::tables::commit::journal;
-use crate::tables::commit::ownership::{Claim, METASTORE_FILE};
+use crate::tables::commit::ownership::{Claim, METASTORE_FILE, real_name};
 
 /// Gives a table's id and name, a location, whether that is a managed table's, and whether it is a
 /// partition's. It picks them out of the JSON, which is far quicker than reading every record.
@@ -30,17 +30,14 @@ pub fn read_claims(metastore: &Connection, root: &Path) -> Result<Vec<Claim>> {
     let mut claims = Vec::new();
     while let Some(row) = rows.next()? {
         let location = Location::from_stored(&row.get::<_, String>(2)?);
-        let Some(path) = location.as_local() else {
-            continue;
-        };
-        let written = Claim {
+        let claim = Claim {
             table: Some(TableId(row.get(0)?)),
             table_name: row.get(1)?,
-            path: root.join(path),
             is_managed: row.get(3)?,
             is_partition: row.get(4)?,
+            ..Claim::default()
         };
-        claims.extend(written.resolve());
+        claims.extend(claim.on(&location.resolved(root)));
     }
     Ok(claims)
 }
@@ -115,39 +112,37 @@ pub fn check_output(path: &Path, metastore: &Metastore) -> Result<()> {
     )
 }
 
-/// The claims of a temporary view that is defined over local files.
-fn claims_of_view(view: &Table) -> Vec<Claim> {
-    let Some(path) = view
-        .storage()
-        .and_then(|storage| storage.location.as_local())
-    else {
+/// The claims of a temporary view or of a shared catalog's table, if it is defined over files.
+fn claims_of(table: &Table) -> Vec<Claim> {
+    let Some(storage) = table.storage().filter(|storage| !storage.has_no_data()) else {
         return Vec::new();
     };
-    let written = Claim {
-        table: None,
-        table_name: view.qualified_name(),
-        path: path.to_owned(),
-        is_managed: false,
-        is_partition: false,
+    let claim = Claim {
+        table_name: table.qualified_name(),
+        ..Claim::default()
     };
-    written.resolve()
+    claim.on(&storage.location)
 }
 
-/// Refuses a folder that holds or lies in the location of a table or of one of the temporary
-/// `views`, or that holds a warehouse at its top or this warehouse anywhere.
+/// Refuses a folder that holds or lies in the location of a table or of one of the `others`,
+/// or that holds a warehouse at its top or this warehouse anywhere.
 pub fn check_directory<'a>(
-    folder: &Path,
-    views: impl Iterator<Item = &'a Table>,
+    folder: &Location,
+    others: impl Iterator<Item = &'a Table>,
     metastore: &Metastore,
 ) -> Result<()> {
-    let real = real_path(folder);
+    let real = real_name(folder);
     let own_root = real_path(&metastore.root);
     let mut claims = metastore.read(|records| records.claims(|_| true))?;
-    claims.extend(foreign_claims(&real, &own_root));
-    claims.extend(views.flat_map(claims_of_view));
+    claims.extend(others.flat_map(claims_of));
+    let mut holds_warehouse = false;
+    if !folder.is_remote() {
+        claims.extend(foreign_claims(&real, &own_root));
+        holds_warehouse = own_root.starts_with(&real) || real.join(METASTORE_FILE).exists();
+    }
 
     let overlaps = |claim: &&Claim| claim.path.starts_with(&real) || real.starts_with(&claim.path);
-    let owner = if own_root.starts_with(&real) || real.join(METASTORE_FILE).exists() {
+    let owner = if holds_warehouse {
         "a warehouse".to_owned()
     } else if let Some(claim) = claims.iter().find(overlaps) {
         format!("the location of {}", claim.table_name)
@@ -156,7 +151,6 @@ pub fn check_directory<'a>(
     };
     bail!(
         "UNSUPPORTED_FEATURE.OVERLAPPING_LOCATIONS",
-        "{} overlaps {owner}, so it cannot be overwritten as a directory.",
-        folder.display()
+        "{folder} overlaps {owner}, so it cannot be overwritten as a directory."
     )
 }

@@ -119,14 +119,14 @@ impl Warehouse {
         claims::check_output(path, &self.metastore)
     }
 
-    /// Refuses a folder that overlaps the location of a table or of one of the temporary `views`,
-    /// or that holds the warehouse.
+    /// Refuses a folder that overlaps the location of a table or of one of the `others`, or
+    /// that holds the warehouse.
     pub fn check_directory<'a>(
         &self,
-        folder: &Path,
-        views: impl Iterator<Item = &'a Table>,
+        folder: &Location,
+        others: impl Iterator<Item = &'a Table>,
     ) -> Result<()> {
-        claims::check_directory(folder, views, &self.metastore)
+        claims::check_directory(folder, others, &self.metastore)
     }
 
     /// Makes a `check` that needs what a commit knows, and changes nothing. It passes if there is no

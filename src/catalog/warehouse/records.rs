@@ -217,7 +217,7 @@ impl Records<'_> {
         self.erase(id, &table.statistics)
     }
 
-    /// The wanted ones among the local locations of all tables and partitions, including those of
+    /// The wanted ones among the locations of all tables and partitions, including those of
     /// the companion.
     pub fn claims(&self, is_wanted: impl Fn(&Claim) -> bool) -> Result<Vec<Claim>> {
         let mut known = self.claims.borrow_mut();

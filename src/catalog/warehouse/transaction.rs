@@ -13,7 +13,7 @@ use crate::statistics::StatisticsStore;
 use crate::storage::Location;
 use crate::storage::local::real_path;
 use crate::tables::commit::journal::Move;
-use crate::tables::commit::ownership::Claim;
+use crate::tables::commit::ownership::{Claim, real_name};
 use crate::tables::commit::{Ledger, changed_meanwhile};
 use crate::tables::{Sources, TableId, managed};
 
@@ -30,11 +30,8 @@ impl WarehouseTransaction<'_> {
         let Ok(list) = list_without_lock(self.warehouse, table, None, self.sources) else {
             return false;
         };
-        let mut paths = list
-            .files
-            .iter()
-            .filter_map(|file| file.location.as_local());
-        paths.any(|path| real_paths.contains(&real_path(path)))
+        let mut files = list.files.iter();
+        files.any(|file| real_paths.contains(&real_name(&file.location)))
     }
 }
 

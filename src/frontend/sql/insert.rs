@@ -122,8 +122,10 @@ fn destination(cursor: &mut Cursor) -> Result<Destination> {
     let overwrite = cursor.take_words("OVERWRITE");
     if !overwrite {
         cursor.expect_words("INTO")?;
-    } else if cursor.take_one_of(&["DIRECTORY", "LOCAL DIRECTORY"]) {
-        return directory(cursor).map(Destination::Directory);
+    } else if cursor.take_words("DIRECTORY") {
+        return directory(cursor, false).map(Destination::Directory);
+    } else if cursor.take_words("LOCAL DIRECTORY") {
+        return directory(cursor, true).map(Destination::Directory);
     }
 
     cursor.take_words("TABLE");
@@ -153,7 +155,7 @@ fn destination(cursor: &mut Cursor) -> Result<Destination> {
 }
 
 /// `['path'] {USING format | [ROW FORMAT ...] [STORED AS ...]} [OPTIONS (...)]`
-fn directory(cursor: &mut Cursor) -> Result<DirectoryDestination> {
+fn directory(cursor: &mut Cursor, is_local: bool) -> Result<DirectoryDestination> {
     let written_path = cursor.take_string();
     let provider = cursor.take_clause("USING", Cursor::name)?;
     let provider = provider.map(|name| name.0.join("."));
@@ -173,6 +175,7 @@ fn directory(cursor: &mut Cursor) -> Result<DirectoryDestination> {
     match (written_path, take_path_option(&mut options)) {
         (Some(path), None) | (None, Some(path)) => Ok(DirectoryDestination {
             path,
+            is_local,
             provider,
             hive,
             options,

@@ -20,7 +20,7 @@ use crate::plan::Query;
 use crate::storage::Location;
 use crate::tables::commit::Commit;
 use crate::tables::hive::HiveClauses;
-use crate::tables::{DefineRequest, Storage, folder};
+use crate::tables::{DefineRequest, Sources, Storage, folder};
 
 /// A table that has passed the checks of CREATE TABLE, and is not recorded yet.
 pub struct NewTable {
@@ -73,20 +73,21 @@ impl Command<'_> {
         let mut columns = declared_columns(create, query.as_ref())?;
         follow_format(&mut columns, create, &storage, &options)?;
 
-        let definition = if starts_without_files(create, &storage, &columns) {
-            check_new_columns(&columns, &storage, &options)?;
-            // A statement that fails must leave no folder.
-            let draft = TableDefinition::new(columns.clone(), Body::Files(storage.clone()));
-            self.declare_rules(&mut target.table(complete(draft, create)?), create)?;
-            if !storage.managed {
-                self.prepare_external_folder(create, &storage.location, &options, purpose)?;
-            } else if purpose == Purpose::Run {
-                storage.location = self.managed_folder(&target)?;
-            }
-            TableDefinition::new(columns, Body::Files(storage))
-        } else {
-            self.define_over_files(columns, storage, &mut dependencies)?
-        };
+        let definition =
+            if starts_without_files(create, &storage, &columns, &self.resolver().sources)? {
+                check_new_columns(&columns, &storage, &options)?;
+                // A statement that fails must leave no folder.
+                let draft = TableDefinition::new(columns.clone(), Body::Files(storage.clone()));
+                self.declare_rules(&mut target.table(complete(draft, create)?), create)?;
+                if !storage.managed {
+                    self.prepare_external_folder(create, &storage.location, &options, purpose)?;
+                } else if purpose == Purpose::Run {
+                    storage.location = self.managed_folder(&target)?;
+                }
+                TableDefinition::new(columns, Body::Files(storage))
+            } else {
+                self.define_over_files(columns, storage, &mut dependencies)?
+            };
         let mut table = target.table(complete(definition, create)?);
         self.declare_rules(&mut table, create)?;
         if !dependencies.files.is_empty() || table.has_log() {
@@ -136,18 +137,26 @@ impl Command<'_> {
         options: &Options,
         purpose: Purpose,
     ) -> Result<()> {
-        let path = location.require_local()?;
-        if !path.exists() {
-            if purpose == Purpose::Explain {
-                return folder::check_creation(path);
+        let sources = &self.state.resolver.sources;
+        // The write creates a remote folder, and takes it away again if it fails.
+        let is_left_to_write = create.query.is_some() && location.is_remote();
+        if is_left_to_write {
+            folder::prepare_remote(location, sources)?;
+        }
+        if !folder::exists(location, sources)? {
+            if is_left_to_write {
+                return Ok(());
             }
-            folder::create(path)?;
+            if purpose == Purpose::Explain {
+                return folder::check_writable(location, sources);
+            }
+            folder::create(location, sources)?;
             if create.query.is_none() {
                 self.notices.push(format!(
                     "There was nothing at {location}, so the table starts as an empty folder."
                 ));
             }
-        } else if !folder::files_at(location, options, &self.resolver().sources)?.is_empty() {
+        } else if !folder::files_at(location, options, sources)?.is_empty() {
             bail!(
                 "LOCATION_ALREADY_EXISTS",
                 "{location} is not empty. Create the table without AS SELECT, then INSERT into it."
@@ -187,6 +196,12 @@ impl Command<'_> {
         let settings = self.settings().clone();
         let mut statistics = write.new_statistics(&settings);
         let staged = self.write_files(&write, statistics.as_mut())?;
+
+        let location = &new.table.require_storage()?.location;
+        if staged.files.is_empty() && location.is_remote() {
+            folder::create(location, &self.resolver().sources)?;
+        }
+        self.resolver().upload(&[(&new.table, &staged)], true)?;
 
         let table = new.table.clone();
         self.register(&new.target, table, &new.dependencies, |table, change| {
@@ -257,15 +272,6 @@ fn declared_storage(create: &CreateTable) -> Result<(Storage, Options)> {
     if location.is_none() || create.query.is_some() {
         declared.provider.check_new_table()?;
     }
-    if create.query.is_some()
-        && let Some(scheme) = location.as_ref().and_then(Location::scheme)
-    {
-        bail!(
-            scheme.write_error_class,
-            "costql only reads from {}, so CREATE TABLE AS SELECT there is refused.",
-            scheme.title
-        );
-    }
     let placement = match location {
         Some(_) => FilePlacement::AtLocation,
         None => FilePlacement::InWarehouse,
@@ -318,15 +324,16 @@ fn starts_without_files(
     create: &CreateTable,
     storage: &Storage,
     columns: &[ColumnDefinition],
-) -> bool {
+    sources: &Sources,
+) -> Result<bool> {
     if storage.managed || create.query.is_some() {
-        return true;
+        return Ok(true);
     }
     let has_data_columns = columns.len() > storage.partition_columns;
-    has_data_columns
+    Ok(has_data_columns
         && !create.temporary
         && !storage.provider.has_log()
-        && folder::is_folder_to_create(&storage.location)
+        && folder::is_folder_to_create(&storage.location, sources)?)
 }
 
 /// Checks that a table with these columns can be given files.

@@ -15,10 +15,11 @@ use crate::catalog::{Body, Change, DEFAULT_CATALOG, Lifetime, Table, TableDefini
 use crate::formats::CHECKS_DELIMITERS;
 use crate::frontend::sql::DirectoryDestination;
 use crate::plan::Query;
-use crate::storage::Location;
 use crate::storage::local::real_path;
+use crate::storage::{Entry, Location};
+use crate::tables::commit::ownership::without_dots;
 use crate::tables::commit::{Commit, Staged};
-use crate::tables::{Storage, folder};
+use crate::tables::{Sources, Storage, folder};
 
 /// The option with which a table has the files of all the folders within its own.
 const RECURSIVE: &str = "recursiveFileLookup";
@@ -37,21 +38,38 @@ impl Command<'_> {
         refuse_secrets(&destination.options)?;
         let mut storage = directory_storage(destination)?;
 
-        let path = Location::parse_local(&destination.path, "INSERT OVERWRITE DIRECTORY")?;
-        // What `..` means must not depend on folders that the write itself creates.
-        let path = real_path(&path);
-        if path.symlink_metadata().is_ok() && !path.is_dir() {
+        let sources = &self.resolver().sources;
+        let mut location = sources.qualified(Location::parse(&destination.path)?)?;
+        let is_file = if let Some(written) = location.as_local() {
+            // What `..` means must not depend on folders that the write itself creates.
+            let path = real_path(written);
+            refuse_common_folder(&path)?;
+            location = Location::local(&path);
+            path.symlink_metadata().is_ok() && !path.is_dir()
+        } else if destination.is_local {
+            bail!(
+                "LOCAL_MUST_WITH_SCHEMA_FILE",
+                "{location} is not on this machine. Leave LOCAL out."
+            );
+        } else {
+            location = without_dots(&location);
+            refuse_common_remote_folder(&location, sources)?;
+            matches!(folder::entry_at(&location, sources)?, Some(Entry::File(_)))
+        };
+        if is_file {
             bail!(
                 "UNSUPPORTED_INSERT.NOT_ALLOWED",
-                "{} is not a folder, so no file can be added to it.",
-                path.display()
+                "{location} is not a folder, so no file can be added to it."
             );
         }
-        refuse_common_folder(&path)?;
-        self.resolver().check_directory(&path)?;
-        folder::check_creation(&path)?;
+        self.resolver().check_directory(&location)?;
+        if location.is_remote() {
+            folder::prepare_remote(&location, sources)?;
+        } else {
+            folder::check_writable(&location, sources)?;
+        }
 
-        storage.location = Location::local(path);
+        storage.location = location;
         let name = TableName::new(DEFAULT_CATALOG, "", &storage.location.to_string());
         Ok(Table {
             lifetime: Lifetime::Statement,
@@ -62,7 +80,7 @@ impl Command<'_> {
     /// Refuses a directory that holds a file which the statement's queries read.
     pub(super) fn refuse_read_directory(&self, directory: &Table) -> Result<()> {
         let location = &directory.require_storage()?.location;
-        if self.resolver().has_read_within(location.path()) {
+        if self.resolver().has_read_within(location) {
             bail!(
                 "UNSUPPORTED_OVERWRITE.PATH",
                 "The query reads files in {location}, so that cannot be overwritten."
@@ -111,6 +129,23 @@ fn refuse_common_folder(real: &Path) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Refuses the top of a store, and the folders that Hadoop's file systems have for general use.
+fn refuse_common_remote_folder(folder: &Location, sources: &Sources) -> Result<()> {
+    let names: Vec<&str> = folder.key().split_terminator('/').collect();
+    let is_file_system = sources.store(folder)?.has_atomic_rename();
+    let title = match names[..] {
+        [] => "the top of its store",
+        ["user"] | ["user", _] if is_file_system => "a home directory, or holds them",
+        ["tmp"] if is_file_system => "the temporary directory",
+        _ => return Ok(()),
+    };
+    bail!(
+        "UNSUPPORTED_OVERWRITE.PATH",
+        "{folder} is {title}, and all its files would be deleted. Name a folder for the result \
+         alone."
+    )
 }
 
 /// Gives a directory the columns of the query that is written to it.

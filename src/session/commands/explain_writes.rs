@@ -13,6 +13,7 @@ use crate::base::error::{Error, Result};
 use crate::catalog::Table;
 use crate::explain::{Report, WriteKind, WriteSummary};
 use crate::frontend::sql::{CreateTable, Insert, ast};
+use crate::tables::folder;
 use crate::tables::partitions::Selection;
 
 impl Command<'_> {
@@ -43,7 +44,8 @@ impl Command<'_> {
         let insert = match sink {
             Sink::Table(insert, _) => insert,
             Sink::Directory(directory) => {
-                if directory.require_storage()?.location.path().exists() {
+                let location = &directory.require_storage()?.location;
+                if folder::exists(location, &self.resolver().sources)? {
                     let files = &self.resolver().snapshot(directory.clone())?.files;
                     self.resolver().check_write(directory, files)?;
                 }

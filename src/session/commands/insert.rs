@@ -13,7 +13,7 @@ use super::writing::{Purpose, Write, change_files_within};
 use super::{Command, Reply};
 use crate::base::error::{Error, Result, bail};
 use crate::base::settings::Settings;
-use crate::catalog::{Change, Table};
+use crate::catalog::{Change, Lifetime, Table};
 use crate::frontend::sql::{Destination, Insert, InsertColumns};
 use crate::plan::{Node, Plan, Query};
 use crate::tables::commit::Staged;
@@ -37,6 +37,18 @@ impl Branch {
             Sink::Table(insert, _) => &insert.table,
             Sink::Directory(table) => table,
         }
+    }
+
+    /// Its table, with the partitions that it has.
+    fn known_table(&self) -> &Table {
+        match &self.sink {
+            Sink::Table(insert, _) => insert.known(),
+            Sink::Directory(table) => table,
+        }
+    }
+
+    fn is_append(&self) -> bool {
+        matches!(&self.sink, Sink::Table(insert, _) if insert.mode == InsertMode::Append)
     }
 
     pub fn is_skipped(&self) -> bool {
@@ -116,19 +128,28 @@ impl Command<'_> {
             staged.push(self.write_files(write, statistics.as_mut())?);
         }
 
-        let catalog = &first.table().full_name.catalog;
-        let stale_tables = self.resolver().change(catalog, |change| {
-            for read in &read_tables {
-                change.require_unchanged(&change.still_named(&read.table)?, read)?;
-            }
-            let mut stale_tables = Vec::new();
-            for (branch, staged, statistics) in izip!(&branches, &staged, statistics) {
-                if branch.commit(change, staged, statistics, &settings)? {
-                    stale_tables.push(branch.table());
-                }
-            }
-            Ok(stale_tables)
-        })?;
+        let known_tables = branches.iter().map(|branch| branch.known_table());
+        let is_append = branches.iter().all(|branch| branch.is_append());
+        self.resolver()
+            .upload(&known_tables.zip(&staged).collect_vec(), is_append)?;
+
+        // A directory is changed through the local warehouse, which knows no other catalog's tables.
+        let mut tables = branches.iter().map(|branch| branch.table());
+        let stored = tables.find(|table| table.lifetime != Lifetime::Statement);
+        let stale_tables =
+            self.resolver()
+                .change_for(stored.unwrap_or(first.table()), |change| {
+                    for read in &read_tables {
+                        change.require_unchanged(&change.still_named(&read.table)?, read)?;
+                    }
+                    let mut stale_tables = Vec::new();
+                    for (branch, staged, statistics) in izip!(&branches, &staged, statistics) {
+                        if branch.commit(change, staged, statistics, &settings)? {
+                            stale_tables.push(branch.table());
+                        }
+                    }
+                    Ok(stale_tables)
+                })?;
         for table in stale_tables {
             self.advise_analysis(table);
         }

@@ -4,13 +4,14 @@ use itertools::Itertools;
 
 use super::Command;
 use super::constraints::refuse_foreign_rows;
+use super::table_insert::InsertMode;
 use super::writing::check_listing_options;
 use crate::base::error::{Result, bail};
 use crate::catalog::Table;
 use crate::formats::DataFile;
 use crate::frontend::sql::Load;
 use crate::storage::Location;
-use crate::storage::local::real_path;
+use crate::tables::commit::ownership::real_name;
 use crate::tables::copying::{Originals, stage_files};
 use crate::tables::folder;
 
@@ -31,14 +32,22 @@ impl Command<'_> {
             );
         }
 
-        let source = Location::parse(&load.path)?;
+        let sources = &self.resolver().sources;
+        let source = sources.qualified(Location::parse(&load.path)?)?;
         let files = self.files_to_load(&source)?;
         check_format(table, &files)?;
 
         let file_table = self.resolver().file_table(table)?;
         refuse_own_files(&file_table.location, &files)?;
+        let record = insert.known().contents.recorded(&partition);
+        if let Some(own_folder) = record.and_then(|record| record.location.as_ref()) {
+            refuse_own_files(own_folder, &files)?;
+        }
         let folder = self.resolver().create_staging_folder(table)?;
         let staged = stage_files(&file_table, &files, Originals::Kept, &partition, folder)?;
+        let is_append = insert.mode == InsertMode::Append;
+        self.resolver()
+            .upload(&[(insert.known(), &staged)], is_append)?;
         self.change_files(table, |table, change| {
             table.admit_foreign_files();
             insert.commit(table, change, &staged)
@@ -74,15 +83,13 @@ impl Command<'_> {
 
 /// Refuses a file in the table's own folder, which would be read twice or be deleted.
 fn refuse_own_files(table_folder: &Location, files: &[DataFile]) -> Result<()> {
-    let Some(table_folder) = table_folder.as_local().map(real_path) else {
-        return Ok(());
-    };
-    for path in files.iter().filter_map(|file| file.location.as_local()) {
-        if real_path(path).starts_with(&table_folder) {
+    let table_folder = real_name(table_folder);
+    for file in files {
+        if real_name(&file.location).starts_with(&table_folder) {
             bail!(
                 "UNSUPPORTED_OVERWRITE.PATH",
                 "{} lies in the table's own folder, so it cannot be loaded into it.",
-                path.display()
+                file.location
             );
         }
     }

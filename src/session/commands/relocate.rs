@@ -41,8 +41,9 @@ impl Command<'_> {
         }
 
         let location = Location::parse(text)?;
-        if folder::is_folder_to_create(&location) {
-            folder::create(location.require_local()?)?;
+        let sources = &self.resolver().sources;
+        if folder::is_folder_to_create(&location, sources)? {
+            folder::create(&location, sources)?;
         }
         self.change_files(table, |table, change| {
             if let Body::Files(storage) = &mut table.definition.body {
@@ -180,6 +181,7 @@ impl Command<'_> {
             removal: Removal::Partitions(Overwrite {
                 is_replaced: &|values| values == old,
                 read: None,
+                clause: None,
             }),
         };
         self.change_files(table, |table, change| {

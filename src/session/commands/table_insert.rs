@@ -14,9 +14,9 @@ use crate::base::settings;
 use crate::catalog::{Change, Resolver, Snapshot, Table};
 use crate::formats::PartitionValues;
 use crate::frontend::sql::TableDestination;
-use crate::tables::Sources;
 use crate::tables::commit::{Commit, Overwrite, Removal, Removed, Staged, changed_meanwhile};
 use crate::tables::partitions::{Selection, check_name, partition_name};
+use crate::tables::{Sources, folder};
 
 /// A table that may be given new files, and what is to become of those that it has.
 pub struct TableInsert {
@@ -66,8 +66,11 @@ impl AffectedPartitions<'_> {
     }
 
     /// Refuses to change a partition that has a LOCATION of its own, or to write to one that was
-    /// dropped and kept its files.
+    /// dropped and kept its files. A registered partition is written wherever it is.
     fn check(&self, table: &Table) -> Result<()> {
+        if table.require_storage()?.has_registered_partitions {
+            return Ok(());
+        }
         for partition in &table.contents.partitions {
             let is_written = self.is_written(&partition.values);
             if partition.location.is_some() && (is_written || self.is_replaced(&partition.values)) {
@@ -90,12 +93,18 @@ impl AffectedPartitions<'_> {
     /// Forgets the partitions that were replaced by nothing. One that the statement names in full
     /// exists afterwards, even if it got no rows.
     fn update_records(&self, table: &mut Table) {
+        // A registered partition keeps its location.
+        let is_registered = table
+            .storage()
+            .is_some_and(|storage| storage.has_registered_partitions);
+        let named = self.selection.complete();
         table.contents.partitions.retain(|partition| {
             partition.dropped
+                || (is_registered && named.as_ref() == Some(&partition.values))
                 || !self.is_replaced(&partition.values)
                 || self.written.contains(&partition.values)
         });
-        if let Some(values) = self.selection.complete()
+        if let Some(values) = named
             && !values.is_empty()
         {
             table.contents.partition(&values);
@@ -104,6 +113,11 @@ impl AffectedPartitions<'_> {
 }
 
 impl TableInsert {
+    /// The table, with the partitions that it had when the statement began.
+    pub fn known(&self) -> &Table {
+        &self.before.table
+    }
+
     fn affected<'a>(&'a self, written: HashSet<&'a PartitionValues>) -> AffectedPartitions<'a> {
         AffectedPartitions {
             mode: self.mode,
@@ -134,6 +148,7 @@ impl TableInsert {
             commit.removal = Removal::Partitions(Overwrite {
                 is_replaced: &is_replaced,
                 read: self.checks_replaced.then_some(&*self.before.files),
+                clause: (self.mode == InsertMode::StaticOverwrite).then_some(&self.selection),
             });
         }
 
@@ -154,7 +169,7 @@ impl Command<'_> {
         let table = self.stored_table(&destination.name, statement)?;
         table.require_data()?;
         self.check_change(&table, statement)?;
-        require_writable(&table, statement, &self.resolver().sources)?;
+        require_writable(&table, &self.resolver().sources)?;
         let selection = self.insert_selection(&table, &destination.partition)?;
         let before = self.resolver().snapshot(table.clone())?;
         require_partitions_at_top(&before)?;
@@ -230,18 +245,16 @@ fn has_partition(snapshot: &Snapshot, selection: &Selection) -> Result<bool> {
     Ok(partitions.iter().any(|values| selection.matches(values)))
 }
 
-fn require_writable(table: &Table, statement: &str, sources: &Sources) -> Result<()> {
+fn require_writable(table: &Table, sources: &Sources) -> Result<()> {
     let storage = table.require_storage()?;
     let location = &storage.location;
-    if let Some(scheme) = location.scheme() {
-        bail!(
-            scheme.write_error_class,
-            "{} is in {}, which costql only reads, so {statement} is refused.",
-            table.qualified_name(),
-            scheme.title
-        );
+    folder::prepare_remote(location, sources)?;
+    if storage.managed || storage.has_registered_partitions {
+        return Ok(());
     }
-    if !storage.managed && !sources.store(location)?.is_folder(location) {
+    let may_be_created =
+        || -> Result<bool> { Ok(storage.may_lack_folder && !folder::exists(location, sources)?) };
+    if !sources.store(location)?.is_folder(location) && !may_be_created()? {
         bail!(
             "UNSUPPORTED_INSERT.NOT_ALLOWED",
             "{location} is not a folder, so no file can be added to it."

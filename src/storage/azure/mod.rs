@@ -19,7 +19,6 @@ use crate::base::error::{Result, error};
 pub const SCHEME: Scheme = Scheme {
     names: &["abfss", "abfs", "wasbs", "wasb"],
     title: "Azure",
-    write_error_class: "UNSUPPORTED_FEATURE.AZURE_WRITE",
     check_host: |scheme, host| Address::parse(scheme, host).map(drop),
     connect,
 };

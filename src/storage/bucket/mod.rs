@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use object_store::list::PaginatedListStore;
+use object_store::multipart::MultipartStore;
 use object_store::path::Path as Key;
 use object_store::{
     BackoffConfig, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
@@ -99,9 +100,9 @@ pub fn is_plain_name(name: &str) -> bool {
 }
 
 /// The client of one bucket.
-pub trait Client: ObjectStore + PaginatedListStore {}
+pub trait Client: ObjectStore + PaginatedListStore + MultipartStore {}
 
-impl<T: ObjectStore + PaginatedListStore> Client for T {}
+impl<T: ObjectStore + PaginatedListStore + MultipartStore> Client for T {}
 
 pub struct Bucket {
     pub service: &'static Service,

@@ -1,6 +1,5 @@
 //! The steps of a write to a bucket.
 
-use std::collections::VecDeque;
 use std::path::Path;
 use std::time::Duration;
 
@@ -8,83 +7,32 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use object_store::list::PaginatedListOptions;
+use object_store::multipart::PartId;
 use object_store::path::Path as Key;
-use object_store::{MultipartUpload, ObjectMeta, ObjectStoreExt, PutMode, PutPayload};
-use tokio::task::JoinHandle;
+use object_store::{ObjectMeta, ObjectStoreExt, PutMode, PutPayload};
 
-use super::failure::NOT_IMPLEMENTED;
+use super::failure::{NOT_FOUND, NOT_IMPLEMENTED};
 use super::{Bucket, Failure, fetch_range, key_of, location_of, with_timeout, within};
-use crate::base::error::{Error, Result};
-use crate::storage::listing::not_found;
-use crate::storage::runtime::{MAX_SILENCE, checkpoint, runtime, uninterrupted, wait};
-use crate::storage::writes::{Parts, already_exists, check_not_root, check_small};
+use crate::base::error::Result;
+use crate::base::threads::map_concurrently;
+use crate::storage::runtime::{MAX_SILENCE, checkpoint, uninterrupted};
+use crate::storage::writes::{Parts, already_exists, check_small};
 use crate::storage::{Listed, Location, Writes};
 
-/// A larger file is sent in parts of at least this size.
+/// A large file is sent in parts of at least this size.
 const PART_BYTES: u64 = 8 << 20;
 /// The most parts that S3 and Google take for one file.
 const MAX_PARTS: u64 = 10_000;
 const PARTS_AT_ONCE: usize = 3;
 /// Nothing shows the progress of a request's body, so its time is limited as if by so slow a line.
 const MIN_BYTES_PER_SECOND: u64 = 128 << 10;
-/// A server copies and joins parts at least this fast.
+/// A server joins parts at least this fast.
 const MIN_COPIED_BYTES_PER_SECOND: u64 = 4 << 20;
 /// The most files that Azure deletes in one request.
 const DELETIONS_PER_REQUEST: usize = 256;
 
 fn time_for(bytes: u64, bytes_per_second: u64) -> Duration {
     MAX_SILENCE + Duration::from_secs(bytes / bytes_per_second)
-}
-
-/// An upload in parts, which is aborted if it is dropped before it is complete.
-struct Upload {
-    unfinished: Option<Box<dyn MultipartUpload>>,
-    sending: VecDeque<JoinHandle<Result<(), Failure>>>,
-}
-
-impl Upload {
-    fn start_part(&mut self, part: Bytes) -> Result<()> {
-        if let Some(upload) = &mut self.unfinished {
-            let limit = time_for(part.len() as u64, MIN_BYTES_PER_SECOND);
-            let sent = within(limit, upload.put_part(part.into()));
-            self.sending.push_back(runtime()?.spawn(sent));
-        }
-        Ok(())
-    }
-
-    /// Waits until at most `count` parts are on their way.
-    fn wait_for_parts(&mut self, count: usize) -> Result<Result<(), Failure>> {
-        while self.sending.len() > count
-            && let Some(part) = self.sending.pop_front()
-        {
-            checkpoint();
-            let sent = wait(part)?.map_err(Error::internal)?;
-            if sent.is_err() {
-                return Ok(sent);
-            }
-        }
-        Ok(Ok(()))
-    }
-
-    fn complete(&mut self, size: u64) -> Result<Result<(), Failure>> {
-        let Some(mut upload) = self.unfinished.take() else {
-            return Ok(Ok(()));
-        };
-        let limit = time_for(size, MIN_COPIED_BYTES_PER_SECOND);
-        let completion = async move { (within(limit, upload.complete()).await, upload) };
-        let (completed, upload) = uninterrupted(|| wait(completion))?;
-        self.unfinished = completed.is_err().then_some(upload);
-        Ok(completed.map(drop))
-    }
-}
-
-impl Drop for Upload {
-    fn drop(&mut self) {
-        self.sending.iter().for_each(JoinHandle::abort);
-        if let Some(mut upload) = self.unfinished.take() {
-            _ = uninterrupted(|| wait(async move { with_timeout(upload.abort()).await }));
-        }
-    }
 }
 
 impl Bucket {
@@ -132,25 +80,18 @@ impl Bucket {
         Ok(answer.map(drop))
     }
 
-    fn put_in_parts(&self, mut parts: Parts, target: &Location) -> Result<()> {
-        let failed = |failure: Failure| failure.explain_write(self, target);
+    /// Sends one part of an upload, and returns its id.
+    fn put_part(&self, target: &Location, id: &str, index: usize, part: Bytes) -> Result<String> {
         let key = key_of(target)?;
-        let started = self.request(|client| {
+        let limit = time_for(part.len() as u64, MIN_BYTES_PER_SECOND);
+        let sent = self.request(|client| {
             let key = key.clone();
-            async move { with_timeout(client.put_multipart(&key)).await }
+            let id = id.to_owned();
+            let payload = PutPayload::from(part.clone());
+            async move { within(limit, client.put_part(&key, &id, index, payload)).await }
         })?;
-        let mut upload = Upload {
-            unfinished: Some(started.map_err(failed)?),
-            sending: VecDeque::new(),
-        };
-
-        let part_bytes = PART_BYTES.max(parts.size.div_ceil(MAX_PARTS));
-        while let Some(part) = parts.next(part_bytes)? {
-            upload.start_part(part)?;
-            upload.wait_for_parts(PARTS_AT_ONCE - 1)?.map_err(failed)?;
-        }
-        upload.wait_for_parts(0)?.map_err(failed)?;
-        upload.complete(parts.size)?.map_err(failed)
+        let sent = sent.map_err(|failure| failure.explain_write(self, target))?;
+        Ok(sent.content_id)
     }
 
     fn delete_keys(&self, keys: &[Key]) -> Result<Result<(), Failure>> {
@@ -185,12 +126,69 @@ impl Writes for Bucket {
         if self.is_taken(target)? {
             return Err(already_exists(target));
         }
-        if parts.size > PART_BYTES {
-            return self.put_in_parts(parts, target);
-        }
-        let bytes = parts.next(PART_BYTES)?.unwrap_or_default();
-        let put = self.put_new(target, bytes)?;
+        check_small(target, parts.size)?;
+        let bytes = parts.next(parts.size)?.unwrap_or_default();
+        // An interrupted request could arrive after its write was undone.
+        let put = uninterrupted(|| self.put_new(target, bytes))?;
         put.map_err(|failure| failure.explain_write(self, target))
+    }
+
+    fn begin_upload(&self, target: &Location) -> Result<String> {
+        let key = key_of(target)?;
+        let begun = uninterrupted(|| {
+            self.request(|client| {
+                let key = key.clone();
+                async move { with_timeout(client.create_multipart(&key)).await }
+            })
+        })?;
+        begun.map_err(|failure| failure.explain_write(self, target))
+    }
+
+    fn upload_parts(&self, source: &Path, target: &Location, id: &str) -> Result<Vec<String>> {
+        let parts = Parts::open(source)?;
+        let part_bytes = PART_BYTES.max(parts.size.div_ceil(MAX_PARTS));
+        let indexes = (0..parts.size.div_ceil(part_bytes)).collect_vec();
+        map_concurrently(&indexes, PARTS_AT_ONCE, |&index| {
+            checkpoint();
+            let mut parts = Parts::open(source)?;
+            parts.skip(index * part_bytes)?;
+            let part = parts.next(part_bytes)?.unwrap_or_default();
+            self.put_part(target, id, index as usize, part)
+        })
+    }
+
+    fn complete_upload(&self, target: &Location, id: &str, parts: &[String]) -> Result<()> {
+        let key = key_of(target)?;
+        let limit = time_for(parts.len() as u64 * PART_BYTES, MIN_COPIED_BYTES_PER_SECOND);
+        let completed = uninterrupted(|| {
+            self.request(|client| {
+                let key = key.clone();
+                let id = id.to_owned();
+                let parts = parts
+                    .iter()
+                    .cloned()
+                    .map(|content_id| PartId { content_id });
+                let parts = parts.collect_vec();
+                async move { within(limit, client.complete_multipart(&key, &id, parts)).await }
+            })
+        })?;
+        completed.map_err(|failure| failure.explain_write(self, target))?;
+        Ok(())
+    }
+
+    fn abort_upload(&self, target: &Location, id: &str) -> Result<()> {
+        let key = key_of(target)?;
+        let aborted = uninterrupted(|| {
+            self.request(|client| {
+                let key = key.clone();
+                let id = id.to_owned();
+                async move { with_timeout(client.abort_multipart(&key, &id)).await }
+            })
+        })?;
+        match aborted {
+            Err(failure) if failure.status == Some(NOT_FOUND) => Ok(()),
+            aborted => aborted.map_err(|failure| failure.explain_write(self, target)),
+        }
     }
 
     fn put_if_absent(&self, target: &Location, bytes: Bytes) -> Result<bool> {
@@ -270,31 +268,6 @@ impl Writes for Bucket {
         }
     }
 
-    fn create_folder(&self, _folder: &Location) -> Result<()> {
-        Ok(())
-    }
-
-    fn rename(&self, from: &Location, to: &Location) -> Result<()> {
-        let found = self
-            .head(from)?
-            .map_err(|failure| failure.explain(self, from))?;
-        let source = found.ok_or_else(|| not_found(from))?;
-        if self.is_taken(to)? {
-            return Err(already_exists(to));
-        }
-        let target = key_of(to)?;
-        let limit = time_for(source.size, MIN_COPIED_BYTES_PER_SECOND);
-        let copied = uninterrupted(|| {
-            self.request(|client| {
-                let source = source.location.clone();
-                let target = target.clone();
-                async move { within(limit, client.copy(&source, &target)).await }
-            })
-        })?;
-        copied.map_err(|failure| failure.explain_write(self, to))?;
-        self.delete_files(std::slice::from_ref(from))
-    }
-
     fn delete_files(&self, files: &[Location]) -> Result<()> {
         for files in files.chunks(DELETIONS_PER_REQUEST) {
             let keys: Vec<Key> = files.iter().map(key_of).try_collect()?;
@@ -302,17 +275,5 @@ impl Writes for Bucket {
             deleted.map_err(|failure| failure.explain_write(self, &files[0]))?;
         }
         Ok(())
-    }
-
-    fn delete_folder(&self, folder: &Location) -> Result<()> {
-        check_not_root(folder)?;
-        let objects = self.objects(folder)?;
-        let files = objects.iter().map(|object| location_of(object, folder));
-        // A file of the folder's own name lies beside it.
-        self.delete_files(&files.filter(|file| file != folder).collect_vec())
-    }
-
-    fn delete_empty_folder(&self, _folder: &Location) -> Result<bool> {
-        Ok(false)
     }
 }

@@ -30,7 +30,6 @@ use writes::Defaults;
 pub const SCHEME: Scheme = Scheme {
     names: &["hdfs"],
     title: "HDFS",
-    write_error_class: "UNSUPPORTED_FEATURE.HDFS_WRITE",
     check_host,
     connect,
 };

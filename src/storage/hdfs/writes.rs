@@ -160,7 +160,8 @@ impl Writes for Hdfs {
     }
 
     fn put_if_absent(&self, target: &Location, mut bytes: Bytes) -> Result<bool> {
-        let hidden = format!(".{}.tmp", uuid::Uuid::new_v4());
+        // The target is hidden too. If this process dies, whoever deletes that finds this beside it.
+        let hidden = format!("{}.{}.tmp", target.name(), uuid::Uuid::new_v4().simple());
         let hidden = target.with_path(target.path().with_file_name(hidden));
         let mut created = self.write(&hidden, || {
             let part = bytes.split_to(bytes.len().min(PART_BYTES as usize));

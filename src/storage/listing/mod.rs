@@ -4,7 +4,8 @@ mod glob;
 
 use std::collections::BTreeMap;
 
-use super::{Entry, FileStatus, Location, Tree};
+use super::commit::view::FoundWrites;
+use super::{Child, Entry, FileStatus, Location, Tree};
 use crate::base::error::{Error, Result, error};
 use crate::base::interrupt;
 pub use glob::{NameFilter, before_pattern, is_pattern};
@@ -118,7 +119,41 @@ impl Walk<'_> {
         }
 
         self.open_folders.push(real);
-        for child in self.tree.children(folder)? {
+        let children = self.tree.children(folder)?;
+        match FoundWrites::among(&children) {
+            None => self.visit_all(children)?,
+            Some(writes) => {
+                let mut files = if writes.has_foreign {
+                    writes.committed_files(folder, |tree| self.list_again(tree, folder))?
+                } else {
+                    let start = self.files.len();
+                    self.visit_all(children)?;
+                    self.files.split_off(start)
+                };
+                files.retain(|file| writes.keeps(file));
+                self.files.extend(files);
+            }
+        }
+        self.open_folders.pop();
+        Ok(())
+    }
+
+    /// The files that a newer tree has in and below a folder, whatever writes are under way there.
+    fn list_again(&mut self, tree: &dyn Tree, folder: &Location) -> Result<Vec<FileStatus>> {
+        let mut check_folder = |folder: &Location| (self.check_folder)(folder);
+        let mut walk = Walk {
+            tree,
+            check_folder: &mut check_folder,
+            open_folders: Vec::new(),
+            files: Vec::new(),
+        };
+        tree.prefetch(folder)?;
+        walk.visit_all(tree.children(folder)?)?;
+        Ok(walk.files)
+    }
+
+    fn visit_all(&mut self, children: Vec<Child>) -> Result<()> {
+        for child in children {
             if is_hidden(&child.location.name()) {
                 continue;
             }
@@ -128,7 +163,6 @@ impl Walk<'_> {
             }
             self.visit(&child.location, entry)?;
         }
-        self.open_folders.pop();
         Ok(())
     }
 }

@@ -20,7 +20,6 @@ use profile::Profile;
 pub const SCHEME: Scheme = Scheme {
     names: &["s3", "s3a", "s3n"],
     title: "S3",
-    write_error_class: "UNSUPPORTED_FEATURE.S3_WRITE",
     check_host: check_bucket_name,
     connect,
 };

@@ -5,7 +5,7 @@
 //! So whoever can read the count, and finds the journal of the next, knows that its writer failed.
 
 use std::collections::BTreeSet;
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
@@ -45,6 +45,24 @@ fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
 
+/// The hidden name under which a staged file is copied to a partition on another file system.
+fn unfinished_copy(path: &Path) -> PathBuf {
+    let name = path.file_name().unwrap_or_default();
+    path.with_file_name(format!(".{}", name.display()))
+}
+
+fn add_file(from: &Path, to: &Path) -> io::Result<()> {
+    match std::fs::rename(from, to) {
+        Err(cause) if cause.kind() == ErrorKind::CrossesDevices => {
+            let copy = unfinished_copy(to);
+            std::fs::copy(from, &copy)?;
+            File::open(&copy)?.sync_all()?;
+            std::fs::rename(copy, to)
+        }
+        renamed => renamed,
+    }
+}
+
 /// A path as it is stored: from the warehouse if it lies there, so that the warehouse can be moved.
 pub fn relative_to_warehouse<'a>(path: &'a Path, root: &Path) -> &'a Path {
     path.strip_prefix(root).unwrap_or(path)
@@ -77,7 +95,8 @@ impl Move {
     fn apply(&self) -> io::Result<()> {
         match self {
             Move::CreateFolder(folder) => std::fs::create_dir_all(folder),
-            Move::Add { from, to } | Move::Retire { from, to } => std::fs::rename(from, to),
+            Move::Add { from, to } => add_file(from, to),
+            Move::Retire { from, to } => std::fs::rename(from, to),
         }
     }
 
@@ -87,10 +106,11 @@ impl Move {
             // A folder stays if someone has put a file in it.
             Move::CreateFolder(folder) => std::fs::remove_dir(folder).or(Ok(())),
             Move::Add { to, .. } if exists(to) => std::fs::remove_file(to),
+            Move::Add { to, .. } => std::fs::remove_file(unfinished_copy(to)).or(Ok(())),
             // If someone has put a file in its place, the old one stays hidden, and is never
             // deleted.
             Move::Retire { from, to } if exists(to) && !exists(from) => std::fs::rename(to, from),
-            Move::Add { .. } | Move::Retire { .. } => Ok(()),
+            Move::Retire { .. } => Ok(()),
         }
     }
 }

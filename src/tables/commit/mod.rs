@@ -13,22 +13,27 @@
 //!    ever unlinked, so a file that someone has since put in an old one's place is safe.
 //!
 //! A table format turns a [`Commit`] into a [`Replacement`], and [`move_files`] takes steps 2 and
-//! 3. The [`Ledger`] is the metastore's side of them.
+//! 3. The [`Ledger`] is the metastore's side of them. In a [`remote`] folder, a record in the
+//! folder itself stands in for the journal and the garbage.
 
 pub mod garbage;
 pub mod journal;
 pub mod ownership;
+pub mod remote;
 
 use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use super::partitions::Selection;
 use super::{Contents, FileTable, Sources, Storage, TableId};
 use crate::base::error::{Error, Result, bail, error};
 use crate::formats::{DataFile, PartitionValues, fingerprint};
-use crate::storage::retired;
+use crate::storage::commit::FolderChange;
+use crate::storage::{Location, retired};
 use garbage::STAGING;
 use journal::Move;
-use ownership::{Claim, Territory};
+use ownership::{Claim, Territory, name_of};
 
 /// What a commit needs of the transaction that it is part of, which keeps all other writers and
 /// readers of the warehouse waiting.
@@ -38,7 +43,7 @@ pub trait Ledger {
 
     fn sources(&self) -> &Sources;
 
-    /// The wanted ones among the local locations of the warehouse's tables and partitions. A
+    /// The wanted ones among the locations of the warehouse's tables and partitions. A
     /// session's temporary tables and its permanent ones count for each other.
     fn claims(&self, is_wanted: &dyn Fn(&Claim) -> bool) -> Result<Vec<Claim>>;
 
@@ -52,7 +57,7 @@ pub trait Ledger {
     fn discard(&self, path: &Path, kept_folder: &Path) -> Result<()>;
 
     /// Erases the values in another table's statistics, if it reads any of the files that have
-    /// these real paths.
+    /// these [real names](ownership::real_name).
     fn forget_values(&self, table: TableId, files: &HashSet<PathBuf>) -> Result<()>;
 }
 
@@ -76,6 +81,13 @@ pub struct StagedFile {
     pub partition: PartitionValues,
 }
 
+/// Where a staged file goes.
+pub struct Destination {
+    /// The folder of its table, or of its partition if that is listed by itself.
+    pub folder: Location,
+    pub file: Location,
+}
+
 /// Which files a commit takes out of a table.
 pub enum Removal<'a> {
     Nothing,
@@ -91,6 +103,9 @@ pub struct Overwrite<'a> {
     pub is_replaced: &'a dyn Fn(&PartitionValues) -> bool,
     /// The table's files as the statement saw them, if its new rows may come from those.
     pub read: Option<&'a [DataFile]>,
+    /// The PARTITION clause of a static overwrite. That empties the folders which it names, even if
+    /// they are no registered partition's.
+    pub clause: Option<&'a Selection>,
 }
 
 /// The table that replaces a dropped one.
@@ -141,6 +156,7 @@ impl<'a> Commit<'a> {
             removal: Removal::Partitions(Overwrite {
                 is_replaced: is_deleted,
                 read: None,
+                clause: None,
             }),
         }
     }
@@ -157,6 +173,12 @@ impl<'a> Commit<'a> {
             }
         }
         contents.version += 1;
+    }
+}
+
+impl StagedFile {
+    pub fn name(&self) -> &OsStr {
+        self.path.file_name().unwrap_or_default()
     }
 }
 
@@ -197,14 +219,14 @@ impl Overwrite<'_> {
 }
 
 /// Chooses a staging folder for a write, and lists it as garbage. The caller creates it once the
-/// transaction has committed. It is on the table's file system, so that files can be moved from it
-/// into place.
+/// transaction has committed. It is on a local table's file system, so that files can be moved from
+/// it into place. A remote table's is in the warehouse.
 pub fn reserve_staging_folder(table: &FileTable, ledger: &dyn Ledger) -> Result<PathBuf> {
     let territory = Territory::new(table, ledger)?;
     territory.check_addition(&territory.folder)?;
 
     let is_in_warehouse = table.storage.managed && table.storage.location.path().is_relative();
-    let parent = if is_in_warehouse {
+    let parent = if is_in_warehouse || table.location.is_remote() {
         Path::new("")
     } else {
         &territory.folder
@@ -222,7 +244,10 @@ pub fn check_write(table: &FileTable, replaced: &[DataFile], ledger: &dyn Ledger
     let mut territory = Territory::new(table, ledger)?;
     territory.check_addition(&territory.folder)?;
     for file in replaced {
-        territory.check_removal(file.location.require_local()?)?;
+        // A registered partition may lie anywhere.
+        if !table.storage.has_registered_partitions || file.location.starts_with(&table.location) {
+            territory.check_removal(&name_of(&file.location))?;
+        }
     }
     Ok(())
 }
@@ -244,6 +269,17 @@ pub(super) fn move_files(
     if replacement.old.is_empty() && staged.is_none() {
         return Ok(());
     }
+    if table.location.is_remote() {
+        let added = staged.iter().flat_map(|staged| &staged.files);
+        let change = FolderChange {
+            folder: table.location.clone(),
+            added: added.map(|file| table.location.join(&file.path)).collect(),
+            removed: replacement.old.iter().map(DataFile::status).collect(),
+            is_emptied: staged.is_none() && replacement.kept.is_empty(),
+            vacated_levels: 0,
+        };
+        return remote::move_files(table, vec![change], ledger);
+    }
 
     let mut territory = Territory::new(table, ledger)?;
     let mut links = BTreeSet::new();
@@ -260,7 +296,7 @@ pub(super) fn move_files(
         }
     }
     refuse_kept_behind(&links, &replacement.kept)?;
-    forget_shared_values(&files, &territory, ledger)?;
+    forget_shared_values(files.iter().map(|file| &*file.path), &territory, ledger)?;
 
     // Links go first, since new files may need folders of their names.
     let links = links.into_iter().map(|link| Retirement {
@@ -295,14 +331,13 @@ fn refuse_kept_behind(links: &BTreeSet<PathBuf>, kept: &[DataFile]) -> Result<()
 }
 
 /// Erases the values in the statistics of the other tables that read files which are about to go.
-fn forget_shared_values(
-    files: &[Retirement],
+fn forget_shared_values<'a>(
+    files: impl Iterator<Item = &'a Path>,
     territory: &Territory,
     ledger: &dyn Ledger,
 ) -> Result<()> {
     let real_paths: HashSet<PathBuf> = files
-        .iter()
-        .filter_map(|file| territory.real_entry(&file.path).ok())
+        .filter_map(|file| territory.real_entry(file).ok())
         .collect();
     for table in territory.tables_around(&real_paths) {
         ledger.forget_values(table, &real_paths)?;

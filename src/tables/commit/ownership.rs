@@ -3,13 +3,17 @@
 //! Locations are compared with their symbolic links and `..` resolved. A managed table's folder and
 //! a warehouse's own files are never an external table's to change. Otherwise a file belongs to the
 //! innermost location around it, and tables with the same location share it.
+//!
+//! A remote location is compared as a path too, which is its URL. That is never absolute, so it
+//! overlaps no local one.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::Ledger;
 use crate::base::error::{Error, Result, error};
-use crate::storage::listing::is_pattern;
+use crate::storage::Location;
+use crate::storage::listing::{before_pattern, is_pattern};
 use crate::storage::local::real_path;
 use crate::tables::guards::refuse_writing;
 use crate::tables::{FileTable, TableId};
@@ -17,8 +21,41 @@ use crate::tables::{FileTable, TableId};
 /// The file that makes a folder a warehouse.
 pub const METASTORE_FILE: &str = "metastore.sqlite";
 
+/// A local location's path, or a remote one's URL under its scheme's first name.
+pub fn name_of(location: &Location) -> PathBuf {
+    let (Some(scheme), Some(host)) = (location.scheme(), location.host()) else {
+        return location.path().to_owned();
+    };
+    format!(
+        "{}://{host}/{}",
+        scheme.names[0],
+        without_dots(location).key()
+    )
+    .into()
+}
+
+/// A remote location with `.`, `..` and doubled slashes resolved.
+pub fn without_dots(location: &Location) -> Location {
+    let mut names = Vec::new();
+    for name in location.key().split('/') {
+        match name {
+            "" | "." => {}
+            ".." => _ = names.pop(),
+            name => names.push(name),
+        }
+    }
+    location.with_path(format!("/{}", names.join("/")))
+}
+
+/// The name by which two locations are compared.
+pub fn real_name(location: &Location) -> PathBuf {
+    location
+        .as_local()
+        .map_or_else(|| name_of(location), real_path)
+}
+
 /// The location of a table or of one of its partitions, or a symbolic link on the way there.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Claim {
     /// `None` for a table of another warehouse.
     pub table: Option<TableId>,
@@ -34,10 +71,14 @@ impl Claim {
         table.is_some() && self.table == table
     }
 
-    /// Turns a claim on a location as it is written into those on the real paths that it needs:
-    /// each link on the way, and then the place that it leads to.
-    pub fn resolve(self) -> Vec<Claim> {
-        let written = before_glob(&self.path);
+    /// Makes it the claims on the real paths that a location needs: each link on the way, and then
+    /// the place that it leads to.
+    pub fn on(self, location: &Location) -> Vec<Claim> {
+        let Some(path) = location.as_local() else {
+            let path = name_of(&before_pattern(location));
+            return vec![Claim { path, ..self }];
+        };
+        let written = before_glob(path);
         let real = real_path(written);
         let mut paths = if real == written {
             Vec::new()
@@ -91,6 +132,8 @@ pub(in crate::tables) struct Territory {
     table: Option<TableId>,
     table_name: String,
     is_managed: bool,
+    /// A remote folder has no links and no warehouses, and is searched for logs before the commit.
+    is_local: bool,
     /// The folder as the paths of the table's files have it.
     pub folder: PathBuf,
     real_folder: PathBuf,
@@ -101,8 +144,8 @@ pub(in crate::tables) struct Territory {
 
 impl Territory {
     pub fn new(table: &FileTable, ledger: &dyn Ledger) -> Result<Territory> {
-        let folder = table.location.require_local()?;
-        let real_folder = real_path(folder);
+        let real_folder = real_name(&table.location);
+        let is_local = !table.location.is_remote();
         let is_managed = table.storage.managed;
 
         let mut claims = ledger.claims(&|claim| {
@@ -112,7 +155,7 @@ impl Territory {
             let are_both_managed = is_managed && claim.is_managed;
             !is_own_folder && !are_both_managed
         })?;
-        if !is_managed {
+        if is_local && !is_managed {
             claims.extend(ledger.foreign_claims(&real_folder));
         }
 
@@ -120,7 +163,8 @@ impl Territory {
             table: table.id,
             table_name: table.qualified_name.clone(),
             is_managed,
-            folder: folder.to_owned(),
+            is_local,
+            folder: name_of(&table.location),
             real_folder,
             claims,
             plain_folders: HashSet::new(),
@@ -160,6 +204,9 @@ impl Territory {
     /// The outermost symbolic link between the table's folder and a file. The location of an
     /// external table does not count as one, since its user chose that.
     fn link_above(&mut self, file: &Path) -> Result<Option<PathBuf>> {
+        if !self.is_local {
+            return Ok(None);
+        }
         let folders: Vec<&Path> = file
             .ancestors()
             .skip(1)
@@ -211,12 +258,15 @@ impl Territory {
 
     /// Refuses a folder in which a new file would pass for another table's or partition's.
     pub fn check_addition(&self, folder: &Path) -> Result<()> {
+        let counts = |claim: &Claim| claim.is_managed || claim.is_of(self.table);
+        if !self.is_local {
+            return self.refuse_claimed(folder, folder, counts);
+        }
         self.refuse_logged(folder)?;
         let real = real_path(folder);
         if real.join(METASTORE_FILE).exists() {
             return Err(self.refusal(folder, "a warehouse"));
         }
-        let counts = |claim: &Claim| claim.is_managed || claim.is_of(self.table);
         self.refuse_claimed(folder, &real, counts)
     }
 

@@ -5,19 +5,19 @@ mod discovery;
 mod sink;
 
 use std::collections::HashSet;
-use std::path::Path;
 
 use super::commit::{Commit, Ledger, Removal, Removed, Replacement, move_files};
-use super::guards::refuse_writing;
+use super::guards::{refuse_remote_writing, refuse_writing};
 use super::partitions::{FoundFile, Normalizer, padded_values, partitioned};
 use super::{
     Contents, DefineRequest, Discovered, FileList, FileTable, ListRequest, Sources, TableFormat,
 };
 use crate::base::error::{Result, bail, error};
 use crate::formats::{DataFile, Options};
-use crate::storage::Location;
+use crate::storage::commit::{keep_folder, recover};
 use crate::storage::listing::is_pattern;
 use crate::storage::local::create_folder;
+use crate::storage::{Entry, Location};
 use discovery::{ListingScope, passed_over_notice};
 
 pub(super) struct Folder;
@@ -55,7 +55,9 @@ impl TableFormat for Folder {
             Removal::Table { .. } => return Ok(Removed::Nothing),
             Removal::Nothing => Replacement::default(),
             Removal::Partitions(overwrite) => {
-                refuse_writing(table.location.require_local()?, None)?;
+                if let Some(folder) = table.location.as_local() {
+                    refuse_writing(folder, None)?;
+                }
                 let request = ListRequest::default();
                 let list = files_in_folder(table, contents, &request, ledger.sources())?;
                 overwrite.split(table, list.files)?
@@ -177,25 +179,57 @@ pub fn every_file_at(location: &Location, sources: &Sources) -> Result<Vec<Found
     Ok(listing.found)
 }
 
+/// What is at a location, if anything.
+pub fn entry_at(location: &Location, sources: &Sources) -> Result<Option<Entry>> {
+    let store = sources.store(location)?;
+    // That takes one request, where a tree may take a listing of the whole folder.
+    if store.is_folder(location) {
+        return Ok(Some(Entry::Folder));
+    }
+    store.tree(location)?.entry(location)
+}
+
 /// Whether CREATE TABLE is to make a folder at a location where there is nothing.
 ///
 /// No store can say what is missing there, so the name decides. One that looks like a file's or a
 /// glob is taken for a mistake.
-pub fn is_folder_to_create(location: &Location) -> bool {
-    let Some(path) = location.as_local() else {
-        return false;
-    };
+pub fn is_folder_to_create(location: &Location, sources: &Sources) -> Result<bool> {
+    let path = location.path();
     let is_plain = path.to_str().is_some_and(|text| !is_pattern(text));
-    !path.exists() && path.extension().is_none() && is_plain
+    Ok(is_plain && path.extension().is_none() && !exists(location, sources)?)
+}
+
+pub fn exists(location: &Location, sources: &Sources) -> Result<bool> {
+    match location.as_local() {
+        Some(path) => Ok(path.exists()),
+        None => Ok(entry_at(location, sources)?.is_some()),
+    }
 }
 
 /// Creates the folder of a new external table, unless it would lie in a table with a log.
-pub fn create(folder: &Path) -> Result<()> {
-    check_creation(folder)?;
-    create_folder(folder)
+pub fn create(folder: &Location, sources: &Sources) -> Result<()> {
+    check_writable(folder, sources)?;
+    match folder.as_local() {
+        Some(path) => create_folder(path),
+        None => keep_folder(&*sources.store(folder)?, folder),
+    }
 }
 
-/// Refuses a folder that would lie in a table with a log.
-pub fn check_creation(folder: &Path) -> Result<()> {
-    refuse_writing(folder, None)
+/// Refuses a folder, which need not exist yet, if it is a table with a log or lies in one.
+pub fn check_writable(folder: &Location, sources: &Sources) -> Result<()> {
+    match folder.as_local() {
+        Some(path) => refuse_writing(path, None),
+        None => refuse_remote_writing(&sources.store(folder)?, folder),
+    }
+}
+
+/// Readies a remote folder for a statement that changes it, before that lists it or holds a lock.
+/// The warehouse does as much for a local one.
+pub fn prepare_remote(folder: &Location, sources: &Sources) -> Result<()> {
+    if !folder.is_remote() {
+        return Ok(());
+    }
+    // Unlike the check, this tells why a store cannot be reached.
+    recover(&sources.store(folder)?, folder)?;
+    check_writable(folder, sources)
 }

@@ -3,9 +3,11 @@
 //! The rules are Spark's. A partition's files are those that lie directly in its folder, wherever
 //! that is. A folder that is not registered is not read, and a partition without a folder is empty.
 
+mod commit;
+
 use itertools::Itertools;
 
-use super::commit::{Commit, Ledger, Removed};
+use super::commit::{Commit, Destination, Ledger, Removed, StagedFile};
 use super::folder::Folder;
 use super::guards::refuse_transactional;
 use super::partitions::partition_name;
@@ -63,6 +65,15 @@ impl TableFormat for Registered {
         Ok(())
     }
 
+    fn destination(
+        &self,
+        table: &FileTable,
+        contents: &Contents,
+        file: &StagedFile,
+    ) -> Result<Destination> {
+        commit::destination(table, contents, file)
+    }
+
     fn commit(
         &self,
         table: &FileTable,
@@ -70,7 +81,7 @@ impl TableFormat for Registered {
         commit: &Commit,
         ledger: &dyn Ledger,
     ) -> Result<Removed> {
-        Folder.commit(table, contents, commit, ledger)
+        commit::commit(table, contents, commit, ledger)
     }
 }
 

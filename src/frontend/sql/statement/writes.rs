@@ -35,6 +35,8 @@ pub enum InsertColumns {
 
 pub struct DirectoryDestination {
     pub path: String,
+    /// Whether LOCAL was given.
+    pub is_local: bool,
     /// The name after USING, as it was written.
     pub provider: Option<String>,
     pub hive: HiveClauses,

@@ -128,6 +128,11 @@ pub trait Catalog: Send + Sync {
         None
     }
 
+    /// What the prompt shows of its server, if it is `spark_catalog`.
+    fn server_name(&self) -> Option<&str> {
+        None
+    }
+
     /// Stores what ANALYZE has measured for other engines, and changes nothing else of the table.
     /// No figures reach a shared catalog in any other way.
     fn publish_statistics(&self, _table: &Table, _measured: &Measured) -> Result<Publication> {

@@ -2,7 +2,7 @@
 
 use super::Table;
 use crate::base::error::{Error, Result};
-use crate::base::schema::Properties;
+use crate::base::schema::{ColumnDefinition, Properties};
 use crate::tables::hive::HiveFormat;
 
 /// Other engines make tables that costql cannot read. Such a table still has a definition, so that
@@ -41,6 +41,43 @@ impl Table {
             None => Ok(()),
         }
     }
+
+    /// The name of its provider, as its catalog has it.
+    pub fn shown_provider(&self) -> Option<&str> {
+        let written = self
+            .shared
+            .as_ref()
+            .and_then(|shared| shared.provider.as_deref());
+        written.or(Some(self.storage()?.shown_provider()))
+    }
+
+    /// Hive's classes for it, if its catalog has any.
+    pub fn shown_format(&self) -> Option<&HiveFormat> {
+        let written = self
+            .shared
+            .as_ref()
+            .and_then(|shared| shared.format.as_ref());
+        written.or(self.storage()?.hive_format.as_deref())
+    }
+
+    /// All its options, with those that mean nothing to costql.
+    pub fn shown_options(&self) -> Option<&Properties> {
+        let written = self.shown_format().map(|format| &format.properties);
+        written.or(Some(self.storage()?.declared_options()))
+    }
+
+    /// The type of one of its columns, even if costql lacks that type.
+    pub fn shown_type(&self, column: &ColumnDefinition) -> String {
+        let shared = self.shared.as_ref();
+        let unknown = shared.and_then(|shared| shared.unknown_types.get(&column.name));
+        unknown.cloned().unwrap_or_else(|| column.type_name())
+    }
+
+    /// The location of a table that cannot be read, which may be one that costql cannot parse.
+    pub fn refused_location(&self) -> Option<&str> {
+        let shared = self.shared.as_ref()?;
+        shared.refusal.as_ref().and(shared.location.as_deref())
+    }
 }
 
 impl SharedRecord {
@@ -52,12 +89,5 @@ impl SharedRecord {
 
     pub fn refuse(&mut self, reason: Error) {
         self.refusal.get_or_insert(reason);
-    }
-
-    /// The value of an option, whose name may be in any case.
-    pub fn option(&self, name: &str) -> Option<&str> {
-        let mut options = self.format.iter().flat_map(|format| &format.properties);
-        let (_, value) = options.find(|(key, _)| key.eq_ignore_ascii_case(name))?;
-        Some(value)
     }
 }

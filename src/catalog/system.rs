@@ -145,6 +145,11 @@ fn table_rows(resolver: &Resolver, table: &Table) -> Result<Vec<Row>> {
     };
     let catalog = resolver.catalog(&table.full_name.catalog)?;
     let storage = table.storage();
+    let provider = match table.require_readable() {
+        Ok(()) => storage.map(|storage| storage.provider.name()),
+        Err(_) => table.shown_provider(),
+    };
+    let location = storage.and_then(|storage| text(catalog.locate(&storage.location)));
     Ok(vec![vec![
         table.id.and_then(text),
         text(table.database()),
@@ -152,17 +157,25 @@ fn table_rows(resolver: &Resolver, table: &Table) -> Result<Vec<Row>> {
         text(hive_type),
         text(&definition.owner),
         time(definition.created_at),
-        storage.and_then(|storage| text(storage.provider.name())),
-        storage.and_then(|storage| text(catalog.locate(&storage.location))),
+        provider.and_then(text),
+        table.refused_location().and_then(text).or(location),
         view_text,
     ]])
 }
 
-/// A table's properties, and then its statistics as Spark would store them.
+/// A table's properties, and then its statistics as Spark would store them. A metastore's table has
+/// all that the metastore holds, and nothing that is only kept locally.
 fn parameter_rows(_resolver: &Resolver, table: &Table) -> Result<Vec<Row>> {
-    let properties = shown_properties(&table.definition.properties);
-    let statistics = spark_keys::encode(&table.statistics, &table.definition.columns);
-    let rows = properties
+    let mut statistics = Vec::new();
+    let mut properties = table.definition.properties.clone();
+    if let Some(shared) = &table.shared {
+        properties.clone_from(&shared.parameters);
+        // These keys hold columns' names, which must not be taken for signs of a secret.
+        statistics.extend(properties.extract_if(.., |key, _| key.starts_with(spark_keys::PREFIX)));
+    } else {
+        statistics = spark_keys::encode(&table.statistics, &table.definition.columns);
+    }
+    let rows = shown_properties(&properties)
         .into_iter()
         .chain(statistics)
         .map(|(key, value)| vec![table.id.and_then(text), Some(key), Some(value)]);

@@ -133,7 +133,12 @@ impl Shell {
         state.resolver.sources.configure(&state.settings);
         let using = using_clause(&state.resolver.sources, location)?;
         let location = quote_text(&location.to_string());
-        let statement = format!("CREATE TABLE {name} USING {using} LOCATION {location}");
+        // Nothing is kept, so nothing may be recorded in a metastore.
+        let kind = match self.shared_catalog() {
+            Some(_) => "TEMPORARY TABLE",
+            None => "TABLE",
+        };
+        let statement = format!("CREATE {kind} {name} USING {using} LOCATION {location}");
         // A `${` in a file's name must not be taken for a variable.
         Ok(statement.replace("${", "$\\{"))
     }

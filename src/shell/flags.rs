@@ -13,7 +13,8 @@ use super::spark_flags::{SparkFlags, with_cluster_flags, with_two_dashes};
 use super::tell_user;
 use crate::Session;
 use crate::base::error::Result;
-use crate::base::settings::{CBO_SHORTHAND, STATIC, Settings};
+use crate::base::settings::{CBO_SHORTHAND, HIVE_SITE, STATIC, Settings};
+use crate::catalog::read_hive_site;
 use crate::cluster::WorkerOptions;
 
 /// The value of `--warehouse` for one that is not kept.
@@ -48,6 +49,9 @@ pub struct Flags {
     /// Change a setting, as SET does
     #[arg(short, long, value_name = "KEY=VALUE", value_parser = parse_assignment)]
     conf: Vec<(String, String)>,
+    /// Use the Hive metastore that this hive-site.xml names, and its settings of stores
+    #[arg(long, value_name = "FILE")]
+    hive_site: Option<String>,
     /// Turn on the cost-based optimizer, with join reordering
     #[arg(long)]
     cbo: bool,
@@ -153,6 +157,9 @@ impl Flags {
         if self.cbo {
             settings.set(CBO_SHORTHAND, "on")?;
         }
+        if let Some(path) = &self.hive_site {
+            settings.set(HIVE_SITE.name, path)?;
+        }
         for (key, value) in self.spark.assignments()?.iter().chain(&self.conf) {
             // Spark takes these only as it starts, so its command lines are full of them.
             if STATIC.contains(&key.as_str()) {
@@ -161,6 +168,10 @@ impl Flags {
                 self.notify(notice);
             }
         }
+        if self.demo && settings.forget_metastore() {
+            self.notify("--demo uses no metastore, so its settings have no effect.");
+        }
+        read_hive_site(&mut settings)?;
         Ok(settings)
     }
 

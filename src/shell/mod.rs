@@ -30,9 +30,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use itertools::Itertools;
 
 use crate::Session;
-use crate::base::error::Error;
+use crate::base::error::{Error, error};
 use crate::base::threads::on_deep_stack;
 use crate::base::types::quote_name;
+use crate::catalog::Catalog;
 use crate::session::commands::Shape;
 use commands::ShellCommand;
 use flags::Flags;
@@ -183,6 +184,13 @@ impl Shell {
             self.run_file(&path)?;
         }
         if self.flags.demo {
+            if let Some(catalog) = self.shared_catalog() {
+                return Err(report_error(error!(
+                    "UNSUPPORTED_FEATURE.CATALOG",
+                    "--demo creates and drops tables, and so does not run in {}.",
+                    catalog.description()
+                )));
+            }
             self.run_script(DEMO_SCRIPT.as_bytes(), Path::new("the demo"))?;
         }
 
@@ -195,6 +203,13 @@ impl Shell {
         } else {
             self.run_script(std::io::stdin(), Path::new("the standard input"))
         }
+    }
+
+    /// The current catalog, if other engines use it too.
+    fn shared_catalog(&self) -> Option<Arc<dyn Catalog>> {
+        let state = &self.session.state;
+        let catalog = state.resolver.configured_catalog(&state.database.catalog)?;
+        catalog.shared_address().is_some().then_some(catalog)
     }
 
     fn is_interactive(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustyline::completion::{Completer, Pair};
@@ -17,6 +18,7 @@ use super::{Shell, Stop, report_error, tell_user};
 use crate::base::error::Error;
 use crate::base::settings::CBO_SHORTHAND;
 use crate::base::types::text::plural;
+use crate::catalog::{Catalog, DEFAULT_CATALOG};
 use crate::frontend::sql::secrets::has_secret;
 use crate::frontend::sql::split::{Splitter, statements};
 use crate::optimizer::Planner;
@@ -105,6 +107,12 @@ impl Shell {
             _ = editor.load_history(file);
         }
         tell_user(GREETING);
+        if let Some(catalog) = self.metastore() {
+            tell_user(format_args!(
+                "{DEFAULT_CATALOG} is {}.",
+                catalog.description()
+            ));
+        }
 
         // The lines that have been typed and not yet run.
         let mut pending = String::new();
@@ -140,7 +148,18 @@ impl Shell {
         }
     }
 
-    /// `default (cbo off)> `, or `...> ` at the same width in the middle of a statement.
+    /// The catalog `spark_catalog`, if it is a server's.
+    fn metastore(&self) -> Option<Arc<dyn Catalog>> {
+        let catalog = self
+            .session
+            .state
+            .resolver
+            .configured_catalog(DEFAULT_CATALOG)?;
+        catalog.server_name().is_some().then_some(catalog)
+    }
+
+    /// `default (cbo off)> `, or `...> ` at the same width in the middle of a statement. A metastore
+    /// stands before that, since its tables have the same names as the local ones.
     fn prompt_text(&self, pending: &str) -> String {
         let state = &self.session.state;
         let cbo = match Planner::chosen_by(&state.settings) {
@@ -148,7 +167,10 @@ impl Shell {
             Planner::Spark => "spark",
             Planner::Costql => state.settings.lookup(CBO_SHORTHAND).unwrap_or_default(),
         };
-        let label = format!("{} (cbo {cbo})", state.database);
+        let mut label = format!("{} (cbo {cbo})", state.database);
+        if let Some(server) = self.metastore().as_deref().and_then(Catalog::server_name) {
+            label = format!("{server} {label}");
+        }
         if pending.is_empty() {
             format!("{label}> ")
         } else {

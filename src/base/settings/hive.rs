@@ -72,6 +72,14 @@ impl Settings {
         }
     }
 
+    /// Resets all settings of a metastore, and returns whether there were any.
+    pub fn forget_metastore(&mut self) -> bool {
+        let count = self.values.len();
+        self.reset(table::HIVE_SITE.name);
+        self.values.retain(|key, _| hive_name(key).is_none());
+        self.values.len() < count
+    }
+
     /// Has the file that [`table::HIVE_SITE`] names `read`, unless that has been done.
     pub fn load_hive_site(
         &mut self,

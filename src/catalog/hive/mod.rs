@@ -118,6 +118,10 @@ impl Catalog for HiveCatalog {
         Some(&self.address)
     }
 
+    fn server_name(&self) -> Option<&str> {
+        self.address.split(',').next()
+    }
+
     fn databases(&self) -> Result<BTreeMap<String, Database>> {
         let mut databases = BTreeMap::new();
         for name in self.database_names()? {

@@ -53,6 +53,12 @@ impl Command<'_> {
         self.check_statistics_change(&database.catalog)?;
         let mut tables = self.resolver().tables(&database)?;
         tables.retain(|table| !table.is_view() && !table.has_no_data());
+        tables.retain(|table| {
+            let refusal = table.require_readable().err();
+            let notice = refusal.as_ref().map(|reason| reason.message().to_owned());
+            self.notices.extend(notice);
+            refusal.is_none()
+        });
 
         let count = plural(tables.len(), "table");
         for table in tables {

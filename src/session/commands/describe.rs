@@ -42,6 +42,10 @@ impl Command<'_> {
                 .push(format!("The statistics of {name} are stale: {change}."));
         }
 
+        if let Err(refusal) = table.require_readable() {
+            self.notices.push(refusal.message().to_owned());
+        }
+
         check_options(&describe)?;
         if let Some(column) = &describe.column {
             return self.describe_column(&table, column, describe.extended);
@@ -209,6 +213,11 @@ fn check_options(describe: &Describe) -> Result<()> {
 
 /// All of a table's columns, and then its partition or clustering columns again.
 fn schema_rows(table: &Table) -> Vec<Row> {
+    let column_row = |column: &ColumnDefinition| {
+        let mut row = column_row(column);
+        row[1] = Some(table.shown_type(column));
+        row
+    };
     let mut rows = table.shown_columns().map(column_row).collect_vec();
     if !table.partition_columns().is_empty() {
         rows.push(row(["# Partition Information", "", ""]));

@@ -12,7 +12,7 @@ use crate::base::schema::ColumnDefinition;
 use crate::base::settings::secrets::shown_properties;
 use crate::base::types::{Length, Type};
 use crate::catalog::{Body, Table};
-use crate::tables::{Partition, Storage};
+use crate::tables::Partition;
 
 /// The collation of a string that names no other.
 const DEFAULT_COLLATION: &str = "UTF8_BINARY";
@@ -50,9 +50,7 @@ impl Command<'_> {
         if let Some(location) = self.location_text(table, partition) {
             document["location"] = json!(location);
         }
-        if let Some(storage) = table.storage() {
-            add_format(&mut document, storage);
-        }
+        add_format(&mut document, table);
 
         document["owner"] = json!(definition.owner);
         if let Some(time) = time_text(definition.created_at, SecondsFormat::Secs) {
@@ -61,8 +59,8 @@ impl Command<'_> {
         document["last_access"] = json!("UNKNOWN");
         document["created_by"] = json!(definition.created_by);
         document["type"] = json!(table.kind().name());
-        if let Some(storage) = table.storage() {
-            document["provider"] = json!(storage.shown_provider());
+        if let Some(provider) = table.shown_provider() {
+            document["provider"] = json!(provider);
         }
         if let Some(comment) = &definition.comment {
             document["comment"] = json!(comment);
@@ -90,14 +88,14 @@ impl Command<'_> {
     }
 }
 
-fn add_format(document: &mut Value, storage: &Storage) {
-    if let Some(format) = &storage.hive_format {
+fn add_format(document: &mut Value, table: &Table) {
+    if let Some(format) = table.shown_format() {
         document["serde_library"] = json!(format.serde);
         document["input_format"] = json!(format.input_format);
         document["output_format"] = json!(format.output_format);
     }
-    if !storage.declared_options().is_empty() {
-        document["storage_properties"] = json!(shown_properties(storage.declared_options()));
+    if let Some(options) = table.shown_options().filter(|options| !options.is_empty()) {
+        document["storage_properties"] = json!(shown_properties(options));
     }
 }
 

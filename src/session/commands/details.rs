@@ -54,6 +54,9 @@ impl Command<'_> {
         if table.has_no_data() {
             return None;
         }
+        if let Some(written) = table.refused_location() {
+            return Some(written.to_owned());
+        }
         let table_folder = self.resolver().file_table(table).ok()?.location;
         let Some(partition) = partition else {
             return Some(table_folder.with_scheme());
@@ -88,7 +91,7 @@ impl Command<'_> {
         details.add("Created By", &definition.created_by);
         details.add("Type", table.kind().name());
         if let Some(storage) = table.storage() {
-            details.add("Provider", storage.shown_provider());
+            details.add_if_some("Provider", table.shown_provider());
             if let Some(buckets) = &storage.buckets {
                 details.add("Num Buckets", buckets.count);
                 details.add("Bucket Columns", names_text(&buckets.columns));
@@ -99,6 +102,9 @@ impl Command<'_> {
         details.add_if_some("Comment", definition.comment.as_ref());
         if let Body::View(view) = &definition.body {
             details.add("View Text", &view.text);
+            let shared = table.shared.as_ref();
+            let original = shared.and_then(|shared| shared.original_text.as_ref());
+            details.add_if_some("View Original Text", original);
             if !view.schema_mode.is_default() {
                 details.add("View Schema Mode", view.schema_mode.words());
             }
@@ -106,6 +112,9 @@ impl Command<'_> {
                 "View Catalog and Namespace",
                 format!("{}.{}", view.database.catalog, view.database.name),
             );
+            if original.is_some() && !view.outputs.is_empty() {
+                details.add("View Query Output Columns", names_text(&view.outputs));
+            }
         }
         details.add_if_some("Table Properties", properties_text(&definition.properties));
 
@@ -118,16 +127,14 @@ impl Command<'_> {
         }
 
         details.add_if_some("Location", self.location_text(table, None));
-        if let Some(storage) = table.storage() {
-            if let Some(format) = &storage.hive_format {
-                details.add("Serde Library", &format.serde);
-                details.add("InputFormat", &format.input_format);
-                details.add("OutputFormat", &format.output_format);
-            }
-            let options = properties_text(storage.declared_options());
-            details.add_if_some("Storage Properties", options.as_deref().map(visible));
+        if let Some(format) = table.shown_format() {
+            details.add("Serde Library", &format.serde);
+            details.add("InputFormat", &format.input_format);
+            details.add("OutputFormat", &format.output_format);
         }
-        if !table.has_log() && !table.partition_columns().is_empty() {
+        let options = table.shown_options().and_then(properties_text);
+        details.add_if_some("Storage Properties", options.as_deref().map(visible));
+        if has_partitions_in_catalog(table) {
             details.add("Partition Provider", "Catalog");
         }
         details
@@ -154,6 +161,14 @@ impl Command<'_> {
             details.add("Partition Statistics", totals_text(bytes, partition.rows));
         }
         details
+    }
+}
+
+/// Whether Spark would say that the catalog provides the table's partitions.
+pub fn has_partitions_in_catalog(table: &Table) -> bool {
+    match (&table.shared, table.storage()) {
+        (Some(_), Some(storage)) => storage.is_hive || storage.has_registered_partitions,
+        _ => !table.has_log() && !table.partition_columns().is_empty(),
     }
 }
 

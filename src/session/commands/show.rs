@@ -231,7 +231,13 @@ fn list_names(heading: &str, names: impl Iterator<Item = impl AsRef<str>>) -> Re
 
 /// Lists one property of a table, or all of them.
 fn show_properties(table: &Table, key: Option<&str>) -> Result<Reply> {
-    let properties = shown_properties(&table.definition.properties);
+    let mut properties = table.definition.properties.clone();
+    // Spark lists the options of a metastore's table among them.
+    if table.shared.is_some() {
+        let options = table.shown_options().into_iter().flatten();
+        properties.extend(options.map(|(key, value)| (format!("option.{key}"), value.clone())));
+    }
+    let properties = shown_properties(&properties);
     let rows = match key {
         None => properties
             .iter()

@@ -7,7 +7,7 @@ use crate::base::error::{Result, bail};
 use crate::base::schema::{ColumnDefinition, Properties};
 use crate::base::schema_mode::SchemaMode;
 use crate::base::settings::secrets::shown_properties;
-use crate::base::types::{quote_name, quote_text};
+use crate::base::types::{Type, quote_name, quote_text};
 use crate::catalog::{Body, Table};
 use crate::tables::hive::HiveFormat;
 use crate::tables::{Buckets, Storage};
@@ -25,7 +25,7 @@ pub fn create_statement(table: &Table) -> Result<String> {
         heading(kind, table, table.shown_columns())
     }];
     if let Some(storage) = table.storage() {
-        clauses.extend(format_clauses(storage)?);
+        clauses.extend(format_clauses(table, storage)?);
         if !table.partition_columns().is_empty() {
             let names = table.partition_columns().iter().map(|column| &column.name);
             clauses.push(format!("PARTITIONED BY ({})", name_list(names)));
@@ -55,7 +55,7 @@ pub fn hive_create_statement(table: &Table) -> Result<String> {
             table.qualified_name()
         );
     };
-    let kind = if storage.managed {
+    let kind = if storage.managed || storage.owns_folder {
         "TABLE"
     } else {
         "EXTERNAL TABLE"
@@ -85,6 +85,7 @@ pub fn hive_create_statement(table: &Table) -> Result<String> {
 
 fn require_permanent(table: &Table) -> Result<()> {
     refuse_system(table.database())?;
+    table.require_readable()?;
     if table.is_temporary() {
         bail!(
             "EXPECT_PERMANENT_VIEW_NOT_TEMP",
@@ -112,6 +113,11 @@ fn column_text(table: &Table, column: &ColumnDefinition) -> String {
     let mut words = vec![quote_name(&column.name)];
     if !table.is_view() {
         words.push(column.type_sql());
+        let collation = column
+            .collation
+            .iter()
+            .filter(|_| column.data_type == Type::String);
+        words.extend(collation.map(|name| format!("COLLATE {name}")));
     }
     if column.not_null {
         words.push("NOT NULL".to_owned());
@@ -130,7 +136,7 @@ fn comment_clause(comment: &Option<String>) -> Option<String> {
 }
 
 /// Spark shows a Hive table with USING, which would create another kind of table.
-fn format_clauses(storage: &Storage) -> Result<Vec<String>> {
+fn format_clauses(table: &Table, storage: &Storage) -> Result<Vec<String>> {
     let mut clauses = Vec::new();
     if let Some(format) = &storage.hive_format {
         let (name, usual_serde) = format.short_name()?;
@@ -145,7 +151,8 @@ fn format_clauses(storage: &Storage) -> Result<Vec<String>> {
             "USING"
         };
         clauses.push(format!("{keyword} {}", storage.provider.name()));
-        clauses.extend(properties_clause("OPTIONS", &storage.options));
+        let options = table.shown_options().unwrap_or(&storage.options);
+        clauses.extend(properties_clause("OPTIONS", options));
     }
     Ok(clauses)
 }
@@ -176,6 +183,7 @@ fn last_clauses(table: &Table) -> Vec<String> {
     let mut clauses = Vec::new();
     if let Some(storage) = table.storage()
         && !storage.managed
+        && !storage.owns_folder
     {
         let location = storage.location.with_scheme();
         clauses.push(format!("LOCATION {}", quote_text(&location)));

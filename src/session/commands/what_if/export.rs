@@ -68,6 +68,10 @@ impl Command<'_> {
 
         let mut tables = Vec::new();
         for table in self.resolver().tables(&database)? {
+            if let Err(refusal) = table.require_readable() {
+                self.notices.push(refusal.message().to_owned());
+                continue;
+            }
             let table = self.with_current_columns(table);
             let table = self.resolver().with_checked_statistics(table);
             let mut exported = ExportedTable::new(&table);

@@ -134,6 +134,13 @@ impl Connections {
         Ok(())
     }
 
+    /// Whether an earlier connector has added a catalog of this name.
+    pub fn has(&self, name: &str) -> bool {
+        self.catalogs
+            .iter()
+            .any(|added| added.opened.name() == name)
+    }
+
     /// Adds a server, which is opened unless the session has one for an equal `config`.
     pub fn add_server<C: PartialEq + Send + Sync + 'static, T: CatalogServer + 'static>(
         &mut self,

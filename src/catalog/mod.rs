@@ -11,6 +11,7 @@
 
 mod change;
 mod connections;
+mod folder;
 mod function;
 mod hive;
 mod interface;
@@ -27,6 +28,7 @@ mod warehouse;
 pub use change::{Change, already_exists};
 use connections::Connector;
 pub use connections::{CatalogServer, Connections, Local};
+pub use folder::{FolderKind, kind_of_folder};
 pub use function::{FunctionParameter, Returns, SqlFunction};
 pub use hive::read_hive_site;
 pub use interface::{Catalog, Publication, Transaction};
@@ -42,5 +44,6 @@ pub use table::{Body, Database, EXTERNAL, Lifetime, Table, TableDefinition, View
 pub use variables::{LocalScope, Variable, Variables, session_name};
 pub use warehouse::Lease;
 
-/// Each kind of catalog that settings can add to a session.
-const CONNECTORS: &[Connector] = &[hive::connect];
+/// Each kind of catalog that settings can add to a session. A folder gives way to a metastore, and
+/// so comes after it.
+const CONNECTORS: &[Connector] = &[hive::connect, folder::connect];

@@ -31,7 +31,7 @@ pub use data_file::{DataFile, LoggedFile, PartitionValues, file_key, fingerprint
 pub use format::{Capabilities, FileFormat, FileWriter, Inferred, WriteError};
 pub use mapping::{ColumnMapping, StoredField};
 pub use reader::{BATCH_ROWS, Reader, RowStream, Rows, SliceShare, Split};
-pub use text::{CHECKS_DELIMITERS, Serde, is_compression};
+pub use text::{CHECKS_DELIMITERS, Serde, decompress, is_compression};
 use text::{PlainText, TextFormat};
 pub use values::{parse_partition_values, parse_stored_values};
 

@@ -131,6 +131,17 @@ SET key [= value];  RESET [key];
 SET -v;                          Every setting, with its meaning.",
     },
     Topic {
+        names: &["catalogs", "catalog", "use"],
+        text: "\
+SHOW CATALOGS;  SHOW SCHEMAS IN catalog;  SHOW TABLES IN catalog.db;
+USE CATALOG catalog;  USE [catalog.]db;
+SELECT * FROM catalog.db.t JOIN spark_catalog.default.u USING (id);
+
+A session starts in spark_catalog: the local warehouse, or a Hive metastore.
+Settings add the others. `costql spark-warehouse` reads the tables that Spark
+left in that folder, and changes nothing there.",
+    },
+    Topic {
         names: &["cluster", "workers"],
         text: "\
 With one secret in $COSTQL_CLUSTER_TOKEN everywhere, start each worker:

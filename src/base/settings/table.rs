@@ -68,6 +68,8 @@ settings! {
         "The current catalog, until USE chooses another.";
     HIVE_SITE: "costql.hive.site", Kind::Text, "",
         "The path of a hive-site.xml, whose metastore becomes spark_catalog.";
+    SPARK_WAREHOUSE: "costql.sparkWarehouse", Kind::Text, "",
+        "A warehouse folder of Spark's, whose tables are read in place without a metastore.";
     HIVE_TABLES: "spark.sql.legacy.createHiveTableByDefault", Kind::Boolean, "false",
         "CREATE TABLE without a format makes a text table of Hive's, as in Hive and Spark 3.";
     SUBSTITUTE_VARIABLES: "spark.sql.variable.substitute", Kind::Boolean, "true",
@@ -274,9 +276,11 @@ pub(super) const INERT: &[Setting] = &[
     ),
 ];
 
+pub const WAREHOUSE_DIR: &str = "spark.sql.warehouse.dir";
+
 /// Settings that Spark fixes when it starts.
 pub const STATIC: &[&str] = &[
-    "spark.sql.warehouse.dir",
+    WAREHOUSE_DIR,
     "spark.sql.catalogImplementation",
     "spark.sql.extensions",
 ];

@@ -33,7 +33,7 @@ use regex::Regex;
 
 use crate::base::error::{Error, error};
 use crate::storage::Location;
-pub use codecs::is_compression;
+pub use codecs::{decompress, is_compression};
 pub use format::TextFormat;
 pub use plain::PlainText;
 pub use serdes::{CHECKS_DELIMITERS, Serde};

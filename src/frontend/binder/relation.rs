@@ -53,12 +53,12 @@ impl Field {
             && from_the_end.all(|(written, part)| same_name(&written.value, part))
     }
 
-    /// The name by which an error tells this field from others, such as `` `t`.`a` ``.
-    fn quoted_name(&self) -> String {
-        match self.qualifier.last() {
-            Some(table) => format!("`{table}`.`{}`", self.name),
-            None => format!("`{}`", self.name),
-        }
+    /// The name by which an error tells this field from others, such as `` `t`.`a` ``. It has at
+    /// most so many `parts` of the qualifier.
+    fn quoted_name(&self, parts: usize) -> String {
+        let qualifier = &self.qualifier[self.qualifier.len().saturating_sub(parts)..];
+        let names = qualifier.iter().chain([&self.name]);
+        names.map(|name| format!("`{name}`")).join(".")
     }
 }
 
@@ -169,7 +169,19 @@ pub fn lookup(fields: &[Field], parts: &[Ident]) -> Result<Option<NameMatch>> {
                 }));
             }
             several => {
-                let choices = several.iter().map(|field| field.quoted_name()).join(" or ");
+                // Tables of one name are told apart by their catalogs and databases.
+                let distinct = |parts| {
+                    several
+                        .iter()
+                        .map(move |field| field.quoted_name(parts))
+                        .unique()
+                };
+                let needs_all = distinct(MAX_NAME_PARTS).count() > distinct(1).count();
+                let parts = if needs_all { MAX_NAME_PARTS } else { 1 };
+                let choices = several
+                    .iter()
+                    .map(|field| field.quoted_name(parts))
+                    .join(" or ");
                 return Err(error!(
                     "AMBIGUOUS_REFERENCE",
                     "`{name}` could be {choices}."

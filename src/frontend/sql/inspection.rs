@@ -13,6 +13,7 @@ use super::statement::{
 use super::statistics::show_statistics;
 use crate::base::error::{Error, Result, bail};
 use crate::base::schema::Name;
+use crate::base::types::same_name;
 
 const EXPLAIN_MODES: [(&str, ExplainMode); 7] = [
     ("EXTENDED", ExplainMode::Extended),
@@ -263,10 +264,19 @@ fn take_pattern(cursor: &mut Cursor) -> Result<Option<String>> {
 /// `table [{FROM | IN} database]`, as one name.
 fn table_in_database(cursor: &mut Cursor) -> Result<Name> {
     let table = cursor.name()?;
-    match cursor.take_in_database()? {
-        Some(database) => Ok(Name([database.0, table.0].concat())),
-        None => Ok(table),
+    let Some(database) = cursor.take_in_database()? else {
+        return Ok(table);
+    };
+    let own_database = &table.0[..table.0.len() - 1];
+    let mut from_the_end = own_database.iter().rev().zip(database.0.iter().rev());
+    if !from_the_end.all(|(own, given)| same_name(own, given)) {
+        bail!(
+            "SHOW_COLUMNS_WITH_CONFLICT_NAMESPACE",
+            "{table} is not in {database}."
+        );
     }
+    let missing = database.0.len().saturating_sub(own_database.len());
+    Ok(Name([&database.0[..missing], &table.0[..]].concat()))
 }
 
 /// `[(key)]`

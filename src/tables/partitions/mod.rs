@@ -22,7 +22,9 @@ use crate::base::types::text::value_text;
 use crate::base::types::time::{Zone, offset_text, timestamp_text};
 use crate::formats::{PartitionValues, parse_partition_values};
 use crate::functions::lengths::padded_text;
-pub use folders::{FoundFile, PartitionFolder, check_name, partition_name, partitioned, written_values};
+pub use folders::{
+    FoundFile, PartitionFolder, check_name, partition_name, partitioned, written_values,
+};
 pub use inference::infer_columns;
 pub use selection::Selection;
 

@@ -1,0 +1,216 @@
+//! The tables of a folder. Each is defined from its files when a statement first names it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use itertools::Itertools;
+
+use super::layout::{database_folders, table_folders};
+use crate::base::error::{Error, ErrorClass, Result, error};
+use crate::catalog::interface::list_without_lock;
+use crate::catalog::shared_record::SharedRecord;
+use crate::catalog::{
+    Body, Catalog, DEFAULT_CATALOG, Database, Table, TableDefinition, TableName, shared_table_id,
+};
+use crate::storage::Location;
+use crate::tables::detect::{Detected, Survey, detect_logged};
+use crate::tables::{FileList, Provider, Sources, Storage};
+
+pub struct FolderTables {
+    root: Location,
+    /// The root as text.
+    address: String,
+    sources: Arc<Sources>,
+    /// By their folders. Finding the columns of text takes reading all of it.
+    known: Mutex<HashMap<Location, Known>>,
+}
+
+/// What was found of a table without a log.
+struct Known {
+    /// That of the files that it was found from.
+    fingerprint: u64,
+    detected: Detected,
+    has_told_guesses: bool,
+}
+
+impl FolderTables {
+    pub fn new(root: Location, sources: Arc<Sources>) -> FolderTables {
+        FolderTables {
+            address: root.to_string(),
+            root,
+            sources,
+            known: Mutex::default(),
+        }
+    }
+
+    pub fn root(&self) -> &Location {
+        &self.root
+    }
+
+    /// The error for any change to what the folder holds.
+    pub fn refusal(&self) -> Error {
+        error!(
+            "UNSUPPORTED_FEATURE.CATALOG",
+            "costql only reads {}, since Spark's metastore would not learn of a change. Change a \
+             copy that CREATE TABLE ... AS SELECT makes under another name, or connect to the \
+             metastore.",
+            self.description()
+        )
+    }
+
+    pub fn has_table(&self, name: &TableName) -> Result<bool> {
+        Ok(self.folders(&name.namespace)?.contains_key(&name.name))
+    }
+
+    fn folders(&self, database: &str) -> Result<BTreeMap<String, Location>> {
+        table_folders(&self.root, database, &self.sources)
+    }
+
+    fn known(&self) -> MutexGuard<'_, HashMap<Location, Known>> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn detect(&self, folder: &Location) -> Result<Detected> {
+        if let Some(logged) = detect_logged(folder, &self.sources)? {
+            return Ok(logged);
+        }
+        let survey = Survey::take(folder, &self.sources)?;
+        let fingerprint = survey.fingerprint();
+        if let Some(known) = self.known().get(folder)
+            && known.fingerprint == fingerprint
+        {
+            return Ok(known.detected.clone());
+        }
+
+        let detected = survey.detect(&self.sources)?;
+        let known = Known {
+            fingerprint,
+            detected: detected.clone(),
+            has_told_guesses: false,
+        };
+        self.known().insert(folder.clone(), known);
+        Ok(detected)
+    }
+
+    fn define(&self, name: TableName, folder: &Location) -> Result<Table> {
+        let detected = self
+            .detect(folder)
+            .map_err(|error| error.with_note(format_args!("This is the table {name}.")))?;
+        Ok(self.table_of(name, detected))
+    }
+
+    /// Stands for a table that cannot be read, where all are listed.
+    fn refused(&self, name: TableName, folder: Location, reason: Error) -> Table {
+        let placeholder = Detected {
+            columns: Vec::new(),
+            storage: Storage::external(Provider::default(), folder),
+            guesses: Vec::new(),
+        };
+        let record = SharedRecord {
+            refusal: Some(reason),
+            provider: Some("unknown".to_owned()),
+            ..SharedRecord::default()
+        };
+        Table {
+            shared: Some(Arc::new(record)),
+            ..self.table_of(name, placeholder)
+        }
+    }
+
+    fn table_of(&self, name: TableName, detected: Detected) -> Table {
+        let definition = TableDefinition {
+            comment: (!detected.guesses.is_empty()).then(|| detected.guesses.join(" ")),
+            owner: String::new(),
+            created_at: 0,
+            created_by: "unknown".to_owned(),
+            ..TableDefinition::new(detected.columns, Body::Files(detected.storage))
+        };
+        // A folder does not say when its table was made. Statistics are checked against the files.
+        let id = shared_table_id(&self.address, &name, "");
+        Table {
+            id: Some(id),
+            ..Table::new(name, definition)
+        }
+    }
+
+    /// What was guessed of a table, the first time that this is asked.
+    fn untold_guesses(&self, table: &Table) -> Option<String> {
+        let mut all_known = self.known();
+        let known = all_known.get_mut(&table.storage()?.location)?;
+        let guesses = table.definition.comment.as_ref()?;
+        let has_told = std::mem::replace(&mut known.has_told_guesses, true);
+        (!has_told).then(|| format!("{} is read without a metastore. {guesses}", table.full_name))
+    }
+}
+
+impl Catalog for FolderTables {
+    fn name(&self) -> &str {
+        DEFAULT_CATALOG
+    }
+
+    fn databases(&self) -> Result<BTreeMap<String, Database>> {
+        let names = database_folders(&self.root, &self.sources)?.into_keys();
+        Ok(names.map(|name| (name, Database::default())).collect())
+    }
+
+    fn tables(&self, database: &str) -> Result<Vec<Table>> {
+        let mut tables = Vec::new();
+        for (name, folder) in self.folders(database)? {
+            let name = TableName::new(self.name(), database, &name);
+            match self.define(name.clone(), &folder) {
+                Ok(table) => tables.push(table),
+                Err(error) if error.is(ErrorClass::OperationCanceled) => return Err(error),
+                Err(reason) => {
+                    // If the store has stopped answering, each further table would wait for it.
+                    self.databases()?;
+                    tables.push(self.refused(name, folder, reason));
+                }
+            }
+        }
+        Ok(tables)
+    }
+
+    fn table(&self, name: &TableName) -> Result<Option<Table>> {
+        let folder = self.folders(&name.namespace)?.remove(&name.name);
+        folder
+            .map(|folder| self.define(name.clone(), &folder))
+            .transpose()
+    }
+
+    fn table_names(&self, database: &str) -> Result<Vec<String>> {
+        Ok(self.folders(database)?.into_keys().collect_vec())
+    }
+
+    fn description(&self) -> String {
+        format!("the Spark warehouse {}", self.root)
+    }
+
+    fn database_location(&self, database: &str) -> Option<Location> {
+        database_folders(&self.root, &self.sources)
+            .ok()?
+            .remove(database)
+    }
+
+    fn list_files(
+        &self,
+        table: &mut Table,
+        version: Option<u64>,
+        sources: &Sources,
+    ) -> Result<FileList> {
+        let mut list = list_without_lock(self, table, version, sources)?;
+        let notices = [self.untold_guesses(table), list.notice];
+        list.notice = notices
+            .into_iter()
+            .flatten()
+            .reduce(|all, next| all + "\n" + &next);
+        Ok(list)
+    }
+
+    fn shared_address(&self) -> Option<&str> {
+        Some(&self.address)
+    }
+
+    fn check_change(&self) -> Result<()> {
+        Err(self.refusal())
+    }
+}

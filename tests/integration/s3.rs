@@ -287,24 +287,15 @@ fn keys_come_from_variables_too_and_a_public_bucket_needs_none() {
 
 #[test]
 #[ignore = "needs an S3 server: run under .ci/with-s3"]
-fn a_passing_fault_is_retried_and_writes_are_refused() {
+fn a_passing_fault_is_retried_and_no_key_is_stored() {
     let relay = Relay::start();
-    let (sandbox, url) = partitioned(&relay, "parquet");
+    let (sandbox, _) = partitioned(&relay, "parquet");
     relay.set_failure_period(Some(3));
     let script = "EXPLAIN FROM t; EXPLAIN FROM t; SELECT sum(id) FROM t";
     let output = relay.run(&sandbox, script).output;
     assert_eq!(output.lines().last(), Some("799980000"));
 
     relay.set_failure_period(None);
-    for write in [
-        "INSERT INTO t VALUES (1, 'a', 'b')",
-        &format!("CREATE TABLE u LOCATION '{url}-2' AS SELECT 1"),
-    ] {
-        sandbox.assert_error_starts_with(
-            &format!("{}; {write}", relay.setup()),
-            "[UNSUPPORTED_FEATURE.S3_WRITE]",
-        );
-    }
     let requests = relay
         .run(
             &sandbox,

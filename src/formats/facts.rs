@@ -7,11 +7,10 @@ use datafusion::arrow::array::{ArrayRef, Int64Array, StringViewArray, TimestampM
 use percent_encoding::percent_encode_byte;
 
 use super::DataFile;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::types::Type;
 use crate::base::types::time::MICROS_PER_MILLISECOND;
 use crate::expr::file_facts::FileFact;
-use crate::storage::Handle;
 
 /// The characters that Java escapes in the path of a URI, beside the controls.
 const ESCAPED: &str = " \"#%<>?[\\]^`{|}";
@@ -30,13 +29,7 @@ fn escaped(path: &str) -> String {
 
 /// A file's time of modification in microseconds, cut to milliseconds as Hadoop's is.
 fn modification_time(file: &DataFile) -> Result<i64> {
-    let Handle::Local(opened) = file.open()? else {
-        return Err(Error::unsupported(
-            "the file_modification_time of a remote file. Name the other fields of `_metadata`",
-        ));
-    };
-    let time = opened.metadata().and_then(|metadata| metadata.modified());
-    let time = DateTime::<Utc>::from(time.map_err(|cause| file.location.read_error(cause))?);
+    let time = DateTime::<Utc>::from(file.store.modification_time(&file.status())?);
     Ok(time.timestamp_millis() * MICROS_PER_MILLISECOND)
 }
 

@@ -6,7 +6,7 @@ use std::fs::{File, Metadata};
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, LazyLock};
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
@@ -53,6 +53,12 @@ impl Store for LocalStore {
 
     fn open(self: Arc<Self>, file: &FileStatus) -> Result<Handle> {
         Ok(Handle::Local(Arc::new(retired::open(file)?)))
+    }
+
+    fn modification_time(&self, file: &FileStatus) -> Result<SystemTime> {
+        let metadata = retired::open(file)?.metadata();
+        let time = metadata.and_then(|metadata| metadata.modified());
+        time.map_err(|cause| file.location.read_error(cause))
     }
 
     fn is_folder(&self, folder: &Location) -> bool {

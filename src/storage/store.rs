@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
 
 use itertools::Itertools;
 use object_store::ObjectStore;
@@ -48,6 +49,9 @@ pub trait Store: Writes + fmt::Debug + Send + Sync {
 
     /// Opens a file for reading. A remote store gives [`Handle::remote`] a way to fetch ranges.
     fn open(self: Arc<Self>, file: &FileStatus) -> Result<Handle>;
+
+    /// When a file was last written. A remote store is asked.
+    fn modification_time(&self, file: &FileStatus) -> Result<SystemTime>;
 
     /// Whether a folder exists, found out with at most one request. It is false if that fails.
     fn is_folder(&self, folder: &Location) -> bool;

@@ -6,7 +6,7 @@ mod writes;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
@@ -20,6 +20,7 @@ use object_store::{
 use twox_hash::XxHash3_64;
 
 use super::library_client::LibraryClient;
+use super::listing::not_found;
 use super::runtime::{MAX_SILENCE, wait};
 use super::tree::KeyTree;
 use super::vended::VendedCredentials;
@@ -283,6 +284,15 @@ impl Store for Bucket {
         Ok(Handle::remote(file.size, move |ranges| {
             self.fetch(&file, ranges)
         }))
+    }
+
+    fn modification_time(&self, file: &FileStatus) -> Result<SystemTime> {
+        let location = &file.location;
+        match self.head(location)? {
+            Ok(Some(object)) => Ok(object.last_modified.into()),
+            Ok(None) => Err(not_found(location)),
+            Err(failure) => Err(failure.explain(self, location)),
+        }
     }
 
     fn is_folder(&self, folder: &Location) -> bool {

@@ -37,7 +37,7 @@ fn time_for(bytes: u64, bytes_per_second: u64) -> Duration {
 
 impl Bucket {
     /// The object at a location, or `None` if there is none.
-    fn head(&self, file: &Location) -> Result<Result<Option<ObjectMeta>, Failure>> {
+    pub(super) fn head(&self, file: &Location) -> Result<Result<Option<ObjectMeta>, Failure>> {
         let key = key_of(file)?;
         self.request(|client| {
             let key = key.clone();

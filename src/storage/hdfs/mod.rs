@@ -9,6 +9,7 @@ mod writes;
 use std::fmt;
 use std::path::Component;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures::{StreamExt, TryStreamExt};
 use hdfs_native::client::FileStatus as Status;
@@ -18,6 +19,7 @@ use object_store::ObjectStore;
 
 use super::connection::Connection;
 use super::library_client::LibraryClient;
+use super::listing::not_found;
 use super::runtime::{MAX_SILENCE, wait};
 use super::{FileStatus, Handle, Location, Scheme, Store, Tree};
 use crate::base::error::{Error, Result, bail, causes, error};
@@ -182,6 +184,12 @@ impl Store for Hdfs {
         Ok(Handle::remote(file.size, move |ranges| {
             self.fetch(&file, ranges)
         }))
+    }
+
+    fn modification_time(&self, file: &FileStatus) -> Result<SystemTime> {
+        let status = self.status(&file.location)?;
+        let status = status.ok_or_else(|| not_found(&file.location))?;
+        Ok(UNIX_EPOCH + Duration::from_millis(status.modification_time))
     }
 
     fn is_folder(&self, folder: &Location) -> bool {

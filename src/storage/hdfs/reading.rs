@@ -19,16 +19,33 @@ use crate::storage::{FileStatus, Location};
 
 /// Ranges that lie closer than this are read as one. It is the size of a DataNode's packet.
 const MAX_SKIPPED_BYTES: u64 = 64 << 10;
-const MAX_OPEN_FILES: u64 = 10_000;
-/// How long the places of a file's blocks are trusted.
+/// A file up to this size is fetched whole, which takes less time than three requests for its parts.
+const MAX_WHOLE_BYTES: u64 = 256 << 10;
+/// The most that is held of all open files together.
+const MAX_HELD_BYTES: u64 = 64 << 20;
+/// A guess at what the places of one file's blocks take.
+const BYTES_PER_FILE: u32 = 4 << 10;
+/// How long what is known of a file is trusted.
 const OPEN_TIME: Duration = Duration::from_secs(60);
 
-/// The places of files' blocks, by each file's location, size and time of modification.
-pub(super) struct OpenFiles(Cache<(Location, u64, i64), Arc<FileReader>>);
+#[derive(Clone)]
+enum OpenFile {
+    Whole(Bytes),
+    /// It knows where the blocks lie.
+    Located(Arc<FileReader>),
+}
+
+/// By each file's location, size and time of modification.
+pub(super) struct OpenFiles(Cache<(Location, u64, i64), OpenFile>);
 
 impl Default for OpenFiles {
     fn default() -> OpenFiles {
-        let builder = Cache::builder().max_capacity(MAX_OPEN_FILES);
+        let builder = Cache::builder().max_capacity(MAX_HELD_BYTES).weigher(
+            |_, file: &OpenFile| match file {
+                OpenFile::Whole(bytes) => BYTES_PER_FILE + bytes.len() as u32,
+                OpenFile::Located(_) => BYTES_PER_FILE,
+            },
+        );
         OpenFiles(builder.time_to_live(OPEN_TIME).build())
     }
 }
@@ -59,6 +76,34 @@ pub(super) async fn read_range(reader: &FileReader, range: Range<u64>) -> Result
     Ok(bytes.into())
 }
 
+impl OpenFile {
+    fn new(reader: Arc<FileReader>) -> Result<Result<OpenFile, Failure>> {
+        let size = reader.file_length() as u64;
+        if size > MAX_WHOLE_BYTES {
+            return Ok(Ok(OpenFile::Located(reader)));
+        }
+        wait(async move { read_range(&reader, 0..size).await.map(OpenFile::Whole) })
+    }
+
+    fn read(self, ranges: Vec<Range<u64>>) -> Result<Result<Vec<Bytes>, Failure>> {
+        match self {
+            OpenFile::Whole(bytes) => {
+                let part = |range: Range<u64>| {
+                    if range.end > bytes.len() as u64 {
+                        return Err(Failure::Changed);
+                    }
+                    Ok(bytes.slice(range.start as usize..range.end as usize))
+                };
+                Ok(ranges.into_iter().map(part).collect())
+            }
+            OpenFile::Located(reader) => wait(async move {
+                let read = |range| read_range(&reader, range);
+                coalesce_ranges(&ranges, read, MAX_SKIPPED_BYTES).await
+            }),
+        }
+    }
+}
+
 impl Hdfs {
     /// Finds the blocks of a file, and makes sure that it is the one that was listed.
     fn locate(&self, file: &FileStatus) -> Result<Arc<FileReader>> {
@@ -87,30 +132,25 @@ impl Hdfs {
     }
 
     pub(super) fn fetch(&self, file: &FileStatus, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
-        let read = |reader: Arc<FileReader>| {
-            let ranges = ranges.clone();
-            wait(async move {
-                let read = |range| read_range(&reader, range);
-                coalesce_ranges(&ranges, read, MAX_SKIPPED_BYTES).await
-            })
-        };
-        let OpenFiles(open) = &self.open_files;
         let key = (file.location.clone(), file.size, file.modified);
-        let reader = match open.get(&key) {
-            Some(reader) => reader,
-            None => {
-                let reader = self.locate(file)?;
-                open.insert(key.clone(), reader.clone());
-                reader
-            }
+        let OpenFiles(open_files) = &self.open_files;
+        let read = |known: Option<OpenFile>| -> Result<Result<Vec<Bytes>, Failure>> {
+            let file = match known {
+                Some(known) => return known.read(ranges.clone()),
+                None => match OpenFile::new(self.locate(file)?)? {
+                    Ok(opened) => opened,
+                    Err(failure) => return Ok(Err(failure)),
+                },
+            };
+            open_files.insert(key.clone(), file.clone());
+            file.read(ranges.clone())
         };
-        if let Ok(bytes) = read(reader)? {
+        if let Ok(bytes) = read(open_files.get(&key))? {
             return Ok(bytes);
         }
 
         // The blocks may have moved, or the file may be gone. The NameNode also names the replicas
         // in another order each time, which may lead around a silent DataNode.
-        open.invalidate(&key);
-        read(self.locate(file)?)?.map_err(|failure| self.explain(&failure, &file.location))
+        read(None)?.map_err(|failure| self.explain(&failure, &file.location))
     }
 }

@@ -6,7 +6,7 @@ use object_store::ClientConfigKey;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 
 use super::SERVICE;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::storage::bucket::{RETRIES, TRANSFER_TIMEOUT, is_printable_ascii};
 
 /// The settings for S3, by what follows `fs.s3a.` in their names.
@@ -103,6 +103,7 @@ pub fn access(
     };
     let builder = configure(&options, variables);
     check_characters(&builder)?;
+    let builder = with_encryption(builder, &options)?;
 
     let uses_tls = options
         .get("connection.ssl.enabled")
@@ -148,6 +149,35 @@ fn configure(
         }
     }
     builder
+}
+
+/// Has the server encrypt what is written as the settings say. Hadoop has two names for each.
+fn with_encryption(builder: AmazonS3Builder, options: &BucketOptions) -> Result<AmazonS3Builder> {
+    let algorithm = options.get("encryption.algorithm");
+    let Some(algorithm) = algorithm.or(options.get("server-side-encryption-algorithm")) else {
+        return Ok(builder);
+    };
+    let key = options.get("encryption.key");
+    let key = key.or(options.get("server-side-encryption.key"));
+    // The library does not export the type of this key.
+    let with_kind = |builder: AmazonS3Builder, kind: &str| {
+        let name = "aws_server_side_encryption"
+            .parse()
+            .map_err(Error::internal)?;
+        Ok(builder.with_config(name, kind))
+    };
+    match (algorithm.to_ascii_uppercase().as_str(), key) {
+        ("AES256", _) => with_kind(builder, "AES256"),
+        ("SSE-KMS", None) => with_kind(builder, "aws:kms"),
+        ("DSSE-KMS", None) => with_kind(builder, "aws:kms:dsse"),
+        ("SSE-KMS", Some(key)) => Ok(builder.with_sse_kms_encryption(key)),
+        ("DSSE-KMS", Some(key)) => Ok(builder.with_dsse_kms_encryption(key)),
+        ("SSE-C", Some(key)) => Ok(builder.with_ssec_encryption(key)),
+        _ => Err(SERVICE.invalid(
+            "fs.s3a.encryption.algorithm must be AES256, SSE-KMS or DSSE-KMS, or SSE-C with \
+             fs.s3a.encryption.key. costql does not encrypt on the client.",
+        )),
+    }
 }
 
 /// Refuses values that cannot go into the header of a request.

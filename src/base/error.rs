@@ -26,6 +26,7 @@ pub struct Error {
 #[derive(Clone, Copy)]
 pub enum ErrorClass {
     DeltaInvalidLog,
+    InsufficientPermissions,
     MetastoreError,
     /// No worker of the cluster is up.
     NoWorkers,
@@ -35,6 +36,8 @@ pub enum ErrorClass {
     QueryTooComplex,
     SchemaNotFound,
     UnableToAcquireMemory,
+    /// The server is dead, silent or overloaded, whatever it is asked.
+    UnityCatalogUnavailable,
     /// The files belong to a table of another format, such as Delta or Iceberg.
     UnsupportedTableFormat,
     UnsupportedWarehouseVersion,
@@ -46,6 +49,7 @@ impl ErrorClass {
     fn name(self) -> &'static str {
         match self {
             ErrorClass::DeltaInvalidLog => "DELTA_INVALID_LOG",
+            ErrorClass::InsufficientPermissions => "INSUFFICIENT_PERMISSIONS",
             ErrorClass::MetastoreError => "METASTORE_ERROR",
             ErrorClass::NoWorkers => "NO_WORKERS",
             ErrorClass::OperationCanceled => "OPERATION_CANCELED",
@@ -53,6 +57,7 @@ impl ErrorClass {
             ErrorClass::QueryTooComplex => "QUERY_TOO_COMPLEX",
             ErrorClass::SchemaNotFound => "SCHEMA_NOT_FOUND",
             ErrorClass::UnableToAcquireMemory => "UNABLE_TO_ACQUIRE_MEMORY",
+            ErrorClass::UnityCatalogUnavailable => "UNITY_CATALOG_UNAVAILABLE",
             ErrorClass::UnsupportedTableFormat => "UNSUPPORTED_FEATURE.TABLE_FORMAT",
             ErrorClass::UnsupportedWarehouseVersion => "UNSUPPORTED_WAREHOUSE_VERSION",
             ErrorClass::WorkerLost => "WORKER_LOST",

@@ -5,6 +5,7 @@ pub mod context;
 pub mod error;
 pub mod interrupt;
 pub mod memory;
+pub mod network;
 pub mod options;
 pub mod progress;
 pub mod schema;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Database, SqlFunction, Table, TableName};
+use super::{Database, Grants, SqlFunction, Table, TableName};
 use crate::base::error::{Error, Result, bail};
 use crate::statistics::parameters::Measured;
 use crate::storage::Location;
@@ -137,6 +137,11 @@ pub trait Catalog: Send + Sync {
     /// No figures reach a shared catalog in any other way.
     fn publish_statistics(&self, _table: &Table, _measured: &Measured) -> Result<Publication> {
         Ok(Publication::None)
+    }
+
+    /// Its privileges, if it keeps any.
+    fn grants(&self) -> Option<&dyn Grants> {
+        None
     }
 
     /// Refuses every change, before a statement has done any work for it. A shared catalog that can

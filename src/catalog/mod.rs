@@ -13,6 +13,7 @@ mod change;
 mod connections;
 mod folder;
 mod function;
+mod grants;
 mod hive;
 mod interface;
 mod names;
@@ -22,6 +23,7 @@ mod shared_record;
 mod snapshot;
 mod system;
 mod table;
+mod unity;
 mod variables;
 mod warehouse;
 
@@ -30,6 +32,7 @@ use connections::Connector;
 pub use connections::{CatalogServer, Connections, Local};
 pub use folder::{FolderKind, kind_of_folder};
 pub use function::{FunctionParameter, Returns, SqlFunction};
+pub use grants::{Grant, GrantChange, Grants, Securable, SecurableKind};
 pub use hive::read_hive_site;
 pub use interface::{Catalog, Publication, Transaction};
 pub use names::{
@@ -46,4 +49,4 @@ pub use warehouse::Lease;
 
 /// Each kind of catalog that settings can add to a session. A folder gives way to a metastore, and
 /// so comes after it.
-const CONNECTORS: &[Connector] = &[hive::connect, folder::connect];
+const CONNECTORS: &[Connector] = &[hive::connect, unity::connect, folder::connect];

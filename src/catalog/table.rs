@@ -364,6 +364,7 @@ impl Table {
         self.definition.columns = columns.to_vec();
         *own = Storage {
             options: std::mem::take(&mut own.options),
+            owns_folder: own.owns_folder,
             ..storage.clone()
         };
     }

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::net::IpAddr;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -24,6 +23,7 @@ use url::Url;
 
 use super::network_runtime;
 use crate::base::error::{Error, ErrorClass, Result, bail, error, root_cause_text};
+use crate::base::network::{bare_host, is_loopback};
 use crate::base::settings::secrets::CLUSTER_TOKEN;
 use crate::base::settings::{TLS_CA, TLS_REQUIRED};
 use crate::base::test_hooks;
@@ -60,20 +60,6 @@ pub fn worker_lost(url: &Url, cause: impl Display) -> Error {
 
 pub fn read_pem(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).map_err(|cause| Error::reading(path, cause))
-}
-
-/// The host, without the brackets of an IPv6 address.
-fn bare_host(url: &Url) -> &str {
-    url.host_str().unwrap_or_default().trim_matches(['[', ']'])
-}
-
-/// A name could resolve to anything, so among names only `localhost` counts.
-fn is_loopback(url: &Url) -> bool {
-    let host = bare_host(url);
-    host == "localhost"
-        || host
-            .parse()
-            .is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 /// What every call must show.

@@ -85,6 +85,14 @@ impl Cluster {
         self.notices.take()
     }
 
+    /// Says that the workers are passed over, since they could not read a table.
+    pub fn note_vended_credentials(&self, table: &str) {
+        self.notices.borrow_mut().push(format!(
+            "The statement runs in the shell, since the temporary credentials of {table} are never \
+             sent to workers."
+        ));
+    }
+
     /// Asks every worker how it is, even one that was silent a moment ago.
     pub fn check_all(
         &self,

@@ -68,6 +68,8 @@ pub enum LocalReason {
     Recursion,
     /// A seeded random function must see all rows, in one order.
     SeededRandom,
+    /// A table is read with credentials that its catalog has vended, which stay in the shell.
+    VendedCredentials,
 }
 
 /// A running query's output. Dropping it stops the query, on the workers too.

@@ -109,6 +109,9 @@ fn local_reason_text(reason: LocalReason) -> String {
             "a recursive CTE runs in rounds, each of which needs all rows of the one before"
                 .to_owned()
         }
+        LocalReason::VendedCredentials => {
+            "a table's temporary credentials are never sent to workers".to_owned()
+        }
         LocalReason::SeededRandom => {
             "seeded random values and the ids of rows are given in one order, on one thread"
                 .to_owned()

@@ -9,7 +9,7 @@ mod definition;
 pub(super) mod keys;
 mod records;
 pub(super) mod schema;
-mod storages;
+pub(super) mod storages;
 mod thrift;
 pub(super) mod views;
 

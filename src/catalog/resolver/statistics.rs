@@ -24,6 +24,8 @@ impl Resolver {
         };
         let record = self.warehouse.shared_record(address, name)?;
         let obsolete = match &mut found {
+            // A user who may not read the table neither sees its record nor outdates it.
+            Some(table) if table.id.is_none() && !table.is_view() => None,
             Some(table) => table.lay_over(record),
             None => record.map(|record| (record.id, record.statistics.stamp)),
         };

@@ -7,21 +7,21 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::clauses::DATABASE_WORDS;
 use super::cursor::Cursor;
 use super::statement::{CreateView, FunctionStatement, IfExists, Statement, Use};
-use super::{alter, create, functions, insert, inspection, statistics, variables, widgets};
+use super::{alter, create, functions, grants, insert, inspection, statistics, variables, widgets};
 use crate::base::error::{Error, Result, did_you_mean};
 use crate::base::schema::Properties;
 
 /// The first words that are suggested for a misspelled one.
 const SUGGESTED_VERBS: &[&str] = &[
     "ALTER", "ANALYZE", "BEGIN", "CREATE", "DECLARE", "DESCRIBE", "DROP", "EXECUTE", "EXPLAIN",
-    "EXPORT", "IMPORT", "INSERT", "MSCK", "PROFILE", "REFRESH", "RESET", "SELECT", "SET", "SHOW",
-    "TRUNCATE", "USE", "VALUES", "WITH",
+    "EXPORT", "GRANT", "IMPORT", "INSERT", "MSCK", "PROFILE", "REFRESH", "RESET", "REVOKE",
+    "SELECT", "SET", "SHOW", "TRUNCATE", "USE", "VALUES", "WITH",
 ];
 
 /// The first words of those statements of Spark and Databricks that are refused by name.
 const UNSUPPORTED_VERBS: &[&str] = &[
-    "ADD", "CALL", "COMMIT", "COPY", "DELETE", "DENY", "GRANT", "MERGE", "OPTIMIZE", "REPLACE",
-    "RESTORE", "REVOKE", "ROLLBACK", "UPDATE", "VACUUM",
+    "ADD", "CALL", "COMMIT", "COPY", "DELETE", "DENY", "MERGE", "OPTIMIZE", "REPLACE", "RESTORE",
+    "ROLLBACK", "UPDATE", "VACUUM",
 ];
 
 /// Any statement but SET and RESET of settings.
@@ -46,12 +46,14 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
         "EXECUTE" => variables::execute,
         "EXPLAIN" => inspection::explain,
         "EXPORT" => statistics::export,
+        "GRANT" => grants::grant,
         "IMPORT" => statistics::import,
         "LOAD" => insert::load,
         "MSCK" | "REPAIR" => repair,
         "PROFILE" => profile,
         "REFRESH" => refresh,
         "REMOVE" => widgets::remove,
+        "REVOKE" => grants::revoke,
         "SET" => variables::set,
         "SHOW" => inspection::show,
         "TRUNCATE" => truncate,

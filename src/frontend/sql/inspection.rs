@@ -223,11 +223,11 @@ pub fn show(cursor: &mut Cursor) -> Result<Statement> {
     } else if cursor.take_one_of(&["CURRENT DATABASE", "CURRENT SCHEMA", "CURRENT NAMESPACE"]) {
         Show::CurrentDatabase
     } else if cursor.take_one_of(&["GRANT", "GRANTS"]) {
-        return Err(Error::unsupported("grants"));
+        return super::grants::show(cursor);
     } else {
         return cursor.expected(
             "DATABASES, TABLES, VIEWS, COLUMNS IN, PARTITIONS, TBLPROPERTIES, CREATE TABLE, \
-             TABLE EXTENDED, CATALOGS, CURRENT SCHEMA, FUNCTIONS, STATISTICS or WORKERS",
+             TABLE EXTENDED, CATALOGS, CURRENT SCHEMA, FUNCTIONS, GRANTS, STATISTICS or WORKERS",
         );
     };
     Ok(Statement::Show(show))

@@ -24,6 +24,7 @@ mod errors;
 mod escapes;
 mod foreign;
 mod functions;
+mod grants;
 pub mod hints;
 mod identifier_clause;
 mod insert;

@@ -2,6 +2,7 @@
 //! Names are as they were typed: nothing has been looked up yet.
 
 mod alterations;
+mod grants;
 mod routines;
 mod scripts;
 mod writes;
@@ -13,6 +14,7 @@ use crate::base::schema_mode::SchemaMode;
 use crate::tables::Buckets;
 use crate::tables::hive::HiveClauses;
 pub use alterations::*;
+pub use grants::*;
 pub use routines::*;
 pub use scripts::*;
 pub use writes::*;
@@ -59,6 +61,8 @@ pub enum Statement {
         partition: Option<PartitionSpec>,
     },
     Profile(Name),
+    /// SHOW GRANTS, GRANT or REVOKE.
+    Grants(GrantStatement),
     ExportStatistics {
         database: Option<Name>,
         path: String,

@@ -131,7 +131,7 @@ impl Command<'_> {
         } else {
             0
         };
-        let Some(workers) = self.workers_for_reading(data_bytes)? else {
+        let Some(workers) = self.workers_for_reading(snapshot, data_bytes)? else {
             let columns = reader_columns(&snapshot.table.definition.columns);
             let zone = self.settings().zone();
             let reader = snapshot

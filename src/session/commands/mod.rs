@@ -23,6 +23,7 @@ mod execute;
 mod explain;
 mod explain_writes;
 mod functions;
+mod grants;
 mod insert;
 mod layout;
 mod load;
@@ -183,6 +184,7 @@ impl Command<'_> {
             Statement::ShowStatistics { name, columns } => {
                 return self.show_statistics(&name, columns);
             }
+            Statement::Grants(statement) => return self.run_grant_statement(statement),
             Statement::Profile(name) => return self.profile(&name),
 
             // These have a plan, which the shell can draw.

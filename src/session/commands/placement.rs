@@ -4,8 +4,10 @@
 use super::{Command, Reply};
 use crate::base::error::{ErrorClass, Result};
 use crate::base::settings::{self, Settings};
+use crate::catalog::Snapshot;
 use crate::cluster::{LocalReason, Placement, WorkerSet};
 use crate::expr::Expr;
+use crate::formats::DataFile;
 use crate::optimizer::optimize;
 use crate::optimizer::physical::ClusterLayout;
 use crate::plan::{Node, Plan, Query};
@@ -43,7 +45,12 @@ impl Command<'_> {
         let mut local_settings = settings.clone();
         local_settings.reset(settings::WORKERS.name);
         let local = optimize(bound.clone(), &local_settings, &mut self.notices)?;
-        if let Some(reason) = reason_to_stay_local(&local, min_bytes) {
+        let reason = reason_to_stay_local(&local, min_bytes).or_else(|| {
+            let table = table_with_vended_credentials(&local)?;
+            cluster.note_vended_credentials(&table);
+            Some(LocalReason::VendedCredentials)
+        });
+        if let Some(reason) = reason {
             cluster.verify_access(&settings, interrupt)?;
             return Ok(PlacedQuery {
                 optimized: local,
@@ -67,8 +74,12 @@ impl Command<'_> {
         })
     }
 
-    /// The workers that are to read `bytes` of files, unless the shell should read them itself.
-    pub(super) fn workers_for_reading(&self, bytes: u64) -> Result<Option<WorkerSet>> {
+    /// The workers that are to read `bytes` of a table, unless the shell should read them itself.
+    pub(super) fn workers_for_reading(
+        &self,
+        snapshot: &Snapshot,
+        bytes: u64,
+    ) -> Result<Option<WorkerSet>> {
         if !self.has_workers() {
             return Ok(None);
         }
@@ -76,6 +87,10 @@ impl Command<'_> {
         let settings = self.settings();
         if bytes == 0 || (bytes as f64) < settings.number(settings::CLUSTER_MIN_BYTES) {
             cluster.verify_access(settings, &self.state.interrupt)?;
+            return Ok(None);
+        }
+        if need_vended_credentials(&snapshot.files) {
+            cluster.note_vended_credentials(&snapshot.table.qualified_name());
             return Ok(None);
         }
         Ok(Some(
@@ -119,6 +134,20 @@ fn reason_to_stay_local(query: &Query, min_bytes: f64) -> Option<LocalReason> {
     } else {
         None
     }
+}
+
+fn need_vended_credentials(files: &[DataFile]) -> bool {
+    files.iter().any(|file| file.store.has_vended_credentials())
+}
+
+fn table_with_vended_credentials(query: &Query) -> Option<String> {
+    let mut plans = query.plans().flat_map(Plan::nodes);
+    plans.find_map(|plan| match &plan.node {
+        Node::Scan(scan) if need_vended_credentials(&scan.files) => {
+            Some(scan.source.table.qualified_name())
+        }
+        _ => None,
+    })
 }
 
 /// The bytes that each scan or range is expected to give.

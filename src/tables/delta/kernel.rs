@@ -94,6 +94,12 @@ impl DeltaKernel {
     pub fn explain(&self, cause: KernelError) -> Error {
         match cause {
             KernelError::Backtraced { source, .. } => self.explain(*source),
+            KernelError::MaxCatalogVersion(_) => error!(
+                "UNSUPPORTED_FEATURE.DELTA_TABLE_FEATURE",
+                "costql cannot read the Delta table {}: it is catalog-managed (catalogManaged), so \
+                 its catalog owns commits that its log may lack.",
+                self.location
+            ),
             KernelError::Unsupported(what) => error!(
                 "UNSUPPORTED_FEATURE.DELTA_TABLE_FEATURE",
                 "costql cannot read the Delta table {}: {what}.", self.location

@@ -63,7 +63,7 @@ SHOW STATISTICS h FOR ALL COLUMNS AS JSON;
 SELECT param_key, param_value FROM sys.table_params JOIN sys.tbls USING (tbl_id) WHERE tbl_name = 'h' AND param_key NOT LIKE '%Size' ORDER BY 1;
 --> spark.sql.statistics.colStats.x.avgLen | 4
 --> spark.sql.statistics.colStats.x.distinctCount | 5
---> spark.sql.statistics.colStats.x.histogram | QAgAAAAAAAAAAAADP/AAAAAAAAA/8AAAAAAAAEAYAAAAAAAAP/AAAAAAAABAGAAAAAAAAEAiAAAAAAAAAAAAAAAAAAEAAAAAAAAAAQAAAAAAAAAD
+--> spark.sql.statistics.colStats.x.histogram | TFo0QmxvY2smKAAAAFgAAABL0+4DNEAIAAEAMgM/8AsABAgAL0AYEAADIkAiGAADAgAaAQgAYAAD/////0xaNEJsb2NrFgAAAAAAAAAAAAAAAA==
 --> spark.sql.statistics.colStats.x.max | 9
 --> spark.sql.statistics.colStats.x.maxLen | 4
 --> spark.sql.statistics.colStats.x.min | 1

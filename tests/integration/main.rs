@@ -39,6 +39,7 @@ mod stores;
 mod terminal;
 mod text_files;
 mod times;
+mod unity;
 mod variants;
 mod warehouse;
 mod what_if;

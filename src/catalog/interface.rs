@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Database, Grants, SqlFunction, Table, TableName};
+use super::{Database, Grants, PartitionRegistry, SqlFunction, Table, TableName};
 use crate::base::error::{Error, Result, bail};
 use crate::statistics::parameters::Measured;
 use crate::storage::Location;
@@ -119,6 +119,15 @@ pub trait Catalog: Send + Sync {
         sources: &Sources,
     ) -> Result<FileList> {
         list_without_lock(self, table, version, sources)
+    }
+
+    /// Its list of the partitions of a table that has registered ones. A statement finds that
+    /// table's files through this, and not through [`list_files`](Self::list_files).
+    fn partition_registry(&self, table: &Table) -> Result<Box<dyn PartitionRegistry>> {
+        Err(Error::internal(format_args!(
+            "{} has no registered partitions",
+            table.full_name
+        )))
     }
 
     /// Where it is, if other engines use it too: its server's URL or its folder, with no secret.

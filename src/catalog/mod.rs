@@ -4,8 +4,8 @@
 //! folder. Its settings add other catalogs, and the warehouse is `spark_catalog` unless one of those
 //! takes that name. The session's [`Resolver`] stands before them all: it turns a typed name into a
 //! [`TableName`], adds temporary views, the `sys` tables and files that are named by their path, and
-//! gives each statement one [`Snapshot`] of each table. Statements change a catalog through a
-//! [`Change`].
+//! gives each statement one [`TableSource`] for each table, and through that one [`Snapshot`].
+//! Statements change a catalog through a [`Change`].
 //!
 //! To add a catalog, implement [`Catalog`] in a new module and list its connector in [`CONNECTORS`].
 
@@ -17,10 +17,12 @@ mod grants;
 mod hive;
 mod interface;
 mod names;
+mod registered;
 mod resolver;
 mod shared;
 mod shared_record;
 mod snapshot;
+mod source;
 mod system;
 mod table;
 mod unity;
@@ -39,10 +41,12 @@ pub use names::{
     DEFAULT_CATALOG, DEFAULT_DATABASE, DatabaseName, GLOBAL_DATABASE, SYSTEM_DATABASE,
     TEMPORARY_CATALOG, TableName, check_name,
 };
+pub use registered::{NamePattern, Part, PartitionName, PartitionRegistry, RegisteredTable};
 pub use resolver::{Resolved, Resolver, ScratchFolders};
 pub use shared::shared_table_id;
 pub use shared_record::SharedRecord;
 pub use snapshot::Snapshot;
+pub use source::TableSource;
 pub use table::{Body, Database, EXTERNAL, Lifetime, Table, TableDefinition, View};
 pub use variables::{LocalScope, Variable, Variables, session_name};
 pub use warehouse::Lease;

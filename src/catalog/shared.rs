@@ -10,10 +10,11 @@ use std::collections::{BTreeMap, HashSet};
 use twox_hash::XxHash3_64;
 
 use super::warehouse::LocalRecord;
+use super::warehouse::Warehouse;
 use super::{Change, Snapshot, Table, TableName};
 use crate::base::error::Result;
 use crate::formats::{PartitionValues, file_key, fingerprint};
-use crate::statistics::sketches::SAMPLED_FILES;
+use crate::statistics::sketches::{SAMPLED_FILES, Sketches};
 use crate::tables::TableId;
 
 /// The id of a table in the shared catalog at `address`. Its `incarnation`, such as its creation
@@ -50,6 +51,14 @@ impl Table {
             .statistics
             .lay_over(own.map(|record| record.statistics));
         found.filter(|_| !is_used)
+    }
+
+    /// Leaves only the catalog's own figures, and has the local record erased.
+    pub(super) fn discard_local_record(&mut self, warehouse: &Warehouse) {
+        if let Some(id) = self.id {
+            warehouse.mark_obsolete(id, self.statistics.stamp);
+        }
+        self.statistics.fall_back();
     }
 
     /// Gives its partitions the totals that were kept locally, unless the catalog's are newer.
@@ -101,6 +110,24 @@ impl Table {
 }
 
 impl Snapshot {
+    /// Drops a shared table's local figures and blobs, if they hold the values of files that are
+    /// gone.
+    pub(super) fn check_local_statistics(&mut self, warehouse: &Warehouse) {
+        if !self.table.is_shared() {
+            return;
+        }
+        if !self.table.has_analyzed_columns() || !self.has_sampled_files() {
+            // An earlier version of a table says nothing against the statistics of the latest.
+            if self.is_pinned {
+                self.table.statistics.fall_back();
+            } else {
+                self.table.discard_local_record(warehouse);
+            }
+            self.sketches = Sketches::new(|_| None);
+        }
+        self.apply_partition_totals();
+    }
+
     /// Whether all the files that its samples and common values came from are still there.
     pub(super) fn has_sampled_files(&self) -> bool {
         let statistics = &self.table.statistics;

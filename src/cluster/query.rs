@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::Result;
-use crate::catalog::{Snapshot, TableName};
+use crate::catalog::{Snapshot, TableName, TableSource};
 use crate::expr::Column;
 use crate::formats::DataFile;
 use crate::plan::Scan;
@@ -50,17 +50,19 @@ impl SentQuery {
 impl SentScan {
     fn new(scan: &Scan) -> Self {
         Self {
-            name: scan.source.table.full_name.clone(),
-            table: scan.source.file_table.clone(),
+            name: scan.source.table().full_name.clone(),
+            table: scan.source.file_table().clone(),
             columns: scan.table_columns.clone(),
-            files: scan.files.to_vec(),
+            files: scan.files().to_vec(),
         }
     }
 
     fn receive(self, sources: &Sources) -> Result<Scan> {
+        let files = self.table.receive_files(self.files, sources)?;
+        let snapshot = Snapshot::without_catalog(self.name, self.table);
         Ok(Scan {
-            files: self.table.receive_files(self.files, sources)?.into(),
-            source: Arc::new(Snapshot::without_catalog(self.name, self.table)),
+            source: TableSource::Whole(Arc::new(snapshot)),
+            kept_files: Some(files.into()),
             table_columns: self.columns,
             partition_filters: Vec::new(),
             alias: None,

@@ -27,12 +27,12 @@ impl Lowering<'_> {
         let table = self.query.scan(scan.scan);
         let mut reader = self.reader_for(plan, scan)?;
         if scan.may_preload {
-            self.add_preloads(&mut reader, &table.files);
+            self.add_preloads(&mut reader, table.files());
         }
         let reader = Arc::new(reader);
 
         // A table of imported statistics can be planned, and fails only when it is read.
-        let missing_data = table.source.table.require_data().err();
+        let missing_data = table.source.table().require_data().err();
         let splits = self.splits_of_this_task(plan, scan);
         let schema = schema_of(&plan.columns);
         let exec = read_splits(reader.clone(), splits, schema, missing_data);
@@ -64,7 +64,7 @@ impl Lowering<'_> {
         let wanted = positions_in(&table_columns, &plan.columns)?;
         let mut reader = table
             .source
-            .file_table
+            .file_table()
             .reader(table_columns, wanted, self.zone)?;
         reader.pruning_predicates = scan.pruning_conditions.clone();
         reader.predicates = scan.decode_conditions.clone();
@@ -89,7 +89,7 @@ impl Lowering<'_> {
     /// Every process splits the files in the same way, and takes the partitions of its own task.
     fn splits_of_this_task(&self, plan: &PhysicalPlan, scan: &FileScan) -> Vec<Vec<Split>> {
         let distribution = &plan.distribution;
-        let files = &self.query.scan(scan.scan).files;
+        let files = self.query.scan(scan.scan).files();
         let all = split_files(files, distribution.partitions(), scan.splitting);
         all.into_iter()
             .skip(self.task_of(plan) * distribution.partitions_per_task)

@@ -7,7 +7,7 @@ use super::finding::Finding;
 use super::{Report, for_spark};
 use crate::base::settings::{self, Settings};
 use crate::base::types::quote_name;
-use crate::catalog::{Lifetime, Snapshot};
+use crate::catalog::{Lifetime, TableSource};
 use crate::optimizer::{MAX_SEARCHED_BY_SPARK, Planner, Skew, deciding_columns};
 use crate::plan::reasons::{SearchMethod, SearchObstacle};
 
@@ -74,8 +74,8 @@ fn is_over_threshold(node: &AnnotatedNode) -> bool {
 }
 
 /// What is wrong with the statistics of a table, of which the plan depends on `columns`.
-fn statistics_advice(snapshot: &Snapshot, columns: &[String]) -> Option<Finding> {
-    let table = &snapshot.table;
+fn statistics_advice(source: &TableSource, columns: &[String]) -> Option<Finding> {
+    let table = source.table();
     let name = table.sql_name();
     if table.lifetime != Lifetime::Permanent {
         return Some(Finding::new(format!(
@@ -101,9 +101,9 @@ fn statistics_advice(snapshot: &Snapshot, columns: &[String]) -> Option<Finding>
         let finding = Finding::new(format!("{name} has not been analyzed."));
         return Some(finding.with_statement(analyze_all));
     }
-    if let Some(change) = snapshot.staleness() {
+    if let Some(change) = source.staleness() {
         // ANALYZE describes the current version, and would not help with an earlier one.
-        if snapshot.is_pinned {
+        if source.is_pinned() {
             return None;
         }
         let finding = Finding::new(format!("The statistics of {name} are stale: {change}."));

@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::list;
 use crate::base::types::text::plural;
+use crate::catalog::TableSource;
 use crate::expr::{Column, Expr};
 use crate::plan::physical::{
     Aggregate, AggregatePhase, Exchange, ExchangeReason, FileScan, Operator, PhysicalJoin,
@@ -159,6 +160,24 @@ pub fn conjunction(conditions: &[Expr]) -> String {
     Expr::all(conditions.to_vec()).to_string()
 }
 
+/// How much of its table a scan reads. The files of partitions that were not listed are not known.
+fn pruning_facts(scan: &Scan) -> Vec<(&'static str, String)> {
+    let files = scan.files().len();
+    match &scan.source {
+        TableSource::Whole(snapshot) => {
+            vec![("Files", format!("{files} of {}", snapshot.files.len()))]
+        }
+        TableSource::Part(part) => {
+            let partitions = match part.all_partitions {
+                Some(all) => format!("{} of {all}", part.partition_count()),
+                None => part.partition_count().to_string(),
+            };
+            vec![("Partitions", partitions), ("Files", files.to_string())]
+        }
+        TableSource::Unlisted(_) => Vec::new(),
+    }
+}
+
 fn scan_label(plan: &PhysicalPlan, file_scan: &FileScan, scan: &Scan) -> Label {
     let source = &scan.source;
     let needed = with_columns_of(&plan.columns, &file_scan.decode_conditions);
@@ -169,10 +188,7 @@ fn scan_label(plan: &PhysicalPlan, file_scan: &FileScan, scan: &Scan) -> Label {
         ("PartitionFilters", &scan.partition_filters),
         ("PushedFilters", &file_scan.pruning_conditions),
     ];
-    let mut facts = vec![(
-        "Files",
-        format!("{} of {}", scan.files.len(), source.files.len()),
-    )];
+    let mut facts = pruning_facts(scan);
     let decode_columns = with_columns_of(&[], &file_scan.decode_conditions);
     if !decode_columns.is_empty() {
         facts.push(("DecodeFilters", list(decode_columns)));
@@ -198,12 +214,12 @@ fn scan_label(plan: &PhysicalPlan, file_scan: &FileScan, scan: &Scan) -> Label {
         on_line.push(format!("{name}: {value}"));
         details.push((name, value));
     }
-    let table = source.table.qualified_name();
+    let table = source.table().qualified_name();
     let qualifier = format!("{} {table}", source.storage().provider.name());
     let arguments = format!("{qualifier}{output} {}", on_line.join(", "));
 
     // Files that are queried directly are named after the last part of their path.
-    let table_name = source.table.name().rsplit('/').next().unwrap_or_default();
+    let table_name = source.table().name().rsplit('/').next().unwrap_or_default();
     let name = scan.alias.as_deref().unwrap_or(table_name);
     Label {
         name: "FileScan",

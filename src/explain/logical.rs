@@ -92,7 +92,7 @@ fn heading(plan: &Plan) -> String {
 }
 
 fn scan_heading(scan: &Scan, columns: &str) -> String {
-    let table = scan.source.table.qualified_name();
+    let table = scan.source.table().qualified_name();
     let format = scan.source.storage().provider.name();
     let mut heading = format!("Relation {table}{columns} {format}");
     if !scan.partition_filters.is_empty() {

@@ -78,7 +78,13 @@ pub fn optimize(mut query: Query, settings: &Settings, notices: &mut Vec<String>
         Planner::Costql => Style::Costql,
         Planner::SizeOnly | Planner::Spark => Style::Spark,
     };
-    rewrite_query(&mut query, style);
+    rewrite_query(&mut query, style)?;
+    // Some tables have been listed only now.
+    for plan in query.plans().flat_map(Plan::nodes) {
+        if let Node::Scan(scan) = &plan.node {
+            notices.extend(scan.source.notice());
+        }
+    }
 
     // The shared plans come first, so each one's number is its index in these lists.
     let shared_count = query.shared.len();

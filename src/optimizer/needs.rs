@@ -2,11 +2,10 @@
 //! on, traced down to the tables that they come from.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use crate::catalog::Snapshot;
+use crate::catalog::TableSource;
 use crate::expr::{Column, Expr};
 use crate::plan::{Node, Plan, Query, Scan};
 
@@ -16,12 +15,12 @@ struct Tracer {
     /// The columns by which the operators so far decide.
     deciding: HashSet<Column>,
     /// Each table by its name, with the names of its deciding columns.
-    tables: IndexMap<String, (Arc<Snapshot>, Vec<String>)>,
+    tables: IndexMap<String, (TableSource, Vec<String>)>,
 }
 
 /// Each table that a query reads, with the names of the columns that it filters, joins or groups
 /// on.
-pub fn deciding_columns(query: &Query) -> Vec<(Arc<Snapshot>, Vec<String>)> {
+pub fn deciding_columns(query: &Query) -> Vec<(TableSource, Vec<String>)> {
     // A shared plan is visited after all of its readers.
     let unshared = query.plans().skip(query.shared.len());
     let mut tracer = Tracer::default();
@@ -89,9 +88,9 @@ impl Tracer {
     fn add_table(&mut self, scan: &Scan) {
         let (_, names) = self
             .tables
-            .entry(scan.source.table.qualified_name())
+            .entry(scan.source.table().qualified_name())
             .or_insert_with(|| (scan.source.clone(), Vec::new()));
-        for column in &scan.table_columns[..scan.source.table.definition.columns.len()] {
+        for column in &scan.table_columns[..scan.source.table().definition.columns.len()] {
             let name = column.name.to_string();
             let is_needed = self.deciding.contains(column) && column.data_type.has_statistics();
             if is_needed && !names.contains(&name) {

@@ -214,13 +214,13 @@ impl ScanSignature {
     fn new(scan: &Scan, columns: &[Column]) -> ScanSignature {
         let storage = scan.source.storage();
         ScanSignature {
-            table: scan.source.table.full_name.clone(),
+            table: scan.source.table().full_name.clone(),
             provider: storage.provider.name(),
             options: storage.options.clone(),
             version: storage.log.as_ref().map(|log| log.version),
             columns: columns.iter().map(|column| column.name.clone()).collect(),
             files: scan
-                .files
+                .files()
                 .iter()
                 .map(|file| file.location.clone())
                 .collect(),

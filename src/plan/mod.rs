@@ -18,12 +18,10 @@ mod recursion;
 mod shared;
 mod written;
 
-use std::sync::Arc;
-
 use itertools::Itertools;
 
 use crate::base::interrupt;
-use crate::catalog::Snapshot;
+use crate::catalog::TableSource;
 use crate::expr::{AggregateCall, Column, Expr, Parameter};
 pub use estimate::*;
 pub use join::*;
@@ -100,14 +98,14 @@ impl Plan {
     }
 
     /// Reads all the files and all the columns of a table.
-    pub fn scan(source: Arc<Snapshot>) -> Plan {
-        let definitions = source.table.definition.columns.iter();
+    pub fn scan(source: TableSource) -> Plan {
+        let definitions = source.table().definition.columns.iter();
         let columns = definitions
             .map(|column| Column::new(column.name.as_str(), column.data_type.clone()))
             .collect_vec();
         let scan = Scan {
             table_columns: columns.clone().into(),
-            files: source.files.clone(),
+            kept_files: source.listed_files().cloned(),
             source,
             partition_filters: Vec::new(),
             alias: None,

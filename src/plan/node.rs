@@ -6,7 +6,7 @@ use datafusion::arrow::array::ArrayRef;
 
 use super::{Join, Loop, LoopRead, SharedRead};
 use crate::base::types::Type;
-use crate::catalog::Snapshot;
+use crate::catalog::TableSource;
 use crate::expr::{AggregateCall, Column, Expr, SortKey, WindowCall};
 use crate::formats::DataFile;
 
@@ -70,12 +70,13 @@ pub enum Node {
 /// One use of a table in a query.
 #[derive(Clone)]
 pub struct Scan {
-    pub source: Arc<Snapshot>,
+    pub source: TableSource,
     /// A column for each of the table's, and then for each fact of its files that the query asks
     /// for. The plan's own columns say which are read.
     pub table_columns: Arc<[Column]>,
-    /// The files that `partition_filters` leave.
-    pub files: Arc<[DataFile]>,
+    /// The files that `partition_filters` leave. It is `None` while the source is unlisted, which
+    /// none is once the query has been rewritten.
+    pub kept_files: Option<Arc<[DataFile]>>,
     pub partition_filters: Vec<Expr>,
     pub alias: Option<String>,
 }
@@ -87,17 +88,23 @@ impl Scan {
     }
 
     pub fn partition_columns(&self) -> &[Column] {
-        &self.per_file_columns()[..self.source.table.partition_columns().len()]
+        &self.per_file_columns()[..self.source.table().partition_columns().len()]
     }
 
     /// The columns that have one value for each file: the partition columns, and the files' facts.
     pub fn per_file_columns(&self) -> &[Column] {
-        &self.table_columns[self.source.table.data_columns().len()..]
+        &self.table_columns[self.source.table().data_columns().len()..]
+    }
+
+    /// The files that are read.
+    pub fn files(&self) -> &[DataFile] {
+        let files = self.kept_files.as_deref();
+        files.expect("the rewrites have listed every scan's files")
     }
 
     /// The size of the files that are read.
     pub fn bytes(&self) -> u64 {
-        self.files.iter().map(|file| file.size).sum()
+        self.files().iter().map(|file| file.size).sum()
     }
 
     /// Whether its files have row groups, and their reader can apply conditions as it decodes.

@@ -11,13 +11,13 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::column::ColumnCollector;
-use super::parallel;
 use super::sample::Sampler;
 use super::sketches::{ColumnBlob, Sketches, encode_blob};
 use super::{ColumnStatistics, Coverage, Histogram, Statistics, file_key, fingerprint};
 use crate::base::error::Result;
 use crate::base::schema::ColumnDefinition;
 use crate::base::settings::{self, Settings};
+use crate::base::threads::map_concurrently;
 use crate::base::types::Type;
 use crate::base::types::text::value_text;
 use crate::base::types::time::Zone;
@@ -194,7 +194,7 @@ impl<'a> Collector<'a> {
         let sample = self.sampler.thin(sample_capacity(self.settings))?;
 
         let indices = (0..self.columns.len()).collect_vec();
-        let finished = parallel::map(&indices, self.settings.threads(), |&index| {
+        let finished = map_concurrently(&indices, self.settings.threads(), |&index| {
             self.finish_column(index, &sample[index], count, now)
         })?;
         let mut columns = Vec::new();
@@ -346,7 +346,7 @@ impl<'a> Collector<'a> {
     /// Encodes at most `rows` rows of the sample, as a blob for each column.
     fn encode_sample(&self, rows: usize) -> Result<Vec<Vec<u8>>> {
         let arrays = self.sampler.subsample(rows)?;
-        parallel::map(&arrays, self.settings.threads(), |array| {
+        map_concurrently(&arrays, self.settings.threads(), |array| {
             encode_blob(std::slice::from_ref(array))
         })
     }

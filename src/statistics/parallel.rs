@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex};
 
 use crate::base::error::{Error, Result, catch_panic};
-pub use crate::base::threads::map_concurrently as map;
 
 /// A thread waits rather than run so far ahead that more results than this, for each thread, would
 /// be held.

@@ -16,11 +16,12 @@ use twox_hash::XxHash3_64;
 
 use super::collector::{Collected, Collector, Partial};
 use super::file_key;
-use super::parallel::{self, merge_in_order};
+use super::parallel::merge_in_order;
 use crate::base::error::Result;
 use crate::base::interrupt::Interrupt;
 use crate::base::schema::ColumnDefinition;
 use crate::base::settings::Settings;
+use crate::base::threads::map_concurrently;
 use crate::expr::Column;
 use crate::formats::{DataFile, FileFormat, Reader, Split};
 
@@ -302,7 +303,7 @@ impl<'a> Pass<'a> {
     fn prefetch_remote_footers(&self) -> Result<()> {
         let files = self.unread_files().map(|(_, file)| file);
         let remote = files.filter(|file| file.location.is_remote()).collect_vec();
-        parallel::map(&remote, REQUESTS_AT_ONCE, |file| {
+        map_concurrently(&remote, REQUESTS_AT_ONCE, |file| {
             self.interrupt.check()?;
             self.format.stored_rows(file)?;
             Ok(())

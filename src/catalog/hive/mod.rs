@@ -7,6 +7,7 @@
 mod config;
 mod definition;
 pub(super) mod keys;
+mod partitions;
 mod records;
 pub(super) mod schema;
 pub(super) mod storages;
@@ -19,10 +20,12 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 pub use self::config::read_hive_site;
+use self::partitions::PartitionReader;
 use self::thrift::fields::table_type;
 use self::thrift::{Client, Record, Server};
 use super::{
-    Body, Catalog, Connections, DEFAULT_CATALOG, Database, Table, TableName, shared_table_id,
+    Body, Catalog, Connections, DEFAULT_CATALOG, Database, PartitionRegistry, Table, TableName,
+    shared_table_id,
 };
 use crate::base::error::Result;
 use crate::base::settings::Settings;
@@ -120,6 +123,11 @@ impl Catalog for HiveCatalog {
 
     fn server_name(&self) -> Option<&str> {
         self.address.split(',').next()
+    }
+
+    fn partition_registry(&self, table: &Table) -> Result<Box<dyn PartitionRegistry>> {
+        let reader = PartitionReader::new(self.client.clone(), table, &self.sources)?;
+        Ok(Box::new(reader))
     }
 
     fn databases(&self) -> Result<BTreeMap<String, Database>> {

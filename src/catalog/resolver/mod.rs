@@ -17,8 +17,8 @@ use std::sync::Arc;
 
 use super::warehouse::{Warehouse, WarehouseTransaction};
 use super::{
-    Catalog, Change, Connections, DEFAULT_CATALOG, Lease, Local, Snapshot, SqlFunction,
-    TEMPORARY_CATALOG, Table, TableName, Transaction, Variables,
+    Catalog, Change, Connections, DEFAULT_CATALOG, Lease, Local, SqlFunction, TEMPORARY_CATALOG,
+    Table, TableName, TableSource, Transaction, Variables,
 };
 use crate::base::error::{Error, Result, bail};
 use crate::base::test_hooks;
@@ -45,7 +45,7 @@ pub struct Resolver {
     /// `None` until the session has made a temporary table.
     temporary_tables: Option<Arc<Warehouse>>,
     /// What the statement has read, so that it sees the same files if it names a table twice.
-    snapshots: RefCell<HashMap<SnapshotKey, Arc<Snapshot>>>,
+    snapshots: RefCell<HashMap<SnapshotKey, TableSource>>,
     /// What shared catalogs have answered since the statement's last change, so that each is asked
     /// for a table once.
     fetched: RefCell<HashMap<TableName, Option<Table>>>,

@@ -11,8 +11,8 @@ use crate::base::error::Result;
 use crate::base::schema::Name;
 use crate::base::types::time::Zone;
 use crate::catalog::{
-    Body, Catalog, DEFAULT_CATALOG, DatabaseName, Lifetime, Snapshot, Table, TableDefinition,
-    TableName, View, system,
+    Body, Catalog, DEFAULT_CATALOG, DatabaseName, Lifetime, RegisteredTable, Snapshot, Table,
+    TableDefinition, TableName, TableSource, View, system,
 };
 use crate::storage::Location;
 use crate::tables::commit::ownership::real_name;
@@ -21,7 +21,7 @@ use crate::tables::{DefineRequest, Provider, Storage};
 /// What a name in a query stands for.
 #[derive(Clone)]
 pub enum Resolved {
-    Files(Arc<Snapshot>),
+    Files(TableSource),
     View(Table, View),
     /// A `sys` table, with an array for each of its columns.
     Rows(Table, Vec<ArrayRef>),
@@ -30,7 +30,7 @@ pub enum Resolved {
 impl Resolved {
     pub fn table(&self) -> &Table {
         match self {
-            Resolved::Files(snapshot) => &snapshot.table,
+            Resolved::Files(source) => source.table(),
             Resolved::View(table, _) | Resolved::Rows(table, _) => table,
         }
     }
@@ -69,8 +69,8 @@ impl Resolver {
             if version.is_some() && !provider.has_log() {
                 return Err(has_no_versions(name));
             }
-            let snapshot = self.snapshot_of_path(provider, path, version, zone)?;
-            return Ok(Resolved::Files(snapshot));
+            let source = self.source_at_path(provider, path, version, zone)?;
+            return Ok(Resolved::Files(source));
         }
 
         let table = self.table(name, current)?;
@@ -79,7 +79,7 @@ impl Resolver {
             return Err(has_no_versions(name));
         }
         match &table.definition.body {
-            Body::Files(_) => Ok(Resolved::Files(self.snapshot_at(table, version)?)),
+            Body::Files(_) => Ok(Resolved::Files(self.source_at(table, version)?)),
             Body::View(view) => {
                 let view = view.clone();
                 Ok(Resolved::View(table, view))
@@ -101,17 +101,25 @@ impl Resolver {
         Ok(catalog.database(&database.to_lowercase())?.is_some())
     }
 
-    /// A table with the files that it has for this statement.
+    /// A table with all the files that it has for this statement.
     pub fn snapshot(&self, table: Table) -> Result<Arc<Snapshot>> {
-        self.snapshot_at(table, None)
+        self.source(table)?.snapshot()
     }
 
-    fn snapshot_at(&self, mut table: Table, version: Option<u64>) -> Result<Arc<Snapshot>> {
+    /// A table as this statement sees it. One with registered partitions is not listed yet.
+    pub fn source(&self, table: Table) -> Result<TableSource> {
+        self.source_at(table, None)
+    }
+
+    fn source_at(&self, mut table: Table, version: Option<u64>) -> Result<TableSource> {
         let name = table.full_name.clone();
         let key = SnapshotKey::Table {
             name: name.clone(),
             version,
         };
+        if table.has_registered_partitions() {
+            return self.source_once(key, || self.unlisted(table));
+        }
         self.snapshot_once(key, || {
             let catalog = self.catalog_of(&table)?;
             let list = catalog
@@ -133,13 +141,24 @@ impl Resolver {
         })
     }
 
-    fn snapshot_of_path(
+    fn unlisted(&self, table: Table) -> Result<TableSource> {
+        let catalog = self.catalog_of(&table)?;
+        let mut file_table = table.file_table(&*catalog)?;
+        file_table.storage = self.sources.as_read(&file_table.storage);
+        let registry = catalog.partition_registry(&table)?;
+        let sources = self.sources.clone();
+        let warehouse = self.warehouse.clone();
+        let registered = RegisteredTable::new(table, file_table, registry, sources, warehouse)?;
+        Ok(TableSource::Unlisted(Arc::new(registered)))
+    }
+
+    fn source_at_path(
         &self,
         provider: Provider,
         path: &str,
         version: Option<u64>,
         zone: Zone,
-    ) -> Result<Arc<Snapshot>> {
+    ) -> Result<TableSource> {
         let location = Location::parse(path)?;
         let key = SnapshotKey::Path {
             provider: provider.name(),
@@ -186,18 +205,27 @@ impl Resolver {
         &self,
         key: SnapshotKey,
         take: impl FnOnce() -> Result<Snapshot>,
-    ) -> Result<Arc<Snapshot>> {
-        if let Some(snapshot) = self.snapshots.borrow().get(&key) {
-            return Ok(snapshot.clone());
-        }
-        let mut snapshot = take()?;
-        snapshot.file_table.storage = self.sources.as_read(snapshot.storage());
-        let options = snapshot.storage().parse_options()?;
-        snapshot.zone = self.sources.folder_zone(&options);
+    ) -> Result<TableSource> {
+        self.source_once(key, || {
+            let mut snapshot = take()?;
+            snapshot.file_table.storage = self.sources.as_read(snapshot.storage());
+            let options = snapshot.storage().parse_options()?;
+            snapshot.zone = self.sources.folder_zone(&options);
+            Ok(TableSource::Whole(Arc::new(snapshot)))
+        })
+    }
 
-        let snapshot = Arc::new(snapshot);
-        self.snapshots.borrow_mut().insert(key, snapshot.clone());
-        Ok(snapshot)
+    fn source_once(
+        &self,
+        key: SnapshotKey,
+        make: impl FnOnce() -> Result<TableSource>,
+    ) -> Result<TableSource> {
+        if let Some(source) = self.snapshots.borrow().get(&key) {
+            return Ok(source.clone());
+        }
+        let source = make()?;
+        self.snapshots.borrow_mut().insert(key, source.clone());
+        Ok(source)
     }
 
     /// Makes the statement see its own changes.
@@ -211,17 +239,21 @@ impl Resolver {
     pub fn may_have_read(&self, table: &Table) -> bool {
         self.snapshots.borrow().values().any(|read| {
             let storage = read.storage();
-            read.table.id == table.id || !storage.managed || storage.has_foreign_files
+            read.table().id == table.id || !storage.managed || storage.has_foreign_files
         })
     }
 
-    /// Whether the statement has read a file in a folder.
+    /// Whether the statement has read a file in a folder. The files of registered partitions count
+    /// only once the query that reads them has been planned.
     pub fn has_read_within(&self, folder: &Location) -> bool {
         let real_folder = real_name(folder);
         let snapshots = self.snapshots.borrow();
-        let files = snapshots.values().flat_map(|read| read.files.iter());
+        let read = snapshots
+            .values()
+            .flat_map(TableSource::read_locations)
+            .collect_vec();
         // The folders above a file count too, since a link may lead out of the folder again.
-        let mut entries = files.flat_map(|file| file.location.ancestors()).unique();
+        let mut entries = read.iter().flat_map(Location::ancestors).unique();
         entries.any(|entry| real_name(&entry).starts_with(&real_folder))
     }
 
@@ -230,8 +262,8 @@ impl Resolver {
         let snapshots = self.snapshots.borrow();
         snapshots
             .values()
-            .filter(|read| read.table.statistics.is_damaged || read.sketches.is_damaged())
-            .map(|read| read.table.sql_name())
+            .filter(|read| read.table().statistics.is_damaged || read.sketches().is_damaged())
+            .map(|read| read.table().sql_name())
             .collect()
     }
 }

@@ -37,7 +37,7 @@ impl Resolver {
             && !table.has_log()
             && !table.has_analyzed_columns()
         {
-            self.discard_local_record(table);
+            table.discard_local_record(&self.warehouse);
         }
         Ok(found)
     }
@@ -51,13 +51,6 @@ impl Resolver {
         Ok(all)
     }
 
-    fn discard_local_record(&self, table: &mut Table) {
-        if let Some(id) = table.id {
-            self.warehouse.mark_obsolete(id, table.statistics.stamp);
-        }
-        table.statistics.fall_back();
-    }
-
     /// The blobs of a table's statistics, without a listing of its files.
     pub fn sketches_of(&self, table: &Table) -> Arc<Sketches> {
         let warehouse = self.warehouse_for(&table.full_name.catalog);
@@ -67,19 +60,7 @@ impl Resolver {
     /// Gives a new snapshot its blobs, unless they hold the values of files that are gone.
     pub(super) fn attach_statistics(&self, snapshot: &mut Snapshot) {
         snapshot.sketches = self.sketches_of(&snapshot.table);
-        if !snapshot.table.is_shared() {
-            return;
-        }
-        if !snapshot.table.has_analyzed_columns() || !snapshot.has_sampled_files() {
-            // An earlier version of a table says nothing against the statistics of the latest.
-            if snapshot.is_pinned {
-                snapshot.table.statistics.fall_back();
-            } else {
-                self.discard_local_record(&mut snapshot.table);
-            }
-            snapshot.sketches = Sketches::new(|_| None);
-        }
-        snapshot.apply_partition_totals();
+        snapshot.check_local_statistics(&self.warehouse);
     }
 
     /// A table with the statistics that may be shown. Those that were kept locally for a table of a

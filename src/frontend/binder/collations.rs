@@ -128,7 +128,7 @@ impl CollatedColumns {
         }
         match &mut plan.node {
             Node::Scan(scan) => {
-                let definitions = &scan.source.table.definition.columns;
+                let definitions = &scan.source.table().definition.columns;
                 for (column, definition) in scan.table_columns.iter().zip(definitions) {
                     if let Some(collation) = &definition.collation {
                         self.0.insert(column.clone(), collation.clone());

@@ -146,9 +146,9 @@ impl Binder<'_> {
 
     fn bind_resolved(&mut self, resolved: Resolved) -> Result<Relation> {
         match resolved {
-            Resolved::Files(snapshot) => {
-                self.notices.extend(snapshot.notice.clone());
-                Ok(padded_scan(snapshot))
+            Resolved::Files(source) => {
+                self.notices.extend(source.notice());
+                Ok(padded_scan(source))
             }
             Resolved::View(table, view) => self.bind_view(&table, &view),
             Resolved::Rows(table, arrays) => {

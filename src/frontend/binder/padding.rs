@@ -10,7 +10,7 @@ use super::Binder;
 use super::relation::Relation;
 use crate::base::error::Result;
 use crate::base::types::Length;
-use crate::catalog::Snapshot;
+use crate::catalog::TableSource;
 use crate::expr::{Column, Comparison, Expr};
 use crate::functions::collation::spread_explicit_collation;
 use crate::functions::lengths::pad;
@@ -28,7 +28,7 @@ impl Binder<'_> {
 }
 
 /// Scans a table, with its columns in their declared order and its CHARs padded.
-pub fn padded_scan(source: Arc<Snapshot>) -> Relation {
+pub fn padded_scan(source: TableSource) -> Relation {
     // The values that a managed table wrote itself are padded already.
     let is_padded = source.storage().managed && !source.storage().has_foreign_files;
     let mut scan = Plan::scan(source.clone());
@@ -36,7 +36,7 @@ pub fn padded_scan(source: Arc<Snapshot>) -> Relation {
     for (column, definition) in scan
         .columns
         .iter_mut()
-        .zip(&source.table.definition.columns)
+        .zip(&source.table().definition.columns)
     {
         column.length = definition.length.clone().map(Arc::new);
         match &definition.length {
@@ -46,7 +46,7 @@ pub fn padded_scan(source: Arc<Snapshot>) -> Relation {
             _ => outputs.push((column.clone(), column.expr())),
         }
     }
-    let declared_order = source.table.order().into_iter();
+    let declared_order = source.table().order().into_iter();
     let outputs = declared_order.map(|index| outputs[index].clone()).collect();
     Relation::from_plan(scan.project(outputs))
 }

@@ -64,7 +64,7 @@ fn describe(plan: &Plan) -> Vec<String> {
     let mut parts = Vec::new();
     for plan in plan.nodes() {
         match &plan.node {
-            Node::Scan(scan) => parts.push(scan.source.table.qualified_name()),
+            Node::Scan(scan) => parts.push(scan.source.table().qualified_name()),
             Node::Filter(conditions) => parts.extend(conditions.iter().map(ToString::to_string)),
             _ => {}
         }

@@ -92,8 +92,8 @@ impl PhysicalPlanner {
         let runtime_filters = runtime_filters.unwrap_or_default();
         let files = scan
             .source
-            .file_table
-            .files_for(&scan.files, &pruning_conditions);
+            .file_table()
+            .files_for(scan.files(), &pruning_conditions);
 
         let has_row_groups = scan.source.file_format().capabilities().is_splittable;
         let splitting = if has_row_groups && request.ignores_order && self.shares_memory() {
@@ -111,7 +111,7 @@ impl PhysicalPlanner {
         let distribution = self.scan_distribution(subplan, &files);
         let id = ScanId(self.scans.len());
         self.scans.push(Scan {
-            files: files.into(),
+            kept_files: Some(files.into()),
             ..scan.clone()
         });
         let operator = Operator::Scan(FileScan {

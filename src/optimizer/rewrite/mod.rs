@@ -14,6 +14,7 @@ mod pushdown;
 mod semi_joins;
 mod shared;
 
+use crate::base::error::Result;
 use crate::expr::Expr;
 use crate::plan::{Join, JoinKind, Node, Plan, Query, SharedPlans};
 pub use columns::prune_columns;
@@ -29,15 +30,15 @@ pub enum Style {
 }
 
 /// Rewrites the main plan of `query`, its scalar subqueries and its shared plans.
-pub fn rewrite_query(query: &mut Query, style: Style) {
+pub fn rewrite_query(query: &mut Query, style: Style) -> Result<()> {
     let mut shared_plans = std::mem::take(&mut query.shared);
     let mut readers = Readers::new(shared_plans.len());
 
     for (_, subquery) in &mut query.subqueries {
-        *subquery = rewrite(std::mem::take(subquery), style);
+        *subquery = rewrite(std::mem::take(subquery), style)?;
         readers.collect(subquery, ReadPhase::Subqueries);
     }
-    query.plan = rewrite(std::mem::take(&mut query.plan), style);
+    query.plan = rewrite(std::mem::take(&mut query.plan), style)?;
     readers.collect(&query.plan, ReadPhase::MainPlan);
 
     // A shared plan is narrowed to what its readers need, so it is rewritten after all of them.
@@ -49,14 +50,15 @@ pub fn rewrite_query(query: &mut Query, style: Style) {
         }
         let phase = shared::earliest_phase(plan_readers);
         let narrowed = shared::narrow(std::mem::take(plan), plan_readers);
-        *plan = rewrite(narrowed, style);
+        *plan = rewrite(narrowed, style)?;
         readers.collect(plan, phase);
     }
     SharedPlans::new(shared_plans).finish(query);
+    Ok(())
 }
 
-/// Applies all rewrites to one plan.
-pub fn rewrite(mut plan: Plan, style: Style) -> Plan {
+/// Applies all rewrites to one plan. It fails only if a table's partitions cannot be listed.
+fn rewrite(mut plan: Plan, style: Style) -> Result<Plan> {
     plan = simplify_expressions(plan);
     plan = distinct::split_distinct_calls(plan);
     // This comes before the pushdown, since more conditions can pass an inner join.
@@ -65,10 +67,11 @@ pub fn rewrite(mut plan: Plan, style: Style) -> Plan {
     if style == Style::Spark {
         plan = semi_joins::push_down_semi_joins(plan);
     }
-    // This comes after the pushdown, which brings the conditions to the scans.
+    // These come after the pushdown, which brings the conditions to the scans.
+    partitions::list_needed_partitions(&mut plan)?;
     plan = partitions::prune_partitions(plan);
     plan = loops::push_limits_into_loops(plan);
-    prune_columns(plan)
+    Ok(prune_columns(plan))
 }
 
 /// Simplifies every expression, and splits the conditions of filters and joins at their ANDs.

@@ -114,7 +114,7 @@ impl Estimator {
     }
 
     fn estimate_scan(&self, scan: &Scan) -> PlanStats {
-        let statistics = &scan.source.table.statistics;
+        let statistics = &scan.source.table().statistics;
         let is_pruned = !scan.partition_filters.is_empty();
         let kept_share = share_of_partitions(scan);
 
@@ -124,6 +124,8 @@ impl Estimator {
             Some(totals) if !is_pruned || statistics.is_invented => {
                 totals.bytes as f64 * kept_share
             }
+            // Spark does not list all partitions of a metastore's table only to learn its size.
+            None if !is_pruned && scan.source.storage().has_registered_partitions => UNKNOWN_BYTES,
             _ => scan.bytes() as f64,
         });
         if !self.uses_statistics {
@@ -160,11 +162,11 @@ impl Estimator {
 
 /// The rows of the partitions that a scan reads, if each of them has been counted.
 fn partition_rows(scan: &Scan) -> Option<f64> {
-    let table = &scan.source.table;
+    let table = &scan.source.table();
     if table.has_no_data() || table.statistics.is_invented {
         return None;
     }
-    let partitions: HashSet<_> = scan.files.iter().map(|file| &file.partition).collect();
+    let partitions: HashSet<_> = scan.files().iter().map(|file| &file.partition).collect();
     partitions
         .into_iter()
         .map(|values| Some(table.contents.recorded(values)?.rows? as f64))

@@ -9,7 +9,7 @@ use crate::base::error::{Result, bail};
 use crate::base::schema::{Name, PartitionSpec};
 use crate::base::settings;
 use crate::base::types::text::plural;
-use crate::catalog::{Publication, Snapshot, Table};
+use crate::catalog::{Publication, Snapshot, Table, TableSource};
 use crate::frontend::sql::{AnalyzeDepth, ColumnChoice};
 use crate::statistics::CollectionSource;
 use crate::statistics::collector::Collected;
@@ -81,7 +81,10 @@ impl Command<'_> {
         };
         let collected = match depth {
             AnalyzeDepth::NoScan => None,
-            _ => Some(self.collect_statistics(&snapshot, &snapshot.files, &chosen)?),
+            _ => {
+                let source = TableSource::Whole(snapshot.clone());
+                Some(self.collect_statistics(&source, &snapshot.files, &chosen)?)
+            }
         };
         let measured = self.measured(&snapshot, collected.as_ref(), &chosen);
         let publication = self.publish(&snapshot.table, &measured)?;
@@ -180,15 +183,14 @@ impl Command<'_> {
         }
 
         let partitions = self.matching_partitions(&table, &selection)?;
-        let snapshot = self.resolver().snapshot(table.clone())?;
-        let files = snapshot
-            .files
+        let (source, listed) = self.resolver().source(table)?.list(&selection)?;
+        let files = listed
             .iter()
             .filter(|file| selection.matches(&file.partition))
             .cloned()
             .collect_vec();
         let file_rows = match depth {
-            AnalyzeDepth::Rows => Some(self.collect_statistics(&snapshot, &files, &[])?.file_rows),
+            AnalyzeDepth::Rows => Some(self.collect_statistics(&source, &files, &[])?.file_rows),
             _ => None,
         };
 
@@ -196,9 +198,9 @@ impl Command<'_> {
             partitions: measure_partitions(partitions, &files, file_rows.as_deref()),
             ..Measured::default()
         };
-        let publication = self.publish(&snapshot.table, &measured)?;
+        let publication = self.publish(source.table(), &measured)?;
         self.resolver()
-            .update_statistics(&snapshot.table, |table, _| {
+            .update_statistics(source.table(), |table, _| {
                 record_partition_totals(table, measured.partitions, &publication);
                 Ok(())
             })

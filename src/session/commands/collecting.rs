@@ -5,6 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -14,7 +15,7 @@ use crate::base::error::Result;
 use crate::base::schema::ColumnDefinition;
 use crate::base::settings::{self, Settings};
 use crate::base::types::text::bytes_text;
-use crate::catalog::{Change, Publication, Snapshot, Table};
+use crate::catalog::{Change, Publication, Snapshot, Table, TableSource};
 use crate::cluster::read_lanes;
 use crate::formats::DataFile;
 use crate::optimizer::deciding_columns;
@@ -53,7 +54,7 @@ impl Projection {
 
 /// A pass that is ready to run, so that it is known how much it will read.
 struct PreparedPass<'a> {
-    snapshot: &'a Snapshot,
+    source: &'a TableSource,
     projection: &'a Projection,
     pass: Pass<'a>,
     /// The figures of the files that the pass will skip.
@@ -70,23 +71,23 @@ impl Command<'_> {
     /// Counts the rows of `files`, and collects the statistics of the `chosen` columns.
     pub(super) fn collect_statistics(
         &self,
-        snapshot: &Snapshot,
+        source: &TableSource,
         files: &[DataFile],
         chosen: &[usize],
     ) -> Result<Collected> {
-        let projection = Projection::new(&snapshot.table, chosen);
-        self.run_pass(self.prepare_pass(snapshot, files, &projection))
+        let projection = Projection::new(source.table(), chosen);
+        self.run_pass(self.prepare_pass(source, files, &projection))
     }
 
     /// Finds out which of the `files` are known already, and need not be read again.
     fn prepare_pass<'a>(
         &'a self,
-        snapshot: &'a Snapshot,
+        source: &'a TableSource,
         files: &'a [DataFile],
         projection: &'a Projection,
     ) -> PreparedPass<'a> {
-        let table = &snapshot.table;
-        let sketches = &snapshot.sketches;
+        let table = source.table();
+        let sketches = source.sketches();
         let columns = &projection.columns;
 
         let sampled_rows = sketches.file_rows(SAMPLED_FILES);
@@ -103,7 +104,7 @@ impl Command<'_> {
 
         let pass = Pass {
             table_name: table.name(),
-            format: snapshot.file_format(),
+            format: source.file_format(),
             columns,
             files,
             known_rows,
@@ -111,7 +112,7 @@ impl Command<'_> {
             interrupt: &self.state.interrupt,
         };
         PreparedPass {
-            snapshot,
+            source,
             projection,
             pass,
             earlier,
@@ -121,7 +122,7 @@ impl Command<'_> {
     /// Runs a pass on the workers if it reads enough for them, or else here.
     fn run_pass(&self, prepared: PreparedPass) -> Result<Collected> {
         let PreparedPass {
-            snapshot,
+            source,
             projection,
             pass,
             earlier,
@@ -131,11 +132,11 @@ impl Command<'_> {
         } else {
             0
         };
-        let Some(workers) = self.workers_for_reading(snapshot, data_bytes)? else {
-            let columns = reader_columns(&snapshot.table.definition.columns);
+        let Some(workers) = self.workers_for_reading(source, data_bytes)? else {
+            let columns = reader_columns(&source.table().definition.columns);
             let zone = self.settings().zone();
-            let reader = snapshot
-                .file_table
+            let reader = source
+                .file_table()
                 .reader(columns, projection.indices.clone(), zone)?;
             return pass.run(reader, earlier, now());
         };
@@ -144,7 +145,7 @@ impl Command<'_> {
         pass.run_remotely(earlier, now(), threads, |lanes, merge| {
             read_lanes(
                 &workers,
-                &snapshot.file_table,
+                source.file_table(),
                 &projection.indices,
                 &pass,
                 lanes,
@@ -161,9 +162,26 @@ impl Command<'_> {
         let mut budget = max_bytes as u64;
         let mut has_analyzed = false;
 
+        let mut tables = Vec::new();
+        for (source, names) in deciding_columns(query) {
+            if names.is_empty() {
+                continue;
+            }
+            // Statistics are those of a whole table, whichever partitions the query reads.
+            match source.snapshot() {
+                Ok(snapshot) => tables.push((snapshot, names)),
+                Err(error) => {
+                    self.state.interrupt.check()?;
+                    let name = source.table().sql_name();
+                    let notice = format!("{SOURCE} failed for {name}: {}", error.message());
+                    self.notices.push(notice);
+                }
+            }
+        }
+
         // The smallest tables go first, so that the budget serves as many as it can.
-        let tables = deciding_columns(query).into_iter();
-        for (snapshot, names) in tables.sorted_by_key(|(snapshot, _)| snapshot.bytes()) {
+        tables.sort_by_key(|(snapshot, _)| snapshot.bytes());
+        for (snapshot, names) in tables {
             if !needs_prediction(&snapshot, &names) {
                 continue;
             }
@@ -195,12 +213,13 @@ impl Command<'_> {
     /// Analyzes the `chosen` columns if that fits in a `budget` of bytes, and takes it from there.
     fn analyze_within_budget(
         &self,
-        snapshot: &Snapshot,
+        snapshot: &Arc<Snapshot>,
         chosen: &[usize],
         budget: &mut u64,
     ) -> Result<Prediction> {
         let projection = Projection::new(&snapshot.table, chosen);
-        let prepared = self.prepare_pass(snapshot, &snapshot.files, &projection);
+        let source = TableSource::Whole(snapshot.clone());
+        let prepared = self.prepare_pass(&source, &snapshot.files, &projection);
         let bytes = prepared.pass.unread_bytes();
         if bytes > *budget {
             return Ok(Prediction::OverBudget);

@@ -28,7 +28,10 @@ impl Command<'_> {
             .or_else(|not_found| self.table_at_path(&describe, not_found))?;
 
         let staleness = if describe.extended {
-            table = self.resolver().with_checked_statistics(table);
+            // Only a column's figures hold values of rows, and are worth listing every partition.
+            if describe.column.is_some() || !table.has_registered_partitions() {
+                table = self.resolver().with_checked_statistics(table);
+            }
             self.staleness(&table)
         } else {
             None
@@ -93,7 +96,7 @@ impl Command<'_> {
             .resolver()
             .resolve(&describe.name, None, database, self.environment.zone)?
         {
-            Resolved::Files(snapshot) => Ok(snapshot.table.clone()),
+            Resolved::Files(source) => Ok(source.table().clone()),
             _ => Err(not_found),
         }
     }
@@ -104,8 +107,7 @@ impl Command<'_> {
             return None;
         }
         // A table whose files are gone can still be described.
-        let snapshot = self.resolver().snapshot(table.clone()).ok()?;
-        snapshot.staleness()
+        self.resolver().source(table.clone()).ok()?.staleness()
     }
 
     /// The one partition that `spec` names, which must exist.
@@ -122,8 +124,13 @@ impl Command<'_> {
             );
         }
         let values = self.named_partition(table, spec)?;
-        self.matching_partitions(table, &self.selection(table, spec)?)?;
+        let selection = self.selection(table, spec)?;
+        self.matching_partitions(table, &selection)?;
 
+        let table = self
+            .resolver()
+            .source(table.clone())?
+            .with_records(&selection)?;
         if let Some(recorded) = table.contents.recorded(&values) {
             return Ok(recorded.clone());
         }

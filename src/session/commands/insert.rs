@@ -59,7 +59,7 @@ impl Branch {
     fn reads(&self, table: &Table) -> bool {
         let mut nodes = self.query.plans().flat_map(Plan::nodes);
         nodes.any(|plan| match &plan.node {
-            Node::Scan(scan) => scan.source.table.full_name == table.full_name,
+            Node::Scan(scan) => scan.source.table().full_name == table.full_name,
             _ => false,
         })
     }
@@ -107,7 +107,7 @@ impl Command<'_> {
                 && inserts.len() > 1
                 && std::mem::take(&mut insert.checks_replaced)
             {
-                read_tables.push(insert.before.clone());
+                read_tables.push(insert.before.snapshot()?);
             }
         }
         let all_writes = self.writes_of(&branches)?;
@@ -126,6 +126,13 @@ impl Command<'_> {
         let mut staged = Vec::new();
         for (write, statistics) in writes.iter().zip(&mut statistics) {
             staged.push(self.write_files(write, statistics.as_mut())?);
+        }
+
+        // The files of registered partitions are known only now that the queries have run.
+        for branch in &branches {
+            if let Sink::Directory(directory) = &branch.sink {
+                self.refuse_read_directory(directory)?;
+            }
         }
 
         let known_tables = branches.iter().map(|branch| branch.known_table());

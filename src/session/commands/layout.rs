@@ -11,10 +11,8 @@ use crate::base::schema::{ColumnDefinition, Name, Properties};
 use crate::base::types::{Type, same_name};
 use crate::catalog::{Body, Table, TableDefinition};
 use crate::expr::{Column, Expr, SortKey};
-use crate::formats::CHECKS_DELIMITERS;
 use crate::functions::lengths::pad;
 use crate::plan::{Node, Plan};
-use crate::tables::Storage;
 use crate::tables::buckets::column_indexes;
 use crate::tables::hive::RowFormat;
 
@@ -42,7 +40,7 @@ impl Command<'_> {
                 return Ok(());
             };
             storage.follow_hive_format(properties)?;
-            if reads_alike(&before, storage) {
+            if before.reads_like(storage) {
                 return Ok(());
             }
 
@@ -72,19 +70,6 @@ impl Command<'_> {
             drop_statistics(table, change)
         })
     }
-}
-
-/// Whether two storages find the same values in the same files.
-pub fn reads_alike(before: &Storage, after: &Storage) -> bool {
-    let reading_options = |storage: &Storage| {
-        let mut options = storage.options.clone();
-        options.retain(|key, _| !key.eq_ignore_ascii_case(CHECKS_DELIMITERS));
-        options
-    };
-    // The options of a format with typed values mostly tune how it is written.
-    let is_typed = after.file_format().capabilities().has_footer;
-    before.provider.name() == after.provider.name()
-        && (is_typed || reading_options(before) == reading_options(after))
 }
 
 /// SET SERDE or SET SERDEPROPERTIES. As in Spark, the latter sets the options of a table that was

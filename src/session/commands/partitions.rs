@@ -82,17 +82,14 @@ impl Command<'_> {
         Ok(matching)
     }
 
-    /// Lists the table, and returns the partitions that a selection matches.
+    /// The partitions that a selection matches.
     fn find_partitions(
         &self,
         table: &Table,
         selection: &Selection,
     ) -> Result<Vec<PartitionValues>> {
-        let all = self.resolver().snapshot(table.clone())?.partitions();
-        Ok(all
-            .into_iter()
-            .filter(|values| selection.matches(values))
-            .collect())
+        let source = self.resolver().source(table.clone())?;
+        Ok(source.partitions(selection)?.into_iter().collect())
     }
 
     /// Adds partitions, each of which comes with the text of its LOCATION if it has one.

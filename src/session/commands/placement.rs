@@ -4,7 +4,7 @@
 use super::{Command, Reply};
 use crate::base::error::{ErrorClass, Result};
 use crate::base::settings::{self, Settings};
-use crate::catalog::Snapshot;
+use crate::catalog::TableSource;
 use crate::cluster::{LocalReason, Placement, WorkerSet};
 use crate::expr::Expr;
 use crate::formats::DataFile;
@@ -77,7 +77,7 @@ impl Command<'_> {
     /// The workers that are to read `bytes` of a table, unless the shell should read them itself.
     pub(super) fn workers_for_reading(
         &self,
-        snapshot: &Snapshot,
+        source: &TableSource,
         bytes: u64,
     ) -> Result<Option<WorkerSet>> {
         if !self.has_workers() {
@@ -89,8 +89,11 @@ impl Command<'_> {
             cluster.verify_access(settings, &self.state.interrupt)?;
             return Ok(None);
         }
-        if need_vended_credentials(&snapshot.files) {
-            cluster.note_vended_credentials(&snapshot.table.qualified_name());
+        if source
+            .listed_files()
+            .is_some_and(|files| need_vended_credentials(files))
+        {
+            cluster.note_vended_credentials(&source.table().qualified_name());
             return Ok(None);
         }
         Ok(Some(
@@ -143,8 +146,8 @@ fn need_vended_credentials(files: &[DataFile]) -> bool {
 fn table_with_vended_credentials(query: &Query) -> Option<String> {
     let mut plans = query.plans().flat_map(Plan::nodes);
     plans.find_map(|plan| match &plan.node {
-        Node::Scan(scan) if need_vended_credentials(&scan.files) => {
-            Some(scan.source.table.qualified_name())
+        Node::Scan(scan) if need_vended_credentials(scan.files()) => {
+            Some(scan.source.table().qualified_name())
         }
         _ => None,
     })

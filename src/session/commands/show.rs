@@ -14,7 +14,6 @@ use crate::base::types::Type;
 use crate::catalog::{DatabaseName, Table, TableName};
 use crate::frontend::sql::{FunctionChoice, Show};
 use crate::functions;
-use crate::tables::partitions::partition_name;
 
 /// The pattern after LIKE. As in Spark, `*` stands for anything and `|` lies between alternatives.
 /// The rest is a regular expression, and an alternative that is not a valid one matches nothing.
@@ -215,13 +214,8 @@ impl Command<'_> {
         let table = self.stored_table(name, "SHOW PARTITIONS")?;
         require_partitioned(&table)?;
         let selection = self.selection(&table, spec)?;
-        let partitions = self.resolver().snapshot(table.clone())?.partitions();
-        let names = partitions
-            .iter()
-            .filter(|values| selection.matches(values))
-            .map(|values| partition_name(table.partition_columns(), values))
-            .sorted();
-        list_names("partition", names)
+        let names = self.resolver().source(table)?.partition_names(&selection)?;
+        list_names("partition", names.iter().sorted())
     }
 }
 

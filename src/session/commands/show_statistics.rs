@@ -19,7 +19,11 @@ impl Command<'_> {
         columns: Option<ColumnChoice>,
     ) -> Result<Reply> {
         let table = self.stored_table(name, "SHOW STATISTICS")?;
-        let table = self.resolver().with_checked_statistics(table);
+        // Only the columns' figures hold values of rows, and are worth listing every partition.
+        let table = match columns {
+            None if table.has_registered_partitions() => table,
+            _ => self.resolver().with_checked_statistics(table),
+        };
         let mut statistics = totals_json(table.statistics.shown.as_ref());
         if let Some(choice) = columns {
             statistics["column_statistics"] = chosen_columns(&table, &choice)?

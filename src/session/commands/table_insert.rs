@@ -7,12 +7,11 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::Command;
-use super::layout::reads_alike;
 use crate::base::error::{Error, ErrorClass, Result, bail};
 use crate::base::schema::PartitionSpec;
 use crate::base::settings;
-use crate::catalog::{Change, Resolver, Snapshot, Table};
-use crate::formats::PartitionValues;
+use crate::catalog::{Change, Resolver, Snapshot, Table, TableSource};
+use crate::formats::{DataFile, PartitionValues};
 use crate::frontend::sql::TableDestination;
 use crate::tables::commit::{Commit, Overwrite, Removal, Removed, Staged, changed_meanwhile};
 use crate::tables::partitions::{Selection, check_name, partition_name};
@@ -25,7 +24,11 @@ pub struct TableInsert {
     pub selection: Selection,
     pub mode: InsertMode,
     /// The table as it was when the statement began.
-    pub before: Arc<Snapshot>,
+    pub before: TableSource,
+    /// Its definition then, with at least those partitions that the PARTITION clause selects.
+    known: Table,
+    /// At least the files that the statement may replace, as they were then.
+    replaceable: Arc<[DataFile]>,
     /// Whether the commit must check that the files which it replaces are those of `before`.
     pub checks_replaced: bool,
     /// Whether IF NOT EXISTS has found the partition, so that nothing is to be done.
@@ -113,9 +116,9 @@ impl AffectedPartitions<'_> {
 }
 
 impl TableInsert {
-    /// The table, with the partitions that it had when the statement began.
+    /// The table, with the partitions that the statement may write to, as they were when it began.
     pub fn known(&self) -> &Table {
-        &self.before.table
+        &self.known
     }
 
     fn affected<'a>(&'a self, written: HashSet<&'a PartitionValues>) -> AffectedPartitions<'a> {
@@ -131,7 +134,7 @@ impl TableInsert {
         let named = self.selection.complete();
         let affected = self.affected(named.iter().collect());
         affected.check(&self.table)?;
-        let files = self.before.files.iter();
+        let files = self.replaceable.iter();
         let replaced = files.filter(|file| affected.is_replaced(&file.partition));
         resolver.check_write(&self.table, &replaced.cloned().collect_vec())
     }
@@ -147,7 +150,7 @@ impl TableInsert {
         if self.mode != InsertMode::Append {
             commit.removal = Removal::Partitions(Overwrite {
                 is_replaced: &is_replaced,
-                read: self.checks_replaced.then_some(&*self.before.files),
+                read: self.checks_replaced.then_some(&*self.replaceable),
                 clause: (self.mode == InsertMode::StaticOverwrite).then_some(&self.selection),
             });
         }
@@ -171,12 +174,21 @@ impl Command<'_> {
         self.check_change(&table, statement)?;
         require_writable(&table, &self.resolver().sources)?;
         let selection = self.insert_selection(&table, &destination.partition)?;
-        let before = self.resolver().snapshot(table.clone())?;
-        require_partitions_at_top(&before)?;
+        let before = self.resolver().source(table.clone())?;
+        if let TableSource::Whole(snapshot) = &before {
+            require_partitions_at_top(snapshot)?;
+        }
 
+        let mode = self.insert_mode(destination, &before, &selection);
+        let replaceable = match mode {
+            InsertMode::Append => Arc::default(),
+            _ => before.list(&selection)?.1,
+        };
         let is_skipped = destination.if_not_exists && has_partition(&before, &selection)?;
         Ok(TableInsert {
-            mode: self.insert_mode(destination, &before, &selection),
+            known: before.with_records(&selection)?,
+            replaceable,
+            mode,
             table,
             selection,
             before,
@@ -203,7 +215,7 @@ impl Command<'_> {
     fn insert_mode(
         &self,
         destination: &TableDestination,
-        snapshot: &Snapshot,
+        source: &TableSource,
         selection: &Selection,
     ) -> InsertMode {
         if !destination.overwrite {
@@ -211,7 +223,7 @@ impl Command<'_> {
         }
         let has_dynamic_partitions = selection.complete().is_none();
         let overwrites_dynamically =
-            snapshot.storage().is_hive || self.settings().is(settings::OVERWRITE_MODE, "dynamic");
+            source.storage().is_hive || self.settings().is(settings::OVERWRITE_MODE, "dynamic");
         if has_dynamic_partitions && overwrites_dynamically {
             InsertMode::DynamicOverwrite
         } else {
@@ -230,19 +242,18 @@ fn takes_same_files(before: &Table, now: &Table) -> Result<bool> {
     };
     Ok(before.definition.constraints == now.definition.constraints
         && required_columns(before) == required_columns(now)
-        && reads_alike(before.require_storage()?, now.require_storage()?))
+        && before.require_storage()?.reads_like(now.require_storage()?))
 }
 
 /// Whether the table has the one partition that a selection must name for IF NOT EXISTS.
-fn has_partition(snapshot: &Snapshot, selection: &Selection) -> Result<bool> {
+fn has_partition(source: &TableSource, selection: &Selection) -> Result<bool> {
     if selection.complete().is_none() {
         bail!(
             "PARSE_SYNTAX_ERROR",
             "IF NOT EXISTS needs a value for each partition column."
         );
     }
-    let partitions = snapshot.partitions();
-    Ok(partitions.iter().any(|values| selection.matches(values)))
+    Ok(!source.partitions(selection)?.is_empty())
 }
 
 fn require_writable(table: &Table, sources: &Sources) -> Result<()> {

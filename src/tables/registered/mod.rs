@@ -146,7 +146,7 @@ pub fn list(
     let inside_count = unlisted.iter().filter(|index| is_inside(**index)).count();
     if extent == Extent::Most && inside_count > LISTINGS_AT_ONCE {
         let store = sources.store(&table.location)?;
-        if table.location.is_remote() {
+        if store.has_flat_keys() {
             let tree = store.tree(&table.location)?;
             for index in unlisted.extract_if(.., |index| is_inside(*index)) {
                 listed[index] = files_in(&*tree, &folders[index], partitions[index], table)?;

@@ -20,7 +20,7 @@ impl Binder<'_> {
         self.has_collate
             || self.resolved.iter().any(|resolved| match resolved {
                 Resolved::Files(source) => source
-                    .table
+                    .table()
                     .definition
                     .columns
                     .iter()

@@ -216,7 +216,7 @@ fn with_fact(mut plan: Plan, route: &[usize], fact: FileFact) -> (Plan, Column) 
 fn fact_column(plan: &mut Plan, fact: FileFact) -> Column {
     let column = fact.new_column();
     if let Node::Scan(scan) = &mut plan.node {
-        let facts = &scan.table_columns[scan.source.table.definition.columns.len()..];
+        let facts = &scan.table_columns[scan.source.table().definition.columns.len()..];
         if let Some(known) = facts
             .iter()
             .find(|known| FileFact::of_column(known) == Some(fact))

@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 
-use crate::catalog::Snapshot;
+use crate::catalog::TableSource;
 use crate::expr::Column;
 use crate::expr::file_facts::FileFact;
 use crate::formats::bounds::Bounds;
@@ -27,8 +27,8 @@ fn files_to_open<'a>(files: &[&'a DataFile]) -> impl Iterator<Item = &'a DataFil
 
 /// The rows of some of a table's files. Those that ANALYZE or the writer of a table's log counted
 /// are known exactly, and the others are judged by their sizes.
-pub fn count_rows(snapshot: &Snapshot, files: &[DataFile]) -> Sourced {
-    let analyzed_rows = snapshot.sketches.file_rows(FILES);
+pub fn count_rows(source: &TableSource, files: &[DataFile]) -> Sourced {
+    let analyzed_rows = source.sketches().file_rows(FILES);
     let mut counted_rows = 0.0;
     let mut uncounted = Vec::new();
     for file in files.iter().filter(|file| file.size > 0) {
@@ -46,7 +46,7 @@ pub fn count_rows(snapshot: &Snapshot, files: &[DataFile]) -> Sourced {
     }
 
     let uncounted_bytes: f64 = uncounted.iter().map(|file| file.size as f64).sum();
-    let density = rows_per_byte(snapshot, &uncounted);
+    let density = rows_per_byte(source, &uncounted);
     Sourced::new(
         counted_rows + (uncounted_bytes * density.value).round(),
         density.source,
@@ -55,8 +55,8 @@ pub fn count_rows(snapshot: &Snapshot, files: &[DataFile]) -> Sourced {
 
 /// The rows for each byte of some files: by their footers, else by the last count of the table
 /// or of its partitions, else by a guess.
-fn rows_per_byte(snapshot: &Snapshot, files: &[&DataFile]) -> Sourced {
-    let format = snapshot.file_format();
+fn rows_per_byte(source: &TableSource, files: &[&DataFile]) -> Sourced {
+    let format = source.file_format();
     if format.capabilities().has_footer
         && let Ok(rows) = files_to_open(files)
             .map(|file| file.rows(format))
@@ -66,7 +66,7 @@ fn rows_per_byte(snapshot: &Snapshot, files: &[&DataFile]) -> Sourced {
         return Sourced::new(rows as f64 / bytes, Source::Footer);
     }
 
-    if let Some(count) = snapshot.table.statistics.counted
+    if let Some(count) = source.table().statistics.counted
         && count.rows > 0
         && count.bytes > 0
     {
@@ -75,7 +75,7 @@ fn rows_per_byte(snapshot: &Snapshot, files: &[&DataFile]) -> Sourced {
 
     let mut counted_rows = 0.0;
     let mut counted_bytes = 0.0;
-    for partition in &snapshot.table.contents.partitions {
+    for partition in &source.table().contents.partitions {
         if let Some((rows, bytes)) = partition.rows.zip(partition.bytes) {
             counted_rows += rows as f64;
             counted_bytes += bytes as f64;
@@ -90,25 +90,25 @@ fn rows_per_byte(snapshot: &Snapshot, files: &[&DataFile]) -> Sourced {
     } else {
         UNKNOWN_CSV_BYTES
     };
-    let column_count = snapshot.table.data_columns().len() as f64;
+    let column_count = source.table().data_columns().len() as f64;
     Sourced::guessed(1.0 / (column_count * value_bytes))
 }
 
 /// A column's bounds in some files, from a table's log or else from their footers. The remote
 /// footers of an analyzed table are not worth a request each.
 pub fn column_bounds(
-    snapshot: &Snapshot,
+    source: &TableSource,
     files: &[DataFile],
     column: &Column,
 ) -> Option<Vec<Bounds>> {
     let files = files.iter().filter(|file| file.size > 0).collect_vec();
-    if snapshot.table.has_log() {
-        let table_format = snapshot.storage().table_format();
+    if source.table().has_log() {
+        let table_format = source.storage().table_format();
         return Some(vec![table_format.file_bounds(&files, column)?]);
     }
 
-    let format = snapshot.file_format();
-    let is_analyzed = snapshot.table.statistics.counted.is_some();
+    let format = source.file_format();
+    let is_analyzed = source.table().statistics.counted.is_some();
     if !format.capabilities().has_footer || (is_analyzed && files.first()?.location.is_remote()) {
         return None;
     }
@@ -119,7 +119,7 @@ pub fn column_bounds(
 
 /// What the folders' names, the log or the footers of some files say of a column.
 pub fn summarize_column(
-    snapshot: &Snapshot,
+    source: &TableSource,
     files: &[DataFile],
     column: &Column,
 ) -> Option<Summary> {
@@ -132,16 +132,14 @@ pub fn summarize_column(
             ..Summary::default()
         });
     }
-    let partition_columns = snapshot.table.partition_columns();
+    let partition_columns = source.table().partition_columns();
     match partition_columns
         .iter()
         .position(|candidate| *candidate.name == *column.name)
     {
-        Some(position) => Some(summarize_partition_values(
-            snapshot, files, column, position,
-        )),
+        Some(position) => Some(summarize_partition_values(source, files, column, position)),
         None => Some(summarize_bounds(
-            &column_bounds(snapshot, files, column)?,
+            &column_bounds(source, files, column)?,
             column,
         )),
     }
@@ -149,7 +147,7 @@ pub fn summarize_column(
 
 /// The summary of the partition column at `position`, whose values the files' folders name.
 fn summarize_partition_values(
-    snapshot: &Snapshot,
+    source: &TableSource,
     files: &[DataFile],
     column: &Column,
     position: usize,
@@ -162,7 +160,7 @@ fn summarize_partition_values(
     let values = parse_partition_values(
         texts.iter().copied().map(Some),
         &column.data_type,
-        snapshot.zone,
+        source.zone(),
     );
     let range = match values {
         Ok(values) => ValueRange::spanning(numbers(&values).into_iter().flatten()),

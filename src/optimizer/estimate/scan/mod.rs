@@ -1,14 +1,14 @@
 //! The profile of a scan: from stored statistics, else from the files' metadata, else from their
 //! sizes. This is the only part of the estimator that knows of catalogs and files.
+//!
+//! Where only some partitions were listed, the others are taken to be as they were analyzed.
 
 mod files;
 mod partitions;
 
 use std::rc::Rc;
-use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
-use itertools::Itertools;
 
 use super::attribute::StoredSample;
 use super::guesses::UNKNOWN_CSV_BYTES;
@@ -17,44 +17,45 @@ use super::profile::Profile;
 use super::sourced::Sourced;
 use super::summary::Summary;
 use super::table::{AddedFiles, ColumnCounts, TableStatistics, table_profile};
-use crate::catalog::Snapshot;
+use crate::catalog::{Part, TableSource};
 use crate::expr::Column;
+use crate::formats::DataFile;
 use crate::plan::{Scan, Source};
-use crate::statistics::sketches::{CommonValues, SAMPLED_FILES};
+use crate::statistics::sketches::{CommonValues, FILES, SAMPLED_FILES};
 use crate::statistics::{ColumnStatistics, Histogram, file_key, fingerprint, number};
 use files::{count_rows, summarize_column};
 pub use partitions::filtered_scan_profile;
 
 /// The statistics of a table in a catalog, set against the files that it has now.
-struct SnapshotStatistics {
-    snapshot: Arc<Snapshot>,
-    /// A hash that identifies the table's present files. Each stored figure has that of the files
-    /// it was collected from, and is stale if the two differ.
-    fingerprint: u64,
+struct SourceStatistics {
+    source: TableSource,
+    /// A hash that identifies the table's present files, if all were listed. Each stored figure has
+    /// that of the files it was collected from, and is stale if the two differ.
+    fingerprint: Option<u64>,
     rows: Sourced,
 }
 
 /// The profile of the rows that a scan reads, which are those of the partitions that it keeps.
 pub fn scan_profile(scan: &Scan) -> Profile {
-    let snapshot = &scan.source;
-    let statistics = Rc::new(SnapshotStatistics::new(snapshot.clone()));
+    let source = &scan.source;
+    let statistics = Rc::new(SourceStatistics::new(scan));
     let whole_table = table_profile(statistics, &scan.table_columns);
     if scan.partition_filters.is_empty() {
         return whole_table;
     }
 
     let pruned = whole_table.filtered(&scan.partition_filters);
-    if snapshot.table.has_no_data() {
+    if source.table().has_no_data() {
         return pruned;
     }
 
     // The filters have shaped the weights, but the files that are left tell the rows better. If the
     // statistics are invented (imported, set by hand or scaled), the files' own rows are beside the
     // point, and only their share of the table is used.
-    let rows = if snapshot.table.statistics.is_invented {
+    let rows = if source.table().statistics.is_invented {
         Sourced::from_summary(whole_table.rows() * share_of_partitions(scan))
     } else {
-        count_rows(snapshot, &scan.files)
+        count_rows(source, scan.files())
     };
     Profile {
         source: rows.source,
@@ -69,7 +70,7 @@ pub fn share_of_partitions(scan: &Scan) -> f64 {
     if scan.partition_filters.is_empty() {
         return 1.0;
     }
-    let table = &scan.source.table;
+    let table = scan.source.table();
     if table.has_no_data() {
         let table_rows = table
             .statistics
@@ -77,14 +78,44 @@ pub fn share_of_partitions(scan: &Scan) -> f64 {
             .map_or(1, |count| count.rows.max(1));
         return scan_profile(scan).rows() / table_rows as f64;
     }
-    scan.bytes() as f64 / scan.source.bytes().max(1) as f64
+    match &scan.source {
+        TableSource::Whole(snapshot) => scan.bytes() as f64 / snapshot.bytes().max(1) as f64,
+        TableSource::Part(part) => share_of_part(part, scan.bytes()),
+        TableSource::Unlisted(_) => 1.0,
+    }
+}
+
+/// The share of a table whose other partitions were not listed: of its recorded size, or else of its
+/// partitions.
+fn share_of_part(part: &Part, bytes: u64) -> f64 {
+    let statistics = &part.table.statistics;
+    match statistics.counted {
+        Some(count) if count.bytes > 0 && !statistics.is_invented => {
+            (bytes as f64 / count.bytes as f64).min(1.0)
+        }
+        _ => match part.all_partitions {
+            Some(all) => part.partition_count() as f64 / all.max(1) as f64,
+            None => 1.0,
+        },
+    }
+}
+
+/// The rows of a table whose other partitions were not listed. One that was never counted is taken
+/// to be only this part, which is all that a scan of it needs.
+fn rows_around_part(source: &TableSource, part: &Part) -> Sourced {
+    let Some(count) = part.table.statistics.counted else {
+        return count_rows(source, &part.files);
+    };
+    let added = count_rows(source, &part.files_missing_from(FILES));
+    Sourced::from_summary(count.rows as f64 + added.value)
 }
 
 /// The rows of a table whose files have this fingerprint.
-fn table_rows(snapshot: &Snapshot, fingerprint: u64) -> Sourced {
-    let table = &snapshot.table;
+fn table_rows(source: &TableSource, files: &[DataFile], fingerprint: u64) -> Sourced {
+    let table = source.table();
+    let bytes = files.iter().map(|file| file.size).sum();
     if let Some(count) = table.statistics.counted
-        && count.describes(fingerprint, snapshot.bytes())
+        && count.describes(fingerprint, bytes)
     {
         let source = if table.statistics.is_invented || count.is_foreign() {
             Source::Summary
@@ -105,22 +136,48 @@ fn table_rows(snapshot: &Snapshot, fingerprint: u64) -> Sourced {
         let row_bytes = table.definition.columns.len() as f64 * UNKNOWN_CSV_BYTES;
         return Sourced::guessed(bytes as f64 / row_bytes);
     }
-    count_rows(snapshot, &snapshot.files)
+    count_rows(source, files)
 }
 
-impl SnapshotStatistics {
-    fn new(snapshot: Arc<Snapshot>) -> SnapshotStatistics {
-        let fingerprint = fingerprint(&snapshot.files);
-        let rows = table_rows(&snapshot, fingerprint);
-        SnapshotStatistics {
-            snapshot,
-            fingerprint,
-            rows,
+impl SourceStatistics {
+    fn new(scan: &Scan) -> SourceStatistics {
+        let source = scan.source.clone();
+        if let TableSource::Part(part) = &source {
+            return SourceStatistics {
+                rows: rows_around_part(&source, part),
+                fingerprint: None,
+                source,
+            };
+        }
+        let files = source.listed_files().map_or(scan.files(), |files| &**files);
+        let fingerprint = fingerprint(files);
+        SourceStatistics {
+            rows: table_rows(&source, files, fingerprint),
+            fingerprint: Some(fingerprint),
+            source,
+        }
+    }
+
+    /// The listed files that the sample was not drawn from.
+    fn unsampled_files(&self) -> Vec<DataFile> {
+        match &self.source {
+            TableSource::Whole(snapshot) => {
+                let sampled = snapshot.sketches.file_rows(SAMPLED_FILES);
+                let is_unsampled = |file: &&DataFile| !sampled.contains_key(&file_key(file));
+                snapshot
+                    .files
+                    .iter()
+                    .filter(is_unsampled)
+                    .cloned()
+                    .collect()
+            }
+            TableSource::Part(part) => part.files_missing_from(SAMPLED_FILES),
+            TableSource::Unlisted(_) => Vec::new(),
         }
     }
 
     fn column(&self, column: &Column) -> Option<&ColumnStatistics> {
-        self.snapshot.table.statistics.columns.get(&*column.name)
+        self.source.table().statistics.columns.get(&*column.name)
     }
 
     fn is_sampled(&self, column: &Column) -> bool {
@@ -129,7 +186,7 @@ impl SnapshotStatistics {
     }
 }
 
-impl TableStatistics for SnapshotStatistics {
+impl TableStatistics for SourceStatistics {
     fn rows(&self) -> Sourced {
         self.rows
     }
@@ -162,8 +219,8 @@ impl TableStatistics for SnapshotStatistics {
         if !self.is_sampled(column) {
             return None;
         }
-        self.snapshot
-            .sketches
+        self.source
+            .sketches()
             .sample(&column.name, &column.data_type)
     }
 
@@ -175,8 +232,8 @@ impl TableStatistics for SnapshotStatistics {
         {
             return None;
         }
-        self.snapshot
-            .sketches
+        self.source
+            .sketches()
             .common_values(&column.name, &column.data_type)
     }
 
@@ -185,29 +242,26 @@ impl TableStatistics for SnapshotStatistics {
     }
 
     fn is_sample_stale(&self) -> bool {
-        let sampled = self.snapshot.table.statistics.sampled;
-        sampled.is_some_and(|count| count.fingerprint != self.fingerprint)
+        let sampled = self.source.table().statistics.sampled;
+        sampled.is_some_and(|count| match self.fingerprint {
+            Some(fingerprint) => count.fingerprint != fingerprint,
+            None => !self.unsampled_files().is_empty(),
+        })
     }
 
     fn added_files(&self, column: &Column) -> Option<AddedFiles> {
         let counted = self.column(column)?.counted;
-        if counted.fingerprint == self.fingerprint || counted.is_foreign() {
+        if Some(counted.fingerprint) == self.fingerprint || counted.is_foreign() {
             return None;
         }
 
-        let snapshot = &self.snapshot;
-        let analyzed_files = snapshot.sketches.file_rows(SAMPLED_FILES);
-        let added = snapshot
-            .files
-            .iter()
-            .filter(|file| !analyzed_files.contains_key(&file_key(file)))
-            .cloned()
-            .collect_vec();
-        let rows = count_rows(snapshot, &added).value;
+        let source = &self.source;
+        let added = self.unsampled_files();
+        let rows = count_rows(source, &added).value;
         if rows > 0.0 {
             Some(AddedFiles {
                 rows,
-                summary: summarize_column(snapshot, &added, column),
+                summary: summarize_column(source, &added, column),
             })
         } else {
             None
@@ -215,17 +269,17 @@ impl TableStatistics for SnapshotStatistics {
     }
 
     fn summary_from_files(&self, column: &Column) -> Option<Summary> {
-        summarize_column(&self.snapshot, &self.snapshot.files, column)
+        summarize_column(&self.source, self.source.listed_files()?, column)
     }
 
     fn stored_sample(&self, column: &Column) -> Option<StoredSample> {
         self.is_sampled(column).then(|| StoredSample {
-            sketches: self.snapshot.sketches.clone(),
+            sketches: self.source.sketches().clone(),
             name: column.name.to_string(),
         })
     }
 
     fn report_damaged_sample(&self) {
-        self.snapshot.sketches.note_damage();
+        self.source.sketches().note_damage();
     }
 }

@@ -22,7 +22,7 @@ pub fn filtered_scan_profile(scan: &Scan, scanned: &Profile, conditions: &[Expr]
     let expected_sampled_rows = scanned.rows() * (1.0 - scanned.unsampled_share());
     let is_thinly_sampled =
         !scanned.is_fully_sampled() && expected_sampled_rows < ENOUGH_PARTITION_ROWS;
-    if scan.partition_filters.is_empty() || !is_thinly_sampled || scan.files.len() > MAX_FOOTERS {
+    if scan.partition_filters.is_empty() || !is_thinly_sampled || scan.files().len() > MAX_FOOTERS {
         return scanned.filtered(conditions);
     }
 
@@ -67,7 +67,7 @@ fn tested_column(condition: &Expr) -> Option<Column> {
 
 /// The two comparisons that, by the metadata of the scanned files, every value of a column passes.
 fn bounds_as_conditions(scan: &Scan, column: &Column) -> Option<[Expr; 2]> {
-    let bounds = column_bounds(&scan.source, &scan.files, column)?;
+    let bounds = column_bounds(&scan.source, scan.files(), column)?;
     let (min, max) = bounds
         .iter()
         .flat_map(|bounds| [&bounds.min, &bounds.max])

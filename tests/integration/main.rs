@@ -25,6 +25,7 @@ mod parquet_files;
 mod picture;
 mod planners;
 mod recursion;
+mod registered_partitions;
 mod remote_writes;
 mod routines;
 mod s3;

@@ -9,6 +9,7 @@ use crate::base::error::{Error, ErrorClass, Result, bail};
 use crate::base::types::{quote_name, quote_text};
 use crate::formats::{Options, is_compression};
 use crate::storage::Location;
+use crate::storage::listing::is_pattern;
 use crate::tables::{Provider, Sources, folder};
 
 /// A file's name in lower case, without the extension of any compression.
@@ -34,7 +35,7 @@ impl FileName {
 }
 
 /// Turns an argument into an absolute path or a URL.
-fn resolve_argument(argument: &Path) -> Result<Location> {
+pub(super) fn resolve_argument(argument: &Path) -> Result<Location> {
     if let Some(text) = argument.to_str()
         && text.contains("://")
     {
@@ -47,6 +48,32 @@ fn resolve_argument(argument: &Path) -> Result<Location> {
     };
     let path = resolved.map_err(|cause| Error::reading(argument, cause))?;
     Ok(Location::local(path))
+}
+
+/// Whether a location may be a folder, as far as that is known without a request.
+pub(super) fn may_be_folder(location: &Location) -> bool {
+    match location.as_local() {
+        Some(path) => path.is_dir(),
+        None => {
+            let extension = FileName::new(&location.name()).extension;
+            !is_pattern(location.key()) && clause_for(&extension).is_none()
+        }
+    }
+}
+
+/// What follows USING for the files with an extension.
+fn clause_for(extension: &str) -> Option<&'static str> {
+    Some(match extension {
+        "parquet" | "parq" | "pq" => "parquet",
+        "orc" => "orc",
+        "avro" => "avro",
+        "csv" => "csv OPTIONS (header true, inferSchema true, skipEmptyRows true)",
+        "tsv" | "tab" => {
+            r"csv OPTIONS (header true, inferSchema true, skipEmptyRows true, sep '\t')"
+        }
+        "json" | "jsonl" | "ndjson" => "json",
+        _ => return None,
+    })
 }
 
 /// A name for the table at a location, quoted if need be, and numbered if it is among `taken`.
@@ -89,16 +116,9 @@ fn using_clause(sources: &Sources, location: &Location) -> Result<&'static str> 
     let extension = files
         .first()
         .map(|first| FileName::new(&first.file.location.name()).extension);
-    match extension.as_deref() {
-        Some("parquet" | "parq" | "pq") => Ok("parquet"),
-        Some("orc") => Ok("orc"),
-        Some("avro") => Ok("avro"),
-        Some("csv") => Ok("csv OPTIONS (header true, inferSchema true, skipEmptyRows true)"),
-        Some("tsv" | "tab") => {
-            Ok(r"csv OPTIONS (header true, inferSchema true, skipEmptyRows true, sep '\t')")
-        }
-        Some("json" | "jsonl" | "ndjson") => Ok("json"),
-        _ => bail!(
+    match extension.as_deref().and_then(clause_for) {
+        Some(clause) => Ok(clause),
+        None => bail!(
             "DATA_SOURCE_NOT_FOUND",
             "{location} is not a .parquet, .orc, .avro, .csv, .tsv or .json file, or a folder of \
              those. A script goes after -f."

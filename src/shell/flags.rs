@@ -11,19 +11,17 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use super::print::OutputFormat;
 use super::spark_flags::{SparkFlags, with_cluster_flags, with_two_dashes};
 use super::tell_user;
-use crate::Session;
+use super::warehouses::IN_MEMORY;
 use crate::base::error::Result;
-use crate::base::settings::{CBO_SHORTHAND, HIVE_SITE, STATIC, Settings};
+use crate::base::settings::{CBO_SHORTHAND, HIVE_SITE, STATIC, Settings, WAREHOUSE_DIR};
 use crate::catalog::read_hive_site;
 use crate::cluster::WorkerOptions;
-
-/// The value of `--warehouse` for one that is not kept.
-const IN_MEMORY: &str = ":memory:";
 
 const EXAMPLES: &str = "\
 Examples:
   costql --demo                          A lesson, then the prompt
   costql flights.parquet cities.csv      The prompt, with these files as tables
+  costql spark-warehouse                 The prompt, with the tables that Spark left there
   costql t.csv -e 'SELECT count(*) FROM t'
   costql --cbo -f report.sql --format csv > report.csv
   costql --completions bash > ~/.local/share/bash-completion/completions/costql";
@@ -35,17 +33,16 @@ Examples:
 #[command(name = "costql", version, after_help = EXAMPLES)]
 pub struct Flags {
     /// Parquet, ORC, Avro, CSV or JSON files, folders or Delta tables, local or in S3, to open as
-    /// tables, in a warehouse that is not kept
+    /// tables, in a warehouse that is not kept. Or a spark-warehouse folder, to read in place
     #[arg(value_name = "FILE")]
     pub tables: Vec<PathBuf>,
     /// The folder for the metastore and managed tables, or :memory: for one that is deleted on exit
-    #[arg(
-        long,
-        value_name = "DIR",
-        env = "COSTQL_WAREHOUSE",
-        default_value = "costql-warehouse"
-    )]
-    warehouse: PathBuf,
+    /// [default: costql-warehouse]
+    #[arg(long, value_name = "DIR", env = "COSTQL_WAREHOUSE")]
+    pub warehouse: Option<PathBuf>,
+    /// Whether the command line itself names a warehouse that is kept.
+    #[arg(skip)]
+    names_warehouse: bool,
     /// Change a setting, as SET does
     #[arg(short, long, value_name = "KEY=VALUE", value_parser = parse_assignment)]
     conf: Vec<(String, String)>,
@@ -119,17 +116,9 @@ impl Flags {
     pub fn read() -> Flags {
         let arguments = std::env::args_os().map(with_two_dashes);
         let matches = with_cluster_flags(Flags::command()).get_matches_from(arguments);
-        let flags = Flags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-
-        let names_warehouse = matches.value_source("warehouse") == Some(ValueSource::CommandLine)
-            && flags.warehouse.as_os_str() != IN_MEMORY;
-        if names_warehouse && !flags.tables.is_empty() {
-            let message = "files are opened in a warehouse of their own. \
-                           To add one to --warehouse, use CREATE TABLE";
-            Flags::command()
-                .error(ErrorKind::ArgumentConflict, message)
-                .exit();
-        }
+        let mut flags = Flags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        flags.names_warehouse = matches.value_source("warehouse") == Some(ValueSource::CommandLine)
+            && flags.warehouse != Some(IN_MEMORY.into());
         flags
     }
 
@@ -140,14 +129,25 @@ impl Flags {
         script
     }
 
-    pub fn open_session(&self) -> Result<Session> {
-        let is_temporary =
-            self.demo || !self.tables.is_empty() || self.warehouse.as_os_str() == IN_MEMORY;
-        if is_temporary {
-            Session::in_memory()
-        } else {
-            Session::open(&self.warehouse)
+    /// Exits if files are to be opened as tables in a warehouse that the command line names.
+    pub fn refuse_files_in_warehouse(&self, files: &[PathBuf]) {
+        if self.names_warehouse && !files.is_empty() {
+            let message = "files are opened in a warehouse of their own. \
+                           To add one to --warehouse, use CREATE TABLE";
+            Flags::command()
+                .error(ErrorKind::ArgumentConflict, message)
+                .exit();
         }
+    }
+
+    /// The value that the flags give a setting which Spark takes only as it starts.
+    pub fn static_setting(&self, key: &str) -> Result<Option<String>> {
+        let assignments = self.spark.assignments()?;
+        let last = assignments
+            .iter()
+            .chain(&self.conf)
+            .rfind(|(name, _)| name == key);
+        Ok(last.map(|(_, value)| value.clone()))
     }
 
     /// The settings that the flags give, of which those of `--conf` count most. Their notices are
@@ -163,7 +163,10 @@ impl Flags {
         for (key, value) in self.spark.assignments()?.iter().chain(&self.conf) {
             // Spark takes these only as it starts, so its command lines are full of them.
             if STATIC.contains(&key.as_str()) {
-                self.notify(format_args!("{key} has no effect here."));
+                // Whether the warehouse's folder counts depends on what it holds.
+                if key != WAREHOUSE_DIR {
+                    self.notify(format_args!("{key} has no effect here."));
+                }
             } else if let Some(notice) = settings.set(key, value)? {
                 self.notify(notice);
             }

@@ -18,6 +18,7 @@ mod script;
 mod signals;
 mod spark_flags;
 mod table;
+mod warehouses;
 
 use std::fmt::Display;
 use std::fs::File;
@@ -40,6 +41,7 @@ use flags::Flags;
 use print::{OutputFormat, PrintError, PrintOptions, Printer};
 use progress_bar::ProgressBar;
 use screen::Screen;
+use warehouses::Warehouses;
 
 /// The lesson that `--demo` runs.
 const DEMO_SCRIPT: &str = include_str!("../../sample_data/course_shop.sql");
@@ -112,13 +114,12 @@ fn run_worker(address: String, flags: &Flags) -> Result<ExitCode, ExitCode> {
 
 /// Runs the statements that the flags ask for. The error is the exit code for a failure to start.
 fn run_session(flags: Flags) -> Result<ExitCode, ExitCode> {
-    let mut session = flags.open_session().map_err(exit_for_failure)?;
     let settings = flags.settings().map_err(exit_for_bad_usage)?;
-    session.state.initial_settings = settings.clone();
-    session
-        .state
-        .apply_settings(settings)
-        .map_err(exit_for_bad_usage)?;
+    let warehouses = Warehouses::choose(&flags, &settings).map_err(exit_for_failure)?;
+    flags.refuse_files_in_warehouse(&warehouses.files);
+    let mut session = warehouses.open_session().map_err(exit_for_failure)?;
+    let configured = warehouses.configure(&mut session, settings, &flags);
+    configured.map_err(exit_for_bad_usage)?;
     let mut shell = Shell {
         session,
         flags,
@@ -134,7 +135,8 @@ fn run_session(flags: Flags) -> Result<ExitCode, ExitCode> {
         shell.session.state.resolver.scratch_folders(),
     );
 
-    let ended = on_deep_stack(|| shell.run()).unwrap_or_else(|error| Err(report_error(error)));
+    let ended =
+        on_deep_stack(|| shell.run(&warehouses)).unwrap_or_else(|error| Err(report_error(error)));
     Ok(match ended {
         Err(Stop::Interrupted) => ExitCode::from(EXIT_INTERRUPTED),
         Err(Stop::Failed) => ExitCode::FAILURE,
@@ -174,12 +176,15 @@ fn report_failure(failure: PrintError) -> Stop {
 }
 
 impl Shell {
-    fn run(&mut self) -> Result<(), Stop> {
+    fn run(&mut self, warehouses: &Warehouses) -> Result<(), Stop> {
         if let Some(database) = &self.flags.spark.database {
             let name = database.split('.').map(quote_name).join(".");
             self.run_generated_statement(&format!("USE {name}"))?;
         }
-        self.open_files_as_tables(&self.flags.tables.clone())?;
+        if let Some(greeting) = warehouses.greeting().filter(|_| self.is_interactive()) {
+            tell_user(greeting);
+        }
+        self.open_files_as_tables(&warehouses.files)?;
         for path in self.flags.init.clone() {
             self.run_file(&path)?;
         }

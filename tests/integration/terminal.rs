@@ -164,6 +164,9 @@ fn tab_completes_what_fits_the_place() {
         ("SELECT * FROM wea\t", "FROM weather"),
         ("SELECT * FROM sys.col\t", "sys.column_stats"),
         ("USE def\t", "USE default"),
+        ("USE CATALOG sp\t", "CATALOG spark_catalog"),
+        ("USE spark_catalog.def\t", "spark_catalog.default"),
+        ("FROM spark_catalog.default.wea\t", "default.weather"),
         ("SELECT * FROM planes WHERE manu\t", "WHERE manufacturer"),
         (
             "SELECT  FROM flights AS f, planes \
@@ -183,6 +186,16 @@ fn tab_completes_what_fits_the_place() {
     }
     terminal.enter("SELECT * FROM airports");
     terminal.completes("WHERE tzo\t", "WHERE tzone");
+}
+
+#[test]
+fn tab_does_without_a_server_that_never_answers() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = silent.local_addr().unwrap();
+    let setting = format!("spark.hadoop.hive.metastore.uris=thrift://{address}");
+    let sandbox = Sandbox::new();
+    let mut terminal = Terminal::open(&sandbox, 120, &["--conf", &setting], Colour::Off);
+    terminal.completes("SELECT a FROM t WHERE months_b\t", "months_between(");
 }
 
 #[test]

@@ -46,3 +46,4 @@ SELECT count(*) FROM range(2) CROSS JOIN range(3);
 --> 6
 RESET;
 SET;
+--> costql.threads | 2

@@ -1,10 +1,26 @@
 //! The settings that say how stores are reached. They have Hadoop's names.
 
-use super::S3_OPTIONS;
 use crate::base::error::did_you_mean;
 
 /// How their names start.
 const PREFIXES: [&str; 4] = ["fs.", "dfs.", "google.cloud.auth.", "hadoop.security."];
+
+/// The options that may follow `fs.s3a.`. `path.style.access` is accepted and not read, since a
+/// request to an endpoint always names the bucket in its path.
+const S3_OPTIONS: [&str; 12] = [
+    "access.key",
+    "secret.key",
+    "session.token",
+    "endpoint",
+    "endpoint.region",
+    "connection.ssl.enabled",
+    "aws.credentials.provider",
+    "encryption.algorithm",
+    "encryption.key",
+    "server-side-encryption-algorithm",
+    "server-side-encryption.key",
+    "path.style.access",
+];
 
 /// Hadoop's name for a setting, if it is one for a store. The key may start with `spark.hadoop.`,
 /// which Spark strips before it passes a setting on to Hadoop.

@@ -284,16 +284,3 @@ pub const STATIC: &[&str] = &[
     "spark.sql.catalogImplementation",
     "spark.sql.extensions",
 ];
-
-/// The options that may follow `fs.s3a.`. `path.style.access` is accepted and not read, since a
-/// request to an endpoint always names the bucket in its path.
-pub const S3_OPTIONS: [&str; 8] = [
-    "access.key",
-    "secret.key",
-    "session.token",
-    "endpoint",
-    "endpoint.region",
-    "connection.ssl.enabled",
-    "aws.credentials.provider",
-    "path.style.access",
-];

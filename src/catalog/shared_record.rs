@@ -35,6 +35,8 @@ impl Table {
             .as_ref()
             .and_then(|shared| shared.refusal.clone())
         {
+            // A catalog that withholds a table gives nothing to describe either.
+            Some(reason) if self.definition.columns.is_empty() => Err(reason),
             Some(reason) => {
                 Err(reason.with_note(format_args!("So {} can only be described.", self.full_name)))
             }

@@ -240,7 +240,7 @@ impl Table {
     pub fn kind(&self) -> TableKind {
         if self.is_view() {
             TableKind::View
-        } else if self.owns_files() {
+        } else if self.owns_files() || self.storage().is_some_and(|own| own.owns_folder) {
             TableKind::Managed
         } else if self.storage().is_some() {
             TableKind::External

@@ -55,7 +55,7 @@ fn definitions_follow_the_servers_records() {
     let columns = json!([
         { "name": "price", "position": 2, "type_json": "\"decimal(5,2)\"", "type_text": "decimal" },
         { "name": "day", "position": 0, "type_text": "date", "type_json": "{}", "partition_index": 0 },
-        { "name": "code", "position": 1, "comment": "Why", "type_json":
+        { "name": "code", "position": 1, "comment": "Why", "type_text": "varchar(3)", "type_json":
             r#"{"name": "code", "type": "string", "nullable": true, "metadata": {}}"# },
     ]);
     let properties = json!({ "header": "true", "option.sep": ";", "team": "sales" });
@@ -71,7 +71,7 @@ fn definitions_follow_the_servers_records() {
     );
     assert_eq!(run("FROM `price-list?`"), "x\t1.50\t2024-01-31");
     let described = run("DESC FORMATTED `price-list?`");
-    for part in ["code\tstring\tWhy", "MANAGED", "Owner\tbo", "team=sales"] {
+    for part in ["code\tvarchar(3)\tWhy", "MANAGED", "Owner\tbo", "team=sales"] {
         assert!(described.contains(part), "{described}");
     }
 

@@ -167,7 +167,11 @@ fn read_column(info: &ColumnInfo, shared: &mut SharedRecord) -> ColumnDefinition
         field["type"] = json!(info.type_text);
     }
     let column = schema::spark_column(&field, shared);
+    // JSON has CHAR and VARCHAR as plain strings, with their lengths only in optional metadata.
+    let declared = info.type_text.as_deref().and_then(schema::parse_hive_type);
+    let same_type = declared.filter(|(data_type, _)| *data_type == column.data_type);
     ColumnDefinition {
+        length: same_type.and_then(|(_, length)| length).or(column.length),
         not_null: info.nullable == Some(false),
         comment: info.comment.clone().or(column.comment),
         ..column

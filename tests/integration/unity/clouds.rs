@@ -1,12 +1,15 @@
 //! Tables in the clouds, which only vended credentials can read.
 
+use std::io::{BufRead, BufReader, Write};
+use std::time::Duration;
+
 use object_store::ObjectStoreExt;
 use object_store::azure::MicrosoftAzureBuilder;
 use serde_json::{Value, json};
 
 use super::mock::{Mock, ORDERS, write_orders};
 use crate::delta::fixtures;
-use crate::harness::{Sandbox, files_under};
+use crate::harness::{Output, Sandbox, files_under};
 use crate::s3::relay::{KEYS, Relay};
 use crate::servers::unique_name;
 use crate::workers::Workers;
@@ -130,6 +133,32 @@ fn credentials_are_renewed_in_the_middle_of_a_scan() {
         "{refused}"
     );
     assert!(refused.contains("not be renewed"), "{refused}");
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn a_session_outlives_its_credentials() {
+    const KEY_SECONDS: u64 = 4;
+
+    let sandbox = Sandbox::new();
+    let mock = with_orders(&sandbox);
+    let location = upload_to_azure(&sandbox.path("parquet"));
+    mock.add_table("copy", ORDERS, &location, json!({}));
+    mock.set(json!({ "key_seconds": KEY_SECONDS }));
+
+    let query = "SELECT sum(id) FROM main.shop.orders JOIN main.shop.copy USING (id);\n";
+    let mut shell = sandbox.command(&["--format", "raw"]).spawn().unwrap();
+    let mut input = shell.stdin.take().unwrap();
+    let mut rows = BufReader::new(shell.stdout.take().unwrap()).lines();
+    input.write_all(in_clouds(&mock, query).as_bytes()).unwrap();
+    assert_eq!(rows.next().unwrap().unwrap(), "499500");
+
+    std::thread::sleep(Duration::from_secs(KEY_SECONDS));
+    input.write_all(query.as_bytes()).unwrap();
+    drop(input);
+    let output = Output::from(shell.wait_with_output().unwrap());
+    assert_eq!(output.code, 0, "{}", output.err);
+    assert_eq!(rows.next().unwrap().unwrap(), "499500");
 }
 
 #[test]

@@ -131,7 +131,7 @@ SET key [= value];  RESET [key];
 SET -v;                          Every setting, with its meaning.",
     },
     Topic {
-        names: &["catalogs", "catalog", "use"],
+        names: &["catalogs", "catalog", "use", "unity", "grant", "revoke"],
         text: "\
 SHOW CATALOGS;  SHOW SCHEMAS IN catalog;  SHOW TABLES IN catalog.db;
 USE CATALOG catalog;  USE [catalog.]db;
@@ -139,7 +139,12 @@ SELECT * FROM catalog.db.t JOIN spark_catalog.default.u USING (id);
 
 A session starts in spark_catalog: the local warehouse, or a Hive metastore.
 Settings add the others. `costql spark-warehouse` reads the tables that Spark
-left in that folder, and changes nothing there.",
+left in that folder, and changes nothing there.
+
+A Unity Catalog is read by DATABRICKS_HOST and DATABRICKS_TOKEN, or by
+SET spark.sql.catalog.NAME.uri = url;  SET spark.sql.catalog.NAME.token = token;
+SHOW GRANTS [principal] ON {CATALOG | SCHEMA | TABLE} name;
+GRANT privilege, ... ON ... TO principal;  REVOKE ... FROM principal;",
     },
     Topic {
         names: &["cluster", "workers"],

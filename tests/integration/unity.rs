@@ -71,7 +71,12 @@ fn definitions_follow_the_servers_records() {
     );
     assert_eq!(run("FROM `price-list?`"), "x\t1.50\t2024-01-31");
     let described = run("DESC FORMATTED `price-list?`");
-    for part in ["code\tvarchar(3)\tWhy", "MANAGED", "Owner\tbo", "team=sales"] {
+    for part in [
+        "code\tvarchar(3)\tWhy",
+        "MANAGED",
+        "Owner\tbo",
+        "team=sales",
+    ] {
         assert!(described.contains(part), "{described}");
     }
 

@@ -113,9 +113,9 @@ SHOW DATABASES;
 
 -- What costql does not have is refused by name.
 GRANT SELECT ON t TO someone;
---> [UNSUPPORTED_FEATURE] costql does not support GRANT statements.
+--> [UNSUPPORTED_FEATURE.GRANTS] There are no privileges in the warehouse ./costql-warehouse. SHOW GRANTS, GRANT and REVOKE work in a Unity Catalog.
 SELECT * FROM main.shop.stock;
---> [UNSUPPORTED_FEATURE.CATALOG] `main`.`shop`.`stock` is in another catalog. costql has only spark_catalog. (line 1, pos 14)
+--> [REQUIRES_SINGLE_PART_NAMESPACE] `main`.`shop`.`stock` has too many parts. There is no catalog `main`. The session has spark_catalog. (line 1, pos 14)
 -->   SELECT * FROM main.shop.stock
 -->                 ^
 CREATE TABLE t (a INT) USING delta;

@@ -90,7 +90,7 @@ lessons! {
     syntax pipes names spellings view_schemas
     variables sql_functions scripting
     orc_and_avro hive buckets
-    jobs catalog corners constraints scripts collate
+    jobs catalog catalog_names corners constraints scripts collate
     records_in_strings zones_and_buckets
     non_ansi policies
     recursion

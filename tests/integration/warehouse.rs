@@ -1,6 +1,7 @@
 //! A warehouse stays whole through failed writes, damage and several processes at once.
 
 mod formats;
+mod spark_folders;
 
 use std::io::{BufRead, BufReader};
 

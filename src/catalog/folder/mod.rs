@@ -26,7 +26,7 @@ use super::{
 use crate::base::error::{Error, Result, bail};
 use crate::base::settings::{SPARK_WAREHOUSE, Settings};
 use crate::storage::Location;
-use crate::storage::local::real_path;
+use crate::tables::{FileList, Sources};
 use guard::Guard;
 pub use layout::{FolderKind, kind_of_folder};
 use tables::FolderTables;
@@ -121,16 +121,23 @@ impl Catalog for SparkWarehouse {
         in_folder.or_else(|| self.local.database_location(database))
     }
 
+    /// The folder's own tables are listed by their [owner](Self::owner_of).
+    fn list_files(
+        &self,
+        table: &mut Table,
+        version: Option<u64>,
+        sources: &Sources,
+    ) -> Result<FileList> {
+        self.local.list_files(table, version, sources)
+    }
+
     fn check_change(&self) -> Result<()> {
         Ok(())
     }
 
     fn owner_of(&self, table: &Table) -> Option<Arc<dyn Catalog>> {
-        if table.is_shared() {
-            Some(self.folder.clone())
-        } else {
-            Some(self.local.clone())
-        }
+        let folder: Arc<dyn Catalog> = self.folder.clone();
+        table.is_shared().then_some(folder)
     }
 
     fn guard<'a>(&'a self, local: &'a dyn Transaction) -> Option<Box<dyn Transaction + 'a>> {
@@ -138,23 +145,13 @@ impl Catalog for SparkWarehouse {
         Some(Box::new(Guard { folder, local }))
     }
 
-    /// Only a new name at the top of the folder is no table or database of its own.
     fn check_overwrite(&self, path: &Path) -> Result<()> {
-        let Some(root) = self.folder.root().as_local() else {
-            return Ok(());
-        };
-        let root = real_path(root);
         let absolute = std::path::absolute(path).map_err(|cause| Error::writing(path, cause))?;
-        let real = real_path(&absolute);
-        let is_in_table = real.strip_prefix(&root).is_ok_and(|inside| {
-            let mut names = inside.iter();
-            names.next().is_some_and(|top| root.join(top).is_dir())
-        });
-        if is_in_table || root.starts_with(&real) {
+        let location = &Location::local(absolute);
+        if self.folder.overlaps(location)? {
             bail!(
                 "UNSUPPORTED_FEATURE.OVERLAPPING_LOCATIONS",
-                "{} overlaps the tables of {}, which costql only reads.",
-                path.display(),
+                "{location} overlaps the tables of {}, which costql only reads.",
                 self.description()
             );
         }

@@ -13,6 +13,7 @@ use crate::catalog::{
     Body, Catalog, DEFAULT_CATALOG, Database, Table, TableDefinition, TableName, shared_table_id,
 };
 use crate::storage::Location;
+use crate::storage::local::real_path;
 use crate::tables::detect::{Detected, Survey, detect_logged};
 use crate::tables::{FileList, Provider, Sources, Storage};
 
@@ -43,8 +44,31 @@ impl FolderTables {
         }
     }
 
-    pub fn root(&self) -> &Location {
-        &self.root
+    /// Whether a location holds the warehouse, or lies in one of its folders. A new name at its top
+    /// is no table's.
+    pub fn overlaps(&self, location: &Location) -> Result<bool> {
+        let root = self.resolved(&self.root)?;
+        let location = self.resolved(location)?;
+        if root.starts_with(&location) {
+            return Ok(true);
+        }
+        let Some(top) = location
+            .strip_prefix(&root)
+            .and_then(|inside| inside.iter().next())
+        else {
+            return Ok(false);
+        };
+        let listed = self.sources.store(&root)?.list_folder(&root)?;
+        let mut folders = listed.iter().filter(|entry| entry.is_folder);
+        Ok(folders.any(|entry| entry.location.path().file_name() == Some(top)))
+    }
+
+    /// The one spelling of a location: without links, or with its server's name.
+    fn resolved(&self, location: &Location) -> Result<Location> {
+        Ok(match location.as_local() {
+            Some(path) => Location::local(real_path(path)),
+            None => self.sources.store(location)?.qualified(location),
+        })
     }
 
     /// The error for any change to what the folder holds.
@@ -92,15 +116,16 @@ impl FolderTables {
         Ok(detected)
     }
 
-    fn define(&self, name: TableName, folder: &Location) -> Result<Table> {
-        let detected = self
-            .detect(folder)
-            .map_err(|error| error.with_note(format_args!("This is the table {name}.")))?;
-        Ok(self.table_of(name, detected))
-    }
+    /// A table that cannot be read has a definition too, which keeps the reason.
+    fn define(&self, name: TableName, folder: Location) -> Result<Table> {
+        let reason = match self.detect(&folder) {
+            Ok(detected) => return Ok(self.table_of(name, detected)),
+            Err(error) if error.is(ErrorClass::OperationCanceled) => return Err(error),
+            Err(reason) => reason,
+        };
+        // A store that has stopped answering is no fault of one table's.
+        self.databases()?;
 
-    /// Stands for a table that cannot be read, where all are listed.
-    fn refused(&self, name: TableName, folder: Location, reason: Error) -> Table {
         let placeholder = Detected {
             columns: Vec::new(),
             storage: Storage::external(Provider::default(), folder),
@@ -111,10 +136,10 @@ impl FolderTables {
             provider: Some("unknown".to_owned()),
             ..SharedRecord::default()
         };
-        Table {
+        Ok(Table {
             shared: Some(Arc::new(record)),
             ..self.table_of(name, placeholder)
-        }
+        })
     }
 
     fn table_of(&self, name: TableName, detected: Detected) -> Table {
@@ -157,15 +182,7 @@ impl Catalog for FolderTables {
         let mut tables = Vec::new();
         for (name, folder) in self.folders(database)? {
             let name = TableName::new(self.name(), database, &name);
-            match self.define(name.clone(), &folder) {
-                Ok(table) => tables.push(table),
-                Err(error) if error.is(ErrorClass::OperationCanceled) => return Err(error),
-                Err(reason) => {
-                    // If the store has stopped answering, each further table would wait for it.
-                    self.databases()?;
-                    tables.push(self.refused(name, folder, reason));
-                }
-            }
+            tables.push(self.define(name, folder)?);
         }
         Ok(tables)
     }
@@ -173,7 +190,7 @@ impl Catalog for FolderTables {
     fn table(&self, name: &TableName) -> Result<Option<Table>> {
         let folder = self.folders(&name.namespace)?.remove(&name.name);
         folder
-            .map(|folder| self.define(name.clone(), &folder))
+            .map(|folder| self.define(name.clone(), folder))
             .transpose()
     }
 

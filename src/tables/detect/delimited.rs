@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{Detected, HEAD_BYTES, extension, head, infer, properties};
-use crate::base::error::{Result, bail};
+use crate::base::error::{ErrorClass, Result, bail};
 use crate::base::schema::{ColumnDefinition, Properties};
 use crate::base::types::Type;
 use crate::base::types::time::Zone;
@@ -74,13 +74,14 @@ fn csv(sample: &Sample, files: &[DataFile], zone: Zone) -> Result<Detected> {
         ],
     )?;
     let names = if has_header {
-        "the first line is taken for their names"
+        "Their names are taken from the first line"
     } else {
-        "they are named _c0, _c1 and so on, every line is taken for a row"
+        "They are named _c0, _c1 and so on"
     };
     let guess = format!(
-        "CSV does not record its columns, so {names}, and their types are inferred. The delimiter \
-         seems to be {delimiter:?}."
+        "CSV does not record its columns. {names}, and their types are inferred. The delimiter \
+         seems to be {}.",
+        delimiter_name(delimiter)
     );
     Ok(Detected {
         columns: infer(&storage, files, zone)?,
@@ -124,26 +125,35 @@ fn hive_text(sample: &Sample, files: &[DataFile], zone: Zone) -> Result<Detected
             ("inferSchema", "true"),
         ],
     )?;
-    let inferred = infer(&as_csv, files, zone).unwrap_or_default();
+    let inferred = match infer(&as_csv, files, zone) {
+        Err(error) if !error.is(ErrorClass::OperationCanceled) => Vec::new(),
+        inferred => inferred?,
+    };
     let columns = (0..width.max(inferred.len())).map(|index| {
         let data_type = match inferred.get(index).map(|column| &column.data_type) {
-            // Hive reads fewer spellings of a time than CSV does, and makes the others NULL.
-            Some(Type::Timestamp) if sample.has_iso_times(delimiter, index) => Type::String,
-            Some(data_type) => data_type.clone(),
-            None => Type::String,
+            Some(data_type) if sample.suits_hive(delimiter, index, data_type) => data_type.clone(),
+            _ => Type::String,
         };
         ColumnDefinition::new(format!("_c{index}"), data_type)
     });
 
     let guess = format!(
         "Hive's text does not record its columns, so they are named _c0, _c1 and so on, and their \
-         types are inferred. The delimiter seems to be {delimiter:?}."
+         types are inferred. The delimiter seems to be {}.",
+        delimiter_name(delimiter)
     );
     Ok(Detected {
         columns: columns.collect(),
         storage: Storage::declared(None, &hive, &Properties::new(), &Properties::new())?,
         guesses: vec![guess],
     })
+}
+
+fn delimiter_name(delimiter: char) -> String {
+    match delimiter {
+        HIVE_DELIMITER => "Ctrl-A".to_owned(),
+        other => format!("{other:?}"),
+    }
 }
 
 fn plain_fields(line: &str, delimiter: char) -> Vec<&str> {
@@ -239,10 +249,13 @@ impl Sample {
         (0..names.len()).any(has_values) || recurs
     }
 
-    fn has_iso_times(&self, delimiter: char, index: usize) -> bool {
-        let mut fields = self
-            .lines()
-            .filter_map(|line| line.split(delimiter).nth(index));
-        fields.any(|field| field != r"\N" && !field.is_empty() && !field.contains(' '))
+    /// Hive reads fewer spellings of a value than CSV does, and makes the others NULL.
+    fn suits_hive(&self, delimiter: char, index: usize, data_type: &Type) -> bool {
+        self.lines()
+            .filter_map(|line| line.split(delimiter).nth(index))
+            .filter(|field| *field != r"\N" && !field.is_empty())
+            .all(|field| {
+                field == field.trim() && (*data_type != Type::Timestamp || field.contains(' '))
+            })
     }
 }

@@ -21,6 +21,8 @@ use crate::tables::partitions::{FoundFile, infer_columns, partitioned};
 use crate::tables::{DefineRequest, Provider, Sources, Storage};
 
 /// So much of a file is read to tell its format.
+const MAGIC_BYTES: u64 = 256;
+/// So much of a text file is read to tell how its lines are cut.
 const HEAD_BYTES: u64 = 256 << 10;
 
 /// What the files of each format start with.
@@ -164,7 +166,7 @@ fn head(file: &DataFile, unpacks: bool) -> Result<Vec<u8>> {
         stream = decompress(&file.location, stream)?;
     }
     let mut bytes = Vec::new();
-    let length = if unpacks { HEAD_BYTES } else { 8 };
+    let length = if unpacks { HEAD_BYTES } else { MAGIC_BYTES };
     let read = stream.take(length).read_to_end(&mut bytes);
     read.map_err(|cause| file.location.read_error(cause))?;
     Ok(bytes)
@@ -190,10 +192,10 @@ fn binary_format(file: &DataFile) -> Result<Option<&'static str>> {
             "{kind}, such as {location}"
         )));
     }
-    // Text may start with a word such as ORCHID, but has none of the bytes that follow in ORC.
+    // Text may start with a word such as ORCHID. Its only control characters are delimiters.
     let is_text = start
         .iter()
-        .all(|byte| byte.is_ascii_graphic() || *byte == b' ');
+        .all(|byte| !byte.is_ascii_control() || b"\t\n\r\x01\x02\x03".contains(byte));
     let known = MAGIC.iter().find(|(magic, _)| start.starts_with(magic));
     Ok(known.filter(|_| !is_text).map(|(_, format)| *format))
 }

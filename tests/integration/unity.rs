@@ -1,5 +1,6 @@
 //! Unity Catalog, as the mock in `tests/servers/unity.py` plays it. This file has its definitions.
 
+mod across_catalogs;
 mod clouds;
 mod connection;
 mod mock;

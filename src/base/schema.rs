@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::constraint::Generation;
 use super::types::length::{type_name, type_sql};
-use super::types::{Length, Type};
+use super::types::{Length, Type, same_name};
 
 /// The keys and values of an OPTIONS or a TBLPROPERTIES clause.
 pub type Properties = BTreeMap<String, String>;
@@ -59,6 +59,12 @@ pub struct ColumnDefinition {
     pub collation: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub generation: Option<Generation>,
+}
+
+/// The index of the column that has a name, in any case.
+pub fn position_of(columns: &[ColumnDefinition], name: &str) -> Option<usize> {
+    let mut names = columns.iter().map(|column| &column.name);
+    names.position(|candidate| same_name(candidate, name))
 }
 
 impl ColumnDefinition {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::interface::list_without_lock;
 use super::warehouse::WarehouseTransaction;
-use super::{Catalog, Database, Snapshot, SqlFunction, Table, TableName, Transaction};
+use super::{Catalog, Database, Disposal, Snapshot, SqlFunction, Table, TableName, Transaction};
 use crate::base::error::{Error, ErrorClass, Result, bail, error};
 use crate::base::settings::user_name;
 use crate::formats::{DataFile, fingerprint};
@@ -80,18 +80,19 @@ impl Change<'_> {
         self.transaction.save_database(name, &database)
     }
 
-    /// Drops a database with all its tables and functions.
-    pub fn drop_database(&self, name: &str) -> Result<()> {
+    /// Drops a database with all its tables and functions. Without `cascade`, the caller has found
+    /// it empty, and a catalog that knows of more in it refuses.
+    pub fn drop_database(&self, name: &str, cascade: bool) -> Result<()> {
         let mut tables = self.tables(name)?;
         // A managed table leaves the files that an external one reads, so those go first.
         tables.sort_by_key(Table::owns_files);
         for table in &tables {
-            self.drop_table(table, None)?;
+            self.drop_table(table, None, Disposal::Delete)?;
         }
         for function in self.functions(name)? {
             self.transaction.remove_function(&function.name)?;
         }
-        self.transaction.remove_database(name)
+        self.transaction.remove_database(name, cascade)
     }
 }
 
@@ -171,7 +172,7 @@ impl Change<'_> {
 
     /// Drops a table or a view. A managed table's files go with it, but for those that its `heir`
     /// is defined over. An external table's are never touched.
-    pub fn drop_table(&self, table: &Table, heir: Option<Heir>) -> Result<()> {
+    pub fn drop_table(&self, table: &Table, heir: Option<Heir>, files: Disposal) -> Result<()> {
         let mut table = self.still_named(table)?;
         if table.owns_files() {
             let commit = Commit {
@@ -187,7 +188,7 @@ impl Change<'_> {
             return Err(changed_meanwhile(&table.qualified_name()));
         }
         self.remove_local_record(&table.full_name)?;
-        self.transaction.remove(&table)
+        self.transaction.remove(&table, files)
     }
 }
 
@@ -223,6 +224,8 @@ impl Change<'_> {
         if table.storage().is_none() {
             return Ok(Vec::new());
         }
+        let whole = self.with_all_partitions(table)?;
+        let table = whole.as_ref().unwrap_or(table);
         // The transaction keeps all writers waiting already.
         Ok(list_without_lock(self.catalog, table, None, self.sources)?.files)
     }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Database, Grants, PartitionRegistry, SqlFunction, Table, TableName};
+use super::{
+    Database, Disposal, Grants, PartitionEditor, PartitionRegistry, SqlFunction, Table, TableName,
+};
 use crate::base::error::{Error, Result, bail};
 use crate::statistics::parameters::Measured;
 use crate::storage::Location;
@@ -163,6 +165,17 @@ pub trait Catalog: Send + Sync {
         )
     }
 
+    /// Whether its new tables are a Hive metastore's: it registers their partitions and not their
+    /// files, and a table without a LOCATION owns a whole folder.
+    fn is_metastore(&self) -> bool {
+        false
+    }
+
+    /// Refuses a new table that it could not hold, before a statement has done any work for it.
+    fn check_definition(&self, _table: &Table) -> Result<()> {
+        Ok(())
+    }
+
     /// Runs `work` such that all its changes happen, or none. A transaction of the local warehouse
     /// is open meanwhile, which moves the files and fails with this one.
     fn transact(&self, _sources: &Sources, _work: TransactionWork) -> Result<()> {
@@ -212,8 +225,9 @@ pub trait Transaction {
     /// Records a database, in place of any of that name.
     fn save_database(&self, name: &str, database: &Database) -> Result<()>;
 
-    /// Removes a database, which is empty.
-    fn remove_database(&self, name: &str) -> Result<()>;
+    /// Removes a database, whose tables and SQL functions have been removed. With `cascade`,
+    /// whatever else it holds goes too.
+    fn remove_database(&self, name: &str, cascade: bool) -> Result<()>;
 
     fn tables(&self, database: &str) -> Result<Vec<Table>>;
 
@@ -229,8 +243,9 @@ pub trait Transaction {
     /// Replaces the record of a table that this transaction has read.
     fn save(&self, table: &Table) -> Result<()>;
 
-    /// Removes the record of a table with its statistics, and leaves its files.
-    fn remove(&self, table: &Table) -> Result<()>;
+    /// Removes the record of a table with its statistics. It leaves the files, unless its server
+    /// deletes those of a table that owns its folder.
+    fn remove(&self, table: &Table, files: Disposal) -> Result<()>;
 
     fn functions(&self, database: &str) -> Result<Vec<SqlFunction>>;
 
@@ -244,4 +259,9 @@ pub trait Transaction {
 
     /// Creates the folder of a new managed table, and returns the location to record for it.
     fn claim_folder(&self, name: &TableName) -> Result<Location>;
+
+    /// It must have one if any of its tables has registered partitions.
+    fn partition_editor(&self) -> Option<&dyn PartitionEditor> {
+        None
+    }
 }

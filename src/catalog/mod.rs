@@ -17,6 +17,7 @@ mod grants;
 mod hive;
 mod interface;
 mod names;
+mod partition_changes;
 mod registered;
 mod resolver;
 mod shared;
@@ -41,13 +42,14 @@ pub use names::{
     DEFAULT_CATALOG, DEFAULT_DATABASE, DatabaseName, GLOBAL_DATABASE, SYSTEM_DATABASE,
     TEMPORARY_CATALOG, TableName, check_name,
 };
+pub use partition_changes::{Disposal, PartitionEditor, PartitionTest};
 pub use registered::{NamePattern, Part, PartitionName, PartitionRegistry, RegisteredTable};
 pub use resolver::{Resolved, Resolver, ScratchFolders};
 pub use shared::shared_table_id;
 pub use shared_record::SharedRecord;
 pub use snapshot::Snapshot;
 pub use source::TableSource;
-pub use table::{Body, Database, EXTERNAL, Lifetime, Table, TableDefinition, View};
+pub use table::{Body, Database, EXTERNAL, Lifetime, Table, TableDefinition, TableKind, View};
 pub use variables::{LocalScope, Variable, Variables, session_name};
 pub use warehouse::Lease;
 

@@ -25,6 +25,8 @@ pub struct Warehouses {
     spark: Option<Location>,
     /// Whether Spark's is an argument, which nothing else may override.
     is_argument: bool,
+    /// Whether `spark.sql.warehouse.dir` is given, and is of use only to a metastore.
+    ignores_warehouse_dir: bool,
     /// The other arguments, which are to be opened as tables.
     pub files: Vec<PathBuf>,
 }
@@ -97,6 +99,7 @@ impl Warehouses {
             own: None,
             spark: None,
             is_argument: false,
+            ignores_warehouse_dir: false,
             files: Vec::new(),
         };
         for argument in &flags.tables {
@@ -142,7 +145,13 @@ impl Warehouses {
         flags: &Flags,
     ) -> Result<()> {
         let state = &mut session.state;
+        if let Some(written) = flags.static_setting(WAREHOUSE_DIR)? {
+            settings.set_static(WAREHOUSE_DIR, &written);
+        }
         state.apply_settings(settings.clone())?;
+        if self.ignores_warehouse_dir && !state.resolver.catalog(DEFAULT_CATALOG)?.is_metastore() {
+            flags.notify(format_args!("{WAREHOUSE_DIR} has no effect here."));
+        }
         if let Some(spark) = &self.spark {
             let default = state.resolver.catalog(DEFAULT_CATALOG)?;
             if default.shared_address().is_none() {

@@ -17,6 +17,12 @@ impl StoreSettings {
         StoreSettings(settings.store_options())
     }
 
+    /// The URL of Hadoop's default file system, if these settings or its files name one.
+    pub fn default_file_system(&self) -> Result<Option<String>> {
+        let connection = Connection::new("", self, None)?;
+        Ok(connection.default_file_system().map(str::to_owned))
+    }
+
     /// The settings whose names start with `prefix`, by the rest of their names.
     pub(super) fn below(&self, prefix: &str) -> BTreeMap<String, String> {
         self.0
@@ -56,6 +62,11 @@ impl<'a> Connection<'a> {
     pub fn setting(&self, name: &str) -> Option<&str> {
         let value = self.session.0.get(name).or(self.site.0.get(name))?.trim();
         (!value.is_empty()).then_some(value)
+    }
+
+    pub fn default_file_system(&self) -> Option<&str> {
+        let url = self.setting("fs.defaultFS");
+        url.or(self.setting("fs.default.name"))
     }
 
     pub fn all_settings(&self) -> BTreeMap<String, String> {

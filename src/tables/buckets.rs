@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Storage;
 use crate::base::error::{Result, bail};
-use crate::base::schema::ColumnDefinition;
-use crate::base::types::same_name;
+use crate::base::schema::{ColumnDefinition, position_of};
 use crate::expr::Expr;
 use crate::functions::Environment;
 use crate::functions::hive_hash;
@@ -30,10 +29,7 @@ pub struct Buckets {
 pub fn column_indexes(names: &[String], columns: &[ColumnDefinition]) -> Result<Vec<usize>> {
     let mut indexes = Vec::new();
     for name in names {
-        let Some(index) = columns
-            .iter()
-            .position(|column| same_name(&column.name, name))
-        else {
+        let Some(index) = position_of(columns, name) else {
             bail!(
                 "COLUMN_NOT_DEFINED_IN_TABLE",
                 "`{name}` is not among the table's columns, which are {}.",

@@ -19,6 +19,7 @@ mod layers;
 mod leaks;
 mod lessons;
 mod limits;
+mod metastore_changes;
 mod once;
 mod ownership;
 mod parquet_files;

@@ -99,6 +99,11 @@ impl Settings {
         Ok(notice)
     }
 
+    /// Sets one of the [`STATIC`] keys, as only a command line may.
+    pub fn set_static(&mut self, key: &str, value: &str) {
+        self.values.insert(key.to_owned(), value.to_owned());
+    }
+
     pub fn reset(&mut self, key: &str) {
         if key.eq_ignore_ascii_case(CBO_SHORTHAND) {
             self.reset_cbo_mode();

@@ -58,6 +58,47 @@ impl Semantics {
     pub fn is_default(&self) -> bool {
         *self == Semantics::default()
     }
+
+    /// The settings that give these semantics, with their values. Only ANSI mode is listed at its
+    /// default too, since that differs between the versions of Spark.
+    pub fn assignments(&self) -> Vec<(&'static str, String)> {
+        let map_key_policy = if self.last_map_key_wins {
+            "LAST_WIN"
+        } else {
+            "EXCEPTION"
+        };
+        let time_parser = match self.time_parser {
+            TimeParser::Corrected => "CORRECTED",
+            TimeParser::Legacy => "LEGACY",
+            TimeParser::Exception => "EXCEPTION",
+        };
+        let others = [
+            (
+                table::PRECISION_LOSS,
+                self.allows_precision_loss.to_string(),
+            ),
+            (
+                table::SIZE_OF_NULL,
+                (self.is_ansi || self.null_has_size).to_string(),
+            ),
+            (table::MAP_KEY_POLICY, map_key_policy.to_owned()),
+            (table::TIME_PARSER, time_parser.to_owned()),
+            (
+                table::LEGACY_INTERVALS,
+                self.has_legacy_intervals.to_string(),
+            ),
+            (table::GROUP_BY_ORDINAL, self.groups_by_ordinal.to_string()),
+            (table::ORDER_BY_ORDINAL, self.orders_by_ordinal.to_string()),
+            (table::GROUP_BY_ALIASES, self.groups_by_aliases.to_string()),
+        ];
+        let mut assignments = vec![(table::ANSI.name, self.is_ansi.to_string())];
+        for (setting, value) in others {
+            if !setting.default.eq_ignore_ascii_case(&value) {
+                assignments.push((setting.name, value));
+            }
+        }
+        assignments
+    }
 }
 
 impl Settings {

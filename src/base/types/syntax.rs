@@ -45,9 +45,14 @@ pub fn take_word(parser: &mut Parser, word: &str) -> bool {
     found
 }
 
+/// A parser for names and types in a text that Spark has stored.
+pub fn stored_text_parser(text: &str) -> Option<Parser<'static>> {
+    Parser::new(&TypeDialect).try_with_sql(text).ok()
+}
+
 /// Parses a type that stands alone, with the lengths of the CHARs and VARCHARs in it.
 pub fn parse_stored_type(text: &str) -> Option<Declared> {
-    let mut parser = Parser::new(&TypeDialect).try_with_sql(text).ok()?;
+    let mut parser = stored_text_parser(text)?;
     let declared = declared_type(&mut parser).ok()?;
     parser.expect_token(&Token::EOF).ok()?;
     Some(declared)

@@ -3,7 +3,7 @@
 
 use super::tables::FolderTables;
 use crate::base::error::Result;
-use crate::catalog::{Catalog, Database, SqlFunction, Table, TableName, Transaction};
+use crate::catalog::{Catalog, Database, Disposal, SqlFunction, Table, TableName, Transaction};
 use crate::storage::Location;
 
 pub struct Guard<'a> {
@@ -49,9 +49,9 @@ impl Transaction for Guard<'_> {
         self.local.save_database(name, database)
     }
 
-    fn remove_database(&self, name: &str) -> Result<()> {
+    fn remove_database(&self, name: &str, cascade: bool) -> Result<()> {
         self.require_local_database(name)?;
-        self.local.remove_database(name)
+        self.local.remove_database(name, cascade)
     }
 
     /// Only a database that is to be dropped is listed in a transaction.
@@ -83,9 +83,9 @@ impl Transaction for Guard<'_> {
         self.local.save(table)
     }
 
-    fn remove(&self, table: &Table) -> Result<()> {
+    fn remove(&self, table: &Table, files: Disposal) -> Result<()> {
         self.require_local_table(table)?;
-        self.local.remove(table)
+        self.local.remove(table, files)
     }
 
     fn functions(&self, database: &str) -> Result<Vec<SqlFunction>> {

@@ -85,6 +85,17 @@ impl List {
         };
         (0..count).map(item).collect()
     }
+
+    /// As in Spark, an empty list leaves no trace.
+    pub fn write(&self, items: &[String], parameters: &mut Properties) {
+        parameters.retain(|key, _| key != self.count && !key.starts_with(self.item));
+        if !items.is_empty() {
+            parameters.insert(self.count.to_owned(), items.len().to_string());
+        }
+        for (index, item) in items.iter().enumerate() {
+            parameters.insert(format!("{}{index}", self.item), item.clone());
+        }
+    }
 }
 
 pub fn damaged(key: &str) -> Error {

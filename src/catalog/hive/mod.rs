@@ -3,9 +3,12 @@
 //! `config` finds the server in the settings, and `thrift` speaks its protocol. `records` has the
 //! calls that read, and `definition` turns what they give into tables. It finds columns with
 //! `schema`, files with `storages`, and the rest in the parameters that `keys` names.
+//! `functions` reads and writes SQL functions, and `changes` does all other writing.
 
+mod changes;
 mod config;
 mod definition;
+mod functions;
 pub(super) mod keys;
 mod partitions;
 mod records;
@@ -23,9 +26,10 @@ pub use self::config::read_hive_site;
 use self::partitions::PartitionReader;
 use self::thrift::fields::table_type;
 use self::thrift::{Client, Record, Server};
+use super::interface::TransactionWork;
 use super::{
-    Body, Catalog, Connections, DEFAULT_CATALOG, Database, PartitionRegistry, Table, TableName,
-    shared_table_id,
+    Body, Catalog, Connections, DEFAULT_CATALOG, Database, PartitionRegistry, SqlFunction, Table,
+    TableName, shared_table_id,
 };
 use crate::base::error::Result;
 use crate::base::settings::Settings;
@@ -162,6 +166,39 @@ impl Catalog for HiveCatalog {
         Ok(tables
             .sorted_by(|one, other| one.full_name.cmp(&other.full_name))
             .collect())
+    }
+
+    /// Those that costql cannot call, such as Java classes, are left out.
+    fn functions(&self, database: &str) -> Result<Vec<SqlFunction>> {
+        let mut found = Vec::new();
+        for name in self.client.function_names(database)? {
+            let name = TableName::new(DEFAULT_CATALOG, database, &name);
+            let record = self.client.function(&name)?;
+            found.extend(record.and_then(|record| functions::read_function(&name, &record).ok()));
+        }
+        Ok(found)
+    }
+
+    fn function(&self, name: &TableName) -> Result<Option<SqlFunction>> {
+        let record = self.client.function(name)?;
+        let function = record.map(|record| functions::read_function(name, &record));
+        function.transpose()
+    }
+
+    fn check_change(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_metastore(&self) -> bool {
+        true
+    }
+
+    fn check_definition(&self, table: &Table) -> Result<()> {
+        changes::limits::check_new(table)
+    }
+
+    fn transact(&self, _sources: &Sources, work: TransactionWork) -> Result<()> {
+        changes::transact(self, work)
     }
 
     fn table(&self, name: &TableName) -> Result<Option<Table>> {

@@ -84,7 +84,9 @@ impl Resolver {
     /// Drops the temporary tables that go by names in a database.
     pub fn drop_temporary_tables_in(&self, database: &DatabaseName) -> Result<()> {
         let database = temporary_database(database);
-        self.change(TEMPORARY_CATALOG, |change| change.drop_database(&database))
+        self.change(TEMPORARY_CATALOG, |change| {
+            change.drop_database(&database, true)
+        })
     }
 }
 

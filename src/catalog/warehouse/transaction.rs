@@ -8,7 +8,7 @@ use super::records::Records;
 use super::{Warehouse, database_folder, with_default_database};
 use crate::base::error::Result;
 use crate::catalog::interface::list_without_lock;
-use crate::catalog::{Database, SqlFunction, Table, TableName, Transaction};
+use crate::catalog::{Database, Disposal, SqlFunction, Table, TableName, Transaction};
 use crate::statistics::StatisticsStore;
 use crate::storage::Location;
 use crate::storage::local::real_path;
@@ -44,7 +44,7 @@ impl Transaction for WarehouseTransaction<'_> {
         self.records.save_database(name, database)
     }
 
-    fn remove_database(&self, name: &str) -> Result<()> {
+    fn remove_database(&self, name: &str, _cascade: bool) -> Result<()> {
         self.records.remove_database(name)
     }
 
@@ -75,7 +75,7 @@ impl Transaction for WarehouseTransaction<'_> {
         self.records.save(table)
     }
 
-    fn remove(&self, table: &Table) -> Result<()> {
+    fn remove(&self, table: &Table, _files: Disposal) -> Result<()> {
         self.records.remove(table)
     }
 

@@ -92,4 +92,4 @@ mod write;
 
 use footer::{Footer, row_group_offset};
 pub use format::Parquet;
-pub use spark_schema::spark_collation;
+pub use spark_schema::{spark_collation, spark_field};

@@ -162,7 +162,7 @@ pub fn stored_type(data_type: &Type) -> Type {
 /// The key-value metadata with which a new file declares its `columns` to Spark. Like Spark's own,
 /// it has no lengths of CHAR and VARCHAR, since the values are padded already.
 pub fn footer_properties(columns: &[ColumnDefinition]) -> Vec<KeyValue> {
-    let fields = columns.iter().map(column_json).collect_vec();
+    let fields = columns.iter().map(spark_field).collect_vec();
     let schema = json!({ "type": "struct", "fields": fields });
     vec![
         KeyValue::new(VERSION_KEY.to_owned(), WRITTEN_AS_VERSION.to_owned()),
@@ -170,7 +170,8 @@ pub fn footer_properties(columns: &[ColumnDefinition]) -> Vec<KeyValue> {
     ]
 }
 
-fn column_json(column: &ColumnDefinition) -> Value {
+/// A column as a field of Spark's schema, without its length and its comment.
+pub fn spark_field(column: &ColumnDefinition) -> Value {
     let mut metadata = json!({});
     if let Some(collation) = &column.collation {
         let provider = if collation.starts_with("UTF8_") {

@@ -8,7 +8,7 @@ use super::create::storage::{clustering, serde_with_properties};
 use super::create::take_schema_mode;
 use super::cursor::Cursor;
 use super::statement::{
-    AddedPartition, Alteration, ColumnAction, ColumnChange, DatabaseChange, Statement,
+    AddedPartition, Alteration, ColumnAction, ColumnChange, DatabaseChange, Repair, Statement,
 };
 use super::statistics::take_statistics_change;
 use crate::base::error::{Error, Result, bail};
@@ -65,7 +65,11 @@ pub fn alter(cursor: &mut Cursor) -> Result<Statement> {
     }
     let name = cursor.name()?;
     if cursor.take_words("RECOVER PARTITIONS") {
-        return Ok(Statement::Repair(name));
+        return Ok(Statement::Repair(Repair {
+            name,
+            adds: true,
+            drops: false,
+        }));
     }
     let change = alteration(cursor)?;
     Ok(Statement::Alter { name, change })
@@ -329,10 +333,10 @@ fn add_partitions(cursor: &mut Cursor) -> Result<Alteration> {
 fn drop_partitions(cursor: &mut Cursor) -> Result<Alteration> {
     let if_exists = cursor.take_words("IF EXISTS");
     let partitions = cursor.list(partition)?;
-    cursor.take_words("PURGE");
     Ok(Alteration::DropPartitions {
         partitions,
         if_exists,
+        purge: cursor.take_words("PURGE"),
     })
 }
 

@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::clauses::DATABASE_WORDS;
 use super::cursor::Cursor;
-use super::statement::{CreateView, FunctionStatement, IfExists, Statement, Use};
+use super::statement::{CreateView, FunctionStatement, IfExists, Repair, Statement, Use};
 use super::{alter, create, functions, grants, insert, inspection, statistics, variables, widgets};
 use crate::base::error::{Error, Result, did_you_mean};
 use crate::base::schema::Properties;
@@ -108,11 +108,11 @@ fn drop(cursor: &mut Cursor) -> Result<Statement> {
     }
     let if_exists = cursor.take_words("IF EXISTS");
     let name = cursor.name()?;
-    cursor.take_words("PURGE");
     Ok(Statement::Drop {
         name,
         view,
         if_exists,
+        purge: cursor.take_words("PURGE"),
     })
 }
 
@@ -157,13 +157,17 @@ fn clear_cache(cursor: &mut Cursor) -> Result<Statement> {
     Ok(Statement::ClearCache)
 }
 
-/// `[MSCK] REPAIR TABLE name [{ADD | SYNC} PARTITIONS]`
+/// `[MSCK] REPAIR TABLE name [{ADD | DROP | SYNC} PARTITIONS]`
 fn repair(cursor: &mut Cursor) -> Result<Statement> {
     cursor.take_words("REPAIR");
     cursor.expect_words("TABLE")?;
     let name = cursor.name()?;
-    cursor.take_one_of(&["ADD PARTITIONS", "SYNC PARTITIONS"]);
-    Ok(Statement::Repair(name))
+    let adds = !cursor.sees_words("DROP PARTITIONS");
+    let drops = cursor.take_one_of(&["DROP PARTITIONS", "SYNC PARTITIONS"]);
+    if !drops {
+        cursor.take_words("ADD PARTITIONS");
+    }
+    Ok(Statement::Repair(Repair { name, adds, drops }))
 }
 
 /// `PROFILE [TABLE] name`

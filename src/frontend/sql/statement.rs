@@ -48,6 +48,7 @@ pub enum Statement {
         name: Name,
         view: bool,
         if_exists: bool,
+        purge: bool,
     },
     Alter {
         name: Name,
@@ -89,7 +90,7 @@ pub enum Statement {
     },
     RemoveWidget(String),
     /// MSCK REPAIR TABLE, or ALTER TABLE ... RECOVER PARTITIONS.
-    Repair(Name),
+    Repair(Repair),
     Analyze {
         name: Name,
         partition: Option<PartitionSpec>,

@@ -9,11 +9,14 @@ use super::views::set_schema_mode;
 use super::{Command, refuse_system};
 use crate::base::error::{Error, Result, bail};
 use crate::base::schema::Name;
-use crate::catalog::{Body, Table, TableName, check_name};
-use crate::frontend::sql::{Alteration, ColumnAction, ColumnChange, CreateView, IfExists, ast};
+use crate::catalog::{Body, Disposal, Table, TableName, check_name};
+use crate::frontend::sql::{
+    Alteration, ColumnAction, ColumnChange, CreateView, IfExists, Repair, ast,
+};
 
 impl Command<'_> {
     pub(super) fn alter(&mut self, name: &Name, alteration: Alteration) -> Result<()> {
+        let is_in_metastore = self.is_in_metastore(&self.table(name)?)?;
         match alteration {
             Alteration::Rename(new_name) => self.rename(self.table(name)?, &new_name),
             Alteration::SetProperties(properties) => {
@@ -57,12 +60,19 @@ impl Command<'_> {
             } => {
                 let table = self.changeable_table(name, "SET LOCATION")?;
                 match partition {
+                    Some(spec) if is_in_metastore => {
+                        self.relocate_registered_partition(&table, &spec, &location)
+                    }
+                    None if is_in_metastore => self.relocate_in_metastore(&table, &location),
                     Some(spec) => self.relocate_partition(&table, &spec, &location),
                     None => self.relocate_table(&table, &location),
                 }
             }
             Alteration::RenamePartition { from, to } => {
                 let table = self.changeable_table(name, "RENAME PARTITION")?;
+                if is_in_metastore {
+                    return self.rename_registered_partition(&table, &from, &to);
+                }
                 self.rename_partition(&table, &from, &to)
             }
             Alteration::ChangeColumns(changes)
@@ -113,13 +123,21 @@ impl Command<'_> {
                 if_not_exists,
             } => {
                 let table = self.changeable_table(name, "ADD PARTITION")?;
+                if is_in_metastore {
+                    return self.add_registered_partitions(&table, partitions, if_not_exists);
+                }
                 self.add_partitions(table, partitions, if_not_exists)
             }
             Alteration::DropPartitions {
                 partitions,
                 if_exists,
+                purge,
             } => {
                 let table = self.changeable_table(name, "DROP PARTITION")?;
+                if is_in_metastore {
+                    let files = Disposal::of_drop(purge);
+                    return self.drop_registered_partitions(&table, &partitions, if_exists, files);
+                }
                 self.drop_partitions(table, &partitions, if_exists)
             }
         }
@@ -171,8 +189,8 @@ impl Command<'_> {
         })
     }
 
-    /// Renames a table or a view within its database. A managed table keeps its folder, since
-    /// moving that could not be part of the transaction.
+    /// Renames a table or a view within its database. In a warehouse, a managed table keeps its
+    /// folder, since moving that could not be part of the transaction.
     fn rename(&mut self, table: Table, new_name: &Name) -> Result<()> {
         let database = table.full_name.database();
         let new_name = self.resolver().table_name(new_name, &database)?;
@@ -229,9 +247,17 @@ impl Command<'_> {
     }
 
     /// Takes in all the partitions that a table's folder has, including those that were dropped.
-    pub(super) fn repair(&mut self, name: &Name) -> Result<()> {
-        let table = self.changeable_table(name, "MSCK REPAIR")?;
+    pub(super) fn repair(&mut self, repair: &Repair) -> Result<()> {
+        let table = self.changeable_table(&repair.name, "MSCK REPAIR")?;
         require_partitioned(&table)?;
+        if self.is_in_metastore(&table)? {
+            return self.repair_registered(&table, repair);
+        }
+        if !repair.adds {
+            return Err(Error::unsupported(
+                "MSCK REPAIR TABLE with DROP PARTITIONS outside a metastore. Write SYNC PARTITIONS",
+            ));
+        }
         self.resolver().update(&table, |table, change| {
             let records = &mut table.contents.partitions;
             records.retain(|partition| !partition.dropped);

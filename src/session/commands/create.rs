@@ -6,13 +6,14 @@
 
 use super::constraints::refuse_foreign_rows;
 use super::layout::set_clustering;
+use super::metastore_tables::{is_fully_declared, metastore_notices};
 use super::properties::{FilePlacement, check_properties, refuse_secrets};
 use super::registering::{Dependencies, ObjectKind, Target};
 use super::writing::{Purpose, update_statistics};
 use super::{Command, Reply, require_distinct_names};
 use crate::base::error::{Error, Result, bail};
-use crate::base::schema::ColumnDefinition;
-use crate::base::types::{Type, same_name};
+use crate::base::schema::{ColumnDefinition, position_of};
+use crate::base::types::Type;
 use crate::catalog::{Body, Table, TableDefinition};
 use crate::formats::Options;
 use crate::frontend::sql::{CreateTable, ast};
@@ -34,7 +35,9 @@ pub struct NewTable {
 impl Command<'_> {
     pub(super) fn create_table(&mut self, mut create: CreateTable) -> Result<Reply> {
         if let Some(name) = create.like.take() {
-            copy_definition(&self.table(&name)?, &mut create);
+            let source = self.table(&name)?;
+            source.require_readable()?;
+            copy_definition(&source, &mut create);
         }
         self.fill_from_session(&mut create)?;
         let Some(new) = self.new_table(&create, Purpose::Run)? else {
@@ -64,6 +67,9 @@ impl Command<'_> {
             return Ok(None);
         };
         let (mut storage, options) = declared_storage(create)?;
+        if target.is_in_metastore {
+            self.place_in_metastore(&mut storage, &target, create)?;
+        }
 
         let mut dependencies = Dependencies::default();
         let query = match &create.query {
@@ -73,23 +79,30 @@ impl Command<'_> {
         let mut columns = declared_columns(create, query.as_ref())?;
         follow_format(&mut columns, create, &storage, &options)?;
 
-        let definition =
-            if starts_without_files(create, &storage, &columns, &self.resolver().sources)? {
-                check_new_columns(&columns, &storage, &options)?;
-                // A statement that fails must leave no folder.
-                let draft = TableDefinition::new(columns.clone(), Body::Files(storage.clone()));
-                self.declare_rules(&mut target.table(complete(draft, create)?), create)?;
-                if !storage.managed {
-                    self.prepare_external_folder(create, &storage.location, &options, purpose)?;
-                } else if purpose == Purpose::Run {
-                    storage.location = self.managed_folder(&target)?;
-                }
-                TableDefinition::new(columns, Body::Files(storage))
-            } else {
-                self.define_over_files(columns, storage, &mut dependencies)?
-            };
-        let mut table = target.table(complete(definition, create)?);
-        self.declare_rules(&mut table, create)?;
+        let sources = &self.resolver().sources;
+        let definition = if starts_without_files(create, &storage, &columns, sources)? {
+            check_new_columns(&columns, &storage, &options)?;
+            // A statement that fails must leave no folder.
+            let draft = TableDefinition::new(columns.clone(), Body::Files(storage.clone()));
+            self.declare_table(draft, &target, create)?;
+            if storage.managed && purpose == Purpose::Run {
+                storage.location = self.managed_folder(&target)?;
+            } else if storage.owns_folder {
+                // The metastore or the write creates the folder.
+                folder::check_writable(&storage.location, &self.resolver().sources)?;
+            } else if !storage.managed {
+                self.prepare_external_folder(create, &storage.location, &options, purpose)?;
+            }
+            TableDefinition::new(columns, Body::Files(storage))
+        } else if target.is_in_metastore && is_fully_declared(&storage, &columns) {
+            TableDefinition::new(columns, Body::Files(storage))
+        } else {
+            self.define_over_files(columns, storage, &mut dependencies)?
+        };
+        let table = self.declare_table(definition, &target, create)?;
+        if target.is_in_metastore {
+            self.notices.extend(metastore_notices(&table, create));
+        }
         if !dependencies.files.is_empty() || table.has_log() {
             refuse_foreign_rows(&table)?;
         }
@@ -99,6 +112,22 @@ impl Command<'_> {
             dependencies,
             query,
         }))
+    }
+
+    /// The table that has a `definition` of its columns and storage, and all else that the statement
+    /// declares.
+    fn declare_table(
+        &self,
+        definition: TableDefinition,
+        target: &Target,
+        create: &CreateTable,
+    ) -> Result<Table> {
+        let mut table = target.table(complete(definition, create)?);
+        self.declare_rules(&mut table, create)?;
+        if target.is_in_metastore {
+            self.fit_to_metastore(&mut table, create)?;
+        }
+        Ok(table)
     }
 
     /// Binds the query of CREATE TABLE AS, and notes whether it may read the table that it
@@ -326,7 +355,7 @@ fn starts_without_files(
     columns: &[ColumnDefinition],
     sources: &Sources,
 ) -> Result<bool> {
-    if storage.managed || create.query.is_some() {
+    if storage.managed || storage.owns_folder || create.query.is_some() {
         return Ok(true);
     }
     let has_data_columns = columns.len() > storage.partition_columns;
@@ -380,10 +409,7 @@ pub fn partitions_last(
     require_distinct_names(partitioned_by)?;
 
     for name in partitioned_by {
-        let Some(index) = columns
-            .iter()
-            .position(|column| same_name(&column.name, name))
-        else {
+        let Some(index) = position_of(&columns, name) else {
             bail!(
                 "COLUMN_NOT_DEFINED_IN_TABLE",
                 "The partition column `{name}` is not among the table's columns."

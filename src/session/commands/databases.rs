@@ -18,14 +18,10 @@ impl Command<'_> {
         refuse_secrets(&create.properties)?;
 
         let database = Database {
+            location: self.database_location(&full_name, create.location.as_deref())?,
             comment: create.comment,
             properties: create.properties,
             owner: user_name(),
-            location: create
-                .location
-                .as_deref()
-                .map(Location::parse)
-                .transpose()?,
         };
         self.resolver().change(catalog, |change| {
             if create.if_not_exists && change.has_database(name)? {
@@ -40,26 +36,40 @@ impl Command<'_> {
             change.create_database(name, &database)
         })?;
         if database.location.is_some() {
-            self.warn_of_lasting_files();
+            self.warn_of_lasting_files(catalog)?;
         }
         Ok(())
     }
 
+    /// The folder of a database with or without a `written` LOCATION, unless its catalog chooses it.
+    fn database_location(
+        &self,
+        name: &DatabaseName,
+        written: Option<&str>,
+    ) -> Result<Option<Location>> {
+        if self.resolver().catalog(&name.catalog)?.is_metastore() {
+            return self.database_location_in_metastore(name, written);
+        }
+        written.map(Location::parse).transpose()
+    }
+
     /// A job that names a LOCATION means its files to be there afterwards, as they are in Spark.
-    fn warn_of_lasting_files(&mut self) {
-        if self.resolver().is_in_memory() {
+    fn warn_of_lasting_files(&mut self, catalog: &str) -> Result<()> {
+        if self.resolver().is_in_memory() && !self.resolver().catalog(catalog)?.is_metastore() {
             let notice = "The files of tables in this LOCATION will outlast the :memory: \
                 warehouse, unless the tables are dropped.";
             self.notices.push(notice.to_owned());
         }
+        Ok(())
     }
 
     /// A new LOCATION counts only for the tables that are created from then on.
     pub(super) fn alter_database(&mut self, name: &Name, wanted: DatabaseChange) -> Result<()> {
-        let DatabaseName { catalog, name } = self.database_or_current(Some(name))?;
+        let full_name = self.database_or_current(Some(name))?;
+        let DatabaseName { catalog, name } = full_name.clone();
         refuse_system(&name)?;
         if matches!(wanted, DatabaseChange::SetLocation(_)) {
-            self.warn_of_lasting_files();
+            self.warn_of_lasting_files(&catalog)?;
         }
         self.resolver().change(&catalog, |change| {
             change.update_database(&name, |database| {
@@ -72,7 +82,7 @@ impl Command<'_> {
                         database.properties.retain(|key, _| !keys.contains(key));
                     }
                     DatabaseChange::SetLocation(text) => {
-                        database.location = Some(Location::parse(&text)?);
+                        database.location = self.database_location(&full_name, Some(&text))?;
                     }
                     DatabaseChange::Comment(comment) => database.comment = comment,
                 }
@@ -122,7 +132,7 @@ impl Command<'_> {
                     function.name.name
                 );
             }
-            change.drop_database(&name)
+            change.drop_database(&name, cascade)
         })
     }
 }

@@ -27,12 +27,14 @@ mod grants;
 mod insert;
 mod layout;
 mod load;
+mod metastore_tables;
 mod partitions;
 mod placement;
 mod profile;
 mod properties;
 mod query;
 mod recording;
+mod registered_partitions;
 mod registering;
 mod relocate;
 mod reply;
@@ -58,7 +60,7 @@ use crate::base::interrupt::Interrupt;
 use crate::base::progress::Progress;
 use crate::base::schema::Name;
 use crate::base::settings::{self, Settings};
-use crate::catalog::{DatabaseName, Resolver, SYSTEM_DATABASE, Table};
+use crate::catalog::{DatabaseName, Disposal, Resolver, SYSTEM_DATABASE, Table};
 use crate::cluster::Cluster;
 use crate::frontend::sql::Statement;
 use crate::frontend::sql::secrets::has_secret;
@@ -220,7 +222,8 @@ impl Command<'_> {
                 name,
                 view,
                 if_exists,
-            } => self.drop_table(&name, view, if_exists)?,
+                purge,
+            } => self.drop_table(&name, view, if_exists, Disposal::of_drop(purge))?,
             Statement::Alter { name, change } => self.alter(&name, change)?,
             Statement::Load(load) => self.load(&load)?,
             Statement::Truncate { name, partition } => self.truncate(&name, partition)?,
@@ -235,7 +238,7 @@ impl Command<'_> {
             }
             Statement::RemoveWidget(name) => _ = self.state.widgets.remove(&name),
             Statement::Refresh(name) => self.refresh(&name)?,
-            Statement::Repair(name) => self.repair(&name)?,
+            Statement::Repair(repair) => self.repair(&repair)?,
             Statement::Analyze {
                 name,
                 partition,

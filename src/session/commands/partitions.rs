@@ -235,7 +235,7 @@ pub fn require_partitioned(table: &Table) -> Result<()> {
     Ok(())
 }
 
-fn no_such_partition(table: &Table) -> Error {
+pub fn no_such_partition(table: &Table) -> Error {
     error!(
         ErrorClass::PartitionsNotFound,
         "{} has no such partition. SHOW PARTITIONS lists those that it has.",

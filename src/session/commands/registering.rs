@@ -11,7 +11,8 @@ use crate::base::error::{Result, bail};
 use crate::base::schema::Name;
 use crate::base::settings;
 use crate::catalog::{
-    Change, Lifetime, Snapshot, Table, TableDefinition, TableName, already_exists, check_name,
+    Change, Disposal, Lifetime, Snapshot, Table, TableDefinition, TableName, already_exists,
+    check_name,
 };
 use crate::formats::DataFile;
 use crate::frontend::sql::{CreateTable, IfExists};
@@ -33,6 +34,7 @@ pub struct Target {
     if_exists: IfExists,
     /// What had the name when the statement began.
     pub replaced: Option<Table>,
+    pub is_in_metastore: bool,
 }
 
 impl Target {
@@ -96,6 +98,7 @@ impl Command<'_> {
                 replaced: self.resolver().temporary_views.get(&name).cloned(),
                 name,
                 lifetime: Lifetime::Session,
+                is_in_metastore: false,
                 if_exists,
             }
         } else {
@@ -104,6 +107,7 @@ impl Command<'_> {
             self.resolver().catalog(&name.catalog)?.check_change()?;
             self.resolver().database(&name.database())?;
             Target {
+                is_in_metastore: self.resolver().catalog(&name.catalog)?.is_metastore(),
                 replaced: self.resolver().permanent(&name)?,
                 name,
                 lifetime: Lifetime::Permanent,
@@ -160,14 +164,14 @@ impl Command<'_> {
                         storage,
                         files: &dependencies.files,
                     });
-                    change.drop_table(&old, heir)?;
+                    change.drop_table(&old, heir, Disposal::Delete)?;
                 }
                 // If the name is taken, creating the table fails.
                 _ => {}
             }
 
             let mut stored = change.create(&table)?;
-            complete(&mut stored, change)?;
+            change.with_partitions(&mut stored, &|_| false, |stored| complete(stored, change))?;
             change.save(&stored)
         })
     }
@@ -178,6 +182,7 @@ impl Command<'_> {
         name: &Name,
         is_drop_view: bool,
         if_exists: bool,
+        files: Disposal,
     ) -> Result<()> {
         if if_exists && self.resolver().find(name, &self.state.database)?.is_none() {
             return Ok(());
@@ -197,6 +202,6 @@ impl Command<'_> {
             );
         }
         self.resolver()
-            .change_for(&table, |change| change.drop_table(&table, None))
+            .change_for(&table, |change| change.drop_table(&table, None, files))
     }
 }

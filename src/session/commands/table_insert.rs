@@ -155,10 +155,16 @@ impl TableInsert {
             });
         }
 
-        affected.check(table)?;
-        let removed = change.commit(table, &commit)?;
-        affected.update_records(table);
-        Ok(removed)
+        let named = self.selection.complete();
+        let is_affected = |values: &PartitionValues| {
+            affected.is_written(values) || is_replaced(values) || named.as_ref() == Some(values)
+        };
+        change.with_partitions(table, &is_affected, |table| {
+            affected.check(table)?;
+            let removed = change.commit(table, &commit)?;
+            affected.update_records(table);
+            Ok(removed)
+        })
     }
 }
 

@@ -3,15 +3,17 @@
 use super::Command;
 use crate::base::error::{Result, bail};
 use crate::base::schema::{Name, PartitionSpec};
-use crate::catalog::Table;
+use crate::catalog::{Table, TableKind};
 use crate::formats::PartitionValues;
 use crate::tables::commit::{Commit, Removed};
+use crate::tables::folder;
 
 impl Command<'_> {
     pub(super) fn truncate(&mut self, name: &Name, partition: Option<PartitionSpec>) -> Result<()> {
         let table = self.stored_table(name, "TRUNCATE")?;
         self.check_change(&table, "TRUNCATE")?;
         require_own_files(&table)?;
+        folder::prepare_remote(&table.require_storage()?.location, &self.resolver().sources)?;
         let selection = self.selection(&table, &partition.clone().unwrap_or_default())?;
         if partition.is_some() {
             self.matching_partitions(&table, &selection)?;
@@ -20,7 +22,7 @@ impl Command<'_> {
         self.change_files(&table, |table, change| {
             // Another process may have made the table external meanwhile.
             require_own_files(table)?;
-            // Files at a LOCATION of the partition's own are not deleted, so it lets go of them.
+            // A warehouse deletes no files at a partition's own LOCATION, so it lets go of them.
             for partition in &mut table.contents.partitions {
                 if selection.matches(&partition.values) {
                     partition.location = None;
@@ -28,7 +30,9 @@ impl Command<'_> {
             }
 
             let is_truncated = |values: &PartitionValues| selection.matches(values);
-            let removed = change.commit(table, &Commit::delete(&is_truncated))?;
+            let removed = change.with_partitions(table, &is_truncated, |table| {
+                change.commit(table, &Commit::delete(&is_truncated))
+            })?;
             // So rows may be gone even if no file was deleted.
             Ok(removed.max(Removed::Some))
         })
@@ -36,7 +40,7 @@ impl Command<'_> {
 }
 
 fn require_own_files(table: &Table) -> Result<()> {
-    if !table.owns_files() {
+    if table.kind() != TableKind::Managed {
         bail!(
             "UNSUPPORTED_FEATURE.TRUNCATE_EXTERNAL_TABLE",
             "{} is external, and TRUNCATE would delete files that costql does not own.",

@@ -169,6 +169,26 @@ impl Command<'_> {
         Ok(())
     }
 
+    /// Like [`Self::change_files`], for `work` that may find nothing to change. It then returns
+    /// `None`, and the statistics stay.
+    pub(super) fn change_files_if(
+        &mut self,
+        table: &Table,
+        work: impl FnOnce(&mut Table, &Change) -> Result<Option<Removed>>,
+    ) -> Result<()> {
+        let needs_analysis = self.resolver().update(table, |current, change| {
+            let Some(removed) = work(current, change)? else {
+                return Ok(false);
+            };
+            forget_values(current, change, removed)?;
+            update_statistics(current, change, self.settings(), None)
+        })?;
+        if needs_analysis {
+            self.advise_analysis(table);
+        }
+        Ok(())
+    }
+
     pub(super) fn advise_analysis(&mut self, table: &Table) {
         let name = table.qualified_name();
         self.notices.push(format!(

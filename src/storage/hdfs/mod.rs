@@ -62,8 +62,7 @@ fn check_host(scheme: &str, host: &str) -> Result<()> {
 }
 
 fn default_host(connection: &Connection) -> Result<String> {
-    let default = connection.setting("fs.defaultFS");
-    let default = default.or(connection.setting("fs.default.name"));
+    let default = connection.default_file_system();
     let rest = default.and_then(|url| url.strip_prefix("hdfs://"));
     let host = rest.and_then(|rest| rest.split('/').next());
     let host = host.filter(|host| !host.is_empty()).ok_or_else(|| {

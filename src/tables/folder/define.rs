@@ -4,26 +4,19 @@ use itertools::Itertools;
 
 use super::discovery::{self, Listing, ListingScope, passed_over_notice};
 use crate::base::error::{Result, bail};
-use crate::base::schema::ColumnDefinition;
-use crate::base::types::same_name;
+use crate::base::schema::{ColumnDefinition, position_of};
 use crate::formats::{DataFile, Options};
 use crate::storage::listing::before_pattern;
 use crate::tables::guards::refuse_remote_tables_above;
 use crate::tables::partitions::{infer_columns, partitioned};
 use crate::tables::{DefineRequest, Discovered, Sources, Storage};
 
-fn position_of(columns: &[ColumnDefinition], wanted: &ColumnDefinition) -> Option<usize> {
-    columns
-        .iter()
-        .position(|column| same_name(&column.name, &wanted.name))
-}
-
 /// The indexes of the table's columns in the order of `*`. As in Spark, a partition column that the
 /// files hold too keeps its place among theirs. The list is empty if the files hold none.
 fn shown_order(in_files: &[ColumnDefinition], partitioning: &[ColumnDefinition]) -> Vec<usize> {
     let data_columns = in_files
         .iter()
-        .filter(|column| position_of(partitioning, column).is_none())
+        .filter(|column| position_of(partitioning, &column.name).is_none())
         .count();
     if data_columns == in_files.len() {
         return Vec::new();
@@ -32,7 +25,7 @@ fn shown_order(in_files: &[ColumnDefinition], partitioning: &[ColumnDefinition])
     let mut order = Vec::new();
     let mut next_data_column = 0;
     for column in in_files {
-        match position_of(partitioning, column) {
+        match position_of(partitioning, &column.name) {
             Some(key) => order.push(data_columns + key),
             None => {
                 order.push(next_data_column);
@@ -77,7 +70,7 @@ pub fn define(request: DefineRequest, sources: &Sources) -> Result<Discovered> {
     let folder_zone = sources.folder_zone(&options);
     if partitioning.is_empty() {
         for inferred in infer_columns(&listing.found, folder_zone) {
-            partitioning.push(match position_of(&columns, &inferred) {
+            partitioning.push(match position_of(&columns, &inferred.name) {
                 Some(declared) => columns[declared].clone(),
                 None => inferred,
             });
@@ -98,7 +91,7 @@ pub fn define(request: DefineRequest, sources: &Sources) -> Result<Discovered> {
     }
     notices.extend(listing.passed_over.as_ref().map(passed_over_notice));
 
-    columns.retain(|column| position_of(&partitioning, column).is_none());
+    columns.retain(|column| position_of(&partitioning, &column.name).is_none());
     if columns.is_empty() {
         bail!(
             "UNABLE_TO_INFER_SCHEMA",

@@ -233,3 +233,25 @@ pub fn prepare_remote(folder: &Location, sources: &Sources) -> Result<()> {
     recover(&sources.store(folder)?, folder)?;
     check_writable(folder, sources)
 }
+
+/// A file at or below a location, even a hidden one, that no write of costql's has left there.
+pub fn any_file_in(folder: &Location, sources: &Sources) -> Result<Option<Location>> {
+    const OWN_PREFIX: &str = ".costql-";
+
+    if let Some(Entry::File(file)) = entry_at(folder, sources)? {
+        return Ok(Some(file.location));
+    }
+    prepare_remote(folder, sources)?;
+    let store = sources.store(folder)?;
+    let mut unlisted = vec![folder.clone()];
+    while let Some(next) = unlisted.pop() {
+        let children = store.list_folder(&next)?.into_iter();
+        for child in children.filter(|child| !child.location.name().starts_with(OWN_PREFIX)) {
+            if !child.is_folder {
+                return Ok(Some(child.location));
+            }
+            unlisted.push(child.location);
+        }
+    }
+    Ok(None)
+}

@@ -127,6 +127,13 @@ impl Container {
 }
 
 impl HiveFormat {
+    /// The classes with which Hive reads the files of a data source, if it has any.
+    pub fn of_provider(provider: Provider) -> Option<HiveFormat> {
+        let mut containers = CONTAINERS.iter();
+        let found = containers.find(|container| container.name == provider.name());
+        found.map(Container::usual_format)
+    }
+
     /// The name after STORED AS that stands for its input and output formats, and the serde that
     /// this name implies.
     pub fn short_name(&self) -> Result<(&'static str, &'static str)> {

@@ -14,7 +14,8 @@ use crate::formats::{DataFile, PartitionValues};
 use crate::storage::FileStatus;
 use crate::storage::listing::COPYING;
 
-const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+/// What Hive writes for NULL.
+pub const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 /// What Hive escapes in a folder's name, beside control characters.
 const ESCAPED: &str = "\"#%'*/:=?\\{[]^";
 /// The longest name that common file systems allow.

@@ -7,6 +7,7 @@
 
 mod folders;
 mod inference;
+mod recovery;
 mod selection;
 
 use std::borrow::Cow;
@@ -23,9 +24,11 @@ use crate::base::types::time::{Zone, offset_text, timestamp_text};
 use crate::formats::{PartitionValues, parse_partition_values};
 use crate::functions::lengths::padded_text;
 pub use folders::{
-    FoundFile, PartitionFolder, check_name, partition_name, partitioned, written_values,
+    FoundFile, NULL_PARTITION, PartitionFolder, check_name, partition_name, partitioned,
+    written_values,
 };
 pub use inference::infer_columns;
+pub use recovery::{PartitionOnDisk, partitions_on_disk};
 pub use selection::Selection;
 
 fn instant_text(micros: i64, zone: Zone) -> Result<String> {

@@ -257,11 +257,7 @@ fn a_table_that_cannot_be_read_spoils_no_other() {
         "{}",
         output.err
     );
-    assert!(
-        output.err.contains("is an Iceberg table"),
-        "{}",
-        output.err
-    );
+    assert!(output.err.contains("is an Iceberg table"), "{}", output.err);
 }
 
 #[test]

@@ -23,6 +23,7 @@ pub mod table {
     pub const VIEW_ORIGINAL_TEXT: i16 = 10;
     pub const VIEW_EXPANDED_TEXT: i16 = 11;
     pub const TYPE: i16 = 12;
+    pub const PRIVILEGES: i16 = 13;
 }
 
 /// The values of [`table::TYPE`].
@@ -76,4 +77,21 @@ pub mod partition {
     pub const LAST_ACCESS_TIME: i16 = 5;
     pub const STORAGE: i16 = 6;
     pub const PARAMETERS: i16 = 7;
+}
+
+pub mod function {
+    pub const NAME: i16 = 1;
+    pub const DATABASE: i16 = 2;
+    pub const CLASS: i16 = 3;
+    pub const OWNER_TYPE: i16 = 5;
+    /// Seconds since 1970.
+    pub const CREATE_TIME: i16 = 6;
+    pub const TYPE: i16 = 7;
+    pub const RESOURCES: i16 = 8;
+}
+
+/// A `ResourceUri`, which names a file that a function needs.
+pub mod resource {
+    pub const TYPE: i16 = 1;
+    pub const URI: i16 = 2;
 }

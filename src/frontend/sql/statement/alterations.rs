@@ -61,6 +61,7 @@ pub enum Alteration {
     DropPartitions {
         partitions: Vec<PartitionSpec>,
         if_exists: bool,
+        purge: bool,
     },
 }
 
@@ -84,4 +85,12 @@ pub enum ColumnAction {
     NotNull(bool),
     /// Gives the column's name and type again, and perhaps a new comment.
     Redefine(Box<ColumnDefinition>),
+}
+
+pub struct Repair {
+    pub name: Name,
+    /// Whether the partitions that have folders are added.
+    pub adds: bool,
+    /// Whether those that have none are dropped.
+    pub drops: bool,
 }

@@ -14,7 +14,7 @@ use crate::base::error::{Error, Result, bail, error};
 use crate::base::schema::{ColumnDefinition, Name};
 use crate::base::types::text::plural;
 use crate::catalog::{
-    Body, Change, DatabaseName, Table, TableDefinition, TableName, View, check_name,
+    Body, Change, DatabaseName, Disposal, Table, TableDefinition, TableName, View, check_name,
 };
 use crate::frontend::sql::parse_type;
 use crate::session::commands::create::partitions_last;
@@ -254,7 +254,7 @@ fn import_table(imported: ImportedTable, name: &TableName, change: &Change) -> R
     let existing = change.table(name)?;
     if existing.as_ref().is_none_or(Table::has_no_data) && !imported.columns.is_empty() {
         if let Some(existing) = &existing {
-            change.drop_table(existing, None)?;
+            change.drop_table(existing, None, Disposal::Delete)?;
         }
         change.create(&Table::new(
             name.clone(),

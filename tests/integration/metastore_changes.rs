@@ -1,0 +1,387 @@
+//! Changes to a Hive metastore, beside Spark's.
+
+use crate::harness::{Output, Sandbox};
+use crate::servers::{Spark, hdfs, mariadb, metastore, unique_name};
+
+/// A new database in the metastore, and both engines in it.
+struct Shared {
+    sandbox: Sandbox,
+    spark: Spark,
+    database: String,
+}
+
+impl Shared {
+    /// Its folder is in HDFS.
+    fn new() -> Shared {
+        Shared::at(|_| String::new())
+    }
+
+    fn local() -> Shared {
+        Shared::at(|sandbox| format!("LOCATION 'file:{}'", sandbox.path("db").display()))
+    }
+
+    fn at(location: impl FnOnce(&Sandbox) -> String) -> Shared {
+        let sandbox = Sandbox::new();
+        let database = unique_name("ddl");
+        let (uri, location) = (metastore(), location(&sandbox));
+        sandbox.sql(&format!(
+            "SET hive.metastore.uris={uri}; CREATE DATABASE {database} {location};"
+        ));
+        let spark = Spark::connect();
+        spark.run(&format!("USE {database}"));
+        Shared {
+            sandbox,
+            spark,
+            database,
+        }
+    }
+
+    fn run(&self, script: &str) -> Output {
+        let setting = format!("hive.metastore.uris={}", metastore());
+        let script = format!("USE {}; {script}", self.database);
+        self.sandbox
+            .run(&["--conf", &setting, "--format", "raw"], script)
+    }
+
+    #[track_caller]
+    fn sql(&self, script: &str) -> String {
+        let output = self.run(script);
+        assert_eq!(output.code, 0, "{}", output.err);
+        output.out.trim_end().to_owned()
+    }
+
+    #[track_caller]
+    fn assert_refused(&self, script: &str, part: &str) {
+        let output = self.run(script);
+        assert!(
+            output.code != 0 && output.err.contains(part),
+            "{script}: {}",
+            output.err
+        );
+    }
+
+    #[track_caller]
+    fn assert_both(&self, query: &str, rows: &str) {
+        assert_eq!(self.sql(query), rows, "costql");
+        assert_eq!(self.spark.rows(query), rows, "Spark");
+    }
+
+    /// What MariaDB holds of the database's tables, without names, times and figures that vary.
+    fn records(&self) -> Vec<String> {
+        const PARTS: [(&str, &str); 7] = [
+            (
+                "TBL_TYPE, VIEW_EXPANDED_TEXT, INPUT_FORMAT, OUTPUT_FORMAT, LOCATION, NUM_BUCKETS, SLIB",
+                "JOIN SDS USING (SD_ID) JOIN SERDES USING (SERDE_ID)",
+            ),
+            ("PARAM_KEY, PARAM_VALUE", "JOIN TABLE_PARAMS USING (TBL_ID)"),
+            (
+                "PARAM_KEY, PARAM_VALUE",
+                "JOIN SDS USING (SD_ID) JOIN SERDE_PARAMS USING (SERDE_ID)",
+            ),
+            (
+                "INTEGER_IDX, COLUMN_NAME, TYPE_NAME, COMMENT",
+                "JOIN SDS USING (SD_ID) JOIN COLUMNS_V2 USING (CD_ID)",
+            ),
+            (
+                "INTEGER_IDX, PKEY_NAME, PKEY_TYPE",
+                "JOIN PARTITION_KEYS USING (TBL_ID)",
+            ),
+            ("BUCKET_COL_NAME", "JOIN BUCKETING_COLS USING (SD_ID)"),
+            (
+                "PART_NAME, LOCATION, INPUT_FORMAT",
+                "JOIN PARTITIONS p USING (TBL_ID) JOIN SDS s ON s.SD_ID = p.SD_ID",
+            ),
+        ];
+        const VARYING: [&str; 7] = [
+            "transient_lastDdlTime",
+            "numFiles",
+            "totalSize",
+            "view.sqlConfig",
+            "partitionProvider\tfilesystem",
+            "last_modified",
+            "COLUMN_STATS_ACCURATE",
+        ];
+        let database = &self.database;
+        let queries = PARTS.map(|(columns, joins)| {
+            format!(
+                "SELECT TBL_NAME, {columns} FROM TBLS t {joins}
+                 WHERE DB_ID = (SELECT DB_ID FROM DBS WHERE NAME = '{database}');"
+            )
+        });
+        let text = mariadb(&queries.concat()).replace(database, "db");
+        let lines = text
+            .lines()
+            .filter(|line| !VARYING.iter().any(|key| line.contains(key)));
+        let mut lines: Vec<_> = lines.map(with_sorted_json).collect();
+        lines.sort();
+        lines
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let script = format!("DROP DATABASE IF EXISTS {} CASCADE", self.database);
+        _ = self.spark.try_rows(&script);
+    }
+}
+
+/// A line whose last cell may be JSON, with the keys of that in one order.
+fn with_sorted_json(line: &str) -> String {
+    let (start, last) = line.rsplit_once('\t').unwrap();
+    let Ok(mut json) = serde_json::from_str::<serde_json::Value>(last) else {
+        return line.to_owned();
+    };
+    json.sort_all_objects();
+    format!("{start}\t{json}")
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn a_script_leaves_the_records_that_spark_leaves() {
+    let (ours, theirs) = (Shared::new(), Shared::new());
+    let script = format!(
+        "CREATE TABLE p (Id INT COMMENT 'key', c CHAR(3), s STRUCT<A: VARCHAR(2)>, Dt DATE)
+           USING parquet OPTIONS (compression 'gzip') PARTITIONED BY (Dt)
+           CLUSTERED BY (Id) SORTED BY (c) INTO 4 BUCKETS COMMENT 'c' TBLPROPERTIES ('a' = 'b');
+         ALTER TABLE p ADD PARTITION (Dt = '2020-01-01') PARTITION (Dt = NULL);
+         ALTER TABLE p DROP PARTITION (Dt = NULL);
+         ALTER TABLE p ADD COLUMNS (More DECIMAL(5, 2));
+         ALTER TABLE p ALTER COLUMN c COMMENT 'new';
+         ALTER TABLE p RENAME TO q;
+         CREATE TABLE n (t TIMESTAMP_NTZ, v VARIANT) USING parquet;
+         CREATE TABLE c (a INT, p STRING) USING csv OPTIONS (header 'true') PARTITIONED BY (p)
+           LOCATION '{}/tmp/{}';
+         ALTER TABLE c ADD PARTITION (p = 'a b/c') PARTITION (p = 'd') LOCATION 'elsewhere';
+         ALTER TABLE c PARTITION (p = 'd') RENAME TO PARTITION (p = 'e');
+         CREATE TABLE h (A INT, b STRING) ROW FORMAT DELIMITED FIELDS TERMINATED BY ','
+           PARTITIONED BY (p INT) CLUSTERED BY (A) INTO 2 BUCKETS;
+         ALTER TABLE h SET SERDEPROPERTIES ('serialization.null.format' = '');
+         CREATE TABLE o (a INT) STORED AS ORC TBLPROPERTIES ('x' = '1', 'y' = '2');
+         ALTER TABLE o UNSET TBLPROPERTIES ('x');
+         CREATE TABLE l LIKE q;
+         CREATE VIEW v (X COMMENT 'x') COMMENT 'v' AS SELECT Id FROM q;",
+        hdfs(),
+        unique_name("ddl"),
+    );
+    ours.sql(&script);
+    theirs.spark.run(&script);
+    assert_eq!(ours.records().join("\n"), theirs.records().join("\n"));
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn both_engines_write_and_read_the_same_tables() {
+    for shared in [Shared::new(), Shared::local()] {
+        shared.sql(
+            "CREATE TABLE t USING parquet PARTITIONED BY (p) AS SELECT id, id % 2 AS p FROM range(4);
+             CREATE TABLE h (a INT, b STRING DEFAULT 'none') PARTITIONED BY (p STRING) STORED AS TEXTFILE;
+             INSERT INTO h (a, p) VALUES (1, 'x:y'), (2, NULL);",
+        );
+        shared.spark.run(
+            "INSERT INTO t VALUES (10, 1), (20, 2); INSERT INTO h PARTITION (p = 'z') (a) VALUES (3)",
+        );
+        shared.sql("INSERT OVERWRITE t PARTITION (p = 0) VALUES (7); ALTER TABLE t RENAME TO u");
+        shared.assert_both(
+            "SELECT p, sum(id) FROM u GROUP BY p ORDER BY p",
+            "0\t7\n1\t14\n2\t20",
+        );
+        shared.assert_both(
+            "SELECT * FROM h ORDER BY a",
+            "1\tnone\tx:y\n2\tnone\tNULL\n3\tnone\tz",
+        );
+
+        shared.sql("INSERT OVERWRITE u VALUES (1, 1), (5, 5); TRUNCATE TABLE u PARTITION (p = 1)");
+        shared.spark.run("REFRESH TABLE u");
+        shared.assert_both("SHOW PARTITIONS u", "p=1\np=5");
+        shared.assert_both("SELECT * FROM u", "5\t5");
+    }
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn only_a_managed_table_loses_its_files() {
+    let shared = Shared::local();
+    let outside = shared.sandbox.path("outside");
+    shared.sql(&format!(
+        "CREATE TABLE m USING parquet PARTITIONED BY (p) AS SELECT id, id AS p FROM range(3);
+         CREATE TABLE e USING parquet PARTITIONED BY (p) LOCATION '{}' AS SELECT * FROM m;
+         ALTER TABLE m DROP PARTITION (p = 0) PURGE;
+         ALTER TABLE m PARTITION (p = 1) RENAME TO PARTITION (p = 9);
+         ALTER TABLE e DROP PARTITION (p = 0);",
+        outside.display()
+    ));
+    assert_eq!(shared.sql("SELECT * FROM m ORDER BY id"), "1\t9\n2\t2");
+    assert!(!shared.sandbox.path("db/m/p=0").exists());
+    shared.assert_refused("TRUNCATE TABLE e", "TRUNCATE_EXTERNAL_TABLE");
+
+    std::fs::remove_dir_all(outside.join("p=2")).unwrap();
+    assert_eq!(
+        shared.sql("MSCK REPAIR TABLE e; SHOW PARTITIONS e"),
+        "p=0\np=1\np=2"
+    );
+    assert_eq!(
+        shared.sql("MSCK REPAIR TABLE e SYNC PARTITIONS; SHOW PARTITIONS e"),
+        "p=0\np=1"
+    );
+
+    shared.assert_refused(
+        &format!("DROP DATABASE {}", shared.database),
+        "SCHEMA_NOT_EMPTY",
+    );
+    shared.sql("DROP TABLE m PURGE");
+    assert!(!shared.sandbox.path("db/m").exists());
+    shared.sql(&format!("DROP DATABASE {} CASCADE", shared.database));
+    assert!(!shared.sandbox.path("db").exists());
+    assert_eq!(shared.sandbox.files("outside").len(), 2);
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn views_and_functions_go_both_ways() {
+    let shared = Shared::new();
+    let definitions = |prefix: &str| {
+        format!(
+            "CREATE FUNCTION {prefix}f(x INT COMMENT 'it\\'s', `y z` STRING DEFAULT concat('a,', '漢'))
+               RETURN concat(x, `y z`);
+             CREATE FUNCTION {prefix}g(n INT) RETURNS TABLE (a INT, s STRUCT<b: INT>)
+               RETURN SELECT n, named_struct('b', 2);
+             CREATE VIEW {prefix}v AS SELECT 0 AS old;
+             SET spark.sql.ansi.enabled = false;
+             CREATE OR REPLACE VIEW {prefix}v (q, n) AS SELECT 1 / 0, count(*) FROM range(3);
+             SET spark.sql.ansi.enabled = true;"
+        )
+    };
+    shared.sql(&definitions("our"));
+    shared.spark.run(&definitions("their").replace('漢', "é"));
+    shared.assert_both(
+        "SELECT ourf(1), theirf(2), * FROM ourv, theirv, ourg(4) AS a, theirg(5) AS b",
+        "1a,漢\t2a,é\tNULL\t3\tNULL\t3\t4\t{\"b\":2}\t5\t{\"b\":2}",
+    );
+    shared.sql("DROP FUNCTION theirf; DROP VIEW theirv");
+    shared.assert_refused("SELECT theirf(1)", "UNRESOLVED_ROUTINE");
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn a_long_schema_is_split() {
+    let shared = Shared::new();
+    let columns: Vec<_> = (0..200)
+        .map(|index| format!("{index} AS `列{index}`"))
+        .collect();
+    shared.sql(&format!(
+        "CREATE TABLE wide USING json AS SELECT {}; ALTER TABLE wide ADD COLUMNS (last INT)",
+        columns.join(", ")
+    ));
+    shared.assert_both("SELECT `列199`, last FROM wide", "199\tNULL");
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn a_refused_or_failed_statement_changes_nothing() {
+    let shared = Shared::local();
+    shared
+        .sql("CREATE TABLE t (a INT, p STRING) PARTITIONED BY (p); INSERT INTO t VALUES (1, 'x')");
+    shared.sandbox.write("db/taken/notes.txt", "mine");
+    let (records, files) = (shared.records(), shared.sandbox.files("db"));
+
+    for (script, part) in [
+        ("CREATE TABLE taken (a INT)", "LOCATION_ALREADY_EXISTS"),
+        ("CREATE OR REPLACE TABLE t (b INT)", "cannot be replaced"),
+        ("CREATE TABLE n (a INT CHECK (a > 0))", "constraints"),
+        (
+            "CREATE TABLE n (a INT, b BIGINT GENERATED ALWAYS AS IDENTITY)",
+            "identity",
+        ),
+        (
+            "CREATE TABLE n (a INT) USING csv OPTIONS (skipRows 1)",
+            "skipRows",
+        ),
+        (
+            "CREATE TABLE n (a TIMESTAMP_NTZ) STORED AS PARQUET",
+            "TIMESTAMP_NTZ",
+        ),
+        (
+            "CREATE TABLE n AS SELECT 1 / (id - 1) AS a FROM range(2)",
+            "DIVIDE_BY_ZERO",
+        ),
+        (
+            "CREATE TABLE n PARTITIONED BY (p) AS SELECT 1 AS a, '漢' AS p",
+            "metastore",
+        ),
+        ("CREATE VIEW n AS SELECT '漢' AS a", "some characters"),
+        (
+            "INSERT INTO t VALUES (2, 'x'), (3, 'y'), (4, '漢')",
+            "metastore",
+        ),
+        ("ALTER TABLE t ALTER COLUMN a SET NOT NULL", "NOT NULL"),
+        (
+            "ALTER TABLE t SET TBLPROPERTIES ('EXTERNAL' = 'TRUE')",
+            "reserved",
+        ),
+        (
+            "ALTER TABLE t SET TBLPROPERTIES ('transactional' = 'true')",
+            "ACID",
+        ),
+        (
+            "ALTER TABLE t ADD PARTITION (p = 'y') PARTITION (p = 'x')",
+            "PARTITIONS_ALREADY_EXIST",
+        ),
+        (
+            "ALTER TABLE t DROP PARTITION (p = 'x'), PARTITION (p = 'y')",
+            "PARTITIONS_NOT_FOUND",
+        ),
+        ("ALTER TABLE t RENAME TO taken", "already exists"),
+    ] {
+        shared.assert_refused(script, part);
+    }
+    assert_eq!(shared.sql("SELECT * FROM t"), "1\tx");
+    assert_eq!(shared.records(), records);
+    assert_eq!(shared.sandbox.files("db"), files);
+    assert_eq!(
+        shared.sql("CREATE TABLE n AS SELECT 1 AS a; SELECT * FROM n"),
+        "1"
+    );
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn a_change_keeps_what_it_does_not_know_and_drops_stale_figures() {
+    let shared = Shared::new();
+    shared.spark.run(
+        "CREATE TABLE t (s STRUCT<a: INT COMMENT 'inner'>, d INT DEFAULT 1 + 2)
+           USING parquet OPTIONS (someones 'option');
+         ANALYZE TABLE t COMPUTE STATISTICS NOSCAN",
+    );
+    let figures = format!(
+        "SELECT count(*) FROM TABLE_PARAMS JOIN TBLS USING (TBL_ID) JOIN DBS USING (DB_ID)
+         WHERE NAME = '{}' AND PARAM_KEY LIKE 'spark.sql.statistics%'",
+        shared.database
+    );
+    let before = shared.records();
+    shared.sql(
+        "ALTER TABLE t SET TBLPROPERTIES ('k' = 'v'); ALTER TABLE t UNSET TBLPROPERTIES ('k');
+         COMMENT ON COLUMN t.s IS 'outer'; COMMENT ON COLUMN t.s IS NULL;",
+    );
+    assert_eq!(shared.records(), before);
+    assert_ne!(mariadb(&figures), "0");
+    shared.sql("INSERT INTO t (s) VALUES (NULL)");
+    assert_eq!(mariadb(&figures), "0");
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn a_table_that_cannot_be_read_is_not_changed() {
+    let shared = Shared::new();
+    shared
+        .spark
+        .run("CREATE TABLE t (a INT) STORED AS ORC TBLPROPERTIES ('table_type' = 'ICEBERG')");
+    for script in [
+        "DROP TABLE t",
+        "ALTER TABLE t RENAME TO u",
+        "ALTER TABLE t UNSET TBLPROPERTIES ('table_type')",
+        "INSERT INTO t VALUES (1)",
+        &format!("DROP DATABASE {} CASCADE", shared.database),
+    ] {
+        shared.assert_refused(script, "Iceberg");
+    }
+}

@@ -68,6 +68,13 @@ impl Table {
         written.or(Some(self.storage()?.declared_options()))
     }
 
+    /// The value of an option, whose name may be in any case.
+    pub fn shown_option(&self, name: &str) -> Option<&str> {
+        let mut options = self.shown_options()?.iter();
+        let (_, value) = options.find(|(key, _)| key.eq_ignore_ascii_case(name))?;
+        Some(value)
+    }
+
     /// The type of one of its columns, even if costql lacks that type.
     pub fn shown_type(&self, column: &ColumnDefinition) -> String {
         let shared = self.shared.as_ref();

@@ -17,6 +17,8 @@ pub enum FileFact {
     Size,
     BlockStart,
     ModificationTime,
+    /// The [`listed_name`] of each column that the file has. Only the binder asks for it.
+    ColumnNames,
 }
 
 /// The fields of `_metadata`. Spark's blocks depend on its cores, so here a file is one block.
@@ -29,14 +31,20 @@ pub const METADATA_FIELDS: [(&str, FileFact); 6] = [
     ("file_modification_time", FileFact::ModificationTime),
 ];
 
+/// A column's name as it stands in [`FileFact::ColumnNames`].
+pub fn listed_name(name: &str) -> String {
+    format!("`{}`", name.to_lowercase().replace('`', "\0"))
+}
+
 impl FileFact {
-    const ALL: [FileFact; 6] = [
+    const ALL: [FileFact; 7] = [
         FileFact::Url,
         FileFact::Path,
         FileFact::Name,
         FileFact::Size,
         FileFact::BlockStart,
         FileFact::ModificationTime,
+        FileFact::ColumnNames,
     ];
 
     fn column_name(self) -> &'static str {
@@ -47,13 +55,14 @@ impl FileFact {
             FileFact::Size => "_metadata.file_size",
             FileFact::BlockStart => "_metadata.file_block_start",
             FileFact::ModificationTime => "_metadata.file_modification_time",
+            FileFact::ColumnNames => "_metadata.file_columns",
         }
     }
 
     /// A column for it, which a scan may have after those of its table.
     pub fn new_column(self) -> Column {
         let data_type = match self {
-            FileFact::Url | FileFact::Path | FileFact::Name => Type::String,
+            FileFact::Url | FileFact::Path | FileFact::Name | FileFact::ColumnNames => Type::String,
             FileFact::Size | FileFact::BlockStart => Type::BigInt,
             FileFact::ModificationTime => Type::Timestamp,
         };

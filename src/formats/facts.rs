@@ -6,11 +6,11 @@ use chrono::{DateTime, Utc};
 use datafusion::arrow::array::{ArrayRef, Int64Array, StringViewArray, TimestampMicrosecondArray};
 use percent_encoding::percent_encode_byte;
 
-use super::DataFile;
+use super::{DataFile, Reader};
 use crate::base::error::Result;
 use crate::base::types::Type;
 use crate::base::types::time::MICROS_PER_MILLISECOND;
-use crate::expr::file_facts::FileFact;
+use crate::expr::file_facts::{FileFact, listed_name};
 
 /// The characters that Java escapes in the path of a URI, beside the controls.
 const ESCAPED: &str = " \"#%<>?[\\]^`{|}";
@@ -33,8 +33,21 @@ fn modification_time(file: &DataFile) -> Result<i64> {
     Ok(time.timestamp_millis() * MICROS_PER_MILLISECOND)
 }
 
+fn column_names(file: &DataFile, reader: &Reader) -> Result<String> {
+    let files = std::slice::from_ref(file);
+    let columns = reader
+        .format
+        .infer(files, &reader.options, reader.zone)?
+        .columns;
+    let names: Vec<_> = columns
+        .iter()
+        .map(|column| listed_name(&column.name))
+        .collect();
+    Ok(names.join("\n"))
+}
+
 /// The value of a fact for a file, as an array of one.
-pub fn fact_value(fact: FileFact, file: &DataFile) -> Result<ArrayRef> {
+pub fn fact_value(fact: FileFact, file: &DataFile, reader: &Reader) -> Result<ArrayRef> {
     let location = &file.location;
     let text = |text: &str| Arc::new(StringViewArray::from(vec![escaped(text)]));
     Ok(match fact {
@@ -42,6 +55,7 @@ pub fn fact_value(fact: FileFact, file: &DataFile) -> Result<ArrayRef> {
         FileFact::Url | FileFact::Path => text(&location.with_scheme()),
         FileFact::Name => text(&location.name()),
         FileFact::Size => Arc::new(Int64Array::from(vec![file.size as i64])),
+        FileFact::ColumnNames => Arc::new(StringViewArray::from(vec![column_names(file, reader)?])),
         FileFact::BlockStart => Arc::new(Int64Array::from(vec![0])),
         FileFact::ModificationTime => {
             let times = TimestampMicrosecondArray::from(vec![modification_time(file)?]);

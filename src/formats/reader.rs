@@ -175,7 +175,7 @@ impl Reader {
             FileFact::of_column(column),
         ) {
             (Some(text), _) => parse_partition_values([text.as_deref()], &column.data_type, zone),
-            (None, Some(fact)) => fact_value(fact, file),
+            (None, Some(fact)) => fact_value(fact, file, self),
             (None, None) => Err(Error::internal("A file lacks a partition value")),
         };
         self.partition_columns().map(value_of).collect()

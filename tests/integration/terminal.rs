@@ -336,3 +336,18 @@ fn a_secret_is_not_kept_in_the_history() {
     assert!(history.contains("40 + 2"), "{history}");
     assert!(!history.contains("hunter2"), "{history}");
 }
+
+#[test]
+fn the_prompt_names_the_metastore_for_as_long_as_it_is_in_use() {
+    // Nothing is sent to it before a statement needs it.
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let uri = format!("thrift://{}", server.local_addr().unwrap());
+    let setting = format!("hive.metastore.uris={uri}");
+    let sandbox = Sandbox::new();
+    let mut terminal = Terminal::open(&sandbox, 80, &["--conf", &setting], Colour::Off);
+
+    let screen = terminal.wait_for_prompt(&format!("spark_catalog is the metastore {uri}."));
+    assert!(screen.contains(&format!("\n{uri} default (cbo off)>")));
+    let screen = terminal.enter("RESET hive.metastore.uris;");
+    assert!(screen.contains("\ndefault (cbo off)>"), "{screen}");
+}

@@ -2,7 +2,6 @@
 //!
 //! sqlparser calls one such table a *table factor*. What joins them is in [`joins`](super::joins).
 
-use super::padding::padded_scan;
 use super::relation::Relation;
 use super::{Binder, name_parts, point_at};
 use crate::base::error::{Error, ErrorClass, Result, bail, error};
@@ -148,7 +147,7 @@ impl Binder<'_> {
         match resolved {
             Resolved::Files(source) => {
                 self.notices.extend(source.notice());
-                Ok(padded_scan(source))
+                self.padded_scan(source)
             }
             Resolved::View(table, view) => self.bind_view(&table, &view),
             Resolved::Rows(table, arrays) => {

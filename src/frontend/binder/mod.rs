@@ -62,6 +62,7 @@ mod aggregation;
 mod calls;
 mod collations;
 mod deferred;
+mod existence_defaults;
 mod expression;
 mod from;
 mod generators;

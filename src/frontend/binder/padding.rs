@@ -25,30 +25,33 @@ impl Binder<'_> {
         let [left, right] = operands;
         self.environment.compare(left, comparison, right)
     }
-}
 
-/// Scans a table, with its columns in their declared order and its CHARs padded.
-pub fn padded_scan(source: TableSource) -> Relation {
-    // The values that a managed table wrote itself are padded already.
-    let is_padded = source.storage().managed && !source.storage().has_foreign_files;
-    let mut scan = Plan::scan(source.clone());
-    let mut outputs: Vec<(Column, Expr)> = Vec::new();
-    for (column, definition) in scan
-        .columns
-        .iter_mut()
-        .zip(&source.table().definition.columns)
-    {
-        column.length = definition.length.clone().map(Arc::new);
-        match &definition.length {
-            Some(length) if length.pads() && !is_padded => {
-                outputs.push((column.twin(), pad(column.expr(), length)));
-            }
-            _ => outputs.push((column.clone(), column.expr())),
+    /// Scans a table, with its columns in their declared order and its CHARs padded.
+    pub(super) fn padded_scan(&mut self, source: TableSource) -> Result<Relation> {
+        // The values that a managed table wrote itself are padded already.
+        let is_padded = source.storage().managed && !source.storage().has_foreign_files;
+        let definitions = &source.table().definition.columns;
+        let mut scan = Plan::scan(source.clone());
+        for (column, definition) in scan.columns.iter_mut().zip(definitions) {
+            column.length = definition.length.clone().map(Arc::new);
         }
+
+        let values = self.column_values(&source, &mut scan)?;
+        let mut outputs: Vec<(Column, Expr)> = Vec::new();
+        for (column, value) in scan.columns.iter().zip(values) {
+            let value = match &column.length {
+                Some(length) if length.pads() && !is_padded => pad(value, length),
+                _ => value,
+            };
+            match value.as_column() {
+                Some(_) => outputs.push((column.clone(), value)),
+                None => outputs.push((column.twin(), value)),
+            }
+        }
+        let declared_order = source.table().order().into_iter();
+        let outputs = declared_order.map(|index| outputs[index].clone()).collect();
+        Ok(Relation::from_plan(scan.project(outputs)))
     }
-    let declared_order = source.table().order().into_iter();
-    let outputs = declared_order.map(|index| outputs[index].clone()).collect();
-    Relation::from_plan(scan.project(outputs))
 }
 
 /// Pads the operands of a comparison or of IN to one length, if a CHAR column is compared only with

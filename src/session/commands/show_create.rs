@@ -140,7 +140,10 @@ fn format_clauses(table: &Table, storage: &Storage) -> Result<Vec<String>> {
     let mut clauses = Vec::new();
     if let Some(format) = &storage.hive_format {
         let (name, usual_serde) = format.short_name()?;
-        if format.serde != usual_serde || !format.properties.is_empty() {
+        // A metastore gives this property to every table.
+        let is_usual =
+            |(key, value): (&String, &String)| key == "serialization.format" && value == "1";
+        if format.serde != usual_serde || !format.properties.iter().all(is_usual) {
             clauses.extend(row_format_clauses(format));
         }
         clauses.push(format!("STORED AS {name}"));

@@ -8,6 +8,7 @@ use super::{
     Database, Disposal, Grants, PartitionEditor, PartitionRegistry, SqlFunction, Table, TableName,
 };
 use crate::base::error::{Error, Result, bail};
+use crate::statistics::figures::ColumnFigures;
 use crate::statistics::parameters::Measured;
 use crate::storage::Location;
 use crate::tables::{FileList, ListRequest, Sources};
@@ -142,6 +143,11 @@ pub trait Catalog: Send + Sync {
     /// What the prompt shows of its server, if it is `spark_catalog`.
     fn server_name(&self) -> Option<&str> {
         None
+    }
+
+    /// The figures of a table's columns that take a request of their own, by the columns' names.
+    fn column_figures(&self, _table: &Table) -> Result<Vec<(String, ColumnFigures)>> {
+        Ok(Vec::new())
     }
 
     /// Stores what ANALYZE has measured for other engines, and changes nothing else of the table.

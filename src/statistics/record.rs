@@ -203,10 +203,31 @@ impl ColumnStatistics {
     }
 }
 
-/// Spark prints a bound as it is stored, except that a timestamp always has six decimals.
+/// A decimal as Java's `BigDecimal` writes it, which is with an exponent below a millionth.
+fn java_decimal(plain: String) -> String {
+    let (sign, unsigned) = plain.split_at(usize::from(plain.starts_with('-')));
+    let Some(fraction) = unsigned.strip_prefix("0.") else {
+        return plain;
+    };
+    let digits = fraction.trim_start_matches('0');
+    let digits = if digits.is_empty() { "0" } else { digits };
+    let exponent = fraction.len() + 1 - digits.len();
+    if exponent <= 6 {
+        return plain;
+    }
+    let (first, rest) = digits.split_at(1);
+    let point = if rest.is_empty() { "" } else { "." };
+    format!("{sign}{first}{point}{rest}E-{exponent}")
+}
+
+/// Spark prints a bound as it is stored, except that a timestamp always has six decimals, and a
+/// tiny decimal has an exponent.
 fn bound_text(stored: &str, data_type: &Type, zone: Option<Zone>) -> Option<String> {
     const TIME: &str = "%Y-%m-%d %H:%M:%S%.6f";
 
+    if matches!(data_type, Type::Decimal(..)) {
+        return Some(java_decimal(stored.to_owned()));
+    }
     if !matches!(data_type, Type::Timestamp | Type::TimestampNtz) {
         return Some(stored.to_owned());
     }

@@ -145,23 +145,6 @@ pub fn suits_spark(column: &ColumnDefinition, known: &ColumnStatistics) -> bool 
         && (has_bounds || !needs_bounds)
 }
 
-/// A decimal as Java's `BigDecimal` writes it, which is with an exponent below a millionth.
-fn java_decimal(plain: String) -> String {
-    let (sign, unsigned) = plain.split_at(usize::from(plain.starts_with('-')));
-    let Some(fraction) = unsigned.strip_prefix("0.") else {
-        return plain;
-    };
-    let digits = fraction.trim_start_matches('0');
-    let digits = if digits.is_empty() { "0" } else { digits };
-    let exponent = fraction.len() + 1 - digits.len();
-    if exponent <= 6 {
-        return plain;
-    }
-    let (first, rest) = digits.split_at(1);
-    let point = if rest.is_empty() { "" } else { "." };
-    format!("{sign}{first}{point}{rest}E-{exponent}")
-}
-
 /// The keys and values of one column.
 pub(super) fn encode_column(
     column: &ColumnDefinition,
@@ -179,10 +162,6 @@ pub(super) fn encode_column(
         figures.min = known.shown_min(data_type, None);
         figures.max = known.shown_max(data_type, None);
         figures.histogram = spanning_histogram(known, data_type);
-    }
-    if matches!(data_type, Type::Decimal(..)) {
-        figures.min = figures.min.map(java_decimal);
-        figures.max = figures.max.map(java_decimal);
     }
     encode_figures(&column.name, &figures)
 }

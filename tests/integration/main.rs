@@ -31,6 +31,7 @@ mod remote_writes;
 mod routines;
 mod s3;
 mod servers;
+mod shared_statistics;
 mod shell;
 mod shortcuts;
 mod spark_answers;

@@ -4,13 +4,16 @@
 //! calls that read, and `definition` turns what they give into tables. It finds columns with
 //! `schema`, files with `storages`, and the rest in the parameters that `keys` names.
 //! `functions` reads and writes SQL functions, and `changes` does all other writing.
+//! `publishing` stores the figures of an ANALYZE, and `column_statistics` reads Hive's own.
 
 mod changes;
+mod column_statistics;
 mod config;
 mod definition;
 mod functions;
 pub(super) mod keys;
 mod partitions;
+mod publishing;
 mod records;
 pub(super) mod schema;
 pub(super) mod storages;
@@ -22,19 +25,21 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use self::column_statistics::KeptFigures;
 pub use self::config::read_hive_site;
 use self::partitions::PartitionReader;
 use self::thrift::fields::table_type;
 use self::thrift::{Client, Record, Server};
 use super::interface::TransactionWork;
 use super::{
-    Body, Catalog, Connections, DEFAULT_CATALOG, Database, PartitionRegistry, SqlFunction, Table,
-    TableName, shared_table_id,
+    Body, Catalog, Connections, DEFAULT_CATALOG, Database, PartitionRegistry, Publication,
+    SqlFunction, Table, TableName, shared_table_id,
 };
 use crate::base::error::Result;
 use crate::base::settings::Settings;
 use crate::base::types::time::Zone;
-use crate::statistics::parameters::table_statistics;
+use crate::statistics::figures::ColumnFigures;
+use crate::statistics::parameters::{Measured, table_statistics};
 use crate::tables::{DefineRequest, Sources};
 
 pub struct HiveCatalog {
@@ -42,6 +47,7 @@ pub struct HiveCatalog {
     /// The server's URIs, in an order that does not depend on how they were given.
     address: String,
     sources: Arc<Sources>,
+    kept_figures: KeptFigures,
 }
 
 /// Adds the metastore that the settings name, if they name one.
@@ -62,6 +68,7 @@ impl HiveCatalog {
             address: uris.join(","),
             client: Arc::new(Client::new(server)),
             sources,
+            kept_figures: KeptFigures::default(),
         }
     }
 
@@ -208,5 +215,13 @@ impl Catalog for HiveCatalog {
         let mut table = definition::read_table(&record);
         self.complete_columns(&mut table);
         Ok(Some(self.identified(table)))
+    }
+
+    fn column_figures(&self, table: &Table) -> Result<Vec<(String, ColumnFigures)>> {
+        self.hive_column_figures(table)
+    }
+
+    fn publish_statistics(&self, table: &Table, measured: &Measured) -> Result<Publication> {
+        self.publish(table, measured)
     }
 }

@@ -10,7 +10,7 @@ mod reading;
 mod statistics;
 mod temporary;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -49,6 +49,8 @@ pub struct Resolver {
     /// What shared catalogs have answered since the statement's last change, so that each is asked
     /// for a table once.
     fetched: RefCell<HashMap<TableName, Option<Table>>>,
+    /// Whether the statement's queries are planned with the statistics of columns.
+    pub plans_with_statistics: Cell<bool>,
     /// `None` between statements.
     lease: RefCell<Option<Lease>>,
     scratch: Arc<ScratchFolders>,
@@ -83,6 +85,7 @@ impl Resolver {
             variables: Variables::default(),
             snapshots: RefCell::default(),
             fetched: RefCell::default(),
+            plans_with_statistics: Cell::default(),
             lease: RefCell::default(),
             temporary_tables: None,
             scratch: Arc::new(scratch),
@@ -100,6 +103,7 @@ impl Resolver {
             variables: self.variables.clone(),
             snapshots: RefCell::default(),
             fetched: RefCell::default(),
+            plans_with_statistics: Cell::default(),
             lease: RefCell::default(),
             temporary_tables: self.temporary_tables.clone(),
             scratch: Arc::default(),

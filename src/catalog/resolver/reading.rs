@@ -73,7 +73,10 @@ impl Resolver {
             return Ok(Resolved::Files(source));
         }
 
-        let table = self.table(name, current)?;
+        let mut table = self.table(name, current)?;
+        if self.plans_with_statistics.get() {
+            table = self.with_column_figures(table)?;
+        }
         table.require_readable()?;
         if version.is_some() && !table.has_log() {
             return Err(has_no_versions(name));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Resolver;
 use crate::base::error::Result;
+use crate::base::schema::ColumnDefinition;
 use crate::catalog::table::dropped_meanwhile;
 use crate::catalog::{Change, Snapshot, Table, TableName};
 use crate::statistics::sketches::Sketches;
@@ -76,6 +77,25 @@ impl Resolver {
             table.statistics.fall_back();
         }
         table
+    }
+
+    /// Adds what a shared catalog tells only on request, for the columns that have no figures.
+    pub fn with_column_figures(&self, mut table: Table) -> Result<Table> {
+        let statistics = &table.statistics;
+        let lacks_figures = |column: &&ColumnDefinition| {
+            column.data_type.has_statistics() && !statistics.columns.contains_key(&column.name)
+        };
+        let lacking = table.data_columns().iter().filter(lacks_figures);
+        let lacking: Vec<_> = lacking.cloned().collect();
+        if !table.is_shared() || statistics.is_invented || lacking.is_empty() {
+            return Ok(table);
+        }
+        for (name, figures) in self.catalog_of(&table)?.column_figures(&table)? {
+            if let Some(column) = lacking.iter().find(|column| column.name == name) {
+                table.statistics.add_foreign_column(column, figures);
+            }
+        }
+        Ok(table)
     }
 
     /// Changes nothing of a table but its statistics. A shared catalog is only read for this, so

@@ -51,6 +51,9 @@ impl Command<'_> {
 
         check_options(&describe)?;
         if let Some(column) = &describe.column {
+            if describe.extended {
+                table = self.resolver().with_column_figures(table)?;
+            }
             return self.describe_column(&table, column, describe.extended);
         }
         let partition = match &describe.partition {

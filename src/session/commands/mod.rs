@@ -170,6 +170,10 @@ fn quote_statement(error: Error, text: &str) -> Error {
 
 impl Command<'_> {
     fn dispatch(&mut self, statement: Statement) -> Result<Reply> {
+        let is_explain = matches!(statement, Statement::Explain(_));
+        let uses_statistics = is_explain || self.settings().is_on(settings::CBO);
+        self.resolver().plans_with_statistics.set(uses_statistics);
+
         match statement {
             // These statements have a result.
             Statement::Query(query) => return self.query(&query),

@@ -20,12 +20,13 @@ impl Command<'_> {
     ) -> Result<Reply> {
         let table = self.stored_table(name, "SHOW STATISTICS")?;
         // Only the columns' figures hold values of rows, and are worth listing every partition.
-        let table = match columns {
+        let mut table = match columns {
             None if table.has_registered_partitions() => table,
             _ => self.resolver().with_checked_statistics(table),
         };
         let mut statistics = totals_json(table.statistics.shown.as_ref());
         if let Some(choice) = columns {
+            table = self.resolver().with_column_figures(table)?;
             statistics["column_statistics"] = chosen_columns(&table, &choice)?
                 .into_iter()
                 .map(|column| {

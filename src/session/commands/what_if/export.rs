@@ -74,6 +74,7 @@ impl Command<'_> {
             }
             let table = self.with_current_columns(table);
             let table = self.resolver().with_checked_statistics(table);
+            let table = self.resolver().with_column_figures(table)?;
             let mut exported = ExportedTable::new(&table);
             if with_samples {
                 self.add_samples(&table, &mut exported.statistics);

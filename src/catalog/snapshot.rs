@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::{Body, Table, TableDefinition, TableName};
 use crate::base::types::text::{bytes_text, plural};
 use crate::base::types::time::Zone;
-use crate::formats::{DataFile, FileFormat, PartitionValues, file_key, fingerprint};
+use crate::formats::{DataFile, PartitionValues, file_key, fingerprint};
 use crate::statistics::Coverage;
 use crate::statistics::sketches::{FILES, SAMPLED_FILES, Sketches};
 use crate::storage::Location;
@@ -55,10 +55,6 @@ impl Snapshot {
 
     pub fn storage(&self) -> &Storage {
         &self.file_table.storage
-    }
-
-    pub fn file_format(&self) -> &'static dyn FileFormat {
-        self.storage().file_format()
     }
 
     pub fn bytes(&self) -> u64 {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::filter::estimate_filter;
+use super::filter::{estimate_filter, estimate_pruning};
 use super::join::{JoinInput, estimate_join};
 use super::statistics::{ColumnStats, PlanStats, round_up};
 use crate::expr::{Column, Expr};
@@ -146,6 +146,15 @@ impl Estimator {
                 Some(rows) => PlanStats::from_rows(rows, &scan.table_columns, columns),
                 None => by_size,
             };
+        }
+
+        // Of a metastore's table, Spark estimates the partition filters as it does any others.
+        if scan.source.storage().has_registered_partitions {
+            let whole =
+                table_rows.map(|rows| PlanStats::from_rows(rows, &scan.table_columns, columns));
+            return whole
+                .and_then(|whole| estimate_pruning(scan, &whole))
+                .unwrap_or(by_size);
         }
 
         let scaled_rows = table_rows.map(|rows| round_up(rows * kept_share));

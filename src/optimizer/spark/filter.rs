@@ -11,9 +11,9 @@ use itertools::Itertools;
 
 use super::statistics::{ColumnStats, PlanStats, round_up};
 use crate::base::types::Type;
-use crate::expr::{Comparison, Expr};
+use crate::expr::{Column, Comparison, Expr};
 use crate::optimizer::estimate::ValueRange;
-use crate::plan::Plan;
+use crate::plan::{Plan, Scan};
 use crate::statistics::number;
 
 /// Spark's selectivity for a comparison of two columns whose ranges overlap.
@@ -42,10 +42,25 @@ struct ColumnEffect {
 
 /// The statistics of the filter at the top of `plan`, if its input has a row count.
 pub fn estimate_filter(plan: &Plan, conditions: &[Expr], input: &PlanStats) -> Option<PlanStats> {
+    let is_above_leaf = plan.input().inputs.is_empty();
+    filtered(input, conditions, &plan.columns, is_above_leaf)
+}
+
+/// The statistics of the partitions that a scan keeps, if its whole `table` has a row count.
+pub fn estimate_pruning(scan: &Scan, table: &PlanStats) -> Option<PlanStats> {
+    filtered(table, &scan.partition_filters, &scan.table_columns, true)
+}
+
+fn filtered(
+    input: &PlanStats,
+    conditions: &[Expr],
+    output: &[Column],
+    is_above_leaf: bool,
+) -> Option<PlanStats> {
     let input_rows = input.rows?;
     let mut estimator = FilterEstimator {
         stats: input.clone(),
-        is_above_leaf: plan.input().inputs.is_empty(),
+        is_above_leaf,
     };
     let rows = round_up(input_rows * estimator.conjunction(conditions, Holds::Always));
 
@@ -56,7 +71,7 @@ pub fn estimate_filter(plan: &Plan, conditions: &[Expr], input: &PlanStats) -> O
             columns.insert(column.clone(), stats);
         }
     }
-    Some(PlanStats::from_rows(rows, &plan.columns, columns))
+    Some(PlanStats::from_rows(rows, output, columns))
 }
 
 impl FilterEstimator {

@@ -32,7 +32,7 @@ Examples:
 #[derive(Parser)]
 #[command(name = "costql", version, after_help = EXAMPLES)]
 pub struct Flags {
-    /// Parquet, ORC, Avro, CSV or JSON files, folders or Delta tables, local or in S3, to open as
+    /// Parquet, ORC, Avro, CSV or JSON files, folders or Delta tables, local or remote, to open as
     /// tables, in a warehouse that is not kept. Or a spark-warehouse folder, to read in place
     #[arg(value_name = "FILE")]
     pub tables: Vec<PathBuf>,

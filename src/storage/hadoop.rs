@@ -66,12 +66,7 @@ impl SiteProperties {
         Ok(properties)
     }
 
-    /// A property's value, trimmed, and with its variables substituted.
-    pub fn get(&self, name: &str) -> Option<String> {
-        Some(self.substituted(self.values.get(name)?))
-    }
-
-    /// All properties, with their values as [`SiteProperties::get`] gives them.
+    /// All properties, with their values trimmed and their variables substituted.
     pub fn all(&self) -> BTreeMap<String, String> {
         let values = self.values.iter();
         values

@@ -70,6 +70,7 @@ impl Command<'_> {
         if target.is_in_metastore {
             self.place_in_metastore(&mut storage, &target, create)?;
         }
+        storage.location = self.resolver().sources.qualified(storage.location)?;
 
         let mut dependencies = Dependencies::default();
         let query = match &create.query {

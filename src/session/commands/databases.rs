@@ -50,7 +50,8 @@ impl Command<'_> {
         if self.resolver().catalog(&name.catalog)?.is_metastore() {
             return self.database_location_in_metastore(name, written);
         }
-        written.map(Location::parse).transpose()
+        let qualified = |text| self.resolver().sources.qualified(Location::parse(text)?);
+        written.map(qualified).transpose()
     }
 
     /// A job that names a LOCATION means its files to be there afterwards, as they are in Spark.

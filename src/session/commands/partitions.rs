@@ -157,7 +157,7 @@ impl Command<'_> {
         text: &str,
     ) -> Result<Option<Location>> {
         let storage = snapshot.storage();
-        let location = Location::parse(text)?;
+        let location = self.resolver().sources.qualified(Location::parse(text)?)?;
         let real = real_location(&location);
         let table_folder = &snapshot.file_table.location;
         if !storage.managed && real == real_location(&table_folder.join(name)) {

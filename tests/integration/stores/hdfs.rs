@@ -15,7 +15,7 @@ use crate::workers::Workers;
 
 const STANDBY: &str = "org.apache.hadoop.ipc.StandbyException";
 
-fn client() -> Client {
+pub fn client() -> Client {
     let builder = ClientBuilder::new().with_config_dir("/dev/null");
     block_on(async { builder.with_url(hdfs()).build().unwrap() })
 }
@@ -95,6 +95,10 @@ fn hadoops_files_name_the_default_server_for_the_shell_and_for_workers() {
         let script = sum(&format!("{start}{path}"));
         assert_eq!(printed(&sandbox, &variables, &script), "3", "{start}");
     }
+
+    let define = format!("CREATE TABLE t USING csv LOCATION 'hdfs:{path}'; SHOW CREATE TABLE t");
+    let definition = printed(&sandbox, &variables, &define);
+    assert_has(&definition, &[&format!("LOCATION 'hdfs://one{path}'")]);
 
     let workers = Workers::start_with(2, |command| command.envs(variables));
     let script = format!("{}; {}", workers.setup(), sum(&format!("hdfs://one{path}")));

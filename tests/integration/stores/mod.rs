@@ -5,6 +5,7 @@ mod google;
 mod hdfs;
 mod name_node;
 mod profiles;
+mod writing;
 
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
@@ -82,6 +83,9 @@ fn check_store(setup: &str, put: impl Fn(&Path) -> String) {
         ))
     });
     assert_eq!(remote, local);
+    let age = "unix_timestamp() - unix_timestamp(_metadata.file_modification_time)";
+    let is_new = format!("{setup}; SELECT {age} BETWEEN -1 AND 3600 FROM t LIMIT 1");
+    assert_eq!(sandbox.sql(&is_new), "true");
     assert_has(&remote, &["é %1=:/+#?\t2025000000"]);
 }
 

@@ -26,6 +26,14 @@ JAVA = ("java", "-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Djava
 HADOOP_JARS = """hadoop-annotations- hadoop-auth- hadoop-common- hadoop-hdfs- avro-1 commons- guava- htrace- httpclient-
 httpcore- jackson-core-asl- jackson-mapper-asl- jakarta.ws.rs-api- javax.servlet-api- jetty- log4j- netty-all-
 protobuf-java- slf4j- xercesImpl- xml-apis- xmlenc-""".split()
+# The metastore does not create the tables of Hive's transactions, yet deletes from them when it drops a database. These
+# are the prefixes of their columns.
+TRANSACTION_TABLES = {
+    "TXN_COMPONENTS": "TC",
+    "COMPLETED_TXN_COMPONENTS": "CTC",
+    "COMPACTION_QUEUE": "CQ",
+    "COMPLETED_COMPACTIONS": "CC",
+}
 # Microsoft publishes this account and its key for all emulators.
 AZURE_ACCOUNT = "devstoreaccount1"
 AZURE_KEY = "Eby8vdM02xNOcqFlqUwJPLlmEtlCDXJ1OUzFT50uSRZ6IFsuFq2UVErCz4I6tq/K1SZFPTOtr/KBHBeksoGMGw=="
@@ -72,7 +80,7 @@ def start_hdfs(servers: Servers, programs: Programs) -> str:
 
 
 def start_mariadb(servers: Servers, programs: Programs, port: int) -> Path:
-    """Returns its socket. It has no accounts, and one empty database."""
+    """Returns its socket. It has no accounts, and the database `metastore`."""
     folder = servers.folder("mariadb")
     (folder / "data").mkdir()
     socket = folder / "socket"
@@ -80,8 +88,11 @@ def start_mariadb(servers: Servers, programs: Programs, port: int) -> Path:
     flags += [f"--user={getpass.getuser()}", "--skip-grant-tables", "--innodb-flush-log-at-trx-commit=0"]
     servers.start("mariadb", [programs.mariadbd, "--no-defaults", *flags]).await_line("ready for connections")
     # Hive's indexes are too long for a wider character set.
-    create = "CREATE DATABASE metastore CHARACTER SET latin1 COLLATE latin1_bin"
-    subprocess.run(["mariadb", "--no-defaults", f"--socket={socket}", "--execute", create], check=True)
+    script = ["CREATE DATABASE metastore CHARACTER SET latin1 COLLATE latin1_bin"]
+    for table, prefix in TRANSACTION_TABLES.items():
+        columns = ", ".join(f"{prefix}_{column} TEXT" for column in ("DATABASE", "TABLE", "PARTITION"))
+        script.append(f"CREATE TABLE metastore.{table} ({columns})")
+    subprocess.run(["mariadb", "--no-defaults", f"--socket={socket}", "--execute", ";".join(script)], check=True)
     return socket
 
 

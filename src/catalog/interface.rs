@@ -1,7 +1,6 @@
 //! The interface of a catalog.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use super::{
@@ -202,8 +201,8 @@ pub trait Catalog: Send + Sync {
         None
     }
 
-    /// Refuses a local path that a statement is to replace, if the catalog has files there.
-    fn check_overwrite(&self, _path: &Path) -> Result<()> {
+    /// Refuses a location that a statement is to replace, if the catalog has files there.
+    fn check_overwrite(&self, _location: &Location) -> Result<()> {
         Ok(())
     }
 }

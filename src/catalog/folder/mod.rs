@@ -14,7 +14,6 @@ mod layout;
 mod tables;
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -23,7 +22,7 @@ use super::warehouse::Warehouse;
 use super::{
     Catalog, Connections, DEFAULT_CATALOG, Database, SqlFunction, Table, TableName, Transaction,
 };
-use crate::base::error::{Error, Result, bail};
+use crate::base::error::{Result, bail};
 use crate::base::settings::{SPARK_WAREHOUSE, Settings};
 use crate::storage::Location;
 use crate::tables::{FileList, Sources};
@@ -145,9 +144,7 @@ impl Catalog for SparkWarehouse {
         Some(Box::new(Guard { folder, local }))
     }
 
-    fn check_overwrite(&self, path: &Path) -> Result<()> {
-        let absolute = std::path::absolute(path).map_err(|cause| Error::writing(path, cause))?;
-        let location = &Location::local(absolute);
+    fn check_overwrite(&self, location: &Location) -> Result<()> {
         if self.folder.overlaps(location)? {
             bail!(
                 "UNSUPPORTED_FEATURE.OVERLAPPING_LOCATIONS",

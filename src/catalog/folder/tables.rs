@@ -19,7 +19,7 @@ use crate::tables::{FileList, Provider, Sources, Storage};
 
 pub struct FolderTables {
     root: Location,
-    /// The root as text.
+    /// The root as text, the same however it was typed, since statistics are kept under it.
     address: String,
     sources: Arc<Sources>,
     /// By their folders. Finding the columns of text takes reading all of it.
@@ -36,8 +36,12 @@ struct Known {
 
 impl FolderTables {
     pub fn new(root: Location, sources: Arc<Sources>) -> FolderTables {
+        let address = match root.as_local() {
+            Some(path) => real_path(path).display().to_string(),
+            None => root.to_string(),
+        };
         FolderTables {
-            address: root.to_string(),
+            address: address.trim_end_matches('/').to_owned(),
             root,
             sources,
             known: Mutex::default(),

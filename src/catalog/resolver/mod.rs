@@ -126,7 +126,9 @@ impl Resolver {
     /// Refuses a path for a file that the user asks for, such as an export, if a warehouse or a
     /// managed table owns it.
     pub fn check_output(&self, path: &Path) -> Result<()> {
-        self.catalog(DEFAULT_CATALOG)?.check_overwrite(path)?;
+        let absolute = std::path::absolute(path).map_err(|cause| Error::writing(path, cause))?;
+        let catalog = self.catalog(DEFAULT_CATALOG)?;
+        catalog.check_overwrite(&Location::local(absolute))?;
         self.warehouse.check_output(path)
     }
 
@@ -134,9 +136,7 @@ impl Resolver {
     /// any table, or if it holds the warehouse or a metastore's database.
     pub fn check_directory(&self, folder: &Location) -> Result<()> {
         let catalog = self.catalog(DEFAULT_CATALOG)?;
-        if let Some(path) = folder.as_local() {
-            catalog.check_overwrite(path)?;
-        }
+        catalog.check_overwrite(folder)?;
         let mut shared_tables = Vec::new();
         if catalog.shared_address().is_some() {
             refuse_databases_within(folder, &*catalog)?;

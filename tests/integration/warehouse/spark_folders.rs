@@ -139,7 +139,7 @@ fn new_tables_and_figures_last_where_the_warehouse_does() {
     rows(&sandbox, &flags, script);
 
     let script = "FROM shop.total; SHOW VIEWS IN shop; DESC FORMATTED shop.orders person";
-    let shown = rows(&sandbox, &flags, script);
+    let shown = rows(&sandbox, &["--warehouse", "own", "./lake/"], script);
     assert!(shown.starts_with("3\nshop\ttotal\tfalse\n"), "{shown}");
     assert!(shown.contains("distinct_count\t5"), "{shown}");
     assert_eq!(
@@ -302,4 +302,9 @@ fn what_spark_wrote_to_hdfs_gives_sparks_rows() {
         rows(&Sandbox::new(), &[&root], &queries),
         spark.rows(&queries)
     );
+
+    let folder = format!("{root}/{database}.db/parts");
+    let overwrite = format!("INSERT OVERWRITE DIRECTORY '{folder}' USING csv SELECT 1");
+    let output = run(&Sandbox::new(), &[&root], &overwrite);
+    assert!(output.err.contains("only reads"), "{}", output.err);
 }

@@ -20,6 +20,8 @@ mod leaks;
 mod lessons;
 mod limits;
 mod metastore_changes;
+mod metastore_client;
+mod metastore_tables;
 mod once;
 mod ownership;
 mod parquet_files;

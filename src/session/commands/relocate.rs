@@ -40,8 +40,8 @@ impl Command<'_> {
             ));
         }
 
-        let location = Location::parse(text)?;
         let sources = &self.resolver().sources;
+        let location = sources.qualified(Location::parse(text)?)?;
         if folder::is_folder_to_create(&location, sources)? {
             folder::create(&location, sources)?;
         }
@@ -182,6 +182,7 @@ impl Command<'_> {
                 is_replaced: &|values| values == old,
                 read: None,
                 clause: None,
+                read_partitions: None,
             }),
         };
         self.change_files(table, |table, change| {

@@ -146,12 +146,14 @@ impl TableInsert {
         }
         let affected = self.affected(staged.files.iter().map(|file| &file.partition).collect());
         let is_replaced = |values: &PartitionValues| affected.is_replaced(values);
+        let read_partitions = || change.partition_editor()?.read(&self.table, &|_| true);
         let mut commit = Commit::append(staged);
         if self.mode != InsertMode::Append {
             commit.removal = Removal::Partitions(Overwrite {
                 is_replaced: &is_replaced,
                 read: self.checks_replaced.then_some(&*self.replaceable),
                 clause: (self.mode == InsertMode::StaticOverwrite).then_some(&self.selection),
+                read_partitions: Some(&read_partitions),
             });
         }
 

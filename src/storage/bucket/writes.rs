@@ -12,11 +12,11 @@ use object_store::path::Path as Key;
 use object_store::{ObjectMeta, ObjectStoreExt, PutMode, PutPayload};
 
 use super::failure::{NOT_FOUND, NOT_IMPLEMENTED};
-use super::{Bucket, Failure, fetch_range, key_of, location_of, with_timeout, within};
+use super::{Bucket, Failure, key_of, location_of, with_timeout, within};
 use crate::base::error::Result;
 use crate::base::threads::map_concurrently;
 use crate::storage::runtime::{MAX_SILENCE, checkpoint, uninterrupted};
-use crate::storage::writes::{Parts, already_exists, check_small};
+use crate::storage::writes::{MAX_SMALL_BYTES, Parts, already_exists, check_small};
 use crate::storage::{Listed, Location, Writes};
 
 /// A large file is sent in parts of at least this size.
@@ -203,24 +203,23 @@ impl Writes for Bucket {
     }
 
     fn read_small(&self, file: &Location) -> Result<Option<Bytes>> {
-        let failed = |failure: Failure| failure.explain(self, file);
-        let Some(object) = self.head(file)?.map_err(failed)? else {
-            return Ok(None);
-        };
-        check_small(file, object.size)?;
-        if object.size == 0 {
-            return Ok(Some(Bytes::new()));
-        }
-        let fetched =
-            self.request(|client| {
-                let object = object.clone();
-                async move {
-                    fetch_range(&*client, &object.location, object.e_tag, 0..object.size).await
+        let key = key_of(file)?;
+        let fetched = self.request(|client| {
+            let key = key.clone();
+            async move {
+                let response = with_timeout(client.get(&key)).await?;
+                let size = response.meta.size;
+                if size > MAX_SMALL_BYTES {
+                    return Ok((size, Bytes::new()));
                 }
-            })?;
+                let limit = time_for(size, MIN_BYTES_PER_SECOND);
+                Ok((size, within(limit, response.bytes()).await?))
+            }
+        })?;
         match fetched {
+            Ok((size, bytes)) => check_small(file, size).map(|()| Some(bytes)),
             Err(failure) if failure.is_missing_file() => Ok(None),
-            fetched => fetched.map(Some).map_err(failed),
+            Err(failure) => Err(failure.explain(self, file)),
         }
     }
 

@@ -249,10 +249,6 @@ impl Record {
     /// Gives the write an outcome unless it has one, and returns the one that holds.
     pub fn decide(&self, store: &dyn Store, wanted: Outcome) -> Result<Outcome> {
         let file = self.outcome_file();
-        // Some servers that speak S3's protocol overwrite a file though they are asked not to.
-        if let Some(outcome) = read_json(store, &file)? {
-            return Ok(outcome);
-        }
         if put_json(store, &file, &wanted)? {
             return Ok(wanted);
         }

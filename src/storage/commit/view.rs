@@ -30,21 +30,15 @@ impl FoundWrites {
     /// The writes whose plans are among a folder's `children`, if there are any.
     pub fn among(children: &[Child]) -> Option<FoundWrites> {
         let mut found: Option<FoundWrites> = None;
-        for child in children {
-            if let Some(Entry::File(file)) = &child.listed
-                && file.location.is_remote()
-                && let Some((id, suffix)) = split_name(&file.location.name())
-                && suffix.parse::<usize>().is_ok()
-            {
-                let writes = found.get_or_insert_with(|| FoundWrites {
-                    store: file.store.clone(),
-                    own_removed: None,
-                    has_foreign: false,
-                });
-                match removed_by_own(&file.store, id) {
-                    Some(removed) => writes.own_removed = Some(removed),
-                    None => writes.has_foreign = true,
-                }
+        for (id, file) in children.iter().filter_map(plan_in) {
+            let writes = found.get_or_insert_with(|| FoundWrites {
+                store: file.store.clone(),
+                own_removed: None,
+                has_foreign: false,
+            });
+            match removed_by_own(&file.store, &id) {
+                Some(removed) => writes.own_removed = Some(removed),
+                None => writes.has_foreign = true,
             }
         }
         found
@@ -60,7 +54,8 @@ impl FoundWrites {
     /// that a tree has there.
     ///
     /// A listing takes time, in which a write may commit. So the records are read both before and
-    /// after it, and it is repeated if a write that removes files has got further in between.
+    /// after it, and it is repeated if a write that removes files has got further in between, or if
+    /// any has come and gone.
     pub fn committed_files(
         &self,
         folder: &Location,
@@ -77,7 +72,16 @@ impl FoundWrites {
             }
 
             let after = self.foreign_records(folder)?;
-            if progress_of_replacing(&before) == progress_of_replacing(&after) {
+            let is_known = |id: &str| {
+                let mut records = before.iter().chain(&after);
+                records.any(|record| record.id == id) || removed_by_own(&self.store, id).is_some()
+            };
+            let children = tree.children(folder)?;
+            let knows_all = children
+                .iter()
+                .filter_map(plan_in)
+                .all(|(id, _)| is_known(&id));
+            if knows_all && progress_of_replacing(&before) == progress_of_replacing(&after) {
                 // An append that had not committed when the listing began may be in it in part.
                 for record in &after {
                     let had_committed =
@@ -91,7 +95,7 @@ impl FoundWrites {
             if started.elapsed() > MAX_RELISTING {
                 bail!(
                     "CONCURRENT_MODIFICATION",
-                    "Other processes kept replacing files in {folder} while it was listed. Run \
+                    "Other processes kept changing files in {folder} while it was listed. Run \
                      the statement again."
                 );
             }
@@ -149,6 +153,17 @@ impl FoundWrites {
         }
         Ok(())
     }
+}
+
+/// The id of the write whose plan a child is a part of, and that file.
+fn plan_in(child: &Child) -> Option<(String, &FileStatus)> {
+    let Some(Entry::File(file)) = &child.listed else {
+        return None;
+    };
+    let name = file.location.name();
+    let (id, suffix) = split_name(&name)?;
+    suffix.parse::<usize>().ok()?;
+    Some((id.to_owned(), file))
 }
 
 fn is_committed(record: &Record) -> bool {

@@ -19,8 +19,8 @@ use crate::storage::{Location, Store, retired};
 /// A file of up to this size is sent to a bucket during the commit, since that takes hardly longer
 /// than to complete an upload.
 const MAX_LATE_BYTES: u64 = 256 << 10;
-/// The most files that are sent at a time. Each has some of its parts in memory.
-const UPLOADS_AT_ONCE: usize = 4;
+/// The most files that are sent to a bucket at a time. Each has some large parts in memory.
+const BUCKET_UPLOADS_AT_ONCE: usize = 6;
 
 pub struct Write {
     store: Arc<dyn Store>,
@@ -180,7 +180,12 @@ impl Write {
         }
 
         let numbered = files.iter().zip(self.waiting.len()..).collect_vec();
-        let waiting = map_concurrently(&numbered, UPLOADS_AT_ONCE, |(file, number)| {
+        let threads = if self.store.has_atomic_rename() {
+            REQUESTS_AT_ONCE
+        } else {
+            BUCKET_UPLOADS_AT_ONCE
+        };
+        let waiting = map_concurrently(&numbered, threads, |(file, number)| {
             test_hooks::crash_point();
             self.send(file, *number, ids.get(&file.target))
         })?;

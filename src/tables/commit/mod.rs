@@ -26,7 +26,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::partitions::Selection;
-use super::{Contents, FileTable, Sources, Storage, TableId};
+use super::{Contents, FileTable, Partition, Sources, Storage, TableId};
 use crate::base::error::{Error, Result, bail, error};
 use crate::formats::{DataFile, PartitionValues, fingerprint};
 use crate::storage::commit::FolderChange;
@@ -106,6 +106,8 @@ pub struct Overwrite<'a> {
     /// The PARTITION clause of a static overwrite. That empties the folders which it names, even if
     /// they are no registered partition's.
     pub clause: Option<&'a Selection>,
+    /// Reads all the table's registered partitions, of which its contents may have only some.
+    pub read_partitions: Option<&'a dyn Fn() -> Result<Vec<Partition>>>,
 }
 
 /// The table that replaces a dropped one.
@@ -157,6 +159,7 @@ impl<'a> Commit<'a> {
                 is_replaced: is_deleted,
                 read: None,
                 clause: None,
+                read_partitions: None,
             }),
         }
     }

@@ -3,7 +3,7 @@
 //! A folder that is not registered is not read, but a write does not spare it. An append registers
 //! it with the files that it has, and an overwrite empties it.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
 use itertools::Itertools;
@@ -82,7 +82,6 @@ pub fn commit(
     if let Some(overwrite) = overwrite {
         add_replaced(&mut folders, table, contents, overwrite, ledger.sources())?;
     }
-    refuse_shared(&folders, table, contents, overwrite)?;
 
     let clause = overwrite.and_then(|overwrite| overwrite.clause);
     let removed = if clause.is_some_and(|clause| clause.values.iter().all(Option::is_none)) {
@@ -122,17 +121,37 @@ fn add_replaced(
         .filter(|values| contents.recorded(values).is_none())
         .map(|values| partition_for(contents, values))
         .collect_vec();
-    old.extend(files_of(&new.iter().collect_vec())?);
+    let in_new = files_of(&new.iter().collect_vec())?;
 
     // A static overwrite that leaves a column open drops the partitions that get no rows.
     let open_clause = overwrite.clause.filter(|_| named.is_none());
+    let mut in_selected = Vec::new();
     if let Some(clause) = open_clause {
-        old.extend(unregistered_files(table, contents, clause, sources)?);
+        in_selected = unregistered_files(table, contents, clause, sources)?;
         for partition in replaced {
             let folder = folders.entry(folder_of(table, partition)?).or_default();
             folder.is_given_up = true;
         }
     }
+
+    // Renaming a partition of an external table leaves it in the folder of its old name.
+    if !in_new.is_empty() || !in_selected.is_empty() {
+        let kept = kept_folders(table, overwrite)?;
+        let owner = |file: &DataFile| kept.get_key_value(&file.location.parent()?);
+        if let Some((folder, values)) = in_new.iter().find_map(owner) {
+            bail!(
+                "UNSUPPORTED_FEATURE.OVERLAPPING_LOCATIONS",
+                "{folder} is the folder of the partition {} of {}, whose files would be deleted. \
+                 Add the new partition with a LOCATION first.",
+                partition_name(table.partition_columns(), values),
+                table.qualified_name
+            );
+        }
+        in_selected.retain(|file| owner(file).is_none());
+    }
+    old.extend(in_new);
+    old.extend(in_selected);
+
     for file in old {
         let parent = file.location.parent().unwrap_or_default();
         let folder = folders.entry(parent).or_default();
@@ -142,6 +161,20 @@ fn add_replaced(
     Ok(())
 }
 
+/// The values of the partitions that an overwrite does not replace, by their folders.
+fn kept_folders(
+    table: &FileTable,
+    overwrite: &Overwrite,
+) -> Result<HashMap<Location, PartitionValues>> {
+    let all = overwrite.read_partitions.map(|read| read()).transpose()?;
+    Ok(all
+        .into_iter()
+        .flatten()
+        .filter(|partition| !(overwrite.is_replaced)(&partition.values))
+        .map(|partition| (place_of(table, &partition), partition.values))
+        .collect())
+}
+
 /// A partition's folder, even if the partition cannot be read.
 fn place_of(table: &FileTable, partition: &Partition) -> Location {
     let name = || partition_name(table.partition_columns(), &partition.values);
@@ -149,7 +182,8 @@ fn place_of(table: &FileTable, partition: &Partition) -> Location {
     own.unwrap_or_else(|| table.location.join(name()))
 }
 
-/// The files in the folders that a clause selects by their names, and that no partition has.
+/// The files in the folders that a clause selects by their names, and that none of the partitions in
+/// `contents` has.
 fn unregistered_files(
     table: &FileTable,
     contents: &Contents,
@@ -199,35 +233,6 @@ fn unregistered_files(
         .filter(|file| file.location.parent().is_some_and(is_unregistered))
         .map(DataFile::from)
         .collect())
-}
-
-/// Refuses to change a folder that is also that of a partition which the statement leaves alone.
-fn refuse_shared(
-    folders: &Folders,
-    table: &FileTable,
-    contents: &Contents,
-    overwrite: Option<&Overwrite>,
-) -> Result<()> {
-    for partition in &contents.partitions {
-        let values = &partition.values;
-        let place = place_of(table, partition);
-        let Some(folder) = folders.get(&place) else {
-            continue;
-        };
-        let is_replaced = overwrite.is_some_and(|overwrite| (overwrite.is_replaced)(values));
-        let loses_rows = !is_replaced && !folder.old.is_empty();
-        let gains_rows = folder.added.iter().any(|file| file.partition != *values);
-        if loses_rows || gains_rows {
-            bail!(
-                "UNSUPPORTED_FEATURE.OVERLAPPING_LOCATIONS",
-                "{place} is also the folder of the partition {} of {}, whose rows would change. \
-                 Give each partition a folder of its own.",
-                partition_name(table.partition_columns(), values),
-                table.qualified_name
-            );
-        }
-    }
-    Ok(())
 }
 
 /// Moves the files, in whatever store each folder is.

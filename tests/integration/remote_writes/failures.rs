@@ -1,11 +1,10 @@
 //! Remote writes that are killed, that a store refuses half-way, or that meet each other.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::place::{Place, s3_server, s3_setup};
+use super::place::{Place, s3_setup};
+use super::relay;
 use crate::harness::{Output, Sandbox};
 
 const CREATE: &str = "CREATE TABLE t USING csv PARTITIONED BY (p) LOCATION '@/t' AS \
@@ -15,51 +14,54 @@ const OVERWRITE: &str = "INSERT OVERWRITE t SELECT id + 10, p + 1 FROM t";
 const READ: &str = "SELECT count(*), sum(int(_c0)), sum(p) FROM csv.`@/t`";
 const OLD: &str = "4\t6\t2";
 const NEW: &str = "4\t46\t6";
+/// A write spends most of its time waiting for its store.
+const STEPS_AT_ONCE: usize = 5;
 
-/// Makes the table anew in a folder of its own.
-fn fresh_table(new_place: fn() -> Place) -> (Place, Sandbox) {
-    let place = new_place();
+/// Makes the table in a new folder of the same store.
+fn fresh_table(store: &Place) -> (Place, Sandbox) {
+    let place = store.another();
     let sandbox = Sandbox::new();
     place.sql(&sandbox, CREATE);
     (place, sandbox)
 }
 
-/// Every kill up to some step must leave the old rows, and every later one the new rows. That holds
-/// for a reader that cannot tell that the writer is dead, and for one that clears up.
-fn kill_an_overwrite_at_each_step(new_place: fn() -> Place) {
-    let mut states = Vec::new();
-    for step in 1.. {
-        let (place, sandbox) = fresh_table(new_place);
-        let old_files = place.files("t");
-        if !place.kill_at(&sandbox, OVERWRITE, step) {
-            break;
-        }
-        let visible = place.visible_files("t");
-        let has_all_old = old_files.iter().all(|file| visible.contains(file));
-        let new_files = visible.iter().filter(|file| !old_files.contains(file));
-        assert!(has_all_old || new_files.count() == 2, "{visible:?}");
-
-        let records = place.files("t").into_iter();
-        let records =
-            records.filter(|file| file.starts_with(".costql-write-") && !file.contains('/'));
-        let records: Vec<_> = records.map(|file| format!("t/{file}")).collect();
-        let texts: Vec<_> = records.iter().map(|file| place.read(file)).collect();
-        place.estrange_writers("t");
-        let rows = place.sql(&Sandbox::new(), READ);
-        assert_eq!(place.visible_files("t"), visible);
-
-        for (file, text) in records.iter().zip(&texts) {
-            place.write(file, text);
-        }
-        let script = format!("{READ}; INSERT INTO t SELECT * FROM t WHERE false");
-        assert_eq!(place.sql(&sandbox, &script), rows, "at step {step}");
-        if rows == OLD {
-            assert_eq!(place.files("t"), old_files, "at step {step}");
-        } else {
-            assert_eq!(place.layout("t"), ["p=1/", "p=2/"], "at step {step}");
-        }
-        states.push(rows);
+/// The rows that are left when the overwrite is killed at a step, if it has so many. They must be
+/// the same for a reader that cannot clear up after it, and for one that can.
+fn rows_after_kill(store: &Place, step: usize) -> Option<String> {
+    let (place, sandbox) = fresh_table(store);
+    let old_files = place.files("t");
+    if !place.kill_at(&sandbox, OVERWRITE, step) {
+        return None;
     }
+    let visible = place.visible_files("t");
+    let has_all_old = old_files.iter().all(|file| visible.contains(file));
+    let new_files = visible.iter().filter(|file| !old_files.contains(file));
+    assert!(has_all_old || new_files.count() == 2, "{visible:?}");
+
+    let rows = place.read_only_sql(READ);
+    assert_eq!(place.visible_files("t"), visible);
+    let script = format!("{READ}; INSERT INTO t SELECT * FROM t WHERE false");
+    assert_eq!(place.sql(&sandbox, &script), rows, "at step {step}");
+    if rows == OLD {
+        assert_eq!(place.files("t"), old_files, "at step {step}");
+    } else {
+        assert_eq!(place.layout("t"), ["p=1/", "p=2/"], "at step {step}");
+    }
+    Some(rows)
+}
+
+/// Every kill up to some step must leave the old rows, and every later one the new rows.
+fn kill_an_overwrite_at_each_step(store: &Place) {
+    let mut states = Vec::new();
+    while !states.contains(&None) {
+        let first = states.len() + 1;
+        std::thread::scope(|scope| {
+            let start = |step| scope.spawn(move || rows_after_kill(store, step));
+            let threads: Vec<_> = (first..first + STEPS_AT_ONCE).map(start).collect();
+            states.extend(threads.into_iter().map(|thread| thread.join().unwrap()));
+        });
+    }
+    let mut states: Vec<String> = states.into_iter().flatten().collect();
     assert!(states.len() > 12);
     states.dedup();
     assert_eq!(states, [OLD, NEW]);
@@ -67,21 +69,18 @@ fn kill_an_overwrite_at_each_step(new_place: fn() -> Place) {
 
 #[test]
 #[ignore = "needs the servers: run under .ci/with-servers"]
-#[cfg(all(feature = "test-hooks", target_os = "linux"))]
 fn an_overwrite_in_hdfs_is_killed_at_each_step() {
-    kill_an_overwrite_at_each_step(Place::hdfs);
+    kill_an_overwrite_at_each_step(&Place::hdfs());
 }
 
 #[test]
 #[ignore = "needs the servers: run under .ci/with-servers"]
-#[cfg(all(feature = "test-hooks", target_os = "linux"))]
 fn an_overwrite_in_s3_is_killed_at_each_step() {
-    kill_an_overwrite_at_each_step(Place::s3);
+    kill_an_overwrite_at_each_step(&Place::s3());
 }
 
 #[test]
 #[ignore = "needs the servers: run under .ci/with-servers"]
-#[cfg(all(feature = "test-hooks", target_os = "linux"))]
 fn a_write_to_two_tables_in_azure_is_killed_at_each_step() {
     let place = Place::azure();
     let sandbox = Sandbox::new();
@@ -111,16 +110,16 @@ fn a_write_to_two_tables_in_azure_is_killed_at_each_step() {
 
 #[test]
 #[ignore = "needs the servers: run under .ci/with-servers"]
-#[cfg(feature = "test-hooks")]
 fn a_writer_on_another_machine_is_left_alone_until_it_has_long_been_silent() {
-    let (place, sandbox) = fresh_table(Place::hdfs);
+    let (place, sandbox) = fresh_table(&Place::hdfs());
     let has_retired = || {
         place
             .files("t")
             .iter()
             .any(|file| file.contains("replaced"))
     };
-    let mut steps = 1..;
+    // The earlier steps lead up to the first rename.
+    let mut steps = 11..;
     while !has_retired() {
         assert!(place.kill_at(&sandbox, OVERWRITE, steps.next().unwrap()));
     }
@@ -147,7 +146,7 @@ fn a_writer_on_another_machine_is_left_alone_until_it_has_long_been_silent() {
 #[test]
 #[ignore = "needs the servers: run under .ci/with-servers"]
 fn a_folder_that_hdfs_guards_undoes_the_whole_overwrite() {
-    let (place, sandbox) = fresh_table(Place::hdfs);
+    let (place, sandbox) = fresh_table(&Place::hdfs());
     let before = place.files("t");
     place.set_permission("t", 0o777);
     place.set_permission("t/p=1", 0o777);
@@ -158,56 +157,29 @@ fn a_folder_that_hdfs_guards_undoes_the_whole_overwrite() {
     assert_eq!(place.files("t"), before);
 }
 
-/// Passes one request on to the S3 server, unless `is_refused` says so of its first line.
-fn relay(mut client: TcpStream, is_refused: &dyn Fn(&str) -> bool) -> std::io::Result<()> {
-    let mut reader = BufReader::new(client.try_clone()?);
-    let lines = (&mut reader).lines().map_while(Result::ok);
-    let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-    let length_in = |line: &String| line.strip_prefix("content-length: ")?.parse().ok();
-    let mut body = vec![0; head.iter().find_map(length_in).unwrap_or(0)];
-    reader.read_exact(&mut body)?;
-
-    if head.first().is_none_or(|line| is_refused(line)) {
-        let refusal = "HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
-        return client.write_all(refusal.as_bytes());
-    }
-    let mut server = TcpStream::connect(s3_server().replace("http://", ""))?;
-    write!(server, "{}\r\nConnection: close\r\n\r\n", head.join("\r\n"))?;
-    server.write_all(&body)?;
-    std::io::copy(&mut server, &mut client).map(drop)
-}
-
 /// Runs the overwrite through a proxy that refuses some of the requests that change something. It
 /// is given the number of each, from 1.
 fn overwrite_with_refusals(
     sandbox: &Sandbox,
     is_refused: impl Fn(usize) -> bool + Send + Sync + 'static,
 ) -> (Output, usize) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let setup = s3_setup(&format!("http://{}", listener.local_addr().unwrap()));
     let changes = Arc::new(AtomicUsize::new(0));
     let counted = changes.clone();
-    let is_refused = Arc::new(move |line: &str| {
+    let setup = s3_setup(&relay::start(move |line| {
         let is_change = !line.starts_with("GET") && !line.starts_with("HEAD");
         is_change && is_refused(counted.fetch_add(1, Ordering::Relaxed) + 1)
-    });
-    std::thread::spawn(move || {
-        for client in listener.incoming().flatten() {
-            let is_refused = is_refused.clone();
-            std::thread::spawn(move || relay(client, &*is_refused));
-        }
-    });
+    }));
     let output = sandbox.run(&[], format!("{setup} {OVERWRITE}"));
     (output, changes.load(Ordering::Relaxed))
 }
 
 #[test]
 #[ignore = "needs the servers: run under .ci/with-servers"]
-#[cfg(target_os = "linux")]
 fn a_bucket_refuses_one_request_or_all_from_one_on() {
+    let store = Place::s3();
     for lasts in [false, true] {
         for first in 1.. {
-            let (place, sandbox) = fresh_table(Place::s3);
+            let (place, sandbox) = fresh_table(&store);
             let before = place.files("t");
             let is_refused = move |number| number == first || (lasts && number > first);
             let (output, changes) = overwrite_with_refusals(&sandbox, is_refused);

@@ -1,8 +1,14 @@
-//! Writes to HDFS, S3 and Azure, and to the tables of a metastore.
+//! Writes to HDFS, S3, Azure and Google, and to the tables of a metastore.
 
+#[cfg(all(feature = "test-hooks", target_os = "linux"))]
 mod failures;
 mod place;
 mod registered;
+mod relay;
+
+use proptest::prelude::*;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::TestRunner;
 
 use self::place::Place;
 use crate::harness::Sandbox;
@@ -38,8 +44,10 @@ fn every_kind_of_write(place: &Place) {
     assert_eq!(place.layout("t"), ["p=0/", "p=0/", "p=1/"]);
     assert_eq!(place.read(&format!("out/{}", place.files("out")[0])), "4\n");
 
-    let figures = "SELECT max, stale FROM sys.column_stats WHERE col_name = 'id'";
-    assert_eq!(place.sql(&sandbox, figures), "45\tfalse");
+    let figures = "SET costql.statistics.auto.enabled = true;
+        INSERT OVERWRITE t VALUES (1, 1); INSERT INTO t VALUES (45, 2);
+        SELECT min, max, stale FROM sys.column_stats WHERE col_name = 'id'";
+    assert_eq!(place.sql(&sandbox, figures), "1\t45\tfalse");
 
     // A bucket's folder outlasts its last file.
     assert_eq!(after("INSERT OVERWRITE t SELECT * FROM t WHERE false"), "");
@@ -69,6 +77,46 @@ fn every_kind_of_write_to_s3() {
 #[ignore = "needs the servers: run under .ci/with-servers"]
 fn every_kind_of_write_to_azure() {
     every_kind_of_write(&Place::azure());
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn every_kind_of_write_to_google() {
+    every_kind_of_write(&Place::google());
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn random_writes_to_a_bucket_give_the_rows_of_local_ones() {
+    let branch = (any::<bool>(), 0..3, 0..4, 0..3).prop_map(|(overwrites, kind, count, value)| {
+        let verb = if overwrites { "OVERWRITE" } else { "INTO" };
+        let rows = match kind {
+            0 => format!("PARTITION (p = {value}) SELECT id"),
+            1 => "SELECT id, id".to_owned(),
+            _ => format!("SELECT id + {value}, {value}"),
+        };
+        format!("INSERT {verb} t {rows} WHERE id < {count}")
+    });
+    let mode = prop::sample::select(&["static", "dynamic"]);
+    let statement = (mode, prop::collection::vec(branch, 1..3)).prop_map(|(mode, branches)| {
+        format!(
+            "SET spark.sql.sources.partitionOverwriteMode = {mode}; FROM range(3) {}; {PARTITIONS};",
+            branches.join(" ")
+        )
+    });
+    let script = prop::collection::vec(statement, 16);
+    let script = script.new_tree(&mut TestRunner::deterministic()).unwrap();
+    let script = script.current().concat();
+
+    let place = Place::s3();
+    let [remote, local] = ["@/t", "t"].map(|location| {
+        let create = "CREATE TABLE t (id INT, p INT) USING csv PARTITIONED BY (p)";
+        place.sql(
+            &Sandbox::new(),
+            &format!("{create} LOCATION '{location}'; {script}"),
+        )
+    });
+    assert_eq!(remote, local, "{script}");
 }
 
 #[test]

@@ -1,5 +1,11 @@
 //! A remote folder for one test, and a way into it that does not go through costql.
 
+// Some of it serves only the tests that kill the program.
+#![cfg_attr(
+    not(all(feature = "test-hooks", target_os = "linux")),
+    allow(dead_code)
+)]
+
 use std::sync::Arc;
 
 use futures::TryStreamExt;
@@ -12,6 +18,7 @@ use object_store::path::Path as Key;
 use object_store::{ObjectStore, ObjectStoreExt};
 use tokio::runtime::Runtime;
 
+use super::relay;
 use crate::harness::{Output, Sandbox};
 use crate::servers::{hdfs, unique_name};
 
@@ -21,6 +28,7 @@ const AZURITE_KEY: &str =
     "Eby8vdM02xNOcqFlqUwJPLlmEtlCDXJ1OUzFT50uSRZ6IFsuFq2UVErCz4I6tq/K1SZFPTOtr/KBHBeksoGMGw==";
 const KILLED: i32 = 137;
 
+#[derive(Clone)]
 pub struct Place {
     pub url: String,
     /// The statements that let costql reach it.
@@ -29,7 +37,7 @@ pub struct Place {
     store: Arc<dyn ObjectStore>,
     /// `None` for a bucket.
     name_node: Option<Client>,
-    runtime: Runtime,
+    runtime: Arc<Runtime>,
 }
 
 pub fn s3_server() -> String {
@@ -52,12 +60,12 @@ impl Place {
             prefix,
             store,
             name_node: None,
-            runtime: Runtime::new().unwrap(),
+            runtime: Arc::new(Runtime::new().unwrap()),
         }
     }
 
     pub fn hdfs() -> Place {
-        let runtime = Runtime::new().unwrap();
+        let runtime = Arc::new(Runtime::new().unwrap());
         let builder = ClientBuilder::new()
             .with_url(hdfs())
             .with_config_dir("/dev/null")
@@ -71,15 +79,35 @@ impl Place {
         }
     }
 
-    pub fn s3() -> Place {
+    fn in_s3_server(scheme: &str, bucket: &str, setup: String) -> Place {
         let builder = AmazonS3Builder::new()
             .with_endpoint(s3_server())
             .with_allow_http(true)
-            .with_bucket_name("private")
+            .with_bucket_name(bucket)
             .with_access_key_id("tester")
             .with_secret_access_key("tester-secret");
         let store = Arc::new(builder.build().unwrap());
-        Place::new("s3a://private", s3_setup(&s3_server()), store)
+        Place::new(&format!("{scheme}://{bucket}"), setup, store)
+    }
+
+    pub fn s3() -> Place {
+        Place::in_s3_server("s3a", "private", s3_setup(&s3_server()))
+    }
+
+    /// Google's protocol is close enough to S3's for that server to stand in.
+    pub fn google() -> Place {
+        let setup = format!("SET fs.gs.storage.root.url = {};", relay::start(|_| false));
+        Place::in_s3_server("gs", "public", setup)
+    }
+
+    /// A new folder in the same store.
+    pub fn another(&self) -> Place {
+        let name = unique_name("table");
+        Place {
+            url: format!("{}/{name}", self.url),
+            prefix: format!("{}/{name}", self.prefix),
+            ..self.clone()
+        }
     }
 
     pub fn azure() -> Place {
@@ -97,8 +125,8 @@ impl Place {
         Place::new(&top, setup, Arc::new(builder.build().unwrap()))
     }
 
-    pub fn all() -> [Place; 3] {
-        [Place::hdfs(), Place::s3(), Place::azure()]
+    pub fn all() -> [Place; 4] {
+        [Place::hdfs(), Place::s3(), Place::azure(), Place::google()]
     }
 
     fn key(&self, path: &str) -> Key {
@@ -167,6 +195,19 @@ impl Place {
     #[track_caller]
     pub fn assert_error(&self, sandbox: &Sandbox, script: &str, part: &str) {
         sandbox.assert_error_contains(&self.script(script), part);
+    }
+
+    /// Runs a script on a new warehouse, with no right to change anything in HDFS or S3.
+    #[track_caller]
+    pub fn read_only_sql(&self, script: &str) -> String {
+        let is_change = |line: &str| !line.starts_with("GET") && !line.starts_with("HEAD");
+        let setup = s3_setup(&relay::start(is_change));
+        let script = format!("{setup} {}", script.replace('@', &self.url));
+        let sandbox = Sandbox::new();
+        let mut command = sandbox.command(&["--format", "raw", "-e", &script]);
+        let output = Output::from(command.env("HADOOP_USER_NAME", "guest").output().unwrap());
+        assert_eq!(output.code, 0, "{}", output.err);
+        output.out.trim_end().to_owned()
     }
 
     /// Runs a script up to one of its steps. Returns whether it had so many.

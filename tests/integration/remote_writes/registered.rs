@@ -82,10 +82,11 @@ fn a_folder_that_is_not_registered_is_adopted_by_an_append_and_emptied_by_an_ove
     assert_eq!(after("INSERT OVERWRITE t VALUES (4, 4)"), "4\t4\np=4");
     assert_eq!(place.layout("t"), ["notes/a.csv", "p=4/"]);
 
-    let sharing =
-        "ALTER TABLE t ADD PARTITION (p = 5) LOCATION '@/t/p=6'; INSERT INTO t VALUES (6, 6)";
-    place.assert_error(&sandbox, sharing, "also the folder of the partition p=5");
-    assert_eq!(place.layout("t"), ["notes/a.csv", "p=4/"]);
+    let sharing = "ALTER TABLE t ADD PARTITION (p = 5) LOCATION '@/t/p=6'; \
+        INSERT OVERWRITE t PARTITION (p = 6) VALUES (6)";
+    place.write("t/p=6/a.csv", "5\n");
+    place.assert_error(&sandbox, sharing, "is the folder of the partition p=5");
+    assert_eq!(place.layout("t"), ["notes/a.csv", "p=4/", "p=6/a.csv"]);
 }
 
 #[test]

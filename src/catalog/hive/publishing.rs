@@ -50,7 +50,7 @@ impl HiveCatalog {
         } else if analyzed.has_registered_partitions() {
             self.publish_partitions(analyzed, measured)
         } else {
-            let reason = "It does not list the partitions of this table.";
+            let reason = "The metastore does not list the partitions of this table.";
             Ok(Publication::Refused(reason.to_owned()))
         }
     }

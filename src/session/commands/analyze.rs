@@ -146,7 +146,7 @@ impl Command<'_> {
                 }
                 format!(
                     "The statistics of {names} in {} are kept locally, since Spark cannot plan \
-                     with them, as with a bound that is NaN or infinite.",
+                     with them, as with a TIME or a bound that is NaN or infinite.",
                     table.qualified_name()
                 )
             }
@@ -155,8 +155,8 @@ impl Command<'_> {
                  where other engines do not see them."
             ),
             Publication::Refused(reason) => format!(
-                "The statistics of {} are kept locally, where other engines do not see them, \
-                 since {place} refused them: {reason}",
+                "The statistics of {} are kept locally, where other engines do not see them. \
+                 {reason}",
                 table.qualified_name()
             ),
         };

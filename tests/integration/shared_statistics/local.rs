@@ -77,7 +77,7 @@ fn the_newer_figures_are_shown() {
     let shown = database.shown("t");
     assert_eq!(shown["num_rows"], json!(null));
     assert_eq!(shown["column_statistics"]["k"]["max"], json!(null));
-    assert_eq!(database.estimate(filter).1, "sample");
+    assert!((9.0..12.0).contains(&database.estimate(filter).0));
 
     database.run("ALTER TABLE t SET STATISTICS (num_rows = 5000)");
     database

@@ -7,6 +7,7 @@ mod writing;
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::process::Command;
 
 use serde_json::Value;
 
@@ -43,7 +44,13 @@ impl Database {
     fn run(&self, script: &str) -> Output {
         let setting = format!("hive.metastore.uris={}", self.uri);
         let flags = ["--format", "raw", "-c", &setting, "--database", &self.name];
-        let output = self.sandbox.run(&flags, script);
+        let mut command = self.sandbox.command(&flags);
+        // Spark's folders belong to the user who runs the tests.
+        let user = Output::from(Command::new("whoami").output().unwrap()).out;
+        command
+            .env("HADOOP_USER_NAME", user.trim())
+            .args(["-e", script]);
+        let output = Output::from(command.output().unwrap());
         assert_eq!(output.code, 0, "{script}\n{}", output.err);
         output
     }

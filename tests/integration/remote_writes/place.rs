@@ -167,6 +167,14 @@ impl Place {
         self.runtime.block_on(put).unwrap();
     }
 
+    /// Creates the folder in HDFS, such that every user may write to it.
+    pub fn open_to_all(&self) {
+        let path = format!("/{}", self.prefix);
+        let name_node = self.name_node.as_ref().unwrap();
+        let creation = name_node.mkdirs(&path, 0o777, true);
+        self.runtime.block_on(creation).unwrap();
+    }
+
     pub fn set_permission(&self, path: &str, permission: u32) {
         let path = format!("/{}", self.key(path));
         let name_node = self.name_node.as_ref().unwrap();

@@ -348,7 +348,7 @@ fn partitions_have_the_files_and_values_that_spark_finds() {
         "12 DIV (month - 4) < -3",
     ];
     let mut scripts = [String::new(), String::new()];
-    for (first, second) in conditions.iter().tuple_combinations() {
+    for [first, second] in conditions.iter().array_combinations() {
         for joint in ["AND", "OR"] {
             let condition = format!("{first} {joint} {second}");
             scripts[0] += &format!("SELECT sum(id * id) FROM t WHERE {condition};");

@@ -95,11 +95,6 @@ impl PartitionReader {
         Ok(found)
     }
 
-    /// All the partitions, in the order of their values.
-    pub fn all(&self) -> Result<Vec<PartitionRecord>> {
-        self.records(&self.names()?.iter().collect_vec())
-    }
-
     fn read_partition(&self, record: &Record, values: PartitionValues) -> Partition {
         let no_descriptor = Record::new();
         let descriptor = record.record(partition::STORAGE).unwrap_or(&no_descriptor);

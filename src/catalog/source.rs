@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{NamePattern, Part, PartitionName, RegisteredTable, Snapshot, Table};
+use super::{NamePattern, Part, PartitionName, PartitionTest, RegisteredTable, Snapshot, Table};
 use crate::base::error::{Error, Result};
 use crate::base::types::time::Zone;
 use crate::formats::{DataFile, FileFormat, PartitionValues};
@@ -164,11 +164,21 @@ impl TableSource {
 
     /// The table, with the records of at least those partitions that a PARTITION clause selects.
     pub fn with_records(&self, selection: &Selection) -> Result<Table> {
+        self.with_some_records(selection, &|_| true)
+    }
+
+    /// Like [`Self::with_records`], for the wanted ones among those partitions.
+    pub fn with_some_records(
+        &self,
+        selection: &Selection,
+        is_wanted: PartitionTest,
+    ) -> Result<Table> {
         let Some(registered) = self.registered() else {
             return Ok(self.table().clone());
         };
         let names = selected_names(registered, selection)?;
-        let wanted = names.iter().map(|name| &name.values).collect();
+        let selected = names.iter().map(|name| &name.values);
+        let wanted = selected.filter(|values| is_wanted(values)).collect();
         let mut table = registered.table.clone();
         table.contents.partitions = registered.records(&wanted)?;
         table.apply_partition_totals();

@@ -85,7 +85,7 @@ impl Warehouses {
                 Some(location) if chosen.spark.is_none() && !flags.demo => {
                     chosen.spark = Some(location)
                 }
-                _ => flags.notify(format_args!("{WAREHOUSE_DIR} has no effect here.")),
+                _ => chosen.ignores_warehouse_dir = true,
             }
         }
         if let Some(spark) = &chosen.spark {

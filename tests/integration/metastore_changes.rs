@@ -1,5 +1,7 @@
 //! Changes to a Hive metastore, beside Spark's.
 
+use std::process::Command;
+
 use crate::harness::{Output, Sandbox};
 use crate::servers::{Spark, hdfs, mariadb, metastore, unique_name};
 
@@ -21,26 +23,33 @@ impl Shared {
     }
 
     fn at(location: impl FnOnce(&Sandbox) -> String) -> Shared {
-        let sandbox = Sandbox::new();
-        let database = unique_name("ddl");
-        let (uri, location) = (metastore(), location(&sandbox));
-        sandbox.sql(&format!(
-            "SET hive.metastore.uris={uri}; CREATE DATABASE {database} {location};"
-        ));
-        let spark = Spark::connect();
-        spark.run(&format!("USE {database}"));
-        Shared {
-            sandbox,
-            spark,
-            database,
-        }
+        let shared = Shared {
+            sandbox: Sandbox::new(),
+            spark: Spark::connect(),
+            database: unique_name("ddl"),
+        };
+        let database = &shared.database;
+        let creation = format!("CREATE DATABASE {database} {}", location(&shared.sandbox));
+        let output = Output::from(shared.command(&["-e", &creation]).output().unwrap());
+        assert_eq!(output.code, 0, "{}", output.err);
+        shared.spark.run(&format!("USE {database}"));
+        shared
+    }
+
+    /// The program, in the name of the user who started the servers.
+    fn command(&self, flags: &[&str]) -> Command {
+        let user = Output::from(Command::new("id").arg("-un").output().unwrap()).out;
+        let setting = format!("hive.metastore.uris={}", metastore());
+        let mut command = self
+            .sandbox
+            .command(&["--conf", &setting, "--format", "raw"]);
+        command.env("HADOOP_USER_NAME", user.trim()).args(flags);
+        command
     }
 
     fn run(&self, script: &str) -> Output {
-        let setting = format!("hive.metastore.uris={}", metastore());
         let script = format!("USE {}; {script}", self.database);
-        self.sandbox
-            .run(&["--conf", &setting, "--format", "raw"], script)
+        self.command(&["-e", &script]).output().unwrap().into()
     }
 
     #[track_caller]
@@ -97,8 +106,9 @@ impl Shared {
             "numFiles",
             "totalSize",
             "view.sqlConfig",
-            "partitionProvider\tfilesystem",
-            "last_modified",
+            // Spark adds this to a Hive table that it alters, and reads it only for a data source's.
+            "o\tspark.sql.partitionProvider",
+            "h\tspark.sql.partitionProvider",
             "COLUMN_STATS_ACCURATE",
         ];
         let database = &self.database;
@@ -141,7 +151,7 @@ fn a_script_leaves_the_records_that_spark_leaves() {
     let (ours, theirs) = (Shared::new(), Shared::new());
     let script = format!(
         "CREATE TABLE p (Id INT COMMENT 'key', c CHAR(3), s STRUCT<A: VARCHAR(2)>, Dt DATE)
-           USING parquet OPTIONS (compression 'gzip') PARTITIONED BY (Dt)
+           USING parquet OPTIONS (mergeSchema 'true') PARTITIONED BY (Dt)
            CLUSTERED BY (Id) SORTED BY (c) INTO 4 BUCKETS COMMENT 'c' TBLPROPERTIES ('a' = 'b');
          ALTER TABLE p ADD PARTITION (Dt = '2020-01-01') PARTITION (Dt = NULL);
          ALTER TABLE p DROP PARTITION (Dt = NULL);
@@ -154,7 +164,7 @@ fn a_script_leaves_the_records_that_spark_leaves() {
          ALTER TABLE c ADD PARTITION (p = 'a b/c') PARTITION (p = 'd') LOCATION 'elsewhere';
          ALTER TABLE c PARTITION (p = 'd') RENAME TO PARTITION (p = 'e');
          CREATE TABLE h (A INT, b STRING) ROW FORMAT DELIMITED FIELDS TERMINATED BY ','
-           PARTITIONED BY (p INT) CLUSTERED BY (A) INTO 2 BUCKETS;
+           PARTITIONED BY (p INT) CLUSTERED BY (b) INTO 2 BUCKETS;
          ALTER TABLE h SET SERDEPROPERTIES ('serialization.null.format' = '');
          CREATE TABLE o (a INT) STORED AS ORC TBLPROPERTIES ('x' = '1', 'y' = '2');
          ALTER TABLE o UNSET TBLPROPERTIES ('x');
@@ -175,7 +185,7 @@ fn both_engines_write_and_read_the_same_tables() {
         shared.sql(
             "CREATE TABLE t USING parquet PARTITIONED BY (p) AS SELECT id, id % 2 AS p FROM range(4);
              CREATE TABLE h (a INT, b STRING DEFAULT 'none') PARTITIONED BY (p STRING) STORED AS TEXTFILE;
-             INSERT INTO h (a, p) VALUES (1, 'x:y'), (2, NULL);",
+             INSERT INTO h (a, p) VALUES (1, 'x:y'), (2, 'é');",
         );
         shared.spark.run(
             "INSERT INTO t VALUES (10, 1), (20, 2); INSERT INTO h PARTITION (p = 'z') (a) VALUES (3)",
@@ -187,13 +197,17 @@ fn both_engines_write_and_read_the_same_tables() {
         );
         shared.assert_both(
             "SELECT * FROM h ORDER BY a",
-            "1\tnone\tx:y\n2\tnone\tNULL\n3\tnone\tz",
+            "1\tnone\tx:y\n2\tnone\té\n3\tnone\tz",
         );
 
         shared.sql("INSERT OVERWRITE u VALUES (1, 1), (5, 5); TRUNCATE TABLE u PARTITION (p = 1)");
+        shared.sql(
+            "SET spark.sql.sources.partitionOverwriteMode = dynamic;
+             INSERT OVERWRITE u SELECT id + 1, p FROM u; INSERT OVERWRITE u VALUES (7, 7);",
+        );
         shared.spark.run("REFRESH TABLE u");
-        shared.assert_both("SHOW PARTITIONS u", "p=1\np=5");
-        shared.assert_both("SELECT * FROM u", "5\t5");
+        shared.assert_both("SHOW PARTITIONS u", "p=1\np=5\np=7");
+        shared.assert_both("SELECT * FROM u ORDER BY p", "6\t5\n7\t7");
     }
 }
 
@@ -231,6 +245,7 @@ fn only_a_managed_table_loses_its_files() {
     shared.sql("DROP TABLE m PURGE");
     assert!(!shared.sandbox.path("db/m").exists());
     shared.sql(&format!("DROP DATABASE {} CASCADE", shared.database));
+    shared.assert_refused("SHOW TABLES", "SCHEMA_NOT_FOUND");
     assert!(!shared.sandbox.path("db").exists());
     assert_eq!(shared.sandbox.files("outside").len(), 2);
 }
@@ -247,15 +262,16 @@ fn views_and_functions_go_both_ways() {
                RETURN SELECT n, named_struct('b', 2);
              CREATE VIEW {prefix}v AS SELECT 0 AS old;
              SET spark.sql.ansi.enabled = false;
-             CREATE OR REPLACE VIEW {prefix}v (q, n) AS SELECT 1 / 0, count(*) FROM range(3);
+             CREATE OR REPLACE VIEW {prefix}v (q, n) AS SELECT 1 / 0 AS x, count(*) AS y FROM range(3);
              SET spark.sql.ansi.enabled = true;"
         )
     };
     shared.sql(&definitions("our"));
     shared.spark.run(&definitions("their").replace('漢', "é"));
     shared.assert_both(
-        "SELECT ourf(1), theirf(2), * FROM ourv, theirv, ourg(4) AS a, theirg(5) AS b",
-        "1a,漢\t2a,é\tNULL\t3\tNULL\t3\t4\t{\"b\":2}\t5\t{\"b\":2}",
+        "SELECT ourf(1), theirf(2), ourv.*, theirv.*, a.a, b.a, a.s.b + b.s.b
+         FROM ourv, theirv, ourg(4) AS a, theirg(5) AS b",
+        "1a,漢\t2a,é\tNULL\t3\tNULL\t3\t4\t5\t4",
     );
     shared.sql("DROP FUNCTION theirf; DROP VIEW theirv");
     shared.assert_refused("SELECT theirf(1)", "UNRESOLVED_ROUTINE");
@@ -374,14 +390,65 @@ fn a_table_that_cannot_be_read_is_not_changed() {
     let shared = Shared::new();
     shared
         .spark
-        .run("CREATE TABLE t (a INT) STORED AS ORC TBLPROPERTIES ('table_type' = 'ICEBERG')");
+        .run("CREATE TABLE t (a INT) STORED AS ORC TBLPROPERTIES ('TABLE_TYPE' = 'ICEBERG')");
     for script in [
         "DROP TABLE t",
         "ALTER TABLE t RENAME TO u",
-        "ALTER TABLE t UNSET TBLPROPERTIES ('table_type')",
+        "ALTER TABLE t UNSET TBLPROPERTIES ('TABLE_TYPE')",
         "INSERT INTO t VALUES (1)",
         &format!("DROP DATABASE {} CASCADE", shared.database),
     ] {
         shared.assert_refused(script, "Iceberg");
     }
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn a_new_database_lies_in_the_warehouse_folder_that_is_given() {
+    let shared = Shared::local();
+    let database = &shared.database;
+    shared.sql(&format!("DROP DATABASE {database}"));
+    let setting = format!(
+        "spark.sql.warehouse.dir={}",
+        shared.sandbox.path("all").display()
+    );
+    let script = format!("CREATE DATABASE {database}; CREATE TABLE {database}.t AS SELECT 1 AS a");
+    let mut command = shared.command(&["--conf", &setting, "-e", &script]);
+    let output = Output::from(command.output().unwrap());
+    assert_eq!((output.code, output.err.as_str()), (0, ""));
+    assert_eq!(
+        shared.sandbox.files(&format!("all/{database}.db/t")).len(),
+        1
+    );
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn a_write_to_a_table_that_was_created_again_changes_nothing() {
+    if !cfg!(feature = "test-hooks") {
+        panic!("The write would not pause. Run this test with --features test-hooks.");
+    }
+    let shared = Shared::local();
+    let location = shared.sandbox.path("t");
+    let create = |column: &str| {
+        let location = location.display();
+        format!("CREATE TABLE t ({column} INT) USING parquet LOCATION '{location}'")
+    };
+    shared.sql(&create("a"));
+
+    let insert = format!("INSERT INTO {}.t VALUES (1)", shared.database);
+    let mut command = shared.command(&["-e", &insert]);
+    let mut writer = command.env("COSTQL_PAUSE_STAGED", "1").spawn().unwrap();
+    while location.read_dir().unwrap().next().is_none() && writer.try_wait().unwrap().is_none() {
+        std::thread::yield_now();
+    }
+    shared.sql(&format!("DROP TABLE t; {}", create("b")));
+
+    let output = Output::from(writer.wait_with_output().unwrap());
+    assert!(
+        output.err.contains("CONCURRENT_MODIFICATION"),
+        "{}",
+        output.err
+    );
+    assert_eq!(shared.sql("SELECT count(*) FROM t"), "0");
 }

@@ -39,11 +39,12 @@ impl Branch {
         }
     }
 
-    /// Its table, with the partitions that it has.
-    fn known_table(&self) -> &Table {
+    /// Its table, with the records of the partitions that get the `staged` files.
+    fn known_table(&self, staged: &Staged) -> Result<Table> {
+        let written = staged.files.iter().map(|file| &file.partition);
         match &self.sink {
-            Sink::Table(insert, _) => insert.known(),
-            Sink::Directory(table) => table,
+            Sink::Table(insert, _) => insert.known(written.collect()),
+            Sink::Directory(table) => Ok(table.clone()),
         }
     }
 
@@ -53,15 +54,6 @@ impl Branch {
 
     pub fn is_skipped(&self) -> bool {
         matches!(&self.sink, Sink::Table(insert, _) if insert.is_skipped)
-    }
-
-    /// Whether its query reads `table`.
-    fn reads(&self, table: &Table) -> bool {
-        let mut nodes = self.query.plans().flat_map(Plan::nodes);
-        nodes.any(|plan| match &plan.node {
-            Node::Scan(scan) => scan.source.table().full_name == table.full_name,
-            _ => false,
-        })
     }
 
     /// Whether it may create the partition that the `later` branch names in full.
@@ -135,10 +127,13 @@ impl Command<'_> {
             }
         }
 
-        let known_tables = branches.iter().map(|branch| branch.known_table());
+        let mut known_tables = Vec::new();
+        for (branch, staged) in branches.iter().zip(&staged) {
+            known_tables.push(branch.known_table(staged)?);
+        }
         let is_append = branches.iter().all(|branch| branch.is_append());
         self.resolver()
-            .upload(&known_tables.zip(&staged).collect_vec(), is_append)?;
+            .upload(&known_tables.iter().zip(&staged).collect_vec(), is_append)?;
 
         // A directory is changed through the local warehouse, which knows no other catalog's tables.
         let mut tables = branches.iter().map(|branch| branch.table());
@@ -194,8 +189,9 @@ impl Command<'_> {
             }
             match &mut sink {
                 Sink::Table(insert, _) => {
-                    insert.checks_replaced = insert.mode != InsertMode::Append
-                        && self.resolver().may_have_read(&insert.table);
+                    let may_read = self.resolver().may_have_read(&insert.table);
+                    let names_table = reads(&query, &insert.table);
+                    insert.watch_replaced(may_read, names_table)?;
                 }
                 Sink::Directory(directory) => take_columns(directory, &query)?,
             }
@@ -232,6 +228,14 @@ impl Command<'_> {
     }
 }
 
+fn reads(query: &Query, table: &Table) -> bool {
+    let mut nodes = query.plans().flat_map(Plan::nodes);
+    nodes.any(|plan| match &plan.node {
+        Node::Scan(scan) => scan.source.table().full_name == table.full_name,
+        _ => false,
+    })
+}
+
 /// Refuses a branch whose rows, or whose IF NOT EXISTS, depend on what an `earlier` one writes.
 fn refuse_dependence(branch: &Branch, destination: &Destination, earlier: &[Branch]) -> Result<()> {
     if branch.is_skipped() {
@@ -241,7 +245,7 @@ fn refuse_dependence(branch: &Branch, destination: &Destination, earlier: &[Bran
     for writer in earlier {
         let writes_table = matches!(writer.sink, Sink::Table(..)) && !writer.is_skipped();
         let is_dependent = || {
-            branch.reads(writer.table())
+            reads(&branch.query, writer.table())
                 || (is_conditional && writer.may_create_partition_of(branch))
         };
         if writes_table && is_dependent() {

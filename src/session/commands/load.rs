@@ -39,15 +39,15 @@ impl Command<'_> {
 
         let file_table = self.resolver().file_table(table)?;
         refuse_own_files(&file_table.location, &files)?;
-        let record = insert.known().contents.recorded(&partition);
+        let known = insert.known([&partition].into())?;
+        let record = known.contents.recorded(&partition);
         if let Some(own_folder) = record.and_then(|record| record.location.as_ref()) {
             refuse_own_files(own_folder, &files)?;
         }
         let folder = self.resolver().create_staging_folder(table)?;
         let staged = stage_files(&file_table, &files, Originals::Kept, &partition, folder)?;
         let is_append = insert.mode == InsertMode::Append;
-        self.resolver()
-            .upload(&[(insert.known(), &staged)], is_append)?;
+        self.resolver().upload(&[(&known, &staged)], is_append)?;
         self.change_files(table, |table, change| {
             table.admit_foreign_files();
             insert.commit(table, change, &staged)

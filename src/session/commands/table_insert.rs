@@ -25,9 +25,7 @@ pub struct TableInsert {
     pub mode: InsertMode,
     /// The table as it was when the statement began.
     pub before: TableSource,
-    /// Its definition then, with at least those partitions that the PARTITION clause selects.
-    known: Table,
-    /// At least the files that the statement may replace, as they were then.
+    /// At least the files that the statement may replace, as they were then, if that matters.
     replaceable: Arc<[DataFile]>,
     /// Whether the commit must check that the files which it replaces are those of `before`.
     pub checks_replaced: bool,
@@ -116,9 +114,24 @@ impl AffectedPartitions<'_> {
 }
 
 impl TableInsert {
-    /// The table, with the partitions that the statement may write to, as they were when it began.
-    pub fn known(&self) -> &Table {
-        &self.known
+    /// The table, with the records of at least the `written` partitions that it has.
+    pub fn known<'a>(&'a self, written: HashSet<&'a PartitionValues>) -> Result<Table> {
+        let affected = self.affected(written);
+        self.before
+            .with_some_records(&self.selection, &|values| affected.is_written(values))
+    }
+
+    /// Decides whether the commit checks the files that it replaces. The statement's query
+    /// `may_read` those under any name, and `names_table` if it reads them as the table's.
+    pub fn watch_replaced(&mut self, may_read: bool, names_table: bool) -> Result<()> {
+        self.checks_replaced = self.mode != InsertMode::Append && may_read;
+        if lists_on_demand(self.mode, &self.table) {
+            self.checks_replaced = names_table;
+            if names_table {
+                self.replaceable = self.before.list(&self.selection)?.1;
+            }
+        }
+        Ok(())
     }
 
     fn affected<'a>(&'a self, written: HashSet<&'a PartitionValues>) -> AffectedPartitions<'a> {
@@ -190,11 +203,11 @@ impl Command<'_> {
         let mode = self.insert_mode(destination, &before, &selection);
         let replaceable = match mode {
             InsertMode::Append => Arc::default(),
+            _ if lists_on_demand(mode, &table) => Arc::default(),
             _ => before.list(&selection)?.1,
         };
         let is_skipped = destination.if_not_exists && has_partition(&before, &selection)?;
         Ok(TableInsert {
-            known: before.with_records(&selection)?,
             replaceable,
             mode,
             table,
@@ -238,6 +251,11 @@ impl Command<'_> {
             InsertMode::StaticOverwrite
         }
     }
+}
+
+/// Whether an overwrite would have to list all of a metastore's partitions, to replace perhaps one.
+fn lists_on_demand(mode: InsertMode, table: &Table) -> bool {
+    mode == InsertMode::DynamicOverwrite && table.has_registered_partitions()
 }
 
 /// Whether files that were written for a table as it was `before` suit it as it is `now`. Another

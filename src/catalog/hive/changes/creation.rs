@@ -140,16 +140,20 @@ fn serde_parameters(own: Option<&Storage>) -> Properties {
 }
 
 fn set_buckets(descriptor: &mut Record, buckets: Option<&Buckets>) {
+    // Hive has the columns in lower case, and refuses to alter a table whose buckets differ.
     let count = buckets.map_or(-1, |buckets| buckets.count as i32);
     let columns = buckets.iter().flat_map(|buckets| &buckets.columns);
     let sort_columns = buckets.iter().flat_map(|buckets| &buckets.sort_columns);
-    let ascending = |name| {
+    let ascending = |name: &String| {
         Record::new()
-            .with(order::COLUMN, name)
+            .with(order::COLUMN, name.to_lowercase())
             .with(order::DIRECTION, 1_i32)
     };
     descriptor.set(storage::BUCKET_COUNT, count);
-    descriptor.set(storage::BUCKET_COLUMNS, Value::texts(columns));
+    descriptor.set(
+        storage::BUCKET_COLUMNS,
+        Value::texts(columns.map(|name| name.to_lowercase())),
+    );
     descriptor.set(
         storage::SORT_COLUMNS,
         Value::records(sort_columns.map(ascending)),

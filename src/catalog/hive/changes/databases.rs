@@ -1,6 +1,6 @@
 //! Creates, alters and drops databases.
 
-use super::{HiveTransaction, USER, calls};
+use super::{HiveTransaction, USER, calls, failed_drop};
 use crate::base::error::{Result, bail};
 use crate::catalog::hive::definition::read_database;
 use crate::catalog::hive::thrift::fields::database;
@@ -67,14 +67,14 @@ impl HiveTransaction<'_> {
         )
     }
 
-    /// One call drops the database with all that it holds, so that none of it goes if that fails.
+    /// One call drops the database with all that it holds, in one transaction of the metastore's.
     pub(super) fn drop_database(&self, name: &str, cascade: bool) -> Result<()> {
         match self.send(calls::drop_database(name, cascade)) {
             Ok(_) => Ok(()),
             Err(fault) if fault.kind == FaultKind::InvalidOperation && !cascade => {
                 bail!("SCHEMA_NOT_EMPTY", "{fault} Add CASCADE to drop those too.")
             }
-            Err(fault) => Err(fault.into()),
+            Err(fault) => Err(failed_drop(fault)),
         }
     }
 }

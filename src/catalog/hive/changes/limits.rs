@@ -51,9 +51,6 @@ pub fn check_difference(before: Option<&Table>, after: &Table) -> Result<()> {
     let Some(storage) = after.storage() else {
         return Ok(());
     };
-    if storage.has_no_data() {
-        return Err(refusal("statistics without data"));
-    }
     if storage.is_hive && storage.hive_format.is_none() {
         let name = storage.provider.name();
         return Err(refusal(format_args!(

@@ -73,9 +73,18 @@ pub(super) fn transact(catalog: &HiveCatalog, work: TransactionWork) -> Result<(
     }
 }
 
+/// Hive deletes the files only after it has removed the record, and so may report a failure late.
+fn failed_drop(fault: Fault) -> Error {
+    Error::from(fault).with_note("The metastore may have dropped some or all of it even so.")
+}
+
 impl HiveTransaction<'_> {
     fn send(&self, call: Call) -> Result<Record, Fault> {
         call.send(&self.catalog.client)
+    }
+
+    fn send_drop(&self, call: Call) -> Result<()> {
+        self.send(call).map(drop).map_err(failed_drop)
     }
 
     fn undo_with(&self, call: Call) {
@@ -102,7 +111,7 @@ impl HiveTransaction<'_> {
             return self.drop_database(&name, cascade);
         }
         for (name, disposal) in drops.tables {
-            self.send(calls::drop_table(&name, disposal))?;
+            self.send_drop(calls::drop_table(&name, disposal))?;
         }
         for name in drops.functions {
             self.send(calls::drop_function(&name))?;

@@ -170,20 +170,8 @@ impl HiveTransaction<'_> {
             .into_iter()
             .map(|one| one.text)
             .collect_vec();
-        for (number, batch) in names.chunks(PARTITIONS_PER_CALL).enumerate() {
-            let Err(fault) = self.send(calls::drop_partitions(&drop.table, batch, drop.files))
-            else {
-                continue;
-            };
-            if number == 0 && drop.files != Disposal::Keep {
-                // Nothing is gone yet, so the statistics can come back.
-                return Err(self.undo(fault.into()));
-            }
-            return Err(Error::from(fault).with_note(format_args!(
-                "{} of the partitions that were to be dropped from {} are still registered.",
-                names.len() - number * PARTITIONS_PER_CALL,
-                drop.table
-            )));
+        for batch in names.chunks(PARTITIONS_PER_CALL) {
+            self.send_drop(calls::drop_partitions(&drop.table, batch, drop.files))?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ mod aggregates;
 mod binary_files;
 #[cfg(unix)]
 mod cluster;
+mod course_shop;
 mod crashes;
 mod delta;
 mod estimates;

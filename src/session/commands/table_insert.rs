@@ -243,8 +243,11 @@ impl Command<'_> {
             return InsertMode::Append;
         }
         let has_dynamic_partitions = selection.complete().is_none();
+        // As in Spark, a table's own option counts more than the setting.
+        let mode = source.table().shown_option("partitionOverwriteMode");
+        let mode = mode.unwrap_or(self.settings().text(settings::OVERWRITE_MODE));
         let overwrites_dynamically =
-            source.storage().is_hive || self.settings().is(settings::OVERWRITE_MODE, "dynamic");
+            source.storage().is_hive || mode.eq_ignore_ascii_case("dynamic");
         if has_dynamic_partitions && overwrites_dynamically {
             InsertMode::DynamicOverwrite
         } else {

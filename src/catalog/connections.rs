@@ -218,6 +218,16 @@ impl Connections {
         Ok(None)
     }
 
+    /// The catalogs that the settings name, and those that the servers have given so far.
+    pub(super) fn opened(&self) -> Vec<Arc<dyn Catalog>> {
+        let configured = self.catalogs.iter().map(|catalog| catalog.opened.clone());
+        let mut opened: Vec<_> = configured.collect();
+        for server in &self.servers {
+            opened.extend(server.opened.found().values().cloned());
+        }
+        opened
+    }
+
     /// The names that the settings alone give, in order.
     pub(super) fn configured_names(&self) -> Vec<String> {
         let names = self.catalogs.iter().map(|catalog| catalog.opened.name());

@@ -63,6 +63,12 @@ pub trait Catalog: Send + Sync {
         Ok(tables.into_iter().find(|table| table.full_name == *name))
     }
 
+    /// The columns alone of a table that [`table`](Self::table) has denied for lack of a privilege,
+    /// if the user may see those. Otherwise it returns the `denial`.
+    fn outline(&self, _name: &TableName, denial: Error) -> Result<Table> {
+        Err(denial)
+    }
+
     /// The names of a database's tables and views, in order, with those that cannot be read.
     /// Override this and the next if they are cheaper than reading every definition.
     fn table_names(&self, database: &str) -> Result<Vec<String>> {
@@ -201,9 +207,15 @@ pub trait Catalog: Send + Sync {
         None
     }
 
-    /// Refuses a location that a statement is to replace, if the catalog has files there.
+    /// Refuses a location that a statement is to replace, if the catalog knows of files there.
     fn check_overwrite(&self, _location: &Location) -> Result<()> {
         Ok(())
+    }
+
+    /// Like [`check_overwrite`](Self::check_overwrite), for a folder that is to lose all its files.
+    /// That is worth asking a server where its tables are.
+    fn check_directory(&self, folder: &Location) -> Result<()> {
+        self.check_overwrite(folder)
     }
 }
 

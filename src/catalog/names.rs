@@ -106,14 +106,20 @@ impl TableName {
         DatabaseName::new(&self.catalog, &self.namespace)
     }
 
-    /// The name as a statement must write it.
-    pub fn to_sql(&self) -> String {
+    /// The name as a statement must write it while the `current` database is in use.
+    pub fn to_sql(&self, current: &DatabaseName) -> String {
         let local = format!("{}.{}", quote_name(&self.namespace), quote_name(&self.name));
-        if self.catalog == DEFAULT_CATALOG {
+        if self.catalog == DEFAULT_CATALOG && current.catalog == DEFAULT_CATALOG {
             local
         } else {
             format!("{}.{local}", quote_name(&self.catalog))
         }
+    }
+
+    /// The name with all its parts, which no setting and no USE can make another table's.
+    pub fn to_full_sql(&self) -> String {
+        let parts = [&self.catalog, &self.namespace, &self.name];
+        parts.map(|part| quote_name(part)).join(".")
     }
 }
 

@@ -156,7 +156,7 @@ fn table_rows(resolver: &Resolver, table: &Table) -> Result<Vec<Row>> {
         text(table.name()),
         text(hive_type),
         text(&definition.owner),
-        time(definition.created_at),
+        time(definition.created_at).filter(|_| definition.created_at != 0),
         provider.and_then(text),
         table.refused_location().and_then(text).or(location),
         view_text,

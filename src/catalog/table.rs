@@ -68,7 +68,7 @@ pub struct TableDefinition {
     pub comment: Option<String>,
     pub properties: Properties,
     pub owner: String,
-    /// Milliseconds since 1970.
+    /// Milliseconds since 1970, or 0 if its catalog does not say.
     pub created_at: i64,
     pub created_by: String,
 }
@@ -213,9 +213,9 @@ impl Table {
         self.full_name.to_string()
     }
 
-    /// Its name as a statement must write it.
+    /// Its name with quotes, for a message. A statement needs [`TableName::to_sql`].
     pub fn sql_name(&self) -> String {
-        self.full_name.to_sql()
+        self.full_name.to_sql(&DatabaseName::default())
     }
 
     pub(super) fn require_id(&self) -> Result<TableId> {

@@ -7,7 +7,7 @@ use super::finding::Finding;
 use super::{Report, for_spark};
 use crate::base::settings::{self, Settings};
 use crate::base::types::quote_name;
-use crate::catalog::{Lifetime, TableSource};
+use crate::catalog::{DatabaseName, Lifetime, TableSource};
 use crate::optimizer::{MAX_SEARCHED_BY_SPARK, Planner, Skew, deciding_columns};
 use crate::plan::reasons::{SearchMethod, SearchObstacle};
 
@@ -22,7 +22,7 @@ pub fn advice(report: &Report, plans: &[AnnotatedQuery]) -> Vec<Finding> {
     findings.extend(search_threshold_advice(plan));
     if join_count > 0 || explanation.planner() != Planner::SizeOnly {
         for (table, columns) in deciding_columns(&explanation.optimized) {
-            findings.extend(statistics_advice(&table, &columns));
+            findings.extend(statistics_advice(&table, &columns, &report.database));
         }
     }
 
@@ -74,9 +74,13 @@ fn is_over_threshold(node: &AnnotatedNode) -> bool {
 }
 
 /// What is wrong with the statistics of a table, of which the plan depends on `columns`.
-fn statistics_advice(source: &TableSource, columns: &[String]) -> Option<Finding> {
+fn statistics_advice(
+    source: &TableSource,
+    columns: &[String],
+    current: &DatabaseName,
+) -> Option<Finding> {
     let table = source.table();
-    let name = table.sql_name();
+    let name = table.full_name.to_sql(current);
     if table.lifetime != Lifetime::Permanent {
         return Some(Finding::new(format!(
             "{} is read as files, which keep no statistics. CREATE TABLE over them, then ANALYZE \

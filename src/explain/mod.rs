@@ -27,6 +27,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use crate::base::settings::Settings;
+use crate::catalog::DatabaseName;
 use crate::cluster::{Placement, WorkerLoad};
 use crate::engine::Measurements;
 use crate::frontend::sql::ExplainMode;
@@ -50,6 +51,8 @@ pub struct Report {
     pub plans: Vec<Explanation>,
     /// The session's settings, which the advice is about.
     pub settings: Settings,
+    /// The current database, in which the advice's statements will run.
+    pub database: DatabaseName,
     /// The width of the terminal that the text is for.
     pub width: Option<usize>,
 }

@@ -83,6 +83,13 @@ impl VendedCredentials {
         })
     }
 
+    /// Takes credentials that were vended apart from these, unless a request is looking at them.
+    pub fn replace(&self, latest: Option<TemporaryCredential>) {
+        if let Ok(mut held) = self.held.try_lock() {
+            *held = latest.map(Held::new);
+        }
+    }
+
     /// The credentials, renewed if they are near their end. Concurrent callers share one renewal.
     async fn current(&self) -> Result<TemporaryCredential> {
         let mut held = self.held.lock().await;

@@ -184,3 +184,65 @@ fn changes_are_refused_and_analyze_keeps_its_figures_here() {
     assert_eq!(rows(), 1000);
     assert_eq!(mock.count("PATCH") + mock.count("DELETE"), 0);
 }
+
+#[test]
+fn no_write_by_path_reaches_a_tables_folder() {
+    let sandbox = Sandbox::new();
+    let mock = Mock::open_source();
+    mock.add_orders(&write_orders(&sandbox, "parquet"), json!({}));
+    let files = sandbox.files("parquet");
+    let overwrite = |folder| format!("INSERT OVERWRITE DIRECTORY '{folder}' USING csv SELECT 1");
+
+    let writes = [
+        overwrite("parquet"),
+        overwrite("other/../parquet/region=1"),
+        "DESC main.shop.orders; EXPORT STATISTICS FROM default TO 'parquet/a.json'".to_owned(),
+    ];
+    for write in writes {
+        sandbox.assert_error_contains(&mock.as_admin(&write), "location of main.shop.orders");
+    }
+    assert_eq!(sandbox.files("parquet"), files);
+
+    sandbox.sql(&mock.as_admin(&overwrite("parquet2")));
+    sandbox.sql(&mock.as_user("ann", &overwrite("parquet2")));
+    let half_given = "SET spark.sql.catalog.ice = org.apache.iceberg.spark.SparkCatalog";
+    sandbox.sql(&format!("{half_given}; {}", overwrite("parquet2")));
+    mock.set(json!({ "busy_requests": 99 }));
+    sandbox.assert_error_contains(&mock.as_admin(&overwrite("parquet")), "not known whether");
+}
+
+#[test]
+fn a_server_may_leave_out_what_the_specification_lets_it() {
+    let sandbox = Sandbox::new();
+    let mock = Mock::open_source();
+    sandbox.write("prices/0.csv", "7,1.50\n");
+    let local = format!("file://{}", sandbox.path("prices").display());
+    let columns = json!([
+        { "name": "id", "type_name": "LONG" },
+        { "name": "price", "type_name": "DECIMAL", "type_precision": 5, "type_scale": 2 },
+    ]);
+    let mut fields = json!({ "data_source_format": "CSV", "columns": columns });
+    mock.add_table("prices", "", &local, fields.clone());
+    mock.add_table("remote", "", "s3://bucket/prices", fields.clone());
+    fields["table_id"] = json!(null);
+    mock.add_table("no_id", "", &local, fields);
+    assert_eq!(
+        sandbox.sql(&mock.as_admin("FROM main.shop.no_id")),
+        "7\t1.50"
+    );
+
+    let answers = [
+        json!([200, { "aws_temp_credentials": {}, "gcp_oauth_token": { "oauth_token": null } }]),
+        json!([404, { "detail": "Not here" }]),
+        json!([400, { "error": { "message": "Only clouds" } }]),
+    ];
+    for answer in answers {
+        mock.set(json!({ "vend_answer": answer }));
+        assert_eq!(
+            sandbox.sql(&mock.as_admin("FROM main.shop.prices")),
+            "7\t1.50"
+        );
+    }
+    let remote = mock.as_admin("SHOW STATISTICS main.shop.remote AS JSON");
+    sandbox.assert_error_contains(&remote, "Only clouds");
+}

@@ -38,12 +38,19 @@ class Options:
     vends_left: int = 1_000_000
     # So many of the next requests are answered with 429 or 503.
     busy_requests: int = 0
+    # The status and the body with which a token that has the privileges is answered in place of credentials.
+    vend_answer: tuple[int, Json] | None = None
 
 
-class Refusal(Exception):
-    def __init__(self, status: int, code: str, message: str) -> None:
+class Answer(Exception):
+    def __init__(self, status: int, body: Json) -> None:
         self.status = status
-        self.body = {"error_code": code, "message": message, "details": []}
+        self.body = body
+
+
+class Refusal(Answer):
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(status, {"error_code": code, "message": message, "details": []})
 
 
 def lineage(name: str) -> list[str]:
@@ -176,7 +183,9 @@ class Metastore:
         self.options.vends_left -= 1
         if self.options.vends_left < 0:
             raise Refusal(403, "PERMISSION_DENIED", "Access denied.")
-        if "storage_location" not in table:
+        if self.options.vend_answer:
+            raise Answer(*self.options.vend_answer)
+        if not table.get("storage_location"):
             raise Refusal(400, "FAILED_PRECONDITION", "The table has no storage.")
         return self.vendor.vend(table["storage_location"], self.options.key_seconds, self.options.key_requests)
 
@@ -230,9 +239,9 @@ class Api(BaseHTTPRequestHandler):
         try:
             with self.lock:
                 answer = self.metastore.answer(self.command, url.path, query, body, authorization)
-        except Refusal as refusal:
-            status = refusal.status
-            answer = refusal.body
+        except Answer as early:
+            status = early.status
+            answer = early.body
         encoded = json.dumps(answer).encode()
         self.send_response_only(status)
         self.send_header("Content-Type", "application/json")

@@ -127,18 +127,22 @@ impl Resolver {
     /// managed table owns it.
     pub fn check_output(&self, path: &Path) -> Result<()> {
         let absolute = std::path::absolute(path).map_err(|cause| Error::writing(path, cause))?;
-        let catalog = self.catalog(DEFAULT_CATALOG)?;
-        catalog.check_overwrite(&Location::local(absolute))?;
+        let location = Location::local(absolute);
+        for catalog in self.connections.opened() {
+            catalog.check_overwrite(&location)?;
+        }
         self.warehouse.check_output(path)
     }
 
     /// Refuses a folder whose files are all to be replaced, if it holds or lies in the location of
     /// any table, or if it holds the warehouse or a metastore's database.
     pub fn check_directory(&self, folder: &Location) -> Result<()> {
+        for catalog in self.connections.opened() {
+            catalog.check_directory(folder)?;
+        }
         let catalog = self.catalog(DEFAULT_CATALOG)?;
-        catalog.check_overwrite(folder)?;
         let mut shared_tables = Vec::new();
-        if catalog.shared_address().is_some() {
+        if catalog.is_metastore() {
             refuse_databases_within(folder, &*catalog)?;
             shared_tables = catalog.all_tables()?;
         }

@@ -261,12 +261,12 @@ impl Resolver {
     }
 
     /// The names of the tables that the statement has read whose stored statistics are damaged.
-    pub fn tables_with_damaged_statistics(&self) -> Vec<String> {
+    pub fn tables_with_damaged_statistics(&self) -> Vec<TableName> {
         let snapshots = self.snapshots.borrow();
         snapshots
             .values()
             .filter(|read| read.table().statistics.is_damaged || read.sketches().is_damaged())
-            .map(|read| read.table().sql_name())
+            .map(|read| read.table().full_name.clone())
             .collect()
     }
 }

@@ -78,6 +78,7 @@ fn collection(kind: SecurableKind) -> &'static str {
 pub struct Listed {
     pub name: String,
     pub table_type: Option<String>,
+    pub storage_location: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -111,6 +112,9 @@ pub struct ColumnInfo {
     pub name: String,
     pub type_text: Option<String>,
     pub type_json: Option<String>,
+    pub type_name: Option<String>,
+    pub type_precision: Option<i64>,
+    pub type_scale: Option<i64>,
     pub position: Option<i64>,
     pub partition_index: Option<i64>,
     pub nullable: Option<bool>,
@@ -177,6 +181,12 @@ impl Client {
         name: &RemoteName,
     ) -> Answer<T> {
         self.ask(Request::get(name.path_in(collection(name.kind()))))
+    }
+
+    /// A table's record, of which Databricks gives a part even to a token that has only BROWSE.
+    pub fn browse(self: &Arc<Self>, name: &RemoteName) -> Answer<TableInfo> {
+        let request = Request::get(name.path_in(collection(SecurableKind::Table)));
+        self.ask(request.with("include_browse", "true"))
     }
 
     /// Makes a call about an object, and gives its result with the object's name, or `None` if

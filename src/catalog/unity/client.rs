@@ -31,6 +31,14 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(2);
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 /// An error quotes so many characters of what a server says.
 const MAX_QUOTED_LENGTH: usize = 400;
+/// The specification leaves an error's body open. Servers explain themselves in these fields.
+const EXPLANATION_PLACES: [&str; 5] = [
+    "/message",
+    "/error/message",
+    "/detail",
+    "/error",
+    "/error_code",
+];
 
 /// The characters of a name that are percent-encoded in a URL.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
@@ -92,6 +100,21 @@ impl Failure {
     pub fn is_denied(&self) -> bool {
         self.status == Some(StatusCode::FORBIDDEN)
     }
+
+    /// Whether the server has no such resource, or no such object in it.
+    pub fn is_not_offered(&self) -> bool {
+        let statuses = [
+            StatusCode::NOT_FOUND,
+            StatusCode::METHOD_NOT_ALLOWED,
+            StatusCode::NOT_IMPLEMENTED,
+        ];
+        self.status.is_some_and(|own| statuses.contains(&own))
+    }
+
+    /// Whether the server would not do this for any token.
+    pub fn is_inapplicable(&self) -> bool {
+        self.is_not_offered() || self.status == Some(StatusCode::BAD_REQUEST)
+    }
 }
 
 impl From<Error> for Failure {
@@ -151,9 +174,13 @@ impl Client {
         }
 
         let status = response.status();
-        let body = self.read_body(response).await?;
+        let mut body = self.read_body(response).await?;
         if !status.is_success() {
             return Err(self.refusal(status, &body));
+        }
+        // A server that has done as it was told need say nothing.
+        if body.is_empty() && request.method != Method::GET {
+            body = b"{}".to_vec();
         }
         // The parser's message may quote a key, and so is left out.
         serde_json::from_slice(&body).map_err(|_| self.malformed().into())
@@ -225,7 +252,8 @@ impl Client {
 
     fn refusal(&self, status: StatusCode, body: &[u8]) -> Failure {
         let body: Value = serde_json::from_slice(body).unwrap_or_default();
-        let explanation = body["message"].as_str().or(body["error_code"].as_str());
+        let mut places = EXPLANATION_PLACES.iter();
+        let explanation = places.find_map(|place| body.pointer(place)?.as_str());
         let explanation = explanation.map(|text| self.quoted(text));
         let said = match &explanation {
             Some(explanation) => format!("{status}: {explanation}"),

@@ -1,6 +1,7 @@
 //! The temporary credentials with which a table's files are read.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -20,7 +21,7 @@ use crate::tables::{Sources, TableId};
 /// So many tables keep their connections and their logs between statements.
 const MAX_CONNECTED_TABLES: u64 = 64;
 
-/// The server's answer, which is empty for files that need no credentials.
+/// The server's answer, in which any field may be missing. It is empty for local files.
 #[derive(Deserialize)]
 struct Vended {
     aws_temp_credentials: Option<AwsKeys>,
@@ -33,41 +34,48 @@ struct Vended {
 
 #[derive(Deserialize)]
 struct AwsKeys {
-    access_key_id: String,
-    secret_access_key: String,
+    access_key_id: Option<String>,
+    secret_access_key: Option<String>,
     session_token: Option<String>,
 }
 
 #[derive(Deserialize)]
 struct AzureSas {
-    sas_token: String,
+    sas_token: Option<String>,
 }
 
 #[derive(Deserialize)]
 struct AzureToken {
-    aad_token: String,
+    aad_token: Option<String>,
 }
 
 #[derive(Deserialize)]
 struct GoogleToken {
-    oauth_token: String,
+    oauth_token: Option<String>,
+}
+
+impl AwsKeys {
+    fn into_credential(self) -> Option<Credential> {
+        Some(Credential::S3 {
+            access_key: self.access_key_id?,
+            secret_key: self.secret_access_key?,
+            session_token: self.session_token.filter(|token| !token.is_empty()),
+        })
+    }
 }
 
 impl Vended {
     fn into_credential(self) -> Option<TemporaryCredential> {
-        let credential = if let Some(keys) = self.aws_temp_credentials {
-            Credential::S3 {
-                access_key: keys.access_key_id,
-                secret_key: keys.secret_access_key,
-                session_token: keys.session_token.filter(|token| !token.is_empty()),
-            }
-        } else if let Some(sas) = self.azure_user_delegation_sas {
-            Credential::AzureSas(sas.sas_token)
-        } else if let Some(token) = self.azure_aad {
-            Credential::AzureToken(token.aad_token)
-        } else {
-            Credential::GoogleToken(self.gcp_oauth_token?.oauth_token)
-        };
+        let credential = self
+            .aws_temp_credentials
+            .and_then(AwsKeys::into_credential)
+            .or_else(|| {
+                Some(Credential::AzureSas(
+                    self.azure_user_delegation_sas?.sas_token?,
+                ))
+            })
+            .or_else(|| Some(Credential::AzureToken(self.azure_aad?.aad_token?)))
+            .or_else(|| Some(Credential::GoogleToken(self.gcp_oauth_token?.oauth_token?)))?;
         let end = self.expiration_time.filter(|time| *time > 0);
         Some(TemporaryCredential {
             credential,
@@ -140,11 +148,12 @@ impl TableAccess {
         locked.unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A table that was allowed before keeps its credentials, which renew themselves.
-    pub fn allow(&self, id: TableId, vendor: TableVendor, first: Option<TemporaryCredential>) {
-        self.credentials()
-            .entry(id)
-            .or_insert_with(|| VendedCredentials::new(vendor, first));
+    /// A table that was allowed before takes the new credentials, since its files may have moved.
+    pub fn allow(&self, id: TableId, vendor: TableVendor, latest: Option<TemporaryCredential>) {
+        match self.credentials().entry(id) {
+            Entry::Occupied(known) => known.get().replace(latest),
+            Entry::Vacant(place) => _ = place.insert(VendedCredentials::new(vendor, latest)),
+        }
     }
 
     /// A table's own sources, which have the session's endpoints and none of its keys.

@@ -95,6 +95,24 @@ pub fn refused_table(name: TableName, reason: Error) -> Table {
     }
 }
 
+/// A table with its columns and nothing else, for a token that may see it but not read it.
+pub fn outline(name: &TableName, info: &TableInfo, denial: Error) -> Result<Table> {
+    refuse_policies(name, info)?;
+    let mut shared = SharedRecord::default();
+    shared.refuse(denial.clone());
+    let (columns, partition_columns) = read_columns(info, &mut shared);
+    if columns.is_empty() {
+        return Err(denial);
+    }
+    let mut table = refused_table(name.clone(), denial);
+    table.definition.columns = columns;
+    if let Body::Files(storage) = &mut table.definition.body {
+        storage.partition_columns = partition_columns;
+    }
+    table.shared = Some(Arc::new(shared));
+    Ok(table)
+}
+
 fn unreadable(name: &TableName, predicate: impl std::fmt::Display) -> Error {
     error!(
         ErrorClass::UnsupportedTableFormat,
@@ -164,7 +182,7 @@ fn read_column(info: &ColumnInfo, shared: &mut SharedRecord) -> ColumnDefinition
     let mut trial = SharedRecord::default();
     schema::spark_column(&field, &mut trial);
     if trial.refusal.is_some() {
-        field["type"] = json!(info.type_text);
+        field["type"] = json!(type_text(info));
     }
     let column = schema::spark_column(&field, shared);
     // JSON has CHAR and VARCHAR as plain strings, with their lengths only in optional metadata.
@@ -176,6 +194,17 @@ fn read_column(info: &ColumnInfo, shared: &mut SharedRecord) -> ColumnDefinition
         comment: info.comment.clone().or(column.comment),
         ..column
     }
+}
+
+/// A column's type in SQL. Without its text, the name will do for a type that holds no others.
+fn type_text(info: &ColumnInfo) -> Option<String> {
+    if let Some(text) = info.type_text.as_ref().filter(|text| !text.is_empty()) {
+        return Some(text.clone());
+    }
+    Some(match info.type_name.as_deref()? {
+        "DECIMAL" => format!("decimal({},{})", info.type_precision?, info.type_scale?),
+        name => name.to_lowercase(),
+    })
 }
 
 fn read_storage(
@@ -201,7 +230,7 @@ fn read_storage(
 }
 
 /// Spark takes a location as it is written, but the open-source server encodes a local path.
-fn parse_location(written: &str) -> Result<Location> {
+pub fn parse_location(written: &str) -> Result<Location> {
     let location = storages::parse_location(written)?;
     if location.as_local().is_some_and(|path| !path.exists()) {
         return storages::parse_location(&percent_decode_str(written).decode_utf8_lossy());

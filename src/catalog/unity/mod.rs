@@ -1,17 +1,18 @@
 //! Unity Catalog, open-source or on Databricks, which is only read.
 //!
-//! The server decides who may read a table, for each statement anew. A token may see a definition
-//! without SELECT, so the proof is that the server vends the table's credentials. Only then does the
-//! table get its id, and all that costql holds of it, such as its samples and its log, is reached by
-//! that id alone.
+//! The server decides who may read a table, for each statement anew. Only after `admission` has
+//! asked it does the table get its id, and all that costql holds of the table, such as its samples
+//! and its log, is reached by that id alone.
 //!
 //! `config` says which servers there are, `client` sends a request, and `api` has the calls.
 
+mod admission;
 mod api;
 mod client;
 mod config;
 mod credentials;
 mod definition;
+mod locations;
 mod privileges;
 
 use std::collections::BTreeMap;
@@ -21,18 +22,16 @@ use itertools::Itertools;
 use serde::de::IgnoredAny;
 
 use super::interface::list_without_lock;
-use super::{
-    Catalog, CatalogServer, Connections, Database, Grants, SharedRecord, Table, TableName,
-    shared_table_id,
-};
-use crate::base::error::{ErrorClass, Result};
+use super::{Catalog, CatalogServer, Connections, Database, Grants, Table, TableName};
+use crate::base::error::{Error, ErrorClass, Result};
 use crate::base::settings::Settings;
-use crate::statistics::parameters::table_statistics;
+use crate::storage::Location;
 use crate::tables::{FileList, Sources};
 use api::{Listed, RemoteName, SchemaInfo, TableInfo, properties};
 use client::Client;
 use config::Server;
-use credentials::{TableAccess, TableVendor};
+use credentials::TableAccess;
+use locations::TableLocations;
 
 /// Adds the catalogs of the connector's settings, and the workspace of Databricks' variables.
 pub fn connect(settings: &Settings, connections: &mut Connections) -> Result<()> {
@@ -80,6 +79,7 @@ struct UnityCatalog {
     remote_name: RemoteName,
     client: Arc<Client>,
     access: TableAccess,
+    locations: TableLocations,
 }
 
 impl UnityCatalog {
@@ -89,6 +89,7 @@ impl UnityCatalog {
             remote_name,
             client,
             access: TableAccess::new(),
+            locations: TableLocations::default(),
         }
     }
 
@@ -100,35 +101,18 @@ impl UnityCatalog {
         let schema = self.remote_name.child(database);
         let client = &self.client;
         let found = client.call_on(&schema, |schema| client.children(schema))?;
-        Ok(found.map(|(_, tables)| tables).unwrap_or_default())
+        let tables: Vec<Listed> = found.map(|(_, tables)| tables).unwrap_or_default();
+        for table in &tables {
+            let name = TableName::new(&self.name, database, &table.name.to_lowercase());
+            self.locations
+                .record(name, table.storage_location.as_deref());
+        }
+        Ok(tables)
     }
 
     fn table_info(&self, name: &TableName) -> Result<Option<(RemoteName, TableInfo)>> {
         let client = &self.client;
         client.call_on(&self.remote_table_name(name), |name| client.object(name))
-    }
-
-    /// Gives a table its statistics, its id and its credentials, as far as the server allows.
-    fn admit(&self, table: &mut Table, remote_name: RemoteName, info: &TableInfo) -> Result<()> {
-        let client = &self.client;
-        let remote_id = info.table_id.as_ref().ok_or_else(|| client.malformed())?;
-        let vendor = TableVendor::new(client.clone(), remote_id, remote_name.clone());
-        match vendor.first_credential() {
-            Ok(credential) => {
-                let id = shared_table_id(client.address(), &table.full_name, remote_id);
-                self.access.allow(id, vendor, credential);
-                table.id = Some(id);
-            }
-            Err(refusal) if client.lacks_only_external_use(&refusal, &remote_name, info) => {
-                let mut shared = SharedRecord::clone(&table.shared.take().unwrap_or_default());
-                shared.refuse(refusal.into());
-                table.shared = Some(Arc::new(shared));
-            }
-            Err(failure) => return Err(client.explain(failure, &remote_name)),
-        }
-        let columns = &table.definition.columns;
-        table.statistics = table_statistics(&properties(&info.properties), columns);
-        Ok(())
     }
 }
 
@@ -201,15 +185,26 @@ impl Catalog for UnityCatalog {
         let Some((remote_name, info)) = self.table_info(name)? else {
             return Ok(None);
         };
+        self.locations
+            .record(name.clone(), info.storage_location.as_deref());
         if info.browse_only == Some(true) {
             return Err(self.client.lacking(&remote_name));
         }
         let mut table = definition::read_table(name, &self.remote_name, &info)?;
-        // A view has no credentials. Each table that it reads is asked for in its turn.
-        if !table.is_view() {
-            self.admit(&mut table, remote_name, &info)?;
+        if table.is_view() {
+            self.admit_view(&remote_name, &info)?;
+        } else {
+            self.admit_table(&mut table, &remote_name, &info)?;
         }
         Ok(Some(table))
+    }
+
+    fn outline(&self, name: &TableName, denial: Error) -> Result<Table> {
+        let client = &self.client;
+        match client.call_on(&self.remote_table_name(name), |name| client.browse(name)) {
+            Ok(Some((_, info))) => definition::outline(name, &info, denial),
+            _ => Err(denial),
+        }
     }
 
     fn list_files(
@@ -225,5 +220,14 @@ impl Catalog for UnityCatalog {
 
     fn grants(&self) -> Option<&dyn Grants> {
         Some(self)
+    }
+
+    fn check_overwrite(&self, location: &Location) -> Result<()> {
+        self.locations.refuse_overlap(location)
+    }
+
+    fn check_directory(&self, folder: &Location) -> Result<()> {
+        self.list_locations()?;
+        self.check_overwrite(folder)
     }
 }

@@ -61,16 +61,6 @@ fn named_privileges(failure: &Failure) -> Vec<String> {
     named.map(|found| in_words(found.as_str())).collect()
 }
 
-/// Whether the server has no such resource, or no such object in it.
-fn is_not_offered(failure: &Failure) -> bool {
-    let statuses = [
-        StatusCode::NOT_FOUND,
-        StatusCode::METHOD_NOT_ALLOWED,
-        StatusCode::NOT_IMPLEMENTED,
-    ];
-    failure.status.is_some_and(|own| statuses.contains(&own))
-}
-
 impl Client {
     /// The error for a failed attempt to read an object. A denial says which privilege is lacking.
     pub fn explain(self: &Arc<Self>, failure: Failure, name: &RemoteName) -> Error {
@@ -110,15 +100,18 @@ impl Client {
         )
     }
 
-    /// Whether a token that was refused a table's credentials may still see its statistics, as it
-    /// may on Databricks if EXTERNAL USE SCHEMA is all that it lacks.
-    pub fn lacks_only_external_use(
+    /// Whether a token that was refused a table's credentials may still see its statistics, since
+    /// it has SELECT. Databricks refuses them without EXTERNAL USE SCHEMA, and where external access
+    /// is turned off.
+    pub fn selects_despite(
         self: &Arc<Self>,
         refusal: &Failure,
         name: &RemoteName,
         table: &TableInfo,
     ) -> bool {
-        if named_privileges(refusal) != [EXTERNAL_USE] {
+        let is_refusal = refusal.is_denied() || refusal.is_inapplicable();
+        let named = named_privileges(refusal);
+        if !is_refusal || named.iter().any(|privilege| privilege != EXTERNAL_USE) {
             return false;
         }
         let Ok(user) = self.ask::<User>(Request::get(OWN_USER_PATH.to_owned())) else {
@@ -222,7 +215,7 @@ impl Grants for UnityCatalog {
         self.call_on_securable(securable, |name| {
             let grants_in = |resource| self.client.grants_in(resource, name, principal);
             match grants_in(EFFECTIVE_PERMISSIONS) {
-                Err(failure) if is_not_offered(&failure) => grants_in(PERMISSIONS),
+                Err(failure) if failure.is_not_offered() => grants_in(PERMISSIONS),
                 answer => answer,
             }
         })
@@ -235,7 +228,7 @@ impl Grants for UnityCatalog {
             let probe = Request::get(permissions_path(EFFECTIVE_PERMISSIONS, name));
             let [likelier, other] = match self.client.ask::<IgnoredAny>(probe) {
                 Err(failure) if failure.status.is_none() => return Err(failure),
-                Err(failure) if is_not_offered(&failure) => [" ", "_"],
+                Err(failure) if failure.is_not_offered() => [" ", "_"],
                 _ => ["_", " "],
             };
             match self.client.change_grants(name, change, likelier) {

@@ -89,14 +89,15 @@ impl Command<'_> {
         let mut read = None;
         for condition in conditions {
             read = Some(self.resolver().snapshot(table.clone())?);
-            let name = table.sql_name();
+            let name = table.full_name.to_full_sql();
             let violations = format!("SELECT 1 FROM {name} WHERE NOT ({condition}) LIMIT 1");
             let query = self.bind(&*parse_query(&violations)?);
             for batch in self.start(query.map_err(Error::without_position)?)? {
                 if batch?.num_rows() > 0 {
                     bail!(
                         "NEW_CHECK_CONSTRAINT_VIOLATION",
-                        "{name} has a row for which {condition} is false."
+                        "{} has a row for which {condition} is false.",
+                        table.sql_name()
                     );
                 }
             }

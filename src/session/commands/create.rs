@@ -102,7 +102,8 @@ impl Command<'_> {
         };
         let table = self.declare_table(definition, &target, create)?;
         if target.is_in_metastore {
-            self.notices.extend(metastore_notices(&table, create));
+            self.notices
+                .extend(metastore_notices(&table, create, &self.state.database));
         }
         if !dependencies.files.is_empty() || table.has_log() {
             refuse_foreign_rows(&table)?;

@@ -8,7 +8,7 @@ use super::query::output_of;
 use super::reply::{Row, row};
 use super::{Command, Reply};
 use crate::base::constraint::Generation;
-use crate::base::error::{Error, Result, bail};
+use crate::base::error::{Error, ErrorClass, Result, bail};
 use crate::base::schema::{ColumnDefinition, Name, PartitionSpec};
 use crate::base::types::Type;
 use crate::base::types::text::float_text;
@@ -16,16 +16,19 @@ use crate::base::types::time::Zone;
 use crate::catalog::{Resolved, Table};
 use crate::frontend::sql::{Describe, ast};
 use crate::statistics::{ColumnStatistics, Histogram};
-use crate::tables::Partition;
+use crate::tables::{Partition, Provider};
 
 const TABLE_HEADINGS: [&str; 3] = ["col_name", "data_type", "comment"];
 const INFO_HEADINGS: [&str; 2] = ["info_name", "info_value"];
 
 impl Command<'_> {
     pub(super) fn describe(&mut self, describe: Describe) -> Result<Reply> {
-        let mut table = self
-            .table(&describe.name)
-            .or_else(|not_found| self.table_at_path(&describe, not_found))?;
+        let found = if describe.extended || describe.partition.is_some() {
+            self.table(&describe.name)
+        } else {
+            self.table_or_outline(&describe.name)
+        };
+        let mut table = found.or_else(|not_found| self.table_at_path(&describe, not_found))?;
 
         let staleness = if describe.extended {
             // Only a column's figures hold values of rows, and are worth listing every partition.
@@ -82,6 +85,19 @@ impl Command<'_> {
         Reply::strings(&TABLE_HEADINGS, rows)
     }
 
+    /// The named table, or only its columns if the user may see those and not read it.
+    pub(super) fn table_or_outline(&self, name: &Name) -> Result<Table> {
+        match self.table(name) {
+            Err(denial) if denial.is(ErrorClass::InsufficientPermissions) => {
+                let name = self.resolver().table_name(name, &self.state.database)?;
+                self.resolver()
+                    .catalog(&name.catalog)?
+                    .outline(&name, denial)
+            }
+            found => found,
+        }
+    }
+
     /// Takes a name that is no table's for a path, as a query does. Otherwise returns `not_found`.
     fn table_at_path(&self, describe: &Describe, not_found: Error) -> Result<Table> {
         // Delta's DESCRIBE HISTORY t parses as the column `t` of a table `HISTORY`.
@@ -92,6 +108,13 @@ impl Command<'_> {
                     "DESCRIBE {word}. DESCRIBE FORMATTED shows a Delta table's version"
                 )));
             }
+        }
+
+        // A server that has failed is not waited for twice.
+        let may_be_path = matches!(&describe.name.0[..],
+            [format, _] if !matches!(Provider::find(format), Ok(None)));
+        if !may_be_path {
+            return Err(not_found);
         }
 
         let database = &self.state.database;

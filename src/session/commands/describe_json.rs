@@ -53,7 +53,9 @@ impl Command<'_> {
         add_format(&mut document, table);
 
         document["owner"] = json!(definition.owner);
-        if let Some(time) = time_text(definition.created_at, SecondsFormat::Secs) {
+        if definition.created_at != 0
+            && let Some(time) = time_text(definition.created_at, SecondsFormat::Secs)
+        {
             document["created_time"] = json!(time);
         }
         document["last_access"] = json!("UNKNOWN");

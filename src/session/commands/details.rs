@@ -79,6 +79,13 @@ impl Command<'_> {
         ))
     }
 
+    fn created_text(&self, milliseconds: i64) -> String {
+        let text = self
+            .java_date_text(milliseconds)
+            .filter(|_| milliseconds != 0);
+        text.unwrap_or_else(|| "UNKNOWN".to_owned())
+    }
+
     pub(super) fn table_details(&self, table: &Table, staleness: Option<String>) -> DetailsSection {
         let definition = &table.definition;
         let mut details = DetailsSection::new("# Detailed Table Information");
@@ -86,7 +93,7 @@ impl Command<'_> {
         details.add("Database", table.database());
         details.add("Table", table.name());
         details.add("Owner", &definition.owner);
-        details.add_if_some("Created Time", self.java_date_text(definition.created_at));
+        details.add("Created Time", self.created_text(definition.created_at));
         details.add("Last Access", "UNKNOWN");
         details.add("Created By", &definition.created_by);
         details.add("Type", table.kind().name());
@@ -155,7 +162,7 @@ impl Command<'_> {
         details.add("Table", table.name());
         details.add("Partition Values", format!("[{values}]"));
         details.add_if_some("Location", self.location_text(table, Some(partition)));
-        details.add_if_some("Created Time", self.java_date_text(partition.created_at));
+        details.add("Created Time", self.created_text(partition.created_at));
         details.add("Last Access", "UNKNOWN");
         if let Some(bytes) = partition.bytes {
             details.add("Partition Statistics", totals_text(bytes, partition.rows));

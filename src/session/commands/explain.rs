@@ -135,6 +135,7 @@ impl Command<'_> {
             analyzed: subject.analyzed,
             write: subject.write,
             settings: self.settings().clone(),
+            database: self.state.database.clone(),
             width: self.state.terminal_width,
         })
     }

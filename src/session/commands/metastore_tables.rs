@@ -160,8 +160,12 @@ pub fn is_fully_declared(storage: &Storage, columns: &[ColumnDefinition]) -> boo
 }
 
 /// What a user may not expect of a metastore's new table.
-pub fn metastore_notices(table: &Table, create: &CreateTable) -> Vec<String> {
-    let name = table.sql_name();
+pub fn metastore_notices(
+    table: &Table,
+    create: &CreateTable,
+    current: &DatabaseName,
+) -> Vec<String> {
+    let name = table.full_name.to_sql(current);
     let mut notices = Vec::new();
     if table.has_registered_partitions() && create.location.is_some() && create.query.is_none() {
         notices.push(format!(

@@ -140,6 +140,7 @@ pub fn run(
     let reply = result.map_err(|error| quote_statement(error, &text))?;
 
     for table in command.resolver().tables_with_damaged_statistics() {
+        let table = table.to_sql(&command.state.database);
         command.notices.push(format!(
             "The stored statistics of {table} are damaged, and were passed over. \
              Run ANALYZE TABLE {table} COMPUTE STATISTICS FOR ALL COLUMNS."

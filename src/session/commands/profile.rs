@@ -11,7 +11,7 @@ use crate::base::schema::{ColumnDefinition, Name};
 use crate::base::types::Type;
 use crate::base::types::text::{count_text, plural, scalar_text, value_text};
 use crate::base::types::time::Zone;
-use crate::catalog::Snapshot;
+use crate::catalog::{DatabaseName, Snapshot};
 use crate::statistics::sketches::CommonValues;
 use crate::statistics::{ColumnStatistics, Histogram, number, numbers};
 
@@ -40,7 +40,8 @@ impl Command<'_> {
     pub(super) fn profile(&mut self, name: &Name) -> Result<Reply> {
         let table = self.stored_table(name, "PROFILE")?;
         let snapshot = self.resolver().snapshot(table)?;
-        self.notices.push(table_summary(&snapshot));
+        self.notices
+            .push(table_summary(&snapshot, &self.state.database));
 
         let columns = snapshot.table.definition.columns.iter();
         let rows = columns.map(|column| column_row(&snapshot, column, self.environment.zone));
@@ -49,9 +50,9 @@ impl Command<'_> {
 }
 
 /// A notice that gives the table's rows, or says what is amiss with its statistics.
-fn table_summary(snapshot: &Snapshot) -> String {
+fn table_summary(snapshot: &Snapshot, current: &DatabaseName) -> String {
     let table = &snapshot.table;
-    let name = table.sql_name();
+    let name = table.full_name.to_sql(current);
     let advice = format!("Run ANALYZE TABLE {name} COMPUTE STATISTICS FOR ALL COLUMNS.");
     let staleness = snapshot.staleness();
 

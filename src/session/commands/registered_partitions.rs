@@ -9,7 +9,7 @@ use super::Command;
 use super::partitions::{no_such_partition, require_partitioned};
 use crate::base::error::{Error, Result, bail, error};
 use crate::base::schema::PartitionSpec;
-use crate::catalog::{Body, Change, Disposal, Table};
+use crate::catalog::{Body, Change, DatabaseName, Disposal, Table};
 use crate::formats::PartitionValues;
 use crate::frontend::sql::{AddedPartition, Repair};
 use crate::storage::{Location, Tree};
@@ -24,7 +24,7 @@ impl Command<'_> {
         partitions: Vec<AddedPartition>,
         if_not_exists: bool,
     ) -> Result<()> {
-        require_registered(table, "ADD PARTITION")?;
+        require_registered(table, &self.state.database, "ADD PARTITION")?;
         let mut added = BTreeMap::new();
         for AddedPartition { spec, location } in partitions {
             let values = self.named_partition(table, &spec)?;
@@ -64,7 +64,7 @@ impl Command<'_> {
         if_exists: bool,
         files: Disposal,
     ) -> Result<()> {
-        require_registered(table, "DROP PARTITION")?;
+        require_registered(table, &self.state.database, "DROP PARTITION")?;
         let selections = specs.iter().map(|spec| self.selection(table, spec));
         let selections = selections.collect::<Result<Vec<_>>>()?;
 
@@ -91,7 +91,7 @@ impl Command<'_> {
         spec: &PartitionSpec,
         text: &str,
     ) -> Result<()> {
-        require_registered(table, "SET LOCATION")?;
+        require_registered(table, &self.state.database, "SET LOCATION")?;
         let values = self.named_partition(table, spec)?;
         let location = self.location_in_table(table, text)?;
         self.change_files(table, |table, change| {
@@ -110,7 +110,7 @@ impl Command<'_> {
         from: &PartitionSpec,
         to: &PartitionSpec,
     ) -> Result<()> {
-        require_registered(table, "RENAME PARTITION")?;
+        require_registered(table, &self.state.database, "RENAME PARTITION")?;
         let old = self.named_partition(table, from)?;
         let new = self.named_partition(table, to)?;
         check_name(table.partition_columns(), &new)?;
@@ -189,10 +189,10 @@ fn partitions_without_folders(
     Ok(&missing - &present)
 }
 
-fn require_registered(table: &Table, statement: &str) -> Result<()> {
+fn require_registered(table: &Table, current: &DatabaseName, statement: &str) -> Result<()> {
     require_partitioned(table)?;
     if !table.has_registered_partitions() {
-        let name = table.sql_name();
+        let name = table.full_name.to_sql(current);
         bail!(
             "UNSUPPORTED_FEATURE.TABLE_OPERATION",
             "The metastore does not list the partitions of {name}, as {statement} needs. Run MSCK \

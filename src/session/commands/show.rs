@@ -77,7 +77,7 @@ impl Command<'_> {
                 pattern,
             } => self.show_functions(choice, database.as_ref(), NamePattern::new(pattern)),
             Show::Columns(name) => {
-                let table = self.table(&name)?;
+                let table = self.table_or_outline(&name)?;
                 list_names("col_name", table.shown_columns().map(|column| &column.name))
             }
             Show::Tables {
@@ -90,9 +90,9 @@ impl Command<'_> {
             Show::CreateTable { name, as_serde } => {
                 let table = self.table(&name)?;
                 let statement = if as_serde {
-                    hive_create_statement(&table)?
+                    hive_create_statement(&table, &self.state.database)?
                 } else {
-                    create_statement(&table)?
+                    create_statement(&table, &self.state.database)?
                 };
                 Reply::cell("createtab_stmt", &statement, Shape::Text)
             }

@@ -8,11 +8,11 @@ use crate::base::schema::{ColumnDefinition, Properties};
 use crate::base::schema_mode::SchemaMode;
 use crate::base::settings::secrets::shown_properties;
 use crate::base::types::{Type, quote_name, quote_text};
-use crate::catalog::{Body, Table};
+use crate::catalog::{Body, DatabaseName, Table};
 use crate::tables::hive::HiveFormat;
 use crate::tables::{Buckets, Storage};
 
-pub fn create_statement(table: &Table) -> Result<String> {
+pub fn create_statement(table: &Table, current: &DatabaseName) -> Result<String> {
     require_permanent(table)?;
     let definition = &table.definition;
     let kind = if table.is_view() { "VIEW" } else { "TABLE" };
@@ -20,9 +20,9 @@ pub fn create_statement(table: &Table) -> Result<String> {
     let is_evolving = matches!(&definition.body, Body::View(view)
         if view.schema_mode == SchemaMode::Evolution);
     let mut clauses = vec![if is_evolving {
-        format!("CREATE {kind} {}", table.sql_name())
+        format!("CREATE {kind} {}", table.full_name.to_sql(current))
     } else {
-        heading(kind, table, table.shown_columns())
+        heading(kind, table, current, table.shown_columns())
     }];
     if let Some(storage) = table.storage() {
         clauses.extend(format_clauses(table, storage)?);
@@ -43,10 +43,10 @@ pub fn create_statement(table: &Table) -> Result<String> {
 }
 
 /// The statement in Hive's grammar, as SHOW CREATE TABLE ... AS SERDE gives it.
-pub fn hive_create_statement(table: &Table) -> Result<String> {
+pub fn hive_create_statement(table: &Table, current: &DatabaseName) -> Result<String> {
     require_permanent(table)?;
     let Some(storage) = table.storage() else {
-        return create_statement(table);
+        return create_statement(table, current);
     };
     let Some(format) = &storage.hive_format else {
         bail!(
@@ -60,7 +60,7 @@ pub fn hive_create_statement(table: &Table) -> Result<String> {
     } else {
         "EXTERNAL TABLE"
     };
-    let mut clauses = vec![heading(kind, table, table.data_columns().iter())];
+    let mut clauses = vec![heading(kind, table, current, table.data_columns().iter())];
     clauses.extend(comment_clause(&table.definition.comment));
     if !table.partition_columns().is_empty() {
         let columns = table.partition_columns().iter();
@@ -99,13 +99,17 @@ fn require_permanent(table: &Table) -> Result<()> {
 fn heading<'a>(
     kind: &str,
     table: &Table,
+    current: &DatabaseName,
     columns: impl Iterator<Item = &'a ColumnDefinition>,
 ) -> String {
     let columns = columns
         .map(|column| column_text(table, column))
         .chain(table.definition.constraints.iter().map(ToString::to_string))
         .join(",\n  ");
-    format!("CREATE {kind} {} (\n  {columns})", table.sql_name())
+    format!(
+        "CREATE {kind} {} (\n  {columns})",
+        table.full_name.to_sql(current)
+    )
 }
 
 /// A column as CREATE declares it. A view's columns are declared without types.

@@ -190,7 +190,7 @@ impl Command<'_> {
     }
 
     pub(super) fn advise_analysis(&mut self, table: &Table) {
-        let name = table.qualified_name();
+        let name = table.full_name.to_sql(&self.state.database);
         self.notices.push(format!(
             "The statistics of {name} are now stale, and hidden as in Spark. \
              Run ANALYZE TABLE {name} COMPUTE STATISTICS FOR ALL COLUMNS."

@@ -133,3 +133,24 @@ fn a_misspelled_catalog_gets_a_hint() {
         );
     }
 }
+
+#[test]
+fn statements_that_costql_writes_name_the_right_catalog() {
+    let (sandbox, mock) = with_two_shops();
+    let run = |script: &str| mock.as_admin(&format!("USE main.shop; SET cbo = on; {script}"));
+    let local = "spark_catalog.shop.orders";
+
+    // Every row of `main.shop.orders` would pass.
+    let check = format!("ALTER TABLE {local} ADD CONSTRAINT c CHECK (note <> 'local')");
+    sandbox.assert_error_starts_with(&run(&check), "[NEW_CHECK_CONSTRAINT_VIOLATION]");
+    let create = run(&format!("SHOW CREATE TABLE {local}"));
+    sandbox.assert_output_contains(&create, &format!("CREATE TABLE {local}"));
+    for statement in [
+        format!("PROFILE {local}"),
+        format!("EXPLAIN COMPARE FROM orders JOIN {local} USING (id)"),
+    ] {
+        let output = sandbox.run(&[], run(&statement));
+        let shown = output.out + &output.err;
+        assert!(shown.contains(&format!("ANALYZE TABLE {local}")), "{shown}");
+    }
+}

@@ -137,3 +137,51 @@ fn grants_pass_through_in_each_servers_spelling() {
         }
     }
 }
+
+#[test]
+fn a_definition_that_the_server_shows_can_be_described_and_no_more() {
+    for mock in [Mock::open_source(), Mock::databricks()] {
+        let sandbox = with_orders(&mock);
+        mock.add_view("one", "a int", "SELECT 1 AS a");
+        let by_ann = |script: &str| mock.as_user("ann", &format!("USE main.shop; {script}"));
+        sandbox.sql(&mock.as_admin(&format!(
+            "{GRANTS}; USE main.shop; REVOKE SELECT ON orders FROM ann; GRANT MODIFY ON one TO ann"
+        )));
+        sandbox.assert_error_contains(&by_ann("DESC orders"), "SELECT on");
+        sandbox.assert_error_contains(&by_ann("FROM one"), "SELECT on");
+
+        sandbox.sql(&mock.as_admin(
+            "GRANT MODIFY ON main.shop.orders TO ann; GRANT SELECT ON main.shop.one TO ann",
+        ));
+        assert_eq!(sandbox.sql(&by_ann("FROM one")), "1");
+        assert_eq!(
+            sandbox.sql(&by_ann("SHOW COLUMNS IN orders")),
+            "id\nnote\nregion"
+        );
+        sandbox.assert_output_contains(&by_ann("DESC orders"), "# Partition Information");
+        for refused in [
+            "DESC EXTENDED orders id",
+            "DESC orders PARTITION (region = 1)",
+            SHOW,
+        ] {
+            sandbox.assert_error_contains(&by_ann(refused), "SELECT on");
+        }
+    }
+}
+
+#[test]
+fn select_is_enough_for_the_servers_figures_where_external_access_is_off() {
+    let mock = Mock::databricks();
+    let sandbox = with_orders(&mock);
+    sandbox.sql(&mock.as_admin(&format!(
+        "{GRANTS}; GRANT EXTERNAL USE SCHEMA ON CATALOG main TO ann;
+        ANALYZE TABLE main.shop.orders COMPUTE STATISTICS"
+    )));
+    mock.set(json!({ "vend_answer": [403, { "message": "External access is disabled." }] }));
+    sandbox.assert_output_contains(&mock.as_user("ann", SHOW), "777");
+    let error = sandbox.error(&mock.as_user("ann", "FROM main.shop.orders"));
+    assert!(
+        error.contains("is disabled") && !error.contains("lacks"),
+        "{error}"
+    );
+}

@@ -52,6 +52,9 @@ fn databases_and_tables_open_in_place() {
         "default\nshop\ndefault\tcities\tfalse\ndefault\tpeople\tfalse\nshop\torders\tfalse\n\
          p3\tOslo\t480\nday=2024-01-01\nday=2024-01-02\ndate"
     );
+    let described = rows(&sandbox, &[FOLDER], "DESC FORMATTED people; FROM sys.tbls");
+    assert!(described.contains("Created Time\tUNKNOWN"), "{described}");
+    assert!(!described.contains("1970-"), "{described}");
     let flags = [FOLDER, "--database", "shop"];
     assert_eq!(
         rows(&sandbox, &flags, "RESET; SELECT count(*) FROM orders"),

@@ -194,7 +194,7 @@ fn apply_column_figures(
             "INVALID_STATISTICS",
             "A column's statistics need its table's rows. \
              Run ALTER TABLE {} SET STATISTICS (num_rows = ...).",
-            table.sql_name()
+            table.full_name.to_full_sql()
         );
     };
     let statistics = figures.into_statistics(&definition, counted, now())?;

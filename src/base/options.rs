@@ -19,6 +19,8 @@ pub struct Options {
     pub zone: Option<Zone>,
     /// The zone of times in the names of folders, in place of the session's.
     pub folder_zone: Option<Zone>,
+    /// Whether a NULL is written even where it could be left out.
+    pub writes_nulls: bool,
 }
 
 fn invalid(name: &str, expected: &str, text: &str) -> Error {

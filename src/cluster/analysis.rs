@@ -16,7 +16,7 @@ use crate::base::interrupt::Interrupt;
 use crate::base::settings::Settings;
 use crate::base::wire;
 use crate::engine::{Program, network_schema};
-use crate::formats::DataFile;
+use crate::formats::{DataFile, Defaults};
 use crate::statistics::pass::{Lane, LaneReader, Lanes, Pass, reader_columns};
 use crate::tables::{FileTable, Sources};
 
@@ -26,6 +26,7 @@ pub struct SentPass {
     table: FileTable,
     /// The indices of the columns that are analyzed.
     projection: Vec<usize>,
+    defaults: Defaults,
     files: Vec<DataFile>,
     lanes: Lanes,
     tasks: usize,
@@ -50,6 +51,7 @@ pub fn read_lanes(
     let work = Work::Analyze(Box::new(SentPass {
         table: table.clone(),
         projection: projection.to_vec(),
+        defaults: pass.defaults.clone(),
         files: files.collect(),
         lanes: lanes.clone(),
         tasks: workers.tasks(),
@@ -99,11 +101,12 @@ impl SentPass {
             .iter()
             .map(|index| all_columns[*index].clone());
         let columns = columns.collect();
-        let reader = self.table.reader(
+        let mut reader = self.table.reader(
             reader_columns(all_columns),
             self.projection,
             settings.zone(),
         )?;
+        reader.defaults = self.defaults;
         let reader = Arc::new(LaneReader::new(
             reader,
             columns,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::Result;
 use crate::catalog::{Snapshot, TableName, TableSource};
 use crate::expr::Column;
-use crate::formats::DataFile;
+use crate::formats::{DataFile, Defaults};
 use crate::plan::Scan;
 use crate::plan::physical::PhysicalQuery;
 use crate::tables::{FileTable, Sources};
@@ -26,6 +26,7 @@ struct SentScan {
     table: FileTable,
     columns: Arc<[Column]>,
     files: Vec<DataFile>,
+    defaults: Defaults,
 }
 
 impl SentQuery {
@@ -54,6 +55,7 @@ impl SentScan {
             table: scan.source.file_table().clone(),
             columns: scan.table_columns.clone(),
             files: scan.files().to_vec(),
+            defaults: scan.defaults.clone(),
         }
     }
 
@@ -65,6 +67,7 @@ impl SentScan {
             kept_files: Some(files.into()),
             table_columns: self.columns,
             partition_filters: Vec::new(),
+            defaults: self.defaults,
             alias: None,
         })
     }

@@ -68,6 +68,7 @@ impl Lowering<'_> {
             .reader(table_columns, wanted, self.zone)?;
         reader.pruning_predicates = scan.pruning_conditions.clone();
         reader.predicates = scan.decode_conditions.clone();
+        reader.defaults = table.defaults.clone();
         for (id, column) in &scan.runtime_filters {
             let filter = self.runtime_filter(*id);
             reader.runtime_filters.push((column.clone(), filter));

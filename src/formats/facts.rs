@@ -33,7 +33,8 @@ fn modification_time(file: &DataFile) -> Result<i64> {
     Ok(time.timestamp_millis() * MICROS_PER_MILLISECOND)
 }
 
-fn column_names(file: &DataFile, reader: &Reader) -> Result<String> {
+/// The names of a file's own columns, each as [`listed_name`] writes it.
+pub fn column_names(file: &DataFile, reader: &Reader) -> Result<String> {
     let files = std::slice::from_ref(file);
     let columns = reader
         .format

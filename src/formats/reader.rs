@@ -12,7 +12,7 @@ use itertools::Itertools;
 use super::facts::fact_value;
 use super::parquet::preload::Preloads;
 use super::runtime_filter::RuntimeFilters;
-use super::{DataFile, FileFormat, Options, parse_partition_values};
+use super::{DataFile, Defaults, FileFormat, Options, parse_partition_values};
 use crate::base::error::{Error, Result};
 use crate::base::progress::Progress;
 use crate::base::types::time::Zone;
@@ -76,6 +76,8 @@ pub struct Reader {
     pub pruning_predicates: Vec<Expr>,
     /// Predicates that every row must meet. They cannot fail, and read no partition column.
     pub predicates: Vec<Expr>,
+    /// What a row has for a column that it lacks. Predicates and runtime filters do not see these.
+    pub defaults: Defaults,
     /// Whether columns may come as dictionary arrays.
     pub keeps_dictionaries: bool,
     /// The filters of joins, on wanted columns. Those on partition columns apply to any format.
@@ -109,6 +111,7 @@ impl Reader {
             wanted,
             pruning_predicates: Vec::new(),
             predicates: Vec::new(),
+            defaults: Defaults::default(),
             keeps_dictionaries: false,
             runtime_filters: Vec::new(),
             preloads: Preloads::default(),
@@ -129,9 +132,13 @@ impl Reader {
 
         let batches = self.format.read(self, split)?;
         let expected = ExpectedColumns::new(self, &split.file);
+        let lacking = self.defaults.lacking_in(&split.file, self)?;
         Ok(Box::new(batches.map(move |rows| {
             let mut rows = rows?;
             expected.check(&rows)?;
+            for (position, default) in &lacking {
+                rows.arrays[*position] = default.to_array_of_size(rows.count)?;
+            }
             for value in &constants {
                 let constant = Operand {
                     array: value.clone(),

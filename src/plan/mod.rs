@@ -23,6 +23,7 @@ use itertools::Itertools;
 use crate::base::interrupt;
 use crate::catalog::TableSource;
 use crate::expr::{AggregateCall, Column, Expr, Parameter};
+use crate::formats::Defaults;
 pub use estimate::*;
 pub use join::*;
 pub use node::*;
@@ -108,6 +109,7 @@ impl Plan {
             kept_files: source.listed_files().cloned(),
             source,
             partition_filters: Vec::new(),
+            defaults: Defaults::default(),
             alias: None,
         };
         Plan::new(Node::Scan(scan), Vec::new(), columns)

@@ -8,7 +8,7 @@ use super::{Join, Loop, LoopRead, SharedRead};
 use crate::base::types::Type;
 use crate::catalog::TableSource;
 use crate::expr::{AggregateCall, Column, Expr, SortKey, WindowCall};
-use crate::formats::DataFile;
+use crate::formats::{DataFile, Defaults};
 
 #[derive(Clone)]
 pub enum Node {
@@ -78,6 +78,8 @@ pub struct Scan {
     /// none is once the query has been rewritten.
     pub kept_files: Option<Arc<[DataFile]>>,
     pub partition_filters: Vec<Expr>,
+    /// What its reader gives for a column that a row lacks.
+    pub defaults: Defaults,
     pub alias: Option<String>,
 }
 

@@ -23,7 +23,7 @@ use crate::base::schema::ColumnDefinition;
 use crate::base::settings::Settings;
 use crate::base::threads::map_concurrently;
 use crate::expr::Column;
-use crate::formats::{DataFile, FileFormat, Reader, Split};
+use crate::formats::{DataFile, Defaults, FileFormat, Reader, Split};
 
 /// The size that a lane aims at. Each lane fills tables of counts that must then be merged, so a
 /// lane should be long.
@@ -43,6 +43,7 @@ pub struct Pass<'a> {
     pub format: &'a dyn FileFormat,
     /// The columns to collect. With none, the pass only counts rows.
     pub columns: &'a [ColumnDefinition],
+    pub defaults: Defaults,
     pub files: &'a [DataFile],
     /// The rows of the files that need not be read, by their keys.
     pub known_rows: HashMap<u64, u64>,
@@ -206,10 +207,11 @@ impl<'a> Pass<'a> {
     /// columns, and `earlier` holds the figures of the known files.
     pub fn run(
         &self,
-        reader: Reader,
+        mut reader: Reader,
         earlier: Option<Collector<'a>>,
         now: i64,
     ) -> Result<Collected> {
+        reader.defaults = self.defaults.clone();
         reader.progress.expect(self.unread_bytes());
         let reader = LaneReader::new(
             reader,

@@ -79,6 +79,9 @@ pub struct Storage {
     /// is taken for a mistake.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_lack_folder: bool,
+    /// Whether a row that lacks some column has another value than NULL for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_existence_defaults: bool,
 }
 
 /// What a table's log said when it was last read.
@@ -110,6 +113,7 @@ impl Storage {
             has_registered_partitions: false,
             owns_folder: false,
             may_lack_folder: false,
+            has_existence_defaults: false,
         }
     }
 
@@ -127,7 +131,9 @@ impl Storage {
     }
 
     pub fn parse_options(&self) -> Result<Options> {
-        self.provider.parse_options(&self.options)
+        let mut options = self.provider.parse_options(&self.options)?;
+        options.writes_nulls = self.has_existence_defaults;
+        Ok(options)
     }
 
     /// Whether another storage finds the same values in the same files.

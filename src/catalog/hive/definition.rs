@@ -171,6 +171,7 @@ impl TableReader<'_> {
         let restored = self.shared.or_refuse(restored).flatten();
         let (columns, partition_columns) = restored.unwrap_or_default();
         storage.partition_columns = partition_columns;
+        storage.has_existence_defaults = !self.shared.existence_defaults.is_empty();
         storage.has_registered_partitions = partition_columns > 0
             && !storage.provider.has_log()
             && self.has_parameter(keys::PARTITION_PROVIDER, keys::IN_CATALOG);

@@ -14,7 +14,7 @@ use crate::base::types::Type;
 use crate::base::types::time::Zone;
 use crate::expr::Column;
 use crate::formats::text::options::{ParseMode, TextOptions};
-use crate::formats::{DataFile, Reader, Rows};
+use crate::formats::{DataFile, Defaults, Reader, Rows};
 use crate::storage::Location;
 
 /// All that stays the same while one text file is read.
@@ -28,6 +28,7 @@ pub struct ReadContext {
     pub columns: Vec<Column>,
     /// The indices of the wanted ones among those, in ascending order.
     pub wanted: Vec<usize>,
+    pub defaults: Defaults,
     /// The index of the corrupt record column in the output, if it is wanted.
     corrupt_output_index: Option<usize>,
 }
@@ -41,6 +42,7 @@ impl ReadContext {
             zone: reader.options.zone.unwrap_or(reader.zone),
             columns: reader.columns[..reader.data_columns].to_vec(),
             wanted: reader.stored_columns().map(|(index, _)| index).collect(),
+            defaults: reader.defaults.clone(),
             corrupt_output_index: None,
         };
         // In the files of format 1, a column of that name is an ordinary one.

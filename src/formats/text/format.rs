@@ -79,8 +79,8 @@ impl FileFormat for TextFormat {
         options: &Options,
         zone: Zone,
     ) -> Result<Box<dyn FileWriter>, WriteError> {
-        let options = TextOptions::parse(options)?;
-        let writer = TextWriter::new(*self, file, &options, columns, zone)?;
+        let parsed = TextOptions::parse(options)?;
+        let writer = TextWriter::new(*self, file, &parsed, columns, zone, options.writes_nulls)?;
         Ok(Box::new(writer))
     }
 }

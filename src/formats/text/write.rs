@@ -120,6 +120,7 @@ impl TextWriter {
         options: &TextOptions,
         columns: &[ColumnDefinition],
         zone: Zone,
+        keeps_nulls: bool,
     ) -> Result<Self, WriteError> {
         let mut columns = columns.to_vec();
         let corrupt_index = columns
@@ -148,7 +149,7 @@ impl TextWriter {
             line_format,
             json_writer: JsonWriter {
                 times: TimeWriter::exact(options.zone.unwrap_or(zone)),
-                keeps_nulls: false,
+                keeps_nulls,
             },
             columns,
             corrupt_index,

@@ -18,6 +18,7 @@ use crate::base::types::text::bytes_text;
 use crate::catalog::{Change, Publication, Snapshot, Table, TableSource};
 use crate::cluster::read_lanes;
 use crate::formats::DataFile;
+use crate::frontend::binder::Binder;
 use crate::optimizer::deciding_columns;
 use crate::plan::Query;
 use crate::statistics::collector::{Collected, Collector};
@@ -76,7 +77,7 @@ impl Command<'_> {
         chosen: &[usize],
     ) -> Result<Collected> {
         let projection = Projection::new(source.table(), chosen);
-        self.run_pass(self.prepare_pass(source, files, &projection))
+        self.run_pass(self.prepare_pass(source, files, &projection)?)
     }
 
     /// Finds out which of the `files` are known already, and need not be read again.
@@ -85,7 +86,7 @@ impl Command<'_> {
         source: &'a TableSource,
         files: &'a [DataFile],
         projection: &'a Projection,
-    ) -> PreparedPass<'a> {
+    ) -> Result<PreparedPass<'a>> {
         let table = source.table();
         let sketches = source.sketches();
         let columns = &projection.columns;
@@ -102,21 +103,23 @@ impl Command<'_> {
             }
         }
 
+        let mut binder = Binder::new(self.resolver(), self.environment.clone());
         let pass = Pass {
             table_name: table.name(),
             format: source.file_format(),
             columns,
+            defaults: binder.existence_defaults(source)?,
             files,
             known_rows,
             settings: self.settings(),
             interrupt: &self.state.interrupt,
         };
-        PreparedPass {
+        Ok(PreparedPass {
             source,
             projection,
             pass,
             earlier,
-        }
+        })
     }
 
     /// Runs a pass on the workers if it reads enough for them, or else here.
@@ -219,7 +222,7 @@ impl Command<'_> {
     ) -> Result<Prediction> {
         let projection = Projection::new(&snapshot.table, chosen);
         let source = TableSource::Whole(snapshot.clone());
-        let prepared = self.prepare_pass(&source, &snapshot.files, &projection);
+        let prepared = self.prepare_pass(&source, &snapshot.files, &projection)?;
         let bytes = prepared.pass.unread_bytes();
         if bytes > *budget {
             return Ok(Prediction::OverBudget);

@@ -128,7 +128,9 @@ impl CsvScan {
 
         let mut arrays = Vec::new();
         for (index, column) in self.context.wanted_columns() {
-            arrays.push(self.parse_column(batch, index, column, &mut is_well_formed)?);
+            let values = self.parse_column(batch, index, column, &mut is_well_formed)?;
+            let is_missing = batch.rows.iter().map(|row| row.width <= index);
+            arrays.push(self.context.defaults.fill(column, values, is_missing)?);
         }
         self.context.finish_batch(arrays, &is_well_formed, || {
             Ok(corrupt_records(batch, &is_well_formed))

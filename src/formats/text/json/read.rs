@@ -80,7 +80,10 @@ fn convert(context: &ReadContext, batch: &DocumentBatch) -> Result<Rows> {
     let mut arrays = Vec::new();
     for (slots, (_, column)) in columns_of_slots.zip(context.wanted_columns()) {
         let mut builder = ColumnBuilder::new(&conversion);
-        arrays.push(builder.build(&slots, &column.data_type)?);
+        let values = builder.build(&slots, &column.data_type)?;
+        let members = slots.iter().zip(&rows);
+        let is_missing = members.map(|(slot, row)| slot.written.is_none() && row.value.is_some());
+        arrays.push(context.defaults.fill(column, values, is_missing)?);
         for mismatch in builder.mismatches {
             if context.options.mode.fails()
                 && let Some(value) = mismatch.value

@@ -196,6 +196,11 @@ pub trait Catalog: Send + Sync {
         )))
     }
 
+    /// What the changes that succeeded have left undone, since this was last asked.
+    fn take_notices(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The catalog that one of its tables really belongs to, if it shows another's among its own.
     fn owner_of(&self, _table: &Table) -> Option<Arc<dyn Catalog>> {
         None

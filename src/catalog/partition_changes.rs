@@ -61,6 +61,10 @@ pub trait PartitionEditor {
     fn rename(&self, table: &Table, old: &PartitionValues, new: &PartitionValues) -> Result<()>;
 
     fn unregister(&self, table: &Table, is_dropped: PartitionTest, files: Disposal) -> Result<()>;
+
+    /// Drops partitions that a write has left without files. The table has the same rows if they
+    /// stay, so a failure is only a notice.
+    fn unregister_emptied(&self, table: &Table, is_emptied: PartitionTest) -> Result<()>;
 }
 
 impl Database {
@@ -103,12 +107,13 @@ impl Change<'_> {
         if !added.is_empty() {
             editor.register(table, &added)?;
         }
-        if before.iter().any(is_kept) {
-            editor.outdate(table, &|values| before.contains(values) && is_kept(values))?;
+        // An emptied one loses its figures too, for the case that it cannot be dropped.
+        if !before.is_empty() {
+            editor.outdate(table, &|values| before.contains(values))?;
         }
         if !before.iter().all(is_kept) {
             let is_emptied = |values: &PartitionValues| before.contains(values) && !is_kept(values);
-            editor.unregister(table, &is_emptied, Disposal::Keep)?;
+            editor.unregister_emptied(table, &is_emptied)?;
         }
         Ok(result)
     }

@@ -128,8 +128,9 @@ pub fn encode(statistics: &Statistics, columns: &[ColumnDefinition]) -> Vec<(Str
     parameters
 }
 
-/// Whether Spark can plan with a column's figures. It fails on the bounds of a TIME and on bounds
-/// that are not finite, and it takes a column without bounds to match nothing.
+/// Whether Spark can plan with a column's figures. It fails on a comparison with a TIME, a
+/// TIMESTAMP_NTZ or a collated string that has any, and on bounds that are not finite. And it takes
+/// a column without bounds to match nothing.
 pub fn suits_spark(column: &ColumnDefinition, known: &ColumnStatistics) -> bool {
     let data_type = &column.data_type;
     let longest_key = Key::Column {
@@ -142,6 +143,8 @@ pub fn suits_spark(column: &ColumnDefinition, known: &ColumnStatistics) -> bool 
     let has_bounds = bounds.is_some_and(|(min, max)| is_finite(min) && is_finite(max));
     longest_key.to_string().chars().count() <= MAX_KEY_LENGTH
         && !data_type.is_time()
+        && *data_type != Type::TimestampNtz
+        && column.collation.is_none()
         && (has_bounds || !needs_bounds)
 }
 

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use crate::harness::{Output, Sandbox};
-use crate::servers::{Spark, hdfs, mariadb, metastore, unique_name};
+use crate::servers::{Spark, hdfs, mariadb, metastore, refusing_metastore, unique_name};
 
 /// A new database in the metastore, and both engines in it.
 struct Shared {
@@ -451,4 +451,35 @@ fn a_write_to_a_table_that_was_created_again_changes_nothing() {
         output.err
     );
     assert_eq!(shared.sql("SELECT count(*) FROM t"), "0");
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn an_overwrite_stands_if_its_emptied_partitions_cannot_be_dropped() {
+    let shared = Shared::local();
+    shared.sql(
+        "CREATE TABLE t (n INT, p INT) USING parquet PARTITIONED BY (p);
+         INSERT INTO t VALUES (1, 1), (2, 2)",
+    );
+    let output = shared.run(&format!(
+        "SET hive.metastore.uris={}; INSERT OVERWRITE {}.t VALUES (3, 3)",
+        refusing_metastore("drop_"),
+        shared.database
+    ));
+    assert_eq!(output.code, 0, "{}", output.err);
+    assert!(output.err.contains("may still be registered"));
+    shared.assert_both("SELECT * FROM t", "3\t3");
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn the_metastore_is_told_the_name_of_the_account() {
+    let shared = Shared::local();
+    let script = format!("CREATE TABLE {}.t (n INT)", shared.database);
+    let mut command = shared.command(&["-e", &script]);
+    command.env_remove("HADOOP_USER_NAME").env_remove("USER");
+    assert_eq!(Output::from(command.output().unwrap()).code, 0);
+    let account = Output::from(Command::new("id").arg("-un").output().unwrap()).out;
+    let owner = format!("Owner\t{}", account.trim());
+    assert!(shared.sql("DESC FORMATTED t").contains(&owner));
 }

@@ -1,7 +1,8 @@
 //! The servers that `.ci/with-servers` starts. All tests share them, so each test keeps to
 //! databases and folders with a [`unique_name`].
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 
@@ -39,6 +40,48 @@ pub fn mariadb(sql: &str) -> String {
     let output = Output::from(command.output().unwrap());
     assert_eq!(output.code, 0, "{}", output.err);
     output.out.trim_end().to_owned()
+}
+
+/// Starts a server that passes calls on to the metastore, and refuses those whose names have a
+/// `prefix`.
+pub fn refusing_metastore(prefix: &'static str) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let uri = format!("thrift://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            std::thread::spawn(move || relay(&client, prefix));
+        }
+    });
+    uri
+}
+
+fn relay(mut client: &TcpStream, prefix: &str) -> std::io::Result<()> {
+    let mut server = TcpStream::connect(metastore().trim_start_matches("thrift://"))?;
+    let mut replies = server.try_clone()?;
+    let mut to_client = client.try_clone()?;
+    std::thread::spawn(move || std::io::copy(&mut replies, &mut to_client));
+
+    // These calls are small, and so each arrives whole.
+    let mut buffer = vec![0; 1 << 16];
+    while let length @ 1.. = client.read(&mut buffer)? {
+        let call = &buffer[..length];
+        if !call[8..].starts_with(prefix.as_bytes()) {
+            server.write_all(call)?;
+            continue;
+        }
+        let name_and_sequence = &call[4..12 + usize::from(call[7])];
+        let message = b"Permission denied: user=ada, access=WRITE";
+        let exception = [12, 0, 2, 11, 0, 1, 0, 0, 0, message.len() as u8];
+        let reply: [&[u8]; 5] = [
+            &[0x80, 1, 0, 2],
+            name_and_sequence,
+            &exception,
+            message,
+            &[0, 0],
+        ];
+        client.write_all(&reply.concat())?;
+    }
+    server.shutdown(Shutdown::Both)
 }
 
 /// A session of the Spark that uses [`metastore`]. Its time zone is UTC.

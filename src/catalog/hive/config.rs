@@ -141,6 +141,8 @@ pub fn server(settings: &Settings) -> Result<Option<Server>> {
 
     let user = std::env::var("HADOOP_USER_NAME").ok();
     let user = user.filter(|name| !name.is_empty());
+    // HDFS is told the name of the account too. `USER` may be another's, or unset as under cron.
+    let user = user.or_else(|| whoami::fallible::username().ok());
     let timeout = lookup(settings, TIMEOUT).map(|(name, value)| parse_timeout(name, value));
     Ok(Some(Server {
         addresses: uris.map(parse_address).collect::<Result<_>>()?,

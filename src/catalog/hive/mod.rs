@@ -21,7 +21,7 @@ mod thrift;
 pub(super) mod views;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use itertools::Itertools;
 
@@ -48,6 +48,8 @@ pub struct HiveCatalog {
     address: String,
     sources: Arc<Sources>,
     kept_figures: KeptFigures,
+    /// What changes have left undone, until the statement takes it.
+    notices: Mutex<Vec<String>>,
 }
 
 /// Adds the metastore that the settings name, if they name one.
@@ -69,7 +71,12 @@ impl HiveCatalog {
             client: Arc::new(Client::new(server)),
             sources,
             kept_figures: KeptFigures::default(),
+            notices: Mutex::default(),
         }
+    }
+
+    fn notices(&self) -> MutexGuard<'_, Vec<String>> {
+        self.notices.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The record of a table or a view, as it is now.
@@ -206,6 +213,10 @@ impl Catalog for HiveCatalog {
 
     fn transact(&self, _sources: &Sources, work: TransactionWork) -> Result<()> {
         changes::transact(self, work)
+    }
+
+    fn take_notices(&self) -> Vec<String> {
+        std::mem::take(&mut self.notices())
     }
 
     fn table(&self, name: &TableName) -> Result<Option<Table>> {

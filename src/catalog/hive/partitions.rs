@@ -168,15 +168,19 @@ impl PartitionReader {
 
 impl PartitionRegistry for PartitionReader {
     /// The metastore matches the text of a name with a pattern of its own making. So it would miss
-    /// `01` for 1, and give some characters a meaning.
+    /// `01` for 1, and give some characters a meaning, in a value or in a column's name.
     fn can_match(&self, index: usize, value: &str) -> bool {
         let column = &self.columns[index];
-        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+        let is_plain = |text: &str| {
+            let mut bytes = text.bytes();
+            bytes.all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+        };
         column.data_type == Type::String
             && column.length.is_none()
             && column.collation.is_none()
             && !value.is_empty()
-            && value.bytes().all(is_plain)
+            && is_plain(value)
+            && self.columns.iter().all(|column| is_plain(&column.name))
     }
 
     fn names_matching(&self, pattern: &NamePattern) -> Result<Vec<PartitionName>> {

@@ -16,6 +16,9 @@ use crate::statistics::collector::Collected;
 use crate::statistics::parameters::{Measured, Size};
 use crate::statistics::spark_keys::suits_spark;
 
+/// ANALYZE TABLES gives up when so many tables fail one after another, since a server may be down.
+const MAX_FAILURES_IN_A_ROW: usize = 3;
+
 impl Command<'_> {
     pub(super) fn analyze(
         &mut self,
@@ -60,14 +63,36 @@ impl Command<'_> {
             refusal.is_none()
         });
 
-        let count = plural(tables.len(), "table");
-        for table in tables {
-            self.analyze_table(table, depth)?;
-        }
+        let count = plural(self.analyze_each(tables, depth)?, "table");
         self.notices
             .push(format!("Analyzed {count} in {database}."));
         self.mention_cbo_once();
         Ok(())
+    }
+
+    /// Returns how many of the tables were analyzed. As in Spark, one of a shared catalog that
+    /// fails, perhaps since it is another user's, does not keep the rest from their statistics.
+    fn analyze_each(&mut self, tables: Vec<Table>, depth: &AnalyzeDepth) -> Result<usize> {
+        let most_in_a_row = MAX_FAILURES_IN_A_ROW.min(tables.len());
+        let mut analyzed = 0;
+        let mut failures_in_a_row = 0;
+        for table in tables {
+            let name = table.qualified_name();
+            let is_shared = table.is_shared();
+            let Err(error) = self.analyze_table(table, depth) else {
+                analyzed += 1;
+                failures_in_a_row = 0;
+                continue;
+            };
+            self.state.interrupt.check()?;
+            failures_in_a_row += 1;
+            if !is_shared || failures_in_a_row == most_in_a_row {
+                return Err(error);
+            }
+            self.notices
+                .push(format!("Skipped {name}: {}", error.message()));
+        }
+        Ok(analyzed)
     }
 
     fn analyze_table(&mut self, table: Table, depth: &AnalyzeDepth) -> Result<()> {
@@ -146,7 +171,8 @@ impl Command<'_> {
                 }
                 format!(
                     "The statistics of {names} in {} are kept locally, since Spark cannot plan \
-                     with them, as with a TIME or a bound that is NaN or infinite.",
+                     with them, as with a TIME, a TIMESTAMP_NTZ, a collation, or a bound that is \
+                     NaN or infinite.",
                     table.qualified_name()
                 )
             }

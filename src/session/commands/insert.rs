@@ -26,7 +26,7 @@ pub struct Branch {
 
 /// Where the rows of a branch go.
 pub enum Sink {
-    Table(TableInsert, InsertColumns),
+    Table(Box<TableInsert>, InsertColumns),
     /// A directory is written as an external table that lasts for the statement.
     Directory(Table),
 }
@@ -138,20 +138,21 @@ impl Command<'_> {
         // A directory is changed through the local warehouse, which knows no other catalog's tables.
         let mut tables = branches.iter().map(|branch| branch.table());
         let stored = tables.find(|table| table.lifetime != Lifetime::Statement);
-        let stale_tables =
-            self.resolver()
-                .change_for(stored.unwrap_or(first.table()), |change| {
-                    for read in &read_tables {
-                        change.require_unchanged(&change.still_named(&read.table)?, read)?;
-                    }
-                    let mut stale_tables = Vec::new();
-                    for (branch, staged, statistics) in izip!(&branches, &staged, statistics) {
-                        if branch.commit(change, staged, statistics, &settings)? {
-                            stale_tables.push(branch.table());
-                        }
-                    }
-                    Ok(stale_tables)
-                })?;
+        let changed = stored.unwrap_or(first.table());
+        let stale_tables = self.resolver().change_for(changed, |change| {
+            for read in &read_tables {
+                change.require_unchanged(&change.still_named(&read.table)?, read)?;
+            }
+            let mut stale_tables = Vec::new();
+            for (branch, staged, statistics) in izip!(&branches, &staged, statistics) {
+                if branch.commit(change, staged, statistics, &settings)? {
+                    stale_tables.push(branch.table());
+                }
+            }
+            Ok(stale_tables)
+        })?;
+        let catalog = self.resolver().catalog_of(changed)?;
+        self.notices.extend(catalog.take_notices());
         for table in stale_tables {
             self.advise_analysis(table);
         }
@@ -169,7 +170,8 @@ impl Command<'_> {
         for insert in inserts {
             sinks.push(match &insert.destination {
                 Destination::Table(table) => {
-                    Sink::Table(self.table_insert(table, "INSERT")?, table.columns.clone())
+                    let insert = self.table_insert(table, "INSERT")?;
+                    Sink::Table(Box::new(insert), table.columns.clone())
                 }
                 Destination::Directory(destination) => {
                     let directory = self.directory(destination)?;

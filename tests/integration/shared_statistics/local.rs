@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::{Database, refusing_metastore};
+use super::Database;
+use crate::servers::refusing_metastore;
 
 const TABLE: &str = "CREATE TABLE t USING parquet AS
                      SELECT id, id % 5 AS k, 'secret' || id % 3 AS s FROM range(0, 90, 1, 1)";
@@ -94,7 +95,7 @@ fn without_the_right_to_write_the_figures_are_kept_locally() {
     let mut database = Database::with(
         "CREATE TABLE t USING csv PARTITIONED BY (p) AS SELECT id, id % 2 AS p FROM range(0, 90, 1, 1)",
     );
-    database.uri = refusing_metastore();
+    database.uri = refusing_metastore("alter_");
     for statement in [ANALYZE, "ANALYZE TABLE t PARTITION (p) COMPUTE STATISTICS"] {
         let notices = database.run(statement).err;
         assert!(notices.contains("kept locally"), "{notices}");

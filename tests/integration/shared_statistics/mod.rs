@@ -5,8 +5,6 @@ mod local;
 mod reading;
 mod writing;
 
-use std::io::{Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::Command;
 
 use serde_json::Value;
@@ -113,45 +111,4 @@ impl Database {
             .windows(text.len())
             .any(|part| part == text.as_bytes())
     }
-}
-
-/// Starts a server that passes calls on to the metastore, and refuses those that alter anything.
-fn refusing_metastore() -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let uri = format!("thrift://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for client in listener.incoming().flatten() {
-            std::thread::spawn(move || relay(&client));
-        }
-    });
-    uri
-}
-
-fn relay(mut client: &TcpStream) -> std::io::Result<()> {
-    let mut server = TcpStream::connect(metastore().trim_start_matches("thrift://"))?;
-    let mut replies = server.try_clone()?;
-    let mut to_client = client.try_clone()?;
-    std::thread::spawn(move || std::io::copy(&mut replies, &mut to_client));
-
-    // These calls are small, and so each arrives whole.
-    let mut buffer = vec![0; 1 << 16];
-    while let length @ 1.. = client.read(&mut buffer)? {
-        let call = &buffer[..length];
-        if !call[8..].starts_with(b"alter_") {
-            server.write_all(call)?;
-            continue;
-        }
-        let name_and_sequence = &call[4..12 + usize::from(call[7])];
-        let message = b"Permission denied: user=ada, access=WRITE";
-        let exception = [12, 0, 2, 11, 0, 1, 0, 0, 0, message.len() as u8];
-        let reply: [&[u8]; 5] = [
-            &[0x80, 1, 0, 2],
-            name_and_sequence,
-            &exception,
-            message,
-            &[0, 0],
-        ];
-        client.write_all(&reply.concat())?;
-    }
-    server.shutdown(Shutdown::Both)
 }

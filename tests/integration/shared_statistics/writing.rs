@@ -44,7 +44,7 @@ fn every_type_is_written_as_spark_writes_it() {
          SELECT id - 2 AS id, id > 1 AS Flag, cast(id * 2 + 1 AS FLOAT) / 10 AS d,
            cast((id * 2 + 1) / 10 AS FLOAT) AS f, cast(id / 1e9 AS DECIMAL(38, 18)) AS tiny,
            date_add(DATE '1500-01-01', int(id) * 99999) AS day, timestamp_micros(id * 1000007) AS at,
-           cast(timestamp_seconds(-id) AS TIMESTAMP_NTZ) AS local, 'v' || id AS `id.text`,
+           timestamp_seconds(-id) AS early, 'v' || id AS `id.text`,
            cast('v' || id AS BINARY) AS bytes, cast(NULL AS INT) AS nothing
          FROM range(0, 4, 1, 1);
          ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS",
@@ -150,4 +150,61 @@ fn partitions_get_their_sizes_and_nothing_else_changes() {
             .starts_with("numRows=12\ntotalSize=")
     );
     assert_eq!(database.other_records("t"), before);
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn figures_that_would_fail_sparks_planner_stay_local() {
+    let database = Database::with(
+        "CREATE TABLE t USING parquet AS
+         SELECT id, TIMESTAMP_NTZ '2020-01-02' AS local, collate('a' || id, 'UTF8_LCASE') AS name
+         FROM range(0, 4, 1, 1)",
+    );
+    let output = database.run("ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS");
+    assert!(output.err.contains("statistics of local, name in"));
+    let plan = database.spark.rows(
+        "SET spark.sql.cbo.enabled = true;
+         EXPLAIN COST SELECT * FROM t WHERE local > '2020-01-01' AND name > 'A' AND id = 1",
+    );
+    assert!(plan.contains("rowCount=1)"), "{plan}");
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn rows_that_lack_a_column_count_with_its_default() {
+    for format in ["parquet", "json", "csv"] {
+        let database = Database::with(&format!(
+            "CREATE TABLE t USING {format} AS SELECT id FROM range(0, 3, 1, 1);
+             ALTER TABLE t ADD COLUMNS (tier INT DEFAULT 5, name STRING DEFAULT 'none')"
+        ));
+        database.run(
+            "INSERT INTO t VALUES (3, NULL, NULL); INSERT INTO t VALUES (4, 6, 'x');
+             ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS",
+        );
+        let query = "SELECT * FROM t WHERE id > 1 ORDER BY id";
+        let rows = "2\t5\tnone\n3\tNULL\tNULL\n4\t6\tx";
+        assert_eq!(database.rows(query), rows, "{format}");
+        assert_eq!(database.spark.rows(query), rows, "{format}");
+        assert_eq!(database.rows("SELECT count(*) FROM t WHERE tier = 5"), "3");
+
+        let keys = database.spark_keys("t");
+        for key in ["tier.min=5", "tier.nullCount=1", "name.maxLen=4"] {
+            assert!(keys.contains(key), "{format}: {keys}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn a_table_that_fails_does_not_stop_the_analysis_of_the_others() {
+    let database = Database::with("CREATE TABLE sound USING parquet AS SELECT 1 AS id");
+    database.sandbox.write("broken/part-0.parquet", "no footer");
+    let output = database.run(&format!(
+        "CREATE TABLE broken (id INT) STORED AS PARQUET LOCATION 'file:{}';
+         ANALYZE TABLES COMPUTE STATISTICS",
+        database.sandbox.path("broken").display()
+    ));
+    let skipped = format!("Skipped {}.broken: ", database.name);
+    assert!(output.err.contains(&skipped), "{}", output.err);
+    assert!(database.spark_keys("sound").starts_with("numRows=1\n"));
 }

@@ -83,10 +83,6 @@ impl HiveTransaction<'_> {
         call.send(&self.catalog.client)
     }
 
-    fn send_drop(&self, call: Call) -> Result<()> {
-        self.send(call).map(drop).map_err(failed_drop)
-    }
-
     fn undo_with(&self, call: Call) {
         self.undoing.borrow_mut().push(call);
     }
@@ -111,7 +107,8 @@ impl HiveTransaction<'_> {
             return self.drop_database(&name, cascade);
         }
         for (name, disposal) in drops.tables {
-            self.send_drop(calls::drop_table(&name, disposal))?;
+            self.send(calls::drop_table(&name, disposal))
+                .map_err(failed_drop)?;
         }
         for name in drops.functions {
             self.send(calls::drop_function(&name))?;

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashSet};
 use itertools::Itertools;
 
 use super::creation::now_in_seconds;
-use super::{HiveTransaction, calls, edits};
+use super::{HiveTransaction, calls, edits, failed_drop};
 use crate::base::error::{Error, Result};
 use crate::base::schema::{ColumnDefinition, Properties};
 use crate::catalog::hive::partitions::{PartitionReader, PartitionRecord};
@@ -29,6 +29,8 @@ pub struct PartitionDrop {
     table: TableName,
     partitions: Vec<PartitionName>,
     files: Disposal,
+    /// Whether a write has emptied them, which is committed by then and cannot fail any more.
+    is_tidying: bool,
 }
 
 impl HiveTransaction<'_> {
@@ -171,7 +173,18 @@ impl HiveTransaction<'_> {
             .map(|one| one.text)
             .collect_vec();
         for batch in names.chunks(PARTITIONS_PER_CALL) {
-            self.send_drop(calls::drop_partitions(&drop.table, batch, drop.files))?;
+            match self.send(calls::drop_partitions(&drop.table, batch, drop.files)) {
+                Ok(_) => {}
+                Err(fault) if drop.is_tidying => {
+                    self.catalog.notices().push(format!(
+                        "The rows are written, but the partitions of {} that are now empty may \
+                         still be registered. {fault}",
+                        drop.table
+                    ));
+                    break;
+                }
+                Err(fault) => return Err(failed_drop(fault)),
+            }
         }
         Ok(())
     }
@@ -281,6 +294,18 @@ impl PartitionEditor for HiveTransaction<'_> {
             table: table.full_name.clone(),
             partitions: self.names(table, is_dropped)?,
             files,
+            is_tidying: false,
+        };
+        self.drops.borrow_mut().partitions.push(drop);
+        Ok(())
+    }
+
+    fn unregister_emptied(&self, table: &Table, is_emptied: PartitionTest) -> Result<()> {
+        let drop = PartitionDrop {
+            table: table.full_name.clone(),
+            partitions: self.names(table, is_emptied)?,
+            files: Disposal::Keep,
+            is_tidying: true,
         };
         self.drops.borrow_mut().partitions.push(drop);
         Ok(())

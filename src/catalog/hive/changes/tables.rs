@@ -10,6 +10,7 @@ use crate::catalog::hive::thrift::fields::{storage, table};
 use crate::catalog::hive::thrift::{Fault, FaultKind, Record};
 use crate::catalog::{Body, Catalog, Disposal, Table, TableName, already_exists};
 use crate::storage::Location;
+use crate::tables::Storage;
 use crate::tables::commit::changed_meanwhile;
 
 /// The fields of a view's record that CREATE OR REPLACE replaces. It keeps its owner and its grants.
@@ -62,6 +63,10 @@ impl HiveTransaction<'_> {
                 return Err(already_exists(new));
             }
             Err(fault) => return Err(fault.into()),
+        }
+        // Hive 3 can be set to make every managed table a transactional one.
+        if let Some(stored) = self.catalog.record(name)? {
+            read_table(&stored).require_readable()?;
         }
         self.require_kept(new)
     }
@@ -162,21 +167,24 @@ impl HiveTransaction<'_> {
     /// The metastore moves a managed table's folder, and knows nothing of the `path` by which Spark
     /// finds that. So the path goes along in the same call.
     fn rename_table(&self, before: &Table, name: &TableName, mut record: Record) -> Result<()> {
-        let owned = before.storage().filter(|own| own.owns_folder);
-        let follows_folder =
-            owned.is_some_and(|own| hive_location(&record) == Some(own.location.clone()));
-        if !follows_folder {
+        let is_known_to_hive =
+            |own: &&Storage| hive_location(&record) == Some(own.location.clone());
+        let Some(own) = before.storage().filter(is_known_to_hive) else {
             self.send(calls::alter_table(&before.full_name, record))?;
             return Ok(());
-        }
+        };
 
-        let expected = self.database_folder(name)?.join(&name.name);
-        record.edit(table::STORAGE, |descriptor| {
-            edits::set_path(descriptor, &expected);
-        });
+        let mut expected = own.location.clone();
+        if own.owns_folder {
+            expected = self.database_folder(name)?.join(&name.name);
+            record.edit(table::STORAGE, |descriptor| {
+                edits::set_path(descriptor, &expected);
+            });
+        }
         self.send(calls::alter_table(&before.full_name, record))?;
 
-        // Hive 3 does not move a folder that lies outside its database's.
+        // Hive 3 does not move a folder that lies outside its database's, and Hive 4 does move that
+        // of a managed table which it has turned into an external one.
         if let Some(mut record) = self.catalog.record(name)?
             && let Some(actual) = hive_location(&record)
             && actual != expected

@@ -189,12 +189,6 @@ impl Record {
             .map(|(key, value)| (key.to_owned(), value.to_owned()))
             .collect()
     }
-
-    /// One value of a map from strings to strings.
-    pub fn property(&self, field: i16, key: &str) -> Option<&str> {
-        let mut entries = self.entries(field);
-        entries.find_map(|(name, value)| (name == key).then_some(value))
-    }
 }
 
 macro_rules! convert {

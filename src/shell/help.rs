@@ -147,6 +147,29 @@ SHOW GRANTS [principal] ON {CATALOG | SCHEMA | TABLE} name;
 GRANT privilege, ... ON ... TO principal;  REVOKE ... FROM principal;",
     },
     Topic {
+        names: &["metastore", "hive", "msck", "hive.metastore.uris"],
+        text: "\
+SET hive.metastore.uris = thrift://host:9083;    Or start with --hive-site FILE.
+SET hive.metastore.uris =;                       Back to the local warehouse.
+MSCK REPAIR TABLE t;                             Register a table's folders.
+
+The metastore becomes spark_catalog, and the prompt names it. CREATE, INSERT
+and DROP then change the tables that Spark uses, and ANALYZE stores statistics
+for Spark. Samples and what-if figures stay local. HADOOP_USER_NAME says who
+you are.",
+    },
+    Topic {
+        names: &["stores", "hdfs", "s3", "azure", "google", "gs"],
+        text: "\
+hdfs://host:port/path          HADOOP_CONF_DIR, HADOOP_USER_NAME
+s3://bucket/path               AWS_PROFILE, or fs.s3a.access.key and .secret.key
+abfss://container@host/path    AZURE_STORAGE_KEY, or fs.azure.account.key
+gs://bucket/path               GOOGLE_APPLICATION_CREDENTIALS
+
+Each is read and written, as a LOCATION or in parquet.`path`. The settings have
+Hadoop's names, and are also read from the files in HADOOP_CONF_DIR.",
+    },
+    Topic {
         names: &["cluster", "workers"],
         text: "\
 With one secret in $COSTQL_CLUSTER_TOKEN everywhere, start each worker:

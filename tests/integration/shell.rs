@@ -279,3 +279,10 @@ fn a_command_ends_with_its_line_and_an_extension_chooses_the_format() {
     );
     assert!(!sandbox.path("rows.parquet").exists());
 }
+
+#[test]
+fn help_tells_of_the_metastore_and_the_stores() {
+    let sandbox = Sandbox::new();
+    sandbox.assert_output_contains("help metastore", "--hive-site");
+    sandbox.assert_output_contains("help hdfs", "HADOOP_CONF_DIR");
+}

@@ -187,6 +187,26 @@ fn a_hive_site_counts_only_if_it_is_named() {
 }
 
 #[test]
+fn a_hive_site_gives_its_settings_to_the_stores() {
+    let fake = Fake::start(usual);
+    let sandbox = Sandbox::new();
+    // This NameNode hangs up, so that the error tells which address was tried.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let name_node = listener.local_addr().unwrap().to_string();
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    let properties = [
+        ("hive.metastore.uris", fake.uri.as_str()),
+        ("fs.defaultFS", "hdfs://shop"),
+        ("dfs.ha.namenodes.shop", "first"),
+        ("dfs.namenode.rpc-address.shop.first", &name_node),
+    ];
+    sandbox.write("hive-site.xml", site(&properties));
+    let query = "SELECT * FROM parquet.`hdfs:///sales`";
+    let output = sandbox.run(&["--hive-site", "hive-site.xml"], query);
+    assert_fails(output, &["hdfs://shop/sales", &name_node]);
+}
+
+#[test]
 fn a_configuration_that_cannot_be_followed_is_refused_with_the_reason() {
     let fake = Fake::start(usual);
     let sandbox = Sandbox::new();

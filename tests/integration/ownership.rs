@@ -333,10 +333,7 @@ fn the_external_property_keeps_a_tables_files() {
             sandbox.sql(&format!("{create}; SELECT tbl_type FROM sys.tbls")),
             "EXTERNAL_TABLE"
         );
-        sandbox.assert_error_starts_with(
-            "TRUNCATE TABLE t",
-            "[UNSUPPORTED_FEATURE.TRUNCATE_EXTERNAL_TABLE]",
-        );
+        sandbox.assert_error_starts_with("TRUNCATE TABLE t", "[CANNOT_TRUNCATE_EXTERNAL_TABLE]");
         let script =
             "ALTER TABLE t DROP PARTITION (p = 1); REFRESH TABLE t; SELECT count(*) FROM t;
             ALTER TABLE t ADD PARTITION (p = 1); SELECT count(*) FROM t;

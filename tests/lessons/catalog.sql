@@ -146,7 +146,7 @@ DESCRIBE DATABASE EXTENDED shop;
 --> Comment | new
 --> Location | file:./store
 --> Owner | ada
---> Properties | [tier=gold]
+--> Properties | ((tier,gold))
 USE shop;
 SELECT * FROM sales;
 --> 3

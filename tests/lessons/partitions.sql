@@ -82,7 +82,7 @@ SELECT p, count(*) FROM copy GROUP BY p ORDER BY p;
 --> 0 | 2
 --> 7 | 2
 TRUNCATE TABLE copy;
---> [UNSUPPORTED_FEATURE.TRUNCATE_EXTERNAL_TABLE] default.copy is external, and TRUNCATE would delete files that costql does not own.
+--> [CANNOT_TRUNCATE_EXTERNAL_TABLE] default.copy is external, and TRUNCATE would delete files that costql does not own.
 
 -- As in Spark, a TIMESTAMP's folder is named after the session's clocks. Those showed 01:30 twice on this day.
 SET TIME ZONE 'America/Los_Angeles';

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::details::{DetailsSection, properties_text};
+use super::details::DetailsSection;
 use super::layout::clustering_columns;
 use super::query::output_of;
 use super::reply::{Row, row};
@@ -10,6 +10,7 @@ use super::{Command, Reply};
 use crate::base::constraint::Generation;
 use crate::base::error::{Error, ErrorClass, Result, bail};
 use crate::base::schema::{ColumnDefinition, Name, PartitionSpec};
+use crate::base::settings::secrets::shown_properties;
 use crate::base::types::Type;
 use crate::base::types::text::float_text;
 use crate::base::types::time::Zone;
@@ -70,10 +71,8 @@ impl Command<'_> {
         let mut rows = schema_rows(&table);
         if describe.extended && !table.is_temporary() {
             if let Some(partition) = &partition {
-                let mut storage = DetailsSection::new("# Storage Information");
-                storage.add_if_some("Location", self.location_text(&table, None));
                 rows.extend(self.partition_details(&table, partition).rows());
-                rows.extend(storage.rows());
+                rows.extend(self.storage_details(&table).rows());
             } else {
                 rows.extend(self.table_details(&table, staleness).rows());
             }
@@ -214,8 +213,10 @@ impl Command<'_> {
             row(["Location", &location]),
             row(["Owner", &database.owner]),
         ];
-        if let Some(properties) = properties_text(&database.properties) {
-            rows.push(row(["Properties", &properties]));
+        if !database.properties.is_empty() {
+            let shown = shown_properties(&database.properties);
+            let pairs = shown.iter().map(|(key, value)| format!("({key},{value})"));
+            rows.push(row(["Properties", &format!("({})", pairs.format(", "))]));
         }
         Reply::strings(&INFO_HEADINGS, rows)
     }

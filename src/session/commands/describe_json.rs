@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::details::totals_text;
 use super::layout::clustering_columns;
 use super::{Command, Reply, Shape};
+use crate::base::constraint::Generation;
 use crate::base::error::Result;
 use crate::base::schema::ColumnDefinition;
 use crate::base::settings::secrets::shown_properties;
@@ -127,6 +128,9 @@ fn column_json(column: &ColumnDefinition) -> Value {
         json!({ "name": column.name, "type": data_type, "nullable": !column.not_null });
     if let Some(comment) = &column.comment {
         document["comment"] = json!(comment);
+    }
+    if let Some(Generation::Default(value)) = &column.generation {
+        document["default"] = json!(value);
     }
     document
 }

@@ -42,6 +42,24 @@ impl DetailsSection {
             self.add(name, value);
         }
     }
+
+    fn add_buckets(&mut self, table: &Table) {
+        if let Some(buckets) = table.storage().and_then(|storage| storage.buckets.as_ref()) {
+            self.add("Num Buckets", buckets.count);
+            self.add("Bucket Columns", names_text(&buckets.columns));
+            self.add("Sort Columns", names_text(&buckets.sort_columns));
+        }
+    }
+
+    fn add_format(&mut self, table: &Table) {
+        if let Some(format) = table.shown_format() {
+            self.add("Serde Library", &format.serde);
+            self.add("InputFormat", &format.input_format);
+            self.add("OutputFormat", &format.output_format);
+        }
+        let options = table.shown_options().and_then(properties_text);
+        self.add_if_some("Storage Properties", options.as_deref().map(visible));
+    }
 }
 
 impl Command<'_> {
@@ -97,14 +115,10 @@ impl Command<'_> {
         details.add("Last Access", "UNKNOWN");
         details.add("Created By", &definition.created_by);
         details.add("Type", table.kind().name());
-        if let Some(storage) = table.storage() {
+        if table.storage().is_some() {
             details.add_if_some("Provider", table.shown_provider());
-            if let Some(buckets) = &storage.buckets {
-                details.add("Num Buckets", buckets.count);
-                details.add("Bucket Columns", names_text(&buckets.columns));
-                details.add("Sort Columns", names_text(&buckets.sort_columns));
-            }
         }
+        details.add_buckets(table);
         details.add_if_some("Version", table.log().map(|log| log.version));
         details.add_if_some("Comment", definition.comment.as_ref());
         if let Body::View(view) = &definition.body {
@@ -134,16 +148,19 @@ impl Command<'_> {
         }
 
         details.add_if_some("Location", self.location_text(table, None));
-        if let Some(format) = table.shown_format() {
-            details.add("Serde Library", &format.serde);
-            details.add("InputFormat", &format.input_format);
-            details.add("OutputFormat", &format.output_format);
-        }
-        let options = table.shown_options().and_then(properties_text);
-        details.add_if_some("Storage Properties", options.as_deref().map(visible));
+        details.add_format(table);
         if has_partitions_in_catalog(table) {
             details.add("Partition Provider", "Catalog");
         }
+        details
+    }
+
+    /// How a table is stored, which follows the details of one of its partitions.
+    pub(super) fn storage_details(&self, table: &Table) -> DetailsSection {
+        let mut details = DetailsSection::new("# Storage Information");
+        details.add_buckets(table);
+        details.add_if_some("Location", self.location_text(table, None));
+        details.add_format(table);
         details
     }
 
@@ -186,7 +203,7 @@ fn names_text(names: &[String]) -> String {
 }
 
 /// Properties as `[a=1, b=2]`, with secrets hidden, if there are any.
-pub fn properties_text(properties: &Properties) -> Option<String> {
+fn properties_text(properties: &Properties) -> Option<String> {
     if properties.is_empty() {
         return None;
     }

@@ -42,7 +42,7 @@ impl Command<'_> {
 fn require_own_files(table: &Table) -> Result<()> {
     if table.kind() != TableKind::Managed {
         bail!(
-            "UNSUPPORTED_FEATURE.TRUNCATE_EXTERNAL_TABLE",
+            "CANNOT_TRUNCATE_EXTERNAL_TABLE",
             "{} is external, and TRUNCATE would delete files that costql does not own.",
             table.qualified_name()
         );

@@ -112,8 +112,8 @@ pub trait FileFormat: Sync {
     }
 
     /// How the names of the files that it writes end, without the first dot.
-    fn extension(&self) -> &'static str {
-        self.name()
+    fn extension(&self, _options: &Options) -> Result<String> {
+        Ok(self.name().to_owned())
     }
 
     /// Starts to write an empty `file`. `zone` is the session's.

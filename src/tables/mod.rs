@@ -27,6 +27,7 @@ pub mod partitions;
 mod provider;
 pub mod registered;
 mod sources;
+pub mod write_options;
 mod writer;
 
 pub use buckets::Buckets;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::format::LogFormat;
 use super::hive::serde_providers;
-use super::{Sources, delta};
+use super::{Sources, delta, write_options};
 use crate::base::error::{Error, Result, did_you_mean, error};
 use crate::base::schema::Properties;
 use crate::formats::{FILE_FORMATS, FileFormat, Options};
@@ -151,7 +151,8 @@ impl Provider {
     pub fn parse_options(self, written: &Properties) -> Result<Options> {
         let known = match self {
             Provider::Files(format) => {
-                [Options::LISTING, Options::ZONES, &format.option_names()].concat()
+                let own = format.option_names();
+                [Options::LISTING, Options::ZONES, write_options::NAMES, &own].concat()
             }
             Provider::Log(_) => Options::ZONES.to_vec(),
         };
@@ -169,6 +170,7 @@ impl Provider {
         }
 
         let options = Options::new(written)?;
+        write_options::check(&options)?;
         self.file_format().check_options(&options)?;
         Ok(options)
     }

@@ -13,6 +13,7 @@ use itertools::Itertools;
 use super::FileTable;
 use super::commit::{Staged, StagedFile};
 use super::partitions::{self, check_name, partition_name};
+use super::write_options::max_rows_per_file;
 use crate::base::error::{Error, Result};
 use crate::base::types::time::Zone;
 use crate::expr::Column;
@@ -94,7 +95,7 @@ impl<'a> TableWriter<'a> {
         let buckets = self.buckets_of(arrays)?;
         let keys = partition_keys.iter().chain(&buckets).cloned().collect_vec();
         if keys.is_empty() {
-            return self.write_file(FileKey::default(), data);
+            return self.write_rows(&FileKey::default(), data);
         }
 
         for rows in group_rows(&keys)? {
@@ -108,7 +109,7 @@ impl<'a> TableWriter<'a> {
             let rows = UInt32Array::from(rows);
             let taken = data.iter().map(|array| take(array, &rows, None));
             let taken: Vec<ArrayRef> = taken.try_collect()?;
-            self.write_file(key, &taken)?;
+            self.write_rows(&key, &taken)?;
         }
         Ok(())
     }
@@ -147,6 +148,26 @@ impl<'a> TableWriter<'a> {
             .collect()
     }
 
+    /// Writes rows that have one key, and starts another file whenever one is full.
+    fn write_rows(&mut self, key: &FileKey, arrays: &[ArrayRef]) -> Result<()> {
+        let max_rows = max_rows_per_file(&self.options)?;
+        let mut start = 0;
+        while start < arrays[0].len() {
+            let open = self.open.get(key);
+            let room = max_rows - open.map_or(0, |file| self.staged.files[file.index].rows);
+            let count = room.min((arrays[0].len() - start) as u64) as usize;
+            let slices = arrays.iter().map(|array| array.slice(start, count));
+            self.write_file(key.clone(), &slices.collect_vec())?;
+            if count as u64 == room
+                && let Some(full) = self.open.shift_remove(key)
+            {
+                self.close_file(full)?;
+            }
+            start += count;
+        }
+        Ok(())
+    }
+
     fn write_file(&mut self, key: FileKey, arrays: &[ArrayRef]) -> Result<()> {
         let mut file = match self.open.shift_remove(&key) {
             Some(file) => file,
@@ -176,7 +197,7 @@ impl<'a> TableWriter<'a> {
         check_name(columns, partition)?;
 
         let index = self.staged.files.len();
-        let extension = self.table.storage.file_format().extension();
+        let extension = self.table.storage.file_format().extension(&self.options)?;
         let mut stem = format!("part-{index:05}-{}", self.id);
         if let Some(bucket) = key.bucket {
             stem = self.table.storage.bucket_file_stem(&stem, bucket);
@@ -206,10 +227,16 @@ impl<'a> TableWriter<'a> {
     }
 
     fn close_oldest(&mut self) -> Result<()> {
-        if let Some((_, FileInProgress { index, writer })) = self.open.shift_remove_index(0) {
-            let size = close(writer).map_err(|cause| Error::writing(&self.path(index), cause))?;
-            self.staged.files[index].size = size;
+        match self.open.shift_remove_index(0) {
+            Some((_, oldest)) => self.close_file(oldest),
+            None => Ok(()),
         }
+    }
+
+    fn close_file(&mut self, file: FileInProgress) -> Result<()> {
+        let FileInProgress { index, writer } = file;
+        let size = close(writer).map_err(|cause| Error::writing(&self.path(index), cause))?;
+        self.staged.files[index].size = size;
         Ok(())
     }
 

@@ -50,3 +50,4 @@ mod variants;
 mod warehouse;
 mod what_if;
 mod workers;
+mod write_options;

@@ -301,3 +301,52 @@ fn temporary_objects_and_paths_work_beside_a_metastore() {
     assert_eq!(rows, "2\t2");
     assert_eq!(database.spark.rows("SHOW TABLES"), "");
 }
+
+#[test]
+#[ignore = "needs a metastore and Spark"]
+fn partitions_defaults_and_databases_are_described_as_in_spark() {
+    let database = Database::with(
+        "CREATE TABLE t (k INT DEFAULT 7, p INT) USING parquet PARTITIONED BY (p)
+         CLUSTERED BY (k) INTO 2 BUCKETS;
+         ALTER TABLE t ADD PARTITION (p = 1)",
+    );
+    let name = &database.name;
+    database.rows(&format!(
+        "ALTER DATABASE {name} SET DBPROPERTIES (a = 'x', b = 'y')"
+    ));
+    database.assert_agrees(&format!("DESC DATABASE EXTENDED {name}"));
+
+    let storage = |rows: String| -> Vec<String> {
+        let lines = rows
+            .lines()
+            .skip_while(|line| !line.starts_with("# Storage"));
+        let lines = lines.take_while(|line| !line.trim().is_empty());
+        lines
+            .map(|line| line.split_whitespace().collect())
+            .collect()
+    };
+    let partition = "DESC FORMATTED t PARTITION (p = 1)";
+    assert_eq!(
+        storage(database.rows(partition)),
+        storage(database.spark.rows(partition))
+    );
+
+    let described = database.rows("DESC EXTENDED t AS JSON");
+    let described: serde_json::Value = serde_json::from_str(&described).unwrap();
+    assert_eq!(described["columns"][0]["default"], "7");
+}
+
+#[test]
+#[ignore = "needs a metastore and Spark"]
+fn an_insert_follows_the_options_of_sparks_table() {
+    let database = Database::with(
+        "CREATE TABLE t (a BIGINT) USING parquet OPTIONS (compression 'zstd', maxRecordsPerFile 2)",
+    );
+    database.rows("INSERT INTO t SELECT * FROM range(5)");
+    let files = database.spark.rows(
+        "REFRESH TABLE t;
+         SELECT count(DISTINCT f), every(f LIKE '%.zstd.parquet'), sum(a)
+         FROM (SELECT a, input_file_name() AS f FROM t)",
+    );
+    assert_eq!(files, "3\ttrue\t10");
+}

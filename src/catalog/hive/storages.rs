@@ -7,8 +7,8 @@ use crate::base::error::{Error, Result, bail};
 use crate::base::schema::Properties;
 use crate::formats::Options;
 use crate::storage::Location;
-use crate::tables::Provider;
 use crate::tables::hive::HiveFormat;
+use crate::tables::{Provider, write_options};
 
 /// The options by which Spark would read other rows, in lower case. A table with one is refused,
 /// unless its format takes it.
@@ -84,7 +84,9 @@ pub fn data_source(name: &str) -> Result<Provider> {
 pub fn options_in_effect(provider: Provider, options: &Properties) -> Properties {
     let matters = |key: &str| {
         let is_among = |names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(key));
-        let is_taken = is_among(Options::LISTING) || provider.file_format().takes_option(key);
+        let is_taken = is_among(Options::LISTING)
+            || is_among(write_options::NAMES)
+            || provider.file_format().takes_option(key);
         is_among(Options::ZONES)
             || is_among(READING_OPTIONS)
             || key.to_lowercase().contains(ENCRYPTION)

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::footer::{Footer, row_group_offset};
 use super::preload::{self, Preloads};
-use super::write::{self, ParquetWriter};
+use super::write::{self, CODEC_OPTIONS, ParquetWriter};
 use super::{infer, scan};
 use crate::base::error::Result;
 use crate::base::schema::ColumnDefinition;
@@ -18,6 +18,23 @@ use crate::formats::{
     Capabilities, DataFile, FileFormat, FileWriter, Inferred, Options, Reader, RowStream, Split,
     WriteError,
 };
+
+/// The options that tune the layout of the files that Java writes, and change no row. A name may end
+/// in `#column`.
+const TUNING_OPTIONS: &[&str] = &[
+    "parquet.block.size",
+    "parquet.bloom.filter.enabled",
+    "parquet.bloom.filter.expected.ndv",
+    "parquet.bloom.filter.fpp",
+    "parquet.bloom.filter.max.bytes",
+    "parquet.compression.codec.zstd.level",
+    "parquet.dictionary.page.size",
+    "parquet.enable.dictionary",
+    "parquet.page.row.count.limit",
+    "parquet.page.size",
+    "parquet.page.write-checksum.enabled",
+    "parquet.writer.version",
+];
 
 /// The Parquet file format.
 pub struct Parquet;
@@ -63,12 +80,13 @@ impl FileFormat for Parquet {
     }
 
     fn option_names(&self) -> Vec<&'static str> {
-        vec!["mergeSchema", "datetimeRebaseMode", "int96RebaseMode"]
+        let reading = ["mergeSchema", "datetimeRebaseMode", "int96RebaseMode"];
+        [&reading, CODEC_OPTIONS].concat()
     }
 
-    /// Files are always written with snappy.
-    fn ignores_option(&self, name: &str, value: &str) -> bool {
-        name.eq_ignore_ascii_case("compression") && value.eq_ignore_ascii_case("snappy")
+    fn ignores_option(&self, name: &str, _value: &str) -> bool {
+        let name = name.split_once('#').map_or(name, |(name, _column)| name);
+        TUNING_OPTIONS.contains(&name.to_lowercase().as_str())
     }
 
     fn check_options(&self, options: &Options) -> Result<()> {
@@ -107,21 +125,23 @@ impl FileFormat for Parquet {
         preload::preloads(reader, files)
     }
 
-    fn check_writable(&self, columns: &[ColumnDefinition], _options: &Options) -> Result<()> {
+    fn check_writable(&self, columns: &[ColumnDefinition], options: &Options) -> Result<()> {
+        write::codec(options)?;
         write::check_writable(columns)
     }
 
-    fn extension(&self) -> &'static str {
-        "snappy.parquet"
+    fn extension(&self, options: &Options) -> Result<String> {
+        Ok(write::codec(options)?.extension.to_owned())
     }
 
     fn writer(
         &self,
         file: File,
         columns: &[ColumnDefinition],
-        _options: &Options,
+        options: &Options,
         _zone: Zone,
     ) -> Result<Box<dyn FileWriter>, WriteError> {
-        Ok(Box::new(ParquetWriter::new(file, columns)?))
+        let codec = write::codec(options)?;
+        Ok(Box::new(ParquetWriter::new(file, columns, codec)?))
     }
 }

@@ -20,10 +20,51 @@ use crate::base::schema::ColumnDefinition;
 use crate::base::types::Type;
 use crate::base::types::time_of_day::DEFAULT_TIME_PRECISION;
 use crate::formats::conform::conform;
-use crate::formats::{FileWriter, WriteError};
+use crate::formats::{FileWriter, Options, WriteError};
 
 /// Row groups of this many rows are small enough to prune by, and to share among threads.
 const ROW_GROUP_ROWS: usize = 1 << 17;
+
+/// The options that name the codec of new files. The first that is given counts.
+pub const CODEC_OPTIONS: &[&str] = &["compression", "parquet.compression"];
+
+#[derive(Clone, Copy)]
+pub struct Codec {
+    compression: Compression,
+    /// How Spark ends the names of such files.
+    pub extension: &'static str,
+}
+
+/// Only a write asks for the codec, so that a table with one that we lack can still be read.
+pub fn codec(options: &Options) -> Result<Codec> {
+    let codec = |compression, extension| Codec {
+        compression,
+        extension,
+    };
+    let snappy = codec(Compression::SNAPPY, "snappy.parquet");
+    let none = codec(Compression::UNCOMPRESSED, "parquet");
+    let gzip = codec(Compression::GZIP(Default::default()), "gz.parquet");
+    let zstd = codec(Compression::ZSTD(Default::default()), "zstd.parquet");
+    let brotli = codec(Compression::BROTLI(Default::default()), "br.parquet");
+    let codecs = [
+        ("snappy", snappy),
+        ("gzip", gzip),
+        ("zstd", zstd),
+        ("lz4", codec(Compression::LZ4, "lz4hadoop.parquet")),
+        ("lz4_raw", codec(Compression::LZ4_RAW, "lz4raw.parquet")),
+        ("brotli", brotli),
+        // The library lacks LZO. Each file names its own codec, so every reader can read these.
+        ("lzo", snappy),
+        ("none", none),
+        ("uncompressed", none),
+    ];
+    for name in CODEC_OPTIONS {
+        if let Some(chosen) = options.choice(name, &codecs)? {
+            return Ok(chosen);
+        }
+    }
+    Ok(snappy)
+}
 
 /// Fails if a file would not give back one of `columns` as it was written.
 pub fn check_writable(columns: &[ColumnDefinition]) -> Result<()> {
@@ -110,7 +151,7 @@ pub struct ParquetWriter {
 }
 
 impl ParquetWriter {
-    pub fn new(file: File, columns: &[ColumnDefinition]) -> Result<Self, WriteError> {
+    pub fn new(file: File, columns: &[ColumnDefinition], codec: Codec) -> Result<Self, WriteError> {
         let stored_types = columns
             .iter()
             .map(|column| stored_type(&column.data_type))
@@ -122,7 +163,7 @@ impl ParquetWriter {
         let schema = Arc::new(Schema::new(fields.collect_vec()));
 
         let properties = WriterProperties::builder()
-            .set_compression(Compression::SNAPPY)
+            .set_compression(codec.compression)
             .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
             .set_key_value_metadata(Some(footer_properties(columns)))
             .build();

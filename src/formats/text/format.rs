@@ -4,6 +4,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 use super::options::{COMMON_NAMES, CSV_NAMES, JSON_NAMES, TextOptions};
+use super::output::{COMPRESSION, TextCodec, TextOutput};
 use super::write::{TextWriter, check_writable};
 use super::{Origin, csv, json};
 use crate::base::error::Result;
@@ -45,8 +46,8 @@ impl FileFormat for TextFormat {
 
     fn option_names(&self) -> Vec<&'static str> {
         match self {
-            TextFormat::Csv => [COMMON_NAMES, CSV_NAMES].concat(),
-            TextFormat::Json => [COMMON_NAMES, JSON_NAMES].concat(),
+            TextFormat::Csv => [COMMON_NAMES, CSV_NAMES, &[COMPRESSION]].concat(),
+            TextFormat::Json => [COMMON_NAMES, JSON_NAMES, &[COMPRESSION]].concat(),
         }
     }
 
@@ -62,14 +63,16 @@ impl FileFormat for TextFormat {
     }
 
     fn check_writable(&self, columns: &[ColumnDefinition], options: &Options) -> Result<()> {
+        TextCodec::of(options)?;
         check_writable(*self, &TextOptions::parse(options)?, columns)
     }
 
-    fn extension(&self) -> &'static str {
-        match self {
+    fn extension(&self, options: &Options) -> Result<String> {
+        let own = match self {
             TextFormat::Csv => Origin::CSV_EXTENSION,
             TextFormat::Json => "json",
-        }
+        };
+        Ok(TextCodec::of(options)?.extension_after(own))
     }
 
     fn writer(
@@ -79,6 +82,7 @@ impl FileFormat for TextFormat {
         options: &Options,
         zone: Zone,
     ) -> Result<Box<dyn FileWriter>, WriteError> {
+        let file = TextOutput::new(file, TextCodec::of(options)?);
         let parsed = TextOptions::parse(options)?;
         let writer = TextWriter::new(*self, file, &parsed, columns, zone, options.writes_nulls)?;
         Ok(Box::new(writer))

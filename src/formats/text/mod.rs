@@ -8,8 +8,8 @@
 //! 4. `functions::records::values` parses the texts of each wanted column as its type.
 //! 5. [`context`] does with malformed records what the option `mode` says.
 //!
-//! [`write`](mod@write) writes both formats. [`format`](mod@format) is the entry point of all this,
-//! and [`options`] parses a table's OPTIONS.
+//! [`write`](mod@write) writes both formats, into an [`output`].
+//! [`format`](mod@format) is the entry point of all this, and [`options`] parses a table's OPTIONS.
 //!
 //! In the format [`plain`] and under Hive's [`serdes`] no row spans lines, so several threads can
 //! share a file. Those read through [`lines`].
@@ -23,6 +23,7 @@ mod json;
 mod line_buffer;
 mod lines;
 mod options;
+mod output;
 mod plain;
 mod serdes;
 mod write;
@@ -70,7 +71,8 @@ impl Origin {
             return Origin::Other;
         };
         match &captures[1] {
-            Origin::CSV_EXTENSION => Origin::Costql,
+            // A codec's extension may follow.
+            extension if extension.starts_with(Origin::CSV_EXTENSION) => Origin::Costql,
             "csv" | "json" => Origin::Format1,
             _ => Origin::Other,
         }

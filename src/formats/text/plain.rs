@@ -1,7 +1,7 @@
 //! Spark's format `text`, in which each line, or each file, is one string.
 
 use std::fs::File;
-use std::io::{BufWriter, Read, Write};
+use std::io::Read;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, StringViewArray};
@@ -9,6 +9,7 @@ use datafusion::arrow::array::{ArrayRef, AsArray, StringViewArray};
 use super::lines::{
     LineLayout, MAX_LINE_BYTES, block_offsets, open_at, read_lines, reads_whole_file,
 };
+use super::output::{COMPRESSION, TextCodec, TextOutput};
 use crate::base::error::{Result, bail};
 use crate::base::schema::ColumnDefinition;
 use crate::base::types::Type;
@@ -95,18 +96,11 @@ impl FileFormat for PlainText {
     }
 
     fn option_names(&self) -> Vec<&'static str> {
-        vec!["wholetext", "lineSep"]
+        vec!["wholetext", "lineSep", COMPRESSION]
     }
 
     fn ignores_option(&self, name: &str, value: &str) -> bool {
-        const HARMLESS: [(&str, &str); 3] = [
-            ("compression", "none"),
-            ("compression", "uncompressed"),
-            ("encoding", "UTF-8"),
-        ];
-        HARMLESS.iter().any(|harmless| {
-            harmless.0.eq_ignore_ascii_case(name) && harmless.1.eq_ignore_ascii_case(value)
-        })
+        name.eq_ignore_ascii_case("encoding") && value.eq_ignore_ascii_case("UTF-8")
     }
 
     fn check_options(&self, options: &Options) -> Result<()> {
@@ -125,12 +119,13 @@ impl FileFormat for PlainText {
         Ok(block_offsets(file))
     }
 
-    fn check_writable(&self, columns: &[ColumnDefinition], _: &Options) -> Result<()> {
+    fn check_writable(&self, columns: &[ColumnDefinition], options: &Options) -> Result<()> {
+        TextCodec::of(options)?;
         require_one_string(columns.iter().map(|column| &column.data_type))
     }
 
-    fn extension(&self) -> &'static str {
-        "txt"
+    fn extension(&self, options: &Options) -> Result<String> {
+        Ok(TextCodec::of(options)?.extension_after("txt"))
     }
 
     fn writer(
@@ -141,14 +136,14 @@ impl FileFormat for PlainText {
         _: Zone,
     ) -> Result<Box<dyn FileWriter>, WriteError> {
         Ok(Box::new(PlainWriter {
-            file: BufWriter::new(file),
+            file: TextOutput::new(file, TextCodec::of(options)?),
             separator: line_separator(options)?.unwrap_or_else(|| b"\n".to_vec()),
         }))
     }
 }
 
 struct PlainWriter {
-    file: BufWriter<File>,
+    file: TextOutput,
     separator: Vec<u8>,
 }
 
@@ -163,6 +158,6 @@ impl FileWriter for PlainWriter {
     }
 
     fn finish(self: Box<Self>) -> Result<File, WriteError> {
-        Ok(self.file.into_inner()?)
+        Ok(self.file.finish()?)
     }
 }

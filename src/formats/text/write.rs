@@ -1,13 +1,13 @@
 //! Writes the rows of one CSV or JSON file, so that they read back the same.
 
 use std::fs::File;
-use std::io::{BufWriter, Write};
 
 use datafusion::arrow::array::{Array, ArrayRef};
 use itertools::Itertools;
 
 use super::TextFormat;
 use super::csv::CsvEncoder;
+use super::output::TextOutput;
 use crate::base::error::{Error, Result, bail};
 use crate::base::schema::ColumnDefinition;
 use crate::base::types::Type;
@@ -97,7 +97,7 @@ fn read_only_option(options: &TextOptions) -> Option<&'static str> {
 
 /// A CSV or JSON file that is being written.
 pub struct TextWriter {
-    file: BufWriter<File>,
+    file: TextOutput,
     line_format: LineFormat,
     /// This writes JSON's rows, and also CSV's timestamps, which look the same.
     json_writer: JsonWriter,
@@ -116,7 +116,7 @@ impl TextWriter {
     /// Starts a file for a table's data `columns`, with a header if the options ask for one.
     pub fn new(
         format: TextFormat,
-        file: File,
+        mut file: TextOutput,
         options: &TextOptions,
         columns: &[ColumnDefinition],
         zone: Zone,
@@ -134,7 +134,6 @@ impl TextWriter {
             TextFormat::Csv => LineFormat::Csv(CsvEncoder::new(options)),
             TextFormat::Json => LineFormat::Json,
         };
-        let mut file = BufWriter::new(file);
         if let LineFormat::Csv(encoder) = &line_format
             && options.header
         {
@@ -231,6 +230,6 @@ impl FileWriter for TextWriter {
     }
 
     fn finish(self: Box<Self>) -> Result<File, WriteError> {
-        Ok(self.file.into_inner()?)
+        Ok(self.file.finish()?)
     }
 }

@@ -237,8 +237,8 @@ impl FileFormat for Serde {
         self.check_columns(columns, options)
     }
 
-    fn extension(&self) -> &'static str {
-        EXTENSION
+    fn extension(&self, _options: &Options) -> Result<String> {
+        Ok(EXTENSION.to_owned())
     }
 
     fn writer(

@@ -203,7 +203,7 @@ fn a_hive_site_gives_its_settings_to_the_stores() {
     sandbox.write("hive-site.xml", site(&properties));
     let query = "SELECT * FROM parquet.`hdfs:///sales`";
     let output = sandbox.run(&["--hive-site", "hive-site.xml"], query);
-    assert_fails(output, &["hdfs://shop/sales", &name_node]);
+    assert_fails(output, &["NameNode of shop", &name_node]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ const CODECS: &[(&str, &str, &str)] = &[
     ("parquet", "none", ".parquet"),
     ("parquet", "GZIP", ".gz.parquet"),
     ("parquet", "zstd", ".zstd.parquet"),
-    ("parquet", "lz4", ".lz4hadoop.parquet"),
+    ("parquet", "lz4", ".lz4raw.parquet"),
     ("parquet", "lz4_raw", ".lz4raw.parquet"),
     ("parquet", "lzo", ".snappy.parquet"),
     ("csv", "none", ".csv"),

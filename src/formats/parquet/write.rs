@@ -45,13 +45,15 @@ pub fn codec(options: &Options) -> Result<Codec> {
     let none = codec(Compression::UNCOMPRESSED, "parquet");
     let gzip = codec(Compression::GZIP(Default::default()), "gz.parquet");
     let zstd = codec(Compression::ZSTD(Default::default()), "zstd.parquet");
+    let lz4_raw = codec(Compression::LZ4_RAW, "lz4raw.parquet");
     let brotli = codec(Compression::BROTLI(Default::default()), "br.parquet");
     let codecs = [
         ("snappy", snappy),
         ("gzip", gzip),
         ("zstd", zstd),
-        ("lz4", codec(Compression::LZ4, "lz4hadoop.parquet")),
-        ("lz4_raw", codec(Compression::LZ4_RAW, "lz4raw.parquet")),
+        // The library's plain LZ4 has blocks that are too long for Spark to read.
+        ("lz4", lz4_raw),
+        ("lz4_raw", lz4_raw),
         ("brotli", brotli),
         // The library lacks LZO. Each file names its own codec, so every reader can read these.
         ("lzo", snappy),

@@ -19,6 +19,7 @@ pub const SCHEME: Scheme = Scheme {
     names: &["gs"],
     title: "Google Cloud Storage",
     check_host: check_bucket_name,
+    usual_host: str::to_owned,
     connect,
 };
 

@@ -61,8 +61,8 @@ impl Store for LocalStore {
         time.map_err(|cause| file.location.read_error(cause))
     }
 
-    fn is_folder(&self, folder: &Location) -> bool {
-        Tree::is_folder(self, folder)
+    fn try_is_folder(&self, folder: &Location) -> Result<bool> {
+        Ok(Tree::is_folder(self, folder))
     }
 
     fn first_files(&self, folder: &Location) -> Vec<Location> {

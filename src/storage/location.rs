@@ -102,7 +102,8 @@ impl Location {
                  fs.azure.sas.fixed.token."
             );
         }
-        Location::remote(scheme, host, key).ok_or_else(|| unknown_scheme(scheme))
+        let location = Location::remote(scheme, host, key).ok_or_else(|| unknown_scheme(scheme))?;
+        Ok(location.without_dots())
     }
 
     /// Parses a location for a `purpose` that only a local file can serve.
@@ -190,6 +191,19 @@ impl Location {
             host: self.host.clone(),
             path: path.into(),
         }
+    }
+
+    /// A remote location with `.`, `..` and doubled slashes resolved, as Hadoop resolves them.
+    pub(super) fn without_dots(&self) -> Location {
+        let mut names = Vec::new();
+        for name in self.key().split('/') {
+            match name {
+                "" | "." => {}
+                ".." => _ = names.pop(),
+                name => names.push(name),
+            }
+        }
+        self.with_path(format!("/{}", names.join("/")))
     }
 
     /// The same path on another host of the same scheme.

@@ -25,6 +25,8 @@ pub struct Scheme {
     pub title: &'static str,
     /// Refuses what cannot follow `scheme://`. It sends no request.
     pub check_host: fn(scheme: &str, host: &str) -> Result<()>,
+    /// The one spelling of a host that has several.
+    pub usual_host: fn(&str) -> String,
     pub(super) connect: fn(&Connection) -> Result<Arc<dyn Store>>,
 }
 
@@ -53,8 +55,14 @@ pub trait Store: Writes + fmt::Debug + Send + Sync {
     /// When a file was last written. A remote store is asked.
     fn modification_time(&self, file: &FileStatus) -> Result<SystemTime>;
 
-    /// Whether a folder exists, found out with at most one request. It is false if that fails.
-    fn is_folder(&self, folder: &Location) -> bool;
+    /// Whether a folder is seen to exist, by at most one request. It fails only if that gets no
+    /// answer.
+    fn try_is_folder(&self, folder: &Location) -> Result<bool>;
+
+    /// The same, but false if there is no answer.
+    fn is_folder(&self, folder: &Location) -> bool {
+        self.try_is_folder(folder).unwrap_or(false)
+    }
 
     /// As many of the files in a folder as one request lists. There are none if that fails.
     fn first_files(&self, folder: &Location) -> Vec<Location>;
@@ -125,7 +133,7 @@ impl Stores {
         let (Some(scheme), Some(host)) = (location.scheme(), location.host()) else {
             return Ok(local::store());
         };
-        let key = (scheme.title, host.to_owned());
+        let key = (scheme.title, (scheme.usual_host)(host));
         let mut connected = self
             .connected
             .lock()

@@ -57,8 +57,9 @@ pub trait Writes {
         Err(no_such_step(folder))
     }
 
-    /// Moves a file, and creates the folders above `to`. It fails if something is at `to`.
-    fn rename(&self, from: &Location, _to: &Location) -> Result<()> {
+    /// Moves a file, and creates the folders above `to`. It returns false if there is no such file,
+    /// and fails if something is at `to`.
+    fn rename(&self, from: &Location, _to: &Location) -> Result<bool> {
         Err(no_such_step(from))
     }
 
@@ -103,7 +104,6 @@ fn no_such_step(location: &Location) -> Error {
 pub struct Listed {
     pub location: Location,
     pub is_folder: bool,
-    pub size: u64,
     /// By the store's clock. The folder of a bucket has none.
     pub modified: Option<SystemTime>,
 }

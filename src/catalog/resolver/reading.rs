@@ -162,7 +162,7 @@ impl Resolver {
         version: Option<u64>,
         zone: Zone,
     ) -> Result<TableSource> {
-        let location = Location::parse(path)?;
+        let location = self.sources.qualified(Location::parse(path)?)?;
         let key = SnapshotKey::Path {
             provider: provider.name(),
             location: location.clone(),

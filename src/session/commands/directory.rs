@@ -17,7 +17,6 @@ use crate::frontend::sql::DirectoryDestination;
 use crate::plan::Query;
 use crate::storage::local::real_path;
 use crate::storage::{Entry, Location};
-use crate::tables::commit::ownership::without_dots;
 use crate::tables::commit::{Commit, Staged};
 use crate::tables::{Sources, Storage, folder};
 
@@ -52,7 +51,6 @@ impl Command<'_> {
                 "{location} is not on this machine. Leave LOCAL out."
             );
         } else {
-            location = without_dots(&location);
             refuse_common_remote_folder(&location, sources)?;
             matches!(folder::entry_at(&location, sources)?, Some(Entry::File(_)))
         };

@@ -20,6 +20,7 @@ pub const SCHEME: Scheme = Scheme {
     names: &["abfss", "abfs", "wasbs", "wasb"],
     title: "Azure",
     check_host: |scheme, host| Address::parse(scheme, host).map(drop),
+    usual_host,
     connect,
 };
 
@@ -72,6 +73,19 @@ impl<'a> Address<'a> {
             account: names.next().unwrap_or_default(),
             domain: names.nth(1).unwrap_or(DOMAINS[0]),
         })
+    }
+}
+
+/// An account has the same files at its Blob endpoint and at its Data Lake endpoint.
+fn usual_host(host: &str) -> String {
+    match Address::parse(SCHEME.names[0], host) {
+        Ok(Address {
+            container,
+            account,
+            domain,
+            ..
+        }) => format!("{container}@{account}.dfs.{domain}").to_ascii_lowercase(),
+        Err(_) => host.to_owned(),
     }
 }
 

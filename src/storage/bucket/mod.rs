@@ -226,15 +226,16 @@ impl Bucket {
         }
     }
 
-    /// At most `limit` of the objects in a folder. There are none if the request fails.
-    fn first_objects(&self, folder: &Location, limit: usize) -> Vec<ObjectMeta> {
-        let key = key_of(folder).ok();
+    /// At most `limit` of the objects in a folder. There are none if the server refuses.
+    fn first_objects(&self, folder: &Location, limit: usize) -> Result<Vec<ObjectMeta>> {
+        let key = key_of(folder)?;
         let first = |client: Arc<dyn Client>| {
-            with_timeout(client.list(key.as_ref()).take(limit).try_collect())
+            with_timeout(client.list(Some(&key)).take(limit).try_collect())
         };
-        match self.request(first) {
-            Ok(Ok(objects)) => objects,
-            _ => Vec::new(),
+        match self.request(first)? {
+            Ok(objects) => Ok(objects),
+            Err(failure) if failure.status.is_some() || failure.broke_off => Ok(Vec::new()),
+            Err(failure) => Err(failure.explain(self, folder)),
         }
     }
 
@@ -295,12 +296,13 @@ impl Store for Bucket {
         }
     }
 
-    fn is_folder(&self, folder: &Location) -> bool {
-        !self.first_objects(folder, 1).is_empty()
+    fn try_is_folder(&self, folder: &Location) -> Result<bool> {
+        Ok(!self.first_objects(folder, 1)?.is_empty())
     }
 
     fn first_files(&self, folder: &Location) -> Vec<Location> {
         let objects = self.first_objects(folder, KEYS_PER_REQUEST);
+        let objects = objects.unwrap_or_default();
         let locations = objects.iter().map(|object| location_of(object, folder));
         locations.collect()
     }

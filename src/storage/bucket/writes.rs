@@ -244,7 +244,6 @@ impl Writes for Bucket {
             listed.extend(folders.map(|key| Listed {
                 location: folder.with_path(format!("/{key}")),
                 is_folder: true,
-                size: 0,
                 modified: None,
             }));
             // The object that marks the folder itself is not in it.
@@ -256,7 +255,6 @@ impl Writes for Bucket {
             listed.extend(files.map(|object| Listed {
                 location: location_of(object, folder),
                 is_folder: false,
-                size: object.size,
                 modified: Some(object.last_modified.into()),
             }));
             page_token = page.page_token.filter(|token| !token.is_empty());

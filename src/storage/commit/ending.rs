@@ -16,10 +16,11 @@ use itertools::Itertools;
 use super::REQUESTS_AT_ONCE;
 use super::liveness::{Liveness, MAX_SILENCE, is_older_than};
 use super::record::{AddedFile, Outcome, Record, RemovedFile};
+use super::rivals::{files_to_restore, look_up, still_in_place};
 use crate::base::error::Result;
 use crate::base::test_hooks;
 use crate::base::threads::map_concurrently;
-use crate::storage::{Entry, FileStatus, Location, Store};
+use crate::storage::{Location, Store};
 
 /// The file that makes a bucket's folder exist while it has no other.
 const FOLDER_MARKER: &str = ".costql-folder";
@@ -46,18 +47,16 @@ pub fn keep_folder(store: &dyn Store, folder: &Location) -> Result<()> {
 /// Ends the writes to a remote folder whose writers are dead or have long been silent.
 pub fn recover(store: &Arc<dyn Store>, folder: &Location) -> Result<()> {
     for record in Record::read_all(&**store, folder, |_| true)? {
-        let ended = if record.parts == 0 {
-            delete_remains(&**store, &record)
-        } else if Liveness::of(&record) == Liveness::Alive {
-            Ok(())
-        } else {
-            succeed(store, &record)
-        };
-        ended.map_err(|error| {
-            error.with_note(format_args!(
-                "That was to clear up after a write to {folder} that broke off."
-            ))
-        })?;
+        if record.parts == 0 {
+            // They do no harm, and may be another user's.
+            _ = delete_remains(&**store, &record);
+        } else if Liveness::of(&record) != Liveness::Alive {
+            succeed(store, &record).map_err(|error| {
+                error.with_note(format_args!(
+                    "That was to clear up after a write to {folder} that broke off."
+                ))
+            })?;
+        }
     }
     Ok(())
 }
@@ -104,9 +103,11 @@ pub fn succeed(store: &Arc<dyn Store>, found: &Record) -> Result<()> {
     // If another successor has finished the write meanwhile, that outcome is void, and the plan is
     // gone. So only what is read after it counts.
     let leader = read(leader.folder)?;
-    let followers = map_concurrently(&leader.plan.followers, REQUESTS_AT_ONCE, |path| {
-        read(leader.folder.with_path(path))
+    let mut followers = map_concurrently(&leader.plan.followers, REQUESTS_AT_ONCE, |link| {
+        read(leader.linked(link))
     })?;
+    // A plan that was copied or made up has no say over the folders of another leader.
+    followers.retain(|follower| follower.parts == 0 || follower.leader_folder() == leader.folder);
     end(store, &leader, &followers, outcome, Ender::Successor)
 }
 
@@ -185,7 +186,8 @@ fn finish(store: &Arc<dyn Store>, record: &Record, ender: Ender) -> Result<()> {
 fn undo(store: &Arc<dyn Store>, record: &Record) -> Result<()> {
     let plan = &record.plan;
     if store.has_atomic_rename() {
-        map_concurrently(&plan.removed, REQUESTS_AT_ONCE, |file| {
+        let files = files_to_restore(&**store, record)?;
+        map_concurrently(&files, REQUESTS_AT_ONCE, |file| {
             restore(store, record, file)
         })?;
     }
@@ -217,35 +219,6 @@ fn restore(store: &Arc<dyn Store>, record: &Record, file: &RemovedFile) -> Resul
         Err(error) if look_up(store, &hidden)?.is_some() => Err(error),
         _ => Ok(()),
     }
-}
-
-/// The file that is at a location at this moment.
-pub fn look_up(store: &Arc<dyn Store>, location: &Location) -> Result<Option<FileStatus>> {
-    match store.clone().tree(location)?.entry(location)? {
-        Some(Entry::File(file)) => Ok(Some(file)),
-        Some(Entry::Folder) | None => Ok(None),
-    }
-}
-
-/// The locations of those of a folder's `files` that are still there, unchanged.
-pub fn still_in_place(
-    store: &Arc<dyn Store>,
-    folder: &Location,
-    files: &[RemovedFile],
-) -> Result<Vec<Location>> {
-    if files.is_empty() {
-        return Ok(Vec::new());
-    }
-    let tree = store.clone().tree(folder)?;
-    let mut in_place = Vec::new();
-    for file in files {
-        if let Some(Entry::File(found)) = tree.entry(&folder.join(&file.path))?
-            && file.is(&found)
-        {
-            in_place.push(found.location);
-        }
-    }
-    Ok(in_place)
 }
 
 fn delete(store: &dyn Store, files: &[Location]) -> Result<()> {

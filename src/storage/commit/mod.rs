@@ -20,6 +20,7 @@
 mod ending;
 mod liveness;
 mod record;
+mod rivals;
 pub(super) mod view;
 mod write;
 

@@ -32,9 +32,9 @@ pub struct Plan {
     pub process: Process,
     /// Whether the write will remove no file, in any folder.
     pub is_append: bool,
-    /// The folder that has the outcome, unless it is this one.
+    /// The [`link`] to the folder that has the outcome, unless it is this one.
     pub leader: Option<PathBuf>,
-    /// The folders whose leader this one is.
+    /// The links to the folders whose leader this one is.
     pub followers: Vec<PathBuf>,
     pub added: Vec<AddedFile>,
     pub removed: Vec<RemovedFile>,
@@ -88,6 +88,18 @@ pub struct Record {
 /// The id of the write that a file is part of the record of, and the rest of its name.
 pub fn split_name(name: &str) -> Option<(&str, &str)> {
     name.strip_prefix(PREFIX)?.split_once('.')
+}
+
+/// How a plan in one folder names another folder. The path is relative if one lies in the other, so
+/// that it still holds when the table is renamed or copied.
+pub fn link(from: &Location, to: &Location) -> PathBuf {
+    if let Ok(down) = to.path().strip_prefix(from.path()) {
+        return down.to_owned();
+    }
+    match from.path().strip_prefix(to.path()) {
+        Ok(up) => up.iter().map(|_| Component::ParentDir).collect(),
+        Err(_) => to.path().to_owned(),
+    }
 }
 
 fn read_json<T: DeserializeOwned>(store: &dyn Store, file: &Location) -> Result<Option<T>> {
@@ -202,7 +214,7 @@ impl Record {
 
     /// Adds a part to the plan. It is remembered even if that fails, since it may have arrived.
     pub fn append(&mut self, store: &dyn Store, part: Plan) -> Result<()> {
-        let file = self.file(&self.parts.to_string());
+        let file = self.part(self.parts);
         let written = put_json(store, &file, &part);
         self.files.push(file);
         self.parts += 1;
@@ -212,6 +224,10 @@ impl Record {
 
     pub fn file(&self, suffix: &str) -> Location {
         self.folder.join(format!("{PREFIX}{}.{suffix}", self.id))
+    }
+
+    pub fn part(&self, number: usize) -> Location {
+        self.file(&number.to_string())
     }
 
     pub fn outcome_file(&self) -> Location {
@@ -230,9 +246,14 @@ impl Record {
         self.folder.join(path.with_file_name(hidden))
     }
 
+    /// The folder to which a [`link`] in its plan leads.
+    pub fn linked(&self, link: &Path) -> Location {
+        self.folder.join(link).without_dots()
+    }
+
     pub fn leader_folder(&self) -> Location {
         match &self.plan.leader {
-            Some(path) => self.folder.with_path(path),
+            Some(link) => self.linked(link),
             None => self.folder.clone(),
         }
     }

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
-use super::ending::{look_up, succeed};
+use super::ending::succeed;
 use super::liveness::{Liveness, removed_by_own};
-use super::record::{Outcome, Record, split_name};
+use super::record::{Outcome, Record, RemovedFile, split_name};
+use super::rivals::{files_to_restore, look_up};
 use crate::base::error::{Result, bail};
 use crate::storage::{Child, Entry, FileStatus, Location, Store, Tree};
 
@@ -132,24 +133,33 @@ impl FoundWrites {
 
     /// Turns a listing that may show a write in part into one that shows all of it, or nothing.
     fn apply(&self, record: &Record, files: &mut Files) -> Result<()> {
-        for removed in &record.plan.removed {
-            let location = record.folder.join(&removed.path);
-            let listed = files.get(&location);
-            if is_committed(record) {
-                if listed.is_some_and(|file| removed.is(file)) {
+        let location_of = |removed: &RemovedFile| record.folder.join(&removed.path);
+        if is_committed(record) {
+            for removed in &record.plan.removed {
+                let location = location_of(removed);
+                if files.get(&location).is_some_and(|file| removed.is(file)) {
                     files.remove(&location);
                 }
-            } else if listed.is_none() && self.store.has_atomic_rename() {
-                // It is retired, unless it has just been given its name back.
-                let found = match look_up(&self.store, &record.retired(&removed.path))? {
-                    Some(retired) => Some(retired),
-                    None => look_up(&self.store, &location)?,
-                };
-                files.extend(found.map(|file| (location, file)));
             }
+            return Ok(());
         }
-        if !is_committed(record) {
-            remove_added(record, files);
+
+        remove_added(record, files);
+        let is_listed = |removed| files.contains_key(&location_of(removed));
+        if !self.store.has_atomic_rename() || record.plan.removed.iter().all(is_listed) {
+            return Ok(());
+        }
+        for removed in files_to_restore(&*self.store, record)? {
+            let location = location_of(removed);
+            if files.contains_key(&location) {
+                continue;
+            }
+            // It is retired, unless it has just been given its name back.
+            let found = match look_up(&self.store, &record.retired(&removed.path))? {
+                Some(retired) => Some(retired),
+                None => look_up(&self.store, &location)?,
+            };
+            files.extend(found.map(|file| (location, file)));
         }
         Ok(())
     }

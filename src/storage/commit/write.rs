@@ -7,9 +7,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::ending::{Ender, end, recover, still_in_place};
-use super::liveness::{Heartbeat, MAX_SILENCE, Process, Registration};
-use super::record::{AddedFile, Outcome, Plan, Record, RemovedFile};
+use super::ending::{Ender, end, recover};
+use super::liveness::{Heartbeat, Process, Registration};
+use super::record::{AddedFile, Outcome, Plan, Record, RemovedFile, link};
+use super::rivals::{changed_meanwhile, look_up, refuse_rivals, rival_error};
 use super::{FolderChange, NewFile, REQUESTS_AT_ONCE};
 use crate::base::error::{Error, Result, error};
 use crate::base::threads::map_concurrently;
@@ -71,14 +72,6 @@ fn path_in(folder: &Location, file: &Location) -> Result<PathBuf> {
     path.ok_or_else(|| Error::internal(format_args!("{file} does not lie in {folder}")))
 }
 
-fn changed_meanwhile(folder: &Location) -> Error {
-    error!(
-        "CONCURRENT_MODIFICATION",
-        "Another process changed the table at {folder} while the statement ran, so the statement \
-         changed nothing. Run it again."
-    )
-}
-
 impl Write {
     pub fn new(store: Arc<dyn Store>, is_append: bool) -> Write {
         Write {
@@ -132,7 +125,7 @@ impl Write {
             let record = Record::new(folder.clone(), &self.registration.id);
             if let Some((leader, _)) = self.records.first() {
                 let followers = &mut parts.entry(leader.clone()).or_default().followers;
-                followers.push(folder.path().to_owned());
+                followers.push(link(leader, folder));
             } else {
                 // A bucket may allow writing and not deleting. Nothing could be undone then.
                 store.delete_files(&[record.outcome_file()])?;
@@ -154,7 +147,7 @@ impl Write {
             let part = Plan {
                 process: Process::current(),
                 is_append: self.is_append,
-                leader: (folder != leader).then(|| leader.path().to_owned()),
+                leader: (folder != leader).then(|| link(folder, leader)),
                 ..part.clone()
             };
             self.record(folder).append(&*self.store, part)
@@ -261,7 +254,7 @@ impl Write {
         }
         self.append(parts)?;
         step_each(&removals, |(folder, files)| {
-            self.refuse_rivals(folder, files)
+            refuse_rivals(&self.store, &self.registration.id, folder, files)
         })?;
 
         // New files come before the old ones go, so that another engine never finds the table empty.
@@ -273,34 +266,9 @@ impl Write {
         self.retire(&removals)
     }
 
-    /// Refuses to remove files that another write removes too, since the new files of both would
-    /// stay. Each writes its plan before it looks, so at least one of two sees the other.
-    fn refuse_rivals(&self, folder: &Location, files: &[RemovedFile]) -> Result<()> {
-        if files.is_empty() {
-            return Ok(());
-        }
-        let store = &self.store;
-        let paths: HashSet<&PathBuf> = files.iter().map(|file| &file.path).collect();
-        for rival in Record::read_all(&**store, folder, |id| id != self.registration.id)? {
-            if rival
-                .plan
-                .removed
-                .iter()
-                .any(|file| paths.contains(&file.path))
-            {
-                return Err(rival_error(folder));
-            }
-        }
-        // A rival that has ended since the listing has left no plan. A rename would notice that.
-        if !store.has_atomic_rename() && still_in_place(store, folder, files)?.len() < files.len() {
-            return Err(changed_meanwhile(folder));
-        }
-        Ok(())
-    }
-
     fn publish(&self, target: &Location, waiting: &Waiting) -> Result<()> {
         match waiting {
-            Waiting::Hidden(hidden) => self.store.rename(hidden, target),
+            Waiting::Hidden(hidden) => self.rename(hidden, target),
             Waiting::Incomplete { id, parts } => self.store.complete_upload(target, id, parts),
             Waiting::Local(source) => self.store.upload(source, target),
         }
@@ -317,7 +285,14 @@ impl Write {
             let paths = files.iter().map(|file| &file.path);
             renames.extend(paths.map(|path| (folder.join(path), record.retired(path))));
         }
-        step_each(&renames, |(from, to)| self.store.rename(from, to))
+        step_each(&renames, |(from, to)| self.rename(from, to))
+    }
+
+    fn rename(&self, from: &Location, to: &Location) -> Result<()> {
+        if self.store.rename(from, to)? {
+            return Ok(());
+        }
+        Err(changed_meanwhile(&to.parent().unwrap_or_default()))
     }
 
     pub fn seal(&mut self) -> Result<()> {
@@ -332,6 +307,10 @@ impl Write {
         }
 
         let leader = lock(leader);
+        // The folder may have been moved or deleted, or the write undone and its outcome deleted.
+        if look_up(&self.store, &leader.part(0))?.is_none() {
+            return Err(changed_meanwhile(folder));
+        }
         let outcome = match leader.decide(&*self.store, Outcome::Committed) {
             Ok(outcome) => outcome,
             // The request may have arrived, or may yet arrive, so only an outcome settles it.
@@ -391,15 +370,6 @@ impl Write {
             )),
         }
     }
-}
-
-fn rival_error(folder: &Location) -> Error {
-    error!(
-        "CONCURRENT_MODIFICATION",
-        "Another process is replacing files in {folder}, so the statement changed nothing. Run it \
-         again. If that process is dead, its write is undone after {} seconds.",
-        MAX_SILENCE.as_secs()
-    )
 }
 
 fn removed_files(change: &FolderChange) -> Result<Vec<RemovedFile>> {

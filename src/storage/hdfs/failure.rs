@@ -2,6 +2,7 @@
 
 use std::io::ErrorKind;
 use std::panic::AssertUnwindSafe;
+use std::time::Duration;
 
 use futures::FutureExt;
 use hdfs_native::HdfsError;
@@ -49,16 +50,23 @@ fn first_line(message: &str) -> String {
 
 /// Awaits one step of the library's, which has no limit on silence and may panic on a faulty answer.
 pub async fn step<T>(call: impl Future<Output = hdfs_native::Result<T>>) -> Result<T, Failure> {
-    match tokio::time::timeout(MAX_SILENCE, AssertUnwindSafe(call).catch_unwind()).await {
+    step_within(MAX_SILENCE, call).await
+}
+
+pub async fn step_within<T>(
+    limit: Duration,
+    call: impl Future<Output = hdfs_native::Result<T>>,
+) -> Result<T, Failure> {
+    match tokio::time::timeout(limit, AssertUnwindSafe(call).catch_unwind()).await {
         Ok(Ok(answer)) => answer.map_err(|cause| Failure::from_library(&cause)),
         Ok(Err(_)) => Err(Failure::Other("its answer is malformed".to_owned())),
-        Err(_) => Err(Failure::silent()),
+        Err(_) => Err(Failure::silent(limit)),
     }
 }
 
 impl Failure {
-    fn silent() -> Failure {
-        Failure::Lost(format!("it was silent for {} s", MAX_SILENCE.as_secs()))
+    fn silent(time: Duration) -> Failure {
+        Failure::Lost(format!("it was silent for {} s", time.as_secs()))
     }
 
     pub fn from_library(cause: &HdfsError) -> Failure {
@@ -81,7 +89,9 @@ impl Failure {
             },
             // The library's message is a dump of all that is known of the DataNodes.
             HdfsError::DataTransferError(_) | HdfsError::BlocksNotFound(_) => {
-                Failure::DataNodes("they are down, or the block is missing or damaged".to_owned())
+                let reason = "they are down, or the block is missing or damaged, or its checksums \
+                              are CRC32 and not CRC32C";
+                Failure::DataNodes(reason.to_owned())
             }
             HdfsError::ChecksumError => Failure::DataNodes(cause.to_string()),
             HdfsError::SASLError(_) | HdfsError::GSSAPIError(..) | HdfsError::NoSASLMechanism => {

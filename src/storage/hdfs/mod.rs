@@ -24,7 +24,7 @@ use super::runtime::{MAX_SILENCE, wait};
 use super::{FileStatus, Handle, Location, Scheme, Store, Tree};
 use crate::base::error::{Error, Result, bail, causes, error};
 use failure::{Failure, step};
-use name_nodes::{NameNodes, Repeat, invalid};
+use name_nodes::{NameNodes, Repeat, invalid, without_default_port};
 use reading::OpenFiles;
 use tree::FolderTree;
 use writes::Defaults;
@@ -33,6 +33,7 @@ pub const SCHEME: Scheme = Scheme {
     names: &["hdfs"],
     title: "HDFS",
     check_host,
+    usual_host: |host| without_default_port(host).to_owned(),
     connect,
 };
 
@@ -156,11 +157,14 @@ impl Hdfs {
         }
     }
 
-    fn status(&self, location: &Location) -> Result<Option<Status>> {
-        let status = self.call(location, Repeat::Freely, |client, path| async move {
+    fn ask_status(&self, location: &Location) -> Result<Result<Status, Failure>> {
+        self.call(location, Repeat::Freely, |client, path| async move {
             step(client.get_file_info(&path)).await
-        })?;
-        self.unless_missing(status, location)
+        })
+    }
+
+    fn status(&self, location: &Location) -> Result<Option<Status>> {
+        self.unless_missing(self.ask_status(location)?, location)
     }
 
     fn listing(&self, folder: &Location, limit: usize) -> Result<Option<Vec<Status>>> {
@@ -191,8 +195,12 @@ impl Store for Hdfs {
         Ok(UNIX_EPOCH + Duration::from_millis(status.modification_time))
     }
 
-    fn is_folder(&self, folder: &Location) -> bool {
-        matches!(self.status(folder), Ok(Some(status)) if status.isdir)
+    fn try_is_folder(&self, folder: &Location) -> Result<bool> {
+        match self.ask_status(folder)? {
+            Ok(status) => Ok(status.isdir),
+            Err(Failure::Missing | Failure::Denied(_)) => Ok(false),
+            Err(failure) => Err(self.explain(&failure, folder)),
+        }
     }
 
     fn first_files(&self, folder: &Location) -> Vec<Location> {
@@ -202,7 +210,10 @@ impl Store for Hdfs {
     }
 
     fn qualified(&self, location: &Location) -> Location {
-        location.with_host(&self.host)
+        match location.host() {
+            Some("") => location.with_host(&self.host),
+            _ => location.clone(),
+        }
     }
 
     fn client(&self) -> Arc<dyn ObjectStore> {

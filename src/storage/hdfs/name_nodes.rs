@@ -63,6 +63,11 @@ fn with_port(address: &str) -> String {
     }
 }
 
+pub fn without_default_port(host: &str) -> &str {
+    let suffix = format!(":{DEFAULT_PORT}");
+    host.strip_suffix(&suffix).unwrap_or(host)
+}
+
 impl NameNodes {
     /// `host` is a name service, or a NameNode with or without its port. It sends no request.
     pub fn new(host: &str, connection: &Connection) -> Result<NameNodes> {
@@ -71,7 +76,7 @@ impl NameNodes {
         settings.retain(|name, _| !name.starts_with("dfs.client.failover.proxy.provider"));
 
         // As in Hadoop, a name service may be written with the default port.
-        let service = host.strip_suffix(":8020").unwrap_or(host);
+        let service = without_default_port(host);
         let list_name = format!("dfs.ha.namenodes.{service}");
         let Some(names) = connection.setting(&list_name) else {
             let address = connection.setting(&format!("dfs.namenode.rpc-address.{service}"));

@@ -12,9 +12,10 @@ use hdfs_native::file::FileReader;
 use moka::sync::Cache;
 use object_store::coalesce_ranges;
 
+use super::failure::step_within;
 use super::{Failure, Hdfs, Repeat, step};
 use crate::base::error::Result;
-use crate::storage::runtime::wait;
+use crate::storage::runtime::{MAX_SILENCE, wait};
 use crate::storage::{FileStatus, Location};
 
 /// Ranges that lie closer than this are read as one. It is the size of a DataNode's packet.
@@ -27,6 +28,8 @@ const MAX_HELD_BYTES: u64 = 64 << 20;
 const BYTES_PER_FILE: u32 = 4 << 10;
 /// How long what is known of a file is trusted.
 const OPEN_TIME: Duration = Duration::from_secs(60);
+/// A read is tried twice, and the two tries share the limit on silence.
+const MAX_SILENCE_PER_TRY: Duration = Duration::from_secs(MAX_SILENCE.as_secs() / 2);
 
 #[derive(Clone)]
 enum OpenFile {
@@ -64,7 +67,7 @@ pub(super) async fn read_range(reader: &FileReader, range: Range<u64>) -> Result
     let length = (range.end - range.start) as usize;
     let mut packets = pin!(reader.read_range_stream(range.start as usize, length));
     let mut bytes = Vec::with_capacity(length);
-    while let Some(packet) = step(packets.try_next())
+    while let Some(packet) = step_within(MAX_SILENCE_PER_TRY, packets.try_next())
         .await
         .map_err(Failure::of_transfer)?
     {

@@ -127,6 +127,19 @@ impl Hdfs {
         Ok(created)
     }
 
+    fn try_read_small(&self, file: &Location) -> Result<Result<Bytes, Failure>> {
+        let located = self.call(file, Repeat::Freely, |client, path| async move {
+            step(client.read(&path)).await
+        })?;
+        let reader = match located {
+            Ok(reader) => reader,
+            Err(failure) => return Ok(Err(failure)),
+        };
+        let size = reader.file_length() as u64;
+        check_small(file, size)?;
+        wait(async move { read_range(&reader, 0..size).await })
+    }
+
     fn delete(&self, location: &Location, is_recursive: bool) -> Result<Result<bool, Failure>> {
         uninterrupted(|| {
             self.call(location, Repeat::Freely, move |client, path| async move {
@@ -178,15 +191,11 @@ impl Writes for Hdfs {
     }
 
     fn read_small(&self, file: &Location) -> Result<Option<Bytes>> {
-        let located = self.call(file, Repeat::Freely, |client, path| async move {
-            step(client.read(&path)).await
-        })?;
-        let Some(reader) = self.unless_missing(located, file)? else {
-            return Ok(None);
+        let bytes = match self.try_read_small(file)? {
+            // A DataNode may be silent, or the file may have been deleted since it was located.
+            Err(Failure::DataNodes(_)) => self.try_read_small(file)?,
+            bytes => bytes,
         };
-        let size = reader.file_length() as u64;
-        check_small(file, size)?;
-        let bytes = wait(async move { read_range(&reader, 0..size).await })?;
         self.unless_missing(bytes, file)
     }
 
@@ -197,7 +206,6 @@ impl Writes for Hdfs {
         let listed = children.map(|status| Listed {
             location: child_location(folder, status),
             is_folder: status.isdir,
-            size: status.length as u64,
             modified: UNIX_EPOCH.checked_add(Duration::from_millis(status.modification_time)),
         });
         Ok(listed.collect())
@@ -218,13 +226,13 @@ impl Writes for Hdfs {
         }
     }
 
-    fn rename(&self, from: &Location, to: &Location) -> Result<()> {
+    fn rename(&self, from: &Location, to: &Location) -> Result<bool> {
         if let Some(folder) = to.parent() {
             self.create_folder(&folder)?;
         }
         match self.move_path(from, to)? {
-            Err(Failure::Missing) => Err(self.explain(&Failure::Missing, from)),
-            moved => self.explain_write(moved, to),
+            Err(Failure::Missing) => Ok(false),
+            moved => self.explain_write(moved, to).map(|()| true),
         }
     }
 

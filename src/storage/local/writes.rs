@@ -29,7 +29,6 @@ impl Writes for LocalStore {
                 listed.push(Listed {
                     location: Location::local(path),
                     is_folder: metadata.is_dir(),
-                    size: metadata.len(),
                     modified: metadata.modified().ok(),
                 });
             }

@@ -21,6 +21,7 @@ pub const SCHEME: Scheme = Scheme {
     names: &["s3", "s3a", "s3n"],
     title: "S3",
     check_host: check_bucket_name,
+    usual_host: str::to_owned,
     connect,
 };
 

@@ -21,30 +21,13 @@ use crate::tables::{FileTable, TableId};
 /// The file that makes a folder a warehouse.
 pub const METASTORE_FILE: &str = "metastore.sqlite";
 
-/// A local location's path, or a remote one's URL under its scheme's first name.
+/// A local location's path, or a remote one's URL in the one spelling that its scheme prefers.
 pub fn name_of(location: &Location) -> PathBuf {
     let (Some(scheme), Some(host)) = (location.scheme(), location.host()) else {
         return location.path().to_owned();
     };
-    format!(
-        "{}://{host}/{}",
-        scheme.names[0],
-        without_dots(location).key()
-    )
-    .into()
-}
-
-/// A remote location with `.`, `..` and doubled slashes resolved.
-pub fn without_dots(location: &Location) -> Location {
-    let mut names = Vec::new();
-    for name in location.key().split('/') {
-        match name {
-            "" | "." => {}
-            ".." => _ = names.pop(),
-            name => names.push(name),
-        }
-    }
-    location.with_path(format!("/{}", names.join("/")))
+    let host = (scheme.usual_host)(host);
+    format!("{}://{host}/{}", scheme.names[0], location.key()).into()
 }
 
 /// The name by which two locations are compared.

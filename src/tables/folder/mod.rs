@@ -183,7 +183,7 @@ pub fn every_file_at(location: &Location, sources: &Sources) -> Result<Vec<Found
 pub fn entry_at(location: &Location, sources: &Sources) -> Result<Option<Entry>> {
     let store = sources.store(location)?;
     // That takes one request, where a tree may take a listing of the whole folder.
-    if store.is_folder(location) {
+    if store.try_is_folder(location)? {
         return Ok(Some(Entry::Folder));
     }
     store.tree(location)?.entry(location)

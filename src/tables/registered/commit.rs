@@ -15,6 +15,7 @@ use crate::formats::{DataFile, PartitionValues};
 use crate::storage::commit::FolderChange;
 use crate::storage::listing::files_below;
 use crate::storage::{Entry, Location};
+use crate::tables::commit::ownership::name_of;
 use crate::tables::commit::{
     Commit, Destination, Ledger, Overwrite, Removal, Removed, Replacement, Staged, StagedFile,
     move_files, remote,
@@ -137,12 +138,13 @@ fn add_replaced(
     // Renaming a partition of an external table leaves it in the folder of its old name.
     if !in_new.is_empty() || !in_selected.is_empty() {
         let kept = kept_folders(table, overwrite)?;
-        let owner = |file: &DataFile| kept.get_key_value(&file.location.parent()?);
+        let owner = |file: &DataFile| kept.get_key_value(&name_of(&file.location.parent()?));
         if let Some((folder, values)) = in_new.iter().find_map(owner) {
             bail!(
                 "UNSUPPORTED_FEATURE.OVERLAPPING_LOCATIONS",
-                "{folder} is the folder of the partition {} of {}, whose files would be deleted. \
+                "{} is the folder of the partition {} of {}, whose files would be deleted. \
                  Add the new partition with a LOCATION first.",
+                folder.display(),
                 partition_name(table.partition_columns(), values),
                 table.qualified_name
             );
@@ -165,7 +167,7 @@ fn add_replaced(
 fn kept_folders(
     table: &FileTable,
     overwrite: &Overwrite,
-) -> Result<HashMap<Location, PartitionValues>> {
+) -> Result<HashMap<PathBuf, PartitionValues>> {
     let all = overwrite.read_partitions.map(|read| read()).transpose()?;
     Ok(all
         .into_iter()
@@ -175,11 +177,11 @@ fn kept_folders(
         .collect())
 }
 
-/// A partition's folder, even if the partition cannot be read.
-fn place_of(table: &FileTable, partition: &Partition) -> Location {
+/// The name by which a partition's folder is compared, even if the partition cannot be read.
+fn place_of(table: &FileTable, partition: &Partition) -> PathBuf {
     let name = || partition_name(table.partition_columns(), &partition.values);
     let own = partition.location.clone();
-    own.unwrap_or_else(|| table.location.join(name()))
+    name_of(&own.unwrap_or_else(|| table.location.join(name())))
 }
 
 /// The files in the folders that a clause selects by their names, and that none of the partitions in
@@ -226,7 +228,7 @@ fn unregistered_files(
                 name.is_some_and(|name| same_name(&name.column, &column.name))
             });
         let is_behind_link = || tree.follow_links(&folder) != real_table.join(inside);
-        is_named_like_partition && !registered.contains(&folder) && !is_behind_link()
+        is_named_like_partition && !registered.contains(&name_of(&folder)) && !is_behind_link()
     };
     Ok(files
         .into_iter()

@@ -225,3 +225,47 @@ fn writers_on_several_warehouses_lose_no_row_and_repeat_none() {
         assert_eq!(place.files("t"), place.visible_files("t"));
     }
 }
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn rows_that_hive_has_overwritten_since_a_kill_do_not_come_back() {
+    let (place, sandbox) = fresh_table(&Place::hdfs());
+    let retired = || {
+        let files = place.files("t").into_iter();
+        files.filter(|file| file.contains("replaced")).count()
+    };
+    let mut steps = 11..;
+    while retired() < 2 {
+        let write = "INSERT OVERWRITE t VALUES (50, 0), (50, 1)";
+        assert!(place.kill_at(&sandbox, write, steps.next().unwrap()));
+    }
+    // Hive spares hidden files. In the other partition, someone only clears the new file away.
+    for file in place.visible_files("t") {
+        place.delete(&format!("t/{file}"));
+    }
+    place.write("t/p=1/000000_0", "100\n");
+
+    assert_eq!(place.read_only_sql(READ), "3\t102\t1");
+    assert_eq!(place.sql(&sandbox, READ), "3\t102\t1");
+    assert_eq!(place.visible_files("t").len(), 2);
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn a_write_whose_plan_was_deleted_does_not_commit() {
+    let (place, sandbox) = fresh_table(&Place::s3());
+    let before = place.files("t");
+    let rival = place.clone();
+    let setup = s3_setup(&relay::start(move |line| {
+        if line.starts_with("PUT") && line.contains("part-") {
+            let files = rival.files("t").into_iter();
+            for plan in files.filter(|file| file.starts_with(".costql-write-")) {
+                rival.delete(&format!("t/{plan}"));
+            }
+        }
+        false
+    }));
+    let error = sandbox.error(&format!("{setup} INSERT OVERWRITE t VALUES (7, 7)"));
+    assert!(error.contains("CONCURRENT_MODIFICATION"), "{error}");
+    assert_eq!(place.files("t"), before);
+}

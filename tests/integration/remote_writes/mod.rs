@@ -12,7 +12,7 @@ use proptest::test_runner::TestRunner;
 
 use self::place::Place;
 use crate::harness::Sandbox;
-use crate::servers::Spark;
+use crate::servers::{Spark, hdfs};
 
 const PARTITIONS: &str = "SELECT p, count(*), sum(id) FROM t GROUP BY p ORDER BY p";
 
@@ -217,5 +217,40 @@ fn files_that_are_not_the_tables_own_are_never_changed() {
             place.assert_error(&sandbox, statement, part);
         }
         assert_eq!(place.files(""), before);
+    }
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+fn a_folder_is_the_same_under_each_of_its_spellings() {
+    let place = Place::azure();
+    let sandbox = Sandbox::new();
+    let create = "CREATE TABLE t LOCATION '@//x/../t/.' AS SELECT 1; SELECT * FROM parquet.`@/t`";
+    assert_eq!(place.sql(&sandbox, create), "1");
+    let blob = place
+        .url
+        .replace("abfss", "wasbs")
+        .replace(".dfs.", ".blob.");
+    let overwrite = format!("INSERT OVERWRITE DIRECTORY '{blob}/t' SELECT 2");
+    sandbox.assert_error_contains(&(place.setup + &overwrite), "overlaps the location of");
+
+    let mut place = Place::hdfs();
+    place.write("t/a.csv", "1\n");
+    let address = hdfs().replace("hdfs://", "");
+    place.setup =
+        format!("SET dfs.namenode.rpc-address.one = {address}; SET fs.defaultFS = hdfs://one;");
+    let spelled = |host: &str| format!("{}/t", place.url.replace(&address, host));
+    for (read, written) in [("one:8020", "one"), ("", "one:8020"), ("", "")] {
+        let overwrite = format!(
+            "INSERT OVERWRITE DIRECTORY '{}' SELECT * FROM",
+            spelled(written)
+        );
+        let from_path = format!("{overwrite} csv.`{}`", spelled(read));
+        place.assert_error(&sandbox, &from_path, "The query reads files in");
+        let view = format!(
+            "CREATE TEMP VIEW v USING csv OPTIONS (path '{}')",
+            spelled(read)
+        );
+        place.assert_error(&sandbox, &format!("{view}; {overwrite} v"), "overlaps");
     }
 }

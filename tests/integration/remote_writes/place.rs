@@ -167,6 +167,11 @@ impl Place {
         self.runtime.block_on(put).unwrap();
     }
 
+    pub fn delete(&self, path: &str) {
+        let key = self.key(path);
+        self.runtime.block_on(self.store.delete(&key)).unwrap();
+    }
+
     /// Creates the folder in HDFS, such that every user may write to it.
     pub fn open_to_all(&self) {
         let path = format!("/{}", self.prefix);

@@ -136,3 +136,28 @@ fn an_overwrite_of_partitions_is_killed_at_many_steps() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
+#[cfg(all(feature = "test-hooks", target_os = "linux"))]
+fn a_table_that_is_renamed_after_a_kill_keeps_the_whole_write() {
+    let sandbox = Sandbox::new();
+    let (place, _) = in_metastore(&sandbox);
+    let create = "CREATE TABLE t (id INT, p INT) USING csv PARTITIONED BY (p); \
+                  INSERT INTO t VALUES (1, 1), (2, 2)";
+    place.sql(&sandbox, create);
+    let is_sealed = || {
+        let mut files = place.files("t").into_iter();
+        files.any(|file| file.ends_with(".outcome"))
+    };
+    // A step of clearing up would count too, so each kill is followed by a write of nothing.
+    let mut steps = 18..;
+    while !is_sealed() {
+        place.sql(&sandbox, "INSERT INTO t SELECT * FROM t WHERE false");
+        let write = "INSERT OVERWRITE t VALUES (10, 1), (20, 2)";
+        assert!(place.kill_at(&sandbox, write, steps.next().unwrap()));
+    }
+    let rename = "ALTER TABLE t RENAME TO u; SELECT sum(id) FROM u";
+    assert_eq!(place.sql(&sandbox, rename), "30");
+    assert_eq!(place.files("u"), place.visible_files("u"));
+}

@@ -103,13 +103,15 @@ fn hadoops_files_name_the_default_server_for_the_shell_and_for_workers() {
     let workers = Workers::start_with(2, |command| command.envs(variables));
     let script = format!("{}; {}", workers.setup(), sum(&format!("hdfs://one{path}")));
     assert_eq!(printed(&sandbox, &variables, &script), "3");
+    // A worker's own default might be another cluster, so it is told the server.
     let unconfigured = Workers::start_with(1, |command| command);
     let script = format!(
-        "{}; {}",
+        "{}; SET fs.defaultFS = {}; {}",
         unconfigured.setup(),
+        hdfs(),
         sum(&format!("hdfs://{path}"))
     );
-    assert_has(&printed(&sandbox, &variables, &script), &["fs.defaultFS"]);
+    assert_eq!(printed(&sandbox, &[], &script), "3");
 
     sandbox.write("conf/names.xml", "<configuration><hunter></configuration>");
     let faulty = printed(&sandbox, &variables, &sum("hdfs:///t"));
@@ -217,13 +219,18 @@ fn a_file_that_is_replaced_after_its_listing_is_not_read() {
 
 #[test]
 #[ignore = "needs the servers: run under .ci/with-servers"]
-fn a_dead_data_node_is_named_as_such() {
+fn a_dead_or_silent_data_node_is_named_as_such() {
     let sandbox = Sandbox::new();
-    let closed = closed_address();
-    let port = closed.rsplit(':').next().unwrap().parse().unwrap();
-    let address = relay(|_| true, move |answer| with_data_node_port(&answer, port));
-    let error = sandbox.error(&sum(&format!("hdfs://{address}{}", numbers(&sandbox))));
-    assert_has(&error, &["[HDFS_REQUEST_FAILED] The DataNodes", "a.csv"]);
+    let path = numbers(&sandbox);
+    for (data_node, reason) in [(closed_address(), "down"), (silent(), "silent")] {
+        let port = data_node.rsplit(':').next().unwrap().parse().unwrap();
+        let address = relay(|_| true, move |answer| with_data_node_port(&answer, port));
+        let error = sandbox.error(&sum(&format!("hdfs://{address}{path}")));
+        assert_has(
+            &error,
+            &["[HDFS_REQUEST_FAILED] The DataNodes", "a.csv", reason],
+        );
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@
 
 use std::path::Path;
 
-use super::create::columns_of_query;
+use super::declaration::columns_of_query;
 use super::properties::refuse_secrets;
 use super::{Command, require_distinct_names};
 use crate::base::error::{Result, bail};

@@ -12,6 +12,7 @@ mod collecting;
 mod constraints;
 mod create;
 mod databases;
+mod declaration;
 mod declared_variables;
 mod default_keyword;
 mod describe;

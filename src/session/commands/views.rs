@@ -1,6 +1,6 @@
 //! CREATE VIEW. A view stores the text of its query, with what is needed to bind that again alike.
 
-use super::create::columns_of_query;
+use super::declaration::columns_of_query;
 use super::properties::{FilePlacement, check_properties};
 use super::registering::{Dependencies, ObjectKind};
 use super::{Command, require_distinct_names};

@@ -17,7 +17,7 @@ use crate::catalog::{
     Body, Change, DatabaseName, Disposal, Table, TableDefinition, TableName, View, check_name,
 };
 use crate::frontend::sql::parse_type;
-use crate::session::commands::create::partitions_last;
+use crate::session::commands::declaration::partitions_last;
 use crate::session::commands::recording::drop_statistics;
 use crate::session::commands::{Command, refuse_system};
 use crate::statistics::figures::Figures;

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fmt::Display;
 use std::path::PathBuf;
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
@@ -13,6 +13,7 @@ use super::spark_flags::{SparkFlags, with_cluster_flags, with_two_dashes};
 use super::tell_user;
 use super::warehouses::IN_MEMORY;
 use crate::base::error::Result;
+use crate::base::settings::secrets::{REDACTED, SECRET_WORD};
 use crate::base::settings::{CBO_SHORTHAND, HIVE_SITE, STATIC, Settings, WAREHOUSE_DIR};
 use crate::catalog::read_hive_site;
 use crate::cluster::WorkerOptions;
@@ -111,11 +112,24 @@ pub fn parse_assignment(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.trim().to_owned(), value.trim().to_owned()))
 }
 
+/// Hides the value that an error would quote, if that may be a mistyped `key=secret`.
+fn without_secret(mut error: clap::Error) -> clap::Error {
+    if let Some(ContextValue::String(value)) = error.get(ContextKind::InvalidValue)
+        && SECRET_WORD.is_match(value)
+    {
+        let redacted = ContextValue::String(REDACTED.to_owned());
+        error.insert(ContextKind::InvalidValue, redacted);
+    }
+    error
+}
+
 impl Flags {
     /// Reads this process's flags, and exits if one is bad.
     pub fn read() -> Flags {
         let arguments = std::env::args_os().map(with_two_dashes);
-        let matches = with_cluster_flags(Flags::command()).get_matches_from(arguments);
+        let matches = with_cluster_flags(Flags::command())
+            .try_get_matches_from(arguments)
+            .unwrap_or_else(|error| without_secret(error).exit());
         let mut flags = Flags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         flags.names_warehouse = matches.value_source("warehouse") == Some(ValueSource::CommandLine)
             && flags.warehouse != Some(IN_MEMORY.into());

@@ -44,6 +44,13 @@ fn no_secret_is_shown_or_stored() {
 }
 
 #[test]
+fn a_mistyped_flag_does_not_repeat_its_secret() {
+    let output = Sandbox::new().run(&["--conf", "fs.s3a.secret.key:hunter2"], "");
+    assert!(output.err.contains("it has no ="), "{}", output.err);
+    assert!(!output.err.contains("hunter2"), "{}", output.err);
+}
+
+#[test]
 fn no_comment_hides_a_secret() {
     let script = "SET costql.shell.echo = true;
         CREATE TABLE t (a INT) TBLPROPERTIES /* é */ ('password' = 'hunter1');

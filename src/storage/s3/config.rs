@@ -101,6 +101,7 @@ pub fn access(
         bucket,
         all: options,
     };
+    refuse_assumed_role(&options)?;
     let builder = configure(&options, variables);
     check_characters(&builder)?;
     let builder = with_encryption(builder, &options)?;
@@ -115,6 +116,17 @@ pub fn access(
         uses_tls,
         builder,
     })
+}
+
+/// Refuses Hadoop's way to take on a role, since requests would be made in another name than the
+/// user meant.
+fn refuse_assumed_role(options: &BucketOptions) -> Result<()> {
+    let providers = options.get(PROVIDER).unwrap_or_default();
+    if providers.contains("AssumedRoleCredentialProvider") {
+        let refusal = Error::unsupported("AssumedRoleCredentialProvider");
+        return Err(refusal.with_note("Name the role in an AWS profile, as its role_arn."));
+    }
+    Ok(())
 }
 
 /// Applies the variables and then the settings, which so come first.
@@ -251,6 +263,14 @@ mod tests {
         ] {
             assert_eq!(access_with(&[(PROVIDER, provider)], &[]).signing, signing);
         }
+    }
+
+    #[test]
+    fn a_role_that_would_be_ignored_is_refused() {
+        let class = "org.apache.hadoop.fs.s3a.auth.AssumedRoleCredentialProvider";
+        let options = S3Options::from([(PROVIDER.to_owned(), class.to_owned())]);
+        let refusal = access("b", &options, std::iter::empty()).err().unwrap();
+        assert!(refusal.to_string().contains("role_arn"), "{refusal}");
     }
 
     #[test]

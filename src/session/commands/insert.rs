@@ -28,7 +28,7 @@ pub struct Branch {
 pub enum Sink {
     Table(Box<TableInsert>, InsertColumns),
     /// A directory is written as an external table that lasts for the statement.
-    Directory(Table),
+    Directory(Box<Table>),
 }
 
 impl Branch {
@@ -44,7 +44,7 @@ impl Branch {
         let written = staged.files.iter().map(|file| &file.partition);
         match &self.sink {
             Sink::Table(insert, _) => insert.known(written.collect()),
-            Sink::Directory(table) => Ok(table.clone()),
+            Sink::Directory(table) => Ok(Table::clone(table)),
         }
     }
 
@@ -176,7 +176,7 @@ impl Command<'_> {
                 Destination::Directory(destination) => {
                     let directory = self.directory(destination)?;
                     directories.push(directory.clone());
-                    Sink::Directory(directory)
+                    Sink::Directory(Box::new(directory))
                 }
             });
         }

@@ -46,7 +46,7 @@ impl Command<'_> {
             Sink::Directory(directory) => {
                 let location = &directory.require_storage()?.location;
                 if folder::exists(location, &self.resolver().sources)? {
-                    let files = &self.resolver().snapshot(directory.clone())?.files;
+                    let files = &self.resolver().snapshot(*directory.clone())?.files;
                     self.resolver().check_write(directory, files)?;
                 }
                 return summary(WriteKind::Directory, directory, &Selection::default());

@@ -139,6 +139,9 @@ impl Lake {
         self.proxy.take_sent();
         let output = self.sql(script);
         let sent = self.proxy.take_sent();
+        // The one call for Hive's column statistics names partitions, but fetches none.
+        let statistics_call = Regex::new("(?s)get_aggr_stats_for.*?(get_|$)").unwrap();
+        let sent = statistics_call.replace_all(&sent, "$1");
         let name = Regex::new("day=([0-9])").unwrap();
         let days = name.captures_iter(&sent).map(|found| found[1].to_owned());
         (output, days.sorted().join(""))

@@ -38,6 +38,15 @@ pub struct Output {
     pub err: String,
 }
 
+impl Output {
+    /// What a process printed that must have succeeded.
+    #[track_caller]
+    pub fn rows(&self) -> String {
+        assert_eq!(self.code, 0, "{}", self.err);
+        self.out.trim_end().to_owned()
+    }
+}
+
 impl From<std::process::Output> for Output {
     fn from(output: std::process::Output) -> Self {
         Output {
@@ -138,9 +147,7 @@ impl Sandbox {
     /// Runs a script that must succeed, and returns its rows as bare cells between tabs.
     #[track_caller]
     pub fn sql(&self, script: &str) -> String {
-        let output = self.run(&["--format", "raw"], script);
-        assert_eq!(output.code, 0, "{}", output.err);
-        output.out.trim_end().to_owned()
+        self.run(&["--format", "raw"], script).rows()
     }
 
     /// Runs a script that must fail, and returns its error from the `[CLASS]` on.

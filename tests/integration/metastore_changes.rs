@@ -54,9 +54,7 @@ impl Shared {
 
     #[track_caller]
     fn sql(&self, script: &str) -> String {
-        let output = self.run(script);
-        assert_eq!(output.code, 0, "{}", output.err);
-        output.out.trim_end().to_owned()
+        self.run(script).rows()
     }
 
     #[track_caller]

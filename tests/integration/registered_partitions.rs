@@ -118,9 +118,7 @@ impl Lake {
 
     #[track_caller]
     fn sql(&self, script: &str) -> String {
-        let output = self.run(script);
-        assert_eq!(output.code, 0, "{}", output.err);
-        output.out.trim_end().to_owned()
+        self.run(script).rows()
     }
 
     #[track_caller]

@@ -37,9 +37,7 @@ pub fn mariadb(sql: &str) -> String {
         .args(["--no-defaults", "--batch", "--skip-column-names", "--raw"])
         .args(["--socket", &variable("COSTQL_TEST_MARIADB")])
         .args(["--execute", sql, "metastore"]);
-    let output = Output::from(command.output().unwrap());
-    assert_eq!(output.code, 0, "{}", output.err);
-    output.out.trim_end().to_owned()
+    Output::from(command.output().unwrap()).rows()
 }
 
 /// Starts a server that passes calls on to the metastore, and refuses those whose names have a

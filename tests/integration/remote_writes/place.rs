@@ -218,9 +218,7 @@ impl Place {
         let script = format!("{setup} {}", script.replace('@', &self.url));
         let sandbox = Sandbox::new();
         let mut command = sandbox.command(&["--format", "raw", "-e", &script]);
-        let output = Output::from(command.env("HADOOP_USER_NAME", "guest").output().unwrap());
-        assert_eq!(output.code, 0, "{}", output.err);
-        output.out.trim_end().to_owned()
+        Output::from(command.env("HADOOP_USER_NAME", "guest").output().unwrap()).rows()
     }
 
     /// Runs a script up to one of its steps. Returns whether it had so many.

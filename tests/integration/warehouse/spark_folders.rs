@@ -26,9 +26,7 @@ fn run(sandbox: &Sandbox, flags: &[&str], script: &str) -> Output {
 
 #[track_caller]
 fn rows(sandbox: &Sandbox, flags: &[&str], script: &str) -> String {
-    let output = run(sandbox, flags, script);
-    assert_eq!(output.code, 0, "{}", output.err);
-    output.out.trim_end().to_owned()
+    run(sandbox, flags, script).rows()
 }
 
 fn contents(sandbox: &Sandbox) -> BTreeMap<String, Vec<u8>> {

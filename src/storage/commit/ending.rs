@@ -13,10 +13,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use itertools::Itertools;
 
-use super::REQUESTS_AT_ONCE;
 use super::liveness::{Liveness, MAX_SILENCE, is_older_than};
 use super::record::{AddedFile, Outcome, Record, RemovedFile};
 use super::rivals::{files_to_restore, look_up, still_in_place};
+use super::{REQUESTS_AT_ONCE, SMALL_FILES_AT_ONCE};
 use crate::base::error::Result;
 use crate::base::test_hooks;
 use crate::base::threads::map_concurrently;
@@ -120,7 +120,7 @@ pub fn end(
     ender: Ender,
 ) -> Result<()> {
     let end_in = |record: &Record| end_in_folder(store, record, outcome, ender);
-    map_concurrently(followers, REQUESTS_AT_ONCE, end_in)?;
+    map_concurrently(followers, SMALL_FILES_AT_ONCE, end_in)?;
     end_in(leader)
 }
 

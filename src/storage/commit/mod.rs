@@ -34,6 +34,9 @@ use write::Write;
 
 /// The most requests that a write has under way.
 const REQUESTS_AT_ONCE: usize = 16;
+/// The most small files that a write creates at a time. In HDFS, closing one mostly takes half a
+/// second, which the client sleeps before it asks the NameNode again whether the block has arrived.
+const SMALL_FILES_AT_ONCE: usize = 128;
 
 /// A local file that is to be added to a remote folder.
 pub struct NewFile {

@@ -11,15 +11,15 @@ use super::ending::{Ender, end, recover};
 use super::liveness::{Heartbeat, Process, Registration};
 use super::record::{AddedFile, Outcome, Plan, Record, RemovedFile, link};
 use super::rivals::{changed_meanwhile, look_up, refuse_rivals, rival_error};
-use super::{FolderChange, NewFile, REQUESTS_AT_ONCE};
+use super::{FolderChange, NewFile, REQUESTS_AT_ONCE, SMALL_FILES_AT_ONCE};
 use crate::base::error::{Error, Result, error};
 use crate::base::threads::map_concurrently;
 use crate::base::{interrupt, test_hooks};
 use crate::storage::{Location, Store, retired};
 
-/// A file of up to this size is sent to a bucket during the commit, since that takes hardly longer
-/// than to complete an upload.
-const MAX_LATE_BYTES: u64 = 256 << 10;
+/// A file of up to this size is small. It is sent to a bucket only during the commit, since that
+/// takes hardly longer than to complete an upload.
+const MAX_SMALL_BYTES: u64 = 256 << 10;
 /// The most files that are sent to a bucket at a time. Each has some large parts in memory.
 const BUCKET_UPLOADS_AT_ONCE: usize = 6;
 
@@ -59,7 +59,15 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Takes one step for each of some items, several at a time, unless the statement is interrupted.
 fn step_each<T: Sync>(items: &[T], step: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
-    map_concurrently(items, REQUESTS_AT_ONCE, |item| {
+    step_each_on(REQUESTS_AT_ONCE, items, step)
+}
+
+fn step_each_on<T: Sync>(
+    threads: usize,
+    items: &[T],
+    step: impl Fn(&T) -> Result<()> + Sync,
+) -> Result<()> {
+    map_concurrently(items, threads, |item| {
         interrupt::checkpoint();
         test_hooks::crash_point();
         step(item)
@@ -153,7 +161,8 @@ impl Write {
             self.record(folder).append(&*self.store, part)
         };
         parts.remove_entry(leader).iter().try_for_each(append_in)?;
-        step_each(&parts.into_iter().collect_vec(), append_in)
+        let parts = parts.into_iter().collect_vec();
+        step_each_on(SMALL_FILES_AT_ONCE, &parts, append_in)
     }
 
     pub fn upload(&mut self, home: &Location, files: &[NewFile]) -> Result<()> {
@@ -172,25 +181,29 @@ impl Write {
             return Err(error);
         }
 
-        let numbered = files.iter().zip(self.waiting.len()..).collect_vec();
-        let threads = if self.store.has_atomic_rename() {
+        let numbered = files.iter().zip(self.waiting.len()..);
+        let (small, large): (Vec<_>, Vec<_>) =
+            numbered.partition(|(file, _)| file.size <= MAX_SMALL_BYTES);
+        let large_at_once = if self.store.has_atomic_rename() {
             REQUESTS_AT_ONCE
         } else {
             BUCKET_UPLOADS_AT_ONCE
         };
-        let waiting = map_concurrently(&numbered, threads, |(file, number)| {
-            test_hooks::crash_point();
-            self.send(file, *number, ids.get(&file.target))
-        })?;
-        let targets = files.iter().map(|file| file.target.clone());
-        self.waiting.extend(targets.zip(waiting));
+        for (numbered, threads) in [(large, large_at_once), (small, SMALL_FILES_AT_ONCE)] {
+            let waiting = map_concurrently(&numbered, threads, |(file, number)| {
+                test_hooks::crash_point();
+                self.send(file, *number, ids.get(&file.target))
+            })?;
+            let targets = numbered.iter().map(|(file, _)| file.target.clone());
+            self.waiting.extend(targets.zip(waiting));
+        }
         Ok(())
     }
 
     /// The ids of the uploads that are to stay incomplete until the commit, by their targets.
     fn begin_uploads(&self, files: &[NewFile]) -> Result<HashMap<Location, String>> {
         let store = &self.store;
-        let goes_in_parts = |file: &&NewFile| file.size > MAX_LATE_BYTES;
+        let goes_in_parts = |file: &&NewFile| file.size > MAX_SMALL_BYTES;
         let mut large = files.iter().filter(goes_in_parts).collect_vec();
         if store.has_atomic_rename() {
             large.clear();

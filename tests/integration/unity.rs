@@ -226,23 +226,21 @@ fn a_server_may_leave_out_what_the_specification_lets_it() {
     mock.add_table("remote", "", "s3://bucket/prices", fields.clone());
     fields["table_id"] = json!(null);
     mock.add_table("no_id", "", &local, fields);
-    assert_eq!(
-        sandbox.sql(&mock.as_admin("FROM main.shop.no_id")),
-        "7\t1.50"
-    );
+    sandbox.assert_error_contains(&mock.as_admin("FROM main.shop.no_id"), "gives no id");
 
-    let answers = [
-        json!([200, { "aws_temp_credentials": {}, "gcp_oauth_token": { "oauth_token": null } }]),
-        json!([404, { "detail": "Not here" }]),
-        json!([400, { "error": { "message": "Only clouds" } }]),
-    ];
-    for answer in answers {
-        mock.set(json!({ "vend_answer": answer }));
-        assert_eq!(
-            sandbox.sql(&mock.as_admin("FROM main.shop.prices")),
-            "7\t1.50"
-        );
-    }
+    let empty = json!({ "aws_temp_credentials": {}, "gcp_oauth_token": { "oauth_token": null } });
+    mock.set(json!({ "vend_answer": [200, empty] }));
+    let prices = mock.as_admin("FROM main.shop.prices");
+    assert_eq!(sandbox.sql(&prices), "7\t1.50");
+    sandbox
+        .sql(&mock.as_admin("ANALYZE TABLE main.shop.prices COMPUTE STATISTICS FOR ALL COLUMNS"));
+
+    // A failure does not show that the token has SELECT, so the local figures stay hidden.
+    let statistics = mock.as_admin("SHOW STATISTICS main.shop.prices FOR ALL COLUMNS AS JSON");
+    mock.set(json!({ "vend_answer": [404, { "detail": "Not here" }] }));
+    sandbox.assert_error_contains(&statistics, "404");
+    mock.set(json!({ "vend_answer": [400, { "error": { "message": "Only clouds" } }] }));
+    sandbox.assert_error_contains(&statistics, "Only clouds");
     let remote = mock.as_admin("SHOW STATISTICS main.shop.remote AS JSON");
     sandbox.assert_error_contains(&remote, "Only clouds");
 }

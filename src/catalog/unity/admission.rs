@@ -20,26 +20,13 @@ impl UnityCatalog {
         info: &TableInfo,
     ) -> Result<()> {
         let client = &self.client;
-        let is_local = !table.require_storage()?.location.is_remote();
-        let created_at = table.definition.created_at.to_string();
-        let remote_id = info.table_id.as_ref().unwrap_or(&created_at);
+        let Some(remote_id) = &info.table_id else {
+            return Err(client.error(format_args!(
+                "gives no id for {remote_name}, by which to ask whether the token may read it"
+            )));
+        };
         let vendor = TableVendor::new(client.clone(), remote_id, remote_name.clone());
-        let answer = match &info.table_id {
-            Some(_) => vendor.first_credential(),
-            None if is_local => Ok(None),
-            None => {
-                return Err(client.error(format_args!(
-                    "gives no id for {remote_name}, by which to ask for its credentials"
-                )));
-            }
-        };
-        // A server need not vend for local files, and has then had its say by showing the table.
-        let answer = match answer {
-            Err(failure) if is_local && failure.is_inapplicable() => Ok(None),
-            answer => answer,
-        };
-
-        match answer {
+        match vendor.first_credential() {
             Ok(credential) => {
                 let id = shared_table_id(client.address(), &table.full_name, remote_id);
                 self.access.allow(id, vendor, credential);
@@ -57,8 +44,8 @@ impl UnityCatalog {
         Ok(())
     }
 
-    /// A view has no credentials, but a server checks the privileges before it finds that out. Each
-    /// table that the view reads is asked for in its turn.
+    /// A view has no credentials, so only a denial counts. It gives nothing away, since each table
+    /// that it reads is asked for in its turn.
     pub(super) fn admit_view(&self, remote_name: &RemoteName, info: &TableInfo) -> Result<()> {
         let Some(remote_id) = &info.table_id else {
             return Ok(());

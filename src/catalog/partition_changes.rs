@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{Change, Database, Table};
+use super::{Change, Database, PartitionName, Table};
 use crate::base::error::{Error, Result};
 use crate::formats::PartitionValues;
 use crate::storage::Location;
@@ -40,8 +40,13 @@ impl Disposal {
 
 /// The part of a [`Transaction`](super::Transaction) that changes registered partitions.
 pub trait PartitionEditor {
-    /// The values of all a table's partitions, which are cheaper to read than their records.
-    fn values(&self, table: &Table) -> Result<BTreeSet<PartitionValues>>;
+    /// The names of the wanted partitions, which are cheaper to read than their records.
+    fn names(&self, table: &Table, is_wanted: PartitionTest) -> Result<Vec<PartitionName>>;
+
+    fn values(&self, table: &Table) -> Result<BTreeSet<PartitionValues>> {
+        let names = self.names(table, &|_| true)?;
+        Ok(names.into_iter().map(|one| one.values).collect())
+    }
 
     /// The wanted partitions, in the order of their values.
     fn read(&self, table: &Table, is_wanted: PartitionTest) -> Result<Vec<Partition>>;
@@ -60,7 +65,7 @@ pub trait PartitionEditor {
     /// Gives a partition other values. A table that owns its folder has the files moved too.
     fn rename(&self, table: &Table, old: &PartitionValues, new: &PartitionValues) -> Result<()>;
 
-    fn unregister(&self, table: &Table, is_dropped: PartitionTest, files: Disposal) -> Result<()>;
+    fn unregister(&self, table: &Table, partitions: Vec<PartitionName>, files: Disposal);
 
     /// Drops partitions that a write has left without files. The table has the same rows if they
     /// stay, so a failure is only a notice.

@@ -250,6 +250,20 @@ fn only_a_managed_table_loses_its_files() {
 
 #[test]
 #[ignore = "needs the servers: run under .ci/with-servers"]
+fn of_two_spellings_of_a_value_only_the_written_one_is_dropped() {
+    let shared = Shared::local();
+    shared.spark.run(
+        "CREATE TABLE t (a INT, p INT) USING parquet PARTITIONED BY (p);
+         ALTER TABLE t ADD PARTITION (p = 1) PARTITION (p = '01') PARTITION (p = '001')
+           PARTITION (p = 2) PARTITION (p = '02') PARTITION (p = '002');
+         ALTER TABLE t DROP PARTITION (p = 1), PARTITION (p = '001')",
+    );
+    shared.sql("ALTER TABLE t DROP PARTITION (p = 2), PARTITION (p = '002')");
+    assert_eq!(shared.spark.run("SHOW PARTITIONS t"), "p=01\np=02");
+}
+
+#[test]
+#[ignore = "needs the servers: run under .ci/with-servers"]
 fn views_and_functions_go_both_ways() {
     let shared = Shared::new();
     let definitions = |prefix: &str| {

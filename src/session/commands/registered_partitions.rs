@@ -5,16 +5,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::Command;
 use super::partitions::{no_such_partition, require_partitioned};
 use crate::base::error::{Error, Result, bail, error};
 use crate::base::schema::PartitionSpec;
-use crate::catalog::{Body, Change, DatabaseName, Disposal, Table};
+use crate::base::types::same_name;
+use crate::catalog::{Body, Change, DatabaseName, Disposal, PartitionName, Table};
 use crate::formats::PartitionValues;
 use crate::frontend::sql::{AddedPartition, Repair};
 use crate::storage::{Location, Tree};
 use crate::tables::commit::Removed;
-use crate::tables::partitions::{check_name, partition_name, partitions_on_disk};
+use crate::tables::partitions::{check_name, partition_name, partitions_on_disk, written_values};
 use crate::tables::{Partition, Sources};
 
 impl Command<'_> {
@@ -70,17 +73,19 @@ impl Command<'_> {
 
         self.change_files_if(table, |table, change| {
             let editor = change.partition_editor()?;
-            let existing = editor.values(table)?;
+            let mut names = editor.names(table, &|_| true)?;
             let mut dropped = BTreeSet::new();
-            for selection in &selections {
-                let mut matching = existing.iter().filter(|values| selection.matches(values));
-                let first = matching.next();
-                if first.is_none() && !if_exists {
+            for (spec, selection) in specs.iter().zip(&selections) {
+                let matching = names.iter().filter(|name| selection.matches(&name.values));
+                // Of `p=1` and `p=01`, Spark drops only the one that the clause spells.
+                let chosen = matching.max_set_by_key(|name| is_spelled_as(name, spec, table));
+                if chosen.is_empty() && !if_exists {
                     return Err(no_such_partition(table));
                 }
-                dropped.extend(first.into_iter().chain(matching));
+                dropped.extend(chosen.iter().map(|name| name.text.clone()));
             }
-            editor.unregister(table, &|values| dropped.contains(values), files)?;
+            names.retain(|name| dropped.contains(&name.text));
+            editor.unregister(table, names, files);
             Ok((!dropped.is_empty()).then_some(Removed::Some))
         })
     }
@@ -154,10 +159,22 @@ impl Command<'_> {
             if missing.is_empty() {
                 return Ok((added > 0).then_some(Removed::Nothing));
             }
-            editor.unregister(table, &|values| missing.contains(values), Disposal::Keep)?;
+            let names = editor.names(table, &|values| missing.contains(values))?;
+            editor.unregister(table, names, Disposal::Keep);
             Ok(Some(Removed::Some))
         })
     }
+}
+
+/// Whether a partition's name has a clause's values letter for letter.
+fn is_spelled_as(name: &PartitionName, spec: &PartitionSpec, table: &Table) -> bool {
+    let columns = table.partition_columns().iter();
+    let mut written = columns.zip(written_values(&name.text));
+    written.all(|(column, text)| {
+        let given = spec.0.iter().find(|(key, _)| same_name(key, &column.name));
+        let literal = given.and_then(|(_, literal)| literal.as_ref()?.text.as_ref());
+        literal.is_none_or(|literal| *literal == text)
+    })
 }
 
 /// The partitions whose folders are gone. `tree` is that of the table's own folder.

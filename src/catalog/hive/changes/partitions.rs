@@ -2,7 +2,7 @@
 //!
 //! A change first reads the names of a table's partitions, and then only the records that it needs.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use itertools::Itertools;
 
@@ -36,20 +36,6 @@ pub struct PartitionDrop {
 impl HiveTransaction<'_> {
     fn reader(&self, table: &Table) -> Result<PartitionReader> {
         PartitionReader::new(self.catalog.client.clone(), table, &self.catalog.sources)
-    }
-
-    /// The wanted partitions, without those that are to be dropped.
-    fn names(&self, table: &Table, is_wanted: PartitionTest) -> Result<Vec<PartitionName>> {
-        let drops = self.drops.borrow();
-        let dropped: HashSet<&String> = drops
-            .partitions
-            .iter()
-            .filter(|drop| drop.table == table.full_name)
-            .flat_map(|drop| drop.partitions.iter().map(|partition| &partition.text))
-            .collect();
-        let mut names = self.reader(table)?.names()?;
-        names.retain(|one| is_wanted(&one.values) && !dropped.contains(&one.text));
-        Ok(names)
     }
 
     fn records(&self, table: &Table, is_wanted: PartitionTest) -> Result<Vec<PartitionRecord>> {
@@ -191,9 +177,18 @@ impl HiveTransaction<'_> {
 }
 
 impl PartitionEditor for HiveTransaction<'_> {
-    fn values(&self, table: &Table) -> Result<BTreeSet<PartitionValues>> {
-        let names = self.names(table, &|_| true)?;
-        Ok(names.into_iter().map(|one| one.values).collect())
+    /// Those that are to be dropped are left out.
+    fn names(&self, table: &Table, is_wanted: PartitionTest) -> Result<Vec<PartitionName>> {
+        let drops = self.drops.borrow();
+        let dropped: HashSet<&String> = drops
+            .partitions
+            .iter()
+            .filter(|drop| drop.table == table.full_name)
+            .flat_map(|drop| drop.partitions.iter().map(|partition| &partition.text))
+            .collect();
+        let mut names = self.reader(table)?.names()?;
+        names.retain(|one| is_wanted(&one.values) && !dropped.contains(&one.text));
+        Ok(names)
     }
 
     fn read(&self, table: &Table, is_wanted: PartitionTest) -> Result<Vec<Partition>> {
@@ -289,15 +284,14 @@ impl PartitionEditor for HiveTransaction<'_> {
         Ok(())
     }
 
-    fn unregister(&self, table: &Table, is_dropped: PartitionTest, files: Disposal) -> Result<()> {
+    fn unregister(&self, table: &Table, partitions: Vec<PartitionName>, files: Disposal) {
         let drop = PartitionDrop {
             table: table.full_name.clone(),
-            partitions: self.names(table, is_dropped)?,
+            partitions,
             files,
             is_tidying: false,
         };
         self.drops.borrow_mut().partitions.push(drop);
-        Ok(())
     }
 
     fn unregister_emptied(&self, table: &Table, is_emptied: PartitionTest) -> Result<()> {

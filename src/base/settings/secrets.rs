@@ -20,6 +20,7 @@ const SECRET_WORDS: &str = concat!(
     r"(?:secret|password|token|access[.]?key",
     // These are in the names of the clouds' other keys.
     r"|encryption\.key|account\.key|storage\.key|\.sas\.|private[._]key|storage\.connection\.string",
+    r"|oauth2\.credential",
     // These start a key within Azure's signatures and connection strings.
     r"|[?&]sig=|;accountkey=)",
 );

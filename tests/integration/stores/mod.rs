@@ -95,6 +95,7 @@ fn no_key_of_any_cloud_is_printed() {
         SET fs.azure.account.key.a.dfs.core.windows.net = hunter1;
         SET spark.hadoop.fs.azure.sas.c.a.blob.core.windows.net = hunter2;
         SET google.cloud.auth.service.account.private.key = hunter3;
+        SET fs.adl.oauth2.credential = hunter0;
         SET link = sv=1&sig=hunter4; SET other = 'AccountName=a;AccountKey=hunter5';
         SET; SELECT '${link} ${env:AZURE_STORAGE_KEY} ${env:AZURE_STORAGE_CONNECTION_STRING}';
         FROM csv.`abfss://c@a.dfs.core.windows.net/t?sv=1&sig=hunter6`;

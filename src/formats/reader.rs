@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::storage::Location;
-use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::array::{Array, ArrayRef, DictionaryArray, UInt32Array, new_null_array};
+use datafusion::arrow::compute::concat;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::physical_plan::metrics::Count;
 use itertools::Itertools;
@@ -133,13 +134,18 @@ impl Reader {
         let batches = self.format.read(self, split)?;
         let expected = ExpectedColumns::new(self, &split.file);
         let lacking = self.defaults.lacking_in(&split.file, self)?;
+        let dictionaries = constants.iter().filter(|_| self.keeps_dictionaries);
+        let dictionaries: Vec<_> = dictionaries.map(with_null_slot).try_collect()?;
         Ok(Box::new(batches.map(move |rows| {
             let mut rows = rows?;
             expected.check(&rows)?;
             for (position, default) in &lacking {
                 rows.arrays[*position] = default.to_array_of_size(rows.count)?;
             }
-            for value in &constants {
+            for dictionary in &dictionaries {
+                rows.arrays.push(repeated_entry(dictionary, rows.count)?);
+            }
+            for value in &constants[dictionaries.len()..] {
                 let constant = Operand {
                     array: value.clone(),
                     constant: true,
@@ -204,6 +210,20 @@ impl Reader {
         }
         false
     }
+}
+
+/// The dictionary of one value. As in Parquet's dictionaries, its last entry stands for NULL.
+fn with_null_slot(value: &ArrayRef) -> Result<ArrayRef> {
+    Ok(concat(&[value, &new_null_array(value.data_type(), 1)])?)
+}
+
+/// A dictionary array in which all rows have the one value of such a dictionary.
+fn repeated_entry(dictionary: &ArrayRef, rows: usize) -> Result<ArrayRef> {
+    let codes = UInt32Array::from(vec![u32::from(dictionary.is_null(0)); rows]);
+    Ok(Arc::new(DictionaryArray::try_new(
+        codes,
+        dictionary.clone(),
+    )?))
 }
 
 /// The columns that a format must give for a file. A table may be declared with other types than a

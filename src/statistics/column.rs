@@ -117,10 +117,11 @@ impl ColumnCollector {
     }
 
     pub fn add(&mut self, array: &ArrayRef) -> Result<()> {
-        self.nulls += array.logical_null_count() as u64;
-        match array.as_dictionary_opt::<UInt32Type>() {
-            Some(coded) => self.count_codes(coded.values(), coded.keys().values()),
-            None => self.for_each_block(array, |_| 1, Self::add_block),
+        if let Some(coded) = array.as_dictionary_opt::<UInt32Type>() {
+            self.count_codes(coded.values(), coded.keys().values());
+        } else {
+            self.nulls += array.logical_null_count() as u64;
+            self.for_each_block(array, |_| 1, Self::add_block);
         }
 
         if let Some(quantiles) = &mut self.quantiles {
@@ -145,9 +146,18 @@ impl ColumnCollector {
             dictionary: dictionary.clone(),
             counts: vec![0; dictionary.len()],
         });
-        let counts = pending.counts.as_mut_slice();
-        for code in codes {
-            counts[*code as usize] += 1;
+        match pending.counts.as_mut_slice() {
+            // Such are partition columns. To raise one count again and again would be slow.
+            [only, nulls] => {
+                let null_rows = u64::from(codes.iter().sum::<u32>());
+                *nulls += null_rows;
+                *only += codes.len() as u64 - null_rows;
+            }
+            counts => {
+                for code in codes {
+                    counts[*code as usize] += 1;
+                }
+            }
         }
     }
 
@@ -158,6 +168,9 @@ impl ColumnCollector {
         };
         // The last entry stands for NULL.
         let values = dictionary.slice(0, counts.len() - 1);
+        let is_null = |index: &usize| *index == values.len() || values.is_null(*index);
+        let null_entries = (0..counts.len()).filter(is_null);
+        self.nulls += null_entries.map(|index| counts[index]).sum::<u64>();
         self.for_each_block(&values, |index| counts[index], Self::add_block);
     }
 
@@ -190,7 +203,10 @@ impl ColumnCollector {
                 };
             }
             match self.data_type {
-                Type::String | Type::Binary => fill_block!(|index| Value::Bytes(row.bytes(0))),
+                Type::String | Type::Binary => match array.as_string_view_opt() {
+                    Some(array) => fill_block!(|index| Value::Bytes(array.value(index).as_bytes())),
+                    None => fill_block!(|index| Value::Bytes(row.bytes(0))),
+                },
                 Type::Float | Type::Double => {
                     fill_block!(|index| Value::Number(double_to_number(row.double(0))))
                 }
@@ -224,18 +240,15 @@ impl ColumnCollector {
             None => (*first, *first),
         };
 
+        // Most values are within the bounds, which their heads show without a call to compare bytes.
+        let (mut low, mut high) = (head(min), head(max));
         for (value, _) in block {
-            match (value, min, max) {
-                // Most values are within the bounds, which a cheap test shows. For bytes, the first
-                // one usually decides.
-                (Value::Number(number), Value::Number(low), Value::Number(high))
-                    if (low <= *number) & (*number <= high) => {}
-                (Value::Bytes([byte, ..]), Value::Bytes([low, ..]), Value::Bytes([high, ..]))
-                    if (low < byte) & (byte < high) => {}
-                _ => {
-                    min = min.min(*value);
-                    max = max.max(*value);
-                }
+            let own = head(*value);
+            if own <= low && (own < low || *value < min) {
+                (low, min) = (own, *value);
+            }
+            if own >= high && (own > high || *value > max) {
+                (high, max) = (own, *value);
             }
         }
         self.bounds = Some((min.owned(), max.owned()));
@@ -294,6 +307,30 @@ impl ColumnCollector {
     }
 }
 
+/// A number that orders as the value does, but may be the same for two: for bytes, it is made of
+/// the first sixteen, filled up with zeros.
+#[inline]
+fn head(value: Value<&[u8]>) -> u128 {
+    let bytes = match value {
+        Value::Number(number) => return number.cast_unsigned() ^ (1 << 127),
+        Value::Bytes(bytes) => bytes,
+    };
+    if let Some(all) = bytes.first_chunk() {
+        return u128::from_be_bytes(*all);
+    }
+    let word = |bytes: &[u8; 8]| u128::from(u64::from_be_bytes(*bytes));
+    match (bytes.first_chunk(), bytes.last_chunk()) {
+        // The two words overlap, and agree where they do.
+        (Some(first), Some(last)) => word(first) << 64 | word(last) << (8 * (16 - bytes.len())),
+        _ => {
+            let placed = bytes.iter().zip((0..16).rev());
+            placed.fold(0, |all, (byte, place)| {
+                all | u128::from(*byte) << (8 * place)
+            })
+        }
+    }
+}
+
 /// An integer that orders as the double does. Both zeros give the same one, and so do all NaNs.
 fn double_to_number(double: f64) -> i128 {
     let canonical = if double.is_nan() {
@@ -314,5 +351,31 @@ fn valid_utf8_prefix(bytes: &[u8]) -> String {
     match bytes.utf8_chunks().next() {
         Some(chunk) => chunk.valid().to_owned(),
         None => String::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases(256))]
+
+        #[test]
+        fn the_bounds_of_strings_are_found_whatever_they_begin_with(
+            prefix in prop::collection::vec(any::<u8>(), 0..20),
+            endings in prop::collection::vec(prop::collection::vec(0..3u8, 0..6), 1..20),
+        ) {
+            let strings = endings.iter().map(|ending| [&prefix[..], ending].concat()).collect_vec();
+            let block = strings.iter().map(|bytes| (Value::Bytes(&bytes[..]), 1)).collect_vec();
+            let mut collector = ColumnCollector::new(Type::String, 16);
+            collector.widen_bounds(&block);
+
+            let (min, max) = strings.iter().minmax().into_option().unwrap();
+            let expected = (Value::Bytes(&min[..]).owned(), Value::Bytes(&max[..]).owned());
+            prop_assert_eq!(collector.bounds, Some(expected));
+        }
     }
 }

@@ -250,16 +250,19 @@ fn only_a_managed_table_loses_its_files() {
 
 #[test]
 #[ignore = "needs the servers: run under .ci/with-servers"]
-fn of_two_spellings_of_a_value_only_the_written_one_is_dropped() {
+fn of_two_spellings_of_a_value_only_the_usual_one_is_dropped() {
     let shared = Shared::local();
-    shared.spark.run(
-        "CREATE TABLE t (a INT, p INT) USING parquet PARTITIONED BY (p);
-         ALTER TABLE t ADD PARTITION (p = 1) PARTITION (p = '01') PARTITION (p = '001')
-           PARTITION (p = 2) PARTITION (p = '02') PARTITION (p = '002');
-         ALTER TABLE t DROP PARTITION (p = 1), PARTITION (p = '001')",
-    );
-    shared.sql("ALTER TABLE t DROP PARTITION (p = 2), PARTITION (p = '002')");
-    assert_eq!(shared.spark.run("SHOW PARTITIONS t"), "p=01\np=02");
+    shared.sql("CREATE TABLE t (a INT, p INT) USING csv PARTITIONED BY (p)");
+    for folder in ["p=1", "p=01", "p=2", "p=02"] {
+        shared.sandbox.write(&format!("db/t/{folder}/0.csv"), "7");
+    }
+    let drop_first = "MSCK REPAIR TABLE t; ALTER TABLE t DROP PARTITION (p = '01')";
+    shared.spark.run(drop_first);
+    shared.sql("ALTER TABLE t DROP PARTITION (p = '02')");
+    shared.assert_both("SHOW PARTITIONS t", "p=01\np=02");
+
+    shared.sql("ALTER TABLE t DROP PARTITION (p = 1)");
+    shared.assert_both("SELECT * FROM t", "7\t2");
 }
 
 #[test]

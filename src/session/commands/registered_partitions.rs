@@ -11,13 +11,14 @@ use super::Command;
 use super::partitions::{no_such_partition, require_partitioned};
 use crate::base::error::{Error, Result, bail, error};
 use crate::base::schema::PartitionSpec;
-use crate::base::types::same_name;
 use crate::catalog::{Body, Change, DatabaseName, Disposal, PartitionName, Table};
 use crate::formats::PartitionValues;
 use crate::frontend::sql::{AddedPartition, Repair};
 use crate::storage::{Location, Tree};
 use crate::tables::commit::Removed;
-use crate::tables::partitions::{check_name, partition_name, partitions_on_disk, written_values};
+use crate::tables::partitions::{
+    Selection, check_name, partition_name, partitions_on_disk, written_values,
+};
 use crate::tables::{Partition, Sources};
 
 impl Command<'_> {
@@ -75,10 +76,10 @@ impl Command<'_> {
             let editor = change.partition_editor()?;
             let mut names = editor.names(table, &|_| true)?;
             let mut dropped = BTreeSet::new();
-            for (spec, selection) in specs.iter().zip(&selections) {
+            for selection in &selections {
                 let matching = names.iter().filter(|name| selection.matches(&name.values));
-                // Of `p=1` and `p=01`, Spark drops only the one that the clause spells.
-                let chosen = matching.max_set_by_key(|name| is_spelled_as(name, spec, table));
+                // Of `p=1` and `p=01`, Spark drops only the first, however the clause spells it.
+                let chosen = matching.max_set_by_key(|name| has_usual_spelling(name, selection));
                 if chosen.is_empty() && !if_exists {
                     return Err(no_such_partition(table));
                 }
@@ -166,15 +167,10 @@ impl Command<'_> {
     }
 }
 
-/// Whether a partition's name has a clause's values letter for letter.
-fn is_spelled_as(name: &PartitionName, spec: &PartitionSpec, table: &Table) -> bool {
-    let columns = table.partition_columns().iter();
-    let mut written = columns.zip(written_values(&name.text));
-    written.all(|(column, text)| {
-        let given = spec.0.iter().find(|(key, _)| same_name(key, &column.name));
-        let literal = given.and_then(|(_, literal)| literal.as_ref()?.text.as_ref());
-        literal.is_none_or(|literal| *literal == text)
-    })
+/// Whether a partition's name spells the values of a clause as a write would.
+fn has_usual_spelling(name: &PartitionName, selection: &Selection) -> bool {
+    let mut pairs = selection.values.iter().zip(written_values(&name.text));
+    pairs.all(|(wanted, text)| wanted.iter().flatten().all(|wanted| *wanted == text))
 }
 
 /// The partitions whose folders are gone. `tree` is that of the table's own folder.

@@ -162,7 +162,7 @@ impl ClauseWriter<'_> {
         let is_the_item_alone = node.children[side.index()].relations.iter().all(is_of_item);
         // A nested loop builds a side whatever its size.
         let is_too_large = matches!(join.strategy, Strategy::NestedLoop(_))
-            && review.sides[side.index()].safe_bytes > self.broadcast_threshold;
+            && review.sides[side.index()].safe_bytes() > self.broadcast_threshold;
         is_the_item_alone && !join.logical.is_grouped_early[side.index()] && !is_too_large
     }
 

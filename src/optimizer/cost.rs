@@ -61,7 +61,7 @@ const MEMORY_SHARE_OF_ONE_BUILD: f64 = 0.125;
 pub struct Size {
     pub rows: f64,
     pub bytes: f64,
-    /// The bytes to allow for. They are more than `bytes` if the rows are a guess.
+    /// The bytes to allow for: those at the high end of the estimate's range.
     pub safe_bytes: f64,
 }
 
@@ -90,7 +90,7 @@ impl From<Estimate> for Size {
         Size {
             rows: estimate.rows.unwrap_or(0.0),
             bytes: estimate.bytes,
-            safe_bytes: estimate.safe_bytes,
+            safe_bytes: estimate.safe_bytes(),
         }
     }
 }
@@ -128,7 +128,7 @@ impl CostModel {
         let strategy = self.cheapest_strategy(join.kind, join.sides.map(Size::from), join.has_keys);
         if let Strategy::NestedLoop(side) = strategy
             && *join.kind == JoinKind::Inner
-            && join.sides[side.index()].safe_bytes > self.broadcast_bytes
+            && join.sides[side.index()].safe_bytes() > self.broadcast_bytes
         {
             return Strategy::Cartesian(side);
         }

@@ -23,7 +23,7 @@ mod spark;
 use crate::base::error::{Result, bail};
 use crate::base::settings::{self, Settings};
 use crate::optimizer::rewrite::{Style, rewrite_query};
-use crate::plan::{Join, JoinKind, Node, Plan, Query, Strategy};
+use crate::plan::{Join, JoinKind, Node, Plan, Query, Spread, Strategy};
 use hints::JoinFacts;
 #[cfg(test)]
 pub use join_order::exhaustive::{ConflictRules, every_order};
@@ -138,7 +138,7 @@ pub fn with_spilling_joins(query: &Query) -> Option<Query> {
     for plan in fallback.plans_mut() {
         plan.visit_mut(&mut |plan| {
             if let Some(estimate) = &mut plan.estimate {
-                estimate.safe_bytes = f64::INFINITY;
+                estimate.spread = Spread::UNBOUNDED;
             }
             if let Node::Join(join) = &mut plan.node
                 && is_hash_join_by_choice(join)

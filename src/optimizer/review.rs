@@ -164,7 +164,7 @@ impl Reviewer<'_> {
         }
 
         let size = facts.sides[side.index()];
-        let safe_bytes = size.safe_bytes.max(size.bytes);
+        let safe_bytes = size.safe_bytes();
         let compared = |verdict, bytes, limit| StrategyReason::BroadcastSize {
             side,
             bytes,

@@ -16,6 +16,7 @@ pub mod physical;
 pub mod reasons;
 mod recursion;
 mod shared;
+mod spread;
 mod written;
 
 use itertools::Itertools;
@@ -29,6 +30,7 @@ pub use join::*;
 pub use node::*;
 pub use recursion::*;
 pub use shared::*;
+pub use spread::Spread;
 pub use written::*;
 
 /// The logical plans of one statement's query.

@@ -21,7 +21,7 @@ use super::spark::avoid_cross_products;
 use crate::base::settings::{self, Settings};
 use crate::expr::Column;
 use crate::optimizer::rewrite::{guards, prune_columns};
-use crate::plan::{Estimate, Node, Plan, Source};
+use crate::plan::{Estimate, Node, Plan, Source, Spread};
 
 /// When grouping sets are computed from the groups of all their keys, each of those groups is
 /// taken to cost as much as this many rows. It is arbitrary.
@@ -31,7 +31,7 @@ const GROUP_COST_IN_ROWS: f64 = 1.2;
 const ONE_ROW: Estimate = Estimate {
     rows: Some(1.0),
     bytes: 1.0,
-    safe_bytes: 1.0,
+    spread: Spread::NONE,
     source: Source::Exact,
 };
 
@@ -231,17 +231,6 @@ impl CostqlPlanner<'_> {
 
         let value_bytes: f64 = plan.columns.iter().map(|column| self.width(column)).sum();
         let bytes = (estimate.rows.unwrap_or(0.0) * (ROW_OVERHEAD + value_bytes)).max(1.0);
-        let safe_bytes = bytes * safety_margin(estimate);
-        plan.estimate = Some(Estimate {
-            bytes,
-            safe_bytes,
-            ..estimate
-        });
+        plan.estimate = Some(Estimate { bytes, ..estimate });
     }
-}
-
-/// The factor by which a size must be allowed to exceed its estimate. It is 1 unless that is a
-/// guess.
-fn safety_margin(estimate: Estimate) -> f64 {
-    estimate.safe_bytes / estimate.bytes
 }

@@ -9,7 +9,7 @@ use std::slice;
 use itertools::Itertools;
 
 use super::leaf_order::canonical_order;
-use super::{CostqlPlanner, Planned, Signature, safety_margin};
+use super::{CostqlPlanner, Planned, Signature};
 use crate::base::settings;
 use crate::expr::{Column, Expr};
 use crate::optimizer::cost::Size;
@@ -150,7 +150,7 @@ impl CostqlPlanner<'_> {
             Size {
                 rows: estimate.rows,
                 bytes,
-                safe_bytes: bytes * safety_margin(estimate.rounded),
+                safe_bytes: bytes * estimate.rounded.spread.high,
             }
         };
         let max_exhaustive = self.settings.count(settings::DP_THRESHOLD);

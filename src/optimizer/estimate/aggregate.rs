@@ -15,6 +15,7 @@ use super::dictionary::Nulls;
 use super::guesses::MOST_GROUPS;
 use super::interval::ValueRange;
 use super::profile::Profile;
+use super::ranges;
 use super::sourced::Sourced;
 use super::summary::Summary;
 use crate::expr::{AggregateCall, AggregateFunction, Column, Expr};
@@ -75,13 +76,9 @@ pub fn aggregate_profile(
     let population = rows.max(sample_size as f64);
     Profile {
         constraints: input.renamed_constraints(keys, columns),
-        safe_rows: if source == Source::Guess {
-            input.safe_rows
-        } else {
-            rows
-        },
         ..Profile::new(population, sample_size, attributes, source).with_rows(rows, source)
     }
+    .with_spread(ranges::of_groups(input, rows, group_count.source))
 }
 
 /// The only key of an aggregate is unique in its output.

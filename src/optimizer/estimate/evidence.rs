@@ -25,7 +25,9 @@
 //! The trust is the part of the deviance that chance does not account for. Statisticians know
 //! this as the positive-part James-Stein rule.
 
-use super::guesses::{CHANCE_DEVIANCE, HITS_IF_NONE};
+use super::guesses::{CHANCE_DEVIANCE, GUESS_SPREAD, HITS_IF_NONE, INDEPENDENCE_SPREAD};
+use super::ranges::plausible_hits;
+use crate::plan::Spread;
 
 /// A comparison of a sample with a prior.
 ///
@@ -77,6 +79,28 @@ impl Evidence {
         let lowest_ratio = (HITS_IF_NONE / expected).min(1.0);
         ratio.max(lowest_ratio).powf(trust)
     }
+
+    /// How far the corrected prior may be off. The hits limit that, and where they are few, so does
+    /// what priors are usually worth.
+    pub fn spread(self) -> Spread {
+        let of_prior = Spread::within(INDEPENDENCE_SPREAD);
+        if self.expected_hits.is_infinite() {
+            return Spread::NONE;
+        }
+        if !self.ratio.is_finite() || self.expected_hits.is_nan() || self.expected_hits <= 0.0 {
+            return of_prior;
+        }
+
+        let mut hits = self.expected_hits * self.ratio;
+        let mut ratio_per_hit = 1.0 / self.expected_hits;
+        if self.ratio > 1.0 {
+            hits = hits.min(self.observed_hits);
+            ratio_per_hit = self.ratio / hits;
+        }
+        let (low, high) = plausible_hits(hits);
+        Spread::between(low * ratio_per_hit, self.correction(), high * ratio_per_hit)
+            .narrowed_by(of_prior)
+    }
 }
 
 /// How many of some sampled rows pass a condition.
@@ -121,6 +145,30 @@ impl SampleCount {
             observed_hits: hits / unsampled_share,
         };
         (prior * evidence.correction()).min(1.0)
+    }
+
+    /// How far the truth may be from `share`, which [`Self::corrected_share`] gave. A share of 0 or
+    /// 1 is one that the summaries vouch for.
+    pub fn spread(self, share: f64) -> Spread {
+        if self.unsampled_share <= 0.0 || share <= 0.0 || share >= 1.0 {
+            return Spread::NONE;
+        }
+        if self.rows == 0.0 {
+            return Spread::within(GUESS_SPREAD).capped(share, 1.0);
+        }
+
+        let plausible_shares = |count: f64| {
+            let (low, high) = plausible_hits(count / self.unsampled_share);
+            let share_per_hit = self.unsampled_share / self.rows;
+            (low * share_per_hit, (high * share_per_hit).min(1.0))
+        };
+        let (low, high) = if self.hits > self.rows / 2.0 {
+            let (fewest_misses, most_misses) = plausible_shares(self.rows - self.hits);
+            (1.0 - most_misses, 1.0 - fewest_misses)
+        } else {
+            plausible_shares(self.hits)
+        };
+        Spread::between(low.max(share / GUESS_SPREAD), share, high)
     }
 }
 

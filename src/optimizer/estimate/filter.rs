@@ -21,11 +21,12 @@ use super::evidence::SampleCount;
 use super::guesses::{HITS_IF_NONE, NEAREST_VALUES};
 use super::interval::{Domain, Interval, RangeCondition};
 use super::profile::Profile;
+use super::ranges;
 use super::summary::Summary;
 use super::weights::FactorStatistics;
 use crate::expr::compile::Frame;
 use crate::expr::{Column, Comparison, Expr};
-use crate::plan::Source;
+use crate::plan::{Source, Spread};
 use crate::statistics::numbers;
 
 /// The effect of some conditions on a whole population, whatever its weights.
@@ -34,6 +35,7 @@ struct Selection {
     /// Which sampled rows pass. It is `None` if the conditions could not be run on a sample.
     passing_rows: Option<BooleanBuffer>,
     source: Source,
+    spread: Spread,
 }
 
 /// Conditions that are estimated together.
@@ -48,6 +50,7 @@ struct CountedSelectivity {
     selectivity: f64,
     /// Whether they are all the values that the column has.
     is_exact: bool,
+    spread: Spread,
 }
 
 /// How conditions on one column divide its rows. The shares are of the whole population.
@@ -218,8 +221,10 @@ impl Profile {
         } else {
             self.sample_source()
         };
+        let source = source.max(weights.best_source());
+        let spread = weights.spread.and(selection.spread);
+        weights.spread = spread.capped(weights.total, self.most_rows());
         Profile {
-            safe_rows: self.safe_rows * weights.total / self.rows().max(f64::MIN_POSITIVE),
             weights: Rc::new(weights),
             source: self.source.max(source),
             ..self
@@ -253,6 +258,11 @@ impl Profile {
                 } else {
                     Source::Exact
                 },
+                spread: if is_volatile {
+                    ranges::of_hits(hits)
+                } else {
+                    Spread::NONE
+                },
             };
         }
 
@@ -280,6 +290,14 @@ impl Profile {
             (None, None) => prior,
         };
 
+        let mut spread = match (counted, hits) {
+            (Some(counted), _) => counted.spread,
+            (None, Some(hits)) => self
+                .sample_count(hits, self.sample_size as f64)
+                .spread(selectivity),
+            (None, None) => ranges::of_share(prior, source),
+        };
+
         // Rows that were appended beyond the column's old range are in none of those statistics.
         if let [column] = &columns[..]
             && let Some(appended) = &self.attribute(&column.expr()).summary.appended
@@ -289,6 +307,7 @@ impl Profile {
                 selectivity = appended.overall_selectivity(column, conditions, among_old_rows);
             }
             source = source.max(Source::Footer);
+            spread = ranges::of_share(selectivity, Source::Summary);
         } else if counted.is_some_and(|counted| counted.is_exact) {
             source = Source::Exact;
         }
@@ -296,6 +315,7 @@ impl Profile {
             selectivity,
             passing_rows,
             source,
+            spread,
         }
     }
 
@@ -358,17 +378,20 @@ impl Profile {
             return Some(CountedSelectivity {
                 selectivity: counts.passing_share,
                 is_exact,
+                spread: Spread::NONE,
             });
         }
 
         let rare_prior = counts
             .rare_prior(summary, conditions, prior, passing_rows.is_some())
             .min(1.0);
-        let rare_selectivity = match passing_rows {
-            Some(rows) => self
-                .count_rare_hits(column, rows)
-                .corrected_share(rare_prior),
-            None => rare_prior,
+        let (rare_selectivity, rare_spread) = match passing_rows {
+            Some(rows) => {
+                let count = self.count_rare_hits(column, rows);
+                let share = count.corrected_share(rare_prior);
+                (share, count.spread(share))
+            }
+            None => (rare_prior, ranges::of_share(rare_prior, Source::Summary)),
         };
         // No listed value can have more rows than the most common of the rare values.
         let max_rare_part = match counts.listed_rare_values {
@@ -379,6 +402,10 @@ impl Profile {
         Some(CountedSelectivity {
             selectivity: counts.passing_share + rare_part,
             is_exact: false,
+            spread: Spread::of_sum([
+                (counts.passing_share, Spread::NONE),
+                (rare_part, rare_spread.capped(rare_part, max_rare_part)),
+            ]),
         })
     }
 

@@ -42,6 +42,22 @@ pub const CHANCE_DEVIANCE: f64 = 1.5;
 /// zero. It is arbitrary: halfway between none and one.
 pub const HITS_IF_NONE: f64 = 0.5;
 
+// How far an estimate may be off (see `ranges.rs`).
+
+/// The standard deviations from a measurement to either end of its range. Nine tenths of a normal
+/// distribution lie within them.
+pub const RANGE_DEVIATIONS: f64 = 1.645;
+/// The factor by which a figure from a sample may be off, if its hits are not known.
+pub const SAMPLE_SPREAD: f64 = 1.25;
+/// The factor by which a formula on summaries may be off.
+pub const FORMULA_SPREAD: f64 = 2.5;
+/// The factor by which an assumption of independence may be off, if no sample can check it.
+pub const INDEPENDENCE_SPREAD: f64 = 5.0;
+/// The factor by which a guess may be off.
+pub const GUESS_SPREAD: f64 = 10.0;
+/// The factor by which a join on keys without statistics may exceed its estimate.
+pub const GUESSED_JOIN_GROWTH: f64 = 1.0;
+
 // Columns.
 
 /// A column counts as unique if its distinct count is this share of its values. ANALYZE's

@@ -32,8 +32,8 @@
 //! - The [`Source`](crate::plan::Source) of an estimate is the weakest thing that it rests on.
 //!   From the strongest to the weakest, the sources are an exact count, a sample, a summary, the
 //!   files' footers and a guess. They are ordered so, and `max` gives the weaker of two.
-//! - The **safe** cardinality is the one to allow for in case the guesses are wrong. It keeps a
-//!   large input from being broadcast on a guess.
+//! - The **range** of an estimate should hold the truth nine times in ten. Its **spread** is its
+//!   two ends as multiples of the estimate, and the size at its high end is the **safe** size.
 //! - A **constraint** is a comparison of a column with constants that every row is known to pass.
 //! - A key's **code** is the small number that `dictionary.rs` gives to each of its known values.
 //! - A condition that can fail may be in a plan twice: as a **tentative** copy that runs early, and
@@ -99,6 +99,7 @@
 //! | `profile.rs`, `attribute.rs` | What is known of a relation, and of one of its columns. |
 //! | `weights.rs` | The weights of a sample, and how a step multiplies them. |
 //! | `evidence.rs` | How far a sample is believed when it contradicts a prior. |
+//! | `ranges.rs` | How far each kind of step may be off. |
 //! | `summary.rs`, `interval.rs` | A column's summary, and ranges of numbers. |
 //! | `dictionary.rs` | Numbers the values of a key, so that arrays can be indexed by them. |
 //! | `table.rs` | The estimator's view of a table's statistics, and the profile made from it. |
@@ -130,6 +131,7 @@ mod made_up;
 mod operators;
 mod profile;
 mod random;
+mod ranges;
 mod recursion;
 mod region;
 mod scan;

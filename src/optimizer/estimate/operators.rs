@@ -21,7 +21,7 @@ use super::summary::Summary;
 use super::union::{UnionInput, union_profile};
 use crate::expr::{Column, Expr, WindowCall};
 use crate::functions::Environment;
-use crate::plan::{Node, Plan, SharedRead, Source};
+use crate::plan::{Node, Plan, SharedRead, Source, Spread};
 use crate::statistics::numbers;
 
 /// The most rows that are sampled from `range`.
@@ -236,10 +236,12 @@ fn limit_profile(input: &Profile, skip: usize, fetch: Option<usize>) -> Profile 
     } else {
         Source::Exact
     };
-    Profile {
-        safe_rows: limited(input.safe_rows),
-        ..input.clone().with_rows(rows, source)
-    }
+    let spread = Spread::between(
+        limited(input.fewest_rows()),
+        rows,
+        limited(input.most_rows()),
+    );
+    input.clone().with_rows(rows, source).with_spread(spread)
 }
 
 fn sampled_column(column: &Column, sample: ArrayRef, summary: Summary) -> (Column, Rc<Attribute>) {

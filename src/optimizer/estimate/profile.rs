@@ -9,10 +9,11 @@ use itertools::Itertools;
 
 use super::attribute::{Attribute, default_width};
 use super::random::uniform;
+use super::ranges::{self, Factor};
 use super::weights::{WeightedRow, Weights};
 use crate::expr::compile::Frame;
 use crate::expr::{Column, Expr};
-use crate::plan::{Estimate, Source};
+use crate::plan::{Estimate, Source, Spread};
 
 /// The bytes that a row takes beyond its values. It is Spark's figure, so that the broadcast
 /// threshold means the same to every planner.
@@ -34,13 +35,10 @@ pub struct Profile {
     pub constraints: Vec<Expr>,
     /// What the cardinality rests on.
     pub source: Source,
-    /// The cardinality to allow for in case the guesses are wrong. It assumes that a condition
-    /// whose selectivity was guessed drops no row.
-    pub safe_rows: f64,
 }
 
 impl Profile {
-    /// The profile of a whole population.
+    /// The profile of a whole population, with the range that is usual for its source.
     pub fn new(
         population: f64,
         sample_size: usize,
@@ -54,13 +52,28 @@ impl Profile {
             weights: Rc::new(Weights::even(sample_size, population)),
             constraints: Vec::new(),
             source,
-            safe_rows: population,
         }
+        .with_spread(ranges::usual(source))
     }
 
     /// The relation's cardinality.
     pub fn rows(&self) -> f64 {
         self.weights.total
+    }
+
+    /// How far the true cardinality may be from the estimate.
+    pub fn spread(&self) -> Spread {
+        self.weights.spread
+    }
+
+    /// The low end of the cardinality's range.
+    pub fn fewest_rows(&self) -> f64 {
+        self.spread().low_end(self.rows())
+    }
+
+    /// The high end of the cardinality's range.
+    pub fn most_rows(&self) -> f64 {
+        self.spread().high_end(self.rows())
     }
 
     /// The number of sampled rows that still have any weight.
@@ -90,15 +103,40 @@ impl Profile {
         }
     }
 
-    /// The same weights with another cardinality, which rests on `source` too. The safe
-    /// cardinality changes in proportion, unless `source` is a guess, and is at least `rows`.
+    /// The same weights with another cardinality, which rests on `source` too. The range moves
+    /// with it, and widens by what is usual for such a step.
     pub fn with_rows(mut self, rows: f64, source: Source) -> Profile {
-        if source != Source::Guess && self.rows() > 0.0 {
-            self.safe_rows *= rows / self.rows();
-        }
-        self.safe_rows = self.safe_rows.max(rows);
+        let spread = ranges::of_step(&self, rows, source);
         self.source = self.source.max(source);
         Rc::make_mut(&mut self.weights).total = rows;
+        self.with_spread(spread)
+    }
+
+    /// The same weights with the cardinality multiplied by a factor.
+    pub fn scaled(self, factor: Factor) -> Profile {
+        let rows = self.rows() * factor.value;
+        let spread = self.spread().and(factor.spread);
+        self.with_rows(rows, factor.source).with_spread(spread)
+    }
+
+    /// The same weights with a cardinality that was measured on samples, with so many effective
+    /// hits. It replaces the estimate, its range and its source.
+    #[allow(dead_code)]
+    pub fn with_measured_rows(self, rows: f64, effective_hits: f64) -> Profile {
+        self.with_known_rows(rows, Source::Sample)
+            .with_spread(ranges::of_hits(effective_hits))
+    }
+
+    /// The same weights with a cardinality that was counted. It replaces the estimate, its range
+    /// and its source.
+    pub fn with_known_rows(mut self, rows: f64, source: Source) -> Profile {
+        self.weights = Rc::new(Weights::new(self.weights.entries.clone(), rows));
+        self.source = source;
+        self
+    }
+
+    pub fn with_spread(mut self, spread: Spread) -> Profile {
+        Rc::make_mut(&mut self.weights).spread = spread;
         self
     }
 
@@ -119,7 +157,7 @@ impl Profile {
     }
 
     pub fn estimate(&self) -> Estimate {
-        rounded_estimate(self.rows(), self.safe_rows, self.source)
+        rounded_estimate(self.rows(), self.spread(), self.source)
     }
 
     /// The sampled values of some columns, on which expressions can be evaluated.
@@ -184,7 +222,7 @@ impl Profile {
         };
         let weights = Weights {
             entries: self.weights.entries.iter().filter_map(renumbered).collect(),
-            total: self.rows(),
+            ..*self.weights
         };
 
         let kept_rows = UInt32Array::from(kept_rows);
@@ -218,19 +256,16 @@ fn thinned_attribute(original: &Rc<Attribute>, kept_rows: &UInt32Array) -> Rc<At
 /// An estimate in whole rows. Only a relation that is certain to be empty is estimated as empty.
 ///
 /// The rows' width is not known until the planner has decided which columns are passed on. Until
-/// then each row counts as one byte, so `bytes` and `safe_bytes` hold numbers of rows.
-pub fn rounded_estimate(rows: f64, safe_rows: f64, source: Source) -> Estimate {
+/// then each row counts as one byte, so `bytes` holds a number of rows.
+pub fn rounded_estimate(rows: f64, spread: Spread, source: Source) -> Estimate {
     let fewest_rows = if source == Source::Exact { 0.0 } else { 1.0 };
-    let rows = rows.round().max(fewest_rows);
-    let safe_rows = if source == Source::Guess {
-        safe_rows.max(rows)
-    } else {
-        rows
-    };
+    let rounded = rows.round().max(fewest_rows);
+    let low = spread.low_end(rows).round();
+    let high = spread.high_end(rows).round();
     Estimate {
-        rows: Some(rows),
-        bytes: rows.max(1.0),
-        safe_bytes: safe_rows.max(1.0),
+        rows: Some(rounded),
+        bytes: rounded.max(1.0),
+        spread: Spread::between(low, rounded, high),
         source,
     }
 }

@@ -13,7 +13,7 @@ use super::guesses::{ROUND_SPREAD, UNKNOWN_ROUND_ROWS, UNKNOWN_ROUNDS};
 use super::profile::Profile;
 use super::summary::Summary;
 use crate::expr::Column;
-use crate::plan::{Loop, LoopRead, Plan, Source};
+use crate::plan::{Loop, LoopRead, Plan, Source, Spread};
 
 /// The profile of the `columns` that a `read` gives, taking the round to be like the `anchor`.
 pub fn round_profile(
@@ -28,8 +28,9 @@ pub fn round_profile(
     // The later rounds need not pass the anchor's conditions.
     round.constraints.clear();
     round.source = Source::Guess;
-    round.safe_rows = round.safe_rows.max(1.0) * ROUND_SPREAD;
-    round
+    let most_rows = round.most_rows().max(1.0) * ROUND_SPREAD;
+    let spread = Spread::between(0.0, round.rows(), most_rows);
+    round.with_spread(spread)
 }
 
 /// The profile of a read whose anchor has not been estimated, as in a shared plan.
@@ -38,10 +39,7 @@ pub fn unknown_round_profile(read: &Plan) -> Profile {
     let rows = planned_rows.unwrap_or(UNKNOWN_ROUND_ROWS);
     let unknown = |column: &Column| (column.clone(), Rc::new(Attribute::unknown(column)));
     let attributes = read.columns.iter().map(unknown).collect();
-    Profile {
-        safe_rows: rows * ROUND_SPREAD,
-        ..Profile::new(rows, 0, attributes, Source::Guess)
-    }
+    Profile::new(rows, 0, attributes, Source::Guess).with_spread(Spread::within(ROUND_SPREAD))
 }
 
 /// The profile of the loop `plan`. Rounds that grow are taken to stay as large as the second, since
@@ -58,8 +56,8 @@ pub fn loop_profile(plan: &Plan, recursion: &Loop, anchor: &Profile, step: &Prof
         let attribute = Attribute::new(step.width_of(source), Summary::default, || None);
         (column.clone(), Rc::new(attribute))
     });
-    Profile {
-        safe_rows: (rows * ROUND_SPREAD).min(max_rows),
-        ..Profile::new(rows.min(max_rows), 0, attributes.collect(), Source::Guess)
-    }
+    let most_rows = (rows * ROUND_SPREAD).min(max_rows);
+    let rows = rows.min(max_rows);
+    let spread = Spread::between(anchor.fewest_rows(), rows, most_rows);
+    Profile::new(rows, 0, attributes.collect(), Source::Guess).with_spread(spread)
 }

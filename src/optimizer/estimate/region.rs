@@ -41,12 +41,12 @@ use itertools::Itertools;
 use super::guesses::SURELY_NOT_EMPTY;
 use super::join::{Edge, Link, cross_product, join_profile, key_selectivity};
 use super::profile::{Profile, rounded_estimate};
-use super::sourced::Sourced;
+use super::ranges::{self, Factor};
 use super::weights::MAX_ROWS;
 use crate::expr::Expr;
 use crate::optimizer::join_order::{JoinGraph, WalkStep};
 use crate::optimizer::set::LeafSet;
-use crate::plan::{Estimate, JoinKey, Source};
+use crate::plan::{Estimate, JoinKey, Source, Spread};
 
 /// In a region with more keys than this, those that close a cycle are judged by their distinct
 /// counts, since comparing samples would take too long.
@@ -75,6 +75,8 @@ pub struct SetEstimator<'a> {
 pub struct SetEstimate {
     pub rounded: Estimate,
     pub rows: f64,
+    /// The spread of `rows`.
+    pub spread: Spread,
 }
 
 /// What has been computed so far.
@@ -88,7 +90,7 @@ struct Memos {
     attached_joins: Memo<LeafSet, Rc<Profile>>,
     /// The key is the index of an equivalence class, and two of its leaves.
     cycle_selectivities: Memo<(usize, LeafPair), f64>,
-    residual_selectivities: Memo<LeafSet, Sourced>,
+    residual_selectivities: Memo<LeafSet, Factor>,
     profiles: Memo<LeafSet, Rc<Profile>>,
 }
 
@@ -126,17 +128,17 @@ impl<K: Hash + Eq, V: Clone> Memo<K, V> {
 }
 
 impl SetEstimate {
-    fn new(rows: f64, safe_rows: f64, source: Source) -> SetEstimate {
+    fn new(rows: f64, spread: Spread, source: Source) -> SetEstimate {
         SetEstimate {
-            rounded: rounded_estimate(rows, safe_rows, source),
+            rounded: rounded_estimate(rows, spread, source),
             rows,
+            spread,
         }
     }
 
     /// Another cardinality on the same grounds.
     fn with_rows(self, rows: f64) -> SetEstimate {
-        // A rounded estimate is sized for rows of one byte, so its safe bytes are its safe rows.
-        SetEstimate::new(rows, self.rounded.safe_bytes, self.rounded.source)
+        SetEstimate::new(rows, self.spread, self.rounded.source)
     }
 }
 
@@ -160,11 +162,11 @@ impl<'a> SetEstimator<'a> {
                 return joined;
             }
 
-            let mut rows = Sourced::from_sample(joined.rows());
+            let mut profile = Profile::clone(&joined).with_rows(joined.rows(), Source::Sample);
             for leaves in residual_sets {
-                rows = rows.times(self.residual_selectivity(leaves));
+                profile = profile.scaled(self.residual_selectivity(leaves));
             }
-            Rc::new(Profile::clone(&joined).with_rows(rows.value, rows.source))
+            Rc::new(profile)
         })
     }
 
@@ -172,32 +174,39 @@ impl<'a> SetEstimator<'a> {
     pub fn estimate(&self, set: LeafSet, depth: usize) -> SetEstimate {
         if set.len() <= depth {
             let profile = self.profile(set);
-            return SetEstimate::new(profile.rows(), profile.safe_rows, profile.source);
+            return SetEstimate::new(profile.rows(), profile.spread(), profile.source);
         }
 
         // The leaves are added one at a time. Each is joined in full to only a few neighbours among
         // the earlier ones, and is taken to multiply the rows of all the earlier ones by the same
         // factor. With a depth of 2, the chain A - B - C gives |A| × |AB| / |A| × |BC| / |B|.
         let mut rows = 1.0f64;
-        let mut safe_rows = 0.0f64;
-        let mut source = Source::Sample;
+        let mut spread = Spread::NONE;
+        let mut most_rows = 0.0f64;
+        let mut source = Source::Summary;
         let mut placed = LeafSet::EMPTY;
         for WalkStep { leaf, neighbours } in self.graph.walk(set, depth - 1) {
             let with_leaf = self.joined(neighbours | LeafSet::single(leaf));
-            let rows_without_leaf = if neighbours.is_empty() {
-                1.0
+            let (rows_without_leaf, spread_without_leaf) = if neighbours.is_empty() {
+                (1.0, Spread::NONE)
             } else {
-                self.joined(neighbours).rows().max(f64::MIN_POSITIVE)
+                let joined = self.joined(neighbours);
+                (joined.rows().max(f64::MIN_POSITIVE), joined.spread())
             };
             let growth = with_leaf.rows() / rows_without_leaf;
 
             rows = (rows * growth * self.cycle_selectivity(leaf, placed, neighbours)).min(MAX_ROWS);
-            safe_rows = safe_rows.max(with_leaf.safe_rows);
+            spread = spread.and(with_leaf.spread().without(spread_without_leaf));
+            most_rows = most_rows.max(with_leaf.most_rows());
             source = source.max(with_leaf.source);
             placed = placed | LeafSet::single(leaf);
         }
         rows *= self.new_residuals_selectivity(set, LeafSet::EMPTY);
-        SetEstimate::new(rows, safe_rows, source)
+        SetEstimate::new(
+            rows,
+            ranges::of_pieces(rows, spread, most_rows, source),
+            source,
+        )
     }
 
     /// The expected cardinality of a set, given that it has any row at all.
@@ -218,11 +227,12 @@ impl<'a> SetEstimator<'a> {
         for part in self.scarcest_parts(set - self.graph.attached) {
             chance = chance.min(self.profile(part).rows());
         }
-        mean.with_rows(if chance > 0.0 {
-            mean.rows / chance
-        } else {
-            mean.rows
-        })
+        if chance <= 0.0 || chance >= 1.0 {
+            return mean;
+        }
+        let rows = mean.rows / chance;
+        let spread = ranges::if_not_empty(mean.rows, mean.spread, rows);
+        SetEstimate::new(rows, spread, mean.rounded.source)
     }
 
     /// The estimate of the outer, semi or anti join that makes `set` of `left`, before the filter
@@ -251,7 +261,9 @@ impl<'a> SetEstimator<'a> {
         let filtered = self.joined(self.graph.all).filtered(&conditions);
         Rc::new(Profile {
             source,
-            ..filtered.with_rows(estimate.rows, source)
+            ..filtered
+                .with_rows(estimate.rows, source)
+                .with_spread(estimate.spread)
         })
     }
 
@@ -442,7 +454,7 @@ impl<'a> SetEstimator<'a> {
 
     /// The selectivity of the residual conditions that read exactly these leaves. It is measured
     /// on the smallest join that holds them.
-    fn residual_selectivity(&self, leaves: LeafSet) -> Sourced {
+    fn residual_selectivity(&self, leaves: LeafSet) -> Factor {
         self.memos
             .residual_selectivities
             .get_or_compute(leaves, || {
@@ -454,13 +466,7 @@ impl<'a> SetEstimator<'a> {
                     .map(|predicate| predicate.condition.clone())
                     .collect_vec();
                 let before = self.joined(self.graph.spanning_set(leaves));
-                let after = before.filtered(&conditions);
-                let selectivity = if before.rows() > 0.0 {
-                    after.rows() / before.rows()
-                } else {
-                    1.0
-                };
-                Sourced::new(selectivity, after.source)
+                Factor::between(&before, &before.filtered(&conditions))
             })
     }
 }

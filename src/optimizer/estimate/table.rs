@@ -16,6 +16,7 @@ use super::attribute::{Attribute, MostCommonValues, StoredSample, lazy};
 use super::guesses::{NEARLY_UNIQUE, RARE_VALUE_SPREAD};
 use super::interval::ValueRange;
 use super::profile::Profile;
+use super::ranges;
 use super::sourced::Sourced;
 use super::summary::Summary;
 use crate::base::types::Type;
@@ -137,7 +138,8 @@ pub fn table_profile(table: Rc<dyn TableStatistics>, columns: &[Column]) -> Prof
         rows.value
     };
     Profile::new(population, sample_size, attributes, rows.source)
-        .with_rows(rows.value, rows.source)
+        .with_known_rows(rows.value, rows.source)
+        .with_spread(ranges::of_table(rows.source))
 }
 
 fn column_attribute(

@@ -202,7 +202,7 @@ fn a_guess_is_labelled_and_its_safe_size_assumes_that_no_row_is_dropped() {
     let table = MadeUpTable::new(1_000).column("x", MadeUpColumn::default());
     let filtered = filter(&table, &[table.equals("x", 7)]);
     assert_estimate(&filtered, 100, Source::Guess);
-    assert_eq!(filtered.safe_rows, 1_000.0);
+    assert_eq!(filtered.most_rows(), 1_000.0);
 }
 
 #[test]

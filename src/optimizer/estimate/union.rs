@@ -15,7 +15,7 @@ use super::profile::Profile;
 use super::random::salt;
 use super::summary::Summary;
 use crate::expr::Column;
-use crate::plan::Source;
+use crate::plan::{Source, Spread};
 
 /// The most rows that are sampled from a union.
 const MAX_UNION_SAMPLE: f64 = 65_536.0;
@@ -64,10 +64,10 @@ pub fn union_profile(inputs: &[UnionInput], columns: &[Column]) -> Profile {
         .map(|input| input.profile.source)
         .max()
         .unwrap_or(Source::Exact);
-    Profile {
-        safe_rows: inputs.iter().map(|input| input.profile.safe_rows).sum(),
-        ..Profile::new(rows, sample_size, attributes, source)
-    }
+    let terms = inputs
+        .iter()
+        .map(|input| (input.profile.rows(), input.profile.spread()));
+    Profile::new(rows, sample_size, attributes, source).with_spread(Spread::of_sum(terms))
 }
 
 /// The share of the union's `rows` to sample. The thinnest sample among the large inputs sets it,

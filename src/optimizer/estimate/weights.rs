@@ -11,6 +11,7 @@ use moka::sync::Cache;
 
 use super::evidence::Evidence;
 use super::random::uniform;
+use crate::plan::{Source, Spread};
 
 /// Cardinalities multiply across joins, and are capped here so that they stay finite.
 pub const MAX_ROWS: f64 = 1e300;
@@ -33,6 +34,10 @@ pub struct Weights {
     pub entries: Arc<[WeightedRow]>,
     /// The cardinality of the relation.
     pub total: f64,
+    /// How far the true cardinality may be from that.
+    pub spread: Spread,
+    /// Whether some step found no sampled row to go by, and so kept its prior.
+    pub is_assumed: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -77,14 +82,33 @@ impl Weights {
                 .map(|row| WeightedRow { row, weight: 1.0 })
                 .collect()
         });
-        Weights { entries, total }
+        Weights::new(entries, total)
+    }
+
+    /// Weights whose cardinality is certain.
+    pub fn new(entries: Arc<[WeightedRow]>, total: f64) -> Weights {
+        Weights {
+            entries,
+            total,
+            spread: Spread::NONE,
+            is_assumed: false,
+        }
     }
 
     /// The same proportions with another cardinality.
     pub fn with_total(&self, total: f64) -> Weights {
         Weights {
-            entries: self.entries.clone(),
             total,
+            ..self.clone()
+        }
+    }
+
+    /// The best source that the cardinality can have, however good the statistics are.
+    pub fn best_source(&self) -> Source {
+        if self.is_assumed {
+            Source::Summary
+        } else {
+            Source::Exact
         }
     }
 
@@ -110,27 +134,30 @@ impl Weights {
         let before = self.moments();
 
         // A sample that holds the whole population needs no prior.
-        let total = if unsampled_share <= 0.0 && before.sum > 0.0 {
-            self.total * (products.moments.sum / before.sum)
-        } else {
-            let evidence = correlation(before, &products, statistics, unsampled_share);
-            self.total * statistics.population_mean * evidence.correction()
-        };
-        self.replaced_by(products, total)
+        if unsampled_share <= 0.0 && before.sum > 0.0 {
+            let total = self.total * (products.moments.sum / before.sum);
+            return self.replaced_by(products, total);
+        }
+
+        let evidence = correlation(before, &products, statistics, unsampled_share);
+        let total = self.total * statistics.population_mean * evidence.correction();
+        // Even weights are correlated with nothing. A filter that has kept half of the rows can at
+        // most double the factor's mean.
+        let concentration = statistics.sample_size * before.squares / (before.sum * before.sum);
+        let spread = evidence.spread().narrowed_by(Spread::within(concentration));
+        Weights {
+            spread: self.spread.and(spread),
+            ..self.replaced_by(products, total)
+        }
     }
 
     /// Multiplies the weight of each row by its `factor`, where the new cardinality is known.
     pub fn reweighted(&self, factor: impl Fn(usize) -> f32, total: f64) -> Weights {
-        // Only the proportions are wanted, so the factor's statistics do not matter.
-        let neutral = FactorStatistics {
-            population_mean: 1.0,
-            sample_mean: 1.0,
-            sample_variance: 0.0,
-            sample_size: 1.0,
-        };
+        // The old rows are kept if none is left, whatever the new cardinality.
         Weights {
             total,
-            ..self.multiplied(factor, neutral, 1.0)
+            is_assumed: self.is_assumed,
+            ..self.replaced_by(self.products(factor), self.total)
         }
     }
 
@@ -169,7 +196,10 @@ impl Weights {
     fn replaced_by(&self, products: Products, total: f64) -> Weights {
         // With no row left, the old rows still say more about what follows than none would.
         if products.entries.is_empty() && total > 0.0 {
-            return self.with_total(total.min(MAX_ROWS));
+            return Weights {
+                is_assumed: true,
+                ..self.with_total(total.min(MAX_ROWS))
+            };
         }
 
         let scale = (products.entries.len() as f64 / products.moments.sum) as f32;
@@ -180,6 +210,7 @@ impl Weights {
         Weights {
             entries: products.entries.iter().map(scaled).collect(),
             total: total.min(MAX_ROWS),
+            ..*self
         }
     }
 

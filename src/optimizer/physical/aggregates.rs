@@ -136,7 +136,7 @@ impl PhysicalPlanner {
 
         let fits_in_memory = source
             .estimate
-            .is_some_and(|estimate| estimate.safe_bytes <= self.max_held_bytes);
+            .is_some_and(|estimate| estimate.safe_bytes() <= self.max_held_bytes);
         let operator = Operator::Window(Window {
             order,
             partition_keys,

@@ -208,7 +208,7 @@ impl RepeatFinder<'_> {
         let summary = self.summaries[&subplan.id];
         let estimate = subplan.estimate?;
         let is_small =
-            estimate.safe_bytes <= self.max_bytes && estimate.rows? <= summary.scanned_rows;
+            estimate.safe_bytes() <= self.max_bytes && estimate.rows? <= summary.scanned_rows;
         if summary.has_aggregate && is_small {
             summary.fingerprint
         } else {

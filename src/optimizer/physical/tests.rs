@@ -31,7 +31,7 @@ fn estimated(mut plan: Plan, rows: f64, source: Source) -> Plan {
     plan.estimate = Some(Estimate {
         rows: Some(rows),
         bytes: 8.0 * rows,
-        safe_bytes: 8.0 * rows,
+        spread: crate::plan::Spread::NONE,
         source,
     });
     plan

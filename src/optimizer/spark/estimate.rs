@@ -9,7 +9,7 @@ use super::join::{JoinInput, estimate_join};
 use super::statistics::{ColumnStats, PlanStats, round_up};
 use crate::expr::{Column, Expr};
 use crate::optimizer::estimate::{ValueRange, share_of_partitions};
-use crate::plan::{Estimate, Node, Plan, Scan, Source};
+use crate::plan::{Estimate, Node, Plan, Scan, Source, Spread};
 
 /// The bytes of a BIGINT, which is all that a row of `range` counts as.
 const RANGE_ROW_BYTES: f64 = 8.0;
@@ -37,7 +37,7 @@ impl Estimator {
         plan.estimate = Some(Estimate {
             rows: stats.rows,
             bytes: stats.bytes,
-            safe_bytes: stats.bytes,
+            spread: Spread::NONE,
             source: if stats.rows.is_some() {
                 Source::Summary
             } else {

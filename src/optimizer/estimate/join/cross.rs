@@ -30,9 +30,9 @@ pub fn cross_product(left: &Rc<Profile>, right: &Rc<Profile>) -> Profile {
     };
     Profile {
         constraints: [&left.constraints[..], &right.constraints].concat(),
-        safe_rows: (left.safe_rows * right.safe_rows).min(MAX_ROWS),
         ..pairs.with_rows(rows, source)
     }
+    .with_spread(left.spread().and(right.spread()))
 }
 
 fn is_single_row(profile: &Profile) -> bool {

@@ -14,7 +14,9 @@ use itertools::izip;
 
 use super::edge::{Edge, KeyDistribution};
 use crate::optimizer::estimate::evidence::Evidence;
+use crate::optimizer::estimate::ranges;
 use crate::optimizer::estimate::weights::FactorStatistics;
+use crate::plan::Spread;
 
 /// Sums over some answers, each counted once for a key or once for a row.
 #[derive(Clone, Copy, Default)]
@@ -94,6 +96,18 @@ pub fn answer_statistics(
         sample_mean: sampled.mean(),
         sample_variance: sampled.variance(),
         sample_size: sampled.count,
+    }
+}
+
+/// How far the mean answer may be off. The part of the common values is counted, and that of the
+/// rare ones is as precise as the parent's sample.
+pub fn mean_spread(edge: &Edge, answers: FactorStatistics) -> Spread {
+    let unsampled_share = 1.0 - edge.parent.coverage;
+    let variance = answers.sample_variance * unsampled_share * edge.parent.rare_share;
+    if variance > 0.0 {
+        ranges::of_hits(answers.sample_size * answers.sample_mean.powi(2) / variance)
+    } else {
+        Spread::NONE
     }
 }
 

@@ -53,11 +53,12 @@ use itertools::izip;
 use super::edge::{Edge, KeyDistribution};
 use super::fan_out::KeyMatch;
 use super::key_weights::{ClassMeans, KeyWeights};
-use super::mean_answer::{AnswerTotals, answer_statistics};
+use super::mean_answer::{AnswerTotals, answer_statistics, mean_spread};
 use crate::optimizer::estimate::dictionary::NULL_CODE;
 use crate::optimizer::estimate::evidence::Evidence;
 use crate::optimizer::estimate::profile::Profile;
 use crate::optimizer::estimate::weights::{FactorStatistics, MAX_ROWS, Weights};
+use crate::plan::Spread;
 
 /// What a parent asks of its child about each key.
 #[derive(Clone, Copy, PartialEq)]
@@ -140,8 +141,11 @@ impl Message {
 
         if let Some(unbiased) = &self.unbiased {
             let parent_weights = parent.weights.sum_by_code(codes, self.answers.len());
-            weights.total *= unbiased.correction(&parent_weights, &self.answers);
+            let (correction, spread) = unbiased.correction(&parent_weights, &self.answers);
+            weights.total *= correction;
+            weights.spread = weights.spread.and(spread);
         }
+        weights.spread = weights.spread.and(mean_spread(edge, self.statistics));
         weights
     }
 }
@@ -336,8 +340,8 @@ impl<'a> Responder<'a> {
 impl UnbiasedAnswers {
     /// The factor by which to correct a join's cardinality. It compares the join of the parent's
     /// weights to the shrunk `answers` with their join to these. Both are indexed by the parent's
-    /// codes.
-    fn correction(&self, parent_weights: &[f32], answers: &[f32]) -> f64 {
+    /// codes. The factor comes with its spread.
+    fn correction(&self, parent_weights: &[f32], answers: &[f32]) -> (f64, Spread) {
         let mut all_rows = 0.0;
         // These four are sums over the keys that are rare in the child.
         let mut expected = 0.0;
@@ -369,9 +373,15 @@ impl UnbiasedAnswers {
                 observed_hits: observed * observed / observed_squares,
             };
             // Only the rare keys' part of the join is corrected.
-            1.0 + expected / all_rows * (evidence.correction() - 1.0)
+            let rare_share = expected / all_rows;
+            let corrected = rare_share * evidence.correction();
+            let parts = [
+                (1.0 - rare_share, Spread::NONE),
+                (corrected, evidence.spread()),
+            ];
+            (1.0 - rare_share + corrected, Spread::of_sum(parts))
         } else {
-            1.0
+            (1.0, Spread::NONE)
         }
     }
 }

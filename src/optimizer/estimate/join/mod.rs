@@ -33,6 +33,7 @@ use itertools::Itertools;
 
 use super::attribute::Attribute;
 use super::profile::Profile;
+use super::ranges;
 use super::weights::Weights;
 use crate::expr::{Column, Expr};
 use crate::plan::{Join, JoinKey, JoinKind, Source};
@@ -181,19 +182,19 @@ impl<'a> InnerJoin<'a> {
 }
 
 /// The parent's population with the weights that a join gives it, which rest on `source`.
-fn joined_profile(parent: &Profile, child: &Profile, weights: Weights, source: Source) -> Profile {
+fn joined_profile(
+    parent: &Profile,
+    child: &Profile,
+    mut weights: Weights,
+    source: Source,
+) -> Profile {
+    weights.spread = ranges::of_join(parent, child, weights.total, weights.spread, source);
+    let source = source.max(weights.best_source());
     let source = parent.source.max(child.source).max(source);
-    // A guessed join may keep every row of its larger side.
-    let safe_rows = if source == Source::Guess {
-        weights.total.max(parent.safe_rows).max(child.safe_rows)
-    } else {
-        weights.total
-    };
     Profile {
         weights: Rc::new(weights),
         constraints: [&parent.constraints[..], &child.constraints].concat(),
         source,
-        safe_rows,
         ..parent.clone()
     }
 }

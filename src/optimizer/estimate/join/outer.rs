@@ -16,6 +16,7 @@ use crate::expr::{Column, Expr};
 use crate::optimizer::estimate::attribute::{Attribute, lazy};
 use crate::optimizer::estimate::profile::Profile;
 use crate::optimizer::estimate::random::{salt, uniform};
+use crate::optimizer::estimate::ranges::{self, LeftRows};
 use crate::optimizer::estimate::summary::Summary;
 use crate::optimizer::estimate::weights::Weights;
 use crate::plan::Source;
@@ -37,7 +38,7 @@ struct Reduction {
 
 impl InnerJoin<'_> {
     pub fn semi_join(&self) -> Profile {
-        self.left_with_weights(self.reduction().matched)
+        self.left_with_weights(self.reduction().matched, LeftRows::Matched)
     }
 
     pub fn anti_join(&self) -> Profile {
@@ -85,7 +86,7 @@ impl InnerJoin<'_> {
         };
         let attribute = Attribute::new(1.0, summary, sample);
 
-        self.left_with_weights(Weights::clone(&self.left.weights))
+        self.left_with_weights(Weights::clone(&self.left.weights), LeftRows::All)
             .with_attributes([(mark.clone(), Rc::new(attribute))])
     }
 
@@ -125,31 +126,28 @@ impl InnerJoin<'_> {
         let attributes = partner_attributes(self.right, &partners, PartnerChoice::Random)
             .into_iter()
             .map(|(column, attribute)| (column, padded_with_nulls(attribute, padded_share)));
-        self.left_with_weights(weights).with_attributes(attributes)
+        self.left_with_weights(weights, LeftRows::All)
+            .with_attributes(attributes)
     }
 
     /// The left rows that have no partner, of which there are `rows`.
     fn unmatched_left(&self, reduction: &Reduction, rows: f64) -> Profile {
         let miss_chance = |row: usize| 1.0 - (reduction.match_chance)(row);
-        self.left_with_weights(self.left.weights.reweighted(miss_chance, rows))
+        let weights = self.left.weights.reweighted(miss_chance, rows);
+        self.left_with_weights(weights, LeftRows::Unmatched)
     }
 
-    fn left_with_weights(&self, weights: Weights) -> Profile {
+    fn left_with_weights(&self, mut weights: Weights, kept: LeftRows) -> Profile {
         // A residual condition is taken to pass each pair by chance, which is never exact.
         let source = if self.has_residual {
             self.output.source.max(Source::Sample)
         } else {
             self.output.source
         };
-        let safe_rows = if source == Source::Guess {
-            self.left.safe_rows.max(weights.total)
-        } else {
-            weights.total
-        };
+        weights.spread = ranges::of_reduction(self.left, &self.output, kept, weights.total, source);
         Profile {
             weights: Rc::new(weights),
             source,
-            safe_rows,
             ..Profile::clone(self.left)
         }
     }

@@ -14,6 +14,7 @@ use super::attribute::StoredSample;
 use super::guesses::UNKNOWN_CSV_BYTES;
 use super::interval::ValueRange;
 use super::profile::Profile;
+use super::ranges;
 use super::sourced::Sourced;
 use super::summary::Summary;
 use super::table::{AddedFiles, ColumnCounts, TableStatistics, table_profile};
@@ -57,11 +58,9 @@ pub fn scan_profile(scan: &Scan) -> Profile {
     } else {
         count_rows(source, scan.files())
     };
-    Profile {
-        source: rows.source,
-        safe_rows: rows.value,
-        ..pruned.with_rows(rows.value, rows.source)
-    }
+    pruned
+        .with_known_rows(rows.value, rows.source)
+        .with_spread(ranges::of_table(rows.source))
 }
 
 /// The share of a table that its partition filters leave. It goes by the files' sizes or, for a

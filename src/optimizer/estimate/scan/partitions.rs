@@ -15,6 +15,7 @@ use super::files::{MAX_FOOTERS, column_bounds};
 use crate::expr::{Column, Comparison, Expr};
 use crate::optimizer::estimate::guesses::{ENOUGH_PARTITION_ROWS, NARROW_BOUNDS};
 use crate::optimizer::estimate::profile::Profile;
+use crate::optimizer::estimate::ranges;
 use crate::plan::{Scan, Source};
 
 /// The profile of a filter directly above a scan, whose own profile is `scanned`.
@@ -90,7 +91,7 @@ fn filtered_with_selectivity(profile: &Profile, conditions: &[Expr], selectivity
     Profile {
         weights: Rc::new(filtered.weights.with_total(rows)),
         source: filtered.source.max(Source::Sample),
-        safe_rows: rows,
         ..filtered
     }
+    .with_spread(ranges::of_step(profile, rows, Source::Summary))
 }

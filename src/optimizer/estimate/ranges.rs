@@ -1,0 +1,220 @@
+//! How sure an estimate is: the range that each kind of step gives to its cardinality.
+
+use super::guesses::{
+    FORMULA_SPREAD, GUESS_SPREAD, GUESSED_JOIN_GROWTH, HITS_IF_NONE, INDEPENDENCE_SPREAD,
+    RANGE_DEVIATIONS, SAMPLE_SPREAD,
+};
+use super::profile::Profile;
+use crate::plan::{Source, Spread};
+
+/// What some step multiplies a cardinality by.
+#[derive(Clone, Copy)]
+pub struct Factor {
+    pub value: f64,
+    pub spread: Spread,
+    pub source: Source,
+}
+
+impl Factor {
+    /// That of the step which makes `after` of `before`.
+    pub fn between(before: &Profile, after: &Profile) -> Factor {
+        let value = if before.rows() > 0.0 {
+            after.rows() / before.rows()
+        } else {
+            1.0
+        };
+        Factor {
+            value,
+            spread: after.spread().without(before.spread()),
+            source: after.source,
+        }
+    }
+}
+
+/// The spread of a number of which only the source is known.
+pub fn usual(source: Source) -> Spread {
+    match source {
+        Source::Exact => Spread::NONE,
+        Source::Sample | Source::Footer => Spread::within(SAMPLE_SPREAD),
+        Source::Summary => Spread::within(FORMULA_SPREAD),
+        Source::Guess => Spread::within(GUESS_SPREAD),
+    }
+}
+
+/// The spread of the rows of a table, or of some of its files.
+pub fn of_table(source: Source) -> Spread {
+    match source {
+        Source::Guess => usual(Source::Summary),
+        Source::Summary => usual(Source::Sample),
+        _ => Spread::NONE,
+    }
+}
+
+/// The means of a Poisson distribution that could well give `hits`, by the score test.
+pub fn plausible_hits(hits: f64) -> (f64, f64) {
+    let square = RANGE_DEVIATIONS * RANGE_DEVIATIONS;
+    let centre = hits + square / 2.0;
+    let margin = RANGE_DEVIATIONS * (hits + square / 4.0).sqrt();
+    ((centre - margin).max(0.0), centre + margin)
+}
+
+/// The spread of a count that was measured with so many effective hits.
+pub fn of_hits(hits: f64) -> Spread {
+    if hits.is_infinite() {
+        return Spread::NONE;
+    }
+    let (low, high) = plausible_hits(hits);
+    Spread::between(low, hits.max(HITS_IF_NONE), high)
+}
+
+/// The share whose odds are `factor` times those of `share`.
+fn with_odds_times(share: f64, factor: f64) -> f64 {
+    let passing = share * factor;
+    passing / (passing + 1.0 - share)
+}
+
+/// The spread of a selectivity that no sample has checked. It is the odds that err by the usual
+/// factor, so that a share near 1 has little room. A guessed condition may drop no row at all.
+pub fn of_share(share: f64, source: Source) -> Spread {
+    let share = share.min(1.0);
+    let odds = usual(source);
+    let high = if source == Source::Guess {
+        1.0
+    } else {
+        with_odds_times(share, odds.high)
+    };
+    Spread::between(with_odds_times(share, odds.low), share, high)
+}
+
+/// The spread of `input` once a step that rests on `source` has made `rows` of it.
+pub fn of_step(input: &Profile, rows: f64, source: Source) -> Spread {
+    let spread = input.spread();
+    if input.rows() <= 0.0 {
+        return spread;
+    }
+    let factor = rows / input.rows();
+    if factor > 1.0 {
+        // Only the rows that are added are in doubt.
+        let parts = [(1.0, Spread::NONE), (factor - 1.0, usual(source))];
+        return spread.and(Spread::of_sum(parts));
+    }
+    let spread = spread.and(of_share(factor, source));
+    if source == Source::Guess && factor < 1.0 {
+        Spread::between(spread.low_end(rows), rows, input.most_rows())
+    } else {
+        spread.capped(rows, input.most_rows())
+    }
+}
+
+/// The spread of the `rows` of an inner join whose keys were compared by `source`. `weighted` is
+/// the parent's spread together with what the comparison of the samples has added.
+pub fn of_join(
+    parent: &Profile,
+    child: &Profile,
+    rows: f64,
+    weighted: Spread,
+    source: Source,
+) -> Spread {
+    let inputs = weighted.and(child.spread());
+    let spread = match source {
+        Source::Summary => inputs.and(usual(source)),
+        // A guessed join may keep every row of its larger side.
+        Source::Guess => {
+            let low = inputs.and(usual(source)).low_end(rows);
+            let larger_side = parent.most_rows().max(child.most_rows());
+            Spread::between(low, rows, larger_side.max(rows * GUESSED_JOIN_GROWTH))
+        }
+        _ => inputs,
+    };
+    spread.capped(rows, parent.most_rows() * child.most_rows())
+}
+
+/// The spread of a join's `rows`, if they were pieced together from smaller joins. `pieces` is the
+/// product of those joins' spreads, and `most_rows` the highest of their high ends.
+pub fn of_pieces(rows: f64, pieces: Spread, most_rows: f64, source: Source) -> Spread {
+    if source == Source::Guess {
+        let high = most_rows.max(rows * GUESSED_JOIN_GROWTH);
+        Spread::between(pieces.low_end(rows), rows, high)
+    } else {
+        pieces
+    }
+}
+
+/// The spread of the `rows` that a join gives if it gives any. It may well give none, and is
+/// expected to give `mean` rows with the spread `of_mean`.
+pub fn if_not_empty(mean: f64, of_mean: Spread, rows: f64) -> Spread {
+    let high = of_mean.high_end(mean).max(rows * FORMULA_SPREAD);
+    Spread::between(0.0, rows, high)
+}
+
+/// Which rows of its left side a join gives.
+#[derive(Clone, Copy)]
+pub enum LeftRows {
+    Matched,
+    Unmatched,
+    /// Each at least once, as in an outer join.
+    All,
+}
+
+/// The spread of the `rows` of a semi, anti, mark or outer join, given the `inner` join of the same
+/// sides.
+pub fn of_reduction(
+    left: &Profile,
+    inner: &Profile,
+    kept: LeftRows,
+    rows: f64,
+    source: Source,
+) -> Spread {
+    let share = (rows / left.rows().max(f64::MIN_POSITIVE)).min(1.0);
+    // The number of partners is in doubt, and so is how they are spread over the left rows.
+    let partners = inner.spread().without(left.spread());
+    let odds = partners.and(usual(source));
+    let matched_range = |matched: f64| {
+        let low = with_odds_times(matched, odds.low);
+        let high = with_odds_times(matched, odds.high);
+        (low.min(matched * partners.low.sqrt()), high)
+    };
+    let (low, high) = match kept {
+        LeftRows::Matched => matched_range(share),
+        LeftRows::Unmatched => {
+            let (fewest_matched, most_matched) = matched_range(1.0 - share);
+            (1.0 - most_matched, 1.0 - fewest_matched)
+        }
+        LeftRows::All => {
+            let repeated_rows = (rows - left.rows()).max(0.0);
+            let once = (left.rows(), left.spread());
+            let repeats = (repeated_rows > 0.0).then_some((repeated_rows, inner.spread()));
+            return Spread::of_sum([once].into_iter().chain(repeats));
+        }
+    };
+    let own = Spread::between(low * left.rows(), rows, high * left.rows());
+    if source == Source::Guess {
+        let low = left.spread().and(own).low_end(rows);
+        return Spread::between(low, rows, left.most_rows());
+    }
+    left.spread().and(own).capped(rows, left.most_rows())
+}
+
+/// The spread of the number of `groups` that an aggregate makes of `input`.
+pub fn of_groups(input: &Profile, groups: f64, source: Source) -> Spread {
+    if source == Source::Exact {
+        return Spread::NONE;
+    }
+    // Groups of one row come and go with the input's rows, and large groups stay.
+    let dependence = (groups / input.rows().max(f64::MIN_POSITIVE)).min(1.0);
+    // A sample with many rows for each group has missed few.
+    let sampled_rows_per_group = input.weighted_row_count() as f64 / groups.max(1.0);
+    let own = match source {
+        Source::Guess => usual(source),
+        Source::Summary => Spread::within(INDEPENDENCE_SPREAD),
+        _ => usual(Source::Summary).powered(1.0 / (1.0 + sampled_rows_per_group).sqrt()),
+    };
+    let spread = input.spread().powered(dependence).and(own);
+    let low = spread.low_end(groups).min(input.fewest_rows());
+    let high = if source == Source::Guess {
+        input.most_rows()
+    } else {
+        spread.high_end(groups).min(input.most_rows())
+    };
+    Spread::between(low, groups, high)
+}

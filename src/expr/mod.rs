@@ -30,7 +30,7 @@ use crate::base::wire;
 pub use aggregate::*;
 pub use call::{BuildKernel, Call, Constant, Failure, Function, Mode, Notation};
 pub use column::Column;
-pub use run_state::{FailureFlag, Parameter};
+pub use run_state::{Expectation, Extreme, FailureFlag, Parameter};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Comparison {

@@ -20,6 +20,39 @@ pub struct Parameter {
     /// that receives a plan must give the uses of one number a common slot.
     #[serde(skip)]
     pub value: Arc<OnceLock<ScalarValue>>,
+    /// Where costql's planner notes what it expects the value to be. Only estimates read it.
+    #[serde(skip)]
+    pub expected: Arc<OnceLock<Expectation>>,
+}
+
+/// What is known of a scalar subquery's value before it runs.
+#[derive(Clone, Debug, Default)]
+pub struct Expectation {
+    pub value: Option<ScalarValue>,
+    /// Whether the value is right, if the statistics are.
+    pub is_exact: bool,
+    /// Set if the subquery asks for the least or the greatest of some values.
+    pub extreme: Option<Extreme>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Extreme {
+    Least,
+    Greatest,
+}
+
+impl Parameter {
+    /// The value if the subquery has run, and else what is expected of it.
+    pub fn expectation(&self) -> Expectation {
+        match self.value.get() {
+            Some(value) => Expectation {
+                value: Some(value.clone()),
+                is_exact: true,
+                extreme: None,
+            },
+            None => self.expected.get().cloned().unwrap_or_default(),
+        }
+    }
 }
 
 impl PartialEq for Parameter {

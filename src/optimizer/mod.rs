@@ -17,6 +17,7 @@ mod region;
 mod review;
 pub mod rewrite;
 mod rollup;
+mod schedule;
 mod set;
 mod spark;
 
@@ -86,11 +87,19 @@ pub fn optimize(mut query: Query, settings: &Settings, notices: &mut Vec<String>
         }
     }
 
-    // The shared plans come first, so each one's number is its index in these lists.
+    // The shared plans come in their order, so each one's number is its index in these lists.
     let shared_count = query.shared.len();
     let mut estimates = Vec::new();
     let mut shared_profiles = Vec::new();
-    for plan in query.plans_mut() {
+    for position in schedule::planning_order(&query) {
+        let is_shared = position < shared_count;
+        let (parameter, plan) = match position.checked_sub(shared_count) {
+            None => (None, &mut query.shared[position]),
+            Some(index) => match query.subqueries.get_mut(index) {
+                Some((parameter, plan)) => (Some(&*parameter), plan),
+                None => (None, &mut query.plan),
+            },
+        };
         let mut rewritten = std::mem::take(plan);
         rewritten.visit_mut(&mut |plan| {
             if let Node::Shared(read) = &mut plan.node {
@@ -99,15 +108,17 @@ pub fn optimize(mut query: Query, settings: &Settings, notices: &mut Vec<String>
         });
 
         if planner == Planner::Costql {
-            let planned = costql::plan(rewritten, &shared_profiles, settings, notices);
+            let planned = costql::plan(rewritten, parameter, &shared_profiles, settings, notices);
             *plan = planned.plan;
-            if shared_profiles.len() < shared_count {
+            if is_shared {
                 shared_profiles.push(planned.profile);
             }
         } else {
             *plan = spark::plan(rewritten, settings, notices);
         }
-        estimates.push(plan.estimate);
+        if is_shared {
+            estimates.push(plan.estimate);
+        }
         check_cross_joins(plan, settings)?;
     }
     Ok(query)

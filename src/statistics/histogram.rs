@@ -134,6 +134,23 @@ impl Histogram {
         })
     }
 
+    /// The histogram whose bins lie between evenly spaced `quantiles`, of which there are at least
+    /// two. The `distinct` values are taken to be spread evenly over the bins.
+    pub fn from_quantiles(quantiles: &[f64], rows: u64, distinct: u64) -> Histogram {
+        let edges = || quantiles.iter().copied().tuple_windows::<(f64, f64)>();
+        let wide_bins = edges().filter(|(lower, upper)| lower < upper).count();
+        let distinct_per_bin = distinct.div_ceil(wide_bins.max(1) as u64);
+        let bin = |(lower, upper): (f64, f64)| Bin {
+            lower,
+            upper,
+            distinct: if lower < upper { distinct_per_bin } else { 1 },
+        };
+        Histogram {
+            height: rows as f64 / edges().count() as f64,
+            bins: edges().map(bin).collect(),
+        }
+    }
+
     /// Whether the histogram has a height and bins, and its bins are in order.
     pub fn is_well_formed(&self) -> bool {
         let edges = self.bins.iter().flat_map(|bin| [bin.lower, bin.upper]);

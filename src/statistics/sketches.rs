@@ -17,6 +17,8 @@ use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use datafusion::parquet::arrow::arrow_writer::ArrowWriterOptions;
 use datafusion::parquet::basic::{Compression, Encoding, ZstdLevel};
 use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties};
+use datasketches::common::SearchCriteria;
+use datasketches::kll::{KllFloat, KllSketch};
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 
@@ -142,6 +144,25 @@ impl Sketches {
             values: arrays[0].clone(),
             counts: integers(&arrays[1]).map(|count| count as f64).collect(),
         })
+    }
+
+    /// The percentiles of a column by its KLL sketch, from the minimum to the maximum.
+    pub fn quantiles(&self, column: &str) -> Option<Vec<f64>> {
+        /// The sketch's ranks are off by about one in a hundred, so more steps would add nothing.
+        const STEPS: u32 = 100;
+
+        let name = ColumnBlob::Kll.name(column);
+        let read = || {
+            let blob = self.blob(&name)?;
+            let sketch = KllSketch::<KllFloat<f64>>::deserialize(&blob).ok()?;
+            let ranks: Vec<f64> = (0..=STEPS)
+                .map(|step| f64::from(step) / f64::from(STEPS))
+                .collect();
+            let quantiles = sketch.quantiles(&ranks, SearchCriteria::Inclusive).ok()??;
+            Some(quantiles.into_iter().map(KllFloat::into_inner).collect())
+        };
+        let cached: Arc<Option<Vec<f64>>> = self.derived(name.clone(), read);
+        Option::clone(&cached)
     }
 
     /// The rows of each file in a list, [`FILES`] or [`SAMPLED_FILES`], by the file's key.

@@ -41,6 +41,7 @@ mod spark_answers;
 mod spilling;
 mod statistics;
 mod stores;
+mod subquery_estimates;
 #[cfg(unix)]
 mod terminal;
 mod text_files;

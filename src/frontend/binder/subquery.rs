@@ -133,6 +133,7 @@ impl Binder<'_> {
             number: self.subqueries.len() + 1,
             data_type,
             value: Default::default(),
+            expected: Default::default(),
         };
         self.subqueries
             .push((parameter.clone(), at_most_one_row(subquery)));

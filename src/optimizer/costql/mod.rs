@@ -14,12 +14,12 @@ use std::slice;
 
 use super::cost::CostModel;
 use super::eager::EagerAggregation;
-use super::estimate::{Profile, ROW_OVERHEAD, profile_of, round_profile};
+use super::estimate::{Profile, ROW_OVERHEAD, SubqueryTracer, profile_of, round_profile};
 use super::region::{Reach, Region};
 use super::rollup::{Pregrouped, grouping_set_rows, pregrouped};
 use super::spark::avoid_cross_products;
 use crate::base::settings::{self, Settings};
-use crate::expr::Column;
+use crate::expr::{Column, Parameter};
 use crate::optimizer::rewrite::{guards, prune_columns};
 use crate::plan::{Estimate, Node, Plan, Source, Spread};
 
@@ -72,9 +72,11 @@ struct CostqlPlanner<'a> {
     anchors: HashMap<usize, (Rc<Profile>, Vec<Column>)>,
 }
 
-/// Orders the joins of a plan, estimates its operators and chooses the joins' strategies.
+/// Orders the joins of a plan, estimates its operators and chooses the joins' strategies. If it
+/// is the subquery of a `parameter`, that is given its expected value.
 pub fn plan(
     mut plan: Plan,
+    parameter: Option<&Parameter>,
     shared_profiles: &[Rc<Profile>],
     settings: &Settings,
     notices: &mut Vec<String>,
@@ -92,6 +94,12 @@ pub fn plan(
     }
 
     let Planned { plan, profile } = planner.visit(plan);
+    if let Some(parameter) = parameter {
+        let tracer = SubqueryTracer {
+            profile_of: &|plan| planner.profiles.get(&Signature::new(plan)).cloned(),
+        };
+        parameter.expected.get_or_init(|| tracer.expectation(&plan));
+    }
     let mut plan = prune_columns(guards::finalize(plan));
     planner.assign_sizes(&mut plan);
     super::choose_strategies(

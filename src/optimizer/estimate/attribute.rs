@@ -13,6 +13,7 @@ use datafusion::arrow::compute::take;
 use itertools::Itertools;
 
 use super::dictionary::CachedDictionary;
+use super::parameters::with_expected_values;
 use super::profile::Profile;
 use super::summary::Summary;
 use crate::base::types::Type;
@@ -153,7 +154,10 @@ impl Profile {
     /// The attribute of a column, or of an expression over the columns.
     pub fn attribute(&self, expr: &Expr) -> Rc<Attribute> {
         let Some(column) = expr.as_column() else {
-            return Rc::new(self.computed_attribute(expr));
+            return match with_expected_values(expr) {
+                Some(assumed) => self.attribute(&assumed),
+                None => Rc::new(self.computed_attribute(expr)),
+            };
         };
         match self.attributes.get(column) {
             Some(attribute) => attribute.clone(),

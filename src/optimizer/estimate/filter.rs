@@ -20,8 +20,10 @@ use super::dictionary::Nulls;
 use super::evidence::SampleCount;
 use super::guesses::{HITS_IF_NONE, NEAREST_VALUES};
 use super::interval::{Domain, Interval, RangeCondition};
+use super::parameters::{assumed, is_certain};
 use super::profile::Profile;
 use super::ranges;
+use super::sourced::Sourced;
 use super::summary::Summary;
 use super::weights::FactorStatistics;
 use crate::expr::compile::Frame;
@@ -30,12 +32,23 @@ use crate::plan::{Source, Spread};
 use crate::statistics::numbers;
 
 /// The effect of some conditions on a whole population, whatever its weights.
-struct Selection {
+pub(super) struct Selection {
     selectivity: f64,
     /// Which sampled rows pass. It is `None` if the conditions could not be run on a sample.
     passing_rows: Option<BooleanBuffer>,
     source: Source,
     spread: Spread,
+}
+
+impl Selection {
+    pub fn new(selectivity: Sourced, passing_rows: Option<BooleanBuffer>) -> Selection {
+        Selection {
+            selectivity: selectivity.value,
+            passing_rows,
+            source: selectivity.source,
+            spread: ranges::of_share(selectivity.value, selectivity.source.max(Source::Summary)),
+        }
+    }
 }
 
 /// Conditions that are estimated together.
@@ -103,15 +116,35 @@ impl Profile {
     pub fn filtered(&self, conditions: &[Expr]) -> Profile {
         // Two kinds of condition have been counted already: a known constraint, and a recheck,
         // whose tentative copy ran further down in the plan.
-        let conditions = conditions
+        let written = conditions
             .iter()
             .filter(|condition| !condition.is_recheck())
             .flat_map(|condition| condition.unguarded().clone().conjuncts())
-            .filter(|condition| !self.constraints.contains(condition))
-            .collect_vec();
+            .filter(|condition| !self.constraints.contains(condition));
+
+        let mut profile = self.clone();
+        let mut groups = Vec::new();
+        let mut conditions = Vec::new();
+        for condition in written {
+            if !is_certain(&condition) {
+                profile.source = profile.source.max(Source::Sample);
+                if let Some(selection) = self.uncertain_selection(&condition) {
+                    if condition.columns().len() == 1 {
+                        profile.constraints.push(condition.clone());
+                    }
+                    groups.push(ConditionGroup {
+                        conditions: vec![condition],
+                        selection,
+                    });
+                    continue;
+                }
+            }
+            conditions.extend(assumed(&condition).conjuncts());
+        }
+        conditions.retain(|condition| !self.constraints.contains(condition));
 
         // Ties go by the text, so that the written order of the conditions does not matter.
-        let mut groups = self.condition_groups(&conditions);
+        groups.extend(self.condition_groups(&conditions));
         groups.sort_by(|a, b| {
             let by_text = || {
                 a.conditions[0]
@@ -124,7 +157,6 @@ impl Profile {
                 .then_with(by_text)
         });
 
-        let mut profile = self.clone();
         for group in groups {
             profile = profile.apply_selection(group.selection);
         }
@@ -139,8 +171,8 @@ impl Profile {
         self.selection(conditions).selectivity
     }
 
-    /// Groups conditions by the columns that they read. Those with a parameter cannot be run, and
-    /// are kept apart so that the others can.
+    /// Groups conditions by the columns that they read. Those with a parameter of unknown value
+    /// cannot be run, and are kept apart so that the others can.
     fn condition_groups(&self, conditions: &[Expr]) -> Vec<ConditionGroup> {
         let mut by_columns = IndexMap::<_, Vec<Expr>>::new();
         for condition in conditions {
@@ -240,9 +272,7 @@ impl Profile {
             .unique()
             .collect_vec();
         let is_volatile = conditions.iter().any(Expr::is_volatile);
-        let passing_rows = self
-            .sample_frame(columns.clone())
-            .and_then(|sample| run_conditions(&sample, conditions));
+        let passing_rows = self.run_on_sample(conditions);
         let hits = passing_rows
             .as_ref()
             .map(|rows| rows.count_set_bits() as f64);
@@ -317,6 +347,12 @@ impl Profile {
             source,
             spread,
         }
+    }
+
+    /// Which sampled rows pass all of `conditions`, if those can be run.
+    pub(super) fn run_on_sample(&self, conditions: &[Expr]) -> Option<BooleanBuffer> {
+        let columns = conditions.iter().flat_map(Expr::columns).unique().collect();
+        run_conditions(&self.sample_frame(columns)?, conditions)
     }
 
     fn sample_count(&self, hits: f64, rows: f64) -> SampleCount {

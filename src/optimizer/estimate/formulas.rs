@@ -83,6 +83,7 @@ impl Profile {
                 }
             }
             Expr::Column(_) => self.equality_selectivity(condition, &Expr::boolean(true)),
+            Expr::Literal(..) => Sourced::exact(f64::from(condition.as_boolean() == Some(true))),
             _ => Sourced::guessed(UNKNOWN_PREDICATE),
         }
     }

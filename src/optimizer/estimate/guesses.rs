@@ -72,6 +72,9 @@ pub const RARE_VALUE_SPREAD: f64 = 2.0;
 /// An interval with fewer hits than this is judged by this many sampled values nearest to it. It
 /// is arbitrary.
 pub const NEAREST_VALUES: usize = 16;
+/// An equality with the inexact value of a subquery is run as if that were a literal once this many
+/// sampled rows have the value. One of them may be the row that the value was taken from.
+pub const MIN_HITS_OF_EXPECTED_VALUE: usize = 2;
 /// Partitions with this many sampled rows are judged by those rows alone. It is arbitrary.
 pub const ENOUGH_PARTITION_ROWS: f64 = 1000.0;
 /// A partition's bounds on a column are informative if they hold less than this share of the

@@ -188,15 +188,20 @@ impl<'a> RangeCondition<'a> {
             }
 
             let is_included = matches!(comparison, Comparison::GtEq | Comparison::LtEq);
+            let is_stricter_at = |end: Endpoint| value == end.value && !is_included;
             match comparison {
-                Comparison::Gt | Comparison::GtEq if value >= interval.low.value => {
+                Comparison::Gt | Comparison::GtEq
+                    if value > interval.low.value || is_stricter_at(interval.low) =>
+                {
                     interval.low = Endpoint { value, is_included };
                 }
-                Comparison::Lt | Comparison::LtEq if value <= interval.high.value => {
+                Comparison::Lt | Comparison::LtEq
+                    if value < interval.high.value || is_stricter_at(interval.high) =>
+                {
                     interval.high = Endpoint { value, is_included };
                 }
                 Comparison::Eq | Comparison::NotEq | Comparison::NullSafeEq => return None,
-                // An earlier condition is stricter.
+                // An earlier condition is at least as strict.
                 _ => {}
             }
         }

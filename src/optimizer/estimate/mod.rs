@@ -106,6 +106,7 @@
 //! | `scan/` | Supplies that view from the catalog and the files, and handles partitions. |
 //! | `appended.rs` | The rows that a table has gained since it was analyzed. |
 //! | `filter.rs`, `formulas.rs` | Selectivity from samples and counts, and from summaries alone. |
+//! | `subquery.rs`, `parameters.rs` | The expected value of a scalar subquery, and its use. |
 //! | `join/` | Joins of every kind. |
 //! | `distinct.rs`, `aggregate.rs` | Distinct counts, and the profile of an aggregate. |
 //! | `union.rs` | The profile of a union. |
@@ -129,6 +130,7 @@ mod join;
 #[cfg(test)]
 mod made_up;
 mod operators;
+mod parameters;
 mod profile;
 mod random;
 mod ranges;
@@ -137,6 +139,7 @@ mod region;
 mod scan;
 mod skew;
 mod sourced;
+mod subquery;
 mod summary;
 mod table;
 #[cfg(test)]
@@ -151,4 +154,5 @@ pub use recursion::round_profile;
 pub use region::SetEstimator;
 pub use scan::share_of_partitions;
 pub use skew::{CommonKey, most_common_key};
+pub use subquery::SubqueryTracer;
 pub use table::STRING_OVERHEAD;

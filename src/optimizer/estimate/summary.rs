@@ -26,6 +26,9 @@ pub struct Summary {
     /// The share of the rows that are NULL.
     pub null_share: Option<f64>,
     pub range: Option<ValueRange>,
+    /// The share of the values that is expected beyond each end of the range. It is 0 unless the
+    /// range is that of only some of the files.
+    pub share_beyond_range: f64,
     pub histogram: Option<Rc<Histogram>>,
     /// The rows that were added since ANALYZE, if they lie beyond the column's old range.
     pub appended: Option<Rc<AppendedRows>>,
@@ -120,6 +123,14 @@ impl Summary {
         } else {
             0.0
         };
+        let reaches_beyond = interval.low.value < range.min || interval.high.value > range.max;
+        if reaches_beyond && self.share_beyond_range > 0.0 {
+            // The values beyond are taken to be spread like the others, so a narrow interval there
+            // holds no more of them than it would hold within the range.
+            let length = interval.length_within(ValueRange::UNBOUNDED, domain);
+            let beyond = self.share_beyond_range.min(length / range.integer_count());
+            return Some(share.max(beyond).clamp(least_share, 1.0));
+        }
         Some(share.clamp(least_share, 1.0))
     }
 
@@ -128,10 +139,8 @@ impl Summary {
         let Some(value) = number(value) else {
             return self.share_of_typical_value();
         };
-        if self
-            .range
-            .is_some_and(|range| value < range.min || value > range.max)
-        {
+        let is_outside = |range: ValueRange| value < range.min || value > range.max;
+        if self.share_beyond_range == 0.0 && self.range.is_some_and(is_outside) {
             return Sourced::from_summary(0.0);
         }
         if let Some(histogram) = &self.histogram {

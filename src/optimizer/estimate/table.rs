@@ -296,8 +296,8 @@ fn values_filling_bins(histogram: &Histogram, data_type: &Type) -> Option<Common
     })
 }
 
-/// Turns the numbers of a histogram back into values of their column's type.
-fn typed_values(numbers: Vec<f64>, data_type: &Type) -> Option<ArrayRef> {
+/// Turns the numbers of a histogram or a range back into values of their column's type.
+pub fn typed_values(numbers: Vec<f64>, data_type: &Type) -> Option<ArrayRef> {
     let mut values: ArrayRef = Arc::new(Float64Array::from(numbers));
     if *data_type == Type::Date {
         values = cast(&values, &DataType::Int32).ok()?;

@@ -20,9 +20,10 @@ use crate::statistics::{file_key, numbers};
 pub const MAX_FOOTERS: usize = 64;
 
 /// The files whose footers are read: all of them, or an evenly spaced choice if there are many.
+/// That has the first and the last, which hold the ends of a column that rises with the files.
 fn files_to_open<'a>(files: &[&'a DataFile]) -> impl Iterator<Item = &'a DataFile> {
-    let step = files.len().div_ceil(MAX_FOOTERS).max(1);
-    files.iter().copied().step_by(step)
+    let count = files.len().min(MAX_FOOTERS);
+    (0..count).map(move |index| files[index * (files.len() - 1) / (count - 1).max(1)])
 }
 
 /// The rows of some of a table's files. Those that ANALYZE or the writer of a table's log counted
@@ -138,11 +139,22 @@ pub fn summarize_column(
         .position(|candidate| *candidate.name == *column.name)
     {
         Some(position) => Some(summarize_partition_values(source, files, column, position)),
-        None => Some(summarize_bounds(
-            &column_bounds(source, files, column)?,
-            column,
-        )),
+        None => Some(Summary {
+            share_beyond_range: share_beyond_footers(source, files),
+            ..summarize_bounds(&column_bounds(source, files, column)?, column)
+        }),
     }
+}
+
+/// The share of a column's values to expect beyond each end of the range that the opened footers
+/// give. Of one more file than were opened, any is as likely as another to reach furthest.
+fn share_beyond_footers(source: &TableSource, files: &[DataFile]) -> f64 {
+    let file_count = files.iter().filter(|file| file.size > 0).count();
+    if source.table().has_log() || file_count <= MAX_FOOTERS {
+        return 0.0;
+    }
+    let unopened_share = 1.0 - MAX_FOOTERS as f64 / file_count as f64;
+    unopened_share / (MAX_FOOTERS + 1) as f64
 }
 
 /// The summary of the partition column at `position`, whose values the files' folders name.

@@ -237,7 +237,14 @@ impl TableStatistics for SourceStatistics {
     }
 
     fn histogram(&self, column: &Column) -> Option<Histogram> {
-        self.column(column)?.histogram.clone()
+        let known = self.column(column)?;
+        if known.histogram.is_some() || known.is_sampled || !known.has_kll_sketch {
+            return known.histogram.clone();
+        }
+        // A sample tells more than the sketch, which is therefore read only where there is none.
+        let quantiles = self.source.sketches().quantiles(&column.name)?;
+        let rows = known.counted.rows.saturating_sub(known.nulls);
+        Some(Histogram::from_quantiles(&quantiles, rows, known.distinct))
     }
 
     fn is_sample_stale(&self) -> bool {

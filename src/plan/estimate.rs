@@ -34,6 +34,8 @@ impl Estimate {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Source {
     Exact,
+    /// The same subplan has run on the same files, and was counted.
+    History,
     Sample,
     Summary,
     Footer,
@@ -44,6 +46,7 @@ impl Source {
     pub fn name(self) -> &'static str {
         match self {
             Source::Exact => "exact",
+            Source::History => "history",
             Source::Sample => "sample",
             Source::Summary => "summary",
             Source::Footer => "footer",

@@ -34,7 +34,7 @@ impl Factor {
 /// The spread of a number of which only the source is known.
 pub fn usual(source: Source) -> Spread {
     match source {
-        Source::Exact => Spread::NONE,
+        Source::Exact | Source::History => Spread::NONE,
         Source::Sample | Source::Footer => Spread::within(SAMPLE_SPREAD),
         Source::Summary => Spread::within(FORMULA_SPREAD),
         Source::Guess => Spread::within(GUESS_SPREAD),

@@ -247,7 +247,7 @@ impl PhysicalPlanner {
     fn has_few_rows(&self, subplan: &Subplan) -> bool {
         let is_measured = subplan
             .estimate
-            .is_some_and(|estimate| matches!(estimate.source, Source::Exact | Source::Sample));
+            .is_some_and(|estimate| estimate.source <= Source::Sample);
         let rows = self.trusted_rows(subplan);
         is_measured && rows.is_some_and(|rows| rows < MIN_PARTITIONED_ROWS)
     }

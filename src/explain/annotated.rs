@@ -21,6 +21,10 @@ use crate::plan::{Side, Source};
 /// An estimate that is off by less than this factor is not worth pointing at.
 const MIN_NOTABLE_Q_ERROR: f64 = 2.0;
 
+/// A range is shown if its high end is this many times its low end, and at least `MIN_WIDE_ROWS`.
+const MIN_WIDE_RATIO: f64 = 4.0;
+const MIN_WIDE_ROWS: f64 = 10.0;
+
 /// The annotated trees of one plan of a query.
 pub struct AnnotatedQuery<'a> {
     pub explanation: &'a Explanation,
@@ -242,6 +246,23 @@ impl<'a> AnnotatedNode<'a> {
         self.join()?.logical.review.as_ref()
     }
 
+    /// The fewest and the most rows that were expected. Only costql's planner says.
+    pub fn range(&self) -> Option<(f64, f64)> {
+        self.source.and(self.plan.estimate)?.range()
+    }
+
+    /// The range, if it is wide enough to be worth showing.
+    pub fn wide_range(&self) -> Option<(f64, f64)> {
+        self.range()
+            .filter(|(low, high)| *high >= MIN_WIDE_ROWS && *high >= MIN_WIDE_RATIO * low)
+    }
+
+    /// `3 to 1,000`, if the range is wide.
+    pub fn range_text(&self) -> Option<String> {
+        let (low, high) = self.wide_range()?;
+        Some(format!("{} to {}", count_text(low), count_text(high)))
+    }
+
     /// The estimate for all the rounds that it ran in. That of a loop's step is for one.
     fn estimated_total(&self) -> Option<f64> {
         Some(self.estimated_rows? * self.counters.rounds.max(1) as f64)
@@ -275,11 +296,16 @@ impl<'a> AnnotatedNode<'a> {
         })
     }
 
-    /// `estimated 10` and `actual 12`, as far as they are known.
+    /// `estimated 10 (2 to 50)` and `actual 12`, as far as they are known.
     pub fn row_counts(&self) -> Vec<String> {
         let mut counts = Vec::new();
         if let Some(rows) = self.estimated_rows {
-            counts.push(format!("estimated {}", count_text(rows)));
+            let range = self.range_text().map(|range| format!(" ({range})"));
+            counts.push(format!(
+                "estimated {}{}",
+                count_text(rows),
+                range.unwrap_or_default()
+            ));
         }
         if let Some(rows) = self.actual_rows {
             counts.push(format!("actual {}", count_text(rows)));

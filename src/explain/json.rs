@@ -84,9 +84,7 @@ fn node_document(node: &AnnotatedNode) -> Value {
     let estimate = node.plan.estimate;
     let row_estimate = estimate.filter(|estimate| estimate.rows.is_some());
     document["estimated_rows"] = json!(node.estimated_rows.map(count));
-    let range = estimate
-        .filter(|_| node.source.is_some())
-        .and_then(|estimate| estimate.range());
+    let range = node.range();
     document["estimated_rows_low"] = json!(range.map(|(low, _)| count(low)));
     document["estimated_rows_high"] = json!(range.map(|(_, high)| count(high)));
     document["estimated_bytes"] = json!(estimate.map(|estimate| count(estimate.bytes)));

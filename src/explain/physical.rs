@@ -108,7 +108,8 @@ fn figures(node: &AnnotatedNode) -> Vec<Figure> {
     if let Some(rows) = node.estimated_rows {
         let mut estimate = count_text(rows);
         if let Some(source) = node.source {
-            estimate += &format!(" ({})", source.name());
+            let range = node.range_text().map(|range| format!(", {range}"));
+            estimate += &format!(" ({}{})", source.name(), range.unwrap_or_default());
         }
         add("Estimated rows", "estimated ", estimate);
     }

@@ -79,6 +79,7 @@ fn node_data(node: &AnnotatedNode) -> Value {
         "name": node.label.name,
         "brief": node.label.gist,
         "estimated": node.estimated_rows,
+        "range": node.wide_range(),
         "actual": node.actual_rows,
         "factor": node.q_error(),
         "error": error,

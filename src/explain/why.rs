@@ -8,8 +8,8 @@ use crate::base::settings::{self, Settings};
 use crate::base::types::text::{bytes_text, count_text, plural};
 use crate::optimizer::Planner;
 use crate::plan::reasons::{
-    Alternative, OrderCosts, OrderSearch, SearchMethod, SearchObstacle, SizeVerdict, SparkCost,
-    StrategyReason,
+    Alternative, AvoidedRisk, OrderCosts, OrderSearch, SearchMethod, SearchObstacle, SizeVerdict,
+    SparkCost, StrategyReason,
 };
 use crate::plan::{Estimate, Join, JoinKind, Side};
 
@@ -59,9 +59,11 @@ pub fn order_sentences(plan: &AnnotatedQuery) -> Vec<String> {
     let joins = plan.joins().filter_map(AnnotatedNode::join);
     let joins = joins.map(|join| &join.logical).collect_vec();
     let searches = joins.iter().filter_map(|join| join.search.as_ref());
-    let mut sentences = searches
-        .map(|search| format!("Order: {}.", search_text(search)))
-        .collect_vec();
+    let mut sentences = Vec::new();
+    for search in searches {
+        sentences.push(format!("Order: {}.", search_text(search)));
+        sentences.extend(search.avoided_risk.map(risk_sentence));
+    }
     if sentences.is_empty() && !joins.is_empty() {
         let reason = reason_for_no_search(&joins, &plan.explanation.settings);
         sentences.push(format!("Order: as written, since {reason}."));
@@ -87,7 +89,17 @@ fn reason_for_no_search(joins: &[&Join], settings: &Settings) -> &'static str {
     }
 }
 
-fn search_text(OrderSearch { tables, method }: &OrderSearch) -> String {
+fn risk_sentence(AvoidedRisk { chosen, rejected }: AvoidedRisk) -> String {
+    format!(
+        "Risk: another order would cost {} if its estimates held, but {} at the high ends of their \
+         ranges. The chosen one would then cost {}.",
+        cost_text(rejected.estimated),
+        cost_text(rejected.high),
+        cost_text(chosen.high)
+    )
+}
+
+fn search_text(OrderSearch { tables, method, .. }: &OrderSearch) -> String {
     match method {
         SearchMethod::Exhaustive(costs) => {
             format!("DPhyp over {tables} tables. {}", order_costs_text(costs))
@@ -164,8 +176,27 @@ fn strategy_finding(join: &AnnotatedNode) -> Option<Finding> {
     let details = strategy_verdicts(join)
         .into_iter()
         .map(|(strategy, verdict)| format!("{strategy}: {verdict}"))
+        .chain(build_side_text(join))
         .collect();
     Some(Finding::new(format!("Join of {left} with {right}")).with_details(details))
+}
+
+/// Says so if the side that looks larger is built, because the other may turn out larger still.
+fn build_side_text(node: &AnnotatedNode) -> Option<String> {
+    let join = node.join().filter(|join| !join.logical.is_hinted())?;
+    let side = join.strategy.build_side()?;
+    let sides = node.review()?.sides;
+    let built = sides[side.index()];
+    let other = sides[side.other().index()];
+    let is_safer = other.bytes < built.bytes && other.safe_bytes() > built.safe_bytes();
+    (is_safer && join.logical.kind != JoinKind::NullAwareAnti).then(|| {
+        format!(
+            "Risk: the {} side is built, since the {} one looks smaller but may reach {}",
+            side_name(side),
+            side_name(side.other()),
+            bytes_text(other.safe_bytes())
+        )
+    })
 }
 
 /// The name of each strategy that was considered for a join, and the verdict on it.
@@ -260,9 +291,9 @@ fn broadcast_size_text(side: Side, bytes: f64, limit: f64, verdict: SizeVerdict)
         SizeVerdict::OverThreshold => {
             format!("the {side} side, {size}, is over the threshold of {limit}")
         }
-        SizeVerdict::GuessOverThreshold => format!(
-            "the {side} side is a guess, and may reach {size}, over the threshold of {limit}"
-        ),
+        SizeVerdict::RangeOverThreshold => {
+            format!("the {side} side may reach {size}, over the threshold of {limit}")
+        }
         SizeVerdict::OverMemory => {
             format!("the {side} side is over the {limit} that one hash table may take")
         }

@@ -56,6 +56,10 @@ const START_NESTED_LOOP: f64 = 100_000.0;
 /// spill, its table needs room too, and several may be held at once.
 const MEMORY_SHARE_OF_ONE_BUILD: f64 = 0.125;
 
+/// A hedged size lies this share of the way from the estimate to the high end of its range. That is
+/// about the mean of a log-normal distribution whose 95th percentile is ten times its median.
+const HEDGE: f64 = 0.2;
+
 /// The size of a join's input or output.
 #[derive(Clone, Copy, Debug)]
 pub struct Size {
@@ -75,12 +79,35 @@ pub struct CostModel {
 }
 
 impl Size {
-    /// The size of rows of `width` bytes each, whose number is not a guess.
+    /// The size of rows of `width` bytes each, whose number is certain.
     pub fn new(rows: f64, width: f64) -> Size {
         Size {
             rows,
             bytes: rows * width,
             safe_bytes: rows * width,
+        }
+    }
+
+    /// The size to plan for, which allows for the chance that the estimate is too low.
+    pub fn hedged(self) -> Size {
+        self.with_bytes(self.bytes + HEDGE * (self.safe_bytes - self.bytes))
+    }
+
+    pub fn at_high_end(self) -> Size {
+        self.with_bytes(self.safe_bytes)
+    }
+
+    /// As many rows of the same width as take `bytes`.
+    fn with_bytes(self, bytes: f64) -> Size {
+        let growth = if self.bytes > 0.0 {
+            bytes / self.bytes
+        } else {
+            1.0
+        };
+        Size {
+            rows: self.rows * growth,
+            bytes,
+            ..self
         }
     }
 }
@@ -135,10 +162,12 @@ impl CostModel {
         strategy
     }
 
-    /// Sides are judged by their safe sizes, so nothing is broadcast on a guess.
+    /// Sides are compared by their hedged sizes, and are held to a limit by their safe sizes. So
+    /// nothing is broadcast or built that may well be too large.
     fn cheapest_strategy(&self, kind: &JoinKind, sides: [Size; 2], has_keys: bool) -> Strategy {
         let bytes = |side: Side| sides[side.index()].safe_bytes;
-        let smaller = if bytes(Side::Left) < bytes(Side::Right) {
+        let [left, right] = sides.map(Size::hedged);
+        let smaller = if left.bytes < right.bytes {
             Side::Left
         } else {
             Side::Right
@@ -150,11 +179,10 @@ impl CostModel {
             return Strategy::NestedLoop(broadcast_side.unwrap_or(smaller));
         }
 
-        let shuffle = if bytes(smaller) <= self.hash_bytes * self.workers {
-            Strategy::ShuffledHash(smaller)
-        } else {
-            Strategy::SortMerge
-        };
+        let shuffle = [smaller, smaller.other()]
+            .into_iter()
+            .find(|side| bytes(*side) <= self.hash_bytes * self.workers)
+            .map_or(Strategy::SortMerge, Strategy::ShuffledHash);
         let Some(broadcast) = broadcast_side.map(Strategy::BroadcastHash) else {
             return shuffle;
         };

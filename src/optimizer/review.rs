@@ -174,7 +174,7 @@ impl Reviewer<'_> {
         if size.bytes > threshold {
             compared(SizeVerdict::OverThreshold, size.bytes, threshold)
         } else if safe_bytes > threshold {
-            compared(SizeVerdict::GuessOverThreshold, safe_bytes, threshold)
+            compared(SizeVerdict::RangeOverThreshold, safe_bytes, threshold)
         } else if self.is_costql && safe_bytes > self.model.hash_bytes {
             compared(SizeVerdict::OverMemory, safe_bytes, self.model.hash_bytes)
         } else {

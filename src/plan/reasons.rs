@@ -11,6 +11,22 @@ pub struct OrderSearch {
     /// How many inputs the group joins.
     pub tables: usize,
     pub method: SearchMethod,
+    /// Set if the cheapest order was given up for a safer one.
+    pub avoided_risk: Option<AvoidedRisk>,
+}
+
+/// What a safe order costs, and the cheaper one that lost to it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AvoidedRisk {
+    pub chosen: CostRange,
+    pub rejected: CostRange,
+}
+
+/// An order's cost if its estimates hold, and if they are all at the high ends of their ranges.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CostRange {
+    pub estimated: f64,
+    pub high: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -121,8 +137,8 @@ pub enum StrategyReason {
 pub enum SizeVerdict {
     WithinThreshold,
     OverThreshold,
-    /// The estimate is within the threshold, but it is a guess whose safe size is not.
-    GuessOverThreshold,
+    /// The estimate is within the threshold, but the high end of its range is not.
+    RangeOverThreshold,
     /// It is over the memory that one hash table may take.
     OverMemory,
 }

@@ -177,11 +177,11 @@ fn where_a_thin_sample_runs_dry() {
          ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS"
     ));
     let cases = [
-        ("SELECT 1 FROM orders WHERE id = 777", 1.0, "sample"),
+        ("SELECT 1 FROM orders WHERE id = 777", 1.0, "summary"),
         (
             "SELECT 1 FROM orders WHERE square BETWEEN 1000000000 AND 1001000000",
             2.0,
-            "sample",
+            "summary",
         ),
         ("SELECT 1 FROM orders WHERE day = 77", 1.0, "exact"),
         (
@@ -202,7 +202,7 @@ fn where_a_thin_sample_runs_dry() {
         (
             "SELECT 1 FROM orders JOIN customers c ON customer = c.id WHERE c.id = 4321",
             1.5,
-            "sample",
+            "summary",
         ),
         (
             "SELECT 1 FROM orders JOIN customers c ON customer = c.id WHERE c.id BETWEEN 100 \

@@ -7,6 +7,7 @@
  * @property {string} name
  * @property {string} brief The gist of its arguments.
  * @property {?number} estimated Its estimated rows.
+ * @property {?[number, number]} range The ends of that estimate's range, if it is wide.
  * @property {?number} actual Its actual rows.
  * @property {?number} factor The factor by which the estimate is off.
  * @property {?string} error That factor in words.
@@ -148,7 +149,10 @@ function rowsText(operator) {
     parts.push(`${countText(operator.actual)} rows`);
   }
   if (operator.estimated !== null) {
-    parts.push(`est. ${countText(operator.estimated)}`);
+    // Beside the actual rows there is no room for the range, which the details still give.
+    const hasRange = operator.range !== null && operator.actual === null;
+    const range = hasRange ? ` (${operator.range?.map(countText).join(" to ")})` : "";
+    parts.push(`est. ${countText(operator.estimated)}${range}`);
   }
   return parts.join(", ");
 }

@@ -146,11 +146,10 @@ impl CostqlPlanner<'_> {
             let output = columns.iter().filter(|column| column.is_output_of(set));
             let width = ROW_OVERHEAD + output.map(|column| column.width).sum::<f64>();
             let estimate = estimator.estimate(set, depth);
-            let bytes = estimate.rows * width;
             Size {
                 rows: estimate.rows,
-                bytes,
-                safe_bytes: bytes * estimate.rounded.spread.high,
+                bytes: estimate.rows * width,
+                safe_bytes: estimate.spread.high_end(estimate.rows) * width,
             }
         };
         let max_exhaustive = self.settings.count(settings::DP_THRESHOLD);
@@ -261,7 +260,10 @@ fn allow_cheap_products(graph: &mut JoinGraph, profiles: &[Rc<Profile>]) {
     if profiles.len() > MAX_LEAVES_FOR_CHEAP_PRODUCTS {
         return;
     }
-    let is_well_known = |leaf: &usize| profiles[*leaf].source <= Source::Sample;
+    let is_well_known = |leaf: &usize| {
+        let profile = &profiles[*leaf];
+        profile.source <= Source::Sample || profile.most_rows() <= MAX_CHEAP_PAIRS
+    };
     let leaves = (graph.all - graph.attached)
         .members()
         .filter(is_well_known)

@@ -248,12 +248,12 @@ impl Profile {
         weights.total = weights.total.min(self.rows());
 
         // An exact selectivity is exact only for the whole population.
-        let source = if self.rows() == self.population {
-            selection.source
-        } else {
-            self.sample_source()
+        let is_whole = self.rows() == self.population;
+        let source = match selection.source {
+            Source::Exact if is_whole => Source::Exact,
+            source if is_whole => source.max(weights.best_source()),
+            _ => self.sample_source().max(weights.best_source()),
         };
-        let source = source.max(weights.best_source());
         let spread = weights.spread.and(selection.spread);
         weights.spread = spread.capped(weights.total, self.most_rows());
         Profile {

@@ -10,6 +10,7 @@ use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 
 use super::evidence::Evidence;
+use super::guesses::INDEPENDENCE_SPREAD;
 use super::random::uniform;
 use crate::plan::{Source, Spread};
 
@@ -141,14 +142,30 @@ impl Weights {
 
         let evidence = correlation(before, &products, statistics, unsampled_share);
         let total = self.total * statistics.population_mean * evidence.correction();
-        // Even weights are correlated with nothing. A filter that has kept half of the rows can at
-        // most double the factor's mean.
-        let concentration = statistics.sample_size * before.squares / (before.sum * before.sum);
-        let spread = evidence.spread().narrowed_by(Spread::within(concentration));
+        let spread = self.correlation_spread(before, statistics, evidence);
         Weights {
             spread: self.spread.and(spread),
             ..self.replaced_by(products, total)
         }
+    }
+
+    /// How far a step may be off because its factor is correlated with the weights.
+    fn correlation_spread(
+        &self,
+        weights: Moments,
+        factor: FactorStatistics,
+        evidence: Evidence,
+    ) -> Spread {
+        // A correlation needs both to vary. If half of the rows have any weight, or half have any
+        // factor, it can at most double the cardinality.
+        let of_factor = 1.0 + factor.sample_variance / factor.sample_mean.powi(2);
+        if self.is_assumed {
+            return Spread::within(of_factor.min(INDEPENDENCE_SPREAD));
+        }
+        let of_weights = factor.sample_size * weights.squares / weights.sum.powi(2);
+        evidence
+            .spread()
+            .narrowed_by(Spread::within(of_weights.min(of_factor)))
     }
 
     /// Multiplies the weight of each row by its `factor`, where the new cardinality is known.

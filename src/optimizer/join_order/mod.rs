@@ -5,7 +5,8 @@
 //!
 //! `graph.rs` turns the region into a hypergraph, which says which sets of leaves may be joined.
 //! `dphyp.rs` then tries every order that needs no cross product. Where that would take too long
-//! or finds none, `greedy.rs` builds one order step by step.
+//! or finds none, `greedy.rs` builds one order step by step. `risk.rs` gives up that order for a
+//! safer one if its cost would explode at the high ends of its estimates.
 //!
 //! The search knows nothing of statistics. It asks a [`Sizer`] for the size of each set, and the
 //! cost model for the cost of each join, so it can be tested with made-up row counts.
@@ -16,6 +17,7 @@ mod equivalence;
 pub mod exhaustive;
 mod graph;
 mod greedy;
+mod risk;
 #[cfg(test)]
 mod tests;
 mod traversal;
@@ -72,10 +74,9 @@ pub fn search(
         sizer,
         depth: MIN_DEPTH,
     };
-    let (best, obstacle) = match search.try_every_order(max_exhaustive) {
-        Ok(best) => (best, None),
-        Err(obstacle) => (greedy::best_order(&search), Some(obstacle)),
-    };
+    let (cheapest, obstacle) = search.best_order(max_exhaustive);
+    let (safer, avoided_risk) = risk::safer_order(&search, &cheapest, max_exhaustive).unzip();
+    let best = safer.unwrap_or(cheapest);
 
     let costs = OrderCosts {
         chosen: best.cost,
@@ -90,6 +91,7 @@ pub fn search(
         OrderSearch {
             tables: graph.all.len(),
             method,
+            avoided_risk,
         },
     )
 }
@@ -107,6 +109,14 @@ fn affordable_depth(pairs: &[Pair], leaf_count: usize) -> usize {
 }
 
 impl Search<'_> {
+    /// The cheapest order that was found, and what ruled out trying all.
+    fn best_order(&mut self, max_exhaustive: usize) -> (Candidate, Option<SearchObstacle>) {
+        match self.try_every_order(max_exhaustive) {
+            Ok(best) => (best, None),
+            Err(obstacle) => (greedy::best_order(self), Some(obstacle)),
+        }
+    }
+
     /// Runs DPhyp, and sets the depth that it could afford.
     fn try_every_order(&mut self, max_leaves: usize) -> Result<Candidate, SearchObstacle> {
         let leaf_count = self.graph.all.len();
@@ -174,7 +184,7 @@ impl Search<'_> {
         // The side with the greater claim goes on the right. The leaves only break a tie.
         let claim_to_right = |side: &Candidate| {
             let is_attached = self.graph.is_lone_attachment(side.leaves);
-            let smallness = -side.output.safe_bytes;
+            let smallness = -side.output.hedged().bytes;
             (is_attached, smallness, side.leaves)
         };
         let tree = if claim_to_right(a) < claim_to_right(b) {

@@ -91,7 +91,12 @@ pub fn reorder_by_cost(plan: Plan, estimator: &Estimator, settings: &Settings) -
         }
         Err(obstacle) => SearchMethod::SparkKeptWritten(obstacle),
     };
-    region.build(&tree, Some(OrderSearch { tables, method }))
+    let search = OrderSearch {
+        tables,
+        method,
+        avoided_risk: None,
+    };
+    region.build(&tree, Some(search))
 }
 
 /// The cheapest order, or the reason why Spark keeps the written one.

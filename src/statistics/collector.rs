@@ -11,6 +11,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::column::ColumnCollector;
+use super::key_samples::{KeySampler, PoolBudget};
 use super::sample::Sampler;
 use super::sketches::{ColumnBlob, Sketches, encode_blob};
 use super::{ColumnStatistics, Coverage, Histogram, Statistics, file_key, fingerprint};
@@ -40,12 +41,18 @@ const HISTOGRAM_ROWS: usize = 65_536;
 /// A sample that is too large to store is thinned to no less than one in this many of the rows that
 /// were asked for.
 const MAX_THINNING: usize = 4;
+/// The share of a table's stored statistics that blobs may take. The rest is left to its record and
+/// to SQLite's pages.
+const BLOB_SHARE: f64 = 0.92;
 
 pub struct Collector<'a> {
     settings: &'a Settings,
     definitions: &'a [ColumnDefinition],
     columns: Vec<ColumnCollector>,
     pub(super) sampler: Sampler,
+    pub(super) key_sampler: KeySampler,
+    /// Whether it was restored from statistics that are older than key samples.
+    pub lacks_key_samples: bool,
     /// The rows of a restored sample that held only a part of its table. It may have been thinned
     /// for its size, so no more rows than these are tried when the sample is stored again.
     fitting_rows: Option<usize>,
@@ -56,12 +63,14 @@ pub struct Collector<'a> {
 pub struct Partial {
     columns: Vec<ColumnCollector>,
     sampler: Sampler,
+    key_sampler: KeySampler,
 }
 
 impl Partial {
     /// Prepares the figures to be serialized.
     pub fn into_sendable(mut self) -> Result<Self> {
         self.sampler.compact()?;
+        self.key_sampler.compact()?;
         Ok(self)
     }
 }
@@ -99,6 +108,8 @@ impl<'a> Collector<'a> {
             definitions,
             columns: types.clone().map(new_column).collect(),
             sampler: Sampler::new(types, sample_capacity(settings)),
+            key_sampler: KeySampler::new(definitions, settings.count(settings::SAMPLE_ROWS)),
+            lacks_key_samples: false,
             fitting_rows: None,
         }
     }
@@ -136,6 +147,9 @@ impl<'a> Collector<'a> {
         if (sampled_rows as u64) < count.rows {
             collector.fitting_rows = Some(sampled_rows);
         }
+        let is_whole = collector.fitting_rows.is_none() && !sample.is_empty();
+        let whole = is_whole.then_some(&sample[..]);
+        collector.lacks_key_samples = !collector.key_sampler.restore(definitions, sketches, whole);
         collector.sampler.restore(sample, count.rows);
         Some(collector)
     }
@@ -153,6 +167,7 @@ impl<'a> Collector<'a> {
         for (column, array) in self.columns.iter_mut().zip(arrays) {
             column.add(array)?;
         }
+        self.key_sampler.add(arrays)?;
         self.sampler.add(arrays, seed, first_row)
     }
 
@@ -167,6 +182,7 @@ impl<'a> Collector<'a> {
         Partial {
             columns: self.columns,
             sampler: self.sampler,
+            key_sampler: self.key_sampler,
         }
     }
 
@@ -175,6 +191,7 @@ impl<'a> Collector<'a> {
         for (column, later_column) in self.columns.iter_mut().zip(later.columns) {
             column.merge(later_column);
         }
+        self.key_sampler.merge(later.key_sampler)?;
         self.sampler.merge(later.sampler)
     }
 
@@ -205,8 +222,25 @@ impl<'a> Collector<'a> {
         }
 
         if self.stores_sample() {
-            for (definition, blob) in self.definitions.iter().zip(self.encode_fitting_sample()?) {
+            let (sample_rows, sample_blobs) = self.encode_fitting_sample()?;
+            let sample_bytes = total_size(&sample_blobs);
+            for (definition, blob) in self.definitions.iter().zip(sample_blobs) {
                 blobs.push((ColumnBlob::Sample.name(&definition.name), blob));
+            }
+            let stored: usize = blobs.iter().map(|(_, blob)| blob.len()).sum();
+            let budget = PoolBudget {
+                columns: &columns,
+                table_rows: count.rows,
+                sample_rows,
+                sample_bytes,
+                room: BLOB_SHARE * self.settings.number(settings::STATISTICS_SIZE) - stored as f64,
+            };
+            if !self.lacks_key_samples {
+                let threads = self.settings.threads();
+                blobs.extend(
+                    self.key_sampler
+                        .finish(self.definitions, &budget, threads)?,
+                );
             }
         }
 
@@ -315,8 +349,8 @@ impl<'a> Collector<'a> {
     }
 
     /// Encodes the sample, as a blob for each column. It is thinned until the blobs fit in their
-    /// target size, or until it may be thinned no further.
-    fn encode_fitting_sample(&self) -> Result<Vec<Vec<u8>>> {
+    /// target size, or until it may be thinned no further. Returns its rows too.
+    fn encode_fitting_sample(&self) -> Result<(usize, Vec<Vec<u8>>)> {
         /// Each attempt aims a little low, since a thinner sample compresses a little worse.
         const MARGIN: f64 = 0.96;
 
@@ -336,11 +370,11 @@ impl<'a> Collector<'a> {
             let blobs = self.encode_sample(rows)?;
             let size = total_size(&blobs);
             if size <= target_size {
-                return Ok(blobs);
+                return Ok((rows, blobs));
             }
             rows = (rows as f64 * MARGIN * target_size / size) as usize;
         }
-        Ok(smallest)
+        Ok((fewest_rows.min(self.sampler.rows()), smallest))
     }
 
     /// Encodes at most `rows` rows of the sample, as a blob for each column.

@@ -11,6 +11,7 @@
 //! | Counts of values | `frequencies` | Counts add up. The rarest go when there are too many. |
 //! | Distinct values | `frequencies` | The union of HyperLogLog sketches of those that went. |
 //! | A sample of rows | `sample` | Each row has a random number, and the smallest stay. |
+//! | The rows of some keys | `key_samples` | The keys with the smallest hashes stay. |
 //! | A KLL sketch of quantiles | `column` | By the sketch's own rule. |
 //!
 //! Equi-height histograms do not merge, so they are drawn from the sample at the end.
@@ -55,6 +56,8 @@ pub mod figures;
 mod frequencies;
 mod histogram;
 mod histogram_text;
+pub mod key_hash;
+pub mod key_samples;
 pub mod overlay;
 mod parallel;
 pub mod parameters;

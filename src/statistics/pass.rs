@@ -71,6 +71,8 @@ pub struct Lanes {
     pub threshold: u64,
     /// Whether the pass reads more than [`MAX_SMALL_BYTES`].
     is_large: bool,
+    /// The rows of all lanes together, or 0 if no footers tell.
+    rows: u64,
 }
 
 /// What was collected of a lane.
@@ -147,6 +149,7 @@ impl LaneReader {
     pub fn read(&self, lanes: &Lanes, number: usize, threshold: u64) -> Result<Lane> {
         let mut collector = Collector::new(&self.columns, &self.settings);
         collector.sampler.threshold = threshold;
+        collector.key_sampler.expect(lanes.rows);
         if lanes.is_large {
             collector.limit_exact_counts();
         }
@@ -258,9 +261,14 @@ impl<'a> Pass<'a> {
         read_lanes: impl FnOnce(&Lanes, MergeLane) -> Result<()>,
     ) -> Result<Collected> {
         let mut merged = earlier.unwrap_or_else(|| Collector::new(self.columns, self.settings));
+        let tasks = self.tasks()?;
+        let rows = self.stated_rows()?;
+        // A threshold that is low from the start samples few rows only to thin them out again.
+        let sufficient_threshold = merged.sampler.sufficient_threshold(rows);
         let lanes = Lanes {
-            tasks: self.divide_into_lanes(&self.tasks()?, max_lanes),
-            threshold: self.initial_threshold(&merged)?,
+            tasks: self.divide_into_lanes(&tasks, max_lanes),
+            threshold: merged.sampler.threshold.min(sufficient_threshold),
+            rows,
             is_large: self.unread_bytes() > MAX_SMALL_BYTES,
         };
 
@@ -325,16 +333,9 @@ impl<'a> Pass<'a> {
             .collect()
     }
 
-    /// The threshold that the lanes start with. Where footers give the number of rows, it is low
-    /// from the start, so few rows are sampled only to be thinned out again.
-    fn initial_threshold(&self, earlier: &Collector) -> Result<u64> {
-        let mut rows = 0;
-        if self.has_footers() {
-            for (_, file) in self.unread_files() {
-                rows += file.rows(self.format)?;
-            }
-        }
-        let sampler = &earlier.sampler;
-        Ok(sampler.threshold.min(sampler.sufficient_threshold(rows)))
+    /// The rows that are to be read, if footers give them, and otherwise 0.
+    fn stated_rows(&self) -> Result<u64> {
+        let files = self.unread_files().filter(|_| self.has_footers());
+        files.map(|(_, file)| file.rows(self.format)).sum()
     }
 }

@@ -186,7 +186,7 @@ fn threshold_for_share(share: f64) -> u64 {
 
 /// A copy of an array that holds on to no buffer of the batch that it came from. Long values are
 /// cut.
-fn detached_copy(array: ArrayRef) -> ArrayRef {
+pub(super) fn detached_copy(array: ArrayRef) -> ArrayRef {
     if let Some(strings) = array.as_string_view_opt() {
         let is_short = |length: u32| length as usize <= MAX_VALUE_BYTES;
         if strings.lengths().all(is_short) {
@@ -211,14 +211,14 @@ fn truncate_bytes(bytes: &[u8]) -> &[u8] {
 }
 
 /// Serializes the columns, each of which must have been compacted into one chunk.
-fn send_columns<S: Serializer>(
+pub(super) fn send_columns<S: Serializer>(
     columns: &[Vec<ArrayRef>],
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
     wire::arrays::serialize(&columns.concat(), serializer)
 }
 
-fn receive_columns<'de, D: Deserializer<'de>>(
+pub(super) fn receive_columns<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Vec<Vec<ArrayRef>>, D::Error> {
     let arrays = wire::arrays::deserialize(deserializer)?;

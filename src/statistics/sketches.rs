@@ -29,6 +29,8 @@ use crate::base::types::Type;
 pub const FILES: &str = "files";
 /// The name of the blob that lists the files which the columns were last collected from.
 pub const SAMPLED_FILES: &str = "sampled files";
+/// The name of the blob that lists the columns which have key samples, with their thresholds.
+pub const KEY_THRESHOLDS: &str = "key thresholds";
 
 /// The level of Zstandard at which blobs are stored.
 const ZSTD_LEVEL: i32 = 5;
@@ -42,6 +44,8 @@ const MAX_DERIVED_VALUES: u64 = 128;
 pub enum ColumnBlob {
     /// The column's values in the sampled rows.
     Sample,
+    /// Its values in the pool of the table's key samples.
+    KeySample,
     /// The most common values, and their counts.
     CommonValues,
     /// A HyperLogLog sketch of the distinct values.
@@ -55,6 +59,7 @@ impl ColumnBlob {
     pub fn name(self, column: &str) -> String {
         let kind = match self {
             ColumnBlob::Sample => "sample",
+            ColumnBlob::KeySample => "keyed",
             ColumnBlob::CommonValues => "common",
             ColumnBlob::Distinct => "distinct",
             ColumnBlob::Kll => "kll",
@@ -135,6 +140,21 @@ impl Sketches {
     pub fn sample(&self, column: &str, data_type: &Type) -> Option<ArrayRef> {
         let name = ColumnBlob::Sample.name(column);
         self.arrays(name, &[data_type.to_arrow()])?.pop()
+    }
+
+    /// The column's values in the pool of key samples, which has the same rows for every column.
+    pub fn key_sample(&self, column: &str, data_type: &Type) -> Option<ArrayRef> {
+        let name = ColumnBlob::KeySample.name(column);
+        self.arrays(name, &[data_type.to_arrow()])?.pop()
+    }
+
+    /// The columns that have key samples, each with the greatest hash that its sample admits.
+    pub fn key_thresholds(&self) -> Option<Vec<(String, u64)>> {
+        let types = [DataType::Utf8View, DataType::Int64];
+        let arrays = self.arrays(KEY_THRESHOLDS.to_owned(), &types)?;
+        let names = arrays[0].as_string_view().iter().flatten();
+        let thresholds = integers(&arrays[1]).map(i64::cast_unsigned);
+        Some(names.map(str::to_owned).zip(thresholds).collect())
     }
 
     pub fn common_values(&self, column: &str, data_type: &Type) -> Option<CommonValues> {

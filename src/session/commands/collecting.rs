@@ -98,6 +98,7 @@ impl Command<'_> {
             known_rows = sketches.file_rows(FILES);
         } else if !sampled_rows.is_empty() && includes_all(files, &sampled_rows) {
             earlier = Collector::restore(columns, self.settings(), &table.statistics, sketches);
+            earlier.take_if(|earlier| earlier.lacks_key_samples);
             if earlier.is_some() {
                 known_rows = sampled_rows;
             }

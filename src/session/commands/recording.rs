@@ -15,7 +15,7 @@ use crate::formats::{DataFile, PartitionValues};
 use crate::statistics::collector::Collected;
 use crate::statistics::overlay::LocalPartition;
 use crate::statistics::parameters::Size;
-use crate::statistics::sketches::{ColumnBlob, FILES, SAMPLED_FILES};
+use crate::statistics::sketches::{ColumnBlob, FILES, KEY_THRESHOLDS, SAMPLED_FILES};
 use crate::statistics::{CollectionSource, Statistics, Totals, file_key, fingerprint};
 use crate::tables::commit::Removed;
 use crate::tables::now;
@@ -132,13 +132,16 @@ pub fn store_collected(
             if column.is_sampled {
                 column.is_sampled = false;
                 outdated_blobs.push(ColumnBlob::Sample.name(name));
+                outdated_blobs.push(ColumnBlob::KeySample.name(name));
             }
         }
+        outdated_blobs.push(KEY_THRESHOLDS.to_owned());
         statistics.sampled = Some(collected.count);
     }
 
     for (name, mut new) in collected.columns {
         outdated_blobs.push(ColumnBlob::Sample.name(&name));
+        outdated_blobs.push(ColumnBlob::KeySample.name(&name));
         if !is_asked(&name)
             && let Some(old) = statistics.columns.get_mut(&name)
         {

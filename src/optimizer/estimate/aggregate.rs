@@ -1,35 +1,38 @@
 //! The profile of an aggregate.
 //!
-//! Its groups are a new population, whose size is the distinct count of the keys. If the input's
-//! sample shows nearly every group, then each of those becomes a sampled row of the output, with
-//! the results of the calls scaled up from the sample. Otherwise the output has only summaries.
+//! Its groups are a new population, whose size is the distinct count of the keys. Each group that the
+//! input's sample shows becomes a sampled row of the output, with results from `groups/`.
+//!
+//! If that is a small share of the groups, a key with many values is left without a sample. A join
+//! with the same table would find every one of them, and take that for a correlation.
 
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use datafusion::arrow::array::{Array, ArrayRef, Float64Array, UInt32Array};
-use datafusion::arrow::compute::cast;
+use datafusion::arrow::array::UInt32Array;
+use itertools::Itertools;
 
 use super::attribute::{Attribute, RowMapping, default_width, lazy};
-use super::dictionary::Nulls;
-use super::guesses::MOST_GROUPS;
+use super::groups::{Group, Groups};
+use super::guesses::{MIN_JOINED_SHARE, ROWS_TO_TELL_GROUPS};
+use super::having::DrawnGroups;
 use super::interval::ValueRange;
 use super::profile::Profile;
+use super::random::{salt, uniform};
 use super::ranges;
 use super::sourced::Sourced;
 use super::summary::Summary;
 use crate::expr::{AggregateCall, AggregateFunction, Column, Expr};
 use crate::plan::Source;
-use crate::statistics::numbers;
 
-/// The groups that the weighted rows of a sample fall into.
-struct SampledGroups {
-    /// For each sampled row, the code of its group.
-    row_codes: Vec<u32>,
-    /// One more than the highest code.
-    code_count: usize,
-    /// The first weighted row of each group, which stands for the group.
-    first_rows: Vec<u32>,
+/// The most groups that are made up where the sample does not show the real ones.
+const MAX_TYPICAL_GROUPS: usize = 4096;
+
+/// The groups that stand for an aggregate's output.
+struct GroupSample {
+    groups: Groups,
+    /// Whether they are groups of the input's sample, and not made up around single rows.
+    are_seen: bool,
 }
 
 /// The profile of an aggregate, whose `columns` are its keys and then the results of its calls.
@@ -45,27 +48,36 @@ pub fn aggregate_profile(
         input.group_count(keys)
     };
     let rows = group_count.value;
-    let groups = SampledGroups::find(input, keys, rows).map(Rc::new);
-    let sample_size = groups.as_ref().map_or(0, |groups| groups.first_rows.len());
+    let sample = GroupSample::find(input, keys, rows).map(Rc::new);
+    let sample_size = sample
+        .as_ref()
+        .map_or(0, |sample| sample.groups.list().len());
 
     let mut attributes = HashMap::new();
-    let first_rows = groups
-        .as_ref()
-        .map(|groups| UInt32Array::from(groups.first_rows.clone()));
-    let first_rows: RowMapping = Rc::new(lazy(move || first_rows));
+    let mut hidden_keys = HashMap::new();
     for (column, key) in columns.iter().zip(keys) {
-        let mut attribute = input.resampled_attribute(key, &first_rows);
-        if keys.len() == 1 {
-            attribute.summary = lazy(only_key_summary(input.clone(), key.clone(), rows));
+        let attribute = |sample: Option<Rc<GroupSample>>| {
+            let first_rows = move || Some(UInt32Array::from(sample?.groups.first_rows()));
+            let first_rows: RowMapping = Rc::new(lazy(first_rows));
+            let mut attribute = input.resampled_attribute(key, &first_rows);
+            if keys.len() == 1 {
+                attribute.summary = lazy(only_key_summary(input.clone(), key.clone(), rows));
+            }
+            Rc::new(attribute)
+        };
+        let mut shown = sample.clone().filter(|_| has_real_values(input, key));
+        let is_thin = (sample_size as f64) < MIN_JOINED_SHARE * rows;
+        if is_thin && shown.is_some() && !has_few_values(input, key, sample_size) {
+            hidden_keys.insert(column.clone(), attribute(shown.take()));
         }
-        attributes.insert(column.clone(), Rc::new(attribute));
+        attributes.insert(column.clone(), attribute(shown));
     }
     for (column, call) in columns[keys.len()..].iter().zip(calls) {
-        let attribute = result_attribute(input, call, column, rows, groups.clone());
+        let attribute = result_attribute(input, call, column, rows, sample.clone());
         attributes.insert(column.clone(), Rc::new(attribute));
     }
 
-    // The number of groups may be exact where the results in the sample are only scaled up.
+    // The number of groups may be exact where the results in the sample are only drawn.
     let is_input_known = input.source == Source::Exact && input.is_fully_sampled();
     let source = if calls.is_empty() || keys.is_empty() || is_input_known {
         group_count.source
@@ -74,11 +86,79 @@ pub fn aggregate_profile(
     };
 
     let population = rows.max(sample_size as f64);
+    let is_drawn = !is_input_known && !keys.is_empty();
     Profile {
         constraints: input.renamed_constraints(keys, columns),
+        drawn_groups: sample.filter(|_| is_drawn).map(|sample| {
+            Rc::new(DrawnGroups {
+                weights: sample.weights(input),
+                hidden_keys,
+            })
+        }),
         ..Profile::new(population, sample_size, attributes, source).with_rows(rows, source)
     }
     .with_spread(ranges::of_groups(input, rows, group_count.source))
+}
+
+impl GroupSample {
+    fn find(input: &Profile, keys: &[Expr], group_count: f64) -> Option<GroupSample> {
+        let is_scattered = keys.iter().any(|key| input.attribute(key).origin.is_some());
+        let is_visible = keys.iter().all(|key| has_real_values(input, key));
+        let Some(mut groups) = is_visible
+            .then(|| input.sampled_groups(keys, group_count))
+            .flatten()
+        else {
+            let count = (group_count.round() as usize).clamp(1, MAX_TYPICAL_GROUPS);
+            return Some(GroupSample {
+                groups: input.typical_groups(count, group_count)?,
+                are_seen: false,
+            });
+        };
+
+        // A weight below one row is only a chance that the row is there.
+        let sampled_rows = || groups.list().iter().map(|group| group.sampled_rows);
+        let sure_rows = sampled_rows().fold(0.0, f64::max).min(1.0);
+        // Groups beyond the number that there can be have come from wrong partners, and are small.
+        let mut least_rows = 0.0;
+        if is_scattered {
+            let mut falling = sampled_rows().sorted_by(|a, b| b.total_cmp(a));
+            least_rows = falling
+                .nth((group_count as usize).saturating_sub(1))
+                .unwrap_or(0.0);
+        }
+        groups.retain(|position, group| {
+            let is_there = group.sampled_rows >= sure_rows * uniform(position, salt::GROUP_EXISTS);
+            is_there && group.sampled_rows >= least_rows
+        });
+        Some(GroupSample {
+            groups,
+            are_seen: true,
+        })
+    }
+
+    /// For each group, the inverse of its chance to be in the sample.
+    fn weights(&self, input: &Profile) -> Vec<f32> {
+        let log_miss = input.unsampled_share().ln();
+        let weight = |group: &Group| match self.are_seen {
+            true => -1.0 / (group.rows.max(1.0) * log_miss).exp_m1() as f32,
+            false => 1.0,
+        };
+        self.groups.list().iter().map(weight).collect()
+    }
+}
+
+/// Whether so many sampled rows hold nearly all the values of a key.
+fn has_few_values(input: &Profile, key: &Expr, sampled_rows: usize) -> bool {
+    input.distinct_count(key).value * ROWS_TO_TELL_GROUPS <= sampled_rows as f64
+}
+
+/// Whether a key's sampled values are spread as the real ones. Partners are drawn from the child's
+/// sample alone, so they are not if that lacks many of the values.
+fn has_real_values(input: &Profile, key: &Expr) -> bool {
+    input.attribute(key).origin.as_ref().is_none_or(|origin| {
+        let child = &origin.profile;
+        child.is_fully_sampled() || has_few_values(child, &origin.expr, child.weighted_row_count())
+    })
 }
 
 /// The only key of an aggregate is unique in its output.
@@ -95,7 +175,7 @@ fn result_attribute(
     call: &AggregateCall,
     column: &Column,
     group_count: f64,
-    groups: Option<Rc<SampledGroups>>,
+    sample: Option<Rc<GroupSample>>,
 ) -> Attribute {
     let summary = {
         let input = input.clone();
@@ -105,7 +185,7 @@ fn result_attribute(
     let sample = {
         let input = input.clone();
         let call = call.clone();
-        move || groups?.results(&input, &call)
+        move || sample?.groups.results(&call, &|expr| input.sample_of(expr))
     };
     Attribute::new(default_width(&column.data_type), summary, sample)
 }
@@ -135,89 +215,5 @@ fn result_summary(input: &Profile, call: &AggregateCall, group_count: f64) -> Su
     Summary {
         range,
         ..Summary::default()
-    }
-}
-
-impl SampledGroups {
-    /// The groups in the input's sample, if they are nearly all of the `group_count`. There are
-    /// none if a key was sampled from a join's randomly drawn partners, which need not be the real
-    /// ones.
-    fn find(input: &Profile, keys: &[Expr], group_count: f64) -> Option<SampledGroups> {
-        let is_enough = |count: usize| count as f64 >= MOST_GROUPS * group_count;
-        let is_drawn_at_random = |key: &Expr| input.attribute(key).origin.is_some();
-        if !is_enough(input.weighted_row_count()) || keys.iter().any(is_drawn_at_random) {
-            return None;
-        }
-
-        let row_codes = if keys.is_empty() {
-            vec![0; input.sample_size]
-        } else {
-            input.dictionary(keys, Nulls::Included).row_codes.clone()
-        };
-        let code_count = *row_codes.iter().max()? as usize + 1;
-
-        let mut is_seen = vec![false; code_count];
-        let mut first_rows = Vec::new();
-        for entry in input.weights.entries.iter() {
-            let code = row_codes[entry.row as usize] as usize;
-            if !is_seen[code] {
-                is_seen[code] = true;
-                first_rows.push(entry.row);
-            }
-        }
-
-        if first_rows.is_empty() || !is_enough(first_rows.len()) {
-            return None;
-        }
-        Some(SampledGroups {
-            row_codes,
-            code_count,
-            first_rows,
-        })
-    }
-
-    /// The result of a count, a sum or an extreme for each group, scaled up from the sample.
-    fn results(&self, input: &Profile, call: &AggregateCall) -> Option<ArrayRef> {
-        let by_code = self.accumulate(input, call)?;
-        let result_of = |row: &u32| {
-            let result = by_code[self.row_codes[*row as usize] as usize];
-            match result {
-                Some(result) if call.returns.is_integral() => Some(result.round()),
-                None if call.is_count() => Some(0.0),
-                _ => result,
-            }
-        };
-        let results: Float64Array = self.first_rows.iter().map(result_of).collect();
-        cast(&results, &call.returns.to_arrow()).ok()
-    }
-
-    /// For each code, the call's result, or `None` if all of the group's operands are NULL.
-    fn accumulate(&self, input: &Profile, call: &AggregateCall) -> Option<Vec<Option<f64>>> {
-        let mut operand = call.operands.first()?.clone();
-        if let Some(filter) = &call.filter {
-            operand = operand.only_if(filter.clone());
-        }
-        let sample = input.attribute(&operand).sample.clone()?;
-        let values = numbers(&sample);
-        let nulls = sample.logical_nulls();
-        let rows_per_weight = input.rows() / input.weights.sum();
-
-        let mut results = vec![None::<f64>; self.code_count];
-        for entry in input.weights.entries.iter() {
-            let row = entry.row as usize;
-            if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
-                continue;
-            }
-            let rows = f64::from(entry.weight) * rows_per_weight;
-            let result = &mut results[self.row_codes[row] as usize];
-            *result = Some(match call.function {
-                AggregateFunction::Count => result.unwrap_or(0.0) + rows,
-                AggregateFunction::Sum(_) => result.unwrap_or(0.0) + rows * values[row]?,
-                AggregateFunction::Min => result.unwrap_or(f64::INFINITY).min(values[row]?),
-                AggregateFunction::Max => result.unwrap_or(f64::NEG_INFINITY).max(values[row]?),
-                _ => return None,
-            });
-        }
-        Some(results)
     }
 }

@@ -165,6 +165,11 @@ impl Profile {
         }
     }
 
+    /// An expression's value in each sampled row.
+    pub fn sample_of(&self, expr: &Expr) -> Option<ArrayRef> {
+        self.attribute(expr).sample.clone()
+    }
+
     /// The attribute of an expression, whose sample is got by evaluating it on the sampled rows.
     fn computed_attribute(&self, expr: &Expr) -> Attribute {
         let columns = expr.columns();

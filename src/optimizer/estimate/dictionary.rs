@@ -247,7 +247,7 @@ impl KeyDictionary {
 }
 
 /// The hash of each row of some arrays.
-fn hash_rows(arrays: &[ArrayRef]) -> Vec<u64> {
+pub fn hash_rows(arrays: &[ArrayRef]) -> Vec<u64> {
     let mut hashes = vec![0; arrays.first().map_or(0, |array| array.len())];
     // A type that cannot be hashed leaves all its rows with one value.
     _ = create_hashes(arrays, &RandomState::default(), &mut hashes);

@@ -108,9 +108,27 @@ pub const MIN_ROWS_FOR_DISTINCT_COUNT: usize = 20;
 /// A cardinality may fall short of what its sampled rows stand for by this factor before any
 /// distinct value is taken to be lost. It is arbitrary.
 pub const CARDINALITY_TOLERANCE: f64 = 1.25;
-/// The share of an aggregate's groups that a sample must show to stand for them all. It is
+/// With this many sampled rows for each group or value, a sample shows nearly all of them. It is
 /// arbitrary.
-pub const MOST_GROUPS: f64 = 0.9;
+pub const ROWS_TO_TELL_GROUPS: f64 = 3.0;
+/// The standard deviation of groups' sizes as a share of their mean, beyond that of chance, until the
+/// sample tells. It is arbitrary.
+pub const GROUP_SIZE_VARIATION: f64 = 0.5;
+/// That assumption counts as this many sampled pairs of rows from one group. It is arbitrary.
+pub const PRIOR_PAIRS: f64 = 4.0;
+/// The share of an aggregate's groups that must be sampled for a join to look up their keys. It is
+/// arbitrary.
+pub const MIN_JOINED_SHARE: f64 = 0.5;
+/// How far two sets of keys from one domain are taken to be independent, from 0 if the larger holds
+/// the smaller to 1. It is arbitrary.
+pub const KEY_INDEPENDENCE: f64 = 0.75;
+/// The least share of the smaller set that the larger is still taken to hold. It is arbitrary.
+pub const MIN_KEY_OVERLAP: f64 = 0.05;
+/// The number of rows for each hit that a trial is expected to have counts as this many of its real
+/// hits. It is arbitrary.
+pub const PRIOR_TRIAL_HITS: f64 = 4.0;
+/// With this many effective hits, a trial's own range replaces the estimate's. It is arbitrary.
+pub const CONVINCING_HITS: f64 = 8.0;
 /// An input of a union is large if it has over this share of the mean input's rows. It is
 /// arbitrary.
 pub const LARGE_UNION_INPUT: f64 = 0.1;

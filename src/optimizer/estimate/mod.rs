@@ -124,7 +124,9 @@ mod distinct;
 mod evidence;
 mod filter;
 mod formulas;
+mod groups;
 mod guesses;
+mod having;
 mod interval;
 mod join;
 #[cfg(test)]
@@ -144,8 +146,10 @@ mod summary;
 mod table;
 #[cfg(test)]
 mod tests;
+mod trial;
 mod union;
 mod weights;
+mod window;
 
 pub use interval::ValueRange;
 pub use operators::profile_of;

@@ -18,8 +18,10 @@ use super::recursion::{loop_profile, unknown_round_profile};
 use super::scan::{filtered_scan_profile, scan_profile};
 use super::sourced::Sourced;
 use super::summary::Summary;
+use super::trial::Recipe;
 use super::union::{UnionInput, union_profile};
-use crate::expr::{Column, Expr, WindowCall};
+use super::window::window_profile;
+use crate::expr::{Column, Expr};
 use crate::functions::Environment;
 use crate::plan::{Node, Plan, SharedRead, Source, Spread};
 use crate::statistics::numbers;
@@ -31,6 +33,20 @@ const MAX_RANGE_SAMPLE: u64 = 16_384;
 /// a shared plan, `inputs` holds the profile of that plan if it is known.
 pub fn profile_of(plan: &Plan, inputs: &[Rc<Profile>]) -> Profile {
     crate::base::interrupt::checkpoint();
+    let mut profile = untried_profile(plan, inputs);
+    profile.recipe = Recipe::of(plan, inputs, &profile);
+
+    // Only whole groups tell which of them pass a filter on their results.
+    let is_open_filter = matches!(plan.node, Node::Filter(_)) && profile.source > Source::History;
+    let recipe = profile.recipe.as_ref();
+    let recipe = recipe.filter(|recipe| is_open_filter && recipe.has_group_results());
+    match recipe.and_then(|recipe| recipe.try_out(profile.rows())) {
+        Some(verdict) => profile.with_verdict(verdict),
+        None => profile,
+    }
+}
+
+fn untried_profile(plan: &Plan, inputs: &[Rc<Profile>]) -> Profile {
     let columns = &plan.columns;
     match &plan.node {
         Node::Scan(scan) => scan_profile(scan),
@@ -39,7 +55,9 @@ pub fn profile_of(plan: &Plan, inputs: &[Rc<Profile>]) -> Profile {
         Node::Shared(read) => shared_read_profile(read, inputs.first(), columns),
         Node::Filter(conditions) => match &plan.input().node {
             Node::Scan(scan) => filtered_scan_profile(scan, &inputs[0], conditions),
-            _ => inputs[0].filtered(conditions),
+            _ => inputs[0]
+                .having(conditions)
+                .unwrap_or_else(|| inputs[0].filtered(conditions)),
         },
         Node::Project(exprs) => inputs[0].projected(exprs, columns),
         Node::Aggregate { keys, calls } => aggregate_profile(&inputs[0], keys, calls, columns),
@@ -55,10 +73,12 @@ pub fn profile_of(plan: &Plan, inputs: &[Rc<Profile>]) -> Profile {
             union_profile(&inputs.collect_vec(), columns)
         }
         Node::Window {
-            partition, calls, ..
+            partition,
+            order,
+            calls,
         } => {
             let results = &columns[columns.len() - calls.len()..];
-            window_profile(&inputs[0], partition, calls, results)
+            window_profile(&inputs[0], partition, order, calls, results)
         }
         Node::Generate { collection, .. } => {
             let added = &columns[plan.input().columns.len()..];
@@ -152,45 +172,6 @@ fn expand_profile(input: &Profile, projections: &[Vec<Expr>], columns: &[Column]
         })
         .collect_vec();
     union_profile(&inputs, columns)
-}
-
-/// A window keeps its input's rows, and adds a column of `results` for each call.
-fn window_profile(
-    input: &Rc<Profile>,
-    partition: &[Expr],
-    calls: &[WindowCall],
-    results: &[Column],
-) -> Profile {
-    let attributes = calls.iter().zip(results).map(|(window, column)| {
-        let attribute = window_attribute(input, partition, window, column);
-        (column.clone(), Rc::new(attribute))
-    });
-    Profile::clone(input).with_attributes(attributes)
-}
-
-/// A rank runs from 1 to the size of its partition, or to the number of buckets of `ntile`.
-/// Nothing is known of any other result.
-fn window_attribute(
-    input: &Rc<Profile>,
-    partition: &[Expr],
-    window: &WindowCall,
-    column: &Column,
-) -> Attribute {
-    if !window.call.function.is_ranking() {
-        return Attribute::unknown(column);
-    }
-
-    let input = input.clone();
-    let partition = partition.to_vec();
-    let buckets = window.call.operands.first().and_then(Expr::as_integer);
-    Attribute::unsampled(column, move || {
-        let highest_rank = match buckets {
-            Some(buckets) => buckets as f64,
-            None => input.rows() / input.group_count(&partition).value.max(1.0),
-        };
-        let highest_rank = highest_rank.max(1.0);
-        Summary::counting_up_to(highest_rank, highest_rank)
-    })
 }
 
 /// A generator gives a row for each element of a collection. Nothing is known of the elements.

@@ -8,8 +8,10 @@ use datafusion::arrow::array::UInt32Array;
 use itertools::Itertools;
 
 use super::attribute::{Attribute, default_width};
+use super::having::DrawnGroups;
 use super::random::uniform;
 use super::ranges::{self, Factor};
+use super::trial::Recipe;
 use super::weights::{WeightedRow, Weights};
 use crate::expr::compile::Frame;
 use crate::expr::{Column, Expr};
@@ -35,6 +37,10 @@ pub struct Profile {
     pub constraints: Vec<Expr>,
     /// What the cardinality rests on.
     pub source: Source,
+    /// How to compute the relation from the samples, if a trial can.
+    pub recipe: Option<Rc<Recipe>>,
+    /// Set if the sampled rows are an aggregate's groups, with results that were drawn.
+    pub drawn_groups: Option<Rc<DrawnGroups>>,
 }
 
 impl Profile {
@@ -52,6 +58,8 @@ impl Profile {
             weights: Rc::new(Weights::even(sample_size, population)),
             constraints: Vec::new(),
             source,
+            recipe: None,
+            drawn_groups: None,
         }
         .with_spread(ranges::usual(source))
     }
@@ -121,7 +129,6 @@ impl Profile {
 
     /// The same weights with a cardinality that was measured on samples, with so many effective
     /// hits. It replaces the estimate, its range and its source.
-    #[allow(dead_code)]
     pub fn with_measured_rows(self, rows: f64, effective_hits: f64) -> Profile {
         self.with_known_rows(rows, Source::Sample)
             .with_spread(ranges::of_hits(effective_hits))

@@ -25,4 +25,14 @@ pub mod salt {
     pub const MARK: u64 = 4;
     /// Decides whether a row of an outer join has a partner or is padded with NULLs.
     pub const OUTER_MATCH: u64 = 5;
+    /// Draws the size of a group.
+    pub const GROUP_SIZE: u64 = 10;
+    /// Decides whether a group is there, if its rows have only a chance to be.
+    pub const GROUP_EXISTS: u64 = 11;
+    /// Decides whether a row that a group lacks is like its own rows, or like any.
+    pub const OWN_ROW: u64 = 12;
+    /// Picks the sampled row that stands in for it.
+    pub const MISSING_ROW: u64 = 13;
+    /// Gives a sampled row its place in a window's partition.
+    pub const PLACE: u64 = 14;
 }

@@ -24,12 +24,13 @@
 //! So tables that join on one key all hang from the root, where their skew meets. If a subtree
 //! shares a key with the root through another of its leaves, that key closes a cycle, and counts
 //! as independent. Outer, semi and anti joins come after the inner joins, and the *residual*
-//! conditions, which are not keys, come last.
+//! conditions, which are not keys, come last. Trials then correct all these (`region/tangles.rs`).
 //!
 //! Subtrees recur in many sets, and each is estimated once.
 
-use std::cell::RefCell;
-use std::cmp::Reverse;
+mod tangles;
+
+use std::cell::{OnceCell, RefCell};
 use std::hash::Hash;
 use std::iter::successors;
 use std::rc::Rc;
@@ -47,6 +48,7 @@ use crate::expr::Expr;
 use crate::optimizer::join_order::{JoinGraph, WalkStep};
 use crate::optimizer::set::LeafSet;
 use crate::plan::{Estimate, JoinKey, Source, Spread};
+use tangles::{Tangle, correction};
 
 /// In a region with more keys than this, those that close a cycle are judged by their distinct
 /// counts, since comparing samples would take too long.
@@ -91,7 +93,9 @@ struct Memos {
     /// The key is the index of an equivalence class, and two of its leaves.
     cycle_selectivities: Memo<(usize, LeafPair), f64>,
     residual_selectivities: Memo<LeafSet, Factor>,
+    untried_profiles: Memo<LeafSet, Rc<Profile>>,
     profiles: Memo<LeafSet, Rc<Profile>>,
+    tangles: OnceCell<Vec<Tangle>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -151,9 +155,30 @@ impl<'a> SetEstimator<'a> {
         }
     }
 
-    /// The profile of a set. Its residual conditions change its cardinality and not its weights.
+    /// The profile of a set. Its residual conditions and its trials change its cardinality, and not
+    /// its weights.
     pub fn profile(&self, set: LeafSet) -> Rc<Profile> {
+        let untried = self.untried_profile(set);
+        let tangles = self.tangles();
+        if !tangles.iter().any(|tangle| set.contains_all(tangle.leaves)) {
+            return untried;
+        }
         self.memos.profiles.get_or_compute(set, || {
+            let profile = Profile::clone(&untried);
+            Rc::new(match tangles.iter().find(|tangle| tangle.leaves == set) {
+                Some(tangle) => profile.with_verdict(tangle.verdict),
+                None => {
+                    let rows = untried.rows() * correction(tangles, set);
+                    profile
+                        .with_rows(rows, Source::Sample)
+                        .with_spread(untried.spread())
+                }
+            })
+        })
+    }
+
+    fn untried_profile(&self, set: LeafSet) -> Rc<Profile> {
+        self.memos.untried_profiles.get_or_compute(set, || {
             let joined = self.joined(set);
             let residual_sets = self.residual_sets(set, LeafSet::EMPTY).collect_vec();
             // A residual condition that reads an attached leaf is checked above that leaf's join,
@@ -202,6 +227,7 @@ impl<'a> SetEstimator<'a> {
             placed = placed | LeafSet::single(leaf);
         }
         rows *= self.new_residuals_selectivity(set, LeafSet::EMPTY);
+        rows *= correction(self.tangles(), set);
         SetEstimate::new(
             rows,
             ranges::of_pieces(rows, spread, most_rows, source),
@@ -261,6 +287,7 @@ impl<'a> SetEstimator<'a> {
         let filtered = self.joined(self.graph.all).filtered(&conditions);
         Rc::new(Profile {
             source,
+            recipe: self.recipe(self.graph.all),
             ..filtered
                 .with_rows(estimate.rows, source)
                 .with_spread(estimate.spread)
@@ -340,12 +367,7 @@ impl<'a> SetEstimator<'a> {
                 let Some(&group) = groups.first() else {
                     return self.leaves[root].clone();
                 };
-                let shared_keys = |leaf: usize| self.graph.keys_between(root, leaf).count();
-                let child = group
-                    .members()
-                    .max_by_key(|leaf| (shared_keys(*leaf), Reverse(*leaf)))
-                    .expect("a group has a leaf");
-
+                let child = self.child_in(root, group);
                 let link = self.link(root, child, group);
                 let joined = link.join(&self.subtree(root, leaves - group));
 

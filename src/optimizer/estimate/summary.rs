@@ -23,6 +23,8 @@ pub struct Summary {
     pub distinct: Option<f64>,
     /// A number that the distinct count cannot exceed, for use where that is unknown.
     pub max_distinct: Option<f64>,
+    /// The number of values that the column had before filters and joins dropped some.
+    pub domain: Option<f64>,
     /// The share of the rows that are NULL.
     pub null_share: Option<f64>,
     pub range: Option<ValueRange>,
@@ -170,6 +172,10 @@ impl Profile {
         let distinct = self.distinct_count(expr);
 
         let mut summary = attribute.summary.clone();
+        summary.domain = match &attribute.origin {
+            Some(origin) => Some(origin.profile.distinct_count(&origin.expr).value),
+            None => summary.domain.or(summary.distinct),
+        };
         summary.distinct = (distinct.source != Source::Guess).then_some(distinct.value);
         summary.max_distinct = summary.max_distinct.map(|max| max.min(self.rows()));
 

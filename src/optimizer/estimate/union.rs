@@ -130,6 +130,8 @@ fn merged_summary(parts: &[ColumnPart]) -> Summary {
         null_share,
         ..Summary::default()
     };
+    let domains = with_values.iter().filter_map(|summary| summary.domain);
+    summary.domain = domains.max_by(f64::total_cmp);
     summary.max_distinct = counts.as_ref().map(|counts| counts.iter().sum());
     if let Some(ranges) = ranges {
         summary.range = ranges.iter().copied().reduce(ValueRange::union);

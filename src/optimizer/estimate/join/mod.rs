@@ -32,6 +32,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::attribute::Attribute;
+use super::guesses::{KEY_INDEPENDENCE, MIN_KEY_OVERLAP};
 use super::profile::Profile;
 use super::ranges;
 use super::weights::Weights;
@@ -51,6 +52,8 @@ pub struct Link {
     child: Rc<Profile>,
     /// The number of the child's rows for each of the parent's keys.
     message: Message,
+    /// The share of the message's answers that holds, where it has taken keys to match unseen.
+    overlap: f64,
     /// The child's columns, at the parent's sampled rows.
     attributes: Vec<(Column, Rc<Attribute>)>,
 }
@@ -101,6 +104,27 @@ pub fn key_selectivity(left: &Profile, right: &Profile, key: JoinKey) -> f64 {
     matching_pairs / (left.rows() * right.rows()).max(f64::MIN_POSITIVE)
 }
 
+/// Without samples, a message takes the side with more keys to have all those of the other. That is
+/// unlikely if each side has kept only some of a domain, as the customers of two years have. This is
+/// the share that it is taken to have.
+fn key_overlap(edge: &Edge, parent: &Profile, child: &Profile, keys: &[JoinKey]) -> f64 {
+    if edge.parent.coverage > 0.0 || edge.child.coverage > 0.0 || edge.source == Source::Guess {
+        return 1.0;
+    }
+    let mut domain = 1.0;
+    for key in keys {
+        let domains = [parent.attribute(&key.left), child.attribute(&key.right)];
+        let [Some(left), Some(right)] = domains.map(|key| key.summary.domain) else {
+            return 1.0;
+        };
+        domain *= left.max(right);
+    }
+    let kept = edge.parent.rare_distinct.max(edge.child.rare_distinct);
+    (kept / domain)
+        .powf(KEY_INDEPENDENCE)
+        .clamp(MIN_KEY_OVERLAP, 1.0)
+}
+
 impl Link {
     /// The left side of each key reads the parent.
     pub fn new(edge: Arc<Edge>, parent: &Profile, child: Rc<Profile>, keys: &[JoinKey]) -> Link {
@@ -125,6 +149,7 @@ impl Link {
             }
         }
         Link {
+            overlap: key_overlap(&edge, parent, &child, keys),
             edge,
             child,
             message,
@@ -134,7 +159,8 @@ impl Link {
 
     /// The inner join of the child to a weighting of the parent population.
     pub fn join(&self, parent: &Profile) -> Profile {
-        let weights = self.message.apply(&self.edge, parent);
+        let mut weights = self.message.apply(&self.edge, parent);
+        weights.total *= self.overlap;
         joined_profile(parent, &self.child, weights, self.edge.source)
             .with_attributes(self.attributes.iter().cloned())
     }
@@ -195,6 +221,8 @@ fn joined_profile(
         weights: Rc::new(weights),
         constraints: [&parent.constraints[..], &child.constraints].concat(),
         source,
+        recipe: None,
+        drawn_groups: None,
         ..parent.clone()
     }
 }

@@ -148,6 +148,8 @@ impl InnerJoin<'_> {
         Profile {
             weights: Rc::new(weights),
             source,
+            recipe: None,
+            drawn_groups: None,
             ..Profile::clone(self.left)
         }
     }

@@ -1,0 +1,84 @@
+//! The profile of a filter on an aggregate's results.
+//!
+//! A large group is likelier to be in the sample than a small one, so each sampled group counts by the
+//! inverse of its chance. Those that pass are a new population. If only large groups pass, nearly all
+//! of them are in its sample, and a join can look up their keys.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use itertools::Itertools;
+
+use super::attribute::{Attribute, RowMapping, lazy};
+use super::guesses::{HITS_IF_NONE, MIN_JOINED_SHARE};
+use super::parameters::assumed;
+use super::profile::Profile;
+use super::ranges;
+use crate::expr::{Column, Expr};
+use crate::plan::Source;
+
+/// What a filter needs to know of an aggregate's sampled groups.
+pub struct DrawnGroups {
+    /// For each group, the inverse of its chance to be sampled.
+    pub weights: Vec<f32>,
+    /// The keys whose samples are too thin for a join, with those samples.
+    pub hidden_keys: HashMap<Column, Rc<Attribute>>,
+}
+
+impl Profile {
+    /// The groups that pass, if this is the profile of an aggregate whose results were drawn.
+    pub fn having(&self, conditions: &[Expr]) -> Option<Profile> {
+        let DrawnGroups {
+            weights,
+            hidden_keys,
+        } = &**self.drawn_groups.as_ref()?;
+        if weights.len() != self.sample_size || self.weighted_row_count() != self.sample_size {
+            return None;
+        }
+        let checks = conditions
+            .iter()
+            .filter(|condition| !condition.is_recheck());
+        let checks = checks
+            .map(|condition| assumed(condition.unguarded()))
+            .collect_vec();
+        let frame = self.sample_frame(checks.iter().flat_map(Expr::columns).unique().collect())?;
+        let passing = frame.passing(&checks).ok()?;
+        let passing = passing.values().set_indices_u32().collect_vec();
+
+        let weight_of = |row: &u32| f64::from(weights[*row as usize]);
+        let all_weight: f64 = weights.iter().copied().map(f64::from).sum();
+        let share = match passing.len() {
+            0 => HITS_IF_NONE / self.sample_size as f64,
+            _ => passing.iter().map(weight_of).sum::<f64>() / all_weight,
+        };
+        let rows = self.rows() * share;
+        // The results were drawn from a model, and so are no surer than a formula.
+        let spread = ranges::of_step(self, rows, Source::Summary);
+        let mut filtered = self.filtered(conditions).with_rows(rows, Source::Summary);
+        filtered.drawn_groups = None;
+        if passing.is_empty() {
+            filtered.weights = Rc::new(self.weights.with_total(rows));
+            return Some(filtered.with_spread(spread.and(ranges::of_hits(0.0))));
+        }
+
+        let sample_size = passing.len();
+        let mut source = filtered.clone();
+        if sample_size as f64 >= MIN_JOINED_SHARE * rows {
+            source = source.with_attributes(hidden_keys.clone());
+        }
+        let source = Rc::new(source);
+        let passing: RowMapping = Rc::new(lazy(move || Some(passing.into())));
+        let resampled = |column: &Column| {
+            let attribute = source.resampled_attribute(&column.expr(), &passing);
+            (column.clone(), Rc::new(attribute))
+        };
+        let attributes = self.attributes.keys().map(resampled).collect();
+        let population = rows.max(sample_size as f64);
+        let groups = Profile::new(population, sample_size, attributes, filtered.source);
+        let groups = Profile {
+            constraints: filtered.constraints,
+            ..groups.with_rows(rows, Source::Summary)
+        };
+        Some(groups.with_spread(spread))
+    }
+}

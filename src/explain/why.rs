@@ -11,7 +11,7 @@ use crate::plan::reasons::{
     Alternative, AvoidedRisk, OrderCosts, OrderSearch, SearchMethod, SearchObstacle, SizeVerdict,
     SparkCost, StrategyReason,
 };
-use crate::plan::{Estimate, Join, JoinKind, Side};
+use crate::plan::{Estimate, Join, JoinKind, NestingSearch, Side};
 
 /// The findings of the section "Why": first the order, then the strategy of each join.
 pub fn reasons(plan: &AnnotatedQuery) -> Vec<Finding> {
@@ -64,6 +64,8 @@ pub fn order_sentences(plan: &AnnotatedQuery) -> Vec<String> {
         sentences.push(format!("Order: {}.", search_text(search)));
         sentences.extend(search.avoided_risk.map(risk_sentence));
     }
+    let nestings = joins.iter().filter_map(|join| join.nesting);
+    sentences.extend(nestings.map(nesting_sentence));
     if sentences.is_empty() && !joins.is_empty() {
         let reason = reason_for_no_search(&joins, &plan.explanation.settings);
         sentences.push(format!("Order: as written, since {reason}."));
@@ -81,7 +83,11 @@ fn reason_for_no_search(joins: &[&Join], settings: &Settings) -> &'static str {
     } else if joins.iter().any(|join| join.is_hinted()) {
         "a join with a hint stays where it is"
     } else if joins.iter().any(|join| join.kind == JoinKind::Full) {
-        "nothing moves across a full outer join"
+        if Planner::chosen_by(settings) == Planner::Spark {
+            "nothing moves across a full outer join"
+        } else {
+            "none of these joins can safely move across a full outer join"
+        }
     } else if Planner::chosen_by(settings) == Planner::Spark {
         "Spark's CBO only orders three or more tables under adjacent inner joins"
     } else {
@@ -128,6 +134,25 @@ fn search_text(OrderSearch { tables, method, .. }: &OrderSearch) -> String {
             format!("as written, since {reason}")
         }
     }
+}
+
+fn nesting_sentence(search: NestingSearch) -> String {
+    let NestingSearch {
+        tables,
+        compared,
+        costs,
+    } = search;
+    let verdict = if costs.chosen < costs.written {
+        order_costs_text(&costs)
+    } else {
+        format!(
+            "None is clearly cheaper than the written one, at {}",
+            cost_text(costs.written)
+        )
+    };
+    format!(
+        "Order: {compared} ways to nest the outer joins of {tables} tables were compared. {verdict}."
+    )
 }
 
 fn obstacle_text(obstacle: SearchObstacle) -> String {

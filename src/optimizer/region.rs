@@ -106,7 +106,7 @@ impl JoinTree {
 
 impl Reach {
     /// Whether a region takes the topmost operator of `plan` apart.
-    fn includes(self, plan: &Plan) -> bool {
+    pub fn includes(self, plan: &Plan) -> bool {
         match &plan.node {
             Node::Join(join) => self.includes_join(join),
             Node::Project(exprs) => {
@@ -123,12 +123,7 @@ impl Reach {
     }
 
     fn includes_join(self, join: &Join) -> bool {
-        if join.is_hinted() || join.conditions.iter().any(Expr::is_volatile) {
-            return false;
-        }
-        // The conditions of such a join cannot leave it, so it must not be moved ahead of what
-        // guards them.
-        if join.kind != JoinKind::Inner && join.conditions.iter().any(Expr::can_fail) {
+        if !is_movable_join(join) {
             return false;
         }
         match self {
@@ -406,7 +401,17 @@ impl Region {
     }
 }
 
-fn topmost_join(plan: &mut Plan) -> Option<&mut Join> {
+/// Whether a join may be done elsewhere than where it is written.
+pub fn is_movable_join(join: &Join) -> bool {
+    if join.is_hinted() || join.conditions.iter().any(Expr::is_volatile) {
+        return false;
+    }
+    // The conditions of any other join cannot leave it, so it must not be moved ahead of what
+    // guards them.
+    join.kind == JoinKind::Inner || !join.conditions.iter().any(Expr::can_fail)
+}
+
+pub fn topmost_join(plan: &mut Plan) -> Option<&mut Join> {
     match &mut plan.node {
         Node::Join(join) => Some(join),
         _ => topmost_join(plan.inputs.first_mut()?),

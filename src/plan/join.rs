@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::reasons::{OrderSearch, Review};
+use super::reasons::{OrderCosts, OrderSearch, Review};
 use crate::expr::{Column, Comparison, Expr};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -23,9 +23,21 @@ pub struct Join {
     pub strategy: Option<Strategy>,
     /// On the topmost join of a group, how the group was ordered.
     pub search: Option<OrderSearch>,
+    /// On the topmost of some outer joins that can be nested in other ways, how one was chosen.
+    pub nesting: Option<NestingSearch>,
     /// Why it has its strategy. It is worked out only for EXPLAIN.
     #[serde(skip)]
     pub review: Option<Review>,
+}
+
+/// How some outer joins came to be nested as they are.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct NestingSearch {
+    /// How many inputs they and the joins among them have.
+    pub tables: usize,
+    /// How many nestings were planned, the written one among them.
+    pub compared: usize,
+    pub costs: OrderCosts<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -244,6 +256,7 @@ impl Join {
             may_cross: true,
             strategy: None,
             search: None,
+            nesting: None,
             review: None,
         }
     }

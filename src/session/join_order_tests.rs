@@ -22,6 +22,9 @@ use crate::plan::{Join, JoinKind, Node, Plan, Query, Side, Strategy as JoinStrat
 /// The number of strategies that a join with keys can have.
 const STRATEGIES: usize = 7;
 
+/// The number of random nests of outer joins. It is enough to show each rule at work.
+const OUTER_CASES: u32 = 1500;
+
 /// The rows of a table with two INT columns.
 type Rows = Vec<[Option<i32>; 2]>;
 
@@ -50,6 +53,21 @@ fn random_joins() -> impl Strategy<Value = (Vec<Rows>, Vec<JoinChoice>)> {
         prop::collection::vec(table, 2..5),
         prop::collection::vec(choice, 3),
     )
+}
+
+/// The same with mostly outer joins, many of whose conditions accept a padded row.
+fn random_outer_joins() -> impl Strategy<Value = (Vec<Rows>, Vec<JoinChoice>)> {
+    let kinds = prop::sample::select(vec![0, 0, 0, 2, 3, 3, 3, 3, 3, 4, 5, 6, 7]);
+    let conditions = prop::sample::select(vec![0, 1, 2, 2, 3, 4, 5, 5]);
+    let changes = prop::collection::vec((kinds, conditions), 3);
+    let joins = random_joins().prop_filter("two joins", |(tables, _)| tables.len() > 2);
+    (joins, changes).prop_map(|((tables, mut choices), changes)| {
+        for (choice, (kind, condition)) in choices.iter_mut().zip(changes) {
+            choice.kind = kind;
+            choice.condition = condition;
+        }
+        (tables, choices)
+    })
 }
 
 impl JoinChoice {
@@ -167,11 +185,11 @@ fn run(mut plan: Plan, choice: usize) -> Result<Vec<Vec<Option<String>>>> {
 
 /// Whether every order that `rules` allow gives the rows of the written one.
 fn are_all_orders_right(plan: &Plan, rules: ConflictRules) -> bool {
-    let expected = run(plan.clone(), 0).unwrap();
-    let Some(orders) = every_order(plan, rules) else {
+    let orders = every_order(plan, rules);
+    if orders.is_empty() {
         return true;
-    };
-    assert!(!orders.is_empty());
+    }
+    let expected = run(plan.clone(), 0).unwrap();
     let mut numbered = orders.into_iter().enumerate();
     numbered.all(|(choice, order)| run(order, choice).is_ok_and(|rows| rows == expected))
 }
@@ -187,25 +205,53 @@ proptest! {
     }
 }
 
-/// The property above is worth having only if it notices a missing rule.
+proptest! {
+    #![proptest_config(crate::seeded_cases(OUTER_CASES))]
+
+    #[test]
+    fn every_legal_nesting_gives_the_same_rows((tables, choices) in random_outer_joins()) {
+        prop_assert!(are_all_orders_right(&written_plan(&tables, &choices), ConflictRules::All));
+    }
+}
+
+/// Whether one of so many random `cases` gives wrong rows in an order that only `rules` allow.
+fn some_order_goes_wrong(
+    joins: impl Strategy<Value = (Vec<Rows>, Vec<JoinChoice>)>,
+    cases: u32,
+    rules: ConflictRules,
+) -> bool {
+    let config = ProptestConfig {
+        max_shrink_iters: 0,
+        ..crate::seeded_cases(cases)
+    };
+    let outcome = TestRunner::new(config).run(&joins, |(tables, choices)| {
+        let plan = written_plan(&tables, &choices);
+        let legal_orders = every_order(&plan, ConflictRules::All).len();
+        if every_order(&plan, rules).len() == legal_orders || are_all_orders_right(&plan, rules) {
+            Ok(())
+        } else {
+            Err(TestCaseError::fail("unsafe"))
+        }
+    });
+    // A panic fails a case too, and must not pass for a wrong order.
+    outcome.is_err_and(|failure| failure.to_string().contains("unsafe"))
+}
+
+/// The properties above are worth having only if they notice a missing rule.
 #[test]
 fn without_either_conflict_rule_some_order_goes_wrong() {
     for rules in [
         ConflictRules::WithoutLeftSideRule,
         ConflictRules::WithoutRequirementRule,
     ] {
-        let config = ProptestConfig {
-            max_shrink_iters: 0,
-            ..crate::seeded_cases(200)
-        };
-        let outcome = TestRunner::new(config).run(&random_joins(), |(tables, choices)| {
-            if are_all_orders_right(&written_plan(&tables, &choices), rules) {
-                Ok(())
-            } else {
-                Err(TestCaseError::fail("unsafe"))
-            }
-        });
-        // A panic fails a case too, and must not pass for a wrong order.
-        assert!(outcome.is_err_and(|failure| failure.to_string().contains("unsafe")));
+        assert!(some_order_goes_wrong(random_joins(), 200, rules));
     }
+}
+
+#[test]
+fn without_any_one_rule_on_nulls_some_nesting_goes_wrong() {
+    let rules = ConflictRules::WITHOUT_A_NULL_RULE;
+    let noticed =
+        rules.map(|rules| some_order_goes_wrong(random_outer_joins(), OUTER_CASES, rules));
+    assert_eq!(noticed, [true; 4]);
 }

@@ -93,6 +93,7 @@ lessons! {
     jobs catalog catalog_names corners constraints scripts collate
     records_in_strings zones_and_buckets
     non_ansi policies
+    join_orders
     recursion
     aggregates generators time_windows
     times_of_day mixed_intervals counters

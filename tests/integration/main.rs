@@ -24,6 +24,7 @@ mod metastore_changes;
 mod metastore_client;
 mod metastore_tables;
 mod once;
+mod outer_joins;
 mod ownership;
 mod parquet_files;
 mod picture;

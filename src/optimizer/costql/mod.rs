@@ -1,10 +1,13 @@
 //! costql's planner, as `spark/` is Spark's.
 //!
 //! It estimates a plan from the bottom up. On the way it orders each region of joins
-//! (`regions.rs`), and moves aggregates below joins and expansions where that pays. Last, it sizes
-//! every operator and chooses the joins' strategies.
+//! (`regions.rs`), chooses how outer joins are nested (`nests.rs`), and moves aggregates below
+//! joins and expansions where that pays. Last, it sizes every operator and chooses the joins'
+//! strategies.
 
 mod leaf_order;
+pub mod nesting;
+mod nests;
 mod regions;
 
 use std::collections::HashMap;
@@ -22,6 +25,7 @@ use crate::base::settings::{self, Settings};
 use crate::expr::{Column, Parameter};
 use crate::optimizer::rewrite::{guards, prune_columns};
 use crate::plan::{Estimate, Node, Plan, Source, Spread};
+use nests::NestInputs;
 
 /// When grouping sets are computed from the groups of all their keys, each of those groups is
 /// taken to cost as much as this many rows. It is arbitrary.
@@ -70,6 +74,8 @@ struct CostqlPlanner<'a> {
     profiles: HashMap<Signature, Rc<Profile>>,
     /// The profile and the columns of each loop's anchor, by the loop's number.
     anchors: HashMap<usize, (Rc<Profile>, Vec<Column>)>,
+    /// It is set while the nestings of some outer joins are being tried.
+    nest_inputs: Option<NestInputs>,
 }
 
 /// Orders the joins of a plan, estimates its operators and chooses the joins' strategies. If it
@@ -88,6 +94,7 @@ pub fn plan(
         widths: HashMap::new(),
         profiles: HashMap::new(),
         anchors: HashMap::new(),
+        nest_inputs: None,
     };
     if !settings.is_on(settings::JOIN_REORDER) {
         plan = prune_columns(avoid_cross_products(plan));
@@ -112,6 +119,10 @@ pub fn plan(
 
 impl CostqlPlanner<'_> {
     fn visit(&mut self, plan: Plan) -> Planned {
+        let plan = match self.plan_nest(plan) {
+            Ok(planned) => return planned,
+            Err(plan) => plan,
+        };
         let mut plan = match Region::extract(plan, Reach::Everything) {
             Ok(region) => return self.plan_region(region),
             Err(plan) => plan,

@@ -11,7 +11,8 @@
 //!
 //! and forbids one that looks as harmless. `(A LEFT JOIN R) JOIN B ON coalesce(r.x, 0) = b.x` is
 //! not `A LEFT JOIN (R JOIN B)`, which keeps the rows of A that find nothing in B. These are the
-//! conflict rules of Moerkotte, Fender and Eich (2013), short of reassociating two outer joins.
+//! conflict rules of Moerkotte, Fender and Eich (2013) within a region. `costql/nesting/` has
+//! those that reassociate two outer joins.
 
 use itertools::Itertools;
 

@@ -134,6 +134,7 @@ fn main() -> Result<()> {
     let mut session = Session::in_memory()?;
     create_tables(&mut session)?;
     session.execute("SET cbo = on")?;
+    session.execute("SET costql.statistics.history.enabled = false")?;
 
     println!(
         "| Shape | Tables | Optimizer, first run | Optimizer, median | All planning, median |"

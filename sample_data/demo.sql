@@ -55,5 +55,9 @@ GROUP BY a.name;
 EXPLAIN COMPARE ANALYZE SELECT * FROM to_hawaii;
 SELECT * FROM to_hawaii ORDER BY airline;
 
+-- 5. costql learns from what has run. The Honolulu flights have been counted by now, so those
+-- estimates have the source `history`, and are right.
+EXPLAIN SELECT * FROM to_hawaii;
+
 -- The tables and their statistics stay in the warehouse. To go on: costql --cbo, then USE nyc;
 SET costql.shell.echo = false;

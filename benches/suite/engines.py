@@ -41,6 +41,8 @@ class Costql:
     """A shell that is fed one statement at a time, so its times include printing JSON and reading that."""
 
     def __init__(self, binary: Path, warehouse: Path, *settings: str) -> None:
+        # A query is measured as if it were new, unless the settings say otherwise.
+        settings = ("costql.statistics.history.enabled=false", *settings)
         flags = [flag for setting in settings for flag in ("--conf", setting)]
         self.errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self.command = [str(binary), "--warehouse", str(warehouse), "--format", "json", *flags]

@@ -9,6 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import chart
+import history
 import metastore
 import workers
 import workloads
@@ -19,6 +20,7 @@ from workloads import Workload
 METASTORE_PARTS = ("metastore", "partitions")
 PARTS = (
     *("tpch", "tpcds", "flights", "sources", "estimates", "analyze", "planning", "startup", "demo", "cluster"),
+    "history",
     *METASTORE_PARTS,
 )
 # The start-up time is measured with so many tables in the warehouse.
@@ -80,6 +82,9 @@ def main() -> int:
     others: dict[str, Callable[[], Table]] = {
         "sources": lambda: bench.sources(tpch()),
         "estimates": lambda: bench.estimates(flights()),
+        "history": lambda: [
+            row for load in (tpch, tpcds) for analyzed in (True, False) for row in history.measure(bench, load(), analyzed)
+        ],
         "analyze": lambda: bench.analyze(tpch()),
         "planning": lambda: bench.planning(tpch()) + bench.planning(tpcds()),
         "startup": lambda: [row for tables in WAREHOUSE_SIZES for row in bench.startup(tables)],

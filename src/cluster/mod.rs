@@ -76,7 +76,10 @@ pub enum LocalReason {
 pub struct Running {
     batches: Batches,
     dispatch: Option<Dispatch>,
+    at_end: Option<EndHook>,
 }
+
+type EndHook = Box<dyn FnOnce(&Running) + Send>;
 
 impl Placement {
     pub fn layout(&self) -> Option<ClusterLayout> {
@@ -105,6 +108,7 @@ impl Placement {
         Ok(Running {
             batches: program.start(interrupt)?,
             dispatch: None,
+            at_end: None,
         })
     }
 }
@@ -121,7 +125,14 @@ impl Running {
         Ok(Running {
             batches,
             dispatch: Some(dispatch),
+            at_end: None,
         })
+    }
+
+    /// Has `hook` called when the last rows have been taken, unless there was an error. The workers
+    /// still hold the query then.
+    pub fn at_end(&mut self, hook: impl FnOnce(&Running) + Send + 'static) {
+        self.at_end = Some(Box::new(hook));
     }
 
     /// Waits for the first rows. Until they come, a query that fails can still be run in another
@@ -148,10 +159,14 @@ impl Iterator for Running {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let next = self.batches.next()?;
+        let Some(next) = self.batches.next() else {
+            self.at_end.take()?(self);
+            return None;
+        };
         if next.is_err() {
             // The workers stop at once, even if the caller keeps the query.
             self.dispatch = None;
+            self.at_end = None;
         }
         Some(next)
     }

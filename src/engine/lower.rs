@@ -84,6 +84,9 @@ impl<'a> Lowering<'a> {
                 "An operator does not have the partitions that its plan states",
             ));
         }
+        if plan.subject.is_some() {
+            return Ok(self.instruments.node(plan.id).tally.count(exec));
+        }
         Ok(exec)
     }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use datafusion::physical_plan::metrics::{Count, MetricValue};
 use serde::{Deserialize, Serialize};
 
+use super::tally::{Finished, Tally};
 use super::{Exec, Inlet};
 use crate::formats::runtime_filter::RuntimeFilter;
 use crate::plan::physical::{NodeId, PhysicalQuery, RuntimeFilterId};
@@ -30,6 +31,8 @@ pub struct Counters {
     pub received_bytes: usize,
     /// How often it has run as a part of a loop's step. The other figures are those of all rounds.
     pub rounds: usize,
+    /// Its partitions that have run to their end, if the history has a subject for it.
+    pub finished: Finished,
 }
 
 /// What all the nodes of a query have done.
@@ -51,6 +54,7 @@ impl Counters {
         self.row_groups = add_if_counted(self.row_groups, other.row_groups);
         self.skipped_row_groups += other.skipped_row_groups;
         self.received_bytes += other.received_bytes;
+        self.finished.add(other.finished);
     }
 
     /// Adds what the node has done in further rounds, which hold no memory at the same time.
@@ -143,6 +147,7 @@ pub struct NodeInstruments {
     pub inlet: Option<Arc<Inlet>>,
     /// Whether it holds all its output at once unless it spills, as a sort does.
     pub holds_its_output: bool,
+    pub tally: Tally,
 }
 
 impl Instruments {
@@ -156,6 +161,19 @@ impl Instruments {
 
     pub fn node(&mut self, id: NodeId) -> &mut NodeInstruments {
         &mut self.nodes[id.0]
+    }
+
+    /// The same instruments, but only those that keep no operator alive.
+    pub fn tallies(&self) -> Instruments {
+        let tally_of = |node: &NodeInstruments| NodeInstruments {
+            tally: node.tally.clone(),
+            ..NodeInstruments::default()
+        };
+        Instruments {
+            nodes: self.nodes.iter().map(tally_of).collect(),
+            runtime_filters: self.runtime_filters.clone(),
+            ..Instruments::default()
+        }
     }
 
     pub fn read(&self) -> Measurements {
@@ -177,6 +195,7 @@ impl NodeInstruments {
             return Counters {
                 spilled_bytes: self.spilled_bytes.as_ref().map_or(0, Count::value),
                 received_bytes: self.received_bytes(),
+                finished: self.tally.read(),
                 ..Counters::default()
             };
         };
@@ -210,6 +229,7 @@ impl NodeInstruments {
             skipped_row_groups: self.skipped_row_groups.as_ref().map_or(0, Count::value),
             received_bytes: 0,
             rounds: 0,
+            finished: self.tally.read(),
         }
     }
 

@@ -26,6 +26,7 @@ mod sort;
 mod splits;
 mod stages;
 mod stored;
+mod tally;
 mod window;
 
 use std::sync::Arc;
@@ -33,7 +34,7 @@ use std::sync::Arc;
 use datafusion::physical_plan::ExecutionPlan;
 
 pub use custom::{BatchStream, operator as custom_operator, partition_count, unordered_properties};
-pub use metrics::{Counters, Measurements};
+pub use metrics::{Counters, Instruments, Measurements};
 pub use program::{Batches, Program, Root};
 pub use stages::{
     Inlet, InletConnection, LoweredStage, NetworkRoute, hash_partitioning, network_schema,

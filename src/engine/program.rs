@@ -129,6 +129,11 @@ impl Program {
         self.instruments.read()
     }
 
+    /// What tells, even once the program is dropped, which of its nodes have finished.
+    pub fn tallies(&self) -> Instruments {
+        self.instruments.tallies()
+    }
+
     /// Starts a program that runs in this process alone.
     pub fn start(&self, interrupt: &Interrupt) -> Result<Batches> {
         self.start_with(interrupt, |root| Ok(root.exec.clone()))

@@ -87,6 +87,8 @@ pub fn optimize(mut query: Query, settings: &Settings, notices: &mut Vec<String>
         }
     }
 
+    let recall = costql::Recall::prepare(&mut query, settings);
+
     // The shared plans come in their order, so each one's number is its index in these lists.
     let shared_count = query.shared.len();
     let mut estimates = Vec::new();
@@ -108,7 +110,14 @@ pub fn optimize(mut query: Query, settings: &Settings, notices: &mut Vec<String>
         });
 
         if planner == Planner::Costql {
-            let planned = costql::plan(rewritten, parameter, &shared_profiles, settings, notices);
+            let planned = costql::plan(
+                rewritten,
+                parameter,
+                &shared_profiles,
+                recall.as_ref(),
+                settings,
+                notices,
+            );
             *plan = planned.plan;
             if is_shared {
                 shared_profiles.push(planned.profile);

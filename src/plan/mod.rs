@@ -10,6 +10,7 @@
 pub mod decorrelate;
 mod estimate;
 pub mod fingerprint;
+pub mod identity;
 mod join;
 mod node;
 pub mod physical;
@@ -19,13 +20,17 @@ mod shared;
 mod spread;
 mod written;
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 
 use crate::base::interrupt;
 use crate::catalog::TableSource;
 use crate::expr::{AggregateCall, Column, Expr, Parameter};
 use crate::formats::Defaults;
+use crate::statistics::history::Counts;
 pub use estimate::*;
+use identity::Identity;
 pub use join::*;
 pub use node::*;
 pub use recursion::*;
@@ -47,6 +52,8 @@ pub struct Query {
     pub from_clauses: Vec<FromClause>,
     /// The collation of each output column. It is empty if the query reads no collated column.
     pub collations: Vec<Option<String>>,
+    /// The row counts of earlier queries, if it is to use those and add its own.
+    pub history: Option<Counts>,
 }
 
 /// A logical operator, with the plans of its inputs.
@@ -54,6 +61,8 @@ pub struct Query {
 pub struct Plan {
     pub node: Node,
     pub inputs: Vec<Plan>,
+    /// Which rows it gives. Only a query that uses the history has this, once it is rewritten.
+    pub identity: Option<Arc<Identity>>,
     /// The output, in which no column appears twice.
     pub columns: Vec<Column>,
     /// What the optimizer expects of the output, once it has run.
@@ -86,6 +95,7 @@ impl Plan {
         Plan {
             node,
             inputs,
+            identity: None,
             columns,
             estimate: None,
         }
@@ -135,6 +145,7 @@ impl Plan {
         }
         if let Node::Filter(earlier) = &mut self.node {
             earlier.extend(conditions);
+            self.identity = None;
             return self;
         }
         self.under(Node::Filter(conditions))

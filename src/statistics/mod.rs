@@ -49,6 +49,10 @@
 //! [`spark_keys`] translates them to and from the table parameters in which Spark keeps its own.
 //! [`parameters`] reads and writes those in a shared catalog, and [`overlay`] joins what is there
 //! with what the local warehouse keeps.
+//!
+//! # Counts from queries
+//!
+//! [`history`] keeps the row counts of subplans that have run.
 
 pub mod collector;
 mod column;
@@ -56,6 +60,7 @@ pub mod figures;
 mod frequencies;
 mod histogram;
 mod histogram_text;
+pub mod history;
 pub mod key_hash;
 pub mod key_samples;
 pub mod overlay;

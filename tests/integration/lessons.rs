@@ -94,6 +94,7 @@ lessons! {
     records_in_strings zones_and_buckets
     non_ansi policies
     join_orders
+    history
     recursion
     aggregates generators time_windows
     times_of_day mixed_intervals counters

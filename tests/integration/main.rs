@@ -15,6 +15,7 @@ mod folders;
 mod freshness;
 mod function_help;
 mod harness;
+mod history;
 mod jobs;
 mod layers;
 mod leaks;

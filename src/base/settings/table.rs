@@ -129,6 +129,9 @@ settings! {
          their statistics are missing or stale.";
     PREDICTIVE_BUDGET: "costql.statistics.predictive.maxBytes", Kind::Bytes(NOT_NEGATIVE), "1g",
         "The most bytes of files that Predictive Analyze may read for one statement.";
+    HISTORY: "costql.statistics.history.enabled", Kind::Boolean, "true",
+        "costql's planner keeps the row counts of subplans that have run, and uses them in place \
+         of its estimates.";
     THREADS: "costql.threads", Kind::Integer(between(0.0, 1024.0)), "0",
         "The partitions that a query runs in parallel. 0 means one for each core.";
     MEMORY_LIMIT: "costql.memory.limit", Kind::Bytes(NOT_NEGATIVE), "0",

@@ -7,6 +7,7 @@ use crate::base::error::Result;
 use crate::base::schema::ColumnDefinition;
 use crate::catalog::table::dropped_meanwhile;
 use crate::catalog::{Change, Snapshot, Table, TableName};
+use crate::statistics::history::History;
 use crate::statistics::sketches::Sketches;
 
 impl Resolver {
@@ -50,6 +51,11 @@ impl Resolver {
             all.extend(self.with_local_record(&table.full_name.clone(), Some(table))?);
         }
         Ok(all)
+    }
+
+    /// The row counts of the subplans that have run.
+    pub fn history(&self) -> Arc<History> {
+        self.warehouse.history()
     }
 
     /// The blobs of a table's statistics, without a listing of its files.

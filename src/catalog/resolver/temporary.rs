@@ -46,7 +46,8 @@ impl Resolver {
     pub fn prepare_temporary_table(&mut self, name: &TableName) -> Result<TableName> {
         self.database(&name.database())?;
         if self.temporary_tables.is_none() {
-            let warehouse = self.scratch.new_warehouse(TEMPORARY_CATALOG)?;
+            let mut warehouse = self.scratch.new_warehouse(TEMPORARY_CATALOG)?;
+            warehouse.share_history(&self.warehouse);
             warehouse.set_companion(&self.warehouse);
             self.warehouse.set_companion(&warehouse);
             self.temporary_tables = Some(Arc::new(warehouse));

@@ -1,6 +1,7 @@
 //! The metastore: one SQLite file in the warehouse, which is created at the first write.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -39,6 +40,8 @@ pub struct Metastore {
     pub companion: OnceLock<Box<Metastore>>,
     /// `None` until the file has been found or created.
     connection: Mutex<Option<Connection>>,
+    /// The format that it had when it was last read.
+    last_version: AtomicI64,
 }
 
 /// What to do where there is no metastore yet.
@@ -84,7 +87,16 @@ impl Metastore {
             catalog,
             companion: OnceLock::new(),
             connection: Mutex::default(),
+            last_version: AtomicI64::new(NO_SCHEMA),
         }
+    }
+
+    /// Whether it was there when it was last read, in today's format, and may be written to. To
+    /// answer, it waits for nobody.
+    pub fn is_current_and_writable(&self) -> bool {
+        let metadata = || self.root.join(METASTORE_FILE).metadata();
+        self.last_version.load(Ordering::Relaxed) == FORMAT_VERSION
+            && metadata().is_ok_and(|metadata| !metadata.permissions().readonly())
     }
 
     fn connect(&self, if_missing: IfMissing) -> Result<Option<Connection>> {
@@ -149,6 +161,7 @@ impl Metastore {
             };
             let transaction = connection.transaction()?;
             let version = format_version(&transaction)?;
+            self.last_version.store(version, Ordering::Relaxed);
             work(&Records::new(&transaction, self, version))
         })
     }

@@ -25,8 +25,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::interface::list_without_lock;
-use super::{Catalog, DEFAULT_DATABASE, Database, SqlFunction, Table, TableName};
+use super::{
+    Catalog, DEFAULT_DATABASE, Database, SqlFunction, TEMPORARY_CATALOG, Table, TableName,
+};
 use crate::base::error::{Error, Result};
+use crate::statistics::history::{History, TableTag};
 use crate::statistics::sketches::Sketches;
 use crate::storage::Location;
 use crate::tables::commit::Ledger;
@@ -44,6 +47,7 @@ pub struct Warehouse {
     sketches: Mutex<HashMap<TableId, KeptSketches>>,
     /// The stamps of the records of shared catalogs' tables that the next write erases.
     obsolete: Mutex<HashMap<TableId, i64>>,
+    history: Arc<History>,
 }
 
 /// A table's blobs, which stay decoded between statements.
@@ -80,6 +84,7 @@ impl Warehouse {
     ) -> Result<Warehouse> {
         let root = std::path::absolute(folder).map_err(|cause| Error::reading(folder, cause))?;
         Ok(Warehouse {
+            history: Arc::new(History::new(&root)),
             metastore: Arc::new(Metastore::new(root.components().collect(), catalog)),
             alias,
             sketches: Mutex::default(),
@@ -92,6 +97,22 @@ impl Warehouse {
         let Metastore { root, catalog, .. } = &*other.metastore;
         let companion = || Box::new(Metastore::new(root.clone(), catalog));
         self.metastore.companion.get_or_init(companion);
+    }
+
+    /// Has the counts of this warehouse's tables kept with those of the `other` one's, since a query
+    /// may read both.
+    pub fn share_history(&mut self, other: &Warehouse) {
+        self.history = other.history.clone();
+    }
+
+    /// The row counts of the subplans that have run.
+    ///
+    /// They get no file in a warehouse of format 1. That may still be used by an earlier costql,
+    /// which would not erase them with their tables.
+    pub fn history(&self) -> Arc<History> {
+        let is_lasting = !self.has_alias() && self.metastore.is_current_and_writable();
+        self.history.set_lasting(is_lasting);
+        self.history.clone()
     }
 
     /// Whether it goes by another name than its folder, as one that does not last does.
@@ -179,12 +200,23 @@ impl Warehouse {
     ) -> Result<T> {
         self.metastore.write(|records| {
             self.erase_obsolete(records)?;
-            work(&WarehouseTransaction {
+            let result = work(&WarehouseTransaction {
                 warehouse: self,
                 records,
                 sources,
-            })
+            })?;
+            // This comes before the commit, so that no crash can leave the counts behind.
+            self.forget_history(&records.forgotten.take());
+            Ok(result)
         })
+    }
+
+    fn forget_history(&self, tables: &[TableId]) {
+        let is_temporary = self.metastore.catalog == TEMPORARY_CATALOG;
+        let tags = tables.iter().map(|id| TableTag::new(*id, is_temporary));
+        if !tables.is_empty() {
+            self.history.forget(&tags.collect::<Vec<_>>());
+        }
     }
 
     /// Lists a table as the metastore has it now.

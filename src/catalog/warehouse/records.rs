@@ -34,6 +34,8 @@ pub struct Records<'a> {
     pub has_moved: Cell<bool>,
     /// Whether it has deleted values of a table's rows, of which no trace may stay.
     pub has_erased: Cell<bool>,
+    /// The tables whose blobs it has erased. Their history must go too.
+    pub forgotten: RefCell<Vec<TableId>>,
     /// The locations of all tables, once they have been resolved. Saving a table forgets them.
     claims: RefCell<Option<Vec<Claim>>>,
 }
@@ -81,6 +83,7 @@ impl<'a> Records<'a> {
             version,
             has_moved: Cell::new(false),
             has_erased: Cell::new(false),
+            forgotten: RefCell::default(),
             claims: RefCell::default(),
         }
     }
@@ -268,6 +271,7 @@ impl StatisticsStore for Records<'_> {
     fn erase(&self, table: TableId, record: &Statistics) -> Result<()> {
         let sql = "DELETE FROM blobs WHERE table_id = ?";
         let removed = self.connection.execute(sql, [table.0])?;
+        self.forgotten.borrow_mut().push(table);
         if removed > 0 || !record.columns.is_empty() {
             self.has_erased.set(true);
         }

@@ -8,6 +8,7 @@
 mod leaf_order;
 pub mod nesting;
 mod nests;
+mod recall;
 mod regions;
 
 use std::collections::HashMap;
@@ -26,6 +27,7 @@ use crate::expr::{Column, Parameter};
 use crate::optimizer::rewrite::{guards, prune_columns};
 use crate::plan::{Estimate, Node, Plan, Source, Spread};
 use nests::NestInputs;
+pub use recall::Recall;
 
 /// When grouping sets are computed from the groups of all their keys, each of those groups is
 /// taken to cost as much as this many rows. It is arbitrary.
@@ -67,6 +69,8 @@ struct CostqlPlanner<'a> {
     settings: &'a Settings,
     /// The profiles of the query's shared plans.
     shared_profiles: &'a [Rc<Profile>],
+    /// The history, unless it is switched off.
+    recall: Option<&'a Recall>,
     model: CostModel,
     /// The mean size in bytes of each column that has been met.
     widths: HashMap<Column, f64>,
@@ -84,12 +88,14 @@ pub fn plan(
     mut plan: Plan,
     parameter: Option<&Parameter>,
     shared_profiles: &[Rc<Profile>],
+    recall: Option<&Recall>,
     settings: &Settings,
     notices: &mut Vec<String>,
 ) -> Planned {
     let mut planner = CostqlPlanner {
         settings,
         shared_profiles,
+        recall,
         model: CostModel::new(settings),
         widths: HashMap::new(),
         profiles: HashMap::new(),
@@ -108,6 +114,9 @@ pub fn plan(
         parameter.expected.get_or_init(|| tracer.expectation(&plan));
     }
     let mut plan = prune_columns(guards::finalize(plan));
+    if let Some(recall) = recall {
+        recall.label(&mut plan);
+    }
     planner.assign_sizes(&mut plan);
     super::choose_strategies(
         &mut plan,
@@ -118,7 +127,8 @@ pub fn plan(
 }
 
 impl CostqlPlanner<'_> {
-    fn visit(&mut self, plan: Plan) -> Planned {
+    /// Plans a subplan by its estimates. Its inputs go through `visit`, which asks the history.
+    fn plan_subplan(&mut self, plan: Plan) -> Planned {
         let plan = match self.plan_nest(plan) {
             Ok(planned) => return planned,
             Err(plan) => plan,

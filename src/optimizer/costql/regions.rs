@@ -72,7 +72,8 @@ impl CostqlPlanner<'_> {
         let mut graph = JoinGraph::new(&region);
         let profiles = thinned_to_budget(&graph, profiles);
         allow_cheap_products(&mut graph, &profiles);
-        let estimator = SetEstimator::new(&graph, &profiles);
+        let counts = self.counted_sets(&region, &graph);
+        let estimator = SetEstimator::new(&graph, &profiles).with_counts(counts);
 
         let leaf_count = profiles.len();
         let mut tree = region.written.clone();

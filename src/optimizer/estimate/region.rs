@@ -28,6 +28,7 @@
 //!
 //! Subtrees recur in many sets, and each is estimated once.
 
+mod counted;
 mod tangles;
 
 use std::cell::{OnceCell, RefCell};
@@ -69,6 +70,8 @@ pub struct SetEstimator<'a> {
     graph: &'a JoinGraph,
     /// The leaves in falling order of population, so that the first of a set is its root.
     leaves: &'a [Rc<Profile>],
+    /// The sets whose rows the history has counted, from the largest down.
+    counts: Vec<(LeafSet, f64)>,
     memos: Memos,
 }
 
@@ -85,6 +88,8 @@ pub struct SetEstimate {
 #[derive(Default)]
 struct Memos {
     edges: Memo<LeafPair, Arc<Edge>>,
+    /// What was predicted of each counted set, at some depth.
+    counted: Memo<(LeafSet, usize), SetEstimate>,
     /// The key is a root and one group that hangs from it.
     links: Memo<Rooted, Rc<Link>>,
     subtrees: Memo<Rooted, Rc<Profile>>,
@@ -151,6 +156,7 @@ impl<'a> SetEstimator<'a> {
         Self {
             graph,
             leaves,
+            counts: Vec::new(),
             memos: Memos::default(),
         }
     }
@@ -195,8 +201,8 @@ impl<'a> SetEstimator<'a> {
         })
     }
 
-    /// The expected cardinality of a set.
-    pub fn estimate(&self, set: LeafSet, depth: usize) -> SetEstimate {
+    /// The cardinality of a set by the statistics alone, without the history's counts.
+    fn predicted(&self, set: LeafSet, depth: usize) -> SetEstimate {
         if set.len() <= depth {
             let profile = self.profile(set);
             return SetEstimate::new(profile.rows(), profile.spread(), profile.source);
@@ -245,6 +251,11 @@ impl<'a> SetEstimator<'a> {
         let mean = self.estimate(set, depth);
         let is_full_estimate_of_join = (2..=depth).contains(&set.len());
         if !is_full_estimate_of_join || mean.rounded.source == Source::Exact || mean.rows == 0.0 {
+            return mean;
+        }
+
+        // A count has settled whether its part is empty.
+        if self.counts_within(set).next().is_some() {
             return mean;
         }
 

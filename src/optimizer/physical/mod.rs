@@ -267,7 +267,16 @@ impl PhysicalPlanner {
         }
     }
 
+    /// Plans the topmost operator of `subplan`, and says what the history is to count it as.
     fn plan_operator(&mut self, subplan: &Subplan, request: &Request) -> Result<PhysicalPlan> {
+        let mut planned = self.plan_node(subplan, request)?;
+        if let Some(subject) = subplan.subject_to_count() {
+            planned.subject = Some(Box::new(subject.clone()));
+        }
+        Ok(planned)
+    }
+
+    fn plan_node(&mut self, subplan: &Subplan, request: &Request) -> Result<PhysicalPlan> {
         interrupt::checkpoint();
         match &subplan.node {
             Node::Scan(scan) => Ok(self.plan_scan(subplan, scan, request, &[])),

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Estimate, Scan};
 use crate::expr::{Column, Expr, Parameter};
+use crate::statistics::history::Subject;
 pub use distribution::{Distribution, Exchange, ExchangeReason, Routing, Stage};
 pub use operator::*;
 
@@ -45,6 +46,8 @@ pub struct NodeId(pub usize);
 pub struct PhysicalPlan {
     /// [`PhysicalQuery::number_nodes`] sets it, once the query's plans are complete.
     pub id: NodeId,
+    /// The subplan whose rows it gives, if the history is to count them.
+    pub subject: Option<Box<Subject>>,
     pub operator: Operator,
     pub inputs: Vec<PhysicalPlan>,
     /// Exactly the columns that it outputs, in their order.
@@ -132,6 +135,7 @@ impl PhysicalPlan {
     ) -> Self {
         Self {
             id: NodeId::default(),
+            subject: None,
             operator,
             inputs: Vec::new(),
             columns,
@@ -145,6 +149,7 @@ impl PhysicalPlan {
     pub fn then(self, operator: Operator) -> Self {
         Self {
             id: NodeId::default(),
+            subject: None,
             operator,
             columns: self.columns.clone(),
             distribution: self.distribution.clone(),

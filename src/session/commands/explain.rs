@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::assignment::Assignments;
+use super::learning::learn;
 use super::placement::PlacedQuery;
 use super::writing::Purpose;
 use super::{Command, Reply, Shape};
@@ -260,6 +261,7 @@ impl Command<'_> {
 
         let mut measurements = candidate.program.measurements();
         let worker_loads = running.measure_workers(physical, &mut measurements, interrupt)?;
+        learn(&self.resolver().history(), physical, &measurements);
         Ok(Run {
             time,
             digest,

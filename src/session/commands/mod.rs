@@ -27,6 +27,7 @@ mod functions;
 mod grants;
 mod insert;
 mod layout;
+mod learning;
 mod load;
 mod metastore_tables;
 mod partitions;

@@ -8,8 +8,8 @@ use crate::catalog::TableSource;
 use crate::cluster::{LocalReason, Placement, WorkerSet};
 use crate::expr::Expr;
 use crate::formats::DataFile;
-use crate::optimizer::optimize;
 use crate::optimizer::physical::ClusterLayout;
+use crate::optimizer::{Planner, optimize};
 use crate::plan::{Node, Plan, Query};
 
 /// A table with less than this share of `costql.cluster.minBytes` is read by a single task.
@@ -30,7 +30,10 @@ impl Command<'_> {
 
     /// Optimizes a bound query for the place where it is best run. With workers it is optimized for
     /// the shell first, since that gives the sizes of its tables after pruning.
-    pub(super) fn place(&mut self, bound: Query, settings: Settings) -> Result<PlacedQuery> {
+    pub(super) fn place(&mut self, mut bound: Query, settings: Settings) -> Result<PlacedQuery> {
+        if Planner::chosen_by(&settings) == Planner::Costql && settings.is_on(settings::HISTORY) {
+            bound.history = Some(self.resolver().history().counts());
+        }
         if !self.has_workers() {
             return Ok(PlacedQuery {
                 optimized: optimize(bound, &settings, &mut self.notices)?,

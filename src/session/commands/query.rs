@@ -105,6 +105,9 @@ impl Command<'_> {
         let physical = plan_physically(optimized, settings, placement.layout())?;
         let program = Program::lower(&physical, settings, placement.shell_task())?;
         let mut running = placement.start(&physical, &program, &self.state.interrupt)?;
+        if let Some(learner) = self.learner(&physical, &program) {
+            running.at_end(|running| learner.learn(running));
+        }
         // A statement that loses a worker can be run again only until it has returned.
         if placement.layout().is_some() {
             running.wait_for_first()?;

@@ -193,7 +193,7 @@ fn column_rows(resolver: &Resolver, table: &Table) -> Result<Vec<Row>> {
     // Most columns were collected from the same files, and so share their change.
     let mut changes_by_fingerprint = HashMap::new();
     for column in &table.definition.columns {
-        let Some(statistics) = table.statistics.columns.get(&column.name) else {
+        let Some(statistics) = table.statistics.atomic_column(&column.name) else {
             continue;
         };
         let change = changes_by_fingerprint

@@ -90,8 +90,13 @@ fn statistics_advice(
     }
 
     let is_missing = |column: &&String| !table.statistics.columns.contains_key(*column);
-    let missing = columns.iter().filter(is_missing).collect_vec();
+    let mut missing = columns.iter().filter(is_missing).collect_vec();
+    let is_atomic = |name: &&String| {
+        let mut definitions = table.definition.columns.iter();
+        definitions.any(|column| column.name == **name && column.data_type.has_statistics())
+    };
     if table.has_no_data() {
+        missing.retain(is_atomic);
         if missing.is_empty() {
             return None;
         }
@@ -113,13 +118,22 @@ fn statistics_advice(
         let finding = Finding::new(format!("The statistics of {name} are stale: {change}."));
         return Some(finding.with_statement(analyze_all));
     }
+    // Without a sample, ANALYZE has nothing to keep of a nested column.
+    let mut analyzed = table.statistics.columns.values().peekable();
+    if analyzed.peek().is_some() && !analyzed.any(|column| column.is_sampled) {
+        missing.retain(is_atomic);
+    }
     if missing.is_empty() {
         return None;
     }
+    let can_be_listed = missing.iter().all(is_atomic);
     let missing = missing.iter().map(|column| quote_name(column)).join(", ");
     let finding = Finding::new(format!(
         "{name} has no statistics for {missing}, which this query filters, joins or groups on."
     ));
+    if !can_be_listed {
+        return Some(finding.with_statement(analyze_all));
+    }
     let statement = format!("ANALYZE TABLE {name} COMPUTE STATISTICS FOR COLUMNS {missing};");
     Some(finding.with_statement(statement))
 }

@@ -1,5 +1,5 @@
 //! The columns whose statistics a query's plan depends on: those that it filters, joins or groups
-//! on, traced down to the tables that they come from.
+//! on or explodes, traced down to the tables that they come from.
 
 use std::collections::HashSet;
 
@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use crate::catalog::TableSource;
 use crate::expr::{Column, Expr};
 use crate::plan::{Node, Plan, Query, Scan};
+use crate::statistics::nested::is_nested_column;
 
 /// Walks plans from the top down.
 #[derive(Default)]
@@ -46,7 +47,7 @@ impl Tracer {
     fn deciding_inputs(&self, plan: &Plan) -> Vec<Column> {
         let output = &plan.columns;
         match &plan.node {
-            Node::Filter(_) | Node::Join(_) => plan
+            Node::Filter(_) | Node::Join(_) | Node::Generate { .. } => plan
                 .node
                 .exprs()
                 .into_iter()
@@ -92,7 +93,9 @@ impl Tracer {
             .or_insert_with(|| (scan.source.clone(), Vec::new()));
         for column in &scan.table_columns[..scan.source.table().definition.columns.len()] {
             let name = column.name.to_string();
-            let is_needed = self.deciding.contains(column) && column.data_type.has_statistics();
+            let data_type = &column.data_type;
+            let is_needed = self.deciding.contains(column)
+                && (data_type.has_statistics() || is_nested_column(data_type));
             if is_needed && !names.contains(&name) {
                 names.push(name);
             }

@@ -5,13 +5,14 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, Int64Array};
+use datafusion::arrow::array::{ArrayRef, Int64Array, new_null_array};
 use datasketches::kll::KllSketch;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::column::ColumnCollector;
 use super::key_samples::{KeySampler, PoolBudget};
+use super::nested::{is_nested_column, stored_type};
 use super::sample::Sampler;
 use super::sketches::{ColumnBlob, Sketches, encode_blob};
 use super::{ColumnStatistics, Coverage, Histogram, Statistics, file_key, fingerprint};
@@ -56,6 +57,8 @@ pub struct Collector<'a> {
     /// The rows of a restored sample that held only a part of its table. It may have been thinned
     /// for its size, so no more rows than these are tried when the sample is stored again.
     fitting_rows: Option<usize>,
+    /// The nested columns that restored statistics had no sample of. Nothing is stored of them.
+    pub lacking_columns: Vec<String>,
 }
 
 /// A collector's figures alone, to be merged into another collector.
@@ -111,11 +114,12 @@ impl<'a> Collector<'a> {
             key_sampler: KeySampler::new(definitions, settings.count(settings::SAMPLE_ROWS)),
             lacks_key_samples: false,
             fitting_rows: None,
+            lacking_columns: Vec::new(),
         }
     }
 
-    /// Takes up a table's stored statistics. Returns `None` unless all these columns were collected
-    /// together, under these settings.
+    /// Takes up a table's stored statistics. Returns `None` unless all the atomic ones of these
+    /// columns were collected together, under these settings.
     pub fn restore(
         definitions: &'a [ColumnDefinition],
         settings: &'a Settings,
@@ -130,17 +134,41 @@ impl<'a> Collector<'a> {
         let mut collector = Self::new(definitions, settings);
         let mut sample = Vec::new();
         for (column, definition) in collector.columns.iter_mut().zip(definitions) {
-            let known = statistics.columns.get(&definition.name)?;
-            if known.counted != count || known.method != settings_signature(settings) {
-                return None;
+            let is_nested = is_nested_column(&definition.data_type);
+            let known = statistics.columns.get(&definition.name).filter(|known| {
+                known.counted == count
+                    && known.method == settings_signature(settings)
+                    && known.nested_type.as_ref() == is_nested.then_some(&definition.data_type)
+            });
+            match known {
+                Some(known) => column.restore(&definition.name, known, sketches)?,
+                None if is_nested => collector.lacking_columns.push(definition.name.clone()),
+                None => return None,
             }
-            column.restore(&definition.name, known, sketches)?;
             if sample_capacity(settings) > 0 {
-                sample.push(sketches.sample(&definition.name, &definition.data_type)?);
+                sample.push(match known {
+                    Some(_) => {
+                        Some(sketches.stored_sample(&definition.name, &definition.data_type)?)
+                    }
+                    None => None,
+                });
             }
         }
 
-        let sampled_rows = sample.first().map_or(0, |values| values.len());
+        let sampled_rows = sample
+            .iter()
+            .flatten()
+            .next()
+            .map_or(0, |values| values.len());
+        let or_blanks = |(values, definition): (Option<ArrayRef>, &ColumnDefinition)| {
+            let data_type = stored_type(&definition.data_type).to_arrow();
+            values.unwrap_or_else(|| new_null_array(&data_type, sampled_rows))
+        };
+        let sample = sample
+            .into_iter()
+            .zip(definitions)
+            .map(or_blanks)
+            .collect_vec();
         if sample.iter().any(|values| values.len() != sampled_rows) {
             return None;
         }
@@ -222,8 +250,15 @@ impl<'a> Collector<'a> {
         }
 
         if self.stores_sample() {
+            let fewest_rows = sample_capacity(self.settings).div_ceil(MAX_THINNING);
+            let target_size = self.settings.number(settings::SAMPLE_SIZE);
+            self.sampler
+                .reduce_nested_columns(fewest_rows, target_size)?;
             let (sample_rows, sample_blobs) = self.encode_fitting_sample()?;
-            let sample_bytes = total_size(&sample_blobs);
+            // The pool has no nested columns, so theirs say nothing of its rows' size.
+            let sizes = self.definitions.iter().zip(&sample_blobs);
+            let sizes = sizes.filter(|(column, _)| column.data_type.has_statistics());
+            let sample_bytes = sizes.map(|(_, blob)| blob.len() as f64).sum();
             for (definition, blob) in self.definitions.iter().zip(sample_blobs) {
                 blobs.push((ColumnBlob::Sample.name(&definition.name), blob));
             }
@@ -242,6 +277,11 @@ impl<'a> Collector<'a> {
                         .finish(self.definitions, &budget, threads)?,
                 );
             }
+        }
+
+        for name in &self.lacking_columns {
+            columns.retain(|(column, _)| column != name);
+            blobs.retain(|(blob, _)| *blob != ColumnBlob::Sample.name(name));
         }
 
         let keys = int64_array(files.iter().map(file_key));
@@ -269,6 +309,17 @@ impl<'a> Collector<'a> {
     ) -> Result<(ColumnStatistics, Blobs)> {
         let column = &self.columns[index];
         let name = &self.definitions[index].name;
+        if is_nested_column(&column.data_type) {
+            let average_length = column.total_length.div_ceil(counted.rows.max(1));
+            let statistics = ColumnStatistics {
+                nulls: column.nulls,
+                total_length: column.total_length,
+                is_sampled: self.stores_sample(),
+                method: settings_signature(self.settings),
+                ..ColumnStatistics::of_nested(&column.data_type, average_length, counted, now)
+            };
+            return Ok((statistics, Vec::new()));
+        }
         let limit = if self.settings.is_on(settings::MCV) {
             MAX_COMMON_VALUES
         } else {
@@ -345,6 +396,7 @@ impl<'a> Collector<'a> {
             collected_at: now,
             method: settings_signature(self.settings),
             hidden: false,
+            nested_type: None,
         }
     }
 

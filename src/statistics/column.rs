@@ -14,6 +14,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::frequencies::{Frequencies, OwnedValue, Value};
+use super::nested::{is_nested_column, value_bytes};
 use super::sketches::{ColumnBlob, Sketches};
 use super::{ColumnStatistics, MAX_VALUE_BYTES, expand_dictionary, numbers};
 use crate::base::error::Result;
@@ -31,7 +32,7 @@ const BLOCK_LENGTH: usize = 1024;
 pub struct ColumnCollector {
     pub data_type: Type,
     pub nulls: u64,
-    /// The sum of the lengths of strings or binary values, in bytes.
+    /// The sum of the lengths of strings, binary or nested values, in bytes.
     pub total_length: u64,
     pub max_length: u64,
     /// The minimum and the maximum.
@@ -80,6 +81,9 @@ impl ColumnCollector {
         let non_null_rows = known.counted.rows.checked_sub(known.nulls)?;
         self.nulls = known.nulls;
         self.total_length = known.total_length;
+        if is_nested_column(&self.data_type) {
+            return Some(());
+        }
         self.max_length = if non_null_rows > 0 {
             known.max_length
         } else {
@@ -117,6 +121,12 @@ impl ColumnCollector {
     }
 
     pub fn add(&mut self, array: &ArrayRef) -> Result<()> {
+        if is_nested_column(&self.data_type) {
+            let array = expand_dictionary(array)?;
+            self.nulls += array.logical_null_count() as u64;
+            self.total_length += value_bytes(&array) as u64;
+            return Ok(());
+        }
         if let Some(coded) = array.as_dictionary_opt::<UInt32Type>() {
             self.count_codes(coded.values(), coded.keys().values());
         } else {

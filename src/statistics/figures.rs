@@ -168,6 +168,7 @@ impl ColumnFigures {
             collected_at: now,
             method: String::new(),
             hidden: false,
+            nested_type: None,
         })
     }
 }

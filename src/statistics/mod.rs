@@ -14,7 +14,8 @@
 //! | The rows of some keys | `key_samples` | The keys with the smallest hashes stay. |
 //! | A KLL sketch of quantiles | `column` | By the sketch's own rule. |
 //!
-//! Equi-height histograms do not merge, so they are drawn from the sample at the end.
+//! Equi-height histograms do not merge, so they are drawn from the sample at the end. Arrays, maps,
+//! structs and variants are only sampled ([`nested`]).
 //!
 //! A [`collector::Collector`] holds all these summaries for some columns. Merging serves three
 //! purposes:
@@ -63,6 +64,7 @@ mod histogram_text;
 pub mod history;
 pub mod key_hash;
 pub mod key_samples;
+pub mod nested;
 pub mod overlay;
 mod parallel;
 pub mod parameters;

@@ -151,12 +151,22 @@ pub struct ColumnStatistics {
     pub method: String,
     /// Whether Spark would have dropped these figures.
     pub hidden: bool,
+    /// The column's type, if it is [nested](super::nested). It then has only its NULLs, its lengths
+    /// and its sample, and those are never shown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nested_type: Option<Type>,
 }
 
 impl Statistics {
     /// A column's statistics, unless Spark would have dropped them.
     pub fn shown_column(&self, name: &str) -> Option<&ColumnStatistics> {
-        self.columns.get(name).filter(|column| !column.hidden)
+        self.atomic_column(name).filter(|column| !column.hidden)
+    }
+
+    /// A column's statistics, hidden or not, unless they are only those of a nested column.
+    pub fn atomic_column(&self, name: &str) -> Option<&ColumnStatistics> {
+        let known = self.columns.get(name);
+        known.filter(|column| column.nested_type.is_none())
     }
 
     /// Hides what Spark drops when a table is written to. Returns whether a number of rows was
@@ -183,6 +193,28 @@ impl Statistics {
 }
 
 impl ColumnStatistics {
+    /// Those of a nested column that is not in the sample.
+    pub fn of_nested(data_type: &Type, average_length: u64, counted: Coverage, now: i64) -> Self {
+        ColumnStatistics {
+            min: None,
+            max: None,
+            distinct: 0,
+            nulls: 0,
+            average_length,
+            max_length: average_length,
+            total_length: 0,
+            histogram: None,
+            has_common_values: false,
+            has_kll_sketch: false,
+            is_sampled: false,
+            counted,
+            collected_at: now,
+            method: String::new(),
+            hidden: false,
+            nested_type: Some(data_type.clone()),
+        }
+    }
+
     /// The minimum as Spark prints it. With a zone, a timestamp shows its offset.
     pub fn shown_min(&self, data_type: &Type, zone: Option<Zone>) -> Option<String> {
         bound_text(self.min.as_deref()?, data_type, zone)

@@ -13,10 +13,11 @@ use datafusion::arrow::array::{
     ArrayRef, AsArray, BinaryArray, BooleanArray, StringViewArray, UInt32Array, new_empty_array,
 };
 use datafusion::arrow::compute::{concat, filter, take};
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use twox_hash::XxHash3_64;
 
+use super::nested::{self, is_nested_column};
 use super::{MAX_VALUE_BYTES, expand_dictionary};
 use crate::base::error::Result;
 use crate::base::types::Type;
@@ -31,6 +32,8 @@ const MAX_CHUNKS: usize = 1024;
 pub struct Sampler {
     /// The number of rows that the sample should have.
     capacity: usize,
+    /// The columns' types. A nested column is held in its [`nested::stored_type`].
+    types: Vec<Type>,
     /// No row with a larger hash can be among the smallest.
     pub threshold: u64,
     /// The hash of each candidate, in the order of the files.
@@ -42,12 +45,15 @@ pub struct Sampler {
 
 impl Sampler {
     pub fn new(types: impl Iterator<Item = Type>, capacity: usize) -> Self {
-        let no_values = |data_type: Type| vec![new_empty_array(&data_type.to_arrow())];
+        let types = types.collect_vec();
+        let no_values =
+            |data_type: &Type| vec![new_empty_array(&nested::stored_type(data_type).to_arrow())];
         Self {
             capacity,
             threshold: u64::MAX,
             hashes: Vec::new(),
-            columns: types.map(no_values).collect(),
+            columns: types.iter().map(no_values).collect(),
+            types,
         }
     }
 
@@ -89,10 +95,16 @@ impl Sampler {
         let chosen = UInt32Array::from_iter_values(chosen.map(|row| row as u32));
         if !chosen.is_empty() {
             let chosen_hashes = chosen.values().iter().map(|row| hashes[*row as usize]);
+            let earlier_rows = self.hashes.len();
             self.hashes.extend(chosen_hashes);
-            for (chunks, array) in self.columns.iter_mut().zip(arrays) {
+            for (chunks, array, data_type) in izip!(&mut self.columns, arrays, &self.types) {
                 let values = expand_dictionary(&take(array, &chosen, None)?)?;
-                chunks.push(detached_copy(values));
+                chunks.push(if is_nested_column(data_type) {
+                    let new_hashes = &self.hashes[earlier_rows..];
+                    nested::stored_values(&values, data_type, new_hashes, self.hashes.len())?
+                } else {
+                    detached_copy(values)
+                });
             }
         }
         self.compact_if_large()
@@ -119,8 +131,35 @@ impl Sampler {
     /// Keeps only the sample, in one chunk for each column, and frees the other candidates.
     pub fn compact(&mut self) -> Result<()> {
         let arrays = self.thin(self.capacity)?;
-        let chunks = arrays.into_iter().map(|array| vec![detached_copy(array)]);
-        self.columns = chunks.collect();
+        for (chunks, array, data_type) in izip!(&mut self.columns, arrays, &self.types) {
+            *chunks = vec![if is_nested_column(data_type) {
+                nested::recut(&array, data_type, usize::MAX)?
+            } else {
+                detached_copy(array)
+            }];
+        }
+        Ok(())
+    }
+
+    /// Reduces the nested columns that would take too much of `target_size` even in a sample of the
+    /// `fewest_rows`.
+    pub fn reduce_nested_columns(&mut self, fewest_rows: usize, target_size: f64) -> Result<()> {
+        let indices = self.types.iter().positions(is_nested_column).collect_vec();
+        if indices.is_empty() {
+            return Ok(());
+        }
+        let all = self.thin(self.capacity)?;
+        let smallest = self.subsample(fewest_rows)?;
+        let columns = indices
+            .iter()
+            .map(|index| (&smallest[*index], &self.types[*index]))
+            .collect_vec();
+        let reductions = nested::choose_reductions(&columns, target_size)?;
+        for (index, reduction) in indices.into_iter().zip(reductions) {
+            if let Some(reduction) = reduction {
+                self.columns[index] = vec![reduction.apply(&all[index], &self.types[index])?];
+            }
+        }
         Ok(())
     }
 

@@ -22,6 +22,7 @@ use datasketches::kll::{KllFloat, KllSketch};
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 
+use super::nested::{NestedSample, is_nested_column, stored_type};
 use crate::base::error::{Error, Result, catch_panic};
 use crate::base::types::Type;
 
@@ -138,8 +139,23 @@ impl Sketches {
 
     /// The column's values in the sampled rows, which are the same rows for every column.
     pub fn sample(&self, column: &str, data_type: &Type) -> Option<ArrayRef> {
+        if is_nested_column(data_type) {
+            return Some(self.nested_sample(column, data_type)?.values);
+        }
+        self.stored_sample(column, data_type)
+    }
+
+    /// The sample of a nested column, and what that lacks.
+    pub fn nested_sample(&self, column: &str, data_type: &Type) -> Option<NestedSample> {
+        let read = || NestedSample::from_stored(&self.stored_sample(column, data_type)?, data_type);
+        Option::clone(&self.derived(ColumnBlob::Sample.name(column), read))
+    }
+
+    /// A column's sample as the sampler holds it.
+    pub(super) fn stored_sample(&self, column: &str, data_type: &Type) -> Option<ArrayRef> {
         let name = ColumnBlob::Sample.name(column);
-        self.arrays(name, &[data_type.to_arrow()])?.pop()
+        self.arrays(name, &[stored_type(data_type).to_arrow()])?
+            .pop()
     }
 
     /// The column's values in the pool of key samples, which has the same rows for every column.

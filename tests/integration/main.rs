@@ -24,6 +24,7 @@ mod limits;
 mod metastore_changes;
 mod metastore_client;
 mod metastore_tables;
+mod nested_estimates;
 mod once;
 mod outer_joins;
 mod ownership;

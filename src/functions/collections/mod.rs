@@ -2,6 +2,7 @@
 
 pub mod entries;
 pub mod maps;
+mod shapes;
 pub mod structs;
 
 use std::sync::Arc;

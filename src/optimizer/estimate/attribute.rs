@@ -13,12 +13,14 @@ use datafusion::arrow::compute::take;
 use itertools::Itertools;
 
 use super::dictionary::CachedDictionary;
+use super::nested::reads_nested_column;
 use super::parameters::with_expected_values;
 use super::profile::Profile;
 use super::summary::Summary;
 use crate::base::types::Type;
 use crate::expr::compile::Frame;
 use crate::expr::{Column, Expr, Notation};
+use crate::statistics::nested::Omissions;
 use crate::statistics::sketches::Sketches;
 
 /// An expression is traced back to a table's columns while it has at most this many nodes, and
@@ -50,6 +52,10 @@ pub struct Attribute {
     /// Set if the column came from a join's child, and its `sample` holds the values of partners
     /// that were drawn at random. Distinct values are then counted in the child instead.
     pub origin: Option<Origin>,
+    /// Set if `sample` is not a stored one, but has only rows of that.
+    pub drawn_from: Option<StoredSample>,
+    /// What `sample` lacks, if it comes from a nested column.
+    pub omissions: Lazy<Omissions>,
     /// The dictionaries of the keys that start with this attribute.
     pub dictionaries: RefCell<Vec<CachedDictionary>>,
 }
@@ -130,6 +136,8 @@ impl Attribute {
             width,
             stored: None,
             origin: None,
+            drawn_from: None,
+            omissions: lazy(Omissions::default),
             dictionaries: RefCell::default(),
         }
     }
@@ -193,7 +201,7 @@ impl Profile {
         let sample = {
             let expr = expr.clone();
             let profile = self.clone();
-            move || profile.sample_frame(expr.columns())?.evaluate(&expr).ok()
+            move || profile.evaluated_on_sample(&expr)
         };
 
         let mut attribute = Attribute::new(default_width(&expr.data_type()), summary, sample);
@@ -204,6 +212,9 @@ impl Profile {
             let input = input.clone();
             attribute.common_values = lazy(move || cast_common_values(&cast, columns, &input));
         }
+        if reads_nested_column(expr) {
+            return self.nested_attribute(expr, attribute);
+        }
         attribute
     }
 
@@ -211,10 +222,22 @@ impl Profile {
     /// whose sampled rows are those that `rows` picks from this one's.
     pub fn resampled_attribute(self: &Rc<Self>, expr: &Expr, rows: &RowMapping) -> Attribute {
         let attribute = self.attribute(expr);
+        let omissions = {
+            let attribute = attribute.clone();
+            let rows = rows.clone();
+            move || {
+                if attribute.omissions.is_empty() {
+                    return Omissions::default();
+                }
+                let rows = LazyCell::force(&rows).as_ref();
+                rows.map(|rows| attribute.omissions.at(rows))
+                    .unwrap_or_default()
+            }
+        };
         let profile = self.clone();
         let expr = expr.clone();
         let rows = rows.clone();
-        Attribute::new(
+        let mut resampled = Attribute::new(
             attribute.width,
             move || profile.output_summary(&expr),
             move || {
@@ -222,7 +245,9 @@ impl Profile {
                 let sample = attribute.sample.as_ref()?;
                 take(sample, LazyCell::force(&rows).as_ref()?, None).ok()
             },
-        )
+        );
+        resampled.omissions = lazy(omissions);
+        resampled
     }
 }
 

@@ -32,6 +32,7 @@ use crate::plan::{Source, Spread};
 use crate::statistics::numbers;
 
 /// The effect of some conditions on a whole population, whatever its weights.
+#[derive(Clone)]
 pub(super) struct Selection {
     selectivity: f64,
     /// Which sampled rows pass. It is `None` if the conditions could not be run on a sample.
@@ -157,13 +158,31 @@ impl Profile {
                 .then_with(by_text)
         });
 
-        for group in groups {
-            profile = profile.apply_selection(group.selection);
+        // Borrowed values blur how a nested column goes with the others, so the rows that have
+        // their own give the cardinality.
+        let own_rows = profile.with_own_values_only(&conditions);
+        profile = profile.apply_groups(&groups);
+        if let Some(own_rows) = own_rows {
+            let counted = own_rows.apply_groups(&groups);
+            profile = profile
+                .with_known_rows(counted.rows(), counted.source)
+                .with_spread(counted.spread());
         }
         profile
             .constraints
             .extend(conditions.into_iter().filter(is_constraint));
         profile
+    }
+
+    fn apply_groups(mut self, groups: &[ConditionGroup]) -> Profile {
+        for group in groups {
+            let rows_before = self.rows();
+            self = self.apply_selection(group.selection.clone());
+            if group.selection.passing_rows.is_some() {
+                self = self.allowing_for_omissions(&group.conditions, rows_before);
+            }
+        }
+        self
     }
 
     /// The share of the whole population that passes all of `conditions`.
@@ -351,8 +370,8 @@ impl Profile {
 
     /// Which sampled rows pass all of `conditions`, if those can be run.
     pub(super) fn run_on_sample(&self, conditions: &[Expr]) -> Option<BooleanBuffer> {
-        let columns = conditions.iter().flat_map(Expr::columns).unique().collect();
-        run_conditions(&self.sample_frame(columns)?, conditions)
+        let (frame, conditions) = self.frame_for(conditions)?;
+        run_conditions(&frame, &conditions)
     }
 
     fn sample_count(&self, hits: f64, rows: f64) -> SampleCount {

@@ -66,6 +66,9 @@ pub const NEARLY_UNIQUE: f64 = 0.98;
 /// A rare value is allowed at least this many times the mean count of the rare values. It is
 /// arbitrary.
 pub const RARE_VALUE_SPREAD: f64 = 2.0;
+/// A nested column is judged only by the sampled rows that have values of their own, if at least
+/// this many are left. It is arbitrary.
+pub const MIN_OWN_ROWS: usize = 100;
 
 // Filters.
 

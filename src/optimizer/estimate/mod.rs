@@ -109,6 +109,7 @@
 //! | `subquery.rs`, `parameters.rs` | The expected value of a scalar subquery, and its use. |
 //! | `join/` | Joins of every kind. |
 //! | `distinct.rs`, `aggregate.rs` | Distinct counts, and the profile of an aggregate. |
+//! | `nested.rs`, `generate.rs` | Expressions over nested columns, and the profile of `explode`. |
 //! | `union.rs` | The profile of a union. |
 //! | `recursion.rs` | The profiles of a loop and of its rounds. |
 //! | `skew.rs` | The most common key of a shuffle, for EXPLAIN's advice. |
@@ -124,6 +125,7 @@ mod distinct;
 mod evidence;
 mod filter;
 mod formulas;
+mod generate;
 mod groups;
 mod guesses;
 mod having;
@@ -131,6 +133,7 @@ mod interval;
 mod join;
 #[cfg(test)]
 mod made_up;
+mod nested;
 mod operators;
 mod parameters;
 mod profile;

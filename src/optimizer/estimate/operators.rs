@@ -9,22 +9,19 @@ use itertools::Itertools;
 
 use super::aggregate::aggregate_profile;
 use super::attribute::{Attribute, default_width};
-use super::guesses::UNKNOWN_ELEMENTS;
+use super::generate::generate_profile;
 use super::interval::ValueRange;
 use super::join::join_profile;
 use super::profile::Profile;
 use super::random::uniform;
 use super::recursion::{loop_profile, unknown_round_profile};
 use super::scan::{filtered_scan_profile, scan_profile};
-use super::sourced::Sourced;
 use super::summary::Summary;
 use super::trial::Recipe;
 use super::union::{UnionInput, union_profile};
 use super::window::window_profile;
 use crate::expr::{Column, Expr};
-use crate::functions::Environment;
 use crate::plan::{Node, Plan, SharedRead, Source, Spread};
-use crate::statistics::numbers;
 
 /// The most rows that are sampled from `range`.
 const MAX_RANGE_SAMPLE: u64 = 16_384;
@@ -80,9 +77,9 @@ fn untried_profile(plan: &Plan, inputs: &[Rc<Profile>]) -> Profile {
             let results = &columns[columns.len() - calls.len()..];
             window_profile(&inputs[0], partition, order, calls, results)
         }
-        Node::Generate { collection, .. } => {
+        Node::Generate { collection, outer } => {
             let added = &columns[plan.input().columns.len()..];
-            generate_profile(&inputs[0], collection, added)
+            generate_profile(&inputs[0], collection, *outer, added)
         }
         Node::Limit { skip, fetch } => limit_profile(&inputs[0], *skip, *fetch),
         Node::Sort { .. } | Node::Repartition(_) => Profile::clone(&inputs[0]),
@@ -172,38 +169,6 @@ fn expand_profile(input: &Profile, projections: &[Vec<Expr>], columns: &[Column]
         })
         .collect_vec();
     union_profile(&inputs, columns)
-}
-
-/// A generator gives a row for each element of a collection. Nothing is known of the elements.
-fn generate_profile(input: &Profile, collection: &Expr, added: &[Column]) -> Profile {
-    let elements = match mean_collection_size(input, collection) {
-        Some(size) => Sourced::from_sample(size),
-        None => Sourced::guessed(UNKNOWN_ELEMENTS),
-    };
-    input
-        .clone()
-        .with_rows(input.rows() * elements.value, elements.source)
-        .with_attributes(added.iter().map(unknown_column))
-}
-
-/// The mean number of elements in a collection, if that is a constant or can be sampled.
-fn mean_collection_size(input: &Profile, collection: &Expr) -> Option<f64> {
-    if let Some(length) = collection.listed_length() {
-        return Some(length as f64);
-    }
-    let size = Environment::default()
-        .call("size", vec![collection.clone()])
-        .ok()?
-        .simplified();
-    if let Some(size) = size.as_integer() {
-        return Some(size as f64);
-    }
-
-    let sizes = numbers(input.attribute(&size).sample.as_ref()?);
-    if sizes.is_empty() {
-        return None;
-    }
-    Some(sizes.iter().flatten().sum::<f64>() / sizes.len() as f64)
 }
 
 fn limit_profile(input: &Profile, skip: usize, fetch: Option<usize>) -> Profile {

@@ -7,7 +7,7 @@ use std::slice;
 use datafusion::arrow::array::UInt32Array;
 use itertools::Itertools;
 
-use super::attribute::{Attribute, default_width};
+use super::attribute::{Attribute, default_width, lazy};
 use super::having::DrawnGroups;
 use super::random::uniform;
 use super::ranges::{self, Factor};
@@ -257,7 +257,11 @@ fn thinned_attribute(original: &Rc<Attribute>, kept_rows: &UInt32Array) -> Rc<At
         let kept_rows = kept_rows.clone();
         move || original.sample_at(&kept_rows)
     };
-    Rc::new(Attribute::new(original.width, summary, sample))
+    let mut thinned = Attribute::new(original.width, summary, sample);
+    let original = original.clone();
+    let kept_rows = kept_rows.clone();
+    thinned.omissions = lazy(move || original.omissions.at(&kept_rows));
+    Rc::new(thinned)
 }
 
 /// An estimate in whole rows. Only a relation that is certain to be empty is estimated as empty.

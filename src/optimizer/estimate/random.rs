@@ -19,6 +19,8 @@ pub mod salt {
     pub const RIGHT_ROWS: u64 = 1;
     /// Decides whether a row's partner in a self-join lies outside the sample.
     pub const UNSAMPLED_PARTNER: u64 = 2;
+    /// Picks an element of a collection.
+    pub const ELEMENT: u64 = 20;
     /// Picks one of a row's sampled partners.
     pub const PARTNER: u64 = 3;
     /// Decides a row's mark in a mark join.

@@ -22,6 +22,7 @@ use super::summary::Summary;
 use crate::base::types::Type;
 use crate::expr::Column;
 use crate::statistics::Histogram;
+use crate::statistics::nested::{Omissions, is_nested_column};
 use crate::statistics::sketches::CommonValues;
 
 /// The bytes that a string takes beyond its text. It is Spark's figure, so that the broadcast
@@ -49,6 +50,11 @@ pub trait TableStatistics {
     fn common_values(&self, column: &Column) -> Option<CommonValues>;
 
     fn histogram(&self, _column: &Column) -> Option<Histogram> {
+        None
+    }
+
+    /// What the sample of a nested column lacks.
+    fn omissions(&self, _column: &Column) -> Option<Omissions> {
         None
     }
 
@@ -174,7 +180,12 @@ fn column_attribute(
         0.0
     };
     let mut attribute = Attribute::new(counts.average_length + overhead, summary, sample);
-    attribute.common_values = lazy(move || analyzed.common_values());
+    if is_nested_column(&column.data_type) {
+        let omissions = move || analyzed.table.omissions(&analyzed.column);
+        attribute.omissions = lazy(move || omissions().unwrap_or_default());
+    } else {
+        attribute.common_values = lazy(move || analyzed.common_values());
+    }
     attribute.stored = table.stored_sample(column);
     attribute
 }
@@ -192,6 +203,12 @@ impl AnalyzedColumn {
     fn summary(&self) -> Summary {
         let counts = &self.counts;
         let table_rows = self.table.rows().value;
+        if is_nested_column(&self.column.data_type) {
+            return Summary {
+                null_share: Some(counts.share_of(counts.nulls)),
+                ..Summary::default()
+            };
+        }
 
         // A unique column stays unique as its table grows.
         let distinct = if counts.is_unique() {

@@ -3,6 +3,7 @@
 
 use itertools::Itertools;
 
+use super::collecting::is_collected;
 use super::recording::{measure_partitions, record_partition_totals};
 use super::{Command, refuse_system, require_distinct_names};
 use crate::base::error::{Result, bail};
@@ -98,7 +99,7 @@ impl Command<'_> {
     fn analyze_table(&mut self, table: Table, depth: &AnalyzeDepth) -> Result<()> {
         let snapshot = self.resolver().snapshot(table)?;
         let chosen = match depth {
-            AnalyzeDepth::Columns(ColumnChoice::All) => self.atomic_columns(&snapshot.table),
+            AnalyzeDepth::Columns(ColumnChoice::All) => self.all_columns(&snapshot.table),
             AnalyzeDepth::Columns(ColumnChoice::Listed(names)) => {
                 listed_columns(&snapshot.table, names)?
             }
@@ -139,7 +140,9 @@ impl Command<'_> {
         for index in chosen {
             let column = &snapshot.table.definition.columns[*index];
             let mut found = collected.iter().flat_map(|collected| &collected.columns);
-            if let Some((_, known)) = found.find(|(name, _)| *name == column.name) {
+            if let Some((_, known)) = found.find(|(name, _)| *name == column.name)
+                && known.nested_type.is_none()
+            {
                 columns.push((column.clone(), known.clone()));
             }
         }
@@ -232,14 +235,16 @@ impl Command<'_> {
             })
     }
 
-    /// The indices of the columns that FOR ALL COLUMNS analyzes. A notice names the others.
-    fn atomic_columns(&mut self, table: &Table) -> Vec<usize> {
-        let mut atomic = Vec::new();
+    /// The indices of the columns that FOR ALL COLUMNS analyzes. A notice names those that get no
+    /// statistics, of which the nested ones are still sampled.
+    fn all_columns(&mut self, table: &Table) -> Vec<usize> {
+        let mut chosen = Vec::new();
         let mut skipped = Vec::new();
         for (index, column) in table.definition.columns.iter().enumerate() {
-            if column.data_type.has_statistics() {
-                atomic.push(index);
-            } else {
+            if is_collected(&column.data_type, self.settings()) {
+                chosen.push(index);
+            }
+            if !column.data_type.has_statistics() {
                 skipped.push(column.name.as_str());
             }
         }
@@ -251,7 +256,7 @@ impl Command<'_> {
                 table.qualified_name()
             ));
         }
-        atomic
+        chosen
     }
 
     /// Says that statistics go unused while the cost-based optimizer is off, once in a session.

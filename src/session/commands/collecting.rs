@@ -7,14 +7,18 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::sync::Arc;
 
+use datafusion::arrow::array::ArrayRef;
 use itertools::Itertools;
 
 use super::Command;
+use super::bulky_columns::{BulkyColumn, bulky_columns};
 use super::recording::store_collected;
 use crate::base::error::Result;
 use crate::base::schema::ColumnDefinition;
 use crate::base::settings::{self, Settings};
+use crate::base::types::Type;
 use crate::base::types::text::bytes_text;
+use crate::base::types::time::Zone;
 use crate::catalog::{Change, Publication, Snapshot, Table, TableSource};
 use crate::cluster::read_lanes;
 use crate::formats::DataFile;
@@ -22,22 +26,32 @@ use crate::frontend::binder::Binder;
 use crate::optimizer::deciding_columns;
 use crate::plan::Query;
 use crate::statistics::collector::{Collected, Collector};
+use crate::statistics::nested::is_nested_column;
 use crate::statistics::pass::{Pass, reader_columns};
 use crate::statistics::sketches::{FILES, SAMPLED_FILES};
-use crate::statistics::{CollectionSource, Totals, file_key, fingerprint};
+use crate::statistics::{CollectionSource, ColumnStatistics, Totals, file_key, fingerprint};
 use crate::tables::now;
+
+/// Whether anything is collected of a column of this type. Of a nested one that is only a sample.
+pub fn is_collected(data_type: &Type, settings: &Settings) -> bool {
+    data_type.has_statistics()
+        || (is_nested_column(data_type) && settings.count(settings::SAMPLE_ROWS) > 0)
+}
 
 /// The columns that a pass reads, in the table's order.
 #[derive(Default)]
 struct Projection {
     indices: Vec<usize>,
     columns: Vec<ColumnDefinition>,
+    /// The columns that were wanted too, but are too large to read.
+    bulky: Vec<BulkyColumn>,
 }
 
 impl Projection {
     /// The `chosen` columns, and with them those that were sampled before. These are sampled again,
     /// so that all the columns' samples hold the same rows.
-    fn new(table: &Table, chosen: &[usize]) -> Self {
+    fn new(source: &TableSource, files: &[DataFile], chosen: &[usize], zone: Zone) -> Self {
+        let table = source.table();
         let mut projection = Projection::default();
         if chosen.is_empty() {
             return projection;
@@ -46,9 +60,15 @@ impl Projection {
             let known = table.statistics.columns.get(&column.name);
             if chosen.contains(&index) || known.is_some_and(|known| known.is_sampled) {
                 projection.indices.push(index);
-                projection.columns.push(column.clone());
             }
         }
+
+        let bulky = bulky_columns(source, files, &projection.indices, zone).unwrap_or_default();
+        let is_bulky = |index: &usize| bulky.iter().any(|column| column.index == *index);
+        projection.indices.retain(|index| !is_bulky(index));
+        let column_at = |index: &usize| table.definition.columns[*index].clone();
+        projection.columns = projection.indices.iter().map(column_at).collect();
+        projection.bulky = bulky;
         projection
     }
 }
@@ -76,7 +96,7 @@ impl Command<'_> {
         files: &[DataFile],
         chosen: &[usize],
     ) -> Result<Collected> {
-        let projection = Projection::new(source.table(), chosen);
+        let projection = Projection::new(source, files, chosen, self.settings().zone());
         self.run_pass(self.prepare_pass(source, files, &projection)?)
     }
 
@@ -98,7 +118,9 @@ impl Command<'_> {
             known_rows = sketches.file_rows(FILES);
         } else if !sampled_rows.is_empty() && includes_all(files, &sampled_rows) {
             earlier = Collector::restore(columns, self.settings(), &table.statistics, sketches);
-            earlier.take_if(|earlier| earlier.lacks_key_samples);
+            earlier.take_if(|earlier| {
+                earlier.lacks_key_samples || !earlier.lacking_columns.is_empty()
+            });
             if earlier.is_some() {
                 known_rows = sampled_rows;
             }
@@ -123,8 +145,24 @@ impl Command<'_> {
         })
     }
 
-    /// Runs a pass on the workers if it reads enough for them, or else here.
+    /// Runs a pass, and adds the sizes of the columns that it does not read.
     fn run_pass(&self, prepared: PreparedPass) -> Result<Collected> {
+        let definitions = &prepared.source.table().definition.columns;
+        let bulky = &prepared.projection.bulky;
+        let mut collected = self.read_files(prepared)?;
+        for column in bulky {
+            let ColumnDefinition {
+                name, data_type, ..
+            } = &definitions[column.index];
+            let length = column.average_length;
+            let known = ColumnStatistics::of_nested(data_type, length, collected.count, now());
+            collected.columns.push((name.clone(), known));
+        }
+        Ok(collected)
+    }
+
+    /// Runs a pass on the workers if it reads enough for them, or else here.
+    fn read_files(&self, prepared: PreparedPass) -> Result<Collected> {
         let PreparedPass {
             source,
             projection,
@@ -221,8 +259,8 @@ impl Command<'_> {
         chosen: &[usize],
         budget: &mut u64,
     ) -> Result<Prediction> {
-        let projection = Projection::new(&snapshot.table, chosen);
         let source = TableSource::Whole(snapshot.clone());
+        let projection = Projection::new(&source, &snapshot.files, chosen, self.settings().zone());
         let prepared = self.prepare_pass(&source, &snapshot.files, &projection)?;
         let bytes = prepared.pass.unread_bytes();
         if bytes > *budget {
@@ -253,8 +291,8 @@ fn needs_prediction(snapshot: &Snapshot, columns: &[String]) -> bool {
     let current_files = fingerprint(&snapshot.files);
     let bytes = snapshot.bytes();
     let is_fresh = |name: &String| {
-        let known = table.statistics.shown_column(name);
-        known.is_some_and(|known| known.counted.describes(current_files, bytes))
+        let known = table.statistics.columns.get(name);
+        known.is_some_and(|known| !known.hidden && known.counted.describes(current_files, bytes))
     };
     !columns.iter().all(is_fresh)
 }
@@ -280,6 +318,23 @@ impl<'a> WriteStatistics<'a> {
             collector: Collector::new(columns, settings),
             file_rows: HashMap::new(),
         }
+    }
+
+    /// Of the arrays of all a table's `columns`, those that are collected.
+    pub fn collected_arrays(
+        &self,
+        arrays: Vec<ArrayRef>,
+        columns: &[ColumnDefinition],
+    ) -> Vec<ArrayRef> {
+        let mut collected = self.columns.iter().peekable();
+        let mut is_next = |column: &ColumnDefinition| {
+            let next = collected.next_if(|next| next.name == column.name);
+            next.is_some()
+        };
+        let pairs = arrays.into_iter().zip(columns);
+        pairs
+            .filter_map(|(array, column)| is_next(column).then_some(array))
+            .collect()
     }
 
     /// Merges these statistics with those of the table's other files, and stores the result. The

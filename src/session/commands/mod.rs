@@ -7,6 +7,7 @@ mod alter;
 mod alter_columns;
 mod analyze;
 mod assignment;
+mod bulky_columns;
 mod catalogs;
 mod collecting;
 mod constraints;

@@ -79,7 +79,7 @@ fn table_summary(snapshot: &Snapshot, current: &DatabaseName) -> String {
 }
 
 fn column_row(snapshot: &Snapshot, column: &ColumnDefinition, zone: Zone) -> Row {
-    let Some(known) = snapshot.table.statistics.columns.get(&column.name) else {
+    let Some(known) = snapshot.table.statistics.atomic_column(&column.name) else {
         return row([&column.name, &column.type_name(), "", "", "", "", ""]);
     };
     let data_type = &column.data_type;

@@ -4,13 +4,11 @@
 //! [`Command::change_files`] is the short transaction that changes which files the table has, and
 //! brings its statistics in line with them.
 
-use datafusion::arrow::array::ArrayRef;
-use itertools::Itertools;
 use twox_hash::XxHash3_64;
 
 use super::Command;
 use super::assignment::{Assignment, Assignments};
-use super::collecting::WriteStatistics;
+use super::collecting::{WriteStatistics, is_collected};
 use super::layout::in_bucket_order;
 use super::recording::forget_values;
 use crate::base::error::{Error, Result};
@@ -131,10 +129,10 @@ impl Command<'_> {
             let arrays = write.assignments.column_values(&batch)?;
             writer.write(&arrays)?;
             if let Some(statistics) = &mut statistics {
-                let atomic = atomic_arrays(arrays, &table.definition.columns);
+                let arrays = statistics.collected_arrays(arrays, &table.definition.columns);
                 statistics
                     .collector
-                    .add(&atomic, sample_seed, rows_written)?;
+                    .add(&arrays, sample_seed, rows_written)?;
             }
             rows_written += batch.num_rows() as u64;
         }
@@ -224,7 +222,7 @@ fn auto_statistics_columns(table: &Table, settings: &Settings) -> Option<Vec<Col
         return None;
     }
     let mut columns = table.definition.columns.clone();
-    columns.retain(|column| column.data_type.has_statistics());
+    columns.retain(|column| is_collected(&column.data_type, settings));
     Some(columns)
 }
 
@@ -271,14 +269,4 @@ pub fn check_listing_options(storage: &Storage, options: &Options) -> Result<()>
         ));
     }
     Ok(())
-}
-
-/// The arrays of those `columns` that have statistics.
-fn atomic_arrays(arrays: Vec<ArrayRef>, columns: &[ColumnDefinition]) -> Vec<ArrayRef> {
-    arrays
-        .into_iter()
-        .zip(columns)
-        .filter(|(_, column)| column.data_type.has_statistics())
-        .map(|(array, _)| array)
-        .collect_vec()
 }

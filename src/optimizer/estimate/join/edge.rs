@@ -104,7 +104,8 @@ impl Edge {
         let (Some(parent_samples), Some(child_samples)) =
             (parent.stored_samples(), child.stored_samples())
         else {
-            return Arc::new(Edge::build(&parent, &child, &shared, false));
+            let is_self_join = parent.shares_rows_with(&child);
+            return Arc::new(Edge::build(&parent, &child, &shared, is_self_join));
         };
         let is_self_join = parent_samples
             .iter()
@@ -249,6 +250,21 @@ impl<'a> SideKey<'a> {
                 .clone()
         };
         self.exprs.iter().map(stored).collect()
+    }
+
+    /// Whether the sampled rows of both keys come from one stored sample.
+    fn shares_rows_with(&self, other: &SideKey) -> bool {
+        let source = |side: &SideKey, expr: &Expr| {
+            let attribute = side.profile.attribute(without_lossless_casts(expr));
+            attribute.stored.clone().or(attribute.drawn_from.clone())
+        };
+        self.exprs
+            .iter()
+            .zip(other.exprs.iter())
+            .all(|(own, others)| {
+                let sources = source(self, own).zip(source(other, others));
+                sources.is_some_and(|(own, others)| own.is_same_as(&others))
+            })
     }
 
     /// The key's distinct count in the population, if the statistics tell.

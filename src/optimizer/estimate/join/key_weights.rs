@@ -17,7 +17,9 @@ use super::edge::{Edge, KeyDistribution};
 use super::fan_out::{KeyMatch, STRATA};
 use crate::optimizer::estimate::dictionary::{KeyDictionary, NULL_CODE};
 use crate::optimizer::estimate::evidence::Evidence;
-use crate::optimizer::estimate::guesses::{MIN_PRIOR_ROWS, MIN_REPEATED_ROWS, UNKNOWN_PRIOR_ROWS};
+use crate::optimizer::estimate::guesses::{
+    MIN_PRIOR_ROWS, MIN_REPEATED_ROWS, RANGE_DEVIATIONS, UNKNOWN_PRIOR_ROWS,
+};
 use crate::optimizer::estimate::profile::Profile;
 
 /// The weights of the child's sampled rows, added up for each code of a dictionary.
@@ -35,6 +37,8 @@ pub struct KeyWeights {
     /// The number of rows that a prior counts as, beside a key's own sampled rows. It is small if
     /// the rows of one key have like weights, and large if a row's key says nothing of its weight.
     prior_rows: f64,
+    /// The correlation between the weights of two rows of one key, less what chance may explain.
+    proven_likeness: f64,
 }
 
 /// The mean weight of a row, for each class of keys. These are the priors for single keys.
@@ -74,6 +78,7 @@ impl KeyWeights {
             mean,
             size_biased_mean: mean,
             prior_rows: UNKNOWN_PRIOR_ROWS,
+            proven_likeness: 0.0,
         };
         if !dictionary.has_sample() || child.weighted_row_count() == 0 {
             return weights;
@@ -88,7 +93,22 @@ impl KeyWeights {
         weights.add_rows(child, dictionary, scale as f32);
         weights.size_biased_mean = squares / (mean * rows).max(f64::MIN_POSITIVE);
         weights.prior_rows = weights.fit_prior_rows(dictionary, rows, squares);
+        weights.proven_likeness = weights.fit_likeness(dictionary, rows);
         weights
+    }
+
+    /// The evidence that a key's rows are alike lies in the pairs of them that both have weight.
+    fn fit_likeness(&self, dictionary: &KeyDictionary, rows: f64) -> f64 {
+        let keys = dictionary.sampled_code_count as f64 * rows / dictionary.row_codes.len() as f64;
+        let pairs = rows - keys;
+        let share = self.mean / self.size_biased_mean;
+        if pairs < MIN_REPEATED_ROWS || !(share > 0.0 && share < 1.0) {
+            return 0.0;
+        }
+        let likeness = 1.0 / (1.0 + self.prior_rows);
+        let joint_hits = pairs * share * (share + likeness * (1.0 - share));
+        let noise = joint_hits.sqrt() / (pairs * share * (1.0 - share).sqrt());
+        (likeness - RANGE_DEVIATIONS * noise).max(0.0)
     }
 
     /// Fills `sums` and `weighted_codes`. The loop has no branches, since it is a hot one.
@@ -139,6 +159,17 @@ impl KeyWeights {
     /// The mean weight of a key's rows: that of its sampled rows, shrunk toward a prior.
     pub fn shrunk_mean(&self, sampled_rows: f64, weight_sum: f64, prior: f64) -> f64 {
         (weight_sum + self.prior_rows * prior) / (sampled_rows + self.prior_rows)
+    }
+
+    /// The number of independent rows that are as likely to include one with any weight as `rows`
+    /// unsampled rows of one key are. The more alike a key's rows are, the fewer that is. It
+    /// follows from the beta-binomial distribution that [`Self::shrunk_mean`] assumes.
+    pub fn independent_rows(&self, rows: f64, sampled_rows: f64) -> f64 {
+        if self.proven_likeness == 0.0 {
+            return rows;
+        }
+        let concentration = 1.0 / self.proven_likeness - 1.0 + sampled_rows;
+        (rows / concentration).ln_1p() / concentration.recip().ln_1p()
     }
 
     /// The codes of the eligible keys that have any weight, other than NULL.

@@ -267,7 +267,18 @@ impl<'a> Responder<'a> {
         // Likewise, a mean weight of 2 where the surviving rows weigh 10 means that a fifth
         // survive.
         let survival = mean_weight / self.weights.size_biased_mean.max(1.0);
-        let any_if_present = 1.0 - chance_of_none(rows_if_present, survival * residual_selectivity);
+        let passing = survival * residual_selectivity;
+        let independent_rows = if survival < 1.0 && passing > 0.0 {
+            // Rows that tend to survive together, as the lines of one order do, are fewer chances.
+            // That does not hold for the other conditions, so it counts only as far as `survival`
+            // is what drops rows.
+            let clustered = self.weights.independent_rows(rows_if_present, rows.sampled);
+            let share = (1.0 - survival) / (1.0 - passing);
+            rows_if_present + share * (clustered - rows_if_present)
+        } else {
+            rows_if_present
+        };
+        let any_if_present = 1.0 - chance_of_none(independent_rows, passing);
         let none_unsampled = 1.0 - presence * any_if_present;
 
         1.0 - none_sampled * none_unsampled

@@ -73,9 +73,11 @@ impl InnerJoin<'_> {
     pub fn mark_join(&self, mark: &Column) -> Profile {
         let match_chance = self.reduction().match_chance;
         let sample_size = self.left.sample_size;
+        // Two marks of one row must be drawn independently, whichever is joined first.
+        let salt = salt::MARK ^ self.right.rows().to_bits();
         let sample = move || {
             let marks: BooleanArray = (0..sample_size)
-                .map(|row| uniform(row, salt::MARK) < f64::from(match_chance(row)))
+                .map(|row| uniform(row, salt) < f64::from(match_chance(row)))
                 .collect();
             Some(Arc::new(marks) as ArrayRef)
         };

@@ -22,6 +22,7 @@ use crate::catalog::{Part, TableSource};
 use crate::expr::Column;
 use crate::formats::DataFile;
 use crate::plan::{Scan, Source};
+use crate::statistics::nested::Omissions;
 use crate::statistics::sketches::{CommonValues, FILES, SAMPLED_FILES};
 use crate::statistics::{ColumnStatistics, Histogram, file_key, fingerprint, number};
 use files::{count_rows, summarize_column};
@@ -176,7 +177,11 @@ impl SourceStatistics {
     }
 
     fn column(&self, column: &Column) -> Option<&ColumnStatistics> {
-        self.source.table().statistics.columns.get(&*column.name)
+        let known = self.source.table().statistics.columns.get(&*column.name)?;
+        // A struct of a table with a log may have gained fields.
+        let nested_type = known.nested_type.as_ref();
+        let has_same_type = nested_type.is_none_or(|data_type| *data_type == column.data_type);
+        has_same_type.then_some(known)
     }
 
     fn is_sampled(&self, column: &Column) -> bool {
@@ -221,6 +226,18 @@ impl TableStatistics for SourceStatistics {
         self.source
             .sketches()
             .sample(&column.name, &column.data_type)
+    }
+
+    fn omissions(&self, column: &Column) -> Option<Omissions> {
+        if !self.is_sampled(column) {
+            return None;
+        }
+        let sketches = self.source.sketches();
+        Some(
+            sketches
+                .nested_sample(&column.name, &column.data_type)?
+                .omissions,
+        )
     }
 
     fn common_values(&self, column: &Column) -> Option<CommonValues> {

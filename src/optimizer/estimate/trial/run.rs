@@ -48,8 +48,12 @@ impl SampledTable {
         }
 
         let (rows, coverage) = (profile.sample_size, profile.coverage());
-        let values =
-            move |position: usize| profile.attribute(&listed[position].expr()).sample.clone();
+        let values = move |position: usize| {
+            let attribute = profile.attribute(&listed[position].expr());
+            // Cut or borrowed values would mislead a trial, which takes its rows to be real.
+            let is_whole = attribute.omissions.is_empty();
+            attribute.sample.clone().filter(|_| is_whole)
+        };
         let sample_of = self.sketches.clone().filter(|_| coverage < 1.0);
         Some(Draw::new(
             lazy_columns(columns, values),

@@ -163,7 +163,9 @@ fn exported_figures(table: &Table) -> Figures {
             ..Figures::default()
         };
     };
-    let columns = statistics.columns.iter().map(|(name, known)| {
+    let atomic = statistics.columns.iter();
+    let atomic = atomic.filter(|(_, known)| known.nested_type.is_none());
+    let columns = atomic.map(|(name, known)| {
         (
             name.clone(),
             ColumnFigures::from_statistics(known, count.rows),

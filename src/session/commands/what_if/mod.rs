@@ -90,7 +90,7 @@ fn table_figures_by_hand(values: &Properties) -> Result<Figures> {
 fn column_figures_by_hand(table: &Table, column: &str, values: &Properties) -> Result<Figures> {
     let column = &table.definition.columns[table.column(column)?].name;
     let statistics = &table.statistics;
-    let mut column_figures = match (statistics.columns.get(column), statistics.counted) {
+    let mut column_figures = match (statistics.atomic_column(column), statistics.counted) {
         (Some(known), Some(count)) => ColumnFigures::from_statistics(known, count.rows),
         _ => ColumnFigures::default(),
     };
@@ -197,6 +197,13 @@ fn apply_column_figures(
             table.full_name.to_full_sql()
         );
     };
+    // An imported sample has other rows than the one that the nested columns are in.
+    if figures.sample.is_some() {
+        let columns = table.statistics.columns.values_mut();
+        for known in columns.filter(|known| known.nested_type.is_some()) {
+            known.is_sampled = false;
+        }
+    }
     let statistics = figures.into_statistics(&definition, counted, now())?;
     table.statistics.columns.insert(definition.name, statistics);
     Ok(())

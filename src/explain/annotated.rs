@@ -251,10 +251,11 @@ impl<'a> AnnotatedNode<'a> {
         self.source.and(self.plan.estimate)?.range()
     }
 
-    /// The range, if it is wide enough to be worth showing.
+    /// The range, rounded outward to two digits, if it is wide enough to be worth showing.
     pub fn wide_range(&self) -> Option<(f64, f64)> {
-        self.range()
-            .filter(|(low, high)| *high >= MIN_WIDE_ROWS && *high >= MIN_WIDE_RATIO * low)
+        let (low, high) = self.range()?;
+        let is_wide = high >= MIN_WIDE_ROWS && high >= MIN_WIDE_RATIO * low;
+        is_wide.then(|| (two_digits(low, f64::floor), two_digits(high, f64::ceil)))
     }
 
     /// `3 to 1,000`, if the range is wide.
@@ -372,6 +373,12 @@ impl<'a> AnnotatedNode<'a> {
         }
         visit(self);
     }
+}
+
+/// A count with all but its first two digits rounded away.
+fn two_digits(count: f64, round: fn(f64) -> f64) -> f64 {
+    let unit = 10f64.powf(count.max(10.0).log10().floor() - 1.0);
+    (round(count / unit) * unit).min(f64::MAX)
 }
 
 /// The run-time filters that thin the output of `plan`. A join's own do not, since it would have

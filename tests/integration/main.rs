@@ -31,6 +31,7 @@ mod ownership;
 mod parquet_files;
 mod picture;
 mod planners;
+mod ranges;
 mod recursion;
 mod registered_partitions;
 mod remote_writes;

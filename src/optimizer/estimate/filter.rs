@@ -229,7 +229,8 @@ impl Profile {
         let selectivity = selection.selectivity;
         let Some(passing_rows) = selection.passing_rows else {
             let rows = self.rows() * selectivity;
-            return self.with_rows(rows, selection.source);
+            let spread = ranges::of_unsampled_filter(&self, selectivity, selection.spread);
+            return self.with_rows(rows, selection.source).with_spread(spread);
         };
 
         let sample_size = self.sample_size as f64;
@@ -344,7 +345,7 @@ impl Profile {
             (None, Some(hits)) => self
                 .sample_count(hits, self.sample_size as f64)
                 .spread(selectivity),
-            (None, None) => ranges::of_share(prior, source),
+            (None, None) => ranges::of_formula(self, conditions, prior, source),
         };
 
         // Rows that were appended beyond the column's old range are in none of those statistics.
@@ -446,7 +447,10 @@ impl Profile {
                 let share = count.corrected_share(rare_prior);
                 (share, count.spread(share))
             }
-            None => (rare_prior, ranges::of_share(rare_prior, Source::Summary)),
+            None => (
+                rare_prior,
+                ranges::of_formula(self, conditions, rare_prior, Source::Summary),
+            ),
         };
         // No listed value can have more rows than the most common of the rare values.
         let max_rare_part = match counts.listed_rare_values {

@@ -48,7 +48,12 @@ impl Profile {
 
     fn range_selectivity(&self, range: RangeCondition) -> Sourced {
         let summary = &self.attribute(range.operand).summary;
+        let holds_a_bound = summary.range.is_some_and(|bounds| {
+            range.interval.contains(bounds.min) || range.interval.contains(bounds.max)
+        });
         match summary.share_within(range.interval, Domain::of_expr(range.operand)) {
+            // A bound is known to occur, though it has no length.
+            Some(0.0) if holds_a_bound => Sourced::guessed(UNKNOWN_EQUALITY),
             Some(share) => Sourced::from_summary(share * summary.non_null_share()),
             None => Sourced::guessed(UNKNOWN_INEQUALITY),
         }

@@ -42,7 +42,8 @@ pub const CHANCE_DEVIANCE: f64 = 1.5;
 /// zero. It is arbitrary: halfway between none and one.
 pub const HITS_IF_NONE: f64 = 0.5;
 
-// How far an estimate may be off (see `ranges.rs`).
+// How far an estimate may be off (see `ranges.rs`). The factors were fitted to TPC-H, TPC-DS and
+// queries on the flights and on Stack Exchange's tables.
 
 /// The standard deviations from a measurement to either end of its range. Nine tenths of a normal
 /// distribution lie within them.
@@ -50,13 +51,17 @@ pub const RANGE_DEVIATIONS: f64 = 1.645;
 /// The factor by which a figure from a sample may be off, if its hits are not known.
 pub const SAMPLE_SPREAD: f64 = 1.25;
 /// The factor by which a formula on summaries may be off.
-pub const FORMULA_SPREAD: f64 = 2.5;
+pub const FORMULA_SPREAD: f64 = 3.0;
 /// The factor by which an assumption of independence may be off, if no sample can check it.
 pub const INDEPENDENCE_SPREAD: f64 = 5.0;
 /// The factor by which a guess may be off.
-pub const GUESS_SPREAD: f64 = 10.0;
-/// The factor by which a join on keys without statistics may exceed its estimate.
-pub const GUESSED_JOIN_GROWTH: f64 = 1.0;
+pub const GUESS_SPREAD: f64 = 20.0;
+/// The factor by which skew may multiply a join whose key repeats on both sides, and has no sample.
+pub const UNSEEN_SKEW: f64 = 30.0;
+/// The further factor by which a join on a composite key without a sample may fall short.
+pub const COMPOSITE_KEY_SPREAD: f64 = 300.0;
+/// A side of a join is known to repeat its key if it has at most this many keys for each row.
+pub const REPEATED_KEY_SHARE: f64 = 0.9;
 
 // Columns.
 

@@ -1,10 +1,38 @@
 //! How sure an estimate is: the range that each kind of step gives to its cardinality.
+//!
+//! A cardinality is a product with a factor for each scan, filter and join, so its error is a
+//! product too. Each step has a spread of its own, which follows from what the step rests on:
+//!
+//! | The step rests on | Its spread |
+//! |---|---|
+//! | Counts, or a sample of the whole table | None |
+//! | Hits in a sample | The means of a Poisson distribution that could give so many hits |
+//! | Independence, since the hits ran out | `INDEPENDENCE_SPREAD` |
+//! | A formula on summaries | `FORMULA_SPREAD` on the odds of passing |
+//! | A guess, or bounds that say nothing of skew | From `GUESS_SPREAD` fewer to every row |
+//!
+//! Chance errors are independent, and [`Spread::and`] combines them. Formulas all take the data to
+//! be even and uncorrelated, and so tend to fall short together. Their high ends multiply in full.
+//!
+//! # An example
+//!
+//! A filter passes 100 rows of a thin sample. That is plausible for a mean of 85 to 118, so the
+//! spread is 0.85 to 1.18. A second filter leaves 10 of them, which allows 6 to 16.7. That is
+//! narrowed a little, since the two filters agree with independence. Together they give about 0.6
+//! to 1.7, much as the 10 hits would alone: the thinnest step decides.
+//!
+//! The constants were set so that the truth lies within the range nine times in ten.
 
+use std::slice;
+
+use super::attribute::without_lossless_casts;
 use super::guesses::{
-    FORMULA_SPREAD, GUESS_SPREAD, GUESSED_JOIN_GROWTH, HITS_IF_NONE, INDEPENDENCE_SPREAD,
-    RANGE_DEVIATIONS, SAMPLE_SPREAD,
+    COMPOSITE_KEY_SPREAD, FORMULA_SPREAD, GUESS_SPREAD, HITS_IF_NONE, INDEPENDENCE_SPREAD,
+    RANGE_DEVIATIONS, SAMPLE_SPREAD, UNSEEN_SKEW,
 };
+use super::interval::RangeCondition;
 use super::profile::Profile;
+use crate::expr::Expr;
 use crate::plan::{Source, Spread};
 
 /// What some step multiplies a cardinality by.
@@ -86,6 +114,32 @@ pub fn of_share(share: f64, source: Source) -> Spread {
     Spread::between(with_odds_times(share, odds.low), share, high)
 }
 
+/// The spread of the `share` that a formula gives to conditions on `input`.
+pub fn of_formula(input: &Profile, conditions: &[Expr], share: f64, source: Source) -> Spread {
+    // Bounds alone say little of a number: one outlier puts nearly all rows at the other end. Times
+    // are spread far more evenly.
+    let rests_on_bounds = |condition: &Expr| {
+        RangeCondition::recognize(slice::from_ref(condition)).is_some_and(|range| {
+            let is_time = without_lossless_casts(range.operand)
+                .data_type()
+                .is_datetime();
+            !is_time && input.attribute(range.operand).summary.histogram.is_none()
+        })
+    };
+    if conditions.iter().any(rests_on_bounds) {
+        of_share(share, Source::Guess)
+    } else {
+        of_share(share, source)
+    }
+}
+
+/// The spread of `input` once it is multiplied by a `share` that no sample has checked.
+pub fn of_unsampled_filter(input: &Profile, share: f64, spread: Spread) -> Spread {
+    let rows = input.rows() * share;
+    let low = input.spread().and(spread).low_end(rows);
+    Spread::between(low, rows, input.most_rows() * share * spread.high)
+}
+
 /// The spread of `input` once a step that rests on `source` has made `rows` of it.
 pub fn of_step(input: &Profile, rows: f64, source: Source) -> Spread {
     let spread = input.spread();
@@ -98,12 +152,7 @@ pub fn of_step(input: &Profile, rows: f64, source: Source) -> Spread {
         let parts = [(1.0, Spread::NONE), (factor - 1.0, usual(source))];
         return spread.and(Spread::of_sum(parts));
     }
-    let spread = spread.and(of_share(factor, source));
-    if source == Source::Guess && factor < 1.0 {
-        Spread::between(spread.low_end(rows), rows, input.most_rows())
-    } else {
-        spread.capped(rows, input.most_rows())
-    }
+    of_unsampled_filter(input, factor, of_share(factor, source))
 }
 
 /// The spread of the `rows` of an inner join whose keys were compared by `source`. `weighted` is
@@ -122,19 +171,47 @@ pub fn of_join(
         Source::Guess => {
             let low = inputs.and(usual(source)).low_end(rows);
             let larger_side = parent.most_rows().max(child.most_rows());
-            Spread::between(low, rows, larger_side.max(rows * GUESSED_JOIN_GROWTH))
+            Spread::between(low, rows, larger_side)
         }
         _ => inputs,
     };
     spread.capped(rows, parent.most_rows() * child.most_rows())
 }
 
+/// What is known of a join's key without a sample.
+pub struct UnsampledKey {
+    pub is_composite: bool,
+    /// Whether both sides are known to repeat it.
+    pub is_many_to_many: bool,
+}
+
+/// The spread of a `joined` pair whose key has no sample. The formula takes the keys of one side to
+/// be among the other's, and all keys to be equally common.
+pub fn of_unsampled_join(
+    parent: &Profile,
+    child: &Profile,
+    joined: &Profile,
+    key: UnsampledKey,
+) -> Spread {
+    let rows = joined.rows();
+    let mut low = joined.fewest_rows();
+    let mut high = joined.most_rows();
+    // Two tables may share the values of each column, and hardly any combination of them.
+    if key.is_composite {
+        low /= COMPOSITE_KEY_SPREAD;
+    }
+    // A key that is common on one side tends to be so on the other.
+    if key.is_many_to_many {
+        high = high.max(rows * parent.spread().high * child.spread().high * UNSEEN_SKEW);
+    }
+    Spread::between(low, rows, high.min(parent.most_rows() * child.most_rows()))
+}
+
 /// The spread of a join's `rows`, if they were pieced together from smaller joins. `pieces` is the
 /// product of those joins' spreads, and `most_rows` the highest of their high ends.
 pub fn of_pieces(rows: f64, pieces: Spread, most_rows: f64, source: Source) -> Spread {
     if source == Source::Guess {
-        let high = most_rows.max(rows * GUESSED_JOIN_GROWTH);
-        Spread::between(pieces.low_end(rows), rows, high)
+        Spread::between(pieces.low_end(rows), rows, most_rows)
     } else {
         pieces
     }
@@ -197,24 +274,22 @@ pub fn of_reduction(
 
 /// The spread of the number of `groups` that an aggregate makes of `input`.
 pub fn of_groups(input: &Profile, groups: f64, source: Source) -> Spread {
-    if source == Source::Exact {
+    if source <= Source::History {
         return Spread::NONE;
+    }
+    if source == Source::Guess {
+        return Spread::between(input.fewest_rows().min(1.0), groups, input.most_rows());
     }
     // Groups of one row come and go with the input's rows, and large groups stay.
     let dependence = (groups / input.rows().max(f64::MIN_POSITIVE)).min(1.0);
     // A sample with many rows for each group has missed few.
     let sampled_rows_per_group = input.weighted_row_count() as f64 / groups.max(1.0);
     let own = match source {
-        Source::Guess => usual(source),
-        Source::Summary => Spread::within(INDEPENDENCE_SPREAD),
+        Source::Summary | Source::Footer => Spread::within(INDEPENDENCE_SPREAD),
         _ => usual(Source::Summary).powered(1.0 / (1.0 + sampled_rows_per_group).sqrt()),
     };
     let spread = input.spread().powered(dependence).and(own);
     let low = spread.low_end(groups).min(input.fewest_rows());
-    let high = if source == Source::Guess {
-        input.most_rows()
-    } else {
-        spread.high_end(groups).min(input.most_rows())
-    };
+    let high = spread.high_end(groups).min(input.most_rows());
     Spread::between(low, groups, high)
 }

@@ -18,8 +18,10 @@ use crate::expr::compile::Frame;
 use crate::expr::{Column, Expr};
 use crate::optimizer::estimate::attribute::{Attribute, StoredSample, without_lossless_casts};
 use crate::optimizer::estimate::dictionary::{KeyDictionary, NULL_CODE, Nulls};
+use crate::optimizer::estimate::guesses::REPEATED_KEY_SHARE;
 use crate::optimizer::estimate::interval::{Domain, Interval};
 use crate::optimizer::estimate::profile::Profile;
+use crate::optimizer::estimate::ranges::UnsampledKey;
 use crate::optimizer::estimate::summary::Summary;
 use crate::plan::{JoinKey, Side, Source};
 
@@ -124,6 +126,17 @@ impl Edge {
             child.profile.population
         );
         parent_samples[0].sketches.derived(cache_key, build)
+    }
+
+    /// What makes the join of these sides uncertain, if it has no samples to compare.
+    pub fn unsampled_key(&self, parent: &Profile, child: &Profile) -> UnsampledKey {
+        let is_repeated = |keys: &KeyDistribution, side: &Profile| {
+            keys.rare_distinct <= REPEATED_KEY_SHARE * keys.rare_share * side.population
+        };
+        UnsampledKey {
+            is_composite: self.parent.dictionary.values.len() > 1,
+            is_many_to_many: is_repeated(&self.parent, parent) && is_repeated(&self.child, child),
+        }
     }
 
     fn build(

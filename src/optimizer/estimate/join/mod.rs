@@ -161,8 +161,13 @@ impl Link {
     pub fn join(&self, parent: &Profile) -> Profile {
         let mut weights = self.message.apply(&self.edge, parent);
         weights.total *= self.overlap;
-        joined_profile(parent, &self.child, weights, self.edge.source)
-            .with_attributes(self.attributes.iter().cloned())
+        let mut joined = joined_profile(parent, &self.child, weights, self.edge.source);
+        if self.edge.source >= Source::Summary {
+            let key = self.edge.unsampled_key(parent, &self.child);
+            let spread = ranges::of_unsampled_join(parent, &self.child, &joined, key);
+            joined = joined.with_spread(spread);
+        }
+        joined.with_attributes(self.attributes.iter().cloned())
     }
 }
 

@@ -91,7 +91,7 @@ lessons! {
     variables sql_functions scripting
     orc_and_avro hive buckets
     jobs catalog catalog_names corners constraints scripts collate
-    records_in_strings zones_and_buckets
+    ranges records_in_strings zones_and_buckets
     non_ansi policies
     join_orders
     history

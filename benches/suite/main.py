@@ -11,6 +11,7 @@ from pathlib import Path
 import chart
 import history
 import metastore
+import ranges
 import workers
 import workloads
 from parts import ENGINES, Bench, Table
@@ -20,7 +21,7 @@ from workloads import Workload
 METASTORE_PARTS = ("metastore", "partitions")
 PARTS = (
     *("tpch", "tpcds", "flights", "sources", "estimates", "analyze", "planning", "startup", "demo", "cluster"),
-    "history",
+    *("ranges", "history"),
     *METASTORE_PARTS,
 )
 # The start-up time is measured with so many tables in the warehouse.
@@ -85,6 +86,7 @@ def main() -> int:
         "history": lambda: [
             row for load in (tpch, tpcds) for analyzed in (True, False) for row in history.measure(bench, load(), analyzed)
         ],
+        "ranges": lambda: [row for load in races.values() for row in ranges.measure(bench, load())],
         "analyze": lambda: bench.analyze(tpch()),
         "planning": lambda: bench.planning(tpch()) + bench.planning(tpcds()),
         "startup": lambda: [row for tables in WAREHOUSE_SIZES for row in bench.startup(tables)],

@@ -22,7 +22,7 @@ use super::estimate::{Profile, ROW_OVERHEAD};
 use crate::expr::{AggregateCall, Column, Expr};
 use crate::functions::Environment;
 use crate::functions::arithmetic::Operator;
-use crate::plan::{Estimate, Join, JoinKind, Node, Plan, Side, Source};
+use crate::plan::{Estimate, Join, JoinKind, Node, Plan, Side, Source, Spread};
 
 /// The least saving, in nanoseconds, that is worth a grouping. Less is within the error of the
 /// estimates.
@@ -474,10 +474,17 @@ fn combined_row_ratio(inputs: &[Option<Placement>]) -> f64 {
         .product()
 }
 
+/// How far the count of an early aggregate's groups may be off. It was fitted to TPC-DS.
+const REGROUPED_SPREAD: Spread = Spread {
+    low: 0.5,
+    high: 1.25,
+};
+
 /// Gives `plan` the estimate of the subplan that it replaces, with another cardinality.
 fn with_rows(plan: Plan, rows: f64, old_estimate: Option<Estimate>) -> Plan {
     let estimate = old_estimate.map(|old| Estimate {
         rows: Some(rows.round().max(1.0)),
+        spread: old.spread.and(REGROUPED_SPREAD),
         source: old.source.max(Source::Sample),
         ..old
     });

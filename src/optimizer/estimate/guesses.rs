@@ -3,6 +3,8 @@
 //!
 //! Limits that only bound time or memory stand beside the code that they limit.
 
+use crate::plan::Spread;
+
 // Figures that stand in for missing statistics.
 
 /// The selectivity of an equality with a constant. It is System R's.
@@ -56,6 +58,19 @@ pub const FORMULA_SPREAD: f64 = 3.0;
 pub const INDEPENDENCE_SPREAD: f64 = 5.0;
 /// The factor by which a guess may be off.
 pub const GUESS_SPREAD: f64 = 20.0;
+/// How far a count of groups may be off if the sample shows few of them. Rows that come in clusters
+/// and keys that depend on each other both make it too high.
+pub const GROUPS_SPREAD: Spread = Spread {
+    low: 0.125,
+    high: 3.0,
+};
+/// The factor by which a join that may well be empty can exceed its estimate if it is not.
+pub const NOT_EMPTY_SPREAD: f64 = 10.0;
+/// The power to which the high end of a join to a thinly sampled child is raised.
+pub const SHRUNK_ANSWERS_EXPONENT: f64 = 1.8;
+/// The factor by which the rare keys' part of a self-join may be off. The sample meets only itself,
+/// and so gives no independent evidence.
+pub const SELF_JOIN_SPREAD: f64 = 1.5;
 /// The factor by which skew may multiply a join whose key repeats on both sides, and has no sample.
 pub const UNSEEN_SKEW: f64 = 30.0;
 /// The further factor by which a join on a composite key without a sample may fall short.

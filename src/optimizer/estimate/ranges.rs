@@ -27,8 +27,9 @@ use std::slice;
 
 use super::attribute::without_lossless_casts;
 use super::guesses::{
-    COMPOSITE_KEY_SPREAD, FORMULA_SPREAD, GUESS_SPREAD, HITS_IF_NONE, INDEPENDENCE_SPREAD,
-    RANGE_DEVIATIONS, SAMPLE_SPREAD, UNSEEN_SKEW,
+    COMPOSITE_KEY_SPREAD, FORMULA_SPREAD, GROUPS_SPREAD, GUESS_SPREAD, HITS_IF_NONE,
+    INDEPENDENCE_SPREAD, NOT_EMPTY_SPREAD, RANGE_DEVIATIONS, SAMPLE_SPREAD,
+    SHRUNK_ANSWERS_EXPONENT, UNSEEN_SKEW,
 };
 use super::interval::RangeCondition;
 use super::profile::Profile;
@@ -178,6 +179,12 @@ pub fn of_join(
     spread.capped(rows, parent.most_rows() * child.most_rows())
 }
 
+/// The spread of a join to a thinly sampled child, given that of its `hits`. The child's answers are
+/// shrunk toward a mean over all its keys, which is too low if the parent has mostly those that pass.
+pub fn of_shrunk_answers(hits: Spread) -> Spread {
+    Spread::new(hits.low, hits.high.powf(SHRUNK_ANSWERS_EXPONENT))
+}
+
 /// What is known of a join's key without a sample.
 pub struct UnsampledKey {
     pub is_composite: bool,
@@ -220,7 +227,7 @@ pub fn of_pieces(rows: f64, pieces: Spread, most_rows: f64, source: Source) -> S
 /// The spread of the `rows` that a join gives if it gives any. It may well give none, and is
 /// expected to give `mean` rows with the spread `of_mean`.
 pub fn if_not_empty(mean: f64, of_mean: Spread, rows: f64) -> Spread {
-    let high = of_mean.high_end(mean).max(rows * FORMULA_SPREAD);
+    let high = of_mean.high_end(mean).max(rows * NOT_EMPTY_SPREAD);
     Spread::between(0.0, rows, high)
 }
 
@@ -245,7 +252,17 @@ pub fn of_reduction(
     let share = (rows / left.rows().max(f64::MIN_POSITIVE)).min(1.0);
     // The number of partners is in doubt, and so is how they are spread over the left rows.
     let partners = inner.spread().without(left.spread());
-    let odds = partners.and(usual(source));
+    let matched_rows = match kept {
+        LeftRows::Unmatched => left.rows() - rows,
+        _ => rows,
+    };
+    let repeated_share = (1.0 - matched_rows / inner.rows().max(1.0)).max(0.0);
+    let clustering = if source <= Source::History {
+        Spread::NONE
+    } else {
+        Spread::within(INDEPENDENCE_SPREAD).powered(repeated_share)
+    };
+    let odds = partners.and(usual(source)).and(clustering);
     let matched_range = |matched: f64| {
         let low = with_odds_times(matched, odds.low);
         let high = with_odds_times(matched, odds.high);
@@ -285,8 +302,8 @@ pub fn of_groups(input: &Profile, groups: f64, source: Source) -> Spread {
     // A sample with many rows for each group has missed few.
     let sampled_rows_per_group = input.weighted_row_count() as f64 / groups.max(1.0);
     let own = match source {
-        Source::Summary | Source::Footer => Spread::within(INDEPENDENCE_SPREAD),
-        _ => usual(Source::Summary).powered(1.0 / (1.0 + sampled_rows_per_group).sqrt()),
+        Source::Summary | Source::Footer => GROUPS_SPREAD,
+        _ => GROUPS_SPREAD.powered(1.0 / (1.0 + sampled_rows_per_group).sqrt()),
     };
     let spread = input.spread().powered(dependence).and(own);
     let low = spread.low_end(groups).min(input.fewest_rows());

@@ -14,6 +14,7 @@ use itertools::izip;
 
 use super::edge::{Edge, KeyDistribution};
 use crate::optimizer::estimate::evidence::Evidence;
+use crate::optimizer::estimate::guesses::SELF_JOIN_SPREAD;
 use crate::optimizer::estimate::ranges;
 use crate::optimizer::estimate::weights::FactorStatistics;
 use crate::plan::Spread;
@@ -104,11 +105,16 @@ pub fn answer_statistics(
 pub fn mean_spread(edge: &Edge, answers: FactorStatistics) -> Spread {
     let unsampled_share = 1.0 - edge.parent.coverage;
     let variance = answers.sample_variance * unsampled_share * edge.parent.rare_share;
+    let mut spread = Spread::NONE;
     if variance > 0.0 {
-        ranges::of_hits(answers.sample_size * answers.sample_mean.powi(2) / variance)
-    } else {
-        Spread::NONE
+        spread = ranges::of_hits(answers.sample_size * answers.sample_mean.powi(2) / variance);
     }
+    // A row that finds only itself is not in doubt.
+    if edge.is_self_join && answers.sample_mean > 1.0 {
+        let unseen_share = edge.parent.rare_share * unsampled_share;
+        spread = spread.and(Spread::within(SELF_JOIN_SPREAD).powered(unseen_share));
+    }
+    spread
 }
 
 /// Adds up the answers for the parent's sampled rows whose keys are eligible and among `codes`.

@@ -57,6 +57,7 @@ use super::mean_answer::{AnswerTotals, answer_statistics, mean_spread};
 use crate::optimizer::estimate::dictionary::NULL_CODE;
 use crate::optimizer::estimate::evidence::Evidence;
 use crate::optimizer::estimate::profile::Profile;
+use crate::optimizer::estimate::ranges;
 use crate::optimizer::estimate::weights::{FactorStatistics, MAX_ROWS, Weights};
 use crate::plan::Spread;
 
@@ -388,7 +389,7 @@ impl UnbiasedAnswers {
             let corrected = rare_share * evidence.correction();
             let parts = [
                 (1.0 - rare_share, Spread::NONE),
-                (corrected, evidence.spread()),
+                (corrected, ranges::of_shrunk_answers(evidence.spread())),
             ];
             (1.0 - rare_share + corrected, Spread::of_sum(parts))
         } else {

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import chart
 import history
+import lies
 import metastore
 import ranges
 import workers
@@ -21,7 +22,7 @@ from workloads import Workload
 METASTORE_PARTS = ("metastore", "partitions")
 PARTS = (
     *("tpch", "tpcds", "flights", "sources", "estimates", "analyze", "planning", "startup", "demo", "cluster"),
-    *("ranges", "history"),
+    *("ranges", "history", "lies"),
     *METASTORE_PARTS,
 )
 # The start-up time is measured with so many tables in the warehouse.
@@ -87,6 +88,7 @@ def main() -> int:
             row for load in (tpch, tpcds) for analyzed in (True, False) for row in history.measure(bench, load(), analyzed)
         ],
         "ranges": lambda: [row for load in races.values() for row in ranges.measure(bench, load())],
+        "lies": lambda: lies.measure(bench, tpcds()),
         "analyze": lambda: bench.analyze(tpch()),
         "planning": lambda: bench.planning(tpch()) + bench.planning(tpcds()),
         "startup": lambda: [row for tables in WAREHOUSE_SIZES for row in bench.startup(tables)],

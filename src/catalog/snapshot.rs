@@ -15,6 +15,7 @@ use crate::storage::Location;
 use crate::tables::partitions::Normalizer;
 use crate::tables::{FileTable, Storage};
 
+#[derive(Clone)]
 pub struct Snapshot {
     pub table: Table,
     /// The part of the table that a scan needs beside the files.

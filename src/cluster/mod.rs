@@ -105,11 +105,7 @@ impl Placement {
             let work = Work::Query(Box::new(SentQuery::new(query)));
             return Running::on_workers(workers, work, program, interrupt);
         }
-        Ok(Running {
-            batches: program.start(interrupt)?,
-            dispatch: None,
-            at_end: None,
-        })
+        Ok(program.start(interrupt)?.into())
     }
 }
 
@@ -151,6 +147,17 @@ impl Running {
         match &self.dispatch {
             Some(dispatch) => dispatch.measure_workers(query, measurements, interrupt),
             None => Ok(Vec::new()),
+        }
+    }
+}
+
+/// A query that runs in this process alone.
+impl From<Batches> for Running {
+    fn from(batches: Batches) -> Self {
+        Running {
+            batches,
+            dispatch: None,
+            at_end: None,
         }
     }
 }

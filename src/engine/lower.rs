@@ -19,6 +19,7 @@ use super::exchange::single_partition;
 use super::metrics::{Instruments, NodeInstruments};
 use super::stages::LoweredStage;
 use super::stored::compute_once;
+use super::watch::Taps;
 use super::{Exec, expand, runtime_filters, scan};
 use crate::base::error::{Error, Result};
 use crate::base::interrupt;
@@ -49,6 +50,8 @@ pub struct Lowering<'a> {
     pub previous_rounds: HashMap<usize, Exec>,
     /// A copy of the query that lasts while it runs, once a loop has needed one.
     pub owned_query: Option<Arc<PhysicalQuery>>,
+    /// The checkpoints, if the query is watched.
+    pub taps: Option<Arc<Taps>>,
 }
 
 impl<'a> Lowering<'a> {
@@ -64,12 +67,13 @@ impl<'a> Lowering<'a> {
             shared_results: HashMap::new(),
             previous_rounds: HashMap::new(),
             owned_query: None,
+            taps: None,
         }
     }
 
     pub fn lower(&mut self, plan: &'a PhysicalPlan) -> Result<Exec> {
         interrupt::checkpoint();
-        let exec = match &plan.operator {
+        let mut exec = match &plan.operator {
             Operator::SharedResult(shared) => self.lower_shared_result(plan, shared)?,
             Operator::Loop(definition) => self.lower_loop(plan, definition)?,
             _ => {
@@ -85,9 +89,12 @@ impl<'a> Lowering<'a> {
             ));
         }
         if plan.subject.is_some() {
-            return Ok(self.instruments.node(plan.id).tally.count(exec));
+            exec = self.instruments.node(plan.id).tally.count(exec);
         }
-        Ok(exec)
+        Ok(match &self.taps {
+            Some(taps) => taps.attach(plan.id, exec),
+            None => exec,
+        })
     }
 
     fn lower_operator(&mut self, plan: &PhysicalPlan, inputs: &[Exec]) -> Result<Exec> {

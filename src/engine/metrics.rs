@@ -73,6 +73,13 @@ impl Counters {
 }
 
 impl Measurements {
+    pub(super) fn new(nodes: Vec<Counters>, has_dropped_rows: Vec<bool>) -> Self {
+        Self {
+            nodes,
+            has_dropped_rows,
+        }
+    }
+
     pub fn node(&self, id: NodeId) -> Counters {
         self.nodes[id.0]
     }

@@ -8,6 +8,7 @@
 //! polled.
 
 mod aggregate;
+mod attempts;
 mod columns;
 mod custom;
 mod exchange;
@@ -27,18 +28,21 @@ mod splits;
 mod stages;
 mod stored;
 mod tally;
+mod watch;
 mod window;
 
 use std::sync::Arc;
 
 use datafusion::physical_plan::ExecutionPlan;
 
+pub use attempts::{Attempt, combine_attempts};
 pub use custom::{BatchStream, operator as custom_operator, partition_count, unordered_properties};
 pub use metrics::{Counters, Instruments, Measurements};
 pub use program::{Batches, Program, Root};
 pub use stages::{
     Inlet, InletConnection, LoweredStage, NetworkRoute, hash_partitioning, network_schema,
 };
+pub use watch::{FinishedCheckpoint, HeldBytes, Surprise, Watch};
 
 /// An operator that can run, with its inputs.
 pub type Exec = Arc<dyn ExecutionPlan>;

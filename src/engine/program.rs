@@ -1,5 +1,6 @@
 //! A lowered query: starting it, and reading its rows from a thread that is not the engine's.
 
+use std::ops::ControlFlow;
 use std::pin::pin;
 use std::sync::{Arc, LazyLock};
 
@@ -18,6 +19,7 @@ use super::lower::Lowering;
 use super::metrics::{Instruments, Measurements};
 use super::pool::Pool;
 use super::stages::{LoweredStage, gather_from_tasks, input_stages};
+use super::watch::{FinishedCheckpoint, Surprise, Watch};
 use super::{Exec, custom};
 use crate::base::error::{Error, Result, catch_panic};
 use crate::base::interrupt::Interrupt;
@@ -69,6 +71,9 @@ pub struct Batches {
     interrupt: Interrupt,
 }
 
+/// Decides from a surprise, and from the checkpoints that have finished, whether to give a program up.
+type Judge<'a> = &'a mut dyn FnMut(&Surprise, Vec<FinishedCheckpoint>) -> bool;
+
 impl Program {
     /// Lowers `query`. On a cluster, `task` is the task of each stage that this process runs.
     pub fn lower(
@@ -76,7 +81,22 @@ impl Program {
         settings: &Settings,
         task: Option<usize>,
     ) -> Result<Program> {
-        let mut lowering = Lowering::new(query, settings.zone(), task);
+        Self::lower_with(Lowering::new(query, settings.zone(), task), settings)
+    }
+
+    /// Lowers `query` for this process alone, with the checkpoints of `watch`.
+    pub fn lower_watched(
+        query: &PhysicalQuery,
+        settings: &Settings,
+        watch: &Watch,
+    ) -> Result<Program> {
+        let mut lowering = Lowering::new(query, settings.zone(), None);
+        lowering.taps = Some(watch.taps.clone());
+        Self::lower_with(lowering, settings)
+    }
+
+    fn lower_with(mut lowering: Lowering, settings: &Settings) -> Result<Program> {
+        let query = lowering.query;
         let mut subqueries = Vec::new();
         for (parameter, plan) in &query.subqueries {
             subqueries.push((parameter.clone(), lower_root(&mut lowering, plan)?));
@@ -147,23 +167,49 @@ impl Program {
         connect: impl Fn(&Root) -> Result<Exec>,
     ) -> Result<Batches> {
         self.start_preloads()?;
-        let start = |root: &Root| -> Result<Batches> {
-            Ok(Batches {
-                first: None,
-                stream: Some(self.spawn(connect(root)?, 0)?),
-                interrupt: interrupt.clone(),
-            })
-        };
         for (parameter, root) in &self.subqueries {
-            // A scalar subquery outputs at most one row, and is NULL if it outputs none.
-            let mut value = ScalarValue::try_new_null(&parameter.data_type.to_arrow())?;
-            for batch in start(root)? {
-                value = ScalarValue::try_from_array(batch?.column(0), 0)?;
-            }
-            // A plan that runs a second time keeps the value of its first run.
-            parameter.value.get_or_init(|| value);
+            let batches = self.start_root(connect(root)?, interrupt)?;
+            set_parameter(parameter, batches.collect::<Result<Vec<_>>>()?.last())?;
         }
-        start(&self.main)
+        self.start_root(connect(&self.main)?, interrupt)
+    }
+
+    /// Runs a program that was lowered with `watch` until it has its first rows, unless `judge` gives
+    /// it up before. The watch ends then, since rows that are out cannot be taken back.
+    pub fn start_watched(
+        &self,
+        mut watch: Watch,
+        interrupt: &Interrupt,
+        judge: Judge,
+    ) -> Result<Option<Batches>> {
+        self.start_preloads()?;
+        for (parameter, root) in &self.subqueries {
+            let mut batches = self.start_root(root.exec.clone(), interrupt)?;
+            let mut row = None;
+            loop {
+                match batches.next_watched(&mut watch, judge)? {
+                    ControlFlow::Continue(None) => break,
+                    ControlFlow::Continue(batch) => row = batch,
+                    ControlFlow::Break(()) => return Ok(None),
+                }
+            }
+            set_parameter(parameter, row.as_ref())?;
+        }
+
+        let mut batches = self.start_root(self.main.exec.clone(), interrupt)?;
+        let ControlFlow::Continue(first) = batches.next_watched(&mut watch, judge)? else {
+            return Ok(None);
+        };
+        batches.first = first;
+        Ok(Some(batches))
+    }
+
+    fn start_root(&self, exec: Exec, interrupt: &Interrupt) -> Result<Batches> {
+        Ok(Batches {
+            first: None,
+            stream: Some(self.spawn(exec, 0)?),
+            interrupt: interrupt.clone(),
+        })
     }
 
     /// Runs a partition of one of the program's operators on the engine's threads, until the stream
@@ -187,6 +233,17 @@ impl Program {
         }
         Ok(())
     }
+}
+
+/// A scalar subquery outputs at most one `row`, and is NULL if it outputs none.
+fn set_parameter(parameter: &Parameter, row: Option<&RecordBatch>) -> Result<()> {
+    let value = match row {
+        Some(row) => ScalarValue::try_from_array(row.column(0), 0)?,
+        None => ScalarValue::try_new_null(&parameter.data_type.to_arrow())?,
+    };
+    // A plan that runs a second time keeps the value of its first run.
+    parameter.value.get_or_init(|| value);
+    Ok(())
 }
 
 fn lower_root<'a>(lowering: &mut Lowering<'a>, plan: &'a PhysicalPlan) -> Result<Root> {
@@ -238,6 +295,45 @@ impl Batches {
     pub fn wait_for_first(&mut self) -> Result<()> {
         self.first = self.next().transpose()?;
         Ok(())
+    }
+
+    /// Waits for the next rows or the end, and has `judge` look at each surprise meanwhile. It breaks
+    /// if `judge` gives the program up.
+    fn next_watched(
+        &mut self,
+        watch: &mut Watch,
+        judge: Judge,
+    ) -> Result<ControlFlow<(), Option<RecordBatch>>> {
+        while let Some(surprise) = catch_panic(|| self.wait_for_rows_or_surprise(watch))? {
+            if judge(&surprise, watch.finished()) {
+                // The program is stopped before the surprise lets its checkpoint go on.
+                self.stream = None;
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(self.first.take()))
+    }
+
+    /// Any rows that come are put in `first`.
+    fn wait_for_rows_or_surprise(&mut self, watch: &mut Watch) -> Result<Option<Surprise>> {
+        while let Some(stream) = &mut self.stream {
+            let interrupted = pin!(self.interrupt.raised());
+            let event = select(stream.next(), watch.surprises.next());
+            let batch = match futures::executor::block_on(select(interrupted, event)) {
+                Either::Left((error, _)) => return Err(error),
+                Either::Right((Either::Left((batch, _)), _)) => batch.transpose()?,
+                Either::Right((Either::Right((surprise, _)), _)) => return Ok(surprise),
+            };
+            match batch {
+                Some(batch) if batch.num_rows() == 0 => {}
+                Some(batch) => {
+                    self.first = Some(batch);
+                    break;
+                }
+                None => self.stream = None,
+            }
+        }
+        Ok(None)
     }
 
     /// Blocks until the stream has a batch, ends or fails, or the statement is interrupted.

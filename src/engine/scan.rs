@@ -135,11 +135,19 @@ impl Lowering<'_> {
     }
 }
 
+/// Each partition outputs one stretch of the rows.
 pub fn values(plan: &PhysicalPlan, arrays: &[ArrayRef], rows: usize) -> Result<Exec> {
     let batch = batch_of(schema_of(&plan.columns), arrays.to_vec(), rows)?;
-    Ok(custom::source(batch.schema(), 1, move |_| {
-        custom::split_batch(batch.clone()).map(Ok)
-    }))
+    let partitions = plan.distribution.partitions_per_task;
+    Ok(custom::source(
+        batch.schema(),
+        partitions,
+        move |partition| {
+            let start = partition * rows / partitions;
+            let end = (partition + 1) * rows / partitions;
+            custom::split_batch(batch.slice(start, end - start)).map(Ok)
+        },
+    ))
 }
 
 /// An operator whose partitions each read one list of `splits`, and then fail with any `error`.

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use super::annotated::{AnnotatedNode, AnnotatedQuery};
 use super::finding::Finding;
-use super::{AnnotatedReport, Report, advice, cluster, differences, in_milliseconds, why};
+use super::{
+    AnnotatedReport, Report, adaptive, advice, cluster, differences, in_milliseconds, why,
+};
 
 /// A double holds every whole number below this exactly.
 const MAX_EXACT_COUNT: f64 = 9e15;
@@ -57,6 +59,9 @@ fn plan_document(plan: &AnnotatedQuery) -> Value {
     });
     if let Some(cluster) = cluster::document(plan) {
         document["cluster"] = cluster;
+    }
+    if let Some(adaptive) = adaptive::document(plan) {
+        document["adaptive"] = adaptive;
     }
     if let Some(run) = &explanation.run {
         document["execution_ms"] = json!(in_milliseconds(run.time));

@@ -4,6 +4,7 @@
 //! was measured of it (`annotated.rs`). Every format draws that one annotated tree. The sections of
 //! prose under a plan are lists of `Finding`s.
 
+mod adaptive;
 mod advice;
 mod annotated;
 mod cluster;
@@ -34,6 +35,7 @@ use crate::frontend::sql::ExplainMode;
 use crate::optimizer::{Planner, Skew};
 use crate::plan::Query;
 use crate::plan::physical::{PhysicalPlan, PhysicalQuery};
+pub use adaptive::Adapted;
 use annotated::AnnotatedQuery;
 pub use digest::Digest;
 use layout::Layout;
@@ -80,6 +82,8 @@ pub struct Run {
     pub measurements: Measurements,
     /// What each worker did, if the plan ran on a cluster.
     pub worker_loads: Vec<WorkerLoad>,
+    /// What it learned as it ran, if anything.
+    pub adapted: Option<Adapted>,
 }
 
 /// A part of EXPLAIN's text.
@@ -219,6 +223,7 @@ impl Report {
             let times = format!("Planning: {planning}\nExecution: {execution}\n");
             sections.push(Section::new("Time", times));
         }
+        sections.push(adaptive_section(plan, layout));
         sections.push(Section::new(
             "Cluster",
             layout.bullets(&cluster::findings(plan)),
@@ -238,8 +243,15 @@ fn comparison_sections<'a>(
     vec![
         Section::new("Plans", side_by_side::render(before, after, layout)),
         Section::new("Differences", layout.bullets(&differences)),
+        adaptive_section(before, layout),
+        adaptive_section(after, layout),
         Section::new("Cluster", layout.bullets(&placements.collect_vec())),
     ]
+}
+
+fn adaptive_section(plan: &AnnotatedQuery, layout: Layout) -> Section {
+    let findings = adaptive::findings(plan);
+    Section::new("Adaptive Execution", layout.bullets(&findings))
 }
 
 fn milliseconds(time: Duration) -> String {

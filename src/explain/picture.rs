@@ -7,8 +7,8 @@ use super::annotated::{AnnotatedNode, AnnotatedQuery};
 use super::finding::Finding;
 use super::json::findings_document;
 use super::{
-    AnnotatedReport, advice, branch_title, differences, in_milliseconds, milliseconds, physical,
-    why,
+    AnnotatedReport, adaptive, advice, branch_title, differences, in_milliseconds, milliseconds,
+    physical, why,
 };
 
 const PAGE: &str = include_str!("page/page.html");
@@ -33,6 +33,11 @@ pub fn page(reports: &[AnnotatedReport]) -> String {
             ),
             _ => section_data(&titled("Why"), &why::reasons(&plans[0])),
         });
+        for findings in plans.iter().map(adaptive::findings) {
+            if !findings.is_empty() {
+                sections.push(section_data(&titled("Adaptive Execution"), &findings));
+            }
+        }
         sections.push(section_data(
             &titled("Advice"),
             &advice::advice(report, plans),

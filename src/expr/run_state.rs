@@ -97,7 +97,7 @@ impl FailureFlag {
         self.is_raised.store(true, Ordering::SeqCst);
     }
 
-    pub(super) fn is_raised(&self) -> bool {
+    pub fn is_raised(&self) -> bool {
         self.is_raised.load(Ordering::SeqCst)
     }
 }

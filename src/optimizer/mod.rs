@@ -5,6 +5,7 @@
 //! strategies. `physical/` then makes the physical plan. They read statistics, listings and
 //! footers, and never a table's rows.
 
+pub mod adaptive;
 mod cost;
 mod costql;
 mod eager;
@@ -73,9 +74,17 @@ impl Planner {
 
 /// Rewrites a bound query, and gives it its join order, its estimates and its joins' strategies.
 /// What the user should know, such as a hint that is ignored, is added to `notices`.
-pub fn optimize(mut query: Query, settings: &Settings, notices: &mut Vec<String>) -> Result<Query> {
-    let planner = Planner::chosen_by(settings);
-    let style = match planner {
+pub fn optimize(query: Query, settings: &Settings, notices: &mut Vec<String>) -> Result<Query> {
+    plan_rewritten(rewritten(query, settings, notices)?, settings, notices)
+}
+
+/// The first half of [`optimize`], which needs no statistics.
+pub fn rewritten(
+    mut query: Query,
+    settings: &Settings,
+    notices: &mut Vec<String>,
+) -> Result<Query> {
+    let style = match Planner::chosen_by(settings) {
         Planner::Costql => Style::Costql,
         Planner::SizeOnly | Planner::Spark => Style::Spark,
     };
@@ -86,7 +95,16 @@ pub fn optimize(mut query: Query, settings: &Settings, notices: &mut Vec<String>
             notices.extend(scan.source.notice());
         }
     }
+    Ok(query)
+}
 
+/// The second half of [`optimize`]. Adaptive execution applies it again to its own result.
+pub fn plan_rewritten(
+    mut query: Query,
+    settings: &Settings,
+    notices: &mut Vec<String>,
+) -> Result<Query> {
+    let planner = Planner::chosen_by(settings);
     let recall = costql::Recall::prepare(&mut query, settings);
 
     // The shared plans come in their order, so each one's number is its index in these lists.

@@ -108,6 +108,8 @@ impl Reach {
     /// Whether a region takes the topmost operator of `plan` apart.
     pub fn includes(self, plan: &Plan) -> bool {
         match &plan.node {
+            // A count that a run has shown holds only for the subplan as a whole.
+            _ if plan.observed.is_some() => false,
             Node::Join(join) => self.includes_join(join),
             Node::Project(exprs) => {
                 let mut outputs = exprs.iter().zip(&plan.columns);

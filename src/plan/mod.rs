@@ -7,6 +7,7 @@
 //! Operators refer to their input's columns by identity, not by position. So a rule can move an
 //! operator, or drop a column, without renumbering anything.
 
+mod adaptation;
 pub mod decorrelate;
 mod estimate;
 pub mod fingerprint;
@@ -29,6 +30,7 @@ use crate::catalog::TableSource;
 use crate::expr::{AggregateCall, Column, Expr, Parameter};
 use crate::formats::Defaults;
 use crate::statistics::history::Counts;
+pub use adaptation::*;
 pub use estimate::*;
 use identity::Identity;
 pub use join::*;
@@ -67,6 +69,8 @@ pub struct Plan {
     pub columns: Vec<Column>,
     /// What the optimizer expects of the output, once it has run.
     pub estimate: Option<Estimate>,
+    /// What an abandoned run of the query has shown of the output.
+    pub observed: Option<ObservedRows>,
 }
 
 impl Query {
@@ -98,6 +102,7 @@ impl Plan {
             identity: None,
             columns,
             estimate: None,
+            observed: None,
         }
     }
 

@@ -15,10 +15,12 @@
 //! reads it.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::identity::Identity;
 use super::{Estimate, Join, JoinKind, Node, Plan, Query};
 use crate::expr::{AggregateCall, Column, Expr, WindowCall};
 
@@ -35,6 +37,9 @@ pub struct SharedRead {
     pub sources: Vec<Column>,
     /// The estimate for the shared plan, once that is planned.
     pub estimate: Option<Estimate>,
+    /// If it reads all the rows of a subplan that has finished, that subplan's identity.
+    #[serde(skip)]
+    pub stands_for: Option<Arc<Identity>>,
 }
 
 impl Node {
@@ -175,6 +180,7 @@ impl SharedPlans {
             number: self.0.len(),
             sources: columns.clone(),
             estimate: None,
+            stands_for: None,
         };
         let mut inputs = Vec::new();
         if plan.is_self_contained() {

@@ -96,6 +96,7 @@ lessons! {
     join_orders
     history
     recursion
+    adaptive
     aggregates generators time_windows
     times_of_day mixed_intervals counters
 }

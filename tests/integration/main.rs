@@ -1,5 +1,6 @@
 //! The tests that run the built program. They are one executable, since each takes long to link.
 
+mod adaptive;
 mod advice;
 mod aggregates;
 mod binary_files;

@@ -106,6 +106,11 @@ settings! {
         "A recursive CTE fails if more of its levels give rows. -1 allows any number.";
     RECURSION_ROW_LIMIT: "spark.sql.cteRecursionRowLimit", Kind::Integer(LIMIT), "1000000",
         "A recursive CTE without a LIMIT fails if it gives more rows. -1 allows any number.";
+    ADAPTIVE: "spark.sql.adaptive.enabled", Kind::Boolean, "true",
+        "costql's planner plans the rest of a running query again when an estimate proves wrong.";
+    ADAPTIVE_MIN_ROWS: "costql.adaptive.minRows", Kind::Integer(between(0.0, i32::MAX as f64)),
+        "100000",
+        "A query is planned again only if this many rows are at stake for each of its joins.";
     OPTIMIZER: "costql.optimizer", Kind::Choice(&["costql", "spark"]), "costql",
         "The planner used when the CBO is on: costql's own, or its model of Spark's.";
     MCV: "costql.statistics.mcv.enabled", Kind::Boolean, "true",
@@ -156,7 +161,7 @@ settings! {
 }
 
 // The reasons why some of Spark's settings have no effect.
-const NO_ADAPTIVE: &str = "costql plans a query once, as Spark does without adaptive execution";
+const NO_ADAPTIVE: &str = "costql adapts by rules of its own, and does not model Spark's";
 const NO_STAR: &str = "costql does not model Spark's star-schema heuristics";
 const BROADCAST_UNBOUNDED: &str = "only costql.memory.limit bounds a broadcast";
 const FILES_LISTED: &str = "a table's size always comes from listing its files";
@@ -178,12 +183,6 @@ const fn inert(
 
 /// Spark's settings that are checked and kept, so that scripts run, and that change nothing.
 pub(super) const INERT: &[Setting] = &[
-    inert(
-        "spark.sql.adaptive.enabled",
-        Kind::Boolean,
-        "true",
-        NO_ADAPTIVE,
-    ),
     inert(
         "spark.sql.adaptive.autoBroadcastJoinThreshold",
         Kind::Bytes(ANY),

@@ -8,6 +8,7 @@
 mod leaf_order;
 pub mod nesting;
 mod nests;
+mod observed;
 mod recall;
 mod regions;
 

@@ -124,6 +124,9 @@ impl Recall {
 impl CostqlPlanner<'_> {
     /// Plans a subplan, and corrects its profile by its count.
     pub(super) fn visit(&mut self, mut plan: Plan) -> Planned {
+        if let Some(observed) = plan.observed.take() {
+            return self.plan_observed(plan, observed);
+        }
         let Some(recall) = self.recall else {
             return self.plan_subplan(plan);
         };

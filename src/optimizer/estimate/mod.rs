@@ -110,6 +110,7 @@
 //! | `join/` | Joins of every kind. |
 //! | `distinct.rs`, `aggregate.rs` | Distinct counts, and the profile of an aggregate. |
 //! | `nested.rs`, `generate.rs` | Expressions over nested columns, and the profile of `explode`. |
+//! | `values.rs` | The profile of literal rows, and of a result that has been kept. |
 //! | `union.rs` | The profile of a union. |
 //! | `recursion.rs` | The profiles of a loop and of its rounds. |
 //! | `skew.rs` | The most common key of a shuffle, for EXPLAIN's advice. |
@@ -151,6 +152,7 @@ mod table;
 mod tests;
 mod trial;
 mod union;
+mod values;
 mod weights;
 mod window;
 
@@ -159,7 +161,7 @@ pub use operators::profile_of;
 pub use profile::{Profile, ROW_OVERHEAD};
 pub use recursion::round_profile;
 pub use region::SetEstimator;
-pub use scan::share_of_partitions;
+pub use scan::{rows_in_metadata, share_of_partitions};
 pub use skew::{CommonKey, most_common_key};
 pub use subquery::SubqueryTracer;
 pub use table::STRING_OVERHEAD;

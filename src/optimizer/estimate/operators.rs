@@ -19,6 +19,7 @@ use super::scan::{filtered_scan_profile, scan_profile};
 use super::summary::Summary;
 use super::trial::Recipe;
 use super::union::{UnionInput, union_profile};
+use super::values::values_profile;
 use super::window::window_profile;
 use crate::expr::{Column, Expr};
 use crate::plan::{Node, Plan, SharedRead, Source, Spread};
@@ -87,15 +88,6 @@ fn untried_profile(plan: &Plan, inputs: &[Rc<Profile>]) -> Profile {
         Node::LoopRead(_) => unknown_round_profile(plan),
         Node::Join(join) => join_profile(&inputs[0], &inputs[1], &join.kind, &join.conditions),
     }
-}
-
-/// Literal rows are their own sample.
-fn values_profile(columns: &[Column], arrays: &[ArrayRef], rows: usize) -> Profile {
-    let attributes = columns
-        .iter()
-        .zip(arrays)
-        .map(|(column, array)| sampled_column(column, array.clone(), Summary::default()));
-    Profile::new(rows as f64, rows, attributes.collect(), Source::Exact)
 }
 
 /// A range is sampled by cutting it into equal stretches, and taking a random value from each.

@@ -4,7 +4,7 @@ use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use super::exchanges::{broadcast, gather_to_one_task};
-use super::projections::{columns_among, select};
+use super::projections::{columns_among, select_output_of};
 use super::sorts::sort_partitions;
 use super::subplan::Subplan;
 use super::{PhysicalPlanner, Request};
@@ -94,7 +94,7 @@ impl PhysicalPlanner {
     ) -> Result<PhysicalPlan> {
         let input = &join.inputs[side.index()];
         let planned = self.plan(input, &request.for_input_of(join, input.columns.clone()))?;
-        Ok(select(planned, &input.columns))
+        Ok(select_output_of(planned, input))
     }
 
     /// Exchanges one `side` of a join, and has it fill the `filters` if it is the build side.

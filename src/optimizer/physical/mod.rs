@@ -22,6 +22,7 @@
 //! two phases, and get no run-time filters, no shared repeats and no results kept between rounds.
 
 mod aggregates;
+mod copies;
 mod exchanges;
 mod joins;
 mod loops;
@@ -49,8 +50,9 @@ use crate::plan::physical::{
     with_columns_of,
 };
 use crate::plan::{Node, Query, Scan, Source};
+pub use copies::planned_copies;
 use exchanges::gather_to_one_task;
-use projections::{columns_among, project_implicitly, select};
+use projections::{columns_among, project_implicitly, select_output_of};
 use sharing::PlannedResult;
 use subplan::{Subplan, SubplanId, Subplans};
 
@@ -255,7 +257,7 @@ impl PhysicalPlanner {
     /// Plans the main query or a scalar subquery, whose rows must end up in the shell.
     fn plan_root(&mut self, subplan: &Subplan) -> Result<PhysicalPlan> {
         let planned = self.plan(subplan, &Request::all_of(subplan))?;
-        let selected = select(planned, &subplan.columns);
+        let selected = select_output_of(planned, subplan);
         Ok(gather_to_one_task(selected, ExchangeReason::Result))
     }
 
@@ -280,7 +282,7 @@ impl PhysicalPlanner {
         interrupt::checkpoint();
         match &subplan.node {
             Node::Scan(scan) => Ok(self.plan_scan(subplan, scan, request, &[])),
-            Node::Values { arrays, rows } => Ok(scans::plan_values(subplan, arrays, *rows)),
+            Node::Values { arrays, rows } => Ok(self.plan_values(subplan, arrays, *rows)),
             Node::Range { start, step, rows } => Ok(self.plan_range(subplan, *start, *step, *rows)),
             Node::Shared(read) => self.plan_shared_read(subplan, read),
             Node::Filter(conditions) => self.plan_filter(subplan, conditions, request),

@@ -21,6 +21,15 @@ pub fn select(input: PhysicalPlan, columns: &[Column]) -> PhysicalPlan {
     project_implicitly(input, columns.to_vec(), exprs)
 }
 
+/// Makes `input`, which computes `subplan`, output exactly its columns, so that its rows could take
+/// the subplan's place in a later plan.
+pub fn select_output_of(input: PhysicalPlan, subplan: &Subplan) -> PhysicalPlan {
+    PhysicalPlan {
+        origin: Some(subplan.id),
+        ..select(input, &subplan.columns)
+    }
+}
+
 /// Computes `columns` in a projection that EXPLAIN does not show.
 pub fn project_implicitly(
     input: PhysicalPlan,

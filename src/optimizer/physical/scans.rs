@@ -21,17 +21,29 @@ const MIN_PARTITION_ROWS: f64 = 10_000.0;
 /// Fewer numbers of a range than this are not worth a thread.
 const MIN_RANGE_PARTITION_ROWS: u64 = 256 << 10;
 
-pub fn plan_values(subplan: &Subplan, arrays: &[ArrayRef], rows: usize) -> PhysicalPlan {
-    let arrays = arrays.to_vec();
-    PhysicalPlan::leaf(
-        Operator::Values { arrays, rows },
-        subplan.columns.clone(),
-        Distribution::source(1, 1),
-        subplan.estimate,
-    )
-}
-
 impl PhysicalPlanner {
+    /// The rows may be many, if they are a result that an earlier plan has left.
+    pub(super) fn plan_values(
+        &self,
+        subplan: &Subplan,
+        arrays: &[ArrayRef],
+        rows: usize,
+    ) -> PhysicalPlan {
+        let max_partitions = if self.shares_memory() {
+            self.threads
+        } else {
+            1
+        };
+        let partitions = (rows / MIN_PARTITION_ROWS as usize).clamp(1, max_partitions);
+        let arrays = arrays.to_vec();
+        PhysicalPlan::leaf(
+            Operator::Values { arrays, rows },
+            subplan.columns.clone(),
+            Distribution::source(1, partitions),
+            subplan.estimate,
+        )
+    }
+
     pub(super) fn plan_range(
         &self,
         subplan: &Subplan,

@@ -6,7 +6,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::projections::select;
+use super::projections::select_output_of;
 use super::subplan::{Subplan, SubplanId, Subplans};
 use super::{PhysicalPlanner, Request};
 use crate::base::error::{Error, Result};
@@ -84,7 +84,7 @@ impl PhysicalPlanner {
         request: &Request,
         reason: SharingReason,
     ) -> Result<usize> {
-        let plan = select(self.plan_operator(subplan, request)?, &subplan.columns);
+        let plan = select_output_of(self.plan_operator(subplan, request)?, subplan);
         self.results.push(PlannedResult {
             reason,
             columns: plan.columns.clone(),

@@ -4,12 +4,9 @@
 use std::ops::Deref;
 
 use crate::expr::Parameter;
+pub use crate::plan::SubplanId;
 use crate::plan::fingerprint::Fingerprint;
 use crate::plan::{Plan, Query};
-
-/// The number of a logical node among those of its query.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct SubplanId(usize);
 
 /// A logical node. It dereferences to the [`Plan`] that it stands for.
 pub struct Subplan<'a> {

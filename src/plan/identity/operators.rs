@@ -29,6 +29,7 @@ pub fn identity_of(plan: &Plan, identifier: &Identifier) -> Option<Arc<Identity>
         Node::Range { start, step, rows } => {
             draft.start_anew(("range", start, step, rows), columns, [Some(0)]);
         }
+        Node::Shared(read) if read.stands_for.is_some() => return read.stands_for.clone(),
         Node::Shared(read) => {
             let shared = identifier.shared.get(&read.number)?;
             draft.add_whole(shared.subject.fingerprint, shared);

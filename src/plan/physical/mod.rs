@@ -15,7 +15,7 @@ mod operator;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Estimate, Scan};
+use super::{Estimate, Scan, SubplanId};
 use crate::expr::{Column, Expr, Parameter};
 use crate::statistics::history::Subject;
 pub use distribution::{Distribution, Exchange, ExchangeReason, Routing, Stage};
@@ -54,6 +54,9 @@ pub struct PhysicalPlan {
     pub columns: Vec<Column>,
     pub distribution: Distribution,
     pub estimate: Option<Estimate>,
+    /// The logical node whose very columns it outputs, if it is a join's input or a plan's root.
+    #[serde(skip)]
+    pub origin: Option<SubplanId>,
 }
 
 impl PhysicalQuery {
@@ -70,6 +73,14 @@ impl PhysicalQuery {
 
     pub fn scan(&self, id: ScanId) -> &Scan {
         &self.scans[id.0]
+    }
+
+    /// The plan that computes a shared result.
+    pub fn result_source(&self, number: usize) -> Option<&PhysicalPlan> {
+        self.nodes().find_map(|plan| match &plan.operator {
+            Operator::SharedResult(shared) if shared.number == number => plan.inputs.first(),
+            _ => None,
+        })
     }
 
     /// Repairs a plan that has been deserialized. A scalar subquery writes its value into a slot
@@ -141,6 +152,7 @@ impl PhysicalPlan {
             columns,
             distribution,
             estimate,
+            origin: None,
         }
     }
 
@@ -154,6 +166,7 @@ impl PhysicalPlan {
             columns: self.columns.clone(),
             distribution: self.distribution.clone(),
             estimate: self.estimate,
+            origin: None,
             inputs: vec![self],
         }
     }

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use datafusion::arrow::array::RecordBatch;
+
 use super::assignment::Assignments;
 use super::learning::learn;
 use super::placement::PlacedQuery;
@@ -10,10 +12,11 @@ use super::{Command, Reply, Shape};
 use crate::base::error::Result;
 use crate::base::settings::{self, Settings};
 use crate::engine::Program;
-use crate::explain::{Digest, Explanation, Report, Run, WriteSummary, render};
+use crate::explain::{Adapted, Digest, Explanation, Report, Run, WriteSummary, render};
 use crate::frontend::sql::{ComparedPlanner, Explain, ExplainMode, Explained, ast};
+use crate::optimizer::adaptive::restore_first_estimates;
 use crate::optimizer::physical::plan_physically;
-use crate::optimizer::{review, with_spilling_joins};
+use crate::optimizer::{review, rewritten, with_spilling_joins};
 use crate::plan::Query;
 
 /// The first of two compared plans warms the caches for the second. That would decide between runs
@@ -24,6 +27,8 @@ const SHORT_RUN: Duration = Duration::from_secs(1);
 struct LoweredPlan<'a> {
     explanation: Explanation,
     program: Program,
+    /// The query as it was bound.
+    analyzed: &'a Query,
     /// A run fails on a row that these would refuse.
     assignments: Option<&'a Assignments<'a>>,
 }
@@ -129,10 +134,11 @@ impl Command<'_> {
         };
         let plans = candidates
             .into_iter()
-            .map(|candidate| candidate.explanation);
+            .map(|candidate| candidate.explanation)
+            .collect();
         Ok(Report {
             parsed,
-            plans: plans.collect(),
+            plans,
             analyzed: subject.analyzed,
             write: subject.write,
             settings: self.settings().clone(),
@@ -163,7 +169,7 @@ impl Command<'_> {
 
     fn plan_candidate<'a>(
         &mut self,
-        subject: &Subject<'a>,
+        subject: &'a Subject,
         settings: Settings,
     ) -> Result<LoweredPlan<'a>> {
         let optimizing = Instant::now();
@@ -193,6 +199,7 @@ impl Command<'_> {
         Ok(LoweredPlan {
             explanation,
             program,
+            analyzed: &subject.analyzed,
             assignments: subject.assignments,
         })
     }
@@ -210,14 +217,19 @@ impl Command<'_> {
             && let Some(run) = &first.explanation.run
             && run.time < SHORT_RUN
         {
-            first.lower_again()?;
-            first.explanation.run = Some(self.run_candidate(first, rows)?);
+            if !self.adapts(first.analyzed, &first.explanation.settings) {
+                first.lower_again()?;
+            }
+            first.explanation.run = Some(self.run_within_memory(first, rows)?);
         }
         Ok(())
     }
 
     /// Runs a plan. If it runs out of memory, it is replaced by one whose joins can spill.
     fn run_within_memory(&mut self, candidate: &mut LoweredPlan, rows: RowHandling) -> Result<Run> {
+        if self.adapts(candidate.analyzed, &candidate.explanation.settings) {
+            return self.run_adaptively(candidate, rows);
+        }
         let error = match self.run_candidate(candidate, rows) {
             Ok(run) => return Ok(run),
             Err(error) => error,
@@ -246,17 +258,8 @@ impl Command<'_> {
         let interrupt = &self.state.interrupt;
 
         let started = Instant::now();
-        let mut digest = Digest::default();
         let mut running = placement.start(physical, &candidate.program, interrupt)?;
-        for batch in &mut running {
-            let batch = batch?;
-            if let Some(assignments) = candidate.assignments {
-                assignments.column_values(&batch)?;
-            }
-            if rows == RowHandling::Digested {
-                digest.add(&batch)?;
-            }
-        }
+        let digest = candidate.take_rows(&mut running, rows)?;
         let time = started.elapsed();
 
         let mut measurements = candidate.program.measurements();
@@ -267,11 +270,64 @@ impl Command<'_> {
             digest,
             measurements,
             worker_loads,
+            adapted: None,
+        })
+    }
+
+    /// Runs a query that may change its plan, and puts the plan that ran in the place of the first.
+    fn run_adaptively(&mut self, candidate: &mut LoweredPlan, rows: RowHandling) -> Result<Run> {
+        let Explanation {
+            optimized,
+            settings,
+            ..
+        } = &candidate.explanation;
+        let rewritten = rewritten(candidate.analyzed.clone(), settings, &mut Vec::new())?;
+
+        let started = Instant::now();
+        let mut query = self.start_adaptively(rewritten, Some(optimized), settings)?;
+        let digest = candidate.take_rows(&mut query.batches, rows)?;
+        let time = started.elapsed();
+
+        let mut run = self.finish_adapted(query);
+        let mut adapted = None;
+        if !run.adaptations.is_empty() {
+            let first_plan = plan_physically(optimized, settings, None)?;
+            restore_first_estimates(&mut run.physical, &first_plan);
+            adapted = Some(Adapted {
+                first_plan,
+                adaptations: run.adaptations,
+            });
+        }
+        candidate.explanation.physical = run.physical;
+        Ok(Run {
+            time,
+            digest,
+            measurements: run.measurements,
+            worker_loads: Vec::new(),
+            adapted,
         })
     }
 }
 
 impl LoweredPlan<'_> {
+    fn take_rows(
+        &self,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+        rows: RowHandling,
+    ) -> Result<Digest> {
+        let mut digest = Digest::default();
+        for batch in batches {
+            let batch = batch?;
+            if let Some(assignments) = self.assignments {
+                assignments.column_values(&batch)?;
+            }
+            if rows == RowHandling::Digested {
+                digest.add(&batch)?;
+            }
+        }
+        Ok(digest)
+    }
+
     /// A program runs only once, so another run needs a new one.
     fn lower_again(&mut self) -> Result<()> {
         let explanation = &self.explanation;

@@ -3,6 +3,7 @@
 //! [`run`] parses a statement and hands it to a method of [`Command`]. Those methods are spread
 //! over this folder, with a file for each family of statements.
 
+mod adaptive;
 mod alter;
 mod alter_columns;
 mod analyze;

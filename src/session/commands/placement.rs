@@ -28,12 +28,17 @@ impl Command<'_> {
         self.settings().workers().next().is_some()
     }
 
+    /// Lets the planner see the history, if the settings allow it.
+    pub(super) fn attach_history(&self, query: &mut Query, settings: &Settings) {
+        if Planner::chosen_by(settings) == Planner::Costql && settings.is_on(settings::HISTORY) {
+            query.history = Some(self.resolver().history().counts());
+        }
+    }
+
     /// Optimizes a bound query for the place where it is best run. With workers it is optimized for
     /// the shell first, since that gives the sizes of its tables after pruning.
     pub(super) fn place(&mut self, mut bound: Query, settings: Settings) -> Result<PlacedQuery> {
-        if Planner::chosen_by(&settings) == Planner::Costql && settings.is_on(settings::HISTORY) {
-            bound.history = Some(self.resolver().history().counts());
-        }
+        self.attach_history(&mut bound, &settings);
         if !self.has_workers() {
             return Ok(PlacedQuery {
                 optimized: optimize(bound, &settings, &mut self.notices)?,

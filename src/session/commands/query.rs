@@ -12,7 +12,7 @@ use crate::engine::Program;
 use crate::frontend::binder::Binder;
 use crate::frontend::sql::{self, ast};
 use crate::optimizer::physical::plan_physically;
-use crate::optimizer::with_spilling_joins;
+use crate::optimizer::{rewritten, with_spilling_joins};
 use crate::plan::Query;
 
 /// The names and the types of a query's columns.
@@ -76,11 +76,18 @@ impl Command<'_> {
     /// Starts a bound query. If it runs out of memory before its first rows, it is started again
     /// with joins that can spill.
     pub(super) fn start(&mut self, bound: Query) -> Result<Running> {
+        let settings = self.settings().clone();
+        if self.adapts(&bound, &settings) {
+            let rewritten = rewritten(bound, &settings, &mut self.notices)?;
+            let adapted = self.start_adaptively(rewritten, None, &settings)?;
+            return Ok(self.stream_adapted(adapted));
+        }
+
         let PlacedQuery {
             optimized,
             settings,
             placement,
-        } = self.place(bound, self.settings().clone())?;
+        } = self.place(bound, settings)?;
         let Some(fallback) = with_spilling_joins(&optimized) else {
             return self.start_optimized(&optimized, &settings, &placement);
         };

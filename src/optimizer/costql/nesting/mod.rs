@@ -67,6 +67,7 @@ pub struct Borders(BTreeSet<u64>);
 /// Whether a nest takes in the topmost operator of `plan`. It takes in all that a region does.
 pub fn is_in_nest(plan: &Plan) -> bool {
     match &plan.node {
+        _ if plan.observed.is_some() => false,
         Node::Join(join) => is_movable_join(join),
         Node::Filter(conditions) => {
             !conditions.iter().any(Expr::is_volatile) && is_in_nest(plan.input())

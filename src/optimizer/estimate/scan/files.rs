@@ -54,6 +54,15 @@ pub fn count_rows(source: &TableSource, files: &[DataFile]) -> Sourced {
     )
 }
 
+/// The rows of some of a table's files, if ANALYZE, a log or local footers have counted them.
+pub fn rows_in_metadata(source: &TableSource, files: &[DataFile]) -> Option<f64> {
+    if files.first()?.location.is_remote() && !source.table().has_log() {
+        return None;
+    }
+    let rows = count_rows(source, files);
+    matches!(rows.source, Source::Exact | Source::Footer).then_some(rows.value)
+}
+
 /// The rows for each byte of some files: by their footers, else by the last count of the table
 /// or of its partitions, else by a guess.
 fn rows_per_byte(source: &TableSource, files: &[&DataFile]) -> Sourced {
@@ -199,7 +208,11 @@ fn summarize_bounds(bounds: &[Bounds], column: &Column) -> Summary {
         Domain::Continuous => None,
     };
 
+    // Keys, codes and dates leave few gaps. So if there are rows enough to fill the range, they are
+    // taken to fill it.
+    let values = rows.saturating_sub(nulls.unwrap_or(0)) as f64;
     Summary {
+        distinct: max_distinct.filter(|count| *count <= values),
         max_distinct,
         null_share: nulls.map(|nulls| nulls as f64 / (rows as f64).max(1.0)),
         range,

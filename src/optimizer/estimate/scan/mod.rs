@@ -25,6 +25,7 @@ use crate::plan::{Scan, Source};
 use crate::statistics::nested::Omissions;
 use crate::statistics::sketches::{CommonValues, FILES, SAMPLED_FILES};
 use crate::statistics::{ColumnStatistics, Histogram, file_key, fingerprint, number};
+pub use files::rows_in_metadata;
 use files::{count_rows, summarize_column};
 pub use partitions::filtered_scan_profile;
 

@@ -8,7 +8,7 @@ use crate::base::settings::{self, Settings};
 use crate::base::types::text::{bytes_text, count_text, plural};
 use crate::optimizer::Planner;
 use crate::plan::reasons::{
-    Alternative, AvoidedRisk, OrderCosts, OrderSearch, SearchMethod, SearchObstacle, SizeVerdict,
+    Alternative, AvoidedRisk, OrderCosts, OrderSearch, SearchMethod, SearchObstacle, Shortcut, SizeVerdict,
     SparkCost, StrategyReason,
 };
 use crate::plan::{Estimate, Join, JoinKind, NestingSearch, Side};
@@ -115,6 +115,14 @@ fn search_text(OrderSearch { tables, method, .. }: &OrderSearch) -> String {
             obstacle_text(*obstacle),
             order_costs_text(costs)
         ),
+        SearchMethod::Regrafted(shortcut, costs) => {
+            let shortcut = match shortcut {
+                Shortcut::RuntimeFilters => "run-time filters",
+                Shortcut::EarlyAggregation => "aggregating before a join",
+            };
+            let costs = order_costs_text(costs);
+            format!("DPhyp over {tables} tables, then changed to gain by {shortcut}. {costs}")
+        }
         SearchMethod::Spark(costs) => format!(
             "Spark's dynamic programming over {tables} tables. Between its joins the chosen order \
              passes {}, and the written one {}",

@@ -88,6 +88,15 @@ impl Size {
         }
     }
 
+    /// The size of `factor` times as many rows.
+    pub fn times(self, factor: f64) -> Size {
+        Size {
+            rows: self.rows * factor,
+            bytes: self.bytes * factor,
+            safe_bytes: self.safe_bytes * factor,
+        }
+    }
+
     /// The size to plan for, which allows for the chance that the estimate is too low.
     pub fn hedged(self) -> Size {
         self.with_bytes(self.bytes + HEDGE * (self.safe_bytes - self.bytes))
@@ -139,7 +148,7 @@ impl CostModel {
         }
     }
 
-    fn is_local(&self) -> bool {
+    pub fn is_local(&self) -> bool {
         self.workers == 1.0
     }
 
@@ -164,7 +173,7 @@ impl CostModel {
 
     /// Sides are compared by their hedged sizes, and are held to a limit by their safe sizes. So
     /// nothing is broadcast or built that may well be too large.
-    fn cheapest_strategy(&self, kind: &JoinKind, sides: [Size; 2], has_keys: bool) -> Strategy {
+    pub fn cheapest_strategy(&self, kind: &JoinKind, sides: [Size; 2], has_keys: bool) -> Strategy {
         let bytes = |side: Side| sides[side.index()].safe_bytes;
         let [left, right] = sides.map(Size::hedged);
         let smaller = if left.bytes < right.bytes {
@@ -199,6 +208,11 @@ impl CostModel {
     pub fn join_cost(&self, sides: [Size; 2], output: Size, has_keys: bool) -> f64 {
         let strategy = self.cheapest_strategy(&JoinKind::Inner, sides, has_keys);
         OUTPUT.cost(output) + self.strategy_cost(strategy, sides)
+    }
+
+    /// The cost of writing the rows that an operator outputs.
+    pub fn output_cost(output: Size) -> f64 {
+        OUTPUT.cost(output)
     }
 
     /// The cost of an aggregate with `calls` functions, whose keys take `key_bytes` in each row.

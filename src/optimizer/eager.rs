@@ -19,6 +19,7 @@ use itertools::Itertools;
 
 use super::cost::{CostModel, Size};
 use super::estimate::{Profile, ROW_OVERHEAD};
+use super::region::Reach;
 use crate::expr::{AggregateCall, Column, Expr};
 use crate::functions::Environment;
 use crate::functions::arithmetic::Operator;
@@ -26,9 +27,9 @@ use crate::plan::{Estimate, Join, JoinKind, Node, Plan, Side, Source, Spread};
 
 /// The least saving, in nanoseconds, that is worth a grouping. Less is within the error of the
 /// estimates.
-const MIN_SAVING: f64 = 2e6;
+pub const MIN_SAVING: f64 = 2e6;
 /// A grouping must have at least this many rows for each group. It is arbitrary.
-const MIN_ROWS_PER_GROUP: f64 = 3.0;
+pub const MIN_ROWS_PER_GROUP: f64 = 3.0;
 /// The most nodes that an operand may grow to. Each projection that it is moved below can double
 /// it.
 const MAX_OPERAND_SIZE: usize = 500;
@@ -43,10 +44,10 @@ pub struct EagerAggregation<'a> {
 
 /// The aggregate that could be put on top of a subplan, and what that would gain.
 #[derive(Clone)]
-struct PartialAggregate {
+pub struct PartialAggregate {
     /// The columns that the operators above read, other than for the calls.
-    keys: Vec<Column>,
-    calls: Vec<AggregateCall>,
+    pub keys: Vec<Column>,
+    pub calls: Vec<AggregateCall>,
     /// What the operators above spend on each row of the subplan, in nanoseconds.
     cost_per_row: f64,
     /// Whether there is a join among those operators. Without one, nothing is gained.
@@ -74,12 +75,47 @@ struct Grouped {
 }
 
 impl PartialAggregate {
-    fn operands(&self) -> impl Iterator<Item = &Expr> {
+    /// The partial form of `plan`, if that is an aggregate whose results can be merged.
+    fn of(plan: &Plan) -> Option<PartialAggregate> {
+        let Node::Aggregate { keys, calls } = &plan.node else {
+            return None;
+        };
+        if keys.iter().any(Expr::is_volatile) {
+            return None;
+        }
+        Some(PartialAggregate {
+            keys: columns_of(keys),
+            calls: calls.iter().map(AggregateCall::partial).collect::<Option<_>>()?,
+            cost_per_row: 0.0,
+            is_below_join: false,
+        })
+    }
+
+    /// The same over the columns of a region of joins, if `plan` reads one through projections.
+    pub fn on_region_under(plan: &Plan) -> Option<PartialAggregate> {
+        let mut aggregate = PartialAggregate::of(plan)?;
+        let mut input = plan.input();
+        while aggregate.can_move() {
+            if Reach::Everything.includes(input) {
+                return Some(aggregate);
+            }
+            match &input.node {
+                Node::Project(exprs) if !exprs.iter().any(Expr::is_volatile) => {
+                    aggregate = aggregate.below_projection(&input.columns, exprs);
+                }
+                _ => break,
+            }
+            input = input.input();
+        }
+        None
+    }
+
+    pub fn operands(&self) -> impl Iterator<Item = &Expr> {
         self.calls.iter().flat_map(AggregateCall::exprs)
     }
 
     /// Whether its only call is `count(*)`.
-    fn only_counts_rows(&self) -> bool {
+    pub fn only_counts_rows(&self) -> bool {
         matches!(&self.calls[..], [call] if call.is_count())
             && self
                 .operands()
@@ -147,32 +183,12 @@ impl PartialAggregate {
 impl EagerAggregation<'_> {
     /// If `plan` is an aggregate, groups its rows below its joins too, wherever that is cheaper.
     pub fn apply(&self, plan: Plan) -> Plan {
-        let Node::Aggregate { keys, calls } = &plan.node else {
+        let Some(mut aggregate) = PartialAggregate::of(&plan) else {
             return plan;
         };
-        let Some(partial_calls) = calls
-            .iter()
-            .map(AggregateCall::partial)
-            .collect::<Option<Vec<_>>>()
-        else {
-            return plan;
-        };
-        if keys.iter().any(Expr::is_volatile) {
-            return plan;
-        }
-
-        let key_columns = columns_of(keys);
-        let aggregate = PartialAggregate {
-            cost_per_row: CostModel::aggregate_cost(
-                1.0,
-                0.0,
-                self.width(&key_columns),
-                calls.len(),
-            ),
-            keys: key_columns,
-            calls: partial_calls,
-            is_below_join: false,
-        };
+        let key_bytes = self.width(&aggregate.keys);
+        aggregate.cost_per_row =
+            CostModel::aggregate_cost(1.0, 0.0, key_bytes, aggregate.calls.len());
         match self.place(plan.input(), aggregate) {
             Some(placement) => rewrite_aggregate(plan, placement),
             None => plan,
@@ -253,12 +269,9 @@ impl EagerAggregation<'_> {
 
     /// The groups that `aggregate` would make of `plan`, if it may and their number is no guess.
     fn count_groups(&self, plan: &Plan, aggregate: &PartialAggregate) -> Option<f64> {
-        // Grouping by a float, even a nested one, would merge -0.0 with 0.0. Grouping without keys
-        // would turn an empty input into one row.
-        let is_comparable =
-            |column: &Column| !column.data_type.is_nested() && !column.data_type.is_floating();
+        // Grouping without keys would turn an empty input into one row.
         let keys = &aggregate.keys;
-        if !aggregate.is_below_join || keys.is_empty() || !keys.iter().all(is_comparable) {
+        if !aggregate.is_below_join || keys.is_empty() || !keys.iter().all(can_group_by) {
             return None;
         }
 
@@ -330,6 +343,11 @@ impl EagerAggregation<'_> {
             ..aggregate.below_conditions(&join.conditions, input)
         }
     }
+}
+
+/// Grouping by a float, even a nested one, would merge -0.0 with 0.0.
+pub fn can_group_by(column: &Column) -> bool {
+    !column.data_type.is_nested() && !column.data_type.is_floating()
 }
 
 /// Groups the input of an aggregate as `placement` says, and makes the aggregate merge the partial

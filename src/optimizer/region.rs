@@ -261,6 +261,10 @@ impl Region {
         }
     }
 
+    pub fn late_conditions(&self) -> &[Expr] {
+        &self.late_conditions
+    }
+
     /// The leaves whose columns an expression reads.
     pub fn leaves_read(&self, expr: &Expr) -> LeafSet {
         let columns = expr.columns();

@@ -35,10 +35,20 @@ pub enum SearchMethod {
     Exhaustive(OrderCosts<f64>),
     /// costql joined the pair with the smallest result first, again and again.
     Greedy(SearchObstacle, OrderCosts<f64>),
+    /// costql tried every order, and then changed the best so that it gains by a shortcut. The
+    /// costs allow for the shortcuts.
+    Regrafted(Shortcut, OrderCosts<f64>),
     /// The model of Spark ran its dynamic programming.
     Spark(OrderCosts<SparkCost>),
     /// The model of Spark left the order as it is written.
     SparkKeptWritten(SearchObstacle),
+}
+
+/// What makes an order cheaper than its joins alone would be.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Shortcut {
+    RuntimeFilters,
+    EarlyAggregation,
 }
 
 /// What the chosen and the written order cost. costql's costs are nanoseconds.

@@ -11,6 +11,7 @@ mod nests;
 mod observed;
 mod recall;
 mod regions;
+mod shortcuts;
 
 use std::collections::HashMap;
 use std::mem;
@@ -18,7 +19,7 @@ use std::rc::Rc;
 use std::slice;
 
 use super::cost::CostModel;
-use super::eager::EagerAggregation;
+use super::eager::{EagerAggregation, PartialAggregate};
 use super::estimate::{Profile, ROW_OVERHEAD, SubqueryTracer, profile_of, round_profile};
 use super::region::{Reach, Region};
 use super::rollup::{Pregrouped, grouping_set_rows, pregrouped};
@@ -79,6 +80,8 @@ struct CostqlPlanner<'a> {
     profiles: HashMap<Signature, Rc<Profile>>,
     /// The profile and the columns of each loop's anchor, by the loop's number.
     anchors: HashMap<usize, (Rc<Profile>, Vec<Column>)>,
+    /// The aggregate that reads the region which is planned next.
+    aggregate_above: Option<PartialAggregate>,
     /// It is set while the nestings of some outer joins are being tried.
     nest_inputs: Option<NestInputs>,
 }
@@ -101,6 +104,7 @@ pub fn plan(
         widths: HashMap::new(),
         profiles: HashMap::new(),
         anchors: HashMap::new(),
+        aggregate_above: None,
         nest_inputs: None,
     };
     if !settings.is_on(settings::JOIN_REORDER) {
@@ -156,6 +160,9 @@ impl CostqlPlanner<'_> {
             return self.plan_grouping_sets(plan, pregrouped);
         }
 
+        if let Some(aggregate) = PartialAggregate::on_region_under(&plan) {
+            self.aggregate_above = Some(aggregate);
+        }
         let inputs = mem::take(&mut plan.inputs)
             .into_iter()
             .map(|input| self.visit(input))

@@ -51,6 +51,8 @@ impl CostqlPlanner<'_> {
             return Err(plan);
         }
 
+        // Nestings are compared by their joins alone.
+        self.aggregate_above = None;
         let mut inputs = NestInputs::new();
         let written = self.with_planned_inputs(plan, &mut inputs);
         self.nest_inputs = Some(inputs);

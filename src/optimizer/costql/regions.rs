@@ -14,6 +14,8 @@ use crate::base::settings;
 use crate::expr::{Column, Expr};
 use crate::optimizer::cost::Size;
 use crate::optimizer::estimate::{Profile, ROW_OVERHEAD, SetEstimator, profile_of};
+use crate::optimizer::eager::can_group_by;
+use crate::optimizer::join_order::shortcuts::Shortcuts;
 use crate::optimizer::join_order::{JoinGraph, search};
 use crate::optimizer::region::{JoinTree, Region, RegionPart};
 use crate::optimizer::set::LeafSet;
@@ -61,6 +63,7 @@ impl CarriedColumn {
 
 impl CostqlPlanner<'_> {
     pub(super) fn plan_region(&mut self, mut region: Region) -> Planned {
+        let aggregate = self.aggregate_above.take();
         let profiles = self.plan_leaves(&mut region);
         let order = canonical_order(&region, &profiles);
         region.renumber(&order);
@@ -79,7 +82,8 @@ impl CostqlPlanner<'_> {
         let mut tree = region.written.clone();
         let mut report = None;
         if self.settings.is_on(settings::JOIN_REORDER) {
-            let (best, how) = self.search_order(&region, &graph, &estimator);
+            let shortcuts = self.shortcuts(&region, &graph, &profiles, aggregate);
+            let (best, how) = self.search_order(&region, &graph, &estimator, shortcuts.as_ref());
             region.predicates = graph.predicates_for(&best);
             tree = best;
             // Two leaves have no order to speak of.
@@ -117,11 +121,9 @@ impl CostqlPlanner<'_> {
     /// The right side of a semi or anti join, without its duplicates if it is mostly those. A hash
     /// join would pair each of them with every left row of that key.
     fn deduplicated(&self, right: Plan, profile: &Rc<Profile>, join: &Join) -> Plan {
-        let is_comparable =
-            |column: &Column| !column.data_type.is_nested() && !column.data_type.is_floating();
         let do_duplicates_matter =
             join.kind.outputs_right() || join.conditions.iter().any(Expr::is_volatile);
-        let can_group = !right.columns.is_empty() && right.columns.iter().all(is_comparable);
+        let can_group = !right.columns.is_empty() && right.columns.iter().all(can_group_by);
         if do_duplicates_matter || !can_group || profile.rows() < MIN_ROWS_TO_DEDUPLICATE {
             return right;
         }
@@ -141,6 +143,7 @@ impl CostqlPlanner<'_> {
         region: &Region,
         graph: &JoinGraph,
         estimator: &SetEstimator,
+        shortcuts: Option<&Shortcuts>,
     ) -> (JoinTree, OrderSearch) {
         let columns = self.carried_columns(region, graph);
         let sizer = |set: LeafSet, depth: usize| {
@@ -154,7 +157,7 @@ impl CostqlPlanner<'_> {
             }
         };
         let max_exhaustive = self.settings.count(settings::DP_THRESHOLD);
-        search(graph, &self.model, &sizer, max_exhaustive, &region.written)
+        search(graph, &self.model, &sizer, max_exhaustive, &region.written, shortcuts)
     }
 
     /// The leaves' columns that the region's joins read or that it outputs.

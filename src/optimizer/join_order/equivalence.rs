@@ -81,9 +81,14 @@ impl EquivalenceClass {
         })
     }
 
-    fn can_merge_with(&self, other: &EquivalenceClass) -> bool {
+    /// Whether its equalities are plain ones, which imply others and match no NULL.
+    pub fn is_transitive(&self) -> bool {
         self.written.is_none()
-            && other.written.is_none()
+    }
+
+    fn can_merge_with(&self, other: &EquivalenceClass) -> bool {
+        self.is_transitive()
+            && other.is_transitive()
             && self.leaves.intersects(other.leaves)
             && other
                 .members

@@ -6,7 +6,8 @@
 //! `graph.rs` turns the region into a hypergraph, which says which sets of leaves may be joined.
 //! `dphyp.rs` then tries every order that needs no cross product. Where that would take too long
 //! or finds none, `greedy.rs` builds one order step by step. `risk.rs` gives up that order for a
-//! safer one if its cost would explode at the high ends of its estimates.
+//! safer one if its cost would explode at the high ends of its estimates. Otherwise `regraft.rs`
+//! may change it, by costs that allow for run-time filters and early aggregation (`shortcuts.rs`).
 //!
 //! The search knows nothing of statistics. It asks a [`Sizer`] for the size of each set, and the
 //! cost model for the cost of each join, so it can be tested with made-up row counts.
@@ -17,6 +18,8 @@ mod equivalence;
 pub mod exhaustive;
 mod graph;
 mod greedy;
+mod regraft;
+pub mod shortcuts;
 mod risk;
 #[cfg(test)]
 mod tests;
@@ -30,6 +33,7 @@ use super::set::LeafSet;
 use crate::plan::reasons::{OrderCosts, OrderSearch, SearchMethod, SearchObstacle};
 use dphyp::Pair;
 pub use graph::JoinGraph;
+use shortcuts::Shortcuts;
 pub use traversal::WalkStep;
 
 /// The most sets of two or more leaves that a search may have estimated in full.
@@ -67,6 +71,7 @@ pub fn search(
     sizer: Sizer,
     max_exhaustive: usize,
     written: &JoinTree,
+    shortcuts: Option<&Shortcuts>,
 ) -> (JoinTree, OrderSearch) {
     let mut search = Search {
         graph,
@@ -78,9 +83,16 @@ pub fn search(
     let (safer, avoided_risk) = risk::safer_order(&search, &cheapest, max_exhaustive).unzip();
     let best = safer.unwrap_or(cheapest);
 
+    let written = search.written_order(written);
+    if let (None, None, Some(shortcuts)) = (obstacle, avoided_risk, shortcuts)
+        && let Some(improved) = regraft::improved_order(&search, shortcuts, &best, &written.tree)
+    {
+        return improved;
+    }
+
     let costs = OrderCosts {
         chosen: best.cost,
-        written: search.written_order(written).cost,
+        written: written.cost,
     };
     let method = match obstacle {
         None => SearchMethod::Exhaustive(costs),

@@ -58,7 +58,7 @@ pub(super) fn safer_order(
 
 impl Search<'_> {
     /// Sizes and costs a given order.
-    fn costed(&self, tree: &JoinTree) -> Candidate {
+    pub(super) fn costed(&self, tree: &JoinTree) -> Candidate {
         match tree {
             JoinTree::Leaf(leaf) => self.leaf(*leaf),
             JoinTree::Join(sides) => {

@@ -100,6 +100,7 @@ fn best_order(graph: &JoinGraph, row_counts: &[(&str, f64)]) -> String {
         &sizer,
         ALWAYS_EXHAUSTIVE,
         &left_deep(graph.all.len()),
+        None,
     );
     tree_text(&tree)
 }
@@ -146,7 +147,7 @@ fn past_the_threshold_the_search_is_greedy_and_says_so() {
         (true, true) => size(1e3),
         (true, false) => size(1e6),
     };
-    let (mut tree, how) = search(&star(5), &MODEL, &sizer, 4, &left_deep(5));
+    let (mut tree, how) = search(&star(5), &MODEL, &sizer, 4, &left_deep(5), None);
     assert_eq!(how.tables, 5);
     assert!(matches!(
         how.method,
@@ -163,6 +164,30 @@ fn past_the_threshold_the_search_is_greedy_and_says_so() {
             .clone();
     }
     assert_eq!(tree.leaves(), LeafSet::from_iter([0, 3]));
+}
+
+#[test]
+fn a_regraft_joins_only_what_is_connected_and_loses_no_table() {
+    let graph = chain(4);
+    let legal = every_tree(&graph, graph.all, &|a, b| graph.are_connected(a, b));
+    let sets_of = |tree: &JoinTree| {
+        let mut sets = Vec::new();
+        let mut pending = vec![tree];
+        while let Some(tree) = pending.pop() {
+            sets.push(tree.leaves());
+            if let JoinTree::Join(sides) = tree {
+                pending.extend(sides.iter());
+            }
+        }
+        sets.sort();
+        sets
+    };
+    let legal = legal.iter().map(sets_of).collect_vec();
+    let written = left_deep(4);
+    let reached = regraft::neighbours(&graph, &written).map(|tree| sets_of(&tree));
+    let reached = reached.unique().collect_vec();
+    assert!(reached.len() > 2);
+    assert!(reached.iter().all(|sets| legal.contains(sets)));
 }
 
 fn tree_cost(tree: &JoinTree, rows: &HashMap<LeafSet, f64>) -> f64 {
@@ -197,7 +222,7 @@ proptest! {
             .map(|tree| tree_cost(tree, &rows))
             .fold(f64::INFINITY, f64::min);
         let sizer = |set, _| size(rows[&set]);
-        let (found, _) = search(&graph, &MODEL, &sizer, ALWAYS_EXHAUSTIVE, &left_deep(6));
+        let (found, _) = search(&graph, &MODEL, &sizer, ALWAYS_EXHAUSTIVE, &left_deep(6), None);
         prop_assert!((tree_cost(&found, &rows) - least_cost).abs() <= 1e-9 * least_cost);
     }
 }

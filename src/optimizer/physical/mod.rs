@@ -27,7 +27,7 @@ mod exchanges;
 mod joins;
 mod loops;
 mod projections;
-mod runtime_filters;
+pub(super) mod runtime_filters;
 mod scans;
 mod sharing;
 mod sorts;

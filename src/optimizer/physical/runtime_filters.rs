@@ -21,7 +21,7 @@ use super::subplan::{Subplan, SubplanId};
 use crate::expr::{Column, Expr};
 use crate::formats::runtime_filter::{MAX_KEYS, RuntimeFilter};
 use crate::plan::physical::RuntimeFilterId;
-use crate::plan::{Join, JoinKey, JoinKind, Node, Scan, Side};
+use crate::plan::{Join, JoinKey, JoinKind, Node, Plan, Scan, Side, Strategy};
 
 /// A scan of fewer rows is not worth filtering.
 const MIN_SCANNED_ROWS: f64 = 10_000.0;
@@ -39,35 +39,32 @@ impl PhysicalPlanner {
         join: &Join,
         keys: &[JoinKey],
     ) -> Vec<(RuntimeFilterId, Expr)> {
-        let Some(build_side) = self.filtering_side(subplan, join) else {
+        let Some(strategy) = join.strategy.filter(|_| self.is_costql && !self.is_seeded) else {
             return Vec::new();
         };
-        let build_rows = subplan.inputs[build_side.index()].estimated_rows();
+        let is_on_cluster = self.cluster.is_some();
+        let input_rows = Side::BOTH.map(|side| subplan.inputs[side.index()].estimated_rows());
+        let output_rows = subplan.estimated_rows();
+        let Some(build_side) =
+            filtering_side(&join.kind, strategy, input_rows, output_rows, is_on_cluster)
+        else {
+            return Vec::new();
+        };
+        let build_rows = input_rows[build_side.index()];
         let probe = &subplan.inputs[build_side.other().index()];
 
         let mut filters = Vec::new();
         for key in keys.iter().filter(|key| !key.null_safe) {
             let build_key = key.side(build_side);
-            let Some(probe_key) = key.side(build_side.other()).unwidened().as_column() else {
-                continue;
-            };
-            if !RuntimeFilter::supports(&build_key.data_type(), &probe_key.data_type) {
-                continue;
-            }
-            let mut search = ScanSearch {
-                min_rows: MIN_SCANNED_ROWS.max(MIN_ROWS_PER_KEY * build_rows),
-                may_start_unfiltered: self.cluster.is_some(),
-                may_fail_above: false,
-                targets: Vec::new(),
-            };
-            search.push_into(probe, &probe_key.expr());
+            let mut search = ScanSearch::new(min_scanned_rows(build_rows), is_on_cluster);
+            search.start(probe, build_key, key.side(build_side.other()));
             if search.targets.is_empty() {
                 continue;
             }
 
             let filter = RuntimeFilterId(self.runtime_filter_count);
             self.runtime_filter_count += 1;
-            for (scan, column) in search.targets {
+            for Target { scan, column, .. } in search.targets {
                 let promised = self.promised_filters.entry(scan).or_default();
                 promised.push((filter, column));
             }
@@ -75,30 +72,66 @@ impl PhysicalPlanner {
         }
         filters
     }
+}
 
-    /// The build side of a join, if its keys may filter the probe side and are worth collecting.
-    fn filtering_side(&self, subplan: &Subplan, join: &Join) -> Option<Side> {
-        let strategy = join.strategy?;
-        let build_side = strategy.build_side()?;
-        let build_rows = subplan.inputs[build_side.index()].estimated_rows();
-        let probe_rows = subplan.inputs[build_side.other().index()].estimated_rows();
+/// The build side of a join, if its keys may filter the probe side and are worth collecting. The
+/// search for a join order shares this function and the next three.
+pub fn filtering_side(
+    kind: &JoinKind,
+    strategy: Strategy,
+    input_rows: [f64; 2],
+    output_rows: f64,
+    is_on_cluster: bool,
+) -> Option<Side> {
+    let build_side = strategy.build_side()?;
+    let build_rows = input_rows[build_side.index()];
+    let probe_rows = input_rows[build_side.other().index()];
 
-        // Each task of a shuffled join has only some of the keys.
-        let has_all_keys = self.cluster.is_none() || !strategy.is_shuffled();
-        let needs_unmatched_rows =
-            join.kind.keeps_unmatched(build_side.other()) || join.kind == JoinKind::NullAwareAnti;
-        let is_possible =
-            self.is_costql && !self.is_seeded && has_all_keys && !needs_unmatched_rows;
+    // Each task of a shuffled join has only some of the keys.
+    let has_all_keys = !is_on_cluster || !strategy.is_shuffled();
+    let needs_unmatched_rows =
+        kind.keeps_unmatched(build_side.other()) || *kind == JoinKind::NullAwareAnti;
+    let is_possible = !strategy.is_nested_loop() && has_all_keys && !needs_unmatched_rows;
 
-        // A semi join that builds its left side outputs build rows, so its estimate does not say
-        // how many probe rows match.
-        let outputs_probe_rows = join.kind.outputs_right() || build_side == Side::Right;
-        let keeps_most =
-            outputs_probe_rows && subplan.estimated_rows() > MAX_KEPT_SHARE * probe_rows;
-        let is_worthwhile = build_rows <= MAX_KEYS as f64 && !keeps_most;
+    let keeps_most = kept_share(kind, build_side, probe_rows, output_rows)
+        .is_some_and(|share| share > MAX_KEPT_SHARE);
+    let is_worthwhile = build_rows <= MAX_KEYS as f64 && !keeps_most;
 
-        (is_possible && is_worthwhile).then_some(build_side)
-    }
+    (is_possible && is_worthwhile).then_some(build_side)
+}
+
+/// The most of its probe side that a join is expected to keep. A semi join that builds its left
+/// side outputs build rows, so its estimate does not say how many probe rows match.
+pub fn kept_share(
+    kind: &JoinKind,
+    build_side: Side,
+    probe_rows: f64,
+    output_rows: f64,
+) -> Option<f64> {
+    let outputs_probe_rows = kind.outputs_right() || build_side == Side::Right;
+    outputs_probe_rows.then(|| output_rows / probe_rows.max(f64::MIN_POSITIVE))
+}
+
+/// The fewest rows of a scan that is worth filtering by a build side of `build_rows`.
+pub fn min_scanned_rows(build_rows: f64) -> f64 {
+    MIN_SCANNED_ROWS.max(MIN_ROWS_PER_KEY * build_rows)
+}
+
+/// The rows of the largest scan in `plan` that the values of `build_key` could filter, in a join
+/// with its `probe_key`.
+pub fn filterable_rows(plan: &Plan, build_key: &Expr, probe_key: &Expr) -> Option<f64> {
+    let mut search = ScanSearch::new(MIN_SCANNED_ROWS, false);
+    search.start(&Subplan::number(plan, &mut 0), build_key, probe_key);
+    let rows = search.targets.iter().map(|target| target.rows);
+    rows.reduce(f64::max)
+}
+
+/// A scan that a filter applies to.
+struct Target {
+    scan: SubplanId,
+    /// The column that holds the key.
+    column: Column,
+    rows: f64,
 }
 
 /// Looks for the scans that the filter of one key may apply to.
@@ -109,11 +142,29 @@ struct ScanSearch {
     may_start_unfiltered: bool,
     /// Whether an operator between here and the join could fail on half of a group.
     may_fail_above: bool,
-    /// The scans found so far, each with the column that holds the key.
-    targets: Vec<(SubplanId, Column)>,
+    /// The scans found so far.
+    targets: Vec<Target>,
 }
 
 impl ScanSearch {
+    fn new(min_rows: f64, may_start_unfiltered: bool) -> Self {
+        Self {
+            min_rows,
+            may_start_unfiltered,
+            may_fail_above: false,
+            targets: Vec::new(),
+        }
+    }
+
+    /// Finds the scans in the `probe` side of a join on these keys.
+    fn start(&mut self, probe: &Subplan, build_key: &Expr, probe_key: &Expr) {
+        if let Some(column) = probe_key.unwidened().as_column()
+            && RuntimeFilter::supports(&build_key.data_type(), &column.data_type)
+        {
+            self.push_into(probe, &column.expr());
+        }
+    }
+
     /// Adds the scans in `subplan` that can filter on `key`. Returns whether `subplan` will then
     /// output no row with a rejected key. If not, it adds none.
     fn push_into(&mut self, subplan: &Subplan, key: &Expr) -> bool {
@@ -162,7 +213,7 @@ impl ScanSearch {
                 let is_target =
                     subplan.estimated_rows() >= self.min_rows && can_filter_on(scan, column);
                 if is_target {
-                    self.targets.push((subplan.id, column.clone()));
+                    self.targets.push(Target { scan: subplan.id, column: column.clone(), rows: subplan.estimated_rows() });
                 }
                 is_target
             }

@@ -45,7 +45,7 @@ impl<'a> Subplans<'a> {
 
 impl<'a> Subplan<'a> {
     /// Numbers the nodes of `plan` from `count` on, and adds them to it.
-    fn number(plan: &'a Plan, count: &mut usize) -> Self {
+    pub(super) fn number(plan: &'a Plan, count: &mut usize) -> Self {
         let id = SubplanId(*count);
         *count += 1;
         let inputs = plan.inputs.iter().map(|input| Self::number(input, count));

@@ -8,8 +8,8 @@ use crate::base::settings::{self, Settings};
 use crate::base::types::text::{bytes_text, count_text, plural};
 use crate::optimizer::Planner;
 use crate::plan::reasons::{
-    Alternative, AvoidedRisk, OrderCosts, OrderSearch, SearchMethod, SearchObstacle, Shortcut, SizeVerdict,
-    SparkCost, StrategyReason,
+    Alternative, AvoidedRisk, OrderCosts, OrderSearch, SearchMethod, SearchObstacle, Shortcut,
+    SizeVerdict, SparkCost, StrategyReason,
 };
 use crate::plan::{Estimate, Join, JoinKind, NestingSearch, Side};
 
@@ -58,13 +58,15 @@ pub fn adaptive_sentence(join: &AnnotatedNode) -> Option<String> {
 pub fn order_sentences(plan: &AnnotatedQuery) -> Vec<String> {
     let joins = plan.joins().filter_map(AnnotatedNode::join);
     let joins = joins.map(|join| &join.logical).collect_vec();
-    let searches = joins.iter().filter_map(|join| join.search.as_ref());
+    let searches = joins.iter().filter_map(|join| join.search.as_deref());
     let mut sentences = Vec::new();
     for search in searches {
         sentences.push(format!("Order: {}.", search_text(search)));
         sentences.extend(search.avoided_risk.map(risk_sentence));
     }
-    let nestings = joins.iter().filter_map(|join| join.nesting);
+    let nestings = joins
+        .iter()
+        .filter_map(|join| join.nesting.as_deref().copied());
     sentences.extend(nestings.map(nesting_sentence));
     if sentences.is_empty() && !joins.is_empty() {
         let reason = reason_for_no_search(&joins, &plan.explanation.settings);

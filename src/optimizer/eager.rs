@@ -85,7 +85,10 @@ impl PartialAggregate {
         }
         Some(PartialAggregate {
             keys: columns_of(keys),
-            calls: calls.iter().map(AggregateCall::partial).collect::<Option<_>>()?,
+            calls: calls
+                .iter()
+                .map(AggregateCall::partial)
+                .collect::<Option<_>>()?,
             cost_per_row: 0.0,
             is_below_join: false,
         })

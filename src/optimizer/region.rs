@@ -358,7 +358,7 @@ impl Region {
     ) -> Plan {
         let mut plan = self.assemble(tree, annotate);
         if let Some(join) = topmost_join(&mut plan) {
-            join.search = search;
+            join.search = search.map(Box::new);
         }
         plan.filter(self.late_conditions).select(&self.output)
     }

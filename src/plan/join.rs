@@ -22,9 +22,9 @@ pub struct Join {
     /// The optimizer chooses it.
     pub strategy: Option<Strategy>,
     /// On the topmost join of a group, how the group was ordered.
-    pub search: Option<OrderSearch>,
+    pub search: Option<Box<OrderSearch>>,
     /// On the topmost of some outer joins that can be nested in other ways, how one was chosen.
-    pub nesting: Option<NestingSearch>,
+    pub nesting: Option<Box<NestingSearch>>,
     /// Why it has its strategy. It is worked out only for EXPLAIN.
     #[serde(skip)]
     pub review: Option<Review>,

@@ -107,11 +107,11 @@ impl CostqlPlanner<'_> {
         }
 
         if let Some(join) = topmost_join(&mut best.plan) {
-            join.nesting = Some(NestingSearch {
+            join.nesting = Some(Box::new(NestingSearch {
                 tables,
                 compared: tried + 1,
                 costs,
-            });
+            }));
         }
         best
     }

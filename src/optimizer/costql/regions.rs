@@ -13,8 +13,8 @@ use super::{CostqlPlanner, Planned, Signature};
 use crate::base::settings;
 use crate::expr::{Column, Expr};
 use crate::optimizer::cost::Size;
-use crate::optimizer::estimate::{Profile, ROW_OVERHEAD, SetEstimator, profile_of};
 use crate::optimizer::eager::can_group_by;
+use crate::optimizer::estimate::{Profile, ROW_OVERHEAD, SetEstimator, profile_of};
 use crate::optimizer::join_order::shortcuts::Shortcuts;
 use crate::optimizer::join_order::{JoinGraph, search};
 use crate::optimizer::region::{JoinTree, Region, RegionPart};
@@ -157,7 +157,14 @@ impl CostqlPlanner<'_> {
             }
         };
         let max_exhaustive = self.settings.count(settings::DP_THRESHOLD);
-        search(graph, &self.model, &sizer, max_exhaustive, &region.written, shortcuts)
+        search(
+            graph,
+            &self.model,
+            &sizer,
+            max_exhaustive,
+            &region.written,
+            shortcuts,
+        )
     }
 
     /// The leaves' columns that the region's joins read or that it outputs.

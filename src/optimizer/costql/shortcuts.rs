@@ -145,7 +145,9 @@ impl CostqlPlanner<'_> {
 
         let mut keys = Vec::new();
         for (columns, purpose) in reads {
-            let leaves = columns.iter().map(|column| region.leaves_read(&column.expr()));
+            let leaves = columns
+                .iter()
+                .map(|column| region.leaves_read(&column.expr()));
             for leaf in LeafSet::union_of(leaves).members() {
                 let mut columns = columns.clone();
                 columns.retain(|column| region.leaves_read(&column.expr()).contains(leaf));
@@ -173,7 +175,12 @@ fn group_keys(keys: &[KeyColumns], profiles: &[Rc<Profile>], set: LeafSet) -> Op
         width += key.width;
     }
 
-    let of_leaf = |leaf: usize| Some(f64::min(*by_leaf.get(&leaf)?, profiles[leaf].rows().max(1.0)));
+    let of_leaf = |leaf: usize| {
+        Some(f64::min(
+            *by_leaf.get(&leaf)?,
+            profiles[leaf].rows().max(1.0),
+        ))
+    };
     let combinations = set.members().filter_map(of_leaf).reduce(|a, b| a * b)?;
     Some(GroupKeys {
         combinations,

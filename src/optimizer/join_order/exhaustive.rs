@@ -24,10 +24,10 @@ pub enum ConflictRules {
 
 impl ConflictRules {
     pub const WITHOUT_A_NULL_RULE: [ConflictRules; 4] = [
-        ConflictRules::WithoutNullRule(NullRule::RaisedJoin),
-        ConflictRules::WithoutNullRule(NullRule::SunkJoin),
-        ConflictRules::WithoutNullRule(NullRule::UpperFullJoin),
-        ConflictRules::WithoutNullRule(NullRule::LowerFullJoin),
+        ConflictRules::WithoutNullRule(NullRule::Raised),
+        ConflictRules::WithoutNullRule(NullRule::Sunk),
+        ConflictRules::WithoutNullRule(NullRule::UpperFull),
+        ConflictRules::WithoutNullRule(NullRule::LowerFull),
     ];
 
     fn allow(self, graph: &JoinGraph, a: LeafSet, b: LeafSet) -> bool {

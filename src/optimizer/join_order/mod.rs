@@ -19,8 +19,8 @@ pub mod exhaustive;
 mod graph;
 mod greedy;
 mod regraft;
-pub mod shortcuts;
 mod risk;
+pub mod shortcuts;
 #[cfg(test)]
 mod tests;
 mod traversal;

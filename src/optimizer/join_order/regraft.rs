@@ -45,7 +45,9 @@ pub(super) fn improved_order(
             _ => break,
         }
     }
-    if !is_clear_gain(first_cost, way.cost) || !gains_if_hedged(search, shortcuts, &best.tree, &tree) {
+    if !is_clear_gain(first_cost, way.cost)
+        || !gains_if_hedged(search, shortcuts, &best.tree, &tree)
+    {
         return None;
     }
 
@@ -71,14 +73,22 @@ fn is_clear_gain(before: f64, after: f64) -> bool {
 }
 
 /// Whether a change still gains if the estimates are somewhat too low (see `risk.rs`).
-fn gains_if_hedged(search: &Search, shortcuts: &Shortcuts, before: &JoinTree, after: &JoinTree) -> bool {
+fn gains_if_hedged(
+    search: &Search,
+    shortcuts: &Shortcuts,
+    before: &JoinTree,
+    after: &JoinTree,
+) -> bool {
     let sizer = |set: LeafSet, depth: usize| (search.sizer)(set, depth).hedged();
     let hedged = Search {
         sizer: &sizer,
         ..*search
     };
     let costs = TreeCosts::new(&hedged, shortcuts);
-    is_clear_gain(costs.cheapest_way(before).cost, costs.cheapest_way(after).cost)
+    is_clear_gain(
+        costs.cheapest_way(before).cost,
+        costs.cheapest_way(after).cost,
+    )
 }
 
 /// The legal trees that are one step away from `tree`.

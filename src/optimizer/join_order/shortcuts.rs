@@ -281,7 +281,10 @@ fn keep_best_ways(ways: &mut Vec<Way>) {
     }
     let mut kept: Vec<Way> = Vec::new();
     for way in ways.iter().sorted_by(|a, b| a.cost.total_cmp(&b.cost)) {
-        if kept.last().is_none_or(|last| way.row_ratio < last.row_ratio) {
+        if kept
+            .last()
+            .is_none_or(|last| way.row_ratio < last.row_ratio)
+        {
             kept.truncate(MAX_WAYS - 1);
             kept.push(*way);
         }

@@ -213,7 +213,11 @@ impl ScanSearch {
                 let is_target =
                     subplan.estimated_rows() >= self.min_rows && can_filter_on(scan, column);
                 if is_target {
-                    self.targets.push(Target { scan: subplan.id, column: column.clone(), rows: subplan.estimated_rows() });
+                    self.targets.push(Target {
+                        scan: subplan.id,
+                        column: column.clone(),
+                        rows: subplan.estimated_rows(),
+                    });
                 }
                 is_target
             }

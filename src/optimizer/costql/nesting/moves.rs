@@ -13,10 +13,10 @@ use crate::plan::{Join, JoinKind, Plan, Side};
 /// A demand that a join's condition reject the NULLs of the relation that it shares with another.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum NullRule {
-    RaisedJoin,
-    SunkJoin,
-    UpperFullJoin,
-    LowerFullJoin,
+    Raised,
+    Sunk,
+    UpperFull,
+    LowerFull,
 }
 
 pub struct Mover {
@@ -107,7 +107,7 @@ impl Mover {
             }
             for (rest, attachment) in detachments(input) {
                 if !attachment.is_read_by(plan)
-                    && self.obeys(NullRule::RaisedJoin, attachment.join, &rest)
+                    && self.obeys(NullRule::Raised, attachment.join, &rest)
                 {
                     raised.push(attachment.attach_to(with_input(plan, position, rest)));
                 }
@@ -125,7 +125,7 @@ impl Mover {
         let input = &plan.inputs[position];
         let changed = if !pads(plan, position) {
             self.sunk_into(input, attachment)?
-        } else if self.obeys(NullRule::SunkJoin, attachment.join, input) {
+        } else if self.obeys(NullRule::Sunk, attachment.join, input) {
             attachment.attach_to(input.clone())
         } else {
             return None;
@@ -137,8 +137,8 @@ impl Mover {
     fn rotated(&self, joins: &FullJoins) -> Option<Plan> {
         let mut upper_conditions = joins.upper.conditions.iter();
         let is_legal = !upper_conditions.any(|condition| condition.reads_any(&joins.far.columns))
-            && self.obeys(NullRule::UpperFullJoin, joins.upper, joins.middle)
-            && self.obeys(NullRule::LowerFullJoin, joins.lower, joins.middle);
+            && self.obeys(NullRule::UpperFull, joins.upper, joins.middle)
+            && self.obeys(NullRule::LowerFull, joins.lower, joins.middle);
         is_legal.then(|| {
             let inner = full_join(
                 joins.middle.clone(),

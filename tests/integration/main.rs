@@ -47,6 +47,7 @@ mod spilling;
 mod statistics;
 mod stores;
 mod subquery_estimates;
+mod tangles;
 #[cfg(unix)]
 mod terminal;
 mod text_files;

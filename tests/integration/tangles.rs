@@ -1,0 +1,108 @@
+//! Estimates that need whole groups, or several rows of one key, against the truth.
+
+use crate::estimates::check;
+use crate::harness::Sandbox;
+
+const NO_HISTORY: &str = "SET costql.statistics.history.enabled = false";
+/// A uniform sample of 2,000 rows has a sixtieth of the lines, and so seldom two of one order.
+const SMALL_SAMPLES: &str = "SET costql.statistics.sample.maxRows = 2000";
+/// Orders have from one to seven lines, and one in four has a single supplier.
+const LINES: &str = "SELECT o AS order_id, n, 1 + pmod(hash(o, n), 50) AS quantity,
+        if(o % 4 = 0, o % 500, pmod(hash(n, o), 500)) AS supplier
+    FROM (SELECT id AS o, explode(sequence(1, 1 + int(id % 7))) AS n FROM range(30000))";
+const LARGE_ORDERS: &str = "SELECT order_id FROM lines GROUP BY order_id HAVING sum(quantity) > 180";
+const BEST_LINES: &str = "SELECT 1 FROM lines JOIN
+    (SELECT order_id, max(quantity) AS most FROM lines GROUP BY order_id) USING (order_id)
+    WHERE quantity = most";
+const MIXED_ORDERS: &str = "SELECT 1 FROM lines a WHERE EXISTS
+    (SELECT 1 FROM lines b WHERE a.order_id = b.order_id AND a.supplier <> b.supplier)";
+
+fn with_lines() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.sql(&format!(
+        "{SMALL_SAMPLES}; CREATE TABLE lines AS {LINES};
+         ANALYZE TABLE lines COMPUTE STATISTICS FOR ALL COLUMNS"
+    ));
+    sandbox
+}
+
+#[test]
+fn a_key_sample_shows_whole_groups() {
+    let cases = [
+        (LARGE_ORDERS, 1.6, "sample"),
+        (BEST_LINES, 1.2, "sample"),
+        (MIXED_ORDERS, 1.2, "sample"),
+        (
+            "SELECT 1 FROM lines a WHERE NOT EXISTS
+             (SELECT 1 FROM lines b WHERE a.order_id = b.order_id AND b.n > a.n)",
+            1.2,
+            "sample",
+        ),
+        (
+            "SELECT 1 FROM (SELECT n, rank() OVER (PARTITION BY order_id ORDER BY n) AS place FROM lines)
+             WHERE place = n",
+            1.2,
+            "sample",
+        ),
+        (
+            "SELECT order_id FROM lines GROUP BY order_id HAVING count(DISTINCT supplier) = 1",
+            1.3,
+            "sample",
+        ),
+        (
+            "SELECT order_id FROM lines WHERE n = 6 INTERSECT SELECT order_id FROM lines WHERE n = 7",
+            1.5,
+            "sample",
+        ),
+    ];
+    check(&with_lines(), NO_HISTORY, &cases);
+}
+
+#[test]
+fn key_samples_follow_an_append_and_go_with_the_rows() {
+    let sandbox = with_lines();
+    sandbox.sql(&format!(
+        "{SMALL_SAMPLES}; INSERT INTO lines SELECT order_id, n + 7, 50, -1 FROM lines WHERE n < 3;
+         ANALYZE TABLE lines COMPUTE STATISTICS FOR ALL COLUMNS"
+    ));
+    let cases = [(BEST_LINES, 1.2, "sample"), (LARGE_ORDERS, 1.3, "sample")];
+    check(&sandbox, NO_HISTORY, &cases);
+
+    sandbox.sql("INSERT OVERWRITE lines VALUES (1, 1, 1, 1)");
+    let metastore = rusqlite::Connection::open(sandbox.path("wh/metastore.sqlite")).unwrap();
+    let count = "SELECT count(*) FROM blobs WHERE name LIKE 'key%'";
+    assert_eq!(metastore.query_row(count, [], |row| row.get(0)), Ok(0));
+}
+
+#[test]
+fn without_key_samples_the_groups_are_drawn() {
+    let sandbox = Sandbox::new();
+    sandbox.sql(&format!(
+        "SET costql.statistics.targetSize = 0; CREATE TABLE lines AS {LINES};
+         ANALYZE TABLE lines COMPUTE STATISTICS FOR ALL COLUMNS"
+    ));
+    let cases = [
+        (LARGE_ORDERS, 1.5, "summary"),
+        (
+            "SELECT supplier FROM lines GROUP BY supplier HAVING count(*) > 250",
+            1.0,
+            "summary",
+        ),
+    ];
+    check(&sandbox, NO_HISTORY, &cases);
+}
+
+#[test]
+fn a_condition_that_closes_a_cycle_is_not_independent() {
+    let sandbox = Sandbox::new();
+    // Half of the links join two posts of one owner.
+    sandbox.sql(
+        "CREATE TABLE posts AS SELECT id, id DIV 4 AS owner FROM range(20000);
+         CREATE TABLE links AS
+         SELECT id AS source, if(id % 8 < 4, id ^ 1, pmod(hash(id), 20000)) AS target FROM range(4000);
+         ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS",
+    );
+    let cycle = "SELECT 1 FROM links, posts a, posts b
+        WHERE source = a.id AND target = b.id AND a.owner = b.owner";
+    check(&sandbox, NO_HISTORY, &[(cycle, 1.0, "sample")]);
+}

@@ -144,7 +144,7 @@ fn on_the_flights() {
             "SELECT 1 FROM flights QUALIFY row_number() OVER (PARTITION BY dest \
              ORDER BY dep_delay) <= 3",
             1.1,
-            "summary",
+            "sample",
         ),
         (
             "SELECT 1 FROM flights JOIN (SELECT dest, count(*) AS n FROM flights \

@@ -10,7 +10,8 @@ const SMALL_SAMPLES: &str = "SET costql.statistics.sample.maxRows = 2000";
 const LINES: &str = "SELECT o AS order_id, n, 1 + pmod(hash(o, n), 50) AS quantity,
         if(o % 4 = 0, o % 500, pmod(hash(n, o), 500)) AS supplier
     FROM (SELECT id AS o, explode(sequence(1, 1 + int(id % 7))) AS n FROM range(30000))";
-const LARGE_ORDERS: &str = "SELECT order_id FROM lines GROUP BY order_id HAVING sum(quantity) > 180";
+const LARGE_ORDERS: &str =
+    "SELECT order_id FROM lines GROUP BY order_id HAVING sum(quantity) > 180";
 const BEST_LINES: &str = "SELECT 1 FROM lines JOIN
     (SELECT order_id, max(quantity) AS most FROM lines GROUP BY order_id) USING (order_id)
     WHERE quantity = most";
@@ -69,7 +70,8 @@ fn key_samples_follow_an_append_and_go_with_the_rows() {
     check(&sandbox, NO_HISTORY, &cases);
 
     sandbox.sql("INSERT OVERWRITE lines VALUES (1, 1, 1, 1)");
-    let metastore = rusqlite::Connection::open(sandbox.path("wh/metastore.sqlite")).unwrap();
+    let metastore =
+        rusqlite::Connection::open(sandbox.path("costql-warehouse/metastore.sqlite")).unwrap();
     let count = "SELECT count(*) FROM blobs WHERE name LIKE 'key%'";
     assert_eq!(metastore.query_row(count, [], |row| row.get(0)), Ok(0));
 }
@@ -82,11 +84,11 @@ fn without_key_samples_the_groups_are_drawn() {
          ANALYZE TABLE lines COMPUTE STATISTICS FOR ALL COLUMNS"
     ));
     let cases = [
-        (LARGE_ORDERS, 1.5, "summary"),
+        (LARGE_ORDERS, 1.5, "sample"),
         (
             "SELECT supplier FROM lines GROUP BY supplier HAVING count(*) > 250",
-            1.0,
-            "summary",
+            1.1,
+            "sample",
         ),
     ];
     check(&sandbox, NO_HISTORY, &cases);

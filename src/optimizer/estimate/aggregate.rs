@@ -9,7 +9,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use datafusion::arrow::array::UInt32Array;
+use datafusion::arrow::array::{ArrayRef, UInt32Array};
 use itertools::Itertools;
 
 use super::attribute::{Attribute, RowMapping, default_width, lazy};
@@ -27,6 +27,10 @@ use crate::plan::Source;
 
 /// The most groups that are made up where the sample does not show the real ones.
 const MAX_TYPICAL_GROUPS: usize = 4096;
+
+/// A thin sample shows a key only if so many rows would hold all its values. Such keys are for filters,
+/// as a year is, and do not single out a group.
+const MAX_THIN_KEY_ROWS: usize = 400;
 
 /// The groups that stand for an aggregate's output.
 struct GroupSample {
@@ -67,13 +71,17 @@ pub fn aggregate_profile(
         };
         let mut shown = sample.clone().filter(|_| has_real_values(input, key));
         let is_thin = (sample_size as f64) < MIN_JOINED_SHARE * rows;
-        if is_thin && shown.is_some() && !has_few_values(input, key, sample_size) {
+        if is_thin
+            && shown.is_some()
+            && !has_few_values(input, key, sample_size.min(MAX_THIN_KEY_ROWS))
+        {
             hidden_keys.insert(column.clone(), attribute(shown.take()));
         }
         attributes.insert(column.clone(), attribute(shown));
     }
     for (column, call) in columns[keys.len()..].iter().zip(calls) {
-        let attribute = result_attribute(input, call, column, rows, sample.clone());
+        let attribute =
+            result_attribute(input, call, column, keys.is_empty(), rows, sample.clone());
         attributes.insert(column.clone(), Rc::new(attribute));
     }
 
@@ -174,6 +182,7 @@ fn result_attribute(
     input: &Rc<Profile>,
     call: &AggregateCall,
     column: &Column,
+    is_total: bool,
     group_count: f64,
     sample: Option<Rc<GroupSample>>,
 ) -> Attribute {
@@ -185,9 +194,27 @@ fn result_attribute(
     let sample = {
         let input = input.clone();
         let call = call.clone();
-        move || sample?.groups.results(&call, &|expr| input.sample_of(expr))
+        move || {
+            let drawn = || sample?.groups.results(&call, &|expr| input.sample_of(expr));
+            let tried = is_total.then(|| tried_total(&input, &call));
+            tried.flatten().or_else(drawn)
+        }
     };
     Attribute::new(default_width(&column.data_type), summary, sample)
+}
+
+/// A total over the results of other groups is better found from whole ones. An extreme is not, since
+/// a trial has few groups.
+fn tried_total(input: &Profile, call: &AggregateCall) -> Option<ArrayRef> {
+    let is_sum = matches!(
+        call.function,
+        AggregateFunction::Count | AggregateFunction::Sum(_)
+    );
+    let recipe = input
+        .recipe
+        .as_ref()
+        .filter(|recipe| recipe.has_group_results())?;
+    is_sum.then(|| recipe.total(call, input.rows()))?
 }
 
 /// The sizes of the groups are taken to be spread evenly from 1 to twice their mean. That bounds

@@ -52,9 +52,15 @@ impl Profile {
             _ => passing.iter().map(weight_of).sum::<f64>() / all_weight,
         };
         let rows = self.rows() * share;
-        // The results were drawn from a model, and so are no surer than a formula.
-        let spread = ranges::of_step(self, rows, Source::Summary);
-        let mut filtered = self.filtered(conditions).with_rows(rows, Source::Summary);
+        // Results that were drawn around few real rows are no surer than a formula.
+        let is_thin = (self.sample_size as f64) < MIN_JOINED_SHARE * self.rows();
+        let ground = if is_thin {
+            Source::Summary
+        } else {
+            Source::Sample
+        };
+        let spread = ranges::of_step(self, rows, ground);
+        let mut filtered = self.filtered(conditions).with_rows(rows, ground);
         filtered.drawn_groups = None;
         if passing.is_empty() {
             filtered.weights = Rc::new(self.weights.with_total(rows));
@@ -77,7 +83,7 @@ impl Profile {
         let groups = Profile::new(population, sample_size, attributes, filtered.source);
         let groups = Profile {
             constraints: filtered.constraints,
-            ..groups.with_rows(rows, Source::Summary)
+            ..groups.with_rows(rows, ground)
         };
         Some(groups.with_spread(spread))
     }

@@ -48,7 +48,9 @@
 //! sample, and applies as much of the difference as is significant.
 //!
 //! Several joins are laid out as a tree, rooted at the largest table, and estimated by message
-//! passing: each child tells its parent how many rows it gives for each key.
+//! passing: each child tells its parent how many rows it gives for each key. What depends on several
+//! rows at once, such as a cycle or a group's maximum, is corrected by a *trial*, which runs that part
+//! of the plan on the samples.
 //!
 //! # An example
 //!
@@ -82,10 +84,11 @@
 //! # Where the method is rough
 //!
 //! - Once no sampled row is left, further conditions count as independent.
-//! - A key that closes a cycle of joins counts as independent.
+//! - A key that closes a cycle of joins counts as independent, unless a trial finds rows.
 //! - A sampled row takes the columns of one partner only. If the child's sample holds none of
 //!   its partners, it takes those of any row, which hides a correlation between the two tables.
-//! - A semi join from a small table to a filtered large one may be overestimated about twofold.
+//! - A semi join to a filtered large table is overestimated if a key's rows pass or fail together,
+//!   and its key sample has too few keys to show that.
 //! - Rows that were added since ANALYZE are taken to be like the old ones, except where they lie
 //!   beyond a column's old range.
 //! - Without statistics, only files' metadata and the constants of `guesses.rs` remain.
@@ -111,6 +114,8 @@
 //! | `distinct.rs`, `aggregate.rs` | Distinct counts, and the profile of an aggregate. |
 //! | `nested.rs`, `generate.rs` | Expressions over nested columns, and the profile of `explode`. |
 //! | `values.rs` | The profile of literal rows, and of a result that has been kept. |
+//! | `groups/`, `having.rs`, `window.rs` | The results of groups, a filter on them, and windows. |
+//! | `trial/`, `region/tangles.rs` | Trials, and the sets of tables that get one. |
 //! | `union.rs` | The profile of a union. |
 //! | `recursion.rs` | The profiles of a loop and of its rounds. |
 //! | `skew.rs` | The most common key of a shuffle, for EXPLAIN's advice. |

@@ -19,8 +19,9 @@ pub fn window_profile(
     let sorted = {
         let (input, partition, order) = (input.clone(), partition.to_vec(), order.to_vec());
         Rc::new(lazy(move || {
-            let partitions =
-                input.sampled_groups(&partition, input.group_count(&partition).value)?;
+            let count = input.group_count(&partition).value;
+            let typical = || input.typical_groups(input.weighted_row_count(), count);
+            let partitions = input.sampled_groups(&partition, count).or_else(typical)?;
             WindowOrder::new(partitions, &order, input.sample_size, &|expr| {
                 input.sample_of(expr)
             })

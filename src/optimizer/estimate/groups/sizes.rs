@@ -21,6 +21,8 @@ use crate::optimizer::estimate::weights::WeightedRow;
 
 /// Above this mean, a Poisson distribution is as good as normal.
 const MAX_POISSON_MEAN: f64 = 30.0;
+/// The most variance, over the squared mean, that a gamma distribution can be drawn with.
+const MAX_RELATIVE_VARIANCE: f64 = 4.0;
 
 /// The sizes of the groups that were not counted.
 struct SizeModel {
@@ -185,8 +187,8 @@ impl SizeModel {
     }
 }
 
-/// Draws a whole number that is not negative. Any variance beyond the mean comes from a log-normal
-/// rate, whose tail is as long as those of real groups' sizes.
+/// Draws a whole number that is not negative. With a variance above the mean, it is negative binomial:
+/// a Poisson count whose rate has a gamma distribution.
 fn draw_count(mean: f64, variance: f64, position: usize) -> f64 {
     if mean <= 0.0 {
         return 0.0;
@@ -203,8 +205,11 @@ fn draw_count(mean: f64, variance: f64, position: usize) -> f64 {
         return rounded(mean, variance - 1.0 / 6.0);
     }
 
-    let log_variance = ((variance - mean).max(0.0) / (mean * mean)).ln_1p();
-    let rate = mean * (radius * first_normal * log_variance.sqrt() - log_variance / 2.0).exp();
+    // By Wilson and Hilferty's approximation, the cube root of a gamma variable is normal.
+    let root_variance =
+        ((variance - mean).max(0.0) / (mean * mean)).min(MAX_RELATIVE_VARIANCE) / 9.0;
+    let root = 1.0 - root_variance + radius * first_normal * root_variance.sqrt();
+    let rate = mean * root.max(0.0).powi(3);
     if rate > MAX_POISSON_MEAN {
         return rounded(rate, rate);
     }

@@ -61,6 +61,8 @@ pub struct KeyDistribution {
     pub overlap: f64,
     /// The share of the population whose key is sampled.
     pub coverage: f64,
+    /// The rows in the population's sample, whether it has the key or not.
+    pub sample_size: usize,
 }
 
 /// Numbers of sampled rows, by the kind of their key.
@@ -351,6 +353,7 @@ impl<'a> SideKey<'a> {
             max_rare_share: self.max_rare_share(null_share),
             overlap,
             coverage,
+            sample_size: self.profile.sample_size,
         }
     }
 

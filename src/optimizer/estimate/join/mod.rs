@@ -131,8 +131,9 @@ impl Link {
         let message = Message::new(&edge, &child, Question::RowCount);
 
         // If the child is fully sampled and no key finds two rows, each row's partner is known.
-        let is_lookup =
-            edge.child.coverage == 1.0 && edge.matches.iter().all(|key| key.fan_out <= 1.0);
+        let is_lookup = edge.child.coverage == 1.0
+            && edge.parent.coverage > 0.0
+            && edge.matches.iter().all(|key| key.fan_out <= 1.0);
         let choice = if is_lookup {
             PartnerChoice::Exact
         } else {

@@ -66,10 +66,15 @@ fn draw_partners(
     is_matched: impl Fn(usize) -> bool,
 ) -> Option<UInt32Array> {
     let parent_codes = &edge.parent.dictionary.row_codes;
+    let parent_rows = edge.parent.sample_size;
     let child_keys = &edge.child.dictionary;
-    let stand_ins = child_weights.draw(parent_codes.len().min(MAX_DRAWN_ROWS), salt::RIGHT_ROWS);
-    if stand_ins.is_empty() || !child_keys.has_sample() {
+    let stand_ins = child_weights.draw(parent_rows.min(MAX_DRAWN_ROWS), salt::RIGHT_ROWS);
+    if stand_ins.is_empty() {
         return None;
+    }
+    if parent_codes.is_empty() || !child_keys.has_sample() {
+        let stand_in = |row: usize| is_matched(row).then(|| stand_ins[row % stand_ins.len()]);
+        return Some((0..parent_rows).map(stand_in).collect());
     }
 
     let index = RowsByKey::new(child_weights, child_keys);

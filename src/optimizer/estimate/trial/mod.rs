@@ -43,10 +43,15 @@ mod recipe;
 mod run;
 mod slice;
 
+use datafusion::arrow::array::ArrayRef;
+
 use super::evidence::Evidence;
+use super::groups::Groups;
 use super::guesses::{CONVINCING_HITS, PRIOR_TRIAL_HITS};
 use super::profile::Profile;
 use super::ranges;
+use super::weights::WeightedRow;
+use crate::expr::AggregateCall;
 use crate::plan::Source;
 pub use recipe::Recipe;
 
@@ -97,6 +102,25 @@ impl Recipe {
             hits,
             is_surprising: correction != 1.0,
         })
+    }
+
+    /// The count or the sum of something over all the `rows` of the relation, as an array of one, if a
+    /// trial finds enough of them.
+    pub fn total(&self, call: &AggregateCall, rows: f64) -> Option<ArrayRef> {
+        let (slice, _) = self.best_slice(rows)?;
+        let draw = self.run(&slice)?;
+        let (found, variance) = draw.count(&slice);
+        if !(found > 0.0 && found * found >= CONVINCING_HITS * variance) {
+            return None;
+        }
+        let scale = rows as f32 / draw.weights.iter().sum::<f32>();
+        let scaled = |(weight, row): (&f32, u32)| WeightedRow {
+            row,
+            weight: weight * scale,
+        };
+        let entries: Vec<_> = draw.weights.iter().zip(0..).map(scaled).collect();
+        let all = Groups::new(&entries, &vec![0; entries.len()]);
+        all.results(call, &|expr| draw.evaluate(expr))
     }
 }
 

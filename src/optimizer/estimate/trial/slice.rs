@@ -29,6 +29,8 @@ pub(super) struct Reach {
     effective_keys: f64,
     /// The rows that a row shares its key with, itself among them. They are found or missed together.
     rows_per_key: f64,
+    /// Whether an aggregate or a window has to take a slice of its own, whose keys are not counted.
+    has_inner_slice: bool,
 }
 
 impl Reach {
@@ -37,6 +39,7 @@ impl Reach {
         coverage: 1.0,
         effective_keys: f64::INFINITY,
         rows_per_key: 1.0,
+        has_inner_slice: false,
     };
 
     pub fn rate(self) -> f64 {
@@ -60,6 +63,7 @@ impl Reach {
             coverage,
             effective_keys: self.effective_keys.min(other.effective_keys),
             rows_per_key: self.rows_per_key.max(other.rows_per_key),
+            has_inner_slice: self.has_inner_slice || other.has_inner_slice,
         }
     }
 }
@@ -101,6 +105,7 @@ impl SampledTable {
             coverage: 1.0,
             effective_keys: summary.non_null_share().powi(2) / collisions,
             rows_per_key: (profile.population * collisions).max(1.0),
+            has_inner_slice: false,
         }
     }
 }
@@ -114,7 +119,7 @@ impl Recipe {
                 keys.push(self.equal_columns(slice::from_ref(&column)));
             }
         }
-        let promise = |reach: &Reach| reach.expected_hits(prior.max(1.0));
+        let promise = |reach: &Reach| (!reach.has_inner_slice, reach.expected_hits(prior.max(1.0)));
         self.slices(keys).reduce(|best, next| {
             if promise(&next.1) > promise(&best.1) {
                 next
@@ -247,6 +252,7 @@ impl Recipe {
                 self.reach_by_own_key(key).or_else(|| {
                     Some(Reach {
                         coverage: share_within(self.slice_of_groups()?.threshold),
+                        has_inner_slice: true,
                         ..Reach::EVERYTHING
                     })
                 })
@@ -258,7 +264,11 @@ impl Recipe {
             Step::Join { kind, .. } => {
                 let (left, right) = (below(0)?, below(1)?);
                 let can_run = *kind == JoinKind::Inner || right.is_whole();
-                can_run.then(|| left.combined(right, left.coverage * right.coverage))
+                let mut reach = left.combined(right, left.coverage * right.coverage);
+                if !kind.outputs_right() {
+                    reach.rows_per_key = left.rows_per_key;
+                }
+                can_run.then_some(reach)
             }
         }
     }

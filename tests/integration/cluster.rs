@@ -330,6 +330,23 @@ fn more_workers_make_a_broadcast_dearer() {
 }
 
 #[test]
+fn workers_sample_nested_columns() {
+    let workers = Workers::start(2);
+    let sandbox = Sandbox::new();
+    sandbox.sql(&format!(
+        "CREATE TABLE t PARTITIONED BY (part) AS
+         SELECT sequence(0, id % 99) AS ids, map('k', id % 5) AS m, id % 4 AS part FROM range(990);
+         {}; ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS",
+        workers.setup()
+    ));
+    let cases = [
+        ("SELECT explode(ids) FROM t", 1.0, "sample"),
+        ("SELECT 1 FROM t WHERE m['k'] = 1", 1.0, "exact"),
+    ];
+    crate::estimates::check(&sandbox, "", &cases);
+}
+
+#[test]
 fn analyze_on_workers_stores_what_it_does_here() {
     let workers = Workers::start(3);
     let stored = |setup: &str| {

@@ -5,7 +5,8 @@ use crate::harness::Sandbox;
 /// Each case is a query, the largest factor by which its estimate may be off, and the source that
 /// the estimate must have.
 pub fn check(sandbox: &Sandbox, settings: &str, cases: &[(&str, f64, &str)]) {
-    let mut script = format!("SET cbo = on; {settings};");
+    let mut script =
+        format!("SET cbo = on; SET costql.statistics.history.enabled = false; {settings};");
     for (query, ..) in cases {
         script += &format!("EXPLAIN FORMAT JSON {query}; SELECT count(*) FROM ({query});");
     }

@@ -35,8 +35,8 @@ SELECT stack(2, 1, 'a');
 SET cbo = on;
 EXPLAIN SELECT stack(3, rand(), 1D, 2D) FROM range(100);
 --> == Physical Plan ==
---> Project [field(col, col0) AS col0]  [estimated 300 (sample)]
---> +- Generate explode(array(struct(rand()), {1.0}, {2.0}))  [estimated 300 (sample)]
+--> Project [field(col, col0) AS col0]  [estimated 300 (exact)]
+--> +- Generate explode(array(struct(rand()), {1.0}, {2.0}))  [estimated 300 (exact)]
 -->    +- Range (start=0, step=1, rows=100)  [estimated 100 (exact)]
 
 -- Several generators give every combination.

@@ -131,10 +131,10 @@ SET cbo = on;
 ANALYZE TABLE staff COMPUTE STATISTICS FOR ALL COLUMNS;
 EXPLAIN ANALYZE WITH RECURSIVE below AS (SELECT id FROM staff WHERE id = 1 UNION ALL SELECT s.id FROM staff s JOIN below b ON s.boss = b.id) SELECT * FROM below;
 --> == Physical Plan ==
---> UnionLoop below [id]  [estimated 19 (guess, 1 to 1,900), actual 5, 3.8x over, <t> ms] <<worst estimate>>
+--> UnionLoop below [id]  [estimated 5 (sample), actual 5, 1.0x, <t> ms]
 --> :- Filter (id = 1)  [estimated 1 (exact), actual 1, 1.0x, <t> ms]
 --> :  +- FileScan parquet default.staff[id] PushedFilters: [(id = 1)], Files: 1 of 1, DecodeFilters: [id]  [estimated 5 (exact), actual 5, 1.0x, <t> ms, row groups skipped 0 of 1]
---> +- BroadcastHashJoin [id], [boss], Inner, BuildRight  [estimated 2 (guess, 0 to 200), actual 4, rounds 4, 2.0x over, <t> ms]
+--> +- BroadcastHashJoin [id], [boss], Inner, BuildRight  [estimated 2 (guess, 0 to 200), actual 4, rounds 4, 2.0x over, <t> ms] <<worst estimate>>
 -->    :- UnionLoopRef below [id]  [estimated 1 (guess, 0 to 100), actual 5, rounds 4, 1.2x under, <t> ms]
 -->    +- BroadcastExchange  [estimated 5 (exact), actual 20, rounds 4, 1.0x, <t> ms]
 -->       +- Materialize #1 [id, boss]  [estimated 5 (exact), actual 20, rounds 4, 1.0x, <t> ms]

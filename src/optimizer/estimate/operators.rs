@@ -12,6 +12,7 @@ use super::attribute::{Attribute, default_width};
 use super::generate::generate_profile;
 use super::interval::ValueRange;
 use super::join::join_profile;
+use super::parameters::matches_uncertain_extreme;
 use super::profile::Profile;
 use super::random::uniform;
 use super::recursion::{loop_profile, unknown_round_profile};
@@ -35,7 +36,8 @@ pub fn profile_of(plan: &Plan, inputs: &[Rc<Profile>]) -> Profile {
     profile.recipe = Recipe::of(plan, inputs, &profile);
 
     // Only whole groups tell which of them pass a filter on their results.
-    let is_open_filter = matches!(plan.node, Node::Filter(_)) && profile.source > Source::History;
+    let is_open_filter = profile.source > Source::History
+        && matches!(&plan.node, Node::Filter(conditions) if !matches_uncertain_extreme(conditions));
     let recipe = profile.recipe.as_ref();
     let recipe = recipe.filter(|recipe| is_open_filter && recipe.has_group_results());
     match recipe.and_then(|recipe| recipe.try_out(profile.rows())) {
@@ -53,6 +55,7 @@ fn untried_profile(plan: &Plan, inputs: &[Rc<Profile>]) -> Profile {
         Node::Shared(read) => shared_read_profile(read, inputs.first(), columns),
         Node::Filter(conditions) => match &plan.input().node {
             Node::Scan(scan) => filtered_scan_profile(scan, &inputs[0], conditions),
+            _ if matches_uncertain_extreme(conditions) => inputs[0].filtered(conditions),
             _ => inputs[0]
                 .having(conditions)
                 .unwrap_or_else(|| inputs[0].filtered(conditions)),

@@ -54,6 +54,15 @@ pub fn is_certain(expr: &Expr) -> bool {
     })
 }
 
+/// Whether any of `conditions` asks for the rows that have an extreme which is not known exactly.
+/// Drawn groups and trials cannot count those, since the real extreme is seldom among theirs.
+pub fn matches_uncertain_extreme(conditions: &[Expr]) -> bool {
+    conditions.iter().map(Expr::unguarded).any(|condition| {
+        let found = SubqueryMatch::recognize(condition);
+        found.is_some_and(|found| found.is_extreme) && !is_certain(condition)
+    })
+}
+
 /// A condition that asks for the rows in which `operand` has the value of a subquery.
 struct SubqueryMatch<'a> {
     operand: &'a Expr,

@@ -10,7 +10,7 @@ const JOINS: [&str; 6] = [
     "JOIN planes p USING (tailnum) WHERE p.seats > 200",
     "JOIN airports a ON dest = faa WHERE a.alt BETWEEN 500 AND 1500",
     "JOIN weather w USING (origin, month, day, hour) WHERE w.visib < 5",
-    "SEMI JOIN (FROM planes WHERE manufacturer = 'EMBRAER') p USING (tailnum) WHERE true",
+    "SEMI JOIN planes p ON flights.tailnum = p.tailnum AND manufacturer = 'EMBRAER' WHERE true",
     "LEFT JOIN planes p USING (tailnum) WHERE p.year IS NULL",
 ];
 const FILTERS: [&str; 6] = [

@@ -56,7 +56,7 @@ WHERE language = 'en' AND channel = 'web' AND town < 3;
 -->     JOIN shop ON shop = shop.id
 -->     JOIN review ON sale.item = review.item
 
--- Twice as many shops as there are likely to be reviews are still the safer side to build.
+-- The range has twice as many rows as the reviews are likely to have, and is still safer to build.
 EXPLAIN SELECT item FROM review JOIN (FROM range(200)) r ON item = r.id WHERE language = 'en' AND channel = 'web';
 --> == Physical Plan ==
 --> BroadcastHashJoin [item], [id], Inner, BuildRight  [estimated 20 (guess, 0 to 2,000)]

@@ -131,7 +131,7 @@ impl Profile {
     /// hits. It replaces the estimate, its range and its source.
     pub fn with_measured_rows(self, rows: f64, effective_hits: f64) -> Profile {
         self.with_known_rows(rows, Source::Sample)
-            .with_spread(ranges::of_hits(effective_hits))
+            .with_spread(ranges::of_trial(effective_hits))
     }
 
     /// The same weights with a cardinality that was counted. It replaces the estimate, its range

@@ -29,7 +29,7 @@ use super::attribute::without_lossless_casts;
 use super::guesses::{
     COMPOSITE_KEY_SPREAD, FORMULA_SPREAD, GROUPS_SPREAD, GUESS_SPREAD, HITS_IF_NONE,
     INDEPENDENCE_SPREAD, NOT_EMPTY_SPREAD, RANGE_DEVIATIONS, SAMPLE_SPREAD,
-    SHRUNK_ANSWERS_EXPONENT, UNSEEN_SKEW,
+    SHRUNK_ANSWERS_EXPONENT, TRIAL_BIAS, UNSEEN_SKEW,
 };
 use super::interval::RangeCondition;
 use super::profile::Profile;
@@ -96,6 +96,15 @@ pub fn of_hits(hits: f64) -> Spread {
     Spread::between(low, hits.max(HITS_IF_NONE), high)
 }
 
+/// The spread of a trial's result. Unless it saw every row, it may also be a little biased.
+pub fn of_trial(hits: f64) -> Spread {
+    if hits.is_infinite() {
+        return Spread::NONE;
+    }
+    let chance = of_hits(hits);
+    Spread::new(chance.low / TRIAL_BIAS, chance.high * TRIAL_BIAS)
+}
+
 /// The share whose odds are `factor` times those of `share`.
 fn with_odds_times(share: f64, factor: f64) -> f64 {
     let passing = share * factor;
@@ -136,6 +145,10 @@ pub fn of_formula(input: &Profile, conditions: &[Expr], share: f64, source: Sour
 
 /// The spread of `input` once it is multiplied by a `share` that no sample has checked.
 pub fn of_unsampled_filter(input: &Profile, share: f64, spread: Spread) -> Spread {
+    // Bounds that were worked out from a guess rule nothing out.
+    if share == 0.0 && input.source == Source::Guess {
+        return Spread::between(0.0, 0.0, input.most_rows());
+    }
     let rows = input.rows() * share;
     let low = input.spread().and(spread).low_end(rows);
     Spread::between(low, rows, input.most_rows() * share * spread.high)

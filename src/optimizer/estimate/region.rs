@@ -387,7 +387,11 @@ impl<'a> SetEstimator<'a> {
                     return Rc::new(joined);
                 }
                 let rows = joined.rows() * selectivity;
-                Rc::new(joined.with_rows(rows, Source::Summary))
+                let source = match joined.source {
+                    Source::Guess => Source::Guess,
+                    _ => Source::Summary,
+                };
+                Rc::new(joined.with_rows(rows, source))
             })
     }
 

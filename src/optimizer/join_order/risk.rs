@@ -6,8 +6,8 @@
 //!
 //! So the best order is costed again with every size at the high end of its range. If that makes it
 //! far dearer, the search is repeated with *hedged* sizes, which lie a part of the way toward the
-//! high ends. Those are 187,200 and 10,000 here, and B comes first. That order is taken if it
-//! costs little more as estimated, and far less at the high ends. Babcock and Chaudhuri plan for a
+//! high ends. Those are 187,200 and 10,000 here, and B comes first. That order is taken if what
+//! it saves at the high ends, times their chance, pays for what it adds as estimated. Babcock and Chaudhuri plan for a
 //! quantile of each estimate to the same end ("Towards a Robust Query Optimizer", 2005).
 
 use super::{Candidate, Search};
@@ -18,7 +18,9 @@ use crate::plan::reasons::{AvoidedRisk, CostRange};
 /// A cost explodes if it grows by this factor. It is arbitrary.
 const EXPLOSION: f64 = 2.0;
 /// A safe order may cost this many times as much as the cheapest. It is arbitrary.
-const MAX_PREMIUM: f64 = 1.5;
+const MAX_PREMIUM: f64 = 2.0;
+/// The chance that the truth is at the high end of a range or beyond it.
+const CHANCE_OF_HIGH_END: f64 = 0.05;
 
 /// An order that is much safer than the `cheapest` and slightly dearer, if there is one.
 pub(super) fn safer_order(
@@ -51,8 +53,11 @@ pub(super) fn safer_order(
         high: at_high_ends.costed(&rival.tree).cost,
     };
 
-    let is_slightly_dearer = chosen.estimated <= MAX_PREMIUM * rejected.estimated;
-    let is_much_safer = EXPLOSION * chosen.high <= rejected.high;
+    let premium = chosen.estimated - rejected.estimated;
+    let saving = rejected.high - chosen.high;
+    let is_slightly_dearer = chosen.estimated <= MAX_PREMIUM * rejected.estimated
+        && premium <= CHANCE_OF_HIGH_END * saving;
+    let is_much_safer = saving >= rejected.estimated;
     (is_slightly_dearer && is_much_safer).then_some((safe, AvoidedRisk { chosen, rejected }))
 }
 

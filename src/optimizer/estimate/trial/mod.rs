@@ -130,9 +130,11 @@ impl Profile {
         if verdict.hits >= CONVINCING_HITS {
             return self.with_measured_rows(verdict.rows, verdict.hits);
         }
-        let mut spread = self.spread();
-        if verdict.is_surprising {
-            spread = ranges::of_hits(verdict.hits);
+        let mut spread = ranges::of_trial(verdict.hits);
+        if !verdict.is_surprising {
+            // The prior stands, but the trial was too small to show that it is right.
+            let unchecked = spread.narrowed_by(ranges::usual(Source::Summary));
+            spread = self.spread().and(unchecked);
         }
         self.with_rows(verdict.rows, Source::Sample)
             .with_spread(spread)

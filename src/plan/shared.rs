@@ -37,9 +37,17 @@ pub struct SharedRead {
     pub sources: Vec<Column>,
     /// The estimate for the shared plan, once that is planned.
     pub estimate: Option<Estimate>,
-    /// If it reads all the rows of a subplan that has finished, that subplan's identity.
+    /// It is set if the shared plan is a result that a running query has kept.
     #[serde(skip)]
-    pub stands_for: Option<Arc<Identity>>,
+    pub stands_for: Option<FinishedOriginal>,
+}
+
+/// The subplan whose place a kept result has taken.
+#[derive(Clone)]
+pub struct FinishedOriginal {
+    /// Its identity, if it has one and the result holds all its rows. The result must never be known
+    /// by its values, since they are a table's, and would outlive that table in the history.
+    pub identity: Option<Arc<Identity>>,
 }
 
 impl Node {

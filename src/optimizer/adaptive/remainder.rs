@@ -16,7 +16,10 @@ use crate::base::error::Result;
 use crate::base::settings::Settings;
 use crate::expr::{Column, Expr};
 use crate::optimizer::plan_rewritten;
-use crate::plan::{JoinKind, Node, ObservedRows, Plan, Query, ResultSource, SharedRead, SubplanId};
+use crate::plan::{
+    FinishedOriginal, JoinKind, Node, ObservedRows, Plan, Query, ResultSource, SharedRead,
+    SubplanId,
+};
 
 #[derive(Clone)]
 pub struct Remainder {
@@ -210,14 +213,14 @@ impl Substitution<'_> {
         if known.is_none() {
             self.add(position, plan)?;
         }
+        let is_whole = self.finished[position].is_whole;
         let read = SharedRead {
             number: self.remainder.query.shared.len() + index,
             sources: self.added[index].2.columns.clone(),
             estimate: plan.estimate,
-            stands_for: plan
-                .identity
-                .clone()
-                .filter(|_| self.finished[position].is_whole),
+            stands_for: Some(FinishedOriginal {
+                identity: plan.identity.clone().filter(|_| is_whole),
+            }),
         };
         *plan = Plan {
             estimate: plan.estimate,

@@ -29,8 +29,10 @@ pub fn identity_of(plan: &Plan, identifier: &Identifier) -> Option<Arc<Identity>
         Node::Range { start, step, rows } => {
             draft.start_anew(("range", start, step, rows), columns, [Some(0)]);
         }
-        Node::Shared(read) if read.stands_for.is_some() => return read.stands_for.clone(),
         Node::Shared(read) => {
+            if let Some(original) = &read.stands_for {
+                return original.identity.clone();
+            }
             let shared = identifier.shared.get(&read.number)?;
             draft.add_whole(shared.subject.fingerprint, shared);
             let sources = read.sources.iter().map(Column::expr).collect_vec();

@@ -99,23 +99,36 @@ impl Identifier {
         };
         // Shared plans and subqueries may read each other, so one pass need not settle them all.
         while identifier.define_more(query) {}
-        identifier.annotate(&mut query.plan, &|_| false);
+        identifier.update(&mut query.plan);
         identifier
     }
 
     /// Gives identities to the operators of a plan that have been added since.
     pub fn complete(&self, plan: &mut Plan) {
-        self.annotate(plan, &|plan| plan.identity.is_some());
+        for input in &mut plan.inputs {
+            self.complete(input);
+        }
+        if plan.identity.is_none() {
+            plan.identity = identity_of(plan, self);
+        }
     }
 
-    /// Brings the identities of a plan up to date once it is planned.
+    /// Brings the identities of a plan up to date.
     ///
-    /// An aggregate keeps the identity that it was written with. The planner may have grouped some
-    /// of its rows early, which changes the joins below it and not its own rows.
+    /// An aggregate keeps the identity that it was written with, for as long as its input is known.
+    /// The planner may have grouped some of its rows early, which changes the joins below it and
+    /// not its own rows.
     pub fn update(&self, plan: &mut Plan) {
-        self.annotate(plan, &|plan| {
-            matches!(plan.node, Node::Aggregate { .. }) && plan.identity.is_some()
-        });
+        interrupt::checkpoint();
+        for input in &mut plan.inputs {
+            self.update(input);
+        }
+        let is_settled = matches!(plan.node, Node::Aggregate { .. })
+            && plan.identity.is_some()
+            && plan.input().identity.is_some();
+        if !is_settled {
+            plan.identity = identity_of(plan, self);
+        }
     }
 
     /// Tries the shared plans and subqueries that have no identity yet. Returns whether to try again.
@@ -125,7 +138,7 @@ impl Identifier {
             if self.shared.contains_key(&number) {
                 continue;
             }
-            self.annotate(plan, &|_| false);
+            self.update(plan);
             if let Some(identity) = &plan.identity {
                 self.shared.insert(number, identity.clone());
             }
@@ -135,22 +148,12 @@ impl Identifier {
             if self.subqueries.contains_key(&parameter.number) {
                 continue;
             }
-            self.annotate(plan, &|_| false);
+            self.update(plan);
             if let Some(subquery) = Subquery::of(plan) {
                 self.subqueries.insert(parameter.number, subquery);
             }
         }
         self.shared.len() + self.subqueries.len() > defined_before
-    }
-
-    fn annotate(&self, plan: &mut Plan, is_settled: &dyn Fn(&Plan) -> bool) {
-        interrupt::checkpoint();
-        for input in &mut plan.inputs {
-            self.annotate(input, is_settled);
-        }
-        if !is_settled(plan) {
-            plan.identity = identity_of(plan, self);
-        }
     }
 }
 

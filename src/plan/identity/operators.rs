@@ -13,7 +13,7 @@ use super::{Draft, Identifier, Identity};
 use crate::catalog::{Lifetime, TEMPORARY_CATALOG};
 use crate::expr::{AggregateCall, Column, Expr, SortKey, WindowCall};
 use crate::formats::fingerprint;
-use crate::plan::{Join, JoinKind, Node, Plan, Scan, WantedRows};
+use crate::plan::{Join, JoinKind, Node, Plan, Scan};
 use crate::statistics::history::TableTag;
 
 /// Literal rows with more values than this take too long to hash.
@@ -65,11 +65,8 @@ pub fn identity_of(plan: &Plan, identifier: &Identifier) -> Option<Arc<Identity>
         Node::Limit { skip, fetch } => draft.limit(plan, *skip, *fetch)?,
         Node::Union => draft.union(plan)?,
         Node::Loop(recursion) => {
-            let is_cut_at = match recursion.wanted_rows {
-                WantedRows::First(rows) => Some(rows),
-                WantedRows::Unstated | WantedRows::All => None,
-            };
-            draft.recursion(plan, (recursion.is_distinct, is_cut_at))?;
+            let fetch = recursion.wanted_rows.fetch();
+            draft.recursion(plan, (recursion.is_distinct, fetch))?;
         }
         // A step is never counted, since each round gives other rows. Its identity serves its loop's.
         Node::LoopRead(read) => {
@@ -157,7 +154,7 @@ impl Draft<'_> {
         Some(())
     }
 
-    /// A volatile column has no term. The rows are the same all the same, until something reads it.
+    /// A volatile column has no term. It changes no count until something reads it.
     fn project(&mut self, columns: &[Column], exprs: &[Expr]) {
         let outputs = columns.iter().zip(exprs);
         let terms = outputs.filter_map(|(column, expr)| Some((column.clone(), self.term(expr)?)));

@@ -85,7 +85,10 @@ def main() -> int:
         "sources": lambda: bench.sources(tpch()),
         "estimates": lambda: bench.estimates(flights()),
         "history": lambda: [
-            row for load in (tpch, tpcds) for analyzed in (True, False) for row in history.measure(bench, load(), analyzed)
+            row
+            for load in (tpch, tpcds)
+            for is_analyzed in (True, False)
+            for row in history.measure(bench, load(), is_analyzed)
         ],
         "ranges": lambda: [row for load in races.values() for row in ranges.measure(bench, load())],
         "lies": lambda: lies.measure(bench, tpcds()),

@@ -28,9 +28,13 @@ impl Command<'_> {
         self.settings().workers().next().is_some()
     }
 
-    /// Lets the planner see the history, if the settings allow it.
+    /// Lets the planner see the history, if the settings allow it. Seeded random values depend on
+    /// the order of the rows, so a query that draws them must get the same plan in every run.
     pub(super) fn attach_history(&self, query: &mut Query, settings: &Settings) {
-        if Planner::chosen_by(settings) == Planner::Costql && settings.is_on(settings::HISTORY) {
+        if Planner::chosen_by(settings) == Planner::Costql
+            && settings.is_on(settings::HISTORY)
+            && !query.plans().any(|plan| plan.has_expr(Expr::is_seeded))
+        {
             query.history = Some(self.resolver().history().counts());
         }
     }

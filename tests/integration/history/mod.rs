@@ -177,6 +177,20 @@ fn nothing_volatile_is_learned() {
 }
 
 #[test]
+fn a_repeatable_sample_is_the_same_in_every_run() {
+    let sandbox = Sandbox::new();
+    sandbox.sql(
+        "CREATE TABLE small AS SELECT id FROM range(40000);
+         CREATE TABLE large AS SELECT id, int(id * 7 % 40000) AS k FROM range(300000)",
+    );
+    let join = "SELECT l.id FROM small s JOIN large l ON s.id = l.k WHERE l.id % 300 < 1";
+    let query = format!("SELECT sum(id) FROM ({join}) TABLESAMPLE (10 PERCENT) REPEATABLE (1)");
+    let first = last_line(&sandbox, &query);
+    run(&sandbox, join);
+    assert_eq!(last_line(&sandbox, &query), first);
+}
+
+#[test]
 fn an_operator_that_was_cut_short_or_thinned_leaves_no_count() {
     let sandbox = with_tables();
     sandbox.sql("ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS");

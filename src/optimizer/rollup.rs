@@ -15,12 +15,8 @@
 
 use itertools::Itertools;
 
-use super::estimate::Profile;
 use crate::expr::{AggregateCall, Column, Expr};
 use crate::plan::{Node, Plan};
-
-/// Of more grouping sets than this, only an evenly spaced choice is estimated.
-const MAX_COUNTED_SETS: usize = 11;
 
 /// The three operators of the second form above, without their inputs.
 pub struct Pregrouped {
@@ -156,32 +152,4 @@ pub fn pregrouped(plan: &Plan) -> Option<Pregrouped> {
         expansion: Plan::new(Node::Expand(projections), Vec::new(), expanded_columns),
         totals: Plan::new(totals, Vec::new(), plan.columns.clone()),
     })
-}
-
-/// The cardinality of an aggregate over an expansion of `input`. Each set's groups are counted
-/// apart, since a sample of the expanded rows would mostly show the few coarse groups.
-pub fn grouping_set_rows(aggregate: &Plan, expansion: &Plan, input: &Profile) -> f64 {
-    let Node::Aggregate { keys, .. } = &aggregate.node else {
-        return 0.0;
-    };
-    let Some(Expansion {
-        columns,
-        projections,
-    }) = Expansion::recognize(expansion)
-    else {
-        return 0.0;
-    };
-
-    let group_count = |projection: &Vec<Expr>| {
-        let keys = keys
-            .iter()
-            .map(|key| key.substituted(columns, projection))
-            .collect_vec();
-        input.group_count(&keys).value
-    };
-    let counted_sets = projections
-        .iter()
-        .step_by(projections.len().div_ceil(MAX_COUNTED_SETS));
-    let scale = projections.len() as f64 / counted_sets.len() as f64;
-    scale * counted_sets.map(group_count).sum::<f64>()
 }

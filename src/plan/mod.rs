@@ -13,6 +13,7 @@ mod estimate;
 pub mod fingerprint;
 pub mod identity;
 mod join;
+pub mod keys;
 mod node;
 pub mod physical;
 pub mod reasons;

@@ -18,6 +18,7 @@ mod function_help;
 mod harness;
 mod history;
 mod jobs;
+mod keys;
 mod layers;
 mod leaks;
 mod lessons;

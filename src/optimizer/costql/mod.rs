@@ -22,7 +22,7 @@ use super::cost::CostModel;
 use super::eager::{EagerAggregation, PartialAggregate};
 use super::estimate::{Profile, ROW_OVERHEAD, SubqueryTracer, profile_of, round_profile};
 use super::region::{Reach, Region};
-use super::rollup::{Pregrouped, grouping_set_rows, pregrouped};
+use super::rollup::{Pregrouped, pregrouped};
 use super::spark::avoid_cross_products;
 use crate::base::settings::{self, Settings};
 use crate::expr::{Column, Parameter};
@@ -221,7 +221,6 @@ impl CostqlPlanner<'_> {
         let input = self.visit(expansion.inputs.remove(0));
         let input_profile = input.profile.clone();
         let mut groups = self.attach_inputs(pregrouped.groups, vec![input]);
-        let output_rows = grouping_set_rows(&aggregate, &expansion, &input_profile);
 
         let sets = match &expansion.node {
             Node::Expand(projections) => projections.len() as f64,
@@ -231,7 +230,7 @@ impl CostqlPlanner<'_> {
         let pregrouped_work =
             input_profile.rows() + GROUP_COST_IN_ROWS * sets * groups.profile.rows();
 
-        let Planned { plan, profile } = if pregrouped_work < written_work {
+        if pregrouped_work < written_work {
             groups.plan = self.aggregate_eagerly(groups.plan);
             let expanded = self.attach_inputs(pregrouped.expansion, vec![groups]);
             self.attach_inputs(pregrouped.totals, vec![expanded])
@@ -243,9 +242,7 @@ impl CostqlPlanner<'_> {
             };
             let expanded = self.attach_inputs(expansion, vec![input]);
             self.attach_inputs(aggregate, vec![expanded])
-        };
-        let profile = Profile::clone(&profile).with_rows(output_rows, Source::Sample);
-        self.record(plan, Rc::new(profile))
+        }
     }
 
     fn width(&self, column: &Column) -> f64 {

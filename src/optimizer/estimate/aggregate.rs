@@ -106,6 +106,7 @@ pub fn aggregate_profile(
         ..Profile::new(population, sample_size, attributes, source).with_rows(rows, source)
     }
     .with_spread(ranges::of_groups(input, rows, group_count.source))
+    .grouped_from(input, keys, columns)
 }
 
 impl GroupSample {

@@ -77,7 +77,11 @@ impl Profile {
     /// queries, and any other for as long as its first attribute lives.
     pub fn dictionary(&self, exprs: &[Expr], nulls: Nulls) -> Arc<KeyDictionary> {
         let attributes = exprs.iter().map(|expr| self.attribute(expr)).collect_vec();
-        let build = || self.build_dictionary(&attributes, nulls);
+        self.dictionary_of(&attributes, nulls)
+    }
+
+    pub fn dictionary_of(&self, attributes: &[Rc<Attribute>], nulls: Nulls) -> Arc<KeyDictionary> {
+        let build = || self.build_dictionary(attributes, nulls);
         let Some(first) = attributes.first() else {
             return Arc::new(build());
         };

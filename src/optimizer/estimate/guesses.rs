@@ -154,6 +154,20 @@ pub const MIN_KEY_OVERLAP: f64 = 0.05;
 pub const PRIOR_TRIAL_HITS: f64 = 4.0;
 /// With this many effective hits, a trial's own range replaces the estimate's. It is arbitrary.
 pub const CONVINCING_HITS: f64 = 8.0;
+/// The keys that a join is unsure of are settled by lot only if that leaves this many sampled rows.
+/// As many must have real partners to show a dependency between tables. It is arbitrary.
+pub const MIN_SETTLED_ROWS: usize = 50;
+/// A join that loses at most this share of its keys counts as keeping them all. It is arbitrary.
+pub const FEW_KEYS_LOST: f64 = 0.1;
+/// Columns with a value for this many of a join's keys, or fewer, group about as those keys do. It is
+/// arbitrary.
+pub const FEW_MERGED_KEYS: f64 = 2.0;
+/// The standard deviations by which chance may have raised a sample's repeated rows. Two is the
+/// convention.
+pub const REPEAT_DEVIATIONS: f64 = 2.0;
+/// A sample in which fewer rows than this repeat a value gives only a lower bound on a distinct count.
+/// It is arbitrary.
+pub const CONCLUSIVE_REPEATS: f64 = 5.0;
 /// An input of a union is large if it has over this share of the mean input's rows. It is
 /// arbitrary.
 pub const LARGE_UNION_INPUT: f64 = 0.1;

@@ -85,6 +85,12 @@ impl Profile {
             constraints: filtered.constraints,
             ..groups.with_rows(rows, ground)
         };
-        Some(groups.with_spread(spread))
+        let columns = self.attributes.keys().cloned().collect_vec();
+        let exprs = columns.iter().map(Column::expr).collect_vec();
+        Some(
+            groups
+                .with_spread(spread)
+                .grouped_from(&source, &exprs, &columns),
+        )
     }
 }

@@ -86,7 +86,7 @@
 //! - Once no sampled row is left, further conditions count as independent.
 //! - A key that closes a cycle of joins counts as independent, unless a trial finds rows.
 //! - A sampled row takes the columns of one partner only. If the child's sample holds none of
-//!   its partners, it takes those of any row, which hides a correlation between the two tables.
+//!   its partners, it takes those of another row, which hides a correlation between the two tables.
 //! - A semi join to a filtered large table is overestimated if a key's rows pass or fail together,
 //!   and its key sample has too few keys to show that.
 //! - Rows that were added since ANALYZE are taken to be like the old ones, except where they lie
@@ -111,11 +111,12 @@
 //! | `filter.rs`, `formulas.rs` | Selectivity from samples and counts, and from summaries alone. |
 //! | `subquery.rs`, `parameters.rs` | The expected value of a scalar subquery, and its use. |
 //! | `join/` | Joins of every kind. |
-//! | `distinct.rs`, `aggregate.rs` | Distinct counts, and the profile of an aggregate. |
 //! | `nested.rs`, `generate.rs` | Expressions over nested columns, and the profile of `explode`. |
 //! | `values.rs` | The profile of literal rows, and of a result that has been kept. |
 //! | `groups/`, `having.rs`, `window.rs` | The results of groups, a filter on them, and windows. |
 //! | `trial/`, `region/tangles.rs` | Trials, and the sets of tables that get one. |
+//! | `distinct/`, `lineage.rs` | Distinct counts, and where the counted columns came from. |
+//! | `aggregate.rs` | The profile of an aggregate. |
 //! | `union.rs` | The profile of a union. |
 //! | `recursion.rs` | The profiles of a loop and of its rounds. |
 //! | `skew.rs` | The most common key of a shuffle, for EXPLAIN's advice. |
@@ -137,6 +138,7 @@ mod guesses;
 mod having;
 mod interval;
 mod join;
+mod lineage;
 #[cfg(test)]
 mod made_up;
 mod nested;

@@ -9,6 +9,7 @@ use itertools::Itertools;
 
 use super::attribute::{Attribute, default_width, lazy};
 use super::having::DrawnGroups;
+use super::lineage::Lineage;
 use super::random::uniform;
 use super::ranges::{self, Factor};
 use super::trial::Recipe;
@@ -35,6 +36,7 @@ pub struct Profile {
     pub weights: Rc<Weights>,
     /// Comparisons of a column with constants that every row of the relation is known to pass.
     pub constraints: Vec<Expr>,
+    pub lineage: Lineage,
     /// What the cardinality rests on.
     pub source: Source,
     /// How to compute the relation from the samples, if a trial can.
@@ -57,6 +59,7 @@ impl Profile {
             attributes: Rc::new(attributes),
             weights: Rc::new(Weights::even(sample_size, population)),
             constraints: Vec::new(),
+            lineage: Lineage::default(),
             source,
             recipe: None,
             drawn_groups: None,
@@ -181,13 +184,10 @@ impl Profile {
 
     /// The profile of a projection that computes each of `columns` as one of `exprs`.
     pub fn projected(&self, exprs: &[Expr], columns: &[Column]) -> Profile {
-        let attributes = columns
-            .iter()
-            .zip(exprs)
-            .map(|(column, expr)| (column.clone(), self.attribute(expr)))
-            .collect();
+        let attributes = exprs.iter().map(|expr| self.attribute(expr)).collect_vec();
         Profile {
-            attributes: Rc::new(attributes),
+            lineage: self.projected_lineage(exprs, &attributes),
+            attributes: Rc::new(columns.iter().cloned().zip(attributes).collect()),
             constraints: self.renamed_constraints(exprs, columns),
             ..self.clone()
         }
@@ -240,6 +240,7 @@ impl Profile {
             .collect();
         Rc::new(Profile {
             sample_size: kept_rows.len(),
+            lineage: Lineage::default(),
             attributes: Rc::new(attributes),
             weights: Rc::new(weights),
             ..Profile::clone(self)

@@ -11,6 +11,7 @@ use itertools::Itertools;
 use super::attribute::{Attribute, RowMapping, lazy};
 use super::guesses::LARGE_UNION_INPUT;
 use super::interval::ValueRange;
+use super::lineage::{Branch, Population};
 use super::profile::Profile;
 use super::random::salt;
 use super::summary::Summary;
@@ -37,11 +38,11 @@ pub fn union_profile(inputs: &[UnionInput], columns: &[Column]) -> Profile {
     let rows: f64 = inputs.iter().map(|input| input.profile.rows()).sum();
     let rate = sampling_rate(inputs, rows);
 
-    let mut sample_size = 0;
+    let mut sampled_counts = Vec::new();
     let mut drawn_rows = Vec::new();
     for input in inputs {
         let count = (input.profile.rows() * rate).round() as usize;
-        sample_size += count;
+        sampled_counts.push(count);
         drawn_rows.push(draw_rows(&input.profile, count));
     }
 
@@ -67,7 +68,22 @@ pub fn union_profile(inputs: &[UnionInput], columns: &[Column]) -> Profile {
     let terms = inputs
         .iter()
         .map(|input| (input.profile.rows(), input.profile.spread()));
-    Profile::new(rows, sample_size, attributes, source).with_spread(Spread::of_sum(terms))
+    let sample_size = sampled_counts.iter().sum();
+    let mut union =
+        Profile::new(rows, sample_size, attributes, source).with_spread(Spread::of_sum(terms));
+
+    let branches = inputs
+        .iter()
+        .zip(sampled_counts)
+        .map(|(input, sampled_rows)| {
+            let exprs = input.columns.iter().map(Column::expr).collect_vec();
+            Branch {
+                input: union.upstream(&input.profile, &exprs, columns),
+                sampled_rows,
+            }
+        });
+    union.lineage.population = Population::Union(branches.collect());
+    union
 }
 
 /// The share of the union's `rows` to sample. The thinnest sample among the large inputs sets it,

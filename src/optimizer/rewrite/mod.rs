@@ -11,6 +11,7 @@ mod loops;
 mod outer_joins;
 mod partitions;
 mod pushdown;
+mod redundancy;
 mod semi_joins;
 mod shared;
 
@@ -26,6 +27,7 @@ pub enum Style {
     /// Adds two rewrites that Spark's plans show and costql's planner has no use for: `isnotnull`
     /// conditions are inferred, and semi joins move below inner joins.
     Spark,
+    /// Adds the rewrite that drops what keys make needless.
     Costql,
 }
 
@@ -71,7 +73,11 @@ fn rewrite(mut plan: Plan, style: Style) -> Result<Plan> {
     partitions::list_needed_partitions(&mut plan)?;
     plan = partitions::prune_partitions(plan);
     plan = loops::push_limits_into_loops(plan);
-    Ok(prune_columns(plan))
+    plan = prune_columns(plan);
+    if style == Style::Costql {
+        plan = redundancy::drop_redundant_work(plan);
+    }
+    Ok(plan)
 }
 
 /// Simplifies every expression, and splits the conditions of filters and joins at their ANDs.

@@ -7,6 +7,7 @@ use datafusion::arrow::array::UInt32Array;
 use super::partners::{PartnerChoice, partner_attributes};
 use super::{MAX_DRAWN_ROWS, joined_profile};
 use crate::optimizer::estimate::attribute::{RowMapping, lazy};
+use crate::optimizer::estimate::lineage::{Joined, Upstream};
 use crate::optimizer::estimate::profile::Profile;
 use crate::optimizer::estimate::random::salt;
 use crate::optimizer::estimate::weights::MAX_ROWS;
@@ -47,8 +48,10 @@ fn extended_by_row(many: &Profile, single: &Rc<Profile>, rows: f64) -> Profile {
         Some(UInt32Array::from(vec![row?; sample_size]))
     }));
 
+    let attributes = partner_attributes(single, &mapping, PartnerChoice::Exact);
     joined_profile(many, single, many.weights.with_total(rows), Source::Exact)
-        .with_attributes(partner_attributes(single, &mapping, PartnerChoice::Exact))
+        .after_join(Joined::without_keys(Upstream::child(single, &attributes)))
+        .with_attributes(attributes)
 }
 
 /// A fully sampled population of all pairs.
@@ -94,7 +97,10 @@ fn random_pairs(left: &Rc<Profile>, right: &Rc<Profile>, rows: f64, source: Sour
         partner_attributes(profile, &mapping, PartnerChoice::Random)
     };
     let mut attributes = drawn_attributes(left, Side::Left);
-    attributes.extend(drawn_attributes(right, Side::Right));
+    let right_attributes = drawn_attributes(right, Side::Right);
+    let left = Joined::without_keys(Upstream::child(left, &attributes));
+    let right = Joined::without_keys(Upstream::child(right, &right_attributes));
+    attributes.extend(right_attributes);
 
     // The population is kept larger than the sample, which would otherwise pass for exact.
     let population = rows.max(2.0 * MAX_DRAWN_ROWS as f64);
@@ -104,6 +110,8 @@ fn random_pairs(left: &Rc<Profile>, right: &Rc<Profile>, rows: f64, source: Sour
         attributes.into_iter().collect(),
         source,
     )
+    .after_join(left)
+    .after_join(right)
 }
 
 fn salt_of(side: Side) -> u64 {

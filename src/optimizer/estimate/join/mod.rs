@@ -33,6 +33,7 @@ use itertools::Itertools;
 
 use super::attribute::Attribute;
 use super::guesses::{KEY_INDEPENDENCE, MIN_KEY_OVERLAP};
+use super::lineage::{Joined, Lookup, Upstream};
 use super::profile::Profile;
 use super::ranges;
 use super::weights::Weights;
@@ -56,6 +57,8 @@ pub struct Link {
     overlap: f64,
     /// The child's columns, at the parent's sampled rows.
     attributes: Vec<(Column, Rc<Attribute>)>,
+    /// The join, for the lineage of its output.
+    joined: Rc<Joined>,
 }
 
 /// The inner join of two relations, from which every other kind of join is estimated.
@@ -141,6 +144,19 @@ impl Link {
         };
         let partners = choose_partners(&edge, &child, |_| true);
         let mut attributes = partner_attributes(&child, &partners, choice);
+        let keep_chances = message.answers.clone();
+        let joined = Rc::new(Joined {
+            child: Upstream::child(&child, &attributes),
+            lookup: Some(Lookup::new(
+                &edge,
+                parent,
+                keys,
+                Some(partners),
+                keep_chances,
+            )),
+            padded_share: 0.0,
+            drops_unmatched: true,
+        });
 
         // The child's key equals the parent's, of which more is known, so it takes the parent's
         // attribute. This entry replaces the earlier one when `join` puts them into a map.
@@ -155,6 +171,7 @@ impl Link {
             child,
             message,
             attributes,
+            joined,
         }
     }
 
@@ -168,7 +185,9 @@ impl Link {
             let spread = ranges::of_unsampled_join(parent, &self.child, &joined, key);
             joined = joined.with_spread(spread);
         }
-        joined.with_attributes(self.attributes.iter().cloned())
+        joined
+            .with_attributes(self.attributes.iter().cloned())
+            .after_join(self.joined.clone())
     }
 }
 

@@ -8,12 +8,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, BooleanArray};
+use itertools::Itertools;
 
 use super::message::{Message, Question};
 use super::partners::{PartnerChoice, choose_partners, partner_attributes};
 use super::{InnerJoin, Link};
 use crate::expr::{Column, Expr};
 use crate::optimizer::estimate::attribute::{Attribute, lazy};
+use crate::optimizer::estimate::lineage::{Joined, Lookup, Upstream};
 use crate::optimizer::estimate::profile::Profile;
 use crate::optimizer::estimate::random::{salt, uniform};
 use crate::optimizer::estimate::ranges::{self, LeftRows};
@@ -34,11 +36,16 @@ struct Reduction {
     match_chance: PerRow,
     /// The number of partners that a row is expected to have.
     partner_count: PerRow,
+    /// For each code of the left side's key, the chance that it has any partner. It is empty if the
+    /// key is not sampled, or does not decide alone.
+    key_chances: Vec<f32>,
 }
 
 impl InnerJoin<'_> {
     pub fn semi_join(&self) -> Profile {
-        self.left_with_weights(self.reduction().matched, LeftRows::Matched)
+        let reduction = self.reduction();
+        let matched = self.left_with_weights(reduction.matched, LeftRows::Matched);
+        matched.after_join(self.reducing_join(reduction.key_chances, true))
     }
 
     pub fn anti_join(&self) -> Profile {
@@ -127,16 +134,52 @@ impl InnerJoin<'_> {
         let padded_share = unmatched_rows / rows.max(1.0);
         let attributes = partner_attributes(self.right, &partners, PartnerChoice::Random)
             .into_iter()
-            .map(|(column, attribute)| (column, padded_with_nulls(attribute, padded_share)));
+            .map(|(column, attribute)| (column, padded_with_nulls(attribute, padded_share)))
+            .collect_vec();
+
+        // The right side's unmatched rows are reached by no key.
+        let link = self.link.as_ref().filter(|_| unmatched_right_rows < 1.0);
+        let joined = Joined {
+            child: Upstream::child(self.right, &attributes),
+            lookup: link.map(|link| {
+                Lookup::new(
+                    &link.edge,
+                    self.left,
+                    &self.keys,
+                    Some(partners),
+                    Vec::new(),
+                )
+            }),
+            padded_share,
+            drops_unmatched: false,
+        };
         self.left_with_weights(weights, LeftRows::All)
             .with_attributes(attributes)
+            .after_join(Rc::new(joined))
     }
 
     /// The left rows that have no partner, of which there are `rows`.
     fn unmatched_left(&self, reduction: &Reduction, rows: f64) -> Profile {
         let miss_chance = |row: usize| 1.0 - (reduction.match_chance)(row);
         let weights = self.left.weights.reweighted(miss_chance, rows);
+        let miss_chances = reduction
+            .key_chances
+            .iter()
+            .map(|chance| (1.0 - chance).max(0.0));
         self.left_with_weights(weights, LeftRows::Unmatched)
+            .after_join(self.reducing_join(miss_chances.collect(), false))
+    }
+
+    /// A semi or an anti join, for the lineage of its output.
+    fn reducing_join(&self, keep_chances: Vec<f32>, drops_unmatched: bool) -> Rc<Joined> {
+        let lookup =
+            |link: &Link| Lookup::new(&link.edge, self.left, &self.keys, None, keep_chances);
+        Rc::new(Joined {
+            child: Upstream::child(self.right, &[]),
+            lookup: self.link.as_ref().map(lookup),
+            padded_share: 0.0,
+            drops_unmatched,
+        })
     }
 
     fn left_with_weights(&self, mut weights: Weights, kept: LeftRows) -> Profile {
@@ -186,6 +229,11 @@ impl InnerJoin<'_> {
         Reduction {
             unmatched_rows: self.unmatched_rows(&matched),
             matched,
+            key_chances: if self.has_residual {
+                Vec::new()
+            } else {
+                chances.answers.clone()
+            },
             match_chance: per_row(chances.answers, 1.0),
             partner_count: per_row(
                 link.message.answers.clone(),
@@ -201,6 +249,7 @@ impl InnerJoin<'_> {
         Reduction {
             unmatched_rows: self.unmatched_rows(&matched),
             matched,
+            key_chances: Vec::new(),
             partner_count: match_chance.clone(),
             match_chance,
         }

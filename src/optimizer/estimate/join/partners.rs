@@ -12,6 +12,7 @@ use super::edge::Edge;
 use crate::expr::Column;
 use crate::optimizer::estimate::attribute::{Attribute, Origin, RowMapping, lazy};
 use crate::optimizer::estimate::dictionary::{KeyDictionary, NULL_CODE};
+use crate::optimizer::estimate::guesses::{FEW_KEYS_LOST, MIN_ROWS_FOR_DISTINCT_COUNT};
 use crate::optimizer::estimate::profile::Profile;
 use crate::optimizer::estimate::random::{salt, uniform};
 use crate::optimizer::estimate::weights::{WeightedRow, Weights};
@@ -47,7 +48,7 @@ pub fn partner_attributes(
 }
 
 /// Draws one of the child's sampled rows, by weight, for each of the parent's that `is_matched`.
-/// It is drawn from those with the same key if there are any, and otherwise from all.
+/// It is drawn from those with the same key if there are any, and otherwise a stand-in.
 pub fn choose_partners(
     edge: &Arc<Edge>,
     child: &Rc<Profile>,
@@ -78,6 +79,7 @@ fn draw_partners(
     }
 
     let index = RowsByKey::new(child_weights, child_keys);
+    let reached_rows = reached_rows(edge, &index);
     let partner_of = |row: usize| {
         let key = edge.matches[parent_codes[row] as usize];
         let child_code = key.child_code as usize;
@@ -91,7 +93,14 @@ fn draw_partners(
             && !child_keys.is_common(child_code);
 
         if child_code == NULL_CODE || candidates.is_empty() || is_partner_unsampled {
-            stand_ins[row % stand_ins.len()]
+            match &reached_rows {
+                // One key keeps one stand-in, so that it still determines the child's columns.
+                Some(reached) => {
+                    let fraction = uniform(parent_codes[row] as usize, salt::PARTNER);
+                    reached[(fraction * reached.len() as f64) as usize]
+                }
+                None => stand_ins[row % stand_ins.len()],
+            }
         } else {
             index.pick(candidates, uniform(row, salt::PARTNER))
         }
@@ -101,6 +110,28 @@ fn draw_partners(
             .map(|row| is_matched(row).then(|| partner_of(row)))
             .collect(),
     )
+}
+
+/// The child's sampled rows that the parent's keys find, if they make better stand-ins than any row.
+/// They do if the child's key is unique and the parent's sample has nearly all its keys. Sales from
+/// five years then take no date from the rest of a calendar.
+fn reached_rows(edge: &Edge, index: &RowsByKey) -> Option<Vec<u32>> {
+    let parent_counts = &edge.parent.dictionary.sample_counts[NULL_CODE + 1..];
+    let child_counts = &edge.child.dictionary.sample_counts[NULL_CODE + 1..];
+    let singletons = parent_counts.iter().filter(|count| **count == 1).count();
+    let sampled_rows = edge.parent.dictionary.row_codes.len();
+    let shows_most_keys = (singletons as f64) < FEW_KEYS_LOST * sampled_rows as f64;
+    if edge.is_self_join || !shows_most_keys || child_counts.iter().any(|count| *count > 1) {
+        return None;
+    }
+
+    let codes = edge.matches.iter().map(|key| key.child_code as usize);
+    let rows: Vec<u32> = codes
+        .filter(|code| *code != NULL_CODE)
+        .flat_map(|code| index.positions(code))
+        .map(|position| index.rows[position].row)
+        .collect();
+    (rows.len() >= MIN_ROWS_FOR_DISTINCT_COUNT).then_some(rows)
 }
 
 /// A sample's weighted rows, sorted by the code of their key.

@@ -42,7 +42,7 @@ struct SourceStatistics {
 pub fn scan_profile(scan: &Scan) -> Profile {
     let source = &scan.source;
     let statistics = Rc::new(SourceStatistics::new(scan));
-    let whole_table = table_profile(statistics, &scan.table_columns);
+    let whole_table = table_profile(statistics, &scan.table_columns).of_table(scan);
     if scan.partition_filters.is_empty() {
         return whole_table;
     }

@@ -86,7 +86,7 @@ macro_rules! lessons {
 
 lessons! {
     tables partitions analyze settings spark_plans own_plans guards explain unasked what_if writes
-    lengths once subqueries views lambdas scalars variants
+    lengths once subqueries views lambdas scalars variants keys
     syntax pipes names spellings view_schemas
     variables sql_functions scripting
     orc_and_avro hive buckets

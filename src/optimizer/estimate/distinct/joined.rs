@@ -400,7 +400,7 @@ fn real_rows(profile: &Profile, parts: &[Part]) -> Option<Vec<bool>> {
                 continue;
             };
             let wanted = lookup.edge.matches[parent_codes[row] as usize].child_code;
-            is_real[row] &= child_codes[partner as usize] == wanted
+            is_real[row] &= *child_codes.get(partner as usize)? == wanted
                 && wanted as usize != NULL_CODE
                 && is_real_in_child[partner as usize];
         }

@@ -193,6 +193,21 @@ impl JoinGraph {
         self.share_a_key(a, b) || self.residuals.iter().any(is_key)
     }
 
+    /// The number of keys and other conditions that the join of two sets checks. An attached leaf
+    /// must be on the right.
+    pub fn condition_count(&self, left: LeafSet, right: LeafSet) -> usize {
+        let own_conditions = match &self.attachments[right.first()] {
+            Some(join) if right.len() == 1 => join.conditions.len(),
+            _ => 0,
+        };
+        let spans = |leaves: LeafSet| leaves.intersects(left) && leaves.intersects(right);
+        let keys = self.classes.iter().filter(|class| spans(class.leaves));
+        let residuals = self.residuals.iter().map(|predicate| predicate.leaves);
+        let residuals =
+            residuals.filter(|leaves| spans(*leaves) && (left | right).contains_all(*leaves));
+        own_conditions + keys.count() + residuals.count()
+    }
+
     /// The region's predicates for this order: one equality for each class at each join, and the
     /// residuals.
     pub fn predicates_for(&self, tree: &JoinTree) -> Vec<Predicate> {

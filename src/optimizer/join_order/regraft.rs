@@ -1,17 +1,18 @@
 //! Improves an order by the costs of `shortcuts.rs`. Each step cuts off one subtree and grafts it
 //! on wherever the whole tree then costs least, until no such step helps.
 
-use super::shortcuts::{Shortcuts, TreeCosts};
+use super::shortcuts::{Doubt, Shortcuts, TreeCosts};
 use super::{Candidate, JoinGraph, Search};
 use crate::optimizer::region::JoinTree;
 use crate::optimizer::set::LeafSet;
 use crate::plan::reasons::{OrderCosts, OrderSearch, SearchMethod, Shortcut};
 
-/// DPhyp's order keeps its joins small even if a filter is given up or an estimate is wrong. It is
-/// replaced only by one that saves this many nanoseconds, and this share of its cost. Both are
-/// arbitrary.
+/// DPhyp's order keeps its joins small even if an estimate is wrong. It is replaced only by one that
+/// saves this many nanoseconds, and a share of its cost. That share is larger for run-time filters,
+/// which may be given up as the query runs. All three are arbitrary.
 const MIN_GAIN: f64 = 2e6;
-const MIN_GAIN_SHARE: f64 = 0.2;
+const MIN_SHARE_BY_AGGREGATION: f64 = 0.2;
+const MIN_SHARE_BY_FILTERS: f64 = 0.25;
 /// A step must save this share of the cost, so that it moves nothing to no purpose.
 const MIN_STEP_SHARE: f64 = 0.03;
 const MAX_STEPS: usize = 6;
@@ -30,22 +31,21 @@ pub(super) fn improved_order(
     }
     let costs = TreeCosts::new(search, shortcuts);
     let mut tree = best.tree.clone();
-    let mut way = costs.cheapest_way(&tree);
-    let first_cost = way.cost;
-    if first_cost < MIN_GAIN {
+    let mut way = costs.cheapest_way(&tree, Doubt::Hopeful);
+    if way.cost < MIN_GAIN {
         return None;
     }
 
     for _ in 0..MAX_STEPS {
         let cheapest = neighbours(search.graph, &tree)
-            .map(|tree| (costs.cheapest_way(&tree), tree))
+            .map(|tree| (costs.cheapest_way(&tree, Doubt::Wary), tree))
             .min_by(|(a, _), (b, _)| a.cost.total_cmp(&b.cost));
         match cheapest {
             Some(next) if next.0.cost < (1.0 - MIN_STEP_SHARE) * way.cost => (way, tree) = next,
             _ => break,
         }
     }
-    if !is_clear_gain(first_cost, way.cost)
+    if !is_clear_gain(&costs, &best.tree, &tree)
         || !gains_if_hedged(search, shortcuts, &best.tree, &tree)
     {
         return None;
@@ -58,7 +58,7 @@ pub(super) fn improved_order(
     };
     let order_costs = OrderCosts {
         chosen: way.cost,
-        written: costs.cheapest_way(written).cost,
+        written: costs.cheapest_way(written, Doubt::Wary).cost,
     };
     let report = OrderSearch {
         tables: best.leaves.len(),
@@ -68,8 +68,15 @@ pub(super) fn improved_order(
     Some((search.costed(&tree).tree, report))
 }
 
-fn is_clear_gain(before: f64, after: f64) -> bool {
-    before - after >= MIN_GAIN.max(MIN_GAIN_SHARE * before)
+fn is_clear_gain(costs: &TreeCosts, before: &JoinTree, after: &JoinTree) -> bool {
+    let before = costs.cheapest_way(before, Doubt::Hopeful);
+    let after = costs.cheapest_way(after, Doubt::Wary);
+    let share = if after.groups_early() {
+        MIN_SHARE_BY_AGGREGATION
+    } else {
+        MIN_SHARE_BY_FILTERS
+    };
+    before.cost - after.cost >= MIN_GAIN.max(share * before.cost)
 }
 
 /// Whether a change still gains if the estimates are somewhat too low (see `risk.rs`).
@@ -84,11 +91,7 @@ fn gains_if_hedged(
         sizer: &sizer,
         ..*search
     };
-    let costs = TreeCosts::new(&hedged, shortcuts);
-    is_clear_gain(
-        costs.cheapest_way(before).cost,
-        costs.cheapest_way(after).cost,
-    )
+    is_clear_gain(&TreeCosts::new(&hedged, shortcuts), before, after)
 }
 
 /// The legal trees that are one step away from `tree`.

@@ -10,10 +10,14 @@
 //! that holds a filtered scan to the share of the probe side that its join keeps. Decoding is not
 //! counted, since testing the keys takes about as long as skipping the other rows saves.
 //!
+//! That share is the filter's only if the join has one condition. Filters test each key by itself:
+//! a join on item and week may keep a row in 20,000, while its two filters pass one in eight. Such
+//! filters get the benefit of the [`Doubt`] in the order that is to be beaten, and in no other.
+//!
 //! A subtree may be grouped where `eager.rs` could group it. Whether that pays depends on the joins
 //! above, so each subtree offers them a few [`Way`]s to compute it: dearer ones give fewer rows.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use foldhash::HashMap;
 use itertools::{Itertools, iproduct};
@@ -79,10 +83,20 @@ struct Thinning {
     share: f64,
 }
 
+/// What to assume of the filters of a join with several conditions.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Doubt {
+    /// They drop all that the join would.
+    Hopeful,
+    /// They drop nothing.
+    Wary,
+}
+
 /// Costs whole trees.
 pub(super) struct TreeCosts<'a> {
     search: &'a Search<'a>,
     shortcuts: &'a Shortcuts<'a>,
+    doubt: Cell<Doubt>,
     sizes: RefCell<HashMap<LeafSet, Size>>,
     keys: RefCell<HashMap<LeafSet, Option<GroupKeys>>>,
 }
@@ -98,13 +112,15 @@ impl<'a> TreeCosts<'a> {
         Self {
             search,
             shortcuts,
+            doubt: Cell::new(Doubt::Wary),
             sizes: RefCell::default(),
             keys: RefCell::default(),
         }
     }
 
     /// The cheapest way to compute all of `tree`, and to feed its rows to the aggregate above.
-    pub fn cheapest_way(&self, tree: &JoinTree) -> Way {
+    pub fn cheapest_way(&self, tree: &JoinTree, doubt: Doubt) -> Way {
+        self.doubt.set(doubt);
         let leaves = self.search.graph.all;
         let aggregate = self.shortcuts.aggregate.as_ref();
         let cost_per_row = aggregate.map_or(0.0, |aggregate| aggregate.cost_per_row);
@@ -210,6 +226,12 @@ impl<'a> TreeCosts<'a> {
         let build_side = filtering_side(kind, strategy, rows, output_rows, !model.is_local())?;
         let probe_side = build_side.other();
         let share = kept_share(kind, build_side, rows[probe_side.index()], output_rows)?;
+
+        if self.doubt.get() == Doubt::Wary
+            && self.search.graph.condition_count(sets[0], sets[1]) > 1
+        {
+            return None;
+        }
 
         let min_rows = min_scanned_rows(rows[build_side.index()]);
         let is_taken = |path: &&FilterPath| {

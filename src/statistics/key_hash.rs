@@ -6,6 +6,7 @@
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Int64Type};
+use twox_hash::XxHash3_64;
 
 use crate::base::types::Type;
 
@@ -53,10 +54,12 @@ fn mix(value: u64) -> u64 {
     (bits ^ (bits >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB)
 }
 
-/// Only the two ends of a text are read, since every row of a table is hashed. Texts that agree in
-/// both are sampled together, which makes a sample lumpier but does not bias it.
+/// Every row of a table is hashed, so a short text, as most keys are, is read as two words at most.
 #[inline]
 fn hash_text(bytes: &[u8]) -> u64 {
+    if bytes.len() > 2 * size_of::<u64>() {
+        return XxHash3_64::oneshot(bytes);
+    }
     match (bytes.first_chunk(), bytes.last_chunk()) {
         (Some(first), Some(last)) => {
             mix(mix(u64::from_le_bytes(*first)) ^ u64::from_le_bytes(*last))

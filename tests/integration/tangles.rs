@@ -108,3 +108,41 @@ fn a_condition_that_closes_a_cycle_is_not_independent() {
         WHERE source = a.id AND target = b.id AND a.owner = b.owner";
     check(&sandbox, NO_HISTORY, &[(cycle, 1.0, "sample")]);
 }
+
+#[test]
+fn null_keys_long_keys_and_ties_are_counted() {
+    let sandbox = Sandbox::new();
+    sandbox.sql(&format!(
+        "{SMALL_SAMPLES};
+         CREATE TABLE t AS SELECT id, if(id % 10 < 9, NULL, id DIV 20) AS n_id, id % 3 AS g, id % 7 AS v,
+           concat('customer-', id DIV 5, '@example.com') AS m_id FROM range(50000);
+         CREATE TABLE u AS SELECT id DIV 2 AS k_id FROM range(20000);
+         ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS"
+    ));
+    let queries = [
+        "FROM t WHERE NOT EXISTS (SELECT 1 FROM u WHERE n_id = k_id)",
+        "FROM t LEFT JOIN u ON n_id = k_id",
+        "FROM t QUALIFY row_number() OVER (PARTITION BY n_id ORDER BY id) > 1",
+        "FROM t a WHERE EXISTS (SELECT 1 FROM t b WHERE a.m_id = b.m_id AND a.v <> b.v)",
+        "FROM t QUALIFY dense_rank() OVER (ORDER BY g) <= 2",
+        "FROM t QUALIFY rank() OVER (PARTITION BY v ORDER BY g) = 1",
+        "FROM t QUALIFY lag(v, 1, -1) OVER (PARTITION BY m_id ORDER BY id) = -1",
+    ];
+    let queries = queries.map(|query| format!("SELECT 1 {query}"));
+    let cases = queries.each_ref().map(|query| (&**query, 1.3, "sample"));
+    check(&sandbox, NO_HISTORY, &cases);
+}
+
+#[test]
+fn thirty_nested_windows_are_planned() {
+    let nest = |inner, depth| {
+        format!(
+            "(SELECT order_id, n, sum(quantity) OVER (PARTITION BY n, order_id % {depth}) AS quantity FROM {inner})"
+        )
+    };
+    let nested = (2..32).fold("lines".to_owned(), nest);
+    let plan = with_lines().sql(&format!(
+        "SET cbo = on; EXPLAIN FROM {nested} WHERE quantity > 5"
+    ));
+    assert_eq!(plan.matches("Window [").count(), 30);
+}

@@ -152,6 +152,8 @@ pub const MIN_KEY_OVERLAP: f64 = 0.05;
 /// The number of rows for each hit that a trial is expected to have counts as this many of its real
 /// hits. It is arbitrary.
 pub const PRIOR_TRIAL_HITS: f64 = 4.0;
+/// A trial may lose this share of the rows because their keys are NULL. It is arbitrary.
+pub const MAX_LOST_NULL_SHARE: f64 = 0.05;
 /// With this many effective hits, a trial's own range replaces the estimate's. It is arbitrary.
 pub const CONVINCING_HITS: f64 = 8.0;
 /// The keys that a join is unsure of are settled by lot only if that leaves this many sampled rows.

@@ -3,7 +3,8 @@
 //! The groups are the window's partitions. A row that is the second of four sampled rows, in a
 //! partition of forty, is given a place among the second ten.
 
-use datafusion::arrow::array::{ArrayRef, UInt32Array};
+use datafusion::arrow::array::{ArrayRef, BooleanArray, UInt32Array};
+use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{SortOptions, take};
 use datafusion::arrow::row::{RowConverter, Rows, SortField};
 use itertools::Itertools;
@@ -54,6 +55,26 @@ impl Place<'_> {
         let rows_per_member = self.partition.rows / self.members.len() as f64;
         let row = self.members[self.position].row as usize;
         ((position as f64 + uniform(row, salt::PLACE)) * rows_per_member).floor() + 1.0
+    }
+
+    /// If even the sample has ties, the keys are few, and it lacks few of them.
+    fn is_tied(&self) -> bool {
+        self.last_peer > self.first_peer
+    }
+
+    fn rank(&self) -> f64 {
+        if !self.is_tied() {
+            return self.scaled(self.position);
+        }
+        (self.first_peer as f64 * self.partition.rows / self.members.len() as f64).round() + 1.0
+    }
+
+    fn dense_rank(&self) -> f64 {
+        if self.is_tied() {
+            self.earlier_keys as f64 + 1.0
+        } else {
+            self.scaled(self.earlier_keys)
+        }
     }
 }
 
@@ -121,14 +142,14 @@ impl WindowOrder {
         };
         match call.function {
             AggregateFunction::RowNumber => numbered(&|place| place.scaled(place.position)),
-            AggregateFunction::Rank => numbered(&|place| place.scaled(place.first_peer)),
-            AggregateFunction::DenseRank => numbered(&|place| place.scaled(place.earlier_keys)),
+            AggregateFunction::Rank => numbered(&|place| place.rank()),
+            AggregateFunction::DenseRank => numbered(&|place| place.dense_rank()),
             AggregateFunction::CumeDist => {
                 numbered(&|place| place.scaled(place.last_peer) / place.partition.rows)
             }
-            AggregateFunction::PercentRank => numbered(&|place| {
-                (place.scaled(place.first_peer) - 1.0) / (place.partition.rows - 1.0).max(1.0)
-            }),
+            AggregateFunction::PercentRank => {
+                numbered(&|place| (place.rank() - 1.0) / (place.partition.rows - 1.0).max(1.0))
+            }
             AggregateFunction::Ntile => {
                 let buckets = constant(0)? as f64;
                 numbered(&|place| {
@@ -167,7 +188,12 @@ impl WindowOrder {
             )
         });
         let values = evaluate(window.call.operands.first()?)?;
-        take(&values, &UInt32Array::from(rows), None).ok()
+        let is_inside: BooleanArray = rows.iter().map(Option::is_some).collect();
+        let shifted = take(&values, &UInt32Array::from(rows), None).ok()?;
+        match window.call.operands.get(2) {
+            Some(default) => zip(&is_inside, &shifted, &evaluate(default)?).ok(),
+            None => Some(shifted),
+        }
     }
 
     /// An aggregate over the rows from the start of the partition.

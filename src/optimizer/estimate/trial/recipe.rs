@@ -8,7 +8,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::draw::Draw;
-use super::slice::Slice;
+use super::slice::{Reach, Slice};
 use crate::expr::{AggregateCall, Column, Expr, SortKey, WindowCall};
 use crate::optimizer::estimate::profile::Profile;
 use crate::plan::{Join, JoinKey, JoinKind, Node, Plan, Scan};
@@ -25,6 +25,7 @@ pub struct Recipe {
     step_count: usize,
     /// What it gave for each slice so far. The trials of a region share their leaves.
     pub(super) draws: RefCell<Vec<(Slice, Option<Rc<Draw>>)>>,
+    pub(super) reaches: RefCell<Vec<(Vec<Column>, Option<Reach>)>>,
 }
 
 pub(super) enum Step {
@@ -91,6 +92,7 @@ impl Recipe {
                 columns,
                 step_count,
                 draws: RefCell::default(),
+                reaches: RefCell::default(),
             })
         })
     }

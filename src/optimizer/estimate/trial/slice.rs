@@ -7,7 +7,8 @@ use itertools::Itertools;
 use super::recipe::{Recipe, SampledTable, Step};
 use crate::expr::{Column, Expr};
 use crate::optimizer::estimate::attribute::without_lossless_casts;
-use crate::plan::JoinKind;
+use crate::optimizer::estimate::guesses::MAX_LOST_NULL_SHARE;
+use crate::plan::{JoinKey, JoinKind};
 use crate::statistics::key_hash::{is_key_type, share_within};
 use crate::statistics::key_samples::WHOLE_TABLE;
 
@@ -31,6 +32,8 @@ pub(super) struct Reach {
     rows_per_key: f64,
     /// Whether an aggregate or a window has to take a slice of its own, whose keys are not counted.
     has_inner_slice: bool,
+    /// The share of the rows whose key is NULL. Only a slice of everything has those.
+    null_share: f64,
 }
 
 impl Reach {
@@ -40,6 +43,7 @@ impl Reach {
         effective_keys: f64::INFINITY,
         rows_per_key: 1.0,
         has_inner_slice: false,
+        null_share: 0.0,
     };
 
     pub fn rate(self) -> f64 {
@@ -57,6 +61,26 @@ impl Reach {
         (rows / self.rows_per_key * odds(self.rate())).min(keys)
     }
 
+    /// The reach of a join, in which a NULL in the slice's key may be sure to find no partner.
+    fn joined(self, right: Reach, kind: &JoinKind, drops_nulls: bool) -> Option<Reach> {
+        if *kind != JoinKind::Inner && !right.is_whole() {
+            return None;
+        }
+        let mut reach = self.combined(right, self.coverage * right.coverage);
+        if !kind.outputs_right() {
+            reach.rows_per_key = self.rows_per_key;
+        }
+        // However few they are, rows with NULL may be all that a join leaves unmatched.
+        let decisive_nulls = match kind {
+            JoinKind::Inner | JoinKind::Semi if drops_nulls => 0.0,
+            JoinKind::Inner | JoinKind::Semi => return Some(reach),
+            JoinKind::NullAwareAnti => reach.null_share,
+            _ => self.null_share,
+        };
+        reach.null_share = f64::from(decisive_nulls > 0.0);
+        Some(reach)
+    }
+
     fn combined(self, other: Reach, coverage: f64) -> Reach {
         Reach {
             threshold: self.threshold.min(other.threshold),
@@ -64,6 +88,7 @@ impl Reach {
             effective_keys: self.effective_keys.min(other.effective_keys),
             rows_per_key: self.rows_per_key.max(other.rows_per_key),
             has_inner_slice: self.has_inner_slice || other.has_inner_slice,
+            null_share: self.null_share.max(other.null_share),
         }
     }
 }
@@ -76,6 +101,16 @@ fn key_column(expr: &Expr) -> Option<&Column> {
 
 impl SampledTable {
     fn reach(&self, key: &[Column]) -> Reach {
+        let attribute = key
+            .first()
+            .map(|column| self.profile.attribute(&column.expr()));
+        Reach {
+            null_share: attribute.map_or(0.0, |key| 1.0 - key.summary.non_null_share()),
+            ..self.reach_of_values(key)
+        }
+    }
+
+    fn reach_of_values(&self, key: &[Column]) -> Reach {
         let profile = &self.profile;
         if profile.is_fully_sampled() {
             return Reach::EVERYTHING;
@@ -105,7 +140,7 @@ impl SampledTable {
             coverage: 1.0,
             effective_keys: summary.non_null_share().powi(2) / collisions,
             rows_per_key: (profile.population * collisions).max(1.0),
-            has_inner_slice: false,
+            ..Reach::EVERYTHING
         }
     }
 }
@@ -134,7 +169,8 @@ impl Recipe {
         keys.into_iter().filter_map(|key| {
             let reach = self.reach(&key)?;
             let threshold = reach.threshold;
-            Some((Slice { key, threshold }, reach))
+            let is_fair = threshold == WHOLE_TABLE || reach.null_share <= MAX_LOST_NULL_SHARE;
+            is_fair.then_some((Slice { key, threshold }, reach))
         })
     }
 
@@ -239,11 +275,23 @@ impl Recipe {
         let mut reach = reach.filter(|reach| reach.is_whole())?;
         if matches!(&self.step, Step::Aggregate { keys, .. } if keys.len() == 1) {
             reach.rows_per_key = 1.0;
+            // The NULLs are one group, unless a join below has found them decisive.
+            reach.null_share = reach.null_share.floor();
         }
         Some(reach)
     }
 
+    /// It is remembered, since each aggregate or window asks its input for several keys.
     fn reach(&self, key: &[Column]) -> Option<Reach> {
+        if let Some((_, reach)) = self.reaches.borrow().iter().find(|(known, _)| known == key) {
+            return *reach;
+        }
+        let reach = self.reach_of_step(key);
+        self.reaches.borrow_mut().push((key.to_vec(), reach));
+        reach
+    }
+
+    fn reach_of_step(&self, key: &[Column]) -> Option<Reach> {
         let below = |input: usize| self.inputs[input].reach(&self.key_below(key));
         match &self.step {
             Step::Table(table) => Some(table.reach(&self.own_part(key))),
@@ -261,14 +309,11 @@ impl Recipe {
                 let own = below(input)?;
                 Some(all.combined(own, all.coverage.min(own.coverage)))
             }),
-            Step::Join { kind, .. } => {
-                let (left, right) = (below(0)?, below(1)?);
-                let can_run = *kind == JoinKind::Inner || right.is_whole();
-                let mut reach = left.combined(right, left.coverage * right.coverage);
-                if !kind.outputs_right() {
-                    reach.rows_per_key = left.rows_per_key;
-                }
-                can_run.then_some(reach)
+            Step::Join { kind, keys, .. } => {
+                let in_slice =
+                    |pair: &JoinKey| key_column(&pair.left).is_some_and(|own| key.contains(own));
+                let drops_nulls = keys.iter().any(|pair| !pair.null_safe && in_slice(pair));
+                below(0)?.joined(below(1)?, kind, drops_nulls)
             }
         }
     }

@@ -23,10 +23,10 @@ use crate::plan::{NestingSearch, Plan};
 const MAX_COST_SHARE: f64 = 0.9;
 /// The number of other nestings that are tried for the cheapest nest, and for the dearest.
 const MIN_TRIED: usize = 4;
-const MAX_TRIED: usize = 48;
+const MAX_TRIED: usize = 12;
 /// Between those, one more is tried for each this many nanoseconds that the best plan spends on a
-/// join. That is about five times as long as planning the join again takes.
-const COST_PER_TRY: f64 = 2e6;
+/// join. Planning a join again can take 20 ms where its samples must be compared anew.
+const COST_PER_TRY: f64 = 5e7;
 
 /// The profiles of the planned inputs of the nest whose nestings are being tried.
 pub(super) type NestInputs = HashMap<Signature, Rc<Profile>>;

@@ -136,7 +136,12 @@ pub fn of_formula(input: &Profile, conditions: &[Expr], share: f64, source: Sour
             !is_time && input.attribute(range.operand).summary.histogram.is_none()
         })
     };
-    if conditions.iter().any(rests_on_bounds) {
+    // A distinct count that was read off the footers says nothing of skew either.
+    let is_unanalyzed = input.source >= Source::Footer && input.sample_size == 0;
+    let is_range =
+        |condition: &Expr| RangeCondition::recognize(slice::from_ref(condition)).is_some();
+    if conditions.iter().any(rests_on_bounds) || (is_unanalyzed && !conditions.iter().any(is_range))
+    {
         of_share(share, Source::Guess)
     } else {
         of_share(share, source)
@@ -180,7 +185,14 @@ pub fn of_join(
 ) -> Spread {
     let inputs = weighted.and(child.spread());
     let spread = match source {
-        Source::Summary => inputs.and(usual(source)),
+        // Both sides may be at their high ends at once, up to every row of the larger.
+        Source::Summary => {
+            let spread = inputs.and(usual(source));
+            let together = rows * parent.spread().high * child.spread().high * FORMULA_SPREAD;
+            let larger_side = parent.most_rows().max(child.most_rows());
+            let high = spread.high_end(rows).max(together.min(larger_side));
+            Spread::between(spread.low_end(rows), rows, high)
+        }
         // A guessed join may keep every row of its larger side.
         Source::Guess => {
             let low = inputs.and(usual(source)).low_end(rows);

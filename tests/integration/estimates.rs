@@ -271,7 +271,7 @@ fn from_footers_and_from_stale_statistics() {
         (
             "SELECT 1 FROM orders JOIN customers c ON customer = c.id",
             1.3,
-            "guess",
+            "footer",
         ),
     ];
     check(&sandbox, "", &cases);

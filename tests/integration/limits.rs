@@ -132,7 +132,7 @@ fn many_files_and_many_columns_work() {
 fn a_hash_join_that_a_wrong_estimate_chose_runs_again_as_sort_merge() {
     let script = "CREATE TABLE t AS SELECT id * 7919 AS k FROM range(2000000); \
                   ALTER TABLE t SET STATISTICS (num_rows = 10);
-        SET costql.memory.limit = 64m; SET cbo = on";
+        SET costql.memory.limit = 64m; SET cbo = on; SET spark.sql.adaptive.enabled = false";
     let query = "SELECT count(*) FROM t a JOIN t b USING (k)";
     let output = Sandbox::new().run(
         &["--format", "raw"],

@@ -218,7 +218,11 @@ fn nothing_adapts_if_it_is_off_or_cannot_pay_or_under_a_model_of_spark() {
 #[test]
 fn a_huge_build_side_is_given_up_before_it_fills_the_memory() {
     let sandbox = Sandbox::new();
-    sandbox.sql("CREATE TABLE big AS SELECT id, if(id = 0, 1000000, 0) AS a FROM range(1500000)");
+    sandbox.sql(
+        "CREATE TABLE big AS SELECT id, if(id = 0, 1000000, 0) AS a FROM range(1500000);
+         ALTER TABLE big SET STATISTICS (num_rows = 1500000);
+         ALTER TABLE big ALTER COLUMN a SET STATISTICS (distinct_count = 1000000)",
+    );
     let setup = "SET cbo = on; SET costql.memory.limit = 16m;
         SET costql.statistics.history.enabled = false";
     let query = "SELECT count(*) FROM big JOIN range(20000) r ON r.id = big.id

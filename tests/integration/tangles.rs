@@ -142,7 +142,7 @@ fn thirty_nested_windows_are_planned() {
     };
     let nested = (2..32).fold("lines".to_owned(), nest);
     let plan = with_lines().sql(&format!(
-        "SET cbo = on; EXPLAIN FROM {nested} WHERE quantity > 5"
+        "SET cbo = on; EXPLAIN SELECT * FROM {nested} WHERE quantity > 5"
     ));
     assert_eq!(plan.matches("Window [").count(), 30);
 }

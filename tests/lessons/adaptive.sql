@@ -14,10 +14,10 @@ CREATE TABLE items AS SELECT id AS item, if(id = 7, 900, 0) AS kind FROM range(1
 EXPLAIN SELECT count(*) FROM sales JOIN days USING (day) WHERE term = 1;
 --> == Physical Plan ==
 --> HashAggregate(keys=[], functions=[count(1)])  [estimated 1 (exact)]
---> +- BroadcastHashJoin [day], [day], Inner, BuildRight  [estimated 800 (footer, 170 to 3,700)]
+--> +- BroadcastHashJoin [day], [day], Inner, BuildRight  [estimated 800 (footer, 34 to 47,000)]
 -->    :- FileScan parquet default.sales[day] Files: 1 of 1, RuntimeFilters: [day]  [estimated 40,000 (footer)]
--->    +- BroadcastExchange  [estimated 100 (footer, 34 to 290)]
--->       +- Filter (term = 1)  [estimated 100 (footer, 34 to 290)]
+-->    +- BroadcastExchange  [estimated 100 (footer, 5 to 5,000)]
+-->       +- Filter (term = 1)  [estimated 100 (footer, 5 to 5,000)]
 -->          +- FileScan parquet default.days[day, term] PushedFilters: [(term = 1)], Files: 1 of 1, DecodeFilters: [term]  [estimated 5,000 (footer)]
 -->
 --> == Why ==
@@ -41,11 +41,11 @@ EXPLAIN SELECT count(*) FROM sales JOIN days USING (day) WHERE term = 1;
 EXPLAIN ANALYZE SELECT count(*) FROM sales JOIN days USING (day) WHERE term = 1;
 --> == Physical Plan ==
 --> HashAggregate(keys=[], functions=[count(1)])  [estimated 1 (exact), actual 1, 1.0x, <t> ms]
---> +- BroadcastHashJoin [day], [day], Inner, BuildRight  [estimated 800 (footer, 170 to 3,700), actual 20,000, 25x under, <t> ms] <<worst estimate>>
+--> +- BroadcastHashJoin [day], [day], Inner, BuildRight  [estimated 800 (footer, 34 to 47,000), actual 20,000, 25x under, <t> ms] <<worst estimate>>
 -->    :- FileScan parquet default.sales[day] Files: 1 of 1, RuntimeFilters: [day]  [estimated 40,000 (footer), actual 20,000, cut short by a run-time filter, <t> ms, row groups skipped 0 of 1]
 -->    +- BroadcastExchange  [estimated 100 (exact), actual 100, 1.0x, <t> ms]
 -->       +- Materialize #1 [day]  [estimated 100 (exact), actual 100, 1.0x, <t> ms]
--->          +- Filter (term = 1)  [estimated 100 (footer, 34 to 290), actual 100, 1.0x, <t> ms]
+-->          +- Filter (term = 1)  [estimated 100 (footer, 5 to 5,000), actual 100, 1.0x, <t> ms]
 -->             +- FileScan parquet default.days[day, term] PushedFilters: [(term = 1)], Files: 1 of 1, DecodeFilters: [term]  [estimated 5,000 (footer), actual 5,000, 1.0x, <t> ms, row groups skipped 0 of 1]
 -->
 --> == Time ==
@@ -78,11 +78,11 @@ EXPLAIN ANALYZE SELECT count(*) FROM sales JOIN days USING (day) WHERE term = 1;
 EXPLAIN ANALYZE SELECT count(*) FROM sales JOIN (SELECT * FROM items WHERE kind = 0 AND rand() < 2) USING (item);
 --> == Physical Plan ==
 --> HashAggregate(keys=[], functions=[count(1)])  [estimated 1 (exact), actual 1, 1.0x, <t> ms]
---> +- BroadcastHashJoin [item], [item], Inner, BuildRight  [estimated 40 (guess, 0 to 400), actual 39,960, 999x under, <t> ms]
+--> +- BroadcastHashJoin [item], [item], Inner, BuildRight  [estimated 40 (guess, 0 to 44,000), actual 39,960, 999x under, <t> ms]
 -->    :- FileScan parquet default.sales[item] Files: 1 of 1  [estimated 40,000 (footer), actual 40,000, 1.0x, <t> ms, row groups skipped 0 of 1]
 -->    +- BroadcastExchange  [estimated 999 (exact), actual 999, 1.0x, <t> ms]
 -->       +- Materialize #1 [item]  [estimated 999 (exact), actual 999, 1.0x, <t> ms]
--->          +- Filter ((kind = 0) AND (rand() < 2.0))  [estimated 1 (guess), actual 999, 999x under, <t> ms] <<worst estimate>>
+-->          +- Filter ((kind = 0) AND (rand() < 2.0))  [estimated 1 (guess, 0 to 1,000), actual 999, 999x under, <t> ms] <<worst estimate>>
 -->             +- FileScan parquet default.items[item, kind] PushedFilters: [(kind = 0)], Files: 1 of 1, DecodeFilters: [kind]  [estimated 1,000 (footer), actual 1,000, 1.0x, <t> ms, row groups skipped 0 of 1]
 -->
 --> == Time ==
@@ -107,13 +107,16 @@ EXPLAIN ANALYZE SELECT count(*) FROM sales JOIN (SELECT * FROM items WHERE kind 
 --> - default.items has not been analyzed.
 -->     ANALYZE TABLE default.items COMPUTE STATISTICS FOR ALL COLUMNS;
 
--- The same goes for `tax`. This build side is large, so it is not finished: the sides change places.
+-- A false figure says that few sales have any one tax, and nearly all have 0. This build side is
+-- large, so it is not finished: the sides change places.
+ALTER TABLE sales SET STATISTICS (num_rows = 40000);
+ALTER TABLE sales ALTER COLUMN tax SET STATISTICS (distinct_count = 30000);
 EXPLAIN ANALYZE SELECT count(*) FROM sales JOIN items USING (item) WHERE tax = 0;
 --> == Physical Plan ==
 --> HashAggregate(keys=[], functions=[count(1)])  [estimated 1 (exact), actual 1, 1.0x, <t> ms]
---> +- BroadcastHashJoin [item], [item], Inner, BuildRight  [estimated 1 (footer), actual 39,999, 39,999x under, <t> ms]
--->    :- Filter (tax = 0)  [estimated 1 (footer), actual 39,999, 39,999x under, <t> ms] <<worst estimate>>
--->    :  +- FileScan parquet default.sales[item, tax] PushedFilters: [(tax = 0)], Files: 1 of 1, DecodeFilters: [tax]  [estimated 40,000 (footer), actual 40,000, 1.0x, <t> ms, row groups skipped 0 of 1]
+--> +- BroadcastHashJoin [item], [item], Inner, BuildRight  [estimated 1 (footer, 0 to 15), actual 39,999, 39,999x under, <t> ms]
+-->    :- Filter (tax = 0)  [estimated 1 (summary), actual 39,999, 39,999x under, <t> ms] <<worst estimate>>
+-->    :  +- FileScan parquet default.sales[item, tax] PushedFilters: [(tax = 0)], Files: 1 of 1, DecodeFilters: [tax]  [estimated 40,000 (summary), actual 40,000, 1.0x, <t> ms, row groups skipped 0 of 1]
 -->    +- BroadcastExchange  [estimated 1,000 (footer), actual 1,000, 1.0x, <t> ms]
 -->       +- FileScan parquet default.items[item] Files: 1 of 1  [estimated 1,000 (footer), actual 1,000, 1.0x, <t> ms, row groups skipped 0 of 1]
 -->
@@ -137,8 +140,8 @@ EXPLAIN ANALYZE SELECT count(*) FROM sales JOIN items USING (item) WHERE tax = 0
 --> == Advice ==
 --> - default.items has not been analyzed.
 -->     ANALYZE TABLE default.items COMPUTE STATISTICS FOR ALL COLUMNS;
---> - default.sales has not been analyzed.
--->     ANALYZE TABLE default.sales COMPUTE STATISTICS FOR ALL COLUMNS;
+--> - default.sales has no statistics for item, which this query filters, joins or groups on.
+-->     ANALYZE TABLE default.sales COMPUTE STATISTICS FOR COLUMNS item;
 --> - For these joins in Spark, write this, and keep the other clauses. The columns of USING then need a table's name.
 -->     SELECT /*+ BROADCAST(items) */ ...
 -->     FROM sales
@@ -151,7 +154,7 @@ ALTER TABLE items SCALE STATISTICS BY 1000;
 EXPLAIN ANALYZE SELECT count(*) FROM sales JOIN items USING (item);
 --> == Physical Plan ==
 --> HashAggregate(keys=[], functions=[count(1)])  [estimated 1 (exact), actual 1, 1.0x, <t> ms]
---> +- BroadcastHashJoin [item], [item], Inner, BuildRight  [estimated 40,000 (summary, 13,000 to 130,000), actual 40,000, 1.0x, <t> ms]
+--> +- BroadcastHashJoin [item], [item], Inner, BuildRight  [estimated 40,000 (summary, 13,000 to 150,000), actual 40,000, 1.0x, <t> ms]
 -->    :- FileScan parquet default.sales[item] Files: 1 of 1  [estimated 40,000 (exact), actual 40,000, 1.0x, <t> ms, row groups skipped 0 of 1]
 -->    +- BroadcastExchange  [estimated 1,000,000 (summary), actual 1,000, 1,000x over, <t> ms]
 -->       +- FileScan parquet default.items[item] Files: 1 of 1  [estimated 1,000,000 (summary), actual 1,000, 1,000x over, <t> ms, row groups skipped 0 of 1] <<worst estimate>>
@@ -185,7 +188,7 @@ SET spark.sql.adaptive.enabled = false;
 EXPLAIN ANALYZE SELECT count(*) FROM sales JOIN items USING (item);
 --> == Physical Plan ==
 --> HashAggregate(keys=[], functions=[count(1)])  [estimated 1 (exact), actual 1, 1.0x, <t> ms]
---> +- BroadcastHashJoin [item], [item], Inner, BuildRight  [estimated 40,000 (summary, 13,000 to 130,000), actual 40,000, 1.0x, <t> ms]
+--> +- BroadcastHashJoin [item], [item], Inner, BuildRight  [estimated 40,000 (summary, 13,000 to 150,000), actual 40,000, 1.0x, <t> ms]
 -->    :- FileScan parquet default.items[item] Files: 1 of 1, RuntimeFilters: [item]  [estimated 1,000,000 (summary), actual 1,000, 1,000x over, <t> ms, row groups skipped 0 of 1] <<worst estimate>>
 -->    +- BroadcastExchange  [estimated 40,000 (exact), actual 40,000, 1.0x, <t> ms]
 -->       +- FileScan parquet default.sales[item] Files: 1 of 1  [estimated 40,000 (exact), actual 40,000, 1.0x, <t> ms, row groups skipped 0 of 1]

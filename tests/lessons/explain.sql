@@ -21,14 +21,14 @@ EXPLAIN FORMAT MERMAID SELECT 1 FROM item WHERE name = '"]; <b>';
 SET spark.sql.cbo.enabled = true;
 EXPLAIN SELECT 1 FROM sale s, item i, shop WHERE s.item = i.id AND s.shop = shop.id AND name > 'item 5';
 --> == Physical Plan ==
---> Project [1]  [estimated 6,667 (guess, 285 to 29,490)]
---> +- ShuffledHashJoin [shop], [id], Inner, BuildRight  [estimated 6,667 (guess, 285 to 29,490)]
--->    :- Exchange hashpartitioning(shop, 2)  [estimated 10,000 (guess, 1,164 to 41,811)]
--->    :  +- ShuffledHashJoin [item], [id], Inner, BuildRight  [estimated 10,000 (guess, 1,164 to 41,811)]
+--> Project [1]  [estimated 6,667 (guess, 310 to 60,000)]
+--> +- ShuffledHashJoin [shop], [id], Inner, BuildRight  [estimated 6,667 (guess, 310 to 60,000)]
+-->    :- Exchange hashpartitioning(shop, 2)  [estimated 10,000 (guess, 580 to 48,000)]
+-->    :  +- ShuffledHashJoin [item], [id], Inner, BuildRight  [estimated 10,000 (guess, 580 to 48,000)]
 -->    :     :- Exchange hashpartitioning(item, 2)  [estimated 30,000 (footer)]
 -->    :     :  +- FileScan parquet default.sale[item, shop] Files: 1 of 1, RuntimeFilters: [item]  [estimated 30,000 (footer)]
--->    :     +- Exchange hashpartitioning(id, 2)  [estimated 333 (guess, 48 to 1,000)]
--->    :        +- Filter (name > item 5)  [estimated 333 (guess, 48 to 1,000)]
+-->    :     +- Exchange hashpartitioning(id, 2)  [estimated 333 (guess, 24 to 1,000)]
+-->    :        +- Filter (name > item 5)  [estimated 333 (guess, 24 to 1,000)]
 -->    :           +- FileScan parquet default.item[id, name] PushedFilters: [(name > item 5)], Files: 1 of 1, DecodeFilters: [name]  [estimated 1,000 (exact)]
 -->    +- Exchange hashpartitioning(id, 2)  [estimated 100 (footer)]
 -->       +- FileScan parquet default.shop[id] Files: 1 of 1  [estimated 100 (footer)]

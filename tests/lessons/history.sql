@@ -10,7 +10,7 @@ WHERE s.city % 5 = 0 AND i.kind % 5 = 0;
 -- Nothing has been analyzed, so the filters are guessed, and the joins with them.
 EXPLAIN SELECT * FROM local_orders;
 --> == Physical Plan ==
---> BroadcastHashJoin [shop], [id], Inner, BuildRight  [estimated 50 (guess, 1 to 1,900)]
+--> BroadcastHashJoin [shop], [id], Inner, BuildRight  [estimated 50 (guess, 1 to 6,500)]
 --> :- BroadcastHashJoin [item], [id], Inner, BuildRight  [estimated 500 (guess, 23 to 6,500)]
 --> :  :- FileScan parquet default.orders[id, shop, item] Files: 1 of 1  [estimated 5,000 (footer)]
 --> :  +- BroadcastExchange  [estimated 100 (guess, 6 to 1,000)]

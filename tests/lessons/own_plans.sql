@@ -12,12 +12,12 @@ EXPLAIN SELECT count(*) FROM sale JOIN review USING (item) WHERE abs(stars) = 7 
 --> HashAggregate(keys=[], functions=[count(1)])  [estimated 1 (exact)]
 --> +- Exchange SinglePartition  [estimated 2 (exact)]
 -->    +- HashAggregate(keys=[], functions=[partial_count(1)])  [estimated 2 (exact)]
--->       +- Filter (recheck((abs(stars) = 7)) AND recheck((item < (5 + stars))))  [estimated 33,333 (guess, 844 to 50,000)]
--->          +- ShuffledHashJoin [item], [item], Inner, BuildRight  [estimated 33,333 (guess, 844 to 50,000)]
+-->       +- Filter (recheck((abs(stars) = 7)) AND recheck((item < (5 + stars))))  [estimated 33,333 (guess, 620 to 15,000,000)]
+-->          +- ShuffledHashJoin [item], [item], Inner, BuildRight  [estimated 33,333 (guess, 620 to 15,000,000)]
 -->             :- Exchange hashpartitioning(item, 2)  [estimated 50,000 (footer)]
 -->             :  +- FileScan parquet default.sale[item] Files: 1 of 1  [estimated 50,000 (footer)]
--->             +- Exchange hashpartitioning(item, 2)  [estimated 667 (guess, 38 to 10,000)]
--->                +- Filter ((abs(stars) = 7) AND (item < (5 + stars)))  [estimated 667 (guess, 38 to 10,000)]
+-->             +- Exchange hashpartitioning(item, 2)  [estimated 667 (guess, 15 to 10,000)]
+-->                +- Filter ((abs(stars) = 7) AND (item < (5 + stars)))  [estimated 667 (guess, 15 to 10,000)]
 -->                   +- FileScan parquet default.review[item, stars] Files: 1 of 1  [estimated 10,000 (footer)]
 -->
 --> == Why ==

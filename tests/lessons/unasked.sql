@@ -4,7 +4,7 @@ SET cbo = auto;
 EXPLAIN SELECT count(*) FROM t WHERE k = 1;
 --> == Physical Plan ==
 --> HashAggregate(keys=[], functions=[count(1)])  [estimated 1 (exact)]
---> +- Filter (k = 1)  [estimated 100 (guess, 11 to 1,000)]
+--> +- Filter (k = 1)  [estimated 100 (footer, 6 to 1,000)]
 -->    +- FileScan parquet default.t[k] PushedFilters: [(k = 1)], Files: 1 of 1, DecodeFilters: [k]  [estimated 1,000 (footer)]
 -->
 --> == Advice ==

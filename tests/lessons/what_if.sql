@@ -35,7 +35,7 @@ SELECT col_name, distinct_count FROM sys.column_stats WHERE tbl_name = 'orders';
 --> status | 4
 EXPLAIN SELECT name FROM orders JOIN customers c ON customer = c.id WHERE status = 1;
 --> == Physical Plan ==
---> ShuffledHashJoin [id], [customer], Inner, BuildRight  [estimated 5,000,000 (summary, 1,897,102 to 13,177,993)]
+--> ShuffledHashJoin [id], [customer], Inner, BuildRight  [estimated 5,000,000 (summary, 1,500,000 to 16,000,000)]
 --> :- Exchange hashpartitioning(id, 2)  [estimated 5,000,000 (summary)]
 --> :  +- FileScan parquet default.customers[id, name] Files: 1 of 1  [estimated 5,000,000 (summary)]
 --> +- Exchange hashpartitioning(customer, 2)  [estimated 5,000,000 (summary)]
@@ -62,7 +62,7 @@ ALTER TABLE orders SET STATISTICS (num_rows = 800);
 ALTER TABLE orders ALTER COLUMN status SET STATISTICS (distinct_count = 8, max = 7);
 EXPLAIN SELECT * FROM orders WHERE status = 1;
 --> == Physical Plan ==
---> Filter (status = 1)  [estimated 100 (summary, 42 to 218)]
+--> Filter (status = 1)  [estimated 100 (summary, 35 to 300)]
 --> +- FileScan parquet default.orders[id, customer, status] PushedFilters: [(status = 1)], Files: 1 of 1, DecodeFilters: [status]  [estimated 800 (summary)]
 ALTER TABLE orders ALTER COLUMN status SET STATISTICS (min = 9);
 --> [INVALID_STATISTICS] The min of `status` is above its max.
@@ -78,7 +78,7 @@ IMPORT STATISTICS FROM 'shop.json' INTO copy;
 --> Notice: Imported copy.customers (5,000,000 rows, figures for 2 columns), copy.orders (800 rows, figures for 3 columns).
 EXPLAIN SELECT * FROM copy.orders WHERE status = 1;
 --> == Physical Plan ==
---> Filter (status = 1)  [estimated 100 (summary, 42 to 218)]
+--> Filter (status = 1)  [estimated 100 (summary, 35 to 300)]
 --> +- FileScan parquet copy.orders[id, customer, status] PushedFilters: [(status = 1)], Files: 0 of 0, DecodeFilters: [status]  [estimated 800 (summary)]
 SELECT * FROM copy.orders;
 --> [TABLE_HAS_NO_DATA] copy.orders was imported as statistics alone. EXPLAIN can plan with it, but it has no rows to read or change.

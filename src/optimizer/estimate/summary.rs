@@ -187,6 +187,7 @@ impl Profile {
                 let allowed = allowed_range(constraint).unwrap_or(ValueRange::UNBOUNDED);
                 summary.range = summary.range.and_then(|range| range.intersection(allowed));
                 summary.null_share = Some(0.0);
+                summary.domain = None;
                 summary.histogram = None;
                 summary.appended = None;
             }

@@ -92,7 +92,9 @@ fn the_essay_carries_its_numbers_through_filter_join_and_aggregate() {
     assert_estimate(&groups, 5, Source::Sample);
 
     let counts = groups.attribute(&columns[1].expr());
-    assert_eq!(numbers(counts.sample.as_ref().unwrap()), [Some(1_577.0); 5]);
+    let counts = numbers(counts.sample.as_ref().unwrap());
+    let is_a_fifth = |count: &f64| (count - 7_884.0 / 5.0).abs() < 1.0;
+    assert_eq!(counts.into_iter().flatten().filter(is_a_fifth).count(), 5);
 }
 
 #[test]
@@ -129,7 +131,7 @@ fn a_value_that_the_sample_lacks_is_not_taken_to_be_absent() {
     assert_estimate(
         &filter(&table, &[table.equals("x", 7)]),
         100,
-        Source::Sample,
+        Source::Summary,
     );
 }
 

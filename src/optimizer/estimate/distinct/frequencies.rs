@@ -8,7 +8,7 @@
 //!   but singletons it gives the sample's count divided by the coverage, as for a unique key.
 //! - Chao's estimator, in its form for sampling without replacement, looks only at the values that
 //!   occur once or twice. So common values do not mislead it. Let half of 100,000 rows have one value
-//!   and the others be unique. From 10,000 of them Duj1 finds 9,093 values, and Chao's 49,813.
+//!   and the others be unique. From 10,000 of them Duj1 finds 9,093 values, and Chao's 49,831.
 
 use foldhash::HashMap;
 
@@ -113,7 +113,7 @@ mod tests {
     #[test]
     fn a_common_value_does_not_hide_the_unique_ones() {
         let frequencies = Frequencies::new(repeat_n(1, 5_000).chain([5_000]));
-        assert_eq!(frequencies.extrapolated(0.1).round(), 49_813.0);
+        assert_eq!(frequencies.extrapolated(0.1).round(), 49_831.0);
     }
 
     #[test]

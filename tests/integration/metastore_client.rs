@@ -260,13 +260,20 @@ fn names_are_listed_over_one_connection_and_without_their_records() {
 
 #[test]
 fn a_closed_connection_is_opened_again() {
-    let fake = Fake::start(|method, earlier| match (method, earlier) {
+    // A call is repeated once, so each server closes only one connection.
+    let closing_between_calls = Fake::start(|method, earlier| match (method, earlier) {
         ("get_all_databases", 0) => Reaction::ReplyAndClose(name_list("first")),
+        _ => usual(method, earlier),
+    });
+    let closing_during_a_call = Fake::start(|method, earlier| match (method, earlier) {
+        ("get_all_databases", 0) => Reaction::Reply(name_list("first")),
         ("get_all_databases", 1) => Reaction::Close,
         _ => usual(method, earlier),
     });
-    let output = fake.run("SHOW DATABASES; SHOW DATABASES");
-    assert_eq!(output.out, "first\nshop\n", "{}", output.err);
+    for fake in [closing_between_calls, closing_during_a_call] {
+        let output = fake.run("SHOW DATABASES; SHOW DATABASES");
+        assert_eq!(output.out, "first\nshop\n", "{}", output.err);
+    }
 }
 
 #[test]

@@ -38,7 +38,8 @@ type StartPartition =
 struct CustomExec {
     properties: Arc<PlanProperties>,
     start: StartPartition,
-    metrics: ExecutionPlanMetricsSet,
+    /// An [`observer`] has none.
+    metrics: Option<ExecutionPlanMetricsSet>,
 }
 
 pub fn partition_count(exec: &Exec) -> usize {
@@ -66,7 +67,23 @@ pub fn operator(
     Arc::new(CustomExec {
         properties: unordered_properties(schema, partitions),
         start: Box::new(start),
-        metrics: ExecutionPlanMetricsSet::new(),
+        metrics: Some(ExecutionPlanMetricsSet::new()),
+    })
+}
+
+/// An operator that passes each partition of `input` through `observe`, which must leave its rows
+/// as they are. It has the properties of its input, so that the operator above it runs as it would
+/// without it.
+pub fn observer(
+    input: Exec,
+    observe: impl Fn(SendableRecordBatchStream) -> BatchStream + Send + Sync + 'static,
+) -> Exec {
+    Arc::new(CustomExec {
+        properties: input.properties().clone(),
+        start: Box::new(move |partition, context, _| {
+            Ok(observe(input.execute(partition, context)?))
+        }),
+        metrics: None,
     })
 }
 
@@ -155,7 +172,12 @@ impl ExecutionPlan for CustomExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> EngineResult<SendableRecordBatchStream> {
-        let metrics = BaselineMetrics::new(&self.metrics, partition);
+        let Some(metrics) = &self.metrics else {
+            let batches = (self.start)(partition, context, Time::new())?;
+            let adapter = RecordBatchStreamAdapter::new(self.schema(), batches);
+            return Ok(Box::pin(adapter));
+        };
+        let metrics = BaselineMetrics::new(metrics, partition);
         let batches = (self.start)(partition, context, metrics.elapsed_compute().clone())?;
         let counted = batches.inspect_ok(move |batch| metrics.record_output(batch.num_rows()));
 
@@ -172,7 +194,7 @@ impl ExecutionPlan for CustomExec {
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
-        Some(self.metrics.clone_inner())
+        Some(self.metrics.as_ref()?.clone_inner())
     }
 }
 

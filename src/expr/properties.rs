@@ -57,6 +57,12 @@ impl Expr {
         }
     }
 
+    /// The condition by which this drops rows. A recheck has none, since it drops no row that its
+    /// tentative copy has let through.
+    pub fn first_check(&self) -> Option<&Expr> {
+        (!self.is_recheck()).then(|| self.unguarded())
+    }
+
     /// Whether some row could make this raise an error.
     pub fn can_fail(&self) -> bool {
         match self {

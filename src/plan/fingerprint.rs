@@ -127,6 +127,13 @@ impl<'a> Fingerprinter<'a> {
         }
     }
 
+    /// The fingerprint of `plan`, for a caller that has none of its inputs'.
+    pub fn fingerprint_tree(&mut self, plan: &Plan) -> Option<Fingerprint> {
+        let inputs = plan.inputs.iter();
+        let inputs: Vec<_> = inputs.map(|input| self.fingerprint_tree(input)).collect();
+        self.fingerprint(plan, &inputs)
+    }
+
     fn operator_signature(&self, plan: &Plan) -> Option<OperatorSignature> {
         if plan.node.exprs().into_iter().any(Expr::is_volatile) {
             return None;
@@ -247,15 +254,7 @@ mod tests {
             plan: plan.filter(vec![condition]).distinct(),
             ..Query::default()
         };
-        fingerprint_of(&query.plan, &mut Fingerprinter::new(&query))
-    }
-
-    fn fingerprint_of(plan: &Plan, fingerprinter: &mut Fingerprinter) -> Option<Fingerprint> {
-        let inputs = plan.inputs.iter();
-        let inputs: Vec<_> = inputs
-            .map(|input| fingerprint_of(input, fingerprinter))
-            .collect();
-        fingerprinter.fingerprint(plan, &inputs)
+        Fingerprinter::new(&query).fingerprint_tree(&query.plan)
     }
 
     #[test]

@@ -12,7 +12,7 @@ use super::nodes_of;
 use crate::base::settings::{self, Settings};
 use crate::expr::Expr;
 use crate::optimizer::estimate::profile_of;
-use crate::plan::fingerprint::{Fingerprint, Fingerprinter};
+use crate::plan::fingerprint::Fingerprinter;
 use crate::plan::physical::with_columns_of;
 use crate::plan::{Node, Plan, Query, SubplanId};
 
@@ -60,7 +60,7 @@ pub fn choose_pilots(query: &Query, settings: &Settings) -> Vec<Pilot> {
         if values_read(plan) > max_values {
             continue;
         }
-        let position = match fingerprint_of(plan, &mut fingerprinter) {
+        let position = match fingerprinter.fingerprint_tree(plan) {
             Some(fingerprint) => *positions.entry(fingerprint).or_insert(pilots.len()),
             None => pilots.len(),
         };
@@ -129,12 +129,4 @@ fn values_read(plan: &Plan) -> f64 {
     let exprs = plan.nodes().flat_map(|plan| plan.node.exprs());
     let columns = with_columns_of(&plan.columns, exprs).len();
     plan.nodes().last().map_or(0.0, scanned_rows) * columns as f64
-}
-
-fn fingerprint_of(plan: &Plan, fingerprinter: &mut Fingerprinter) -> Option<Fingerprint> {
-    let inputs = plan.inputs.iter();
-    let inputs: Vec<_> = inputs
-        .map(|input| fingerprint_of(input, fingerprinter))
-        .collect();
-    fingerprinter.fingerprint(plan, &inputs)
 }

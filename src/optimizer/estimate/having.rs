@@ -35,12 +35,8 @@ impl Profile {
         if weights.len() != self.sample_size || self.weighted_row_count() != self.sample_size {
             return None;
         }
-        let checks = conditions
-            .iter()
-            .filter(|condition| !condition.is_recheck());
-        let checks = checks
-            .map(|condition| assumed(condition.unguarded()))
-            .collect_vec();
+        let checks = conditions.iter().filter_map(Expr::first_check);
+        let checks = checks.map(assumed).collect_vec();
         let frame = self.sample_frame(checks.iter().flat_map(Expr::columns).unique().collect())?;
         let passing = frame.passing(&checks).ok()?;
         let passing = passing.values().set_indices_u32().collect_vec();

@@ -48,6 +48,32 @@ pub struct WeightedRow {
     pub weight: f32,
 }
 
+/// Sorts rows by their `codes`, which are below `code_count`, with a counting sort. Also returns the
+/// position of each code's first row, and one more entry that marks the end.
+pub fn sort_by_code(
+    entries: &[WeightedRow],
+    codes: &[u32],
+    code_count: usize,
+) -> (Vec<WeightedRow>, Vec<usize>) {
+    let code_of = |entry: &WeightedRow| codes[entry.row as usize] as usize;
+    let mut starts = vec![0; code_count + 1];
+    for entry in entries {
+        starts[code_of(entry) + 1] += 1;
+    }
+    for code in 1..starts.len() {
+        starts[code] += starts[code - 1];
+    }
+
+    let mut sorted = vec![WeightedRow::default(); entries.len()];
+    let mut next_positions = starts.clone();
+    for entry in entries {
+        let position = &mut next_positions[code_of(entry)];
+        sorted[*position] = *entry;
+        *position += 1;
+    }
+    (sorted, starts)
+}
+
 /// The sum of some weights, and the sum of their squares.
 #[derive(Clone, Copy)]
 pub struct Moments {

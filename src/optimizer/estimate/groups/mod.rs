@@ -15,7 +15,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::dictionary::hash_rows;
-use super::weights::WeightedRow;
+use super::weights::{WeightedRow, sort_by_code};
 use crate::expr::Expr;
 pub use windows::WindowOrder;
 
@@ -54,25 +54,11 @@ pub fn row_codes(keys: &[ArrayRef], rows: usize) -> Vec<u32> {
 }
 
 impl Groups {
-    /// Sorts rows by their `codes`, with a counting sort. Each group is taken to be whole.
+    /// Sorts rows by their `codes`. Each group is taken to be whole.
     pub fn new(entries: &[WeightedRow], codes: &[u32]) -> Groups {
         let code_of = |entry: &WeightedRow| codes[entry.row as usize] as usize;
         let code_count = entries.iter().map(code_of).max().map_or(0, |code| code + 1);
-        let mut starts = vec![0; code_count + 1];
-        for entry in entries {
-            starts[code_of(entry) + 1] += 1;
-        }
-        for code in 1..starts.len() {
-            starts[code] += starts[code - 1];
-        }
-
-        let mut members = vec![WeightedRow::default(); entries.len()];
-        let mut next_positions = starts.clone();
-        for entry in entries {
-            let position = &mut next_positions[code_of(entry)];
-            members[*position] = *entry;
-            *position += 1;
-        }
+        let (members, starts) = sort_by_code(entries, codes, code_count);
 
         let group = |(start, end): (usize, usize)| {
             let weights = members[start..end].iter().map(|member| member.weight);

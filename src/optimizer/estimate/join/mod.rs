@@ -195,8 +195,8 @@ impl<'a> InnerJoin<'a> {
     fn new(left: &'a Rc<Profile>, right: &'a Rc<Profile>, conditions: &[Expr]) -> Self {
         let conditions = conditions
             .iter()
-            .filter(|condition| !condition.is_recheck())
-            .map(|condition| condition.unguarded().clone())
+            .filter_map(Expr::first_check)
+            .cloned()
             .collect();
         let left_columns = left.attributes.keys().cloned().collect_vec();
         let right_columns = right.attributes.keys().cloned().collect_vec();

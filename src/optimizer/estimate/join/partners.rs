@@ -15,7 +15,7 @@ use crate::optimizer::estimate::dictionary::{KeyDictionary, NULL_CODE};
 use crate::optimizer::estimate::guesses::{FEW_KEYS_LOST, MIN_ROWS_FOR_DISTINCT_COUNT};
 use crate::optimizer::estimate::profile::Profile;
 use crate::optimizer::estimate::random::{salt, uniform};
-use crate::optimizer::estimate::weights::{WeightedRow, Weights};
+use crate::optimizer::estimate::weights::{WeightedRow, Weights, sort_by_code};
 
 /// How faithfully the chosen partners stand for the real ones.
 #[derive(Clone, Copy, PartialEq)]
@@ -144,25 +144,12 @@ struct RowsByKey {
 }
 
 impl RowsByKey {
-    /// Sorts the rows by a counting sort.
     fn new(weights: &Weights, dictionary: &KeyDictionary) -> RowsByKey {
-        let code_of = |entry: &WeightedRow| dictionary.row_codes[entry.row as usize] as usize;
-
-        let mut starts = vec![0; dictionary.code_count() + 1];
-        for entry in weights.entries.iter() {
-            starts[code_of(entry) + 1] += 1;
-        }
-        for code in 1..starts.len() {
-            starts[code] += starts[code - 1];
-        }
-
-        let mut rows = vec![WeightedRow::default(); weights.entries.len()];
-        let mut next_positions = starts.clone();
-        for entry in weights.entries.iter() {
-            let position = &mut next_positions[code_of(entry)];
-            rows[*position] = *entry;
-            *position += 1;
-        }
+        let (rows, starts) = sort_by_code(
+            &weights.entries,
+            &dictionary.row_codes,
+            dictionary.code_count(),
+        );
 
         let mut cumulative_weights = Vec::with_capacity(rows.len() + 1);
         let mut sum = 0.0;

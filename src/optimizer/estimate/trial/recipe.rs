@@ -72,14 +72,10 @@ impl SampledTable {
     }
 }
 
-/// The conditions that drop rows. A recheck drops none that its tentative copy has let through.
+/// The conditions that drop rows.
 fn effective(conditions: &[Expr]) -> Vec<Expr> {
-    let first_checks = conditions
-        .iter()
-        .filter(|condition| !condition.is_recheck());
-    first_checks
-        .map(|condition| condition.unguarded().clone())
-        .collect()
+    let first_checks = conditions.iter().filter_map(Expr::first_check);
+    first_checks.cloned().collect()
 }
 
 impl Recipe {

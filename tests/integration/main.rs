@@ -25,6 +25,8 @@ mod lessons;
 mod limits;
 mod metastore_changes;
 mod metastore_client;
+mod metastore_database;
+mod metastore_failures;
 mod metastore_tables;
 mod nested_estimates;
 mod once;

@@ -2,146 +2,9 @@
 
 use std::process::Command;
 
-use crate::harness::{Output, Sandbox};
-use crate::servers::{Spark, hdfs, mariadb, metastore, refusing_metastore, unique_name};
-
-/// A new database in the metastore, and both engines in it.
-struct Shared {
-    sandbox: Sandbox,
-    spark: Spark,
-    database: String,
-}
-
-impl Shared {
-    /// Its folder is in HDFS.
-    fn new() -> Shared {
-        Shared::at(|_| String::new())
-    }
-
-    fn local() -> Shared {
-        Shared::at(|sandbox| format!("LOCATION 'file:{}'", sandbox.path("db").display()))
-    }
-
-    fn at(location: impl FnOnce(&Sandbox) -> String) -> Shared {
-        let shared = Shared {
-            sandbox: Sandbox::new(),
-            spark: Spark::connect(),
-            database: unique_name("ddl"),
-        };
-        let database = &shared.database;
-        let creation = format!("CREATE DATABASE {database} {}", location(&shared.sandbox));
-        let output = Output::from(shared.command(&["-e", &creation]).output().unwrap());
-        assert_eq!(output.code, 0, "{}", output.err);
-        shared.spark.run(&format!("USE {database}"));
-        shared
-    }
-
-    /// The program, in the name of the user who started the servers.
-    fn command(&self, flags: &[&str]) -> Command {
-        let user = Output::from(Command::new("id").arg("-un").output().unwrap()).out;
-        let setting = format!("hive.metastore.uris={}", metastore());
-        let mut command = self
-            .sandbox
-            .command(&["--conf", &setting, "--format", "raw"]);
-        command.env("HADOOP_USER_NAME", user.trim()).args(flags);
-        command
-    }
-
-    fn run(&self, script: &str) -> Output {
-        let script = format!("USE {}; {script}", self.database);
-        self.command(&["-e", &script]).output().unwrap().into()
-    }
-
-    #[track_caller]
-    fn sql(&self, script: &str) -> String {
-        self.run(script).rows()
-    }
-
-    #[track_caller]
-    fn assert_refused(&self, script: &str, part: &str) {
-        let output = self.run(script);
-        assert!(
-            output.code != 0 && output.err.contains(part),
-            "{script}: {}",
-            output.err
-        );
-    }
-
-    #[track_caller]
-    fn assert_both(&self, query: &str, rows: &str) {
-        assert_eq!(self.sql(query), rows, "costql");
-        assert_eq!(self.spark.rows(query), rows, "Spark");
-    }
-
-    /// What MariaDB holds of the database's tables, without names, times and figures that vary.
-    fn records(&self) -> Vec<String> {
-        const PARTS: [(&str, &str); 7] = [
-            (
-                "TBL_TYPE, VIEW_EXPANDED_TEXT, INPUT_FORMAT, OUTPUT_FORMAT, LOCATION, NUM_BUCKETS, SLIB",
-                "JOIN SDS USING (SD_ID) JOIN SERDES USING (SERDE_ID)",
-            ),
-            ("PARAM_KEY, PARAM_VALUE", "JOIN TABLE_PARAMS USING (TBL_ID)"),
-            (
-                "PARAM_KEY, PARAM_VALUE",
-                "JOIN SDS USING (SD_ID) JOIN SERDE_PARAMS USING (SERDE_ID)",
-            ),
-            (
-                "INTEGER_IDX, COLUMN_NAME, TYPE_NAME, COMMENT",
-                "JOIN SDS USING (SD_ID) JOIN COLUMNS_V2 USING (CD_ID)",
-            ),
-            (
-                "INTEGER_IDX, PKEY_NAME, PKEY_TYPE",
-                "JOIN PARTITION_KEYS USING (TBL_ID)",
-            ),
-            ("BUCKET_COL_NAME", "JOIN BUCKETING_COLS USING (SD_ID)"),
-            (
-                "PART_NAME, LOCATION, INPUT_FORMAT",
-                "JOIN PARTITIONS p USING (TBL_ID) JOIN SDS s ON s.SD_ID = p.SD_ID",
-            ),
-        ];
-        const VARYING: [&str; 7] = [
-            "transient_lastDdlTime",
-            "numFiles",
-            "totalSize",
-            "view.sqlConfig",
-            // Spark adds this to a Hive table that it alters, and reads it only for a data source's.
-            "o\tspark.sql.partitionProvider",
-            "h\tspark.sql.partitionProvider",
-            "COLUMN_STATS_ACCURATE",
-        ];
-        let database = &self.database;
-        let queries = PARTS.map(|(columns, joins)| {
-            format!(
-                "SELECT TBL_NAME, {columns} FROM TBLS t {joins}
-                 WHERE DB_ID = (SELECT DB_ID FROM DBS WHERE NAME = '{database}');"
-            )
-        });
-        let text = mariadb(&queries.concat()).replace(database, "db");
-        let lines = text
-            .lines()
-            .filter(|line| !VARYING.iter().any(|key| line.contains(key)));
-        let mut lines: Vec<_> = lines.map(with_sorted_json).collect();
-        lines.sort();
-        lines
-    }
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        let script = format!("DROP DATABASE IF EXISTS {} CASCADE", self.database);
-        _ = self.spark.try_rows(&script);
-    }
-}
-
-/// A line whose last cell may be JSON, with the keys of that in one order.
-fn with_sorted_json(line: &str) -> String {
-    let (start, last) = line.rsplit_once('\t').unwrap();
-    let Ok(mut json) = serde_json::from_str::<serde_json::Value>(last) else {
-        return line.to_owned();
-    };
-    json.sort_all_objects();
-    format!("{start}\t{json}")
-}
+use crate::harness::Output;
+use crate::metastore_database::Shared;
+use crate::servers::{hdfs, mariadb, unique_name};
 
 #[test]
 #[ignore = "needs the servers: run under .ci/with-servers"]
@@ -308,74 +171,6 @@ fn a_long_schema_is_split() {
 
 #[test]
 #[ignore = "needs the servers: run under .ci/with-servers"]
-fn a_refused_or_failed_statement_changes_nothing() {
-    let shared = Shared::local();
-    shared
-        .sql("CREATE TABLE t (a INT, p STRING) PARTITIONED BY (p); INSERT INTO t VALUES (1, 'x')");
-    shared.sandbox.write("db/taken/notes.txt", "mine");
-    let (records, files) = (shared.records(), shared.sandbox.files("db"));
-
-    for (script, part) in [
-        ("CREATE TABLE taken (a INT)", "LOCATION_ALREADY_EXISTS"),
-        ("CREATE OR REPLACE TABLE t (b INT)", "cannot be replaced"),
-        ("CREATE TABLE n (a INT CHECK (a > 0))", "constraints"),
-        (
-            "CREATE TABLE n (a INT, b BIGINT GENERATED ALWAYS AS IDENTITY)",
-            "identity",
-        ),
-        (
-            "CREATE TABLE n (a INT) USING csv OPTIONS (skipRows 1)",
-            "skipRows",
-        ),
-        (
-            "CREATE TABLE n (a TIMESTAMP_NTZ) STORED AS PARQUET",
-            "TIMESTAMP_NTZ",
-        ),
-        (
-            "CREATE TABLE n AS SELECT 1 / (id - 1) AS a FROM range(2)",
-            "DIVIDE_BY_ZERO",
-        ),
-        (
-            "CREATE TABLE n PARTITIONED BY (p) AS SELECT 1 AS a, '漢' AS p",
-            "metastore",
-        ),
-        ("CREATE VIEW n AS SELECT '漢' AS a", "some characters"),
-        (
-            "INSERT INTO t VALUES (2, 'x'), (3, 'y'), (4, '漢')",
-            "metastore",
-        ),
-        ("ALTER TABLE t ALTER COLUMN a SET NOT NULL", "NOT NULL"),
-        (
-            "ALTER TABLE t SET TBLPROPERTIES ('EXTERNAL' = 'TRUE')",
-            "reserved",
-        ),
-        (
-            "ALTER TABLE t SET TBLPROPERTIES ('transactional' = 'true')",
-            "ACID",
-        ),
-        (
-            "ALTER TABLE t ADD PARTITION (p = 'y') PARTITION (p = 'x')",
-            "PARTITIONS_ALREADY_EXIST",
-        ),
-        (
-            "ALTER TABLE t DROP PARTITION (p = 'x'), PARTITION (p = 'y')",
-            "PARTITIONS_NOT_FOUND",
-        ),
-        ("ALTER TABLE t RENAME TO taken", "already exists"),
-    ] {
-        shared.assert_refused(script, part);
-    }
-    assert_eq!(shared.sql("SELECT * FROM t"), "1\tx");
-    assert_eq!(shared.records(), records);
-    assert_eq!(shared.sandbox.files("db"), files);
-    assert_eq!(
-        shared.sql("CREATE TABLE n AS SELECT 1 AS a; SELECT * FROM n"),
-        "1"
-    );
-}
-
-#[test]
-#[ignore = "needs the servers: run under .ci/with-servers"]
 fn a_change_keeps_what_it_does_not_know_and_drops_stale_figures() {
     let shared = Shared::new();
     shared.spark.run(
@@ -401,24 +196,6 @@ fn a_change_keeps_what_it_does_not_know_and_drops_stale_figures() {
 
 #[test]
 #[ignore = "needs the servers: run under .ci/with-servers"]
-fn a_table_that_cannot_be_read_is_not_changed() {
-    let shared = Shared::new();
-    shared
-        .spark
-        .run("CREATE TABLE t (a INT) STORED AS ORC TBLPROPERTIES ('TABLE_TYPE' = 'ICEBERG')");
-    for script in [
-        "DROP TABLE t",
-        "ALTER TABLE t RENAME TO u",
-        "ALTER TABLE t UNSET TBLPROPERTIES ('TABLE_TYPE')",
-        "INSERT INTO t VALUES (1)",
-        &format!("DROP DATABASE {} CASCADE", shared.database),
-    ] {
-        shared.assert_refused(script, "Iceberg");
-    }
-}
-
-#[test]
-#[ignore = "needs the servers: run under .ci/with-servers"]
 fn a_new_database_lies_in_the_warehouse_folder_that_is_given() {
     let shared = Shared::local();
     let database = &shared.database;
@@ -435,55 +212,6 @@ fn a_new_database_lies_in_the_warehouse_folder_that_is_given() {
         shared.sandbox.files(&format!("all/{database}.db/t")).len(),
         1
     );
-}
-
-#[test]
-#[ignore = "needs the servers: run under .ci/with-servers"]
-fn a_write_to_a_table_that_was_created_again_changes_nothing() {
-    if !cfg!(feature = "test-hooks") {
-        panic!("The write would not pause. Run this test with --features test-hooks.");
-    }
-    let shared = Shared::local();
-    let location = shared.sandbox.path("t");
-    let create = |column: &str| {
-        let location = location.display();
-        format!("CREATE TABLE t ({column} INT) USING parquet LOCATION '{location}'")
-    };
-    shared.sql(&create("a"));
-
-    let insert = format!("INSERT INTO {}.t VALUES (1)", shared.database);
-    let mut command = shared.command(&["-e", &insert]);
-    let mut writer = command.env("COSTQL_PAUSE_STAGED", "1").spawn().unwrap();
-    while location.read_dir().unwrap().next().is_none() && writer.try_wait().unwrap().is_none() {
-        std::thread::yield_now();
-    }
-    shared.sql(&format!("DROP TABLE t; {}", create("b")));
-
-    let output = Output::from(writer.wait_with_output().unwrap());
-    assert!(
-        output.err.contains("CONCURRENT_MODIFICATION"),
-        "{}",
-        output.err
-    );
-    assert_eq!(shared.sql("SELECT count(*) FROM t"), "0");
-}
-
-#[test]
-#[ignore = "needs the servers: run under .ci/with-servers"]
-fn an_overwrite_stands_if_its_emptied_partitions_cannot_be_dropped() {
-    let shared = Shared::local();
-    shared.sql(
-        "CREATE TABLE t (n INT, p INT) USING parquet PARTITIONED BY (p);
-         INSERT INTO t VALUES (1, 1), (2, 2)",
-    );
-    let output = shared.run(&format!(
-        "SET hive.metastore.uris={}; INSERT OVERWRITE {}.t VALUES (3, 3)",
-        refusing_metastore("drop_"),
-        shared.database
-    ));
-    assert_eq!(output.code, 0, "{}", output.err);
-    assert!(output.err.contains("may still be registered"));
-    shared.assert_both("SELECT * FROM t", "3\t3");
 }
 
 #[test]

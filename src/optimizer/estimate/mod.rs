@@ -38,7 +38,7 @@
 //! - A key's **code** is the small number that `dictionary.rs` gives to each of its known values.
 //! - A condition that can fail may be in a plan twice: as a **tentative** copy that runs early, and
 //!   as a **recheck** where it was written (`rewrite/guards.rs`). The estimator skips the recheck,
-//!   and counts the tentative copy, which `Expr::unguarded` unwraps.
+//!   and counts the tentative copy, as `Expr::first_check` gives it.
 //!
 //! # Method
 //!
@@ -98,7 +98,7 @@
 //! | File | Its job |
 //! |---|---|
 //! | `operators.rs` | The entry point: the profile of an operator from those of its inputs. |
-//! | `region.rs` | The entry point of the join search: an estimate for each set of tables. |
+//! | `region/` | The entry point of the join search: an estimate for each set of tables. |
 //! | `profile.rs`, `attribute.rs` | What is known of a relation, and of one of its columns. |
 //! | `weights.rs` | The weights of a sample, and how a step multiplies them. |
 //! | `evidence.rs` | How far a sample is believed when it contradicts a prior. |
@@ -108,7 +108,7 @@
 //! | `table.rs` | The estimator's view of a table's statistics, and the profile made from it. |
 //! | `scan/` | Supplies that view from the catalog and the files, and handles partitions. |
 //! | `appended.rs` | The rows that a table has gained since it was analyzed. |
-//! | `filter.rs`, `formulas.rs` | Selectivity from samples and counts, and from summaries alone. |
+//! | `filter/`, `formulas.rs` | Selectivity from samples and counts, and from summaries alone. |
 //! | `subquery.rs`, `parameters.rs` | The expected value of a scalar subquery, and its use. |
 //! | `join/` | Joins of every kind. |
 //! | `nested.rs`, `generate.rs` | Expressions over nested columns, and the profile of `explode`. |

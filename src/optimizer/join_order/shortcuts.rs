@@ -14,7 +14,7 @@
 //! a join on item and week may keep a row in 20,000, while its two filters pass one in eight. Such
 //! filters get the benefit of the [`Doubt`] in the order that is to be beaten, and in no other.
 //!
-//! A subtree may be grouped where `eager.rs` could group it. Whether that pays depends on the joins
+//! A subtree may be grouped where `eager/` could group it. Whether that pays depends on the joins
 //! above, so each subtree offers them a few [`Way`]s to compute it: dearer ones give fewer rows.
 
 use std::cell::{Cell, RefCell};

@@ -26,6 +26,7 @@ use crate::base::error::{Result, bail};
 use crate::base::settings::{self, Settings};
 use crate::optimizer::rewrite::{Style, rewrite_query};
 use crate::plan::{Join, JoinKind, Node, Plan, Query, Spread, Strategy};
+use costql::Role;
 use hints::JoinFacts;
 #[cfg(test)]
 pub use join_order::exhaustive::{ConflictRules, every_order};
@@ -106,6 +107,7 @@ pub fn plan_rewritten(
 ) -> Result<Query> {
     let planner = Planner::chosen_by(settings);
     let recall = costql::Recall::prepare(&mut query, settings);
+    let mut copies = costql::PlannedCopies::new(&query);
 
     // The shared plans come in their order, so each one's number is its index in these lists.
     let shared_count = query.shared.len();
@@ -113,11 +115,11 @@ pub fn plan_rewritten(
     let mut shared_profiles = Vec::new();
     for position in schedule::planning_order(&query) {
         let is_shared = position < shared_count;
-        let (parameter, plan) = match position.checked_sub(shared_count) {
-            None => (None, &mut query.shared[position]),
+        let (role, plan) = match position.checked_sub(shared_count) {
+            None => (Role::Shared, &mut query.shared[position]),
             Some(index) => match query.subqueries.get_mut(index) {
-                Some((parameter, plan)) => (Some(&*parameter), plan),
-                None => (None, &mut query.plan),
+                Some((parameter, plan)) => (Role::Subquery(parameter), plan),
+                None => (Role::Main, &mut query.plan),
             },
         };
         let mut rewritten = std::mem::take(plan);
@@ -130,9 +132,10 @@ pub fn plan_rewritten(
         if planner == Planner::Costql {
             let planned = costql::plan(
                 rewritten,
-                parameter,
+                role,
                 &shared_profiles,
                 recall.as_ref(),
+                &mut copies,
                 settings,
                 notices,
             );

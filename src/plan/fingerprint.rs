@@ -29,8 +29,9 @@ pub struct Fingerprint(u64);
 
 /// Gives fingerprints to the subplans of one query. It remembers their signatures, and never gives
 /// two different ones the same fingerprint.
-pub struct Fingerprinter<'a> {
-    query: &'a Query,
+pub struct Fingerprinter {
+    /// The columns of each of the query's shared plans.
+    shared_columns: Vec<Vec<Column>>,
     signatures: HashMap<Fingerprint, Signature>,
     /// The fingerprints of the scalar subqueries, by the numbers of their parameters.
     subqueries: HashMap<usize, Fingerprint>,
@@ -85,10 +86,11 @@ enum OperatorSignature {
     },
 }
 
-impl<'a> Fingerprinter<'a> {
-    pub fn new(query: &'a Query) -> Self {
+impl Fingerprinter {
+    pub fn new(query: &Query) -> Self {
+        let shared = query.shared.iter();
         Self {
-            query,
+            shared_columns: shared.map(|plan| plan.columns.clone()).collect(),
             signatures: HashMap::new(),
             subqueries: HashMap::new(),
         }
@@ -146,7 +148,7 @@ impl<'a> Fingerprinter<'a> {
             Node::Scan(scan) => OperatorSignature::Scan(ScanSignature::new(&scan, &plan.columns)),
             Node::Range { start, step, rows } => OperatorSignature::Range { start, step, rows },
             Node::Shared(read) => {
-                let columns = &self.query.shared[read.number].columns;
+                let columns = &self.shared_columns[read.number];
                 let position_of = |source| columns.iter().position(|column| column == source);
                 OperatorSignature::Shared {
                     number: read.number,

@@ -115,7 +115,12 @@ impl Plan {
 
     /// A copy of a self-contained plan that has no column in common with it.
     pub fn with_new_columns(&self) -> Plan {
-        let mut twins = HashMap::new();
+        self.with_twins(HashMap::new())
+    }
+
+    /// A copy of a self-contained plan, with `twins` for some of its columns and new ones for the
+    /// rest.
+    pub fn with_twins(&self, mut twins: HashMap<Column, Column>) -> Plan {
         let mut twin = |column: &Column| {
             twins
                 .entry(column.clone())
@@ -137,6 +142,9 @@ impl Plan {
                     ..
                 }) => *mark = twin(mark),
                 _ => {}
+            }
+            if let Some(identity) = &mut plan.identity {
+                *identity = Arc::new(identity.renamed(&mut twin));
             }
         });
         copy

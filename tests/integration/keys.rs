@@ -252,3 +252,23 @@ fn dropping_redundant_work_changes_no_answer() {
         assert_eq!(actual, expected, "{query}");
     }
 }
+
+#[test]
+fn equal_copies_of_an_aggregate_keep_their_estimates_and_their_own_columns() {
+    let spent = "WITH spent AS (
+        SELECT buyer, region, count(*) AS n FROM lines JOIN buyers USING (buyer) GROUP BY 1, 2)";
+    let queries = [
+        "SELECT * FROM spent a JOIN spent b USING (buyer) WHERE a.n > b.n - 1",
+        "SELECT * FROM spent a JOIN spent b USING (region)",
+        "SELECT buyer FROM spent WHERE n > 30 UNION ALL SELECT buyer FROM spent WHERE n > 30",
+    ];
+    let queries = queries.map(|query| format!("{spent} {query}"));
+    let sandbox = shop(20_000);
+    check(&sandbox, &queries.each_ref().map(|query| (&query[..], 2.0)));
+
+    for query in queries {
+        let digest = format!("SELECT sum(hash(*)) FROM ({query})");
+        let answers = sandbox.documents(&format!("{digest}; SET cbo = on; {digest}; {digest}"));
+        assert_eq!(answers, vec![answers[0].clone(); 3]);
+    }
+}

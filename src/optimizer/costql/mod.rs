@@ -5,6 +5,7 @@
 //! joins and expansions where that pays. Last, it sizes every operator and chooses the joins'
 //! strategies.
 
+mod copies;
 mod leaf_order;
 pub mod nesting;
 mod nests;
@@ -20,7 +21,9 @@ use std::slice;
 
 use super::cost::CostModel;
 use super::eager::{EagerAggregation, PartialAggregate};
-use super::estimate::{Profile, ROW_OVERHEAD, SubqueryTracer, profile_of, round_profile};
+use super::estimate::{
+    Detail, Profile, ROW_OVERHEAD, SubqueryTracer, profile_in_detail, profile_of, round_profile,
+};
 use super::region::{Reach, Region};
 use super::rollup::{Pregrouped, pregrouped};
 use super::spark::avoid_cross_products;
@@ -28,6 +31,7 @@ use crate::base::settings::{self, Settings};
 use crate::expr::{Column, Parameter};
 use crate::optimizer::rewrite::{guards, prune_columns};
 use crate::plan::{Estimate, Node, Plan, Source, Spread};
+pub use copies::PlannedCopies;
 use nests::NestInputs;
 pub use recall::Recall;
 
@@ -73,6 +77,7 @@ struct CostqlPlanner<'a> {
     shared_profiles: &'a [Rc<Profile>],
     /// The history, unless it is switched off.
     recall: Option<&'a Recall>,
+    copies: &'a mut PlannedCopies,
     model: CostModel,
     /// The mean size in bytes of each column that has been met.
     widths: HashMap<Column, f64>,
@@ -86,13 +91,22 @@ struct CostqlPlanner<'a> {
     nest_inputs: Option<NestInputs>,
 }
 
-/// Orders the joins of a plan, estimates its operators and chooses the joins' strategies. If it
-/// is the subquery of a `parameter`, that is given its expected value.
+/// What a plan is to its query.
+#[derive(Clone, Copy)]
+pub enum Role<'a> {
+    Shared,
+    /// It computes this parameter, which is given its expected value.
+    Subquery(&'a Parameter),
+    Main,
+}
+
+/// Orders the joins of a plan, estimates its operators and chooses the joins' strategies.
 pub fn plan(
     mut plan: Plan,
-    parameter: Option<&Parameter>,
+    role: Role,
     shared_profiles: &[Rc<Profile>],
     recall: Option<&Recall>,
+    copies: &mut PlannedCopies,
     settings: &Settings,
     notices: &mut Vec<String>,
 ) -> Planned {
@@ -100,6 +114,7 @@ pub fn plan(
         settings,
         shared_profiles,
         recall,
+        copies,
         model: CostModel::new(settings),
         widths: HashMap::new(),
         profiles: HashMap::new(),
@@ -111,8 +126,12 @@ pub fn plan(
         plan = prune_columns(avoid_cross_products(plan));
     }
 
-    let Planned { plan, profile } = planner.visit(plan);
-    if let Some(parameter) = parameter {
+    let detail = match role {
+        Role::Main => Detail::Size,
+        Role::Shared | Role::Subquery(_) => Detail::Sample,
+    };
+    let Planned { plan, profile } = planner.visit_in_detail(plan, detail);
+    if let Role::Subquery(parameter) = role {
         let tracer = SubqueryTracer {
             profile_of: &|plan| planner.profiles.get(&Signature::new(plan)).cloned(),
         };
@@ -133,7 +152,7 @@ pub fn plan(
 
 impl CostqlPlanner<'_> {
     /// Plans a subplan by its estimates. Its inputs go through `visit`, which asks the history.
-    fn plan_subplan(&mut self, plan: Plan) -> Planned {
+    fn plan_subplan(&mut self, plan: Plan, detail: Detail) -> Planned {
         let plan = match self.plan_nest(plan) {
             Ok(planned) => return planned,
             Err(plan) => plan,
@@ -157,17 +176,22 @@ impl CostqlPlanner<'_> {
         }
         // ROLLUP, CUBE and grouping sets may have a second form to choose from.
         if let Some(pregrouped) = pregrouped(&plan) {
-            return self.plan_grouping_sets(plan, pregrouped);
+            return self.plan_grouping_sets(plan, pregrouped, detail);
         }
 
         if let Some(aggregate) = PartialAggregate::on_region_under(&plan) {
             self.aggregate_above = Some(aggregate);
         }
+        // These operators' sizes follow from their inputs' sizes alone.
+        let input_detail = match plan.node {
+            Node::Project(_) | Node::Sort { .. } | Node::Limit { .. } | Node::Union => detail,
+            _ => Detail::Sample,
+        };
         let inputs = mem::take(&mut plan.inputs)
             .into_iter()
-            .map(|input| self.visit(input))
+            .map(|input| self.visit_in_detail(input, input_detail))
             .collect();
-        let Planned { plan, profile } = self.attach_inputs(plan, inputs);
+        let Planned { plan, profile } = self.attach_in_detail(plan, inputs, detail);
         Planned {
             plan: self.aggregate_eagerly(plan),
             profile,
@@ -183,14 +207,23 @@ impl CostqlPlanner<'_> {
         self.attach_inputs(plan, vec![anchor, step])
     }
 
+    fn attach_inputs(&mut self, operator: Plan, inputs: Vec<Planned>) -> Planned {
+        self.attach_in_detail(operator, inputs, Detail::Sample)
+    }
+
     /// Gives an operator its planned inputs, and estimates it.
-    fn attach_inputs(&mut self, mut operator: Plan, inputs: Vec<Planned>) -> Planned {
+    fn attach_in_detail(
+        &mut self,
+        mut operator: Plan,
+        inputs: Vec<Planned>,
+        detail: Detail,
+    ) -> Planned {
         let mut profiles = Vec::new();
         for input in inputs {
             operator.inputs.push(input.plan);
             profiles.push(input.profile);
         }
-        let profile = profile_of(&operator, &profiles);
+        let profile = profile_in_detail(&operator, &profiles, detail);
         self.record(operator, Rc::new(profile))
     }
 
@@ -216,7 +249,12 @@ impl CostqlPlanner<'_> {
     /// Plans an aggregate over an expansion, which copies each row once for each grouping set. The
     /// *pregrouped* form first groups the rows by the keys of all the sets, and copies only those
     /// groups (see `rollup.rs`). It is chosen if it groups fewer rows than the written form.
-    fn plan_grouping_sets(&mut self, mut aggregate: Plan, pregrouped: Pregrouped) -> Planned {
+    fn plan_grouping_sets(
+        &mut self,
+        mut aggregate: Plan,
+        pregrouped: Pregrouped,
+        detail: Detail,
+    ) -> Planned {
         let mut expansion = aggregate.inputs.remove(0);
         let input = self.visit(expansion.inputs.remove(0));
         let input_profile = input.profile.clone();
@@ -233,7 +271,7 @@ impl CostqlPlanner<'_> {
         if pregrouped_work < written_work {
             groups.plan = self.aggregate_eagerly(groups.plan);
             let expanded = self.attach_inputs(pregrouped.expansion, vec![groups]);
-            self.attach_inputs(pregrouped.totals, vec![expanded])
+            self.attach_in_detail(pregrouped.totals, vec![expanded], detail)
         } else {
             // The input was put under `groups` to estimate them, and is taken back.
             let input = Planned {
@@ -241,7 +279,7 @@ impl CostqlPlanner<'_> {
                 profile: input_profile,
             };
             let expanded = self.attach_inputs(expansion, vec![input]);
-            self.attach_inputs(aggregate, vec![expanded])
+            self.attach_in_detail(aggregate, vec![expanded], detail)
         }
     }
 

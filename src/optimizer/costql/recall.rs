@@ -20,7 +20,7 @@ use itertools::Itertools;
 
 use super::{CostqlPlanner, Planned};
 use crate::base::settings::Settings;
-use crate::optimizer::estimate::Profile;
+use crate::optimizer::estimate::{Detail, Profile};
 use crate::optimizer::join_order::JoinGraph;
 use crate::optimizer::region::Region;
 use crate::optimizer::set::LeafSet;
@@ -122,19 +122,23 @@ impl Recall {
 }
 
 impl CostqlPlanner<'_> {
+    pub(super) fn visit(&mut self, plan: Plan) -> Planned {
+        self.visit_in_detail(plan, Detail::Sample)
+    }
+
     /// Plans a subplan, and corrects its profile by its count.
-    pub(super) fn visit(&mut self, mut plan: Plan) -> Planned {
+    pub(super) fn visit_in_detail(&mut self, mut plan: Plan, detail: Detail) -> Planned {
         if let Some(observed) = plan.observed.take() {
             return self.plan_observed(plan, observed);
         }
         let Some(recall) = self.recall else {
-            return self.plan_subplan(plan);
+            return self.plan_once(plan, detail);
         };
         if plan.identity.is_none() {
             recall.identifier.complete(&mut plan);
         }
         let identity = plan.identity.take();
-        let mut planned = self.plan_subplan(plan);
+        let mut planned = self.plan_once(plan, detail);
         planned.plan.identity = identity;
 
         let Some(rows) = recall.rows(&planned.plan) else {

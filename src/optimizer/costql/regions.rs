@@ -14,7 +14,7 @@ use crate::base::settings;
 use crate::expr::{Column, Expr};
 use crate::optimizer::cost::Size;
 use crate::optimizer::eager::can_group_by;
-use crate::optimizer::estimate::{Profile, ROW_OVERHEAD, SetEstimator, profile_of};
+use crate::optimizer::estimate::{Detail, Profile, ROW_OVERHEAD, SetEstimator, profile_in_detail};
 use crate::optimizer::join_order::shortcuts::Shortcuts;
 use crate::optimizer::join_order::{JoinGraph, search};
 use crate::optimizer::region::{JoinTree, Region, RegionPart};
@@ -129,7 +129,7 @@ impl CostqlPlanner<'_> {
         }
 
         let mut distinct = right.distinct();
-        let distinct_profile = profile_of(&distinct, slice::from_ref(profile));
+        let distinct_profile = profile_in_detail(&distinct, slice::from_ref(profile), Detail::Size);
         if distinct_profile.rows() * MIN_COPIES <= profile.rows() {
             distinct.estimate = Some(distinct_profile.estimate());
             self.aggregate_eagerly(distinct)

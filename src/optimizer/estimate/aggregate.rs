@@ -39,12 +39,21 @@ struct GroupSample {
     are_seen: bool,
 }
 
+/// What is asked of an aggregate's profile.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Detail {
+    /// Only the number of groups. Their sample is dear to draw, and nothing above would read it.
+    Size,
+    Sample,
+}
+
 /// The profile of an aggregate, whose `columns` are its keys and then the results of its calls.
 pub fn aggregate_profile(
     input: &Rc<Profile>,
     keys: &[Expr],
     calls: &[AggregateCall],
     columns: &[Column],
+    detail: Detail,
 ) -> Profile {
     let group_count = if keys.is_empty() {
         Sourced::exact(1.0)
@@ -52,7 +61,10 @@ pub fn aggregate_profile(
         input.group_count(keys)
     };
     let rows = group_count.value;
-    let sample = GroupSample::find(input, keys, rows).map(Rc::new);
+    let sample = match detail {
+        Detail::Size => None,
+        Detail::Sample => GroupSample::find(input, keys, rows).map(Rc::new),
+    };
     let sample_size = sample
         .as_ref()
         .map_or(0, |sample| sample.groups.list().len());

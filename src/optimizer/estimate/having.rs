@@ -25,6 +25,19 @@ pub struct DrawnGroups {
     pub hidden_keys: HashMap<Column, Rc<Attribute>>,
 }
 
+impl DrawnGroups {
+    /// The same groups, with `new` columns for the `old` ones.
+    pub fn renamed(&self, old: &[Column], new: &[Column]) -> DrawnGroups {
+        let hidden_key = |(old, new): (&Column, &Column)| {
+            Some((new.clone(), self.hidden_keys.get(old)?.clone()))
+        };
+        DrawnGroups {
+            weights: self.weights.clone(),
+            hidden_keys: old.iter().zip(new).filter_map(hidden_key).collect(),
+        }
+    }
+}
+
 impl Profile {
     /// The groups that pass, if this is the profile of an aggregate whose results were drawn.
     pub fn having(&self, conditions: &[Expr]) -> Option<Profile> {

@@ -163,8 +163,9 @@ mod values;
 mod weights;
 mod window;
 
+pub use aggregate::Detail;
 pub use interval::ValueRange;
-pub use operators::profile_of;
+pub use operators::{profile_in_detail, profile_of, renamed_profile};
 pub use profile::{Profile, ROW_OVERHEAD};
 pub use recursion::round_profile;
 pub use region::SetEstimator;

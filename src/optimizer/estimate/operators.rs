@@ -7,7 +7,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, Int64Array};
 use itertools::Itertools;
 
-use super::aggregate::aggregate_profile;
+use super::aggregate::{Detail, aggregate_profile};
 use super::attribute::{Attribute, default_width};
 use super::generate::generate_profile;
 use super::interval::ValueRange;
@@ -31,8 +31,13 @@ const MAX_RANGE_SAMPLE: u64 = 16_384;
 /// The profile of the topmost operator of `plan`, given that of each of its inputs. For a read of
 /// a shared plan, `inputs` holds the profile of that plan if it is known.
 pub fn profile_of(plan: &Plan, inputs: &[Rc<Profile>]) -> Profile {
+    profile_in_detail(plan, inputs, Detail::Sample)
+}
+
+/// Like [`profile_of`], for a caller that may need less.
+pub fn profile_in_detail(plan: &Plan, inputs: &[Rc<Profile>], detail: Detail) -> Profile {
     crate::base::interrupt::checkpoint();
-    let mut profile = untried_profile(plan, inputs);
+    let mut profile = untried_profile(plan, inputs, detail);
     profile.recipe = Recipe::of(plan, inputs, &profile);
 
     // Only whole groups tell which of them pass a filter on their results.
@@ -46,7 +51,19 @@ pub fn profile_of(plan: &Plan, inputs: &[Rc<Profile>]) -> Profile {
     }
 }
 
-fn untried_profile(plan: &Plan, inputs: &[Rc<Profile>]) -> Profile {
+/// The profile of a relation whose `old` columns have become `new` ones.
+pub fn renamed_profile(profile: &Profile, old: &[Column], new: &[Column]) -> Profile {
+    let exprs = old.iter().map(Column::expr).collect_vec();
+    let recipe = profile.recipe.as_ref();
+    let groups = profile.drawn_groups.as_ref();
+    Profile {
+        recipe: recipe.and_then(|recipe| recipe.projected(exprs.clone(), new)),
+        drawn_groups: groups.map(|groups| Rc::new(groups.renamed(old, new))),
+        ..profile.projected(&exprs, new)
+    }
+}
+
+fn untried_profile(plan: &Plan, inputs: &[Rc<Profile>], detail: Detail) -> Profile {
     let columns = &plan.columns;
     match &plan.node {
         Node::Scan(scan) => scan_profile(scan),
@@ -61,7 +78,9 @@ fn untried_profile(plan: &Plan, inputs: &[Rc<Profile>]) -> Profile {
                 .unwrap_or_else(|| inputs[0].filtered(conditions)),
         },
         Node::Project(exprs) => inputs[0].projected(exprs, columns),
-        Node::Aggregate { keys, calls } => aggregate_profile(&inputs[0], keys, calls, columns),
+        Node::Aggregate { keys, calls } => {
+            aggregate_profile(&inputs[0], keys, calls, columns, detail)
+        }
         Node::Expand(projections) => expand_profile(&inputs[0], projections, columns),
         Node::Union => {
             let inputs = inputs

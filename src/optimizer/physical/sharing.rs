@@ -145,8 +145,8 @@ pub fn mark_repeats(query: &Query, subplans: &mut Subplans, max_bytes: f64) {
     }
 }
 
-struct RepeatFinder<'a> {
-    fingerprinter: Fingerprinter<'a>,
+struct RepeatFinder {
+    fingerprinter: Fingerprinter,
     max_bytes: f64,
     summaries: HashMap<SubplanId, SubplanFacts>,
     /// The subplans that are worth keeping and have been met.
@@ -164,7 +164,7 @@ struct SubplanFacts {
     scanned_rows: f64,
 }
 
-impl RepeatFinder<'_> {
+impl RepeatFinder {
     fn summarize(&mut self, subplan: &Subplan) -> SubplanFacts {
         let mut input_fingerprints = Vec::new();
         let mut has_aggregate = matches!(subplan.node, Node::Aggregate { .. });

@@ -81,6 +81,20 @@ struct Subquery {
 }
 
 impl Identity {
+    /// The identity of a copy that has other columns.
+    pub fn renamed(&self, mut rename: impl FnMut(&Column) -> Column) -> Identity {
+        let columns = self.columns.iter();
+        Identity {
+            subject: self.subject.clone(),
+            block: self.block.clone(),
+            labels: self.labels.clone(),
+            columns: columns
+                .map(|(column, term)| (rename(column), term.clone()))
+                .collect(),
+            order: self.order.clone(),
+        }
+    }
+
     /// A hash of what a column holds for these rows.
     fn meaning(&self, column: &Column) -> Option<u64> {
         Some(self.labels.resolve(self.columns.get(column)?))

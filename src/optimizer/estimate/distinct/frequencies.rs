@@ -15,7 +15,7 @@ use foldhash::HashMap;
 use crate::optimizer::estimate::dictionary::NULL_CODE;
 use crate::optimizer::estimate::guesses::{CONCLUSIVE_REPEATS, REPEAT_DEVIATIONS};
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Frequencies {
     pub rows: f64,
     pub distinct: f64,
@@ -28,14 +28,23 @@ pub struct Frequencies {
 impl Frequencies {
     /// `counts` has the number of sampled rows for each value, which may be 0.
     pub fn new(counts: impl IntoIterator<Item = u32>) -> Frequencies {
-        let mut frequencies = Frequencies::default();
+        // Sums of integers can be vectorized, and those of floats cannot.
+        let mut rows = 0;
+        let mut distinct = 0;
+        let mut singletons = 0;
+        let mut doubletons = 0;
         for count in counts {
-            frequencies.rows += f64::from(count);
-            frequencies.distinct += f64::from(count > 0);
-            frequencies.singletons += f64::from(count == 1);
-            frequencies.doubletons += f64::from(count == 2);
+            rows += count;
+            distinct += u32::from(count > 0);
+            singletons += u32::from(count == 1);
+            doubletons += u32::from(count == 2);
         }
-        frequencies
+        Frequencies {
+            rows: f64::from(rows),
+            distinct: f64::from(distinct),
+            singletons: f64::from(singletons),
+            doubletons: f64::from(doubletons),
+        }
     }
 
     /// `counts` is indexed by a dictionary's codes. The rows with [`NULL_CODE`] have no value.

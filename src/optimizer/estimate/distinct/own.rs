@@ -118,8 +118,12 @@ impl Counter<'_> {
             return None;
         }
         let rows = self.rows();
-        let codes = rows.iter().map(|row| dictionary.row_codes[*row as usize]);
-        let left = Frequencies::of_codes(codes, dictionary.code_count());
+        let left = if rows.len() == dictionary.row_codes.len() {
+            Frequencies::by_code(&dictionary.sample_counts)
+        } else {
+            let codes = rows.iter().map(|row| dictionary.row_codes[*row as usize]);
+            Frequencies::of_codes(codes, dictionary.code_count())
+        };
 
         // A condition that could not be run on the sample has lowered the cardinality and left the
         // weights alone. `surviving_values` takes off the values that went with those rows.

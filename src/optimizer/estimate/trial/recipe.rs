@@ -157,13 +157,16 @@ impl Recipe {
         table.filtered(&scan.partition_filters)
     }
 
+    pub fn projected(self: &Rc<Self>, exprs: Vec<Expr>, columns: &[Column]) -> Option<Rc<Recipe>> {
+        Recipe::new(Step::Project(exprs), vec![self.clone()], columns.to_vec())
+    }
+
     /// The union of a projection of each input.
     fn union(
         inputs: impl Iterator<Item = (Rc<Recipe>, Vec<Expr>)>,
         columns: &[Column],
     ) -> Option<Rc<Recipe>> {
-        let projected =
-            |(input, exprs)| Recipe::new(Step::Project(exprs), vec![input], columns.to_vec());
+        let projected = |(input, exprs): (Rc<Recipe>, _)| input.projected(exprs, columns);
         let inputs = inputs.map(projected).collect::<Option<_>>()?;
         Recipe::new(Step::Union, inputs, columns.to_vec())
     }

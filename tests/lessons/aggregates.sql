@@ -84,6 +84,12 @@ SELECT team, grouping__id, count(*) AS n FROM pay GROUP BY GROUPING SETS (ROLLUP
 --> NULL | 1 | 6
 --> NULL | 1 | 6
 
+-- Two aliases of one column are two keys, so a set can have one and lack the other.
+SELECT x, y, grouping(y) AS g FROM (SELECT id AS x, id AS y FROM range(1)) GROUP BY ROLLUP (x, y) ORDER BY 1, 2;
+--> NULL | NULL | 1
+--> 0 | NULL | 1
+--> 0 | 0 | 0
+
 -- NaN is no distance, so a frame cannot reach that far.
 SELECT count(*) OVER (ORDER BY double(id) RANGE BETWEEN CURRENT ROW AND 'NaN' FOLLOWING) FROM range(2);
 --> [UNSUPPORTED_FEATURE] costql does not support NaN as the offset of a frame. (line 1, pos 7)

@@ -6,10 +6,13 @@ use itertools::Itertools;
 use super::Binder;
 use super::generators::BoundGenerator;
 use super::ordering::column_named_all;
+use super::relation::Field;
 use super::scope::{Clause, Scope};
 use crate::base::error::{Error, ErrorClass, Result, bail};
 use crate::base::types::same_name;
+use crate::expr::Column;
 use crate::frontend::sql::ast::{self, GroupByExpr, GroupByWithModifier};
+use crate::plan::Plan;
 
 /// How many grouping sets a GROUP BY may have. That is a CUBE of 12 keys.
 const MAX_GROUPING_SETS: usize = 4096;
@@ -45,12 +48,7 @@ impl Binder<'_> {
         for item in items {
             item_sets.push(self.bind_grouping_item(item, scope)?);
         }
-        let has_only_keys = !items.iter().any(|item| {
-            matches!(
-                item,
-                ast::Expr::Rollup(_) | ast::Expr::Cube(_) | ast::Expr::GroupingSets(_)
-            )
-        });
+        let has_only_keys = !items.iter().any(makes_sets);
         let sets = match modifiers.as_slice() {
             [] if has_only_keys => return Ok(Some(Grouping::Plain)),
             [] => cross_product(item_sets)?,
@@ -135,6 +133,38 @@ impl Binder<'_> {
         scope.grouping_keys.push(key);
         Ok(scope.grouping_keys.len() - 1)
     }
+}
+
+fn makes_sets(item: &ast::Expr) -> bool {
+    matches!(
+        item,
+        ast::Expr::Rollup(_) | ast::Expr::Cube(_) | ast::Expr::GroupingSets(_)
+    )
+}
+
+/// The fields of `(SELECT a AS x, a AS y)` share one column. A grouping set may have `x` and lack
+/// `y`, so if `clause` makes sets, each further name of a column gets a copy of its own.
+pub fn separate_aliases(plan: Plan, clause: &GroupByExpr, fields: &mut [Field]) -> Plan {
+    let has_sets = matches!(clause, GroupByExpr::Expressions(items, modifiers)
+        if !modifiers.is_empty() || items.iter().any(makes_sets));
+    if !has_sets {
+        return plan;
+    }
+
+    let mut copies = Vec::new();
+    let originals = fields.to_vec();
+    for (index, field) in originals.iter().enumerate() {
+        let sharers = || (0..index).filter(|earlier| originals[*earlier].column == field.column);
+        let namesake = sharers().find(|earlier| same_name(&originals[*earlier].name, &field.name));
+        if let Some(namesake) = namesake {
+            fields[index].column = fields[namesake].column.clone();
+        } else if sharers().next().is_some() && plan.columns.contains(&field.column) {
+            let copy = Column::named(field.name.as_str(), &field.column.expr());
+            copies.push((copy.clone(), field.column.expr()));
+            fields[index].column = copy;
+        }
+    }
+    plan.with_columns(copies)
 }
 
 /// As in Spark, a generator runs after the grouping. So a position or ALL that takes one in groups

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::Binder;
 use super::generators::BoundGenerator;
-use super::grouping::{Grouping, group_by_collections};
+use super::grouping::{Grouping, group_by_collections, separate_aliases};
 use super::ordering::{SortClauses, project_and_order};
 use super::relation::Relation;
 use super::scope::{Clause, Scope};
@@ -81,6 +81,7 @@ impl Binder<'_> {
             return self.order_result(Relation { plan, fields, hint }, select, order_by);
         }
 
+        plan = separate_aliases(plan, &select.group_by, &mut scope.fields);
         scope.expect_key_subqueries(&select.group_by);
         self.expect_key_calls(&select.group_by, &mut scope);
         self.open_time_window(&select.group_by, &mut scope)?;

@@ -85,6 +85,31 @@ fn most_truths_lie_within_their_ranges_with_and_without_statistics() {
 }
 
 #[test]
+fn a_join_after_a_filter_on_ranks_is_less_sure_than_its_hits() {
+    let sandbox = Sandbox::new();
+    sandbox.sql(
+        "CREATE TABLE badges AS
+         SELECT id, CAST(pow(pmod(hash(id), 100000) / 100000, 3) * 30000 AS BIGINT) AS owner
+         FROM range(80000);
+         CREATE TABLE users AS SELECT id, pmod(hash(id, 1), 30000) AS age FROM range(30000);
+         ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS",
+    );
+    let query = |(rank, filter): (usize, &str)| {
+        format!(
+            "FROM (SELECT *, row_number() OVER (PARTITION BY owner ORDER BY id) AS nth FROM badges)
+             JOIN users u ON owner = u.id WHERE nth <= {rank} AND u.id + age % 2 {filter}"
+        )
+    };
+    let queries = iproduct!(2..4, ["< 5000", "> 15000"]);
+    let queries = queries.map(query).collect_vec();
+    let count = |query| format!("SELECT count(*) {query};");
+    let truths = sandbox.documents(&queries.iter().map(count).join(""));
+
+    let (coverage, width) = coverage_and_width(&sandbox, &queries, &truths);
+    assert!(coverage == 1.0 && width <= 1.3, "{coverage}, {width}");
+}
+
+#[test]
 fn only_costqls_planner_gives_ranges() {
     let documents = Sandbox::new().documents(
         "SET cbo = on; SET costql.optimizer = spark; EXPLAIN FORMAT JSON SELECT * FROM range(10)",

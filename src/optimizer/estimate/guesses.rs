@@ -73,6 +73,9 @@ pub const SHRUNK_ANSWERS_EXPONENT: f64 = 1.8;
 pub const SELF_JOIN_SPREAD: f64 = 1.5;
 /// The factor by which a trial may be off beyond what its hits explain.
 pub const TRIAL_BIAS: f64 = 1.025;
+/// The factor by which a later step may be off because a filter on drawn results, such as ranks, has
+/// kept the wrong rows of the sample. More hits do not lessen it.
+pub const DRAWN_WEIGHTS_SPREAD: f64 = 1.1;
 /// The factor by which skew may multiply a join whose key repeats on both sides, and has no sample.
 pub const UNSEEN_SKEW: f64 = 30.0;
 /// The further factor by which a join on a composite key without a sample may fall short.

@@ -46,7 +46,7 @@ pub fn profile_in_detail(plan: &Plan, inputs: &[Rc<Profile>], detail: Detail) ->
     let recipe = profile.recipe.as_ref();
     let recipe = recipe.filter(|recipe| is_open_filter && recipe.has_group_results());
     match recipe.and_then(|recipe| recipe.try_out(profile.rows())) {
-        Some(verdict) => profile.with_verdict(verdict),
+        Some(verdict) => profile.with_verdict(verdict).with_drawn_weights(),
         None => profile,
     }
 }

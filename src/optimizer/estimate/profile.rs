@@ -150,6 +150,12 @@ impl Profile {
         self
     }
 
+    /// Notes that results which were drawn by chance have decided which sampled rows are left.
+    pub fn with_drawn_weights(mut self) -> Profile {
+        Rc::make_mut(&mut self.weights).are_drawn = true;
+        self
+    }
+
     pub fn with_attributes(
         mut self,
         added: impl IntoIterator<Item = (Column, Rc<Attribute>)>,

@@ -10,7 +10,7 @@ use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 
 use super::evidence::Evidence;
-use super::guesses::INDEPENDENCE_SPREAD;
+use super::guesses::{DRAWN_WEIGHTS_SPREAD, INDEPENDENCE_SPREAD};
 use super::random::uniform;
 use crate::plan::{Source, Spread};
 
@@ -39,6 +39,9 @@ pub struct Weights {
     pub spread: Spread,
     /// Whether some step found no sampled row to go by, and so kept its prior.
     pub is_assumed: bool,
+    /// Whether they follow from the drawn results of groups or windows. A trial has then corrected
+    /// the total, but not which rows make it up.
+    pub are_drawn: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -119,6 +122,7 @@ impl Weights {
             total,
             spread: Spread::NONE,
             is_assumed: false,
+            are_drawn: false,
         }
     }
 
@@ -189,9 +193,11 @@ impl Weights {
             return Spread::within(of_factor.min(INDEPENDENCE_SPREAD));
         }
         let of_weights = factor.sample_size * weights.squares / weights.sum.powi(2);
-        evidence
-            .spread()
-            .narrowed_by(Spread::within(of_weights.min(of_factor)))
+        let mut measured = evidence.spread();
+        if self.are_drawn {
+            measured = measured.and(Spread::within(DRAWN_WEIGHTS_SPREAD));
+        }
+        measured.narrowed_by(Spread::within(of_weights.min(of_factor)))
     }
 
     /// Multiplies the weight of each row by its `factor`, where the new cardinality is known.

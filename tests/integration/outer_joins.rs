@@ -106,6 +106,19 @@ fn random_outer_joins_give_the_rows_of_their_written_nesting() {
 }
 
 #[test]
+fn a_long_chain_is_nested_anew_by_its_summaries() {
+    let chain = |kind: &str| {
+        let joins = (1..8).map(|next| {
+            let (table, last) = (2 + next % 2, next - 1);
+            format!("{kind} JOIN t{table} x{next} ON x{last}.a = x{next}.a")
+        });
+        let joins = joins.collect_vec().join(" ");
+        format!("SELECT x0.a, x4.b, x7.b FROM (SELECT id AS a FROM range(12000)) x0 {joins}")
+    };
+    assert_eq!(check(&["LEFT", "FULL"].map(chain)), 2);
+}
+
+#[test]
 fn full_joins_with_using_give_the_rows_of_their_written_nesting() {
     let mut queries = Vec::new();
     for tables in (0..4).permutations(4).step_by(3) {

@@ -55,7 +55,7 @@ pub struct Planned {
 
 /// Identifies a subplan by its columns and its cardinality. Two that agree in both are as good as
 /// the same.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Signature {
     columns: Vec<Column>,
     row_bits: Option<u64>,

@@ -217,6 +217,19 @@ impl Profile {
         renamed
     }
 
+    /// This relation as a population without a sample, so that its joins are estimated by formulas.
+    pub fn summarized(self: &Rc<Self>) -> Rc<Profile> {
+        let attributes = self.attributes.iter().map(|(column, attribute)| {
+            let (profile, expr) = (self.clone(), column.expr());
+            let summary = move || profile.output_summary(&expr);
+            let unsampled = Attribute::new(attribute.width, summary, || None);
+            (column.clone(), Rc::new(unsampled))
+        });
+        let source = self.source.max(Source::Summary);
+        let profile = Profile::new(self.rows(), 0, attributes.collect(), source);
+        Rc::new(profile.with_spread(self.spread()))
+    }
+
     /// This relation with a sample of about `target_size` rows, which is cheaper to estimate
     /// with. If that makes the sample smaller, the most common values are dropped too.
     pub fn thinned(self: &Rc<Self>, target_size: usize) -> Rc<Profile> {

@@ -76,10 +76,21 @@ impl SetEstimator<'_> {
 
         // A small region is tried whole too, which shows how its tangles depend on the rest.
         let is_tree = sets.is_empty() && self.graph.attached.is_empty();
-        if !is_tree && all.len() <= MAX_TANGLE_LEAVES && !sets.contains(&all) {
+        if !is_tree && self.input_count() <= MAX_TANGLE_LEAVES && !sets.contains(&all) {
             sets.push(all);
         }
         sets
+    }
+
+    /// The number of leaves, in which a padded side counts as all that it joins. Nested outer joins
+    /// would otherwise be run again for each region around them.
+    fn input_count(&self) -> usize {
+        let leaves = self.leaves.iter().zip(&self.graph.attachments);
+        let counts = leaves.map(|(leaf, join)| match (&leaf.recipe, join) {
+            (Some(recipe), Some(join)) if join.kind.outputs_right() => recipe.joined_input_count(),
+            _ => 1,
+        });
+        counts.sum()
     }
 
     /// Sets that have a cycle of keys, and would have none without any one of their leaves.

@@ -216,6 +216,17 @@ impl Recipe {
         }
     }
 
+    /// The number of inputs of its topmost joins. It is 1 if there is no such join.
+    pub fn joined_input_count(&self) -> usize {
+        match &self.step {
+            Step::Join { .. } | Step::Filter(_) | Step::Project(_) => {
+                let inputs = self.inputs.iter();
+                inputs.map(|input| input.joined_input_count()).sum()
+            }
+            Step::Table(_) | Step::Aggregate { .. } | Step::Window { .. } | Step::Union => 1,
+        }
+    }
+
     fn tables(&self) -> Vec<&Arc<Sketches>> {
         match &self.step {
             Step::Table(table) => table.sketches.iter().collect(),

@@ -77,6 +77,30 @@ fn key_samples_follow_an_append_and_go_with_the_rows() {
 }
 
 #[test]
+fn key_samples_are_not_trusted_once_as_many_other_rows_replace_the_files() {
+    // The estimates before and after another engine has overwritten the table.
+    let estimates = |target_size: &str| {
+        let sandbox = Sandbox::new();
+        sandbox.sql(&format!(
+            "{SMALL_SAMPLES}; SET costql.statistics.targetSize = {target_size};
+             CREATE TABLE lines USING parquet LOCATION 'lines' AS {LINES};
+             ANALYZE TABLE lines COMPUTE STATISTICS FOR ALL COLUMNS;
+             CREATE TABLE other USING parquet LOCATION 'other' AS
+             SELECT order_id, n, quantity, order_id % 500 AS supplier FROM lines"
+        ));
+        let script = format!("SET cbo = on; {NO_HISTORY}; EXPLAIN FORMAT JSON {MIXED_ORDERS}");
+        let estimate = || sandbox.documents(&script)[0]["plan"]["estimated_rows"].clone();
+        let before = estimate();
+        std::fs::remove_dir_all(sandbox.path("lines")).unwrap();
+        std::fs::rename(sandbox.path("other"), sandbox.path("lines")).unwrap();
+        [before, estimate()]
+    };
+    let (with_key_samples, without) = (estimates("1m"), estimates("0"));
+    assert_ne!(with_key_samples[0], without[0]);
+    assert_eq!(with_key_samples[1], without[1]);
+}
+
+#[test]
 fn without_key_samples_the_groups_are_drawn() {
     let sandbox = Sandbox::new();
     sandbox.sql(&format!(

@@ -65,6 +65,11 @@ pub fn scan_profile(scan: &Scan) -> Profile {
         .with_spread(ranges::of_table(rows.source))
 }
 
+/// Whether the table's files are not those that its samples were drawn from.
+pub fn has_stale_sample(scan: &Scan) -> bool {
+    SourceStatistics::new(scan).is_sample_stale()
+}
+
 /// The share of a table that its partition filters leave. It goes by the files' sizes or, for a
 /// table that was imported without data, by the statistics.
 pub fn share_of_partitions(scan: &Scan) -> f64 {

@@ -10,7 +10,9 @@ use itertools::Itertools;
 use super::draw::Draw;
 use super::slice::{Reach, Slice};
 use crate::expr::{AggregateCall, Column, Expr, SortKey, WindowCall};
+use crate::optimizer::estimate::attribute::{Lazy, lazy};
 use crate::optimizer::estimate::profile::Profile;
+use crate::optimizer::estimate::scan::has_stale_sample;
 use crate::plan::{Join, JoinKey, JoinKind, Node, Plan, Scan};
 use crate::statistics::key_samples::WHOLE_TABLE;
 use crate::statistics::sketches::Sketches;
@@ -53,14 +55,15 @@ pub(super) struct SampledTable {
     /// Its attributes have the uniform sample.
     pub profile: Profile,
     pub sketches: Option<Arc<Sketches>>,
-    /// Whether the key samples are those of the rows that the table has now.
-    is_fresh: bool,
+    /// Whether the key samples are those of the rows that the table has now. Only a trial asks,
+    /// and the answer takes a pass over the list of files.
+    is_fresh: Lazy<bool>,
 }
 
 impl SampledTable {
     /// The threshold up to which the pool has all the rows of each value of some column in `key`.
     pub fn pool_threshold(&self, key: &[Column]) -> Option<u64> {
-        let sketches = self.sketches.as_ref().filter(|_| self.is_fresh)?;
+        let sketches = self.sketches.as_ref().filter(|_| *self.is_fresh)?;
         let thresholds = sketches.key_thresholds()?.into_iter();
         let serves = |(name, threshold): &(String, u64)| {
             *threshold == WHOLE_TABLE || key.iter().any(|column| *column.name == **name)
@@ -104,7 +107,7 @@ impl Recipe {
                 Step::Table(SampledTable {
                     profile: output.clone(),
                     sketches: None,
-                    is_fresh: false,
+                    is_fresh: lazy(|| false),
                 })
             }
             Node::Shared(read) if recipes.len() == 1 => {
@@ -148,10 +151,12 @@ impl Recipe {
         if profile.sample_size == 0 {
             return None;
         }
+        let has_same_rows = sampled.rows as f64 == profile.population;
+        let own_scan = scan.clone();
         let table = SampledTable {
             profile: profile.clone(),
             sketches: Some(scan.source.sketches().clone()),
-            is_fresh: sampled.rows as f64 == profile.population,
+            is_fresh: lazy(move || has_same_rows && !has_stale_sample(&own_scan)),
         };
         let table = Recipe::new(Step::Table(table), Vec::new(), scan.table_columns.to_vec())?;
         table.filtered(&scan.partition_filters)

@@ -24,8 +24,6 @@ use crate::formats::runtime_filter::GOLDEN_RATIO;
 
 /// The sketch has 2^16 registers, which give a standard error of 0.4%.
 const SKETCH_BITS: u8 = 16;
-/// The stored sketch takes 4 KiB. It only has to tell by what factor later rows raise the count.
-const STORED_SKETCH_BITS: u8 = 13;
 
 /// After an overflow, about one in this many rows with a new value is admitted.
 const ADMISSION_ODDS: u64 = 32;
@@ -284,9 +282,9 @@ impl Frequencies {
             .collect()
     }
 
-    /// A small sketch of all the values, as a blob.
-    pub fn encode_sketch(&self) -> Vec<u8> {
-        let mut union = HllUnion::new(STORED_SKETCH_BITS).expect("a valid size");
+    /// A sketch of all the values with at most 2^`bits` registers, as a blob.
+    pub fn encode_sketch(&self, bits: u8) -> Vec<u8> {
+        let mut union = HllUnion::new(bits).expect("a valid size");
         union.update(&self.sketch_of_all_values());
         union.to_sketch(HllType::Hll4).serialize()
     }

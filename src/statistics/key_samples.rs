@@ -21,6 +21,7 @@ use datafusion::arrow::datatypes::UInt32Type;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::budget::{Blobs, stored_size};
 use super::key_hash::{is_key_type, key_hashes};
 use super::sample::{detached_copy, receive_columns, send_columns};
 use super::sketches::{ColumnBlob, KEY_THRESHOLDS, Sketches, encode_blob};
@@ -296,7 +297,7 @@ impl KeySampler {
         definitions: &[ColumnDefinition],
         budget: &PoolBudget,
         threads: usize,
-    ) -> Result<Vec<(String, Vec<u8>)>> {
+    ) -> Result<Blobs> {
         /// Each attempt aims a little low, since a thinner sample compresses a little worse.
         const MARGIN: f64 = 0.92;
 
@@ -319,8 +320,8 @@ impl KeySampler {
                 blobs.clear();
                 break;
             }
-            blobs = map_concurrently(&self.columns, threads, |chunks| encode_blob(chunks))?;
-            let bytes = blobs.iter().map(Vec::len).sum::<usize>() as f64;
+            blobs = self.encode(definitions, threads)?;
+            let bytes = stored_size(&blobs);
             if bytes <= budget.room {
                 break;
             }
@@ -329,12 +330,6 @@ impl KeySampler {
         }
 
         let name_at = |position: usize| &definitions[self.pooled[position]].name;
-        let names = (0..).map(|position| ColumnBlob::KeySample.name(name_at(position)));
-        let mut named = blobs
-            .into_iter()
-            .zip(names)
-            .map(|(blob, name)| (name, blob))
-            .collect_vec();
         let keys = self.candidates.iter().map(|key| name_at(key.position));
         let thresholds = self
             .candidates
@@ -344,8 +339,15 @@ impl KeySampler {
             Arc::new(StringViewArray::from_iter_values(keys)),
             Arc::new(Int64Array::from_iter_values(thresholds)),
         ];
-        named.push((KEY_THRESHOLDS.to_owned(), encode_blob(&arrays)?));
-        Ok(named)
+        blobs.push((KEY_THRESHOLDS.to_owned(), encode_blob(&arrays)?));
+        Ok(blobs)
+    }
+
+    /// The pool, as a blob for each column.
+    fn encode(&self, definitions: &[ColumnDefinition], threads: usize) -> Result<Blobs> {
+        let blobs = map_concurrently(&self.columns, threads, |chunks| encode_blob(chunks))?;
+        let name_of = |index: &usize| ColumnBlob::KeySample.name(&definitions[*index].name);
+        Ok(self.pooled.iter().map(name_of).zip(blobs).collect())
     }
 
     /// Keeps the candidates that are likeliest to be joined or grouped by, and whose groups the

@@ -40,6 +40,8 @@
 //! [`sketches::Sketches`] reads on demand. Every figure carries its [`Coverage`], the files that it
 //! describes, and is *stale* once the table's files have another fingerprint.
 //!
+//! All of it has a size limit ([`budget`]), for which a wide table gives up detail and sampled rows.
+//!
 //! Spark drops a table's statistics when the table is written to. costql *hides* them instead:
 //! DESCRIBE and the models of Spark's planners see only what is *shown*, while costql's planner
 //! goes on using the rest.
@@ -55,6 +57,7 @@
 //!
 //! [`history`] keeps the row counts of subplans that have run.
 
+pub mod budget;
 pub mod collector;
 mod column;
 pub mod figures;

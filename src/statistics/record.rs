@@ -136,10 +136,14 @@ pub struct ColumnStatistics {
     pub average_length: u64,
     pub max_length: u64,
     /// The sum of the lengths, from which the average is computed again after an append.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub total_length: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub histogram: Option<Histogram>,
     /// Whether any of the stored common values occurs more than once.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub has_common_values: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub has_kll_sketch: bool,
     /// Whether the table's sample has this column.
     pub is_sampled: bool,
@@ -150,11 +154,17 @@ pub struct ColumnStatistics {
     /// A signature of the settings that these figures were collected under.
     pub method: String,
     /// Whether Spark would have dropped these figures.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub hidden: bool,
     /// The column's type, if it is [nested](super::nested). It then has only its NULLs, its lengths
     /// and its sample, and those are never shown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nested_type: Option<Type>,
+}
+
+/// A wide table's record is a good part of its statistics, so it leaves out what goes without saying.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Statistics {

@@ -48,6 +48,7 @@ mod shortcuts;
 mod spark_answers;
 mod spilling;
 mod statistics;
+mod statistics_size;
 mod stores;
 mod subquery_estimates;
 mod tangles;

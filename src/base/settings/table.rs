@@ -123,10 +123,11 @@ settings! {
     SAMPLE_SIZE: "costql.statistics.sample.targetSize",
         Kind::Bytes(between(0.0, 536_870_912.0)), "384k",
         "A sample that is larger than this when stored is thinned, to no less than a quarter of \
-         maxRows.";
+         maxRows unless the table's statistics would be too large.";
     STATISTICS_SIZE: "costql.statistics.targetSize",
         Kind::Bytes(between(0.0, 536_870_912.0)), "1m",
-        "Key samples fill a table's stored statistics up to this size. 0 keeps none.";
+        "The most bytes of a table's stored statistics, unless the sample's settings ask \
+         for more. Key samples fill what is left, and 0 keeps none.";
     AUTO_STATS: "costql.statistics.auto.enabled", Kind::Boolean, "false",
         "INSERT and CREATE TABLE AS collect statistics from the rows as they write them.";
     PREDICTIVE: "costql.statistics.predictive.enabled", Kind::Boolean, "false",

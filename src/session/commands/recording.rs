@@ -12,6 +12,7 @@ use crate::base::error::Result;
 use crate::base::settings;
 use crate::catalog::{Change, Publication, Snapshot, Table};
 use crate::formats::{DataFile, PartitionValues};
+use crate::statistics::budget::packing_order;
 use crate::statistics::collector::Collected;
 use crate::statistics::overlay::LocalPartition;
 use crate::statistics::parameters::Size;
@@ -171,8 +172,12 @@ pub fn store_collected(
         change.set_blob(table, SAMPLED_FILES, Some(&collected.files))?;
     }
     let new_blobs: BTreeMap<_, _> = collected.blobs.into_iter().collect();
-    for name in outdated_blobs.iter().unique() {
-        change.set_blob(table, name, new_blobs.get(name).map(Vec::as_slice))?;
+    let changes = outdated_blobs.iter().unique();
+    let changes = changes.map(|name| (name, new_blobs.get(name).map(Vec::as_slice)));
+    for (name, blob) in
+        changes.sorted_by_key(|(name, blob)| blob.map(|blob| packing_order(name, blob)))
+    {
+        change.set_blob(table, name, blob)?;
     }
     Ok(())
 }

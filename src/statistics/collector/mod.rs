@@ -4,6 +4,7 @@
 //! added since need to be read.
 
 mod finishing;
+mod summaries;
 
 use datafusion::arrow::array::{ArrayRef, new_null_array};
 use datasketches::kll::KllSketch;

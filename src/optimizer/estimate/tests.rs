@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::aggregate::aggregate_profile;
+use super::aggregate::{Detail, aggregate_profile};
 use super::interval::ValueRange;
 use super::join::join_profile;
 use super::made_up::{MadeUpColumn, MadeUpTable, repeated};
@@ -88,7 +88,7 @@ fn the_essay_carries_its_numbers_through_filter_join_and_aggregate() {
     let city = customers.expr("city");
     let count = count_rows(None);
     let columns = [Column::holding(&city), Column::new("count", Type::BigInt)];
-    let groups = aggregate_profile(&joined, &[city], &[count], &columns);
+    let groups = aggregate_profile(&joined, &[city], &[count], &columns, Detail::Sample);
     assert_estimate(&groups, 5, Source::Sample);
 
     let counts = groups.attribute(&columns[1].expr());

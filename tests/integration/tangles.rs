@@ -170,3 +170,120 @@ fn thirty_nested_windows_are_planned() {
     ));
     assert_eq!(plan.matches("Window [").count(), 30);
 }
+
+/// Forty days of visits to pages, of which a few are far the most popular. No two last equally long.
+fn with_visits() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.sql(&format!(
+        "{SMALL_SAMPLES};
+         CREATE TABLE visits AS SELECT int(id / 1500) AS day, pmod(hash(id, 1), 1000000000) AS nanos,
+             int(pow(pmod(hash(id), 10000) / 10000, 4) * 5000) AS page FROM range(60000);
+         ANALYZE TABLE visits COMPUTE STATISTICS FOR ALL COLUMNS"
+    ));
+    sandbox
+}
+
+#[test]
+fn the_first_rows_of_an_order_are_not_typical() {
+    let cases = [
+        (
+            "SELECT 1 FROM visits JOIN
+             (SELECT page FROM visits GROUP BY page ORDER BY count(*) DESC LIMIT 10) USING (page)",
+            1.5,
+            "sample",
+        ),
+        (
+            "SELECT 1 FROM visits JOIN
+             (SELECT page, rank() OVER (ORDER BY count(*) DESC, page) AS place FROM visits GROUP BY page)
+             USING (page) WHERE place <= 10",
+            1.5,
+            "summary",
+        ),
+        (
+            "SELECT 1 FROM (SELECT day FROM visits ORDER BY day DESC LIMIT 3000) WHERE day > 35",
+            1.1,
+            "sample",
+        ),
+        (
+            "SELECT 1 FROM (SELECT day FROM visits ORDER BY day LIMIT 6000 OFFSET 30000) WHERE day >= 22",
+            1.5,
+            "sample",
+        ),
+    ];
+    check(&with_visits(), NO_HISTORY, &cases);
+}
+
+#[test]
+fn the_extreme_of_a_large_group_is_seldom_in_the_sample() {
+    let cases = [(
+        "SELECT 1 FROM visits JOIN (SELECT day, max(nanos) AS nanos FROM visits GROUP BY day)
+         USING (day, nanos)",
+        3.0,
+        "sample",
+    )];
+    check(&with_visits(), NO_HISTORY, &cases);
+}
+
+#[test]
+fn a_few_large_groups_do_not_make_the_single_rows_repeat() {
+    let sandbox = Sandbox::new();
+    sandbox.sql(&format!(
+        "{SMALL_SAMPLES};
+         CREATE TABLE readings AS
+         SELECT if(id < 2000, int(id / 40), id) % 1000 AS a, int(if(id < 2000, 0, id) / 1000) AS b
+         FROM range(20000);
+         SET costql.statistics.targetSize = 1;
+         ANALYZE TABLE readings COMPUTE STATISTICS FOR ALL COLUMNS"
+    ));
+    let cases = [(
+        "SELECT 1 FROM readings GROUP BY a, b HAVING count(*) = 1",
+        1.3,
+        "summary",
+    )];
+    check(&sandbox, NO_HISTORY, &cases);
+}
+
+#[test]
+fn whole_groups_have_extremes_of_text_and_moving_frames() {
+    let cases = [
+        (
+            "SELECT order_id FROM lines GROUP BY order_id
+             HAVING min(string(supplier)) = max(string(supplier))",
+            1.3,
+            "sample",
+        ),
+        (
+            "SELECT order_id FROM lines GROUP BY order_id HAVING max_by(quantity, n) > 45",
+            1.3,
+            "sample",
+        ),
+        (
+            "SELECT 1 FROM (SELECT sum(quantity) OVER
+             (PARTITION BY order_id ORDER BY n ROWS BETWEEN 2 PRECEDING AND CURRENT ROW) AS total FROM lines)
+             WHERE total > 110",
+            1.3,
+            "sample",
+        ),
+        (
+            "SELECT 1 FROM (SELECT quantity, max(quantity) OVER (PARTITION BY order_id ORDER BY n) AS record
+             FROM lines) WHERE quantity = record",
+            1.2,
+            "sample",
+        ),
+    ];
+    check(&with_lines(), NO_HISTORY, &cases);
+}
+
+#[test]
+fn a_filter_finds_the_unmatched_rows_of_either_side_of_a_full_join() {
+    let unmatched = |side: &str| {
+        format!(
+            "SELECT 1 FROM (SELECT * FROM lines WHERE quantity > 10) a
+             FULL JOIN (SELECT * FROM lines WHERE n > 2) b ON a.order_id = b.order_id AND a.n = b.n
+             WHERE {side}.order_id IS NULL"
+        )
+    };
+    let (right_only, left_only) = (unmatched("a"), unmatched("b"));
+    let cases = [(&*right_only, 1.3, "sample"), (&*left_only, 1.3, "sample")];
+    check(&with_lines(), NO_HISTORY, &cases);
+}

@@ -144,6 +144,14 @@ pub const ROWS_TO_TELL_GROUPS: f64 = 3.0;
 pub const GROUP_SIZE_VARIATION: f64 = 0.5;
 /// That assumption counts as this many sampled pairs of rows from one group. It is arbitrary.
 pub const PRIOR_PAIRS: f64 = 4.0;
+/// With this many sampled rows, a group's own values show how far its extreme may lie beyond them. It
+/// is arbitrary.
+pub const MIN_ROWS_FOR_TAIL: usize = 8;
+/// A group's sampled extreme is taken for its true one if this many sampled rows have it. It is
+/// arbitrary.
+pub const TIES_OF_TRUE_EXTREME: usize = 3;
+/// At least this many rows of a partial sample stand for the first rows of an order. It is arbitrary.
+pub const MIN_TOP_ROWS: usize = 20;
 /// The share of an aggregate's groups that must be sampled for a join to look up their keys. It is
 /// arbitrary.
 pub const MIN_JOINED_SHARE: f64 = 0.5;

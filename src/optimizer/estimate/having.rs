@@ -14,6 +14,7 @@ use super::guesses::{HITS_IF_NONE, MIN_JOINED_SHARE};
 use super::parameters::assumed;
 use super::profile::Profile;
 use super::ranges;
+use super::weights::Weights;
 use crate::expr::{Column, Expr};
 use crate::plan::Source;
 
@@ -26,28 +27,51 @@ pub struct DrawnGroups {
 }
 
 impl DrawnGroups {
-    /// The same groups, with `new` columns for the `old` ones.
-    pub fn renamed(&self, old: &[Column], new: &[Column]) -> DrawnGroups {
-        let hidden_key = |(old, new): (&Column, &Column)| {
-            Some((new.clone(), self.hidden_keys.get(old)?.clone()))
+    /// The same groups after a projection that computes each of `columns` as one of `exprs`.
+    pub fn projected(&self, exprs: &[Expr], columns: &[Column]) -> DrawnGroups {
+        let hidden_key = |(expr, column): (&Expr, &Column)| {
+            Some((
+                column.clone(),
+                self.hidden_keys.get(expr.as_column()?)?.clone(),
+            ))
         };
         DrawnGroups {
             weights: self.weights.clone(),
-            hidden_keys: old.iter().zip(new).filter_map(hidden_key).collect(),
+            hidden_keys: exprs.iter().zip(columns).filter_map(hidden_key).collect(),
         }
     }
 }
 
 impl Profile {
+    /// It is set if the sampled rows are an aggregate's drawn groups, and none has been dropped.
+    pub(super) fn all_drawn_groups(&self) -> Option<&DrawnGroups> {
+        let groups = self.drawn_groups.as_deref()?;
+        let counts = [groups.weights.len(), self.weighted_row_count()];
+        (counts == [self.sample_size; 2]).then_some(groups)
+    }
+
+    /// The weights, in which each drawn group counts by the inverse of its chance.
+    pub(super) fn unbiased_weights(&self) -> Rc<Weights> {
+        match self.all_drawn_groups() {
+            Some(groups) => Rc::new(
+                self.weights
+                    .reweighted(|row| groups.weights[row], self.rows()),
+            ),
+            None => self.weights.clone(),
+        }
+    }
+
+    /// This profile with the samples of its hidden keys, which are good enough to sort by.
+    pub(super) fn with_hidden_keys(&self) -> Profile {
+        match self.all_drawn_groups() {
+            Some(groups) => self.clone().with_attributes(groups.hidden_keys.clone()),
+            None => self.clone(),
+        }
+    }
+
     /// The groups that pass, if this is the profile of an aggregate whose results were drawn.
     pub fn having(&self, conditions: &[Expr]) -> Option<Profile> {
-        let DrawnGroups {
-            weights,
-            hidden_keys,
-        } = &**self.drawn_groups.as_ref()?;
-        if weights.len() != self.sample_size || self.weighted_row_count() != self.sample_size {
-            return None;
-        }
+        let weights = &self.all_drawn_groups()?.weights;
         let checks = conditions.iter().filter_map(Expr::first_check);
         let checks = checks.map(assumed).collect_vec();
         let frame = self.sample_frame(checks.iter().flat_map(Expr::columns).unique().collect())?;
@@ -70,36 +94,42 @@ impl Profile {
         };
         let spread = ranges::of_step(self, rows, ground);
         let mut filtered = self.filtered(conditions).with_rows(rows, ground);
-        filtered.drawn_groups = None;
         if passing.is_empty() {
+            filtered.drawn_groups = None;
             filtered.weights = Rc::new(self.weights.with_total(rows));
             return Some(filtered.with_spread(spread.and(ranges::of_hits(0.0))));
         }
+        Some(filtered.with_spread(spread).groups_at(passing))
+    }
 
-        let sample_size = passing.len();
-        let mut source = filtered.clone();
-        if sample_size as f64 >= MIN_JOINED_SHARE * rows {
-            source = source.with_attributes(hidden_keys.clone());
+    /// A new population of the drawn groups that a step has left, which are these sampled rows.
+    pub(super) fn groups_at(mut self, sampled_rows: Vec<u32>) -> Profile {
+        let rows = self.rows();
+        let sample_size = sampled_rows.len();
+        let drawn_groups = self.drawn_groups.take();
+        let mut source = self.clone();
+        if let Some(groups) = drawn_groups
+            && sample_size as f64 >= MIN_JOINED_SHARE * rows
+        {
+            source = source.with_attributes(groups.hidden_keys.clone());
         }
         let source = Rc::new(source);
-        let passing: RowMapping = Rc::new(lazy(move || Some(passing.into())));
+        let passing: RowMapping = Rc::new(lazy(move || Some(sampled_rows.into())));
         let resampled = |column: &Column| {
             let attribute = source.resampled_attribute(&column.expr(), &passing);
             (column.clone(), Rc::new(attribute))
         };
         let attributes = self.attributes.keys().map(resampled).collect();
         let population = rows.max(sample_size as f64);
-        let groups = Profile::new(population, sample_size, attributes, filtered.source);
+        let groups = Profile::new(population, sample_size, attributes, self.source);
         let groups = Profile {
-            constraints: filtered.constraints,
-            ..groups.with_rows(rows, ground)
+            constraints: self.constraints.clone(),
+            ..groups.with_rows(rows, self.source)
         };
         let columns = self.attributes.keys().cloned().collect_vec();
         let exprs = columns.iter().map(Column::expr).collect_vec();
-        Some(
-            groups
-                .with_spread(spread)
-                .grouped_from(&source, &exprs, &columns),
-        )
+        groups
+            .with_spread(self.spread())
+            .grouped_from(&source, &exprs, &columns)
     }
 }

@@ -117,6 +117,7 @@
 //! | `trial/`, `region/tangles.rs` | Trials, and the sets of tables that get one. |
 //! | `distinct/`, `lineage.rs` | Distinct counts, and where the counted columns came from. |
 //! | `aggregate.rs` | The profile of an aggregate. |
+//! | `top.rs` | The profiles of a sort and of a limit. |
 //! | `union.rs` | The profile of a union. |
 //! | `recursion.rs` | The profiles of a loop and of its rounds. |
 //! | `skew.rs` | The most common key of a shuffle, for EXPLAIN's advice. |
@@ -157,6 +158,7 @@ mod summary;
 mod table;
 #[cfg(test)]
 mod tests;
+mod top;
 mod trial;
 mod union;
 mod values;

@@ -18,12 +18,13 @@ use super::random::uniform;
 use super::recursion::{loop_profile, unknown_round_profile};
 use super::scan::{filtered_scan_profile, scan_profile};
 use super::summary::Summary;
+use super::top::{is_sorted, limit_profile, sort_profile, top_profile};
 use super::trial::Recipe;
 use super::union::{UnionInput, union_profile};
 use super::values::values_profile;
 use super::window::window_profile;
 use crate::expr::{Column, Expr};
-use crate::plan::{Node, Plan, SharedRead, Source, Spread};
+use crate::plan::{JoinKind, Node, Plan, SharedRead, Source};
 
 /// The most rows that are sampled from `range`.
 const MAX_RANGE_SAMPLE: u64 = 16_384;
@@ -40,6 +41,17 @@ pub fn profile_in_detail(plan: &Plan, inputs: &[Rc<Profile>], detail: Detail) ->
     let mut profile = untried_profile(plan, inputs, detail);
     profile.recipe = Recipe::of(plan, inputs, &profile);
 
+    if profile.source > Source::History
+        && let Some(recipe) = profile
+            .recipe
+            .as_ref()
+            .filter(|recipe| recipe.is_set_operation())
+        && let Some(verdict) = recipe.try_out(profile.rows())
+    {
+        profile.population = verdict.rows.max(profile.sample_size as f64);
+        return profile.with_verdict(verdict);
+    }
+
     // Only whole groups tell which of them pass a filter on their results.
     let is_open_filter = profile.source > Source::History
         && matches!(&plan.node, Node::Filter(conditions) if !matches_uncertain_extreme(conditions));
@@ -55,10 +67,8 @@ pub fn profile_in_detail(plan: &Plan, inputs: &[Rc<Profile>], detail: Detail) ->
 pub fn renamed_profile(profile: &Profile, old: &[Column], new: &[Column]) -> Profile {
     let exprs = old.iter().map(Column::expr).collect_vec();
     let recipe = profile.recipe.as_ref();
-    let groups = profile.drawn_groups.as_ref();
     Profile {
         recipe: recipe.and_then(|recipe| recipe.projected(exprs.clone(), new)),
-        drawn_groups: groups.map(|groups| Rc::new(groups.renamed(old, new))),
         ..profile.projected(&exprs, new)
     }
 }
@@ -72,6 +82,9 @@ fn untried_profile(plan: &Plan, inputs: &[Rc<Profile>], detail: Detail) -> Profi
         Node::Shared(read) => shared_read_profile(read, inputs.first(), columns),
         Node::Filter(conditions) => match &plan.input().node {
             Node::Scan(scan) => filtered_scan_profile(scan, &inputs[0], conditions),
+            Node::Join(join) if join.kind == JoinKind::Full => {
+                inputs[0].filtered_full_join(conditions, columns)
+            }
             _ if matches_uncertain_extreme(conditions) => inputs[0].filtered(conditions),
             _ => inputs[0]
                 .having(conditions)
@@ -104,8 +117,12 @@ fn untried_profile(plan: &Plan, inputs: &[Rc<Profile>], detail: Detail) -> Profi
             let added = &columns[plan.input().columns.len()..];
             generate_profile(&inputs[0], collection, *outer, added)
         }
+        Node::Limit { skip, fetch } if detail == Detail::Sample && is_sorted(plan.input()) => {
+            top_profile(&inputs[0], *skip, *fetch)
+        }
         Node::Limit { skip, fetch } => limit_profile(&inputs[0], *skip, *fetch),
-        Node::Sort { .. } | Node::Repartition(_) => Profile::clone(&inputs[0]),
+        Node::Sort { keys, .. } => sort_profile(&inputs[0], keys),
+        Node::Repartition(_) => Profile::clone(&inputs[0]),
         Node::Loop(recursion) => loop_profile(plan, recursion, &inputs[0], &inputs[1]),
         Node::LoopRead(_) => unknown_round_profile(plan),
         Node::Join(join) => join_profile(&inputs[0], &inputs[1], &join.kind, &join.conditions),
@@ -183,25 +200,6 @@ fn expand_profile(input: &Profile, projections: &[Vec<Expr>], columns: &[Column]
         })
         .collect_vec();
     union_profile(&inputs, columns)
-}
-
-fn limit_profile(input: &Profile, skip: usize, fetch: Option<usize>) -> Profile {
-    let max_rows = fetch.map_or(f64::INFINITY, |fetch| fetch as f64);
-    let limited = |rows: f64| (rows - skip as f64).max(0.0).min(max_rows);
-    let rows = limited(input.rows());
-
-    // Which rows are kept is not known, so the sample stops being the whole truth.
-    let source = if rows < input.rows() {
-        Source::Sample
-    } else {
-        Source::Exact
-    };
-    let spread = Spread::between(
-        limited(input.fewest_rows()),
-        rows,
-        limited(input.most_rows()),
-    );
-    input.clone().with_rows(rows, source).with_spread(spread)
 }
 
 fn sampled_column(column: &Column, sample: ArrayRef, summary: Summary) -> (Column, Rc<Attribute>) {

@@ -9,9 +9,11 @@ use itertools::Itertools;
 
 use super::attribute::{Attribute, default_width, lazy};
 use super::having::DrawnGroups;
+use super::join::FullJoin;
 use super::lineage::Lineage;
 use super::random::uniform;
 use super::ranges::{self, Factor};
+use super::top::SampleOrder;
 use super::trial::Recipe;
 use super::weights::{WeightedRow, Weights};
 use crate::expr::compile::Frame;
@@ -43,6 +45,10 @@ pub struct Profile {
     pub recipe: Option<Rc<Recipe>>,
     /// Set if the sampled rows are an aggregate's groups, with results that were drawn.
     pub drawn_groups: Option<Rc<DrawnGroups>>,
+    /// The order that the latest sort gave to the sampled rows. Only a limit above it reads this.
+    pub order: Option<SampleOrder>,
+    /// The inputs of the latest full outer join. Only a filter right above it reads this.
+    pub full_join: Option<Rc<FullJoin>>,
 }
 
 impl Profile {
@@ -63,6 +69,8 @@ impl Profile {
             source,
             recipe: None,
             drawn_groups: None,
+            order: None,
+            full_join: None,
         }
         .with_spread(ranges::usual(source))
     }
@@ -191,7 +199,10 @@ impl Profile {
     /// The profile of a projection that computes each of `columns` as one of `exprs`.
     pub fn projected(&self, exprs: &[Expr], columns: &[Column]) -> Profile {
         let attributes = exprs.iter().map(|expr| self.attribute(expr)).collect_vec();
+        let groups = self.drawn_groups.as_ref();
         Profile {
+            drawn_groups: groups.map(|groups| Rc::new(groups.projected(exprs, columns))),
+            full_join: None,
             lineage: self.projected_lineage(exprs, &attributes),
             attributes: Rc::new(columns.iter().cloned().zip(attributes).collect()),
             constraints: self.renamed_constraints(exprs, columns),

@@ -37,6 +37,8 @@ pub mod salt {
     pub const MISSING_ROW: u64 = 13;
     /// Gives a sampled row its place in a window's partition.
     pub const PLACE: u64 = 14;
+    /// Decides whether a group's extreme is among its unsampled rows.
+    pub const UNSAMPLED_EXTREME: u64 = 15;
     /// Decides whether a join keeps a key. Each later join of a relation takes the next salt.
     pub const KEPT_KEY: u64 = 1000;
 }

@@ -20,10 +20,16 @@ pub fn window_profile(
         let (input, partition, order) = (input.clone(), partition.to_vec(), order.to_vec());
         Rc::new(lazy(move || {
             let count = input.group_count(&partition).value;
+            let mut input = Profile::clone(&input);
+            // A rank among all groups counts the small ones too, of which the sample has fewer.
+            if partition.is_empty() {
+                input.weights = input.unbiased_weights();
+            }
             let typical = || input.typical_groups(input.weighted_row_count(), count);
             let partitions = input.sampled_groups(&partition, count).or_else(typical)?;
+            let shown = input.with_hidden_keys();
             WindowOrder::new(partitions, &order, input.sample_size, &|expr| {
-                input.sample_of(expr)
+                shown.sample_of(expr)
             })
         }))
     };

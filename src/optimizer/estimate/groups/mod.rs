@@ -6,6 +6,7 @@
 //! any one group is wrong, but the results are spread as the real ones are, which is what the
 //! selectivity of a HAVING clause depends on.
 
+mod extremes;
 mod results;
 mod sizes;
 mod windows;

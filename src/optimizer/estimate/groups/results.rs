@@ -9,15 +9,16 @@ use datafusion::arrow::array::{Array, ArrayRef, Float64Array, Int64Array, UInt32
 use datafusion::arrow::compute::{cast, take};
 use foldhash::HashSet;
 
+use super::extremes::extreme_of;
 use super::{Evaluate, Group, Groups, row_codes};
-use crate::expr::{AggregateCall, AggregateFunction, Basis, Statistic};
+use crate::expr::{AggregateCall, AggregateFunction, Basis, Extreme, Statistic};
 use crate::optimizer::estimate::guesses::MIN_REPEATED_ROWS;
 use crate::optimizer::estimate::random::{salt, uniform};
 use crate::optimizer::estimate::weights::WeightedRow;
 use crate::statistics::numbers;
 
 /// So many of a group's missing rows are drawn, and stand for all of them.
-const MAX_DRAWS: usize = 12;
+pub(super) const MAX_DRAWS: usize = 12;
 
 /// A call's operand in each sampled row. It is NULL where the call's filter drops the row.
 pub(super) struct Operand {
@@ -94,6 +95,14 @@ impl Totals {
         scaled
     }
 
+    pub fn extreme(&self, extreme: Extreme) -> Option<f64> {
+        let function = match extreme {
+            Extreme::Least => AggregateFunction::Min,
+            Extreme::Greatest => AggregateFunction::Max,
+        };
+        self.result(function).flatten()
+    }
+
     /// A function's result, which may be NULL. The outer `None` is for one that these do not give.
     pub fn result(&self, function: AggregateFunction) -> Option<Option<f64>> {
         let variance = |basis| {
@@ -131,12 +140,14 @@ impl Groups {
     /// A call's result for each group, if it is of a function that can be estimated.
     pub fn results(&self, call: &AggregateCall, evaluate: Evaluate) -> Option<ArrayRef> {
         let mut operand = Operand::of(call, evaluate)?;
-        let is_ordered_by_number = operand.array.data_type().is_primitive();
-        let is_extreme = matches!(
-            call.function,
-            AggregateFunction::Min | AggregateFunction::Max
-        );
-        if call.function.picks_a_value() && !(is_extreme && is_ordered_by_number) {
+        if let Some(extreme) = extreme_of(call.function) {
+            if operand.array.data_type().is_primitive() {
+                return self.numeric_extremes(call, &operand, extreme);
+            }
+            let ranked = self.ranked_extremes(&operand, extreme);
+            return ranked.or_else(|| self.any_values(&operand));
+        }
+        if call.function.picks_a_value() {
             return self.any_values(&operand);
         }
         if call.distinct {

@@ -7,6 +7,11 @@
 //! with a variance of 6,400, and that a tenth of the rows is sampled. The slope is
 //! `q × 6400 / (q² × 6400 + q × (1 - q) × 80) = 9`, so a group with 20 sampled rows where 8 are usual
 //! is expected to have 80 + 9 × 12 = 188 rows. Were all groups of one size, the slope would be 0.
+//!
+//! A straight line suits the smallest groups badly: a few large groups make it steep, although nearly
+//! all the rows that are alone in the sample may be alone in the table too. Robbins's formula corrects
+//! that. If `f(k)` groups have `k` sampled rows,
+//! they lack `(k + 1) × f(k + 1) × (1 - q) / q` rows together, however the sizes are distributed.
 
 use std::f64::consts::TAU;
 
@@ -14,7 +19,10 @@ use super::{Group, Groups};
 use crate::expr::Expr;
 use crate::optimizer::estimate::attribute::MostCommonValues;
 use crate::optimizer::estimate::dictionary::Nulls;
-use crate::optimizer::estimate::guesses::{GROUP_SIZE_VARIATION, PRIOR_PAIRS};
+use crate::optimizer::estimate::evidence::Evidence;
+use crate::optimizer::estimate::guesses::{
+    CARDINALITY_TOLERANCE, GROUP_SIZE_VARIATION, PRIOR_PAIRS,
+};
 use crate::optimizer::estimate::profile::Profile;
 use crate::optimizer::estimate::random::{salt, uniform};
 use crate::optimizer::estimate::weights::WeightedRow;
@@ -23,12 +31,16 @@ use crate::optimizer::estimate::weights::WeightedRow;
 const MAX_POISSON_MEAN: f64 = 30.0;
 /// The most variance, over the squared mean, that a gamma distribution can be drawn with.
 const MAX_RELATIVE_VARIANCE: f64 = 4.0;
+/// The groups with up to this many sampled rows are corrected by Robbins's formula.
+const MAX_CORRECTED_ROWS: usize = 3;
 
 /// The sizes of the groups that were not counted.
 struct SizeModel {
     mean: f64,
     variance: f64,
     coverage: f64,
+    /// For each small number of sampled rows, the factor on the rows that such a group lacks.
+    corrections: [f64; MAX_CORRECTED_ROWS + 1],
 }
 
 impl Profile {
@@ -118,12 +130,22 @@ impl Groups {
         let first_rows = self.first_rows();
         let uncounted = self.groups.iter().zip(&first_rows);
         let uncounted = uncounted.filter(|(_, row)| counted_rows(**row).is_none());
-        let model = self.size_model(
-            uncounted.map(|(group, _)| group),
+        let uncounted = uncounted.map(|(group, _)| group);
+        let mut model = self.size_model(
+            uncounted.clone(),
             relation.rows() * (1.0 - common_share).max(0.0),
             (group_count - common_count as f64).max(1.0),
             relation.coverage(),
         );
+        // The formula counts rows, and so holds only if each sampled row gives about one.
+        let once = 1.0 / CARDINALITY_TOLERANCE..=CARDINALITY_TOLERANCE;
+        if self
+            .members
+            .iter()
+            .all(|row| once.contains(&f64::from(row.weight)))
+        {
+            model.correct_small_groups(uncounted);
+        }
         // The group of NULL is not among the common values, and may be far larger than those.
         let max_rare_rows = common.map_or(f64::INFINITY, |common| {
             common.max_rare_share * relation.population
@@ -167,24 +189,61 @@ impl Groups {
             mean,
             variance: (from_own_rows + from_pairs - mean * mean).max(0.0),
             coverage,
+            corrections: [1.0; _],
         }
     }
 }
 
 impl SizeModel {
-    /// A size for a group, drawn from those that agree with its sampled rows.
-    fn draw(&self, group: &Group, position: usize) -> f64 {
+    /// The mean and the variance of the rows that a group has beyond those that are known.
+    fn missing_rows(&self, sampled_rows: f64) -> (f64, f64) {
         let SizeModel {
             mean,
             variance,
             coverage,
+            ..
         } = *self;
         let slope = variance / (coverage * variance + (1.0 - coverage) * mean);
-        let expected = mean + slope * (group.sampled_rows - coverage * mean);
+        let expected = mean + slope * (sampled_rows - coverage * mean);
         let unexplained = variance * (1.0 - coverage * slope) * expected / mean;
-        let known = group.sampled_rows.round().max(1.0);
-        known + draw_count((expected - known).max(0.0), unexplained, position)
+        ((expected - known_rows(sampled_rows)).max(0.0), unexplained)
     }
+
+    /// Compares the regression with Robbins's formula, and follows that as far as chance allows.
+    fn correct_small_groups<'a>(&mut self, sampled: impl Iterator<Item = &'a Group>) {
+        let mut groups_with = [0.0; MAX_CORRECTED_ROWS + 2];
+        for group in sampled {
+            if let Some(count) = groups_with.get_mut(group.end - group.start) {
+                *count += 1.0;
+            }
+        }
+        let odds = self.coverage / (1.0 - self.coverage);
+        for rows in 1..=MAX_CORRECTED_ROWS {
+            let (missing_rows, _) = self.missing_rows(rows as f64);
+            let expected_hits = groups_with[rows] * missing_rows * odds / (rows + 1) as f64;
+            let evidence = Evidence {
+                ratio: groups_with[rows + 1] / expected_hits,
+                expected_hits,
+                observed_hits: groups_with[rows + 1],
+            };
+            self.corrections[rows] = evidence.correction();
+        }
+    }
+
+    /// A size for a group, drawn from those that agree with its sampled rows.
+    fn draw(&self, group: &Group, position: usize) -> f64 {
+        let (mean, variance) = self.missing_rows(group.sampled_rows);
+        let factor = *self
+            .corrections
+            .get(group.end - group.start)
+            .unwrap_or(&1.0);
+        known_rows(group.sampled_rows) + draw_count(mean * factor, variance * factor, position)
+    }
+}
+
+/// The rows that a sampled group is sure to have.
+fn known_rows(sampled_rows: f64) -> f64 {
+    sampled_rows.round().max(1.0)
 }
 
 /// Draws a whole number that is not negative. With a variance above the mean, it is negative binomial:

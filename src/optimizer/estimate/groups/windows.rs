@@ -9,12 +9,16 @@ use datafusion::arrow::compute::{SortOptions, take};
 use datafusion::arrow::row::{RowConverter, Rows, SortField};
 use itertools::Itertools;
 
+use super::extremes::extreme_of;
 use super::results::{Operand, Totals, typed_results};
 use super::{Evaluate, Group, Groups};
-use crate::expr::frame::{Bound, Units, WindowFrame};
+use crate::expr::frame::{Bound, Offset, Units, WindowFrame};
 use crate::expr::{AggregateFunction, SortKey, WindowCall};
 use crate::optimizer::estimate::random::{salt, uniform};
 use crate::optimizer::estimate::weights::WeightedRow;
+
+/// At most this many sampled rows of a moving frame are read, and stand for the rest.
+const MAX_FRAME_ROWS: usize = 32;
 
 /// The sampled rows of each partition, in the window's order.
 pub struct WindowOrder {
@@ -31,6 +35,9 @@ struct Place<'a> {
     number: usize,
     partition: &'a Group,
     members: &'a [WeightedRow],
+    /// For each position, the partition's rows that come before its sampled row's share of them.
+    /// One more entry marks the end.
+    rows_before: &'a [f64],
     position: usize,
     first_peer: usize,
     last_peer: usize,
@@ -52,9 +59,9 @@ fn sort_keys(order: &[SortKey], evaluate: Evaluate) -> Option<Rows> {
 impl Place<'_> {
     /// The place in the whole partition, from 1, of a position among its sampled rows.
     fn scaled(&self, position: usize) -> f64 {
-        let rows_per_member = self.partition.rows / self.members.len() as f64;
+        let (start, end) = (self.rows_before[position], self.rows_before[position + 1]);
         let row = self.members[self.position].row as usize;
-        ((position as f64 + uniform(row, salt::PLACE)) * rows_per_member).floor() + 1.0
+        (start + uniform(row, salt::PLACE) * (end - start)).floor() + 1.0
     }
 
     /// If even the sample has ties, the keys are few, and it lacks few of them.
@@ -66,7 +73,7 @@ impl Place<'_> {
         if !self.is_tied() {
             return self.scaled(self.position);
         }
-        (self.first_peer as f64 * self.partition.rows / self.members.len() as f64).round() + 1.0
+        self.rows_before[self.first_peer].round() + 1.0
     }
 
     fn dense_rank(&self) -> f64 {
@@ -110,9 +117,18 @@ impl WindowOrder {
         mut compute: impl FnMut(Place) -> Option<T>,
     ) -> Vec<Option<T>> {
         let mut results = vec![None; self.sample_size];
+        let mut rows_before = Vec::new();
         for (number, partition) in self.partitions.groups.iter().enumerate() {
             let members = self.partitions.members_of(partition);
             let starts_peers = &self.starts_peers[partition.start..partition.end];
+            let rows_per_weight = partition.rows / partition.sampled_rows;
+            rows_before.clear();
+            rows_before.push(0.0);
+            for (position, member) in members.iter().enumerate() {
+                rows_before
+                    .push(rows_before[position] + f64::from(member.weight) * rows_per_weight);
+            }
+
             let mut first_peer = 0;
             for (earlier_keys, peers) in starts_peers.chunk_by(|_, starts| !starts).enumerate() {
                 let last_peer = first_peer + peers.len() - 1;
@@ -121,6 +137,7 @@ impl WindowOrder {
                         number,
                         partition,
                         members,
+                        rows_before: &rows_before,
                         position,
                         first_peer,
                         last_peer,
@@ -140,6 +157,10 @@ impl WindowOrder {
         let numbered = |compute: &dyn Fn(Place) -> f64| {
             typed_results(self.for_each_row(|place| Some(compute(place))), call)
         };
+        // A value that is picked from a frame is left to the whole partition, unless it is a number.
+        let is_of_numbers =
+            extreme_of(call.function).is_some() && call.returns.to_arrow().is_primitive();
+        let is_picked = call.function.picks_a_value() && !is_of_numbers;
         match call.function {
             AggregateFunction::RowNumber => numbered(&|place| place.scaled(place.position)),
             AggregateFunction::Rank => numbered(&|place| place.rank()),
@@ -159,12 +180,14 @@ impl WindowOrder {
             }
             AggregateFunction::Lag => self.shifted(window, -constant(1).unwrap_or(1), evaluate),
             AggregateFunction::Lead => self.shifted(window, constant(1).unwrap_or(1), evaluate),
-            _ if call.function.picks_a_value() || window.frame == WindowFrame::WHOLE_PARTITION => {
+            _ if is_picked || window.frame == WindowFrame::WHOLE_PARTITION => {
                 let results = self.partitions.results(call, evaluate)?;
                 let numbers = self.for_each_row(|place| Some(place.number as u32));
                 take(&results, &UInt32Array::from(numbers), None).ok()
             }
-            _ => self.running(window, evaluate),
+            _ => self
+                .running(window, evaluate)
+                .or_else(|| self.moving(window, evaluate)),
         }
     }
 
@@ -222,6 +245,40 @@ impl WindowOrder {
             added = last + 1;
             let scaled = totals.scaled(place.scaled(last) / added as f64);
             scaled.result(function).flatten()
+        });
+        typed_results(results, &window.call)
+    }
+
+    /// An aggregate over a frame that is counted in rows. The nearest sampled rows stand for those.
+    fn moving(&self, window: &WindowCall, evaluate: Evaluate) -> Option<ArrayRef> {
+        let WindowFrame { units, start, end } = window.frame;
+        let offset_of = |bound: Bound, unbounded: f64| match (units, bound) {
+            (Units::Rows, Bound::Unbounded) => Some(unbounded),
+            (Units::Rows, Bound::CurrentRow) => Some(0.0),
+            (Units::Rows, Bound::Offset(Offset::Exact(rows))) => Some(rows as f64),
+            _ => None,
+        };
+        let first = offset_of(start, f64::NEG_INFINITY)?;
+        let last = offset_of(end, f64::INFINITY)?;
+        let function = window.call.function;
+        Totals::NONE.result(function)?;
+        let operand = Operand::of(&window.call, evaluate)?;
+
+        let results = self.for_each_row(|place| {
+            let own = place.scaled(place.position);
+            let rows = (own + last).min(place.partition.rows) - (own + first).max(1.0) + 1.0;
+            let mut totals = Totals::NONE;
+            if rows > 0.0 && first <= last {
+                let last_position = (place.members.len() - 1) as f64;
+                let at = |offset: f64| (place.position as f64 + offset).clamp(0.0, last_position);
+                let frame = &place.members[at(first) as usize..=at(last) as usize];
+                let read = frame.iter().step_by(frame.len().div_ceil(MAX_FRAME_ROWS));
+                let rows_per_member = rows / read.len() as f64;
+                for member in read {
+                    totals.add(operand.numbers[member.row as usize], rows_per_member);
+                }
+            }
+            totals.result(function).flatten()
         });
         typed_results(results, &window.call)
     }

@@ -15,11 +15,12 @@
 //! 3. [`Link::join`] multiplies the parent's weights by the message.
 //!
 //! `cross.rs` estimates joins without keys, and `outer.rs` those that ask whether a row has a
-//! partner at all: outer, semi, anti and mark joins.
+//! partner at all: outer, semi, anti and mark joins. `full.rs` serves a filter on a full outer join.
 
 mod cross;
 mod edge;
 mod fan_out;
+mod full;
 mod key_weights;
 mod mean_answer;
 mod message;
@@ -41,6 +42,7 @@ use crate::expr::{Column, Expr};
 use crate::plan::{Join, JoinKey, JoinKind, Source};
 pub use cross::cross_product;
 pub use edge::Edge;
+pub use full::FullJoin;
 use message::{Message, Question};
 use partners::{PartnerChoice, choose_partners, partner_attributes};
 
@@ -89,7 +91,14 @@ pub fn join_profile(
         JoinKind::Right => InnerJoin::new(right, left, conditions).left_outer_join(),
         JoinKind::Full => {
             let unmatched_right = InnerJoin::new(right, left, conditions).anti_join();
-            inner().outer_join(unmatched_right.rows())
+            Profile {
+                full_join: Some(Rc::new(FullJoin {
+                    left: left.clone(),
+                    right: right.clone(),
+                    conditions: conditions.to_vec(),
+                })),
+                ..inner().outer_join(unmatched_right.rows())
+            }
         }
         JoinKind::Semi => inner().semi_join(),
         JoinKind::NullAwareAnti if right.rows() > 0.0 => inner().null_aware_anti_join(),

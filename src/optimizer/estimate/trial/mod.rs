@@ -54,6 +54,7 @@ use super::weights::WeightedRow;
 use crate::expr::AggregateCall;
 use crate::plan::Source;
 pub use recipe::Recipe;
+use recipe::Step;
 
 /// What a trial has made of an estimate.
 #[derive(Clone, Copy)]
@@ -102,6 +103,21 @@ impl Recipe {
             hits,
             is_surprising: correction != 1.0,
         })
+    }
+
+    /// Whether it gives the distinct rows of a semi or an anti join, as INTERSECT and EXCEPT do. Such a
+    /// join keeps or drops whole keys, and often the common ones rather than the rare.
+    pub fn is_set_operation(&self) -> bool {
+        matches!(&self.step, Step::Aggregate { calls, .. } if calls.is_empty())
+            && self.inputs[0].is_reduction()
+    }
+
+    fn is_reduction(&self) -> bool {
+        match &self.step {
+            Step::Project(_) => self.inputs[0].is_reduction(),
+            Step::Join { kind, .. } => !kind.outputs_right(),
+            _ => false,
+        }
     }
 
     /// The count or the sum of something over all the `rows` of the relation, as an array of one, if a

@@ -272,3 +272,12 @@ fn equal_copies_of_an_aggregate_keep_their_estimates_and_their_own_columns() {
         assert_eq!(answers, vec![answers[0].clone(); 3]);
     }
 }
+
+#[test]
+fn without_statistics_a_filtered_calendar_is_taken_to_meet_the_days_of_the_sales() {
+    let sandbox = Sandbox::new();
+    sandbox.sql(SHOP);
+    // Chance would give 2,500 rows, for a true 50,000.
+    let query = "SELECT id FROM lines JOIN days USING (day) WHERE year = 20";
+    check(&sandbox, &[(query, 3.0)]);
+}

@@ -160,6 +160,9 @@ pub const MIN_JOINED_SHARE: f64 = 0.5;
 pub const KEY_INDEPENDENCE: f64 = 0.75;
 /// The least share of the smaller set that the larger is still taken to hold. It is arbitrary.
 pub const MIN_KEY_OVERLAP: f64 = 0.05;
+/// How far the rows that a filter keeps of an unsampled table are taken to lie within the range of
+/// the key that they are joined to, from 0 if only by chance to 1 if wholly. It is arbitrary.
+pub const RANGE_CROWDING: f64 = 0.75;
 /// The number of rows for each hit that a trial is expected to have counts as this many of its real
 /// hits. It is arbitrary.
 pub const PRIOR_TRIAL_HITS: f64 = 4.0;

@@ -207,8 +207,8 @@ impl RepeatFinder {
     fn fingerprint_if_worth_keeping(&self, subplan: &Subplan) -> Option<Fingerprint> {
         let summary = self.summaries[&subplan.id];
         let estimate = subplan.estimate?;
-        let is_small =
-            estimate.safe_bytes() <= self.max_bytes && estimate.rows? <= summary.scanned_rows;
+        // A result that outgrows its estimate goes to disk, so the high end of its range is no danger.
+        let is_small = estimate.bytes <= self.max_bytes && estimate.rows? <= summary.scanned_rows;
         if summary.has_aggregate && is_small {
             summary.fingerprint
         } else {

@@ -33,7 +33,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::attribute::Attribute;
-use super::guesses::{KEY_INDEPENDENCE, MIN_KEY_OVERLAP};
+use super::guesses::{KEY_INDEPENDENCE, MIN_KEY_OVERLAP, RANGE_CROWDING};
 use super::lineage::{Joined, Lookup, Upstream};
 use super::profile::Profile;
 use super::ranges;
@@ -55,8 +55,8 @@ pub struct Link {
     child: Rc<Profile>,
     /// The number of the child's rows for each of the parent's keys.
     message: Message,
-    /// The share of the message's answers that holds, where it has taken keys to match unseen.
-    overlap: f64,
+    /// The factor that corrects the message's answers, where it has taken keys to match unseen.
+    unseen_factor: f64,
     /// The child's columns, at the parent's sampled rows.
     attributes: Vec<(Column, Rc<Attribute>)>,
     /// The join, for the lineage of its output.
@@ -137,6 +137,19 @@ fn key_overlap(edge: &Edge, parent: &Profile, child: &Profile, keys: &[JoinKey])
         .clamp(MIN_KEY_OVERLAP, 1.0)
 }
 
+/// Without a sample, a message takes the rows that a child has kept to be spread over all its keys.
+/// But if a calendar has 200 years and the sales have 5, the year that a query asks for is likely to
+/// be one of those. This is the factor by which the kept rows are taken to crowd into the parent's
+/// range.
+fn crowding(edge: &Edge, child: &Profile) -> f64 {
+    let kept_share = child.rows() / child.population;
+    if edge.child.coverage > 0.0 || !(kept_share > 0.0 && edge.child.overlap > 0.0) {
+        return 1.0;
+    }
+    let most = 1.0 / kept_share.max(edge.child.overlap).min(1.0);
+    most.powf(RANGE_CROWDING)
+}
+
 impl Link {
     /// The left side of each key reads the parent.
     pub fn new(edge: Arc<Edge>, parent: &Profile, child: Rc<Profile>, keys: &[JoinKey]) -> Link {
@@ -175,7 +188,7 @@ impl Link {
             }
         }
         Link {
-            overlap: key_overlap(&edge, parent, &child, keys),
+            unseen_factor: key_overlap(&edge, parent, &child, keys) * crowding(&edge, &child),
             edge,
             child,
             message,
@@ -187,7 +200,7 @@ impl Link {
     /// The inner join of the child to a weighting of the parent population.
     pub fn join(&self, parent: &Profile) -> Profile {
         let mut weights = self.message.apply(&self.edge, parent);
-        weights.total *= self.overlap;
+        weights.total *= self.unseen_factor;
         let mut joined = joined_profile(parent, &self.child, weights, self.edge.source);
         if self.edge.source >= Source::Summary {
             let key = self.edge.unsampled_key(parent, &self.child);

@@ -6,7 +6,7 @@ use crate::base::settings::{self, Settings};
 pub type Blobs = Vec<(String, Vec<u8>)>;
 
 /// The share of a size that is planned for. The rest is a margin for the error of [`stored_size`].
-const PLANNED_SHARE: f64 = 0.98;
+const PLANNED_SHARE: f64 = 0.995;
 /// The limit grows with the rows that a sample may have. The figure is 1 MiB over the default rows.
 const BYTES_PER_SAMPLED_ROW: f64 = 16.0;
 /// The lists of files are always kept, and cost the other parts at most this share of the limit.

@@ -72,6 +72,7 @@ pub mod overlay;
 mod parallel;
 pub mod parameters;
 pub mod pass;
+mod planes;
 mod record;
 mod sample;
 pub mod sketches;

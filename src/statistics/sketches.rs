@@ -1,6 +1,7 @@
 //! The larger parts of a table's statistics, which are stored as named blobs and read on demand.
 //!
-//! Samples, common values and lists of files are small Parquet files. The sketches of distinct
+//! Samples, common values and lists of files are small Parquet files, unless a sample is short of room
+//! (`planes.rs`). The sketches of distinct
 //! values and of quantiles are in the formats of Apache DataSketches.
 
 use std::any::Any;
@@ -23,6 +24,7 @@ use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 
 use super::nested::{NestedSample, is_nested_column, stored_type};
+use super::planes;
 use crate::base::error::{Error, Result, catch_panic};
 use crate::base::types::Type;
 
@@ -256,6 +258,13 @@ pub fn encode_blob(arrays: &[ArrayRef]) -> Result<Vec<u8>> {
     Ok(std::cmp::min_by_key(best_trial, blob, Vec::len))
 }
 
+/// Writes one array as the smaller of a Parquet file and its planes.
+pub fn encode_tight_blob(array: &ArrayRef) -> Result<Vec<u8>> {
+    let parquet = encode_blob(std::slice::from_ref(array))?;
+    let planes = planes::encode(array).filter(|planes| planes.len() < parquet.len());
+    Ok(planes.unwrap_or(parquet))
+}
+
 /// The encodings that are worth a trial. The first of those that tie is chosen.
 fn candidate_encodings(arrays: &[ArrayRef]) -> &'static [Encoding] {
     match arrays[0].data_type() {
@@ -302,10 +311,19 @@ fn write_parquet(batch: &RecordBatch, encoding: Encoding, zstd_level: i32) -> Re
     Ok(writer.into_inner()?)
 }
 
-/// Reads a blob of [`encode_blob`] as arrays of these types.
+/// Reads a blob of [`encode_blob`] or [`encode_tight_blob`] as arrays of these types.
 fn decode_blob(blob: Vec<u8>, types: &[DataType]) -> Result<Vec<ArrayRef>> {
     /// Nearly every blob is read as one batch of this many rows.
     const BATCH_ROWS: usize = 1 << 20;
+
+    if let [data_type] = types
+        && blob.starts_with(planes::MAGIC)
+    {
+        let array = planes::decode(&blob, data_type);
+        return Ok(vec![
+            array.ok_or_else(|| Error::internal("A sample is damaged"))?,
+        ]);
+    }
 
     let builder = ParquetRecordBatchReaderBuilder::try_new(Bytes::from(blob))?;
     let schema = builder.schema().clone();

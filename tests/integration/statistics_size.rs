@@ -45,6 +45,41 @@ fn a_wide_table_gives_up_sampled_rows_and_still_takes_appends() {
 }
 
 #[test]
+fn a_tightly_packed_sample_has_every_value() {
+    let column = |number: usize| {
+        let value = format!("if(id % 11 = 0, NULL, hash(id, {number}) % 30000)");
+        let value = match number % 4 {
+            0 => format!("CAST({value} AS SMALLINT)"),
+            1 => format!("CAST({value} / 100 AS DECIMAL(20, 2))"),
+            2 => format!("date_from_unix_date({value})"),
+            _ => format!("{value} - 4000000000000000000L"),
+        };
+        format!("{value} AS c{number}")
+    };
+    let sandbox = Sandbox::new();
+    sandbox.sql(&format!(
+        "{SMALL_LIMIT}; CREATE TABLE t AS SELECT id, {} FROM range(2000); {ANALYZE}",
+        (0..40).map(column).join(", ")
+    ));
+    let metastore =
+        rusqlite::Connection::open(sandbox.path("costql-warehouse/metastore.sqlite")).unwrap();
+    let packed = "SELECT count(*) FROM blobs WHERE substr(data, 1, 4) = CAST('PLN1' AS BLOB)";
+    assert!(
+        metastore
+            .query_row(packed, [], |row| row.get::<_, i64>(0))
+            .unwrap()
+            >= 40
+    );
+
+    for number in 0..4 {
+        let value = column(number);
+        let (value, name) = value.rsplit_once(" AS ").unwrap();
+        let query = format!("SELECT 1 FROM t WHERE {name} <=> {value}");
+        check(&sandbox, "", &[(&query, 1.01, "sample")]);
+    }
+}
+
+#[test]
 fn long_common_values_give_way_and_those_of_other_columns_stay() {
     let text = (0..15).map(|part| format!("sha2(concat(id % 500, ' {part}'), 256)"));
     let text = format!("concat({})", text.collect_vec().join(", "));

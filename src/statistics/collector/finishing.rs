@@ -4,11 +4,12 @@
 //!
 //! 1. Key samples get only what the rest leaves.
 //! 2. The columns' summaries lose detail, until they fit beside the sample or take half of the room.
-//! 3. The sample loses rows, and is dropped if hardly any fit.
+//! 3. The sample is packed tighter, then loses rows, and is dropped if hardly any fit.
 //!
 //! No sampled value is cut for room. Fewer rows make an estimate less sure, which its range shows,
 //! but shorter values would make it wrong.
 
+use datafusion::arrow::array::ArrayRef;
 use itertools::Itertools;
 
 use super::summaries::{ColumnSummary, int64_array};
@@ -19,7 +20,7 @@ use crate::base::threads::map_concurrently;
 use crate::formats::DataFile;
 use crate::statistics::budget::{Blobs, Budget, stored_size};
 use crate::statistics::key_samples::PoolBudget;
-use crate::statistics::sketches::{ColumnBlob, encode_blob};
+use crate::statistics::sketches::{ColumnBlob, encode_blob, encode_tight_blob};
 use crate::statistics::{ColumnStatistics, Coverage, file_key, fingerprint};
 
 /// For its own target size, a sample is thinned to no less than one in this many of the rows that
@@ -29,6 +30,8 @@ const MAX_THINNING: usize = 4;
 const MIN_SAMPLE_ROWS: usize = 32;
 /// Each attempt to thin a sample aims a little low, since a thinner one compresses a little worse.
 const MARGIN: f64 = 0.96;
+/// Where rows are scarce, the first attempt aims only this low, and each further one lower.
+const FIRST_MARGIN: f64 = 0.99;
 /// The share of the budget that the summaries keep, however large the sample is.
 const SUMMARY_SHARE: f64 = 0.5;
 
@@ -141,13 +144,14 @@ impl Collector<'_> {
             rows = rows.min(fitting_rows.max(fewest_rows));
         }
 
+        let encode = |array: &ArrayRef| encode_blob(std::slice::from_ref(array));
         // Compressing is slow, and the smallest sample shows how many more rows could fit at all.
-        let smallest = self.encode_sample(fewest_rows.min(rows))?;
+        let smallest = self.encode_sample(fewest_rows.min(rows), encode)?;
         let room = target_size / smallest.bytes();
         rows = rows.min((fewest_rows as f64 * room.powi(2)) as usize);
 
         while rows > fewest_rows {
-            let sample = self.encode_sample(rows)?;
+            let sample = self.encode_sample(rows, encode)?;
             if sample.bytes() <= target_size {
                 return Ok(Some(sample));
             }
@@ -156,28 +160,39 @@ impl Collector<'_> {
         Ok(Some(smallest))
     }
 
-    /// Thins a sample until it is stored in `room`. There is none if too few rows would be left.
+    /// Packs a sample tighter, and then thins it, until it is stored in `room`. There is none if too
+    /// few rows would be left.
     fn thinned_to_fit(
         &self,
-        mut sample: Option<EncodedSample>,
+        sample: Option<EncodedSample>,
         room: f64,
     ) -> Result<Option<EncodedSample>> {
-        while let Some(large) = sample.take_if(|sample| stored_size(&sample.blobs) > room) {
-            if large.rows > MIN_SAMPLE_ROWS {
-                let rows = large.rows as f64 * MARGIN * room / stored_size(&large.blobs);
-                sample = Some(self.encode_sample((rows as usize).max(MIN_SAMPLE_ROWS))?);
+        let mut rows = match sample {
+            Some(large) if stored_size(&large.blobs) > room => large.rows,
+            fitting => return Ok(fitting),
+        };
+        let mut margin = FIRST_MARGIN;
+        loop {
+            let sample = self.encode_sample(rows, encode_tight_blob)?;
+            let size = stored_size(&sample.blobs);
+            if size <= room || rows <= MIN_SAMPLE_ROWS {
+                return Ok((size <= room).then_some(sample));
             }
+            rows = ((rows as f64 * margin * room / size) as usize).max(MIN_SAMPLE_ROWS);
+            margin *= FIRST_MARGIN;
         }
-        Ok(sample)
     }
 
     /// Encodes so many rows of the sample.
-    fn encode_sample(&self, rows: usize) -> Result<EncodedSample> {
+    fn encode_sample(
+        &self,
+        rows: usize,
+        encode: fn(&ArrayRef) -> Result<Vec<u8>>,
+    ) -> Result<EncodedSample> {
         let arrays = self.sampler.subsample(rows)?;
         let columns = self.definitions.iter().zip(arrays).collect_vec();
         let blobs = map_concurrently(&columns, self.settings.threads(), |(column, array)| {
-            let blob = encode_blob(std::slice::from_ref(array))?;
-            Ok((ColumnBlob::Sample.name(&column.name), blob))
+            Ok((ColumnBlob::Sample.name(&column.name), encode(array)?))
         })?;
         Ok(EncodedSample { rows, blobs })
     }

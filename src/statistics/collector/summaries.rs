@@ -16,10 +16,13 @@ use crate::statistics::budget::{Blobs, stored_size};
 use crate::statistics::column::ColumnCollector;
 use crate::statistics::nested::is_nested_column;
 use crate::statistics::sketches::{ColumnBlob, encode_blob};
-use crate::statistics::{ColumnStatistics, Coverage, Histogram, MAX_VALUE_BYTES};
+use crate::statistics::{ColumnStatistics, Coverage, Histogram};
 
 /// How much of a column is kept.
 struct Detail {
+    /// A column with at most so many values lists them all, which makes its filters exact.
+    all_values: usize,
+    /// Any other lists so many.
     common_values: usize,
     /// The distinct sketch has 2 to this power of registers, at half a byte each. It only has to tell
     /// by what factor later rows raise the count. Without it, the next ANALYZE reads every file.
@@ -28,15 +31,15 @@ struct Detail {
     bound_bytes: usize,
 }
 
-/// The levels of detail, from the fullest down. The second changes no estimate.
+/// The levels of detail, from the fullest down.
 #[rustfmt::skip]
 const LEVELS: [Detail; 6] = [
-    Detail { common_values: 1024, sketch_bits: Some(13), bound_bytes: MAX_VALUE_BYTES + 1 },
-    Detail { common_values: 1024, sketch_bits: Some(11), bound_bytes: MAX_VALUE_BYTES + 1 },
-    Detail { common_values: 256, sketch_bits: Some(11), bound_bytes: 256 },
-    Detail { common_values: 64, sketch_bits: Some(10), bound_bytes: 64 },
-    Detail { common_values: 16, sketch_bits: Some(8), bound_bytes: 32 },
-    Detail { common_values: 0, sketch_bits: None, bound_bytes: 32 },
+    Detail { all_values: 1024, common_values: 1024, sketch_bits: Some(13), bound_bytes: usize::MAX },
+    Detail { all_values: 1024, common_values: 256, sketch_bits: Some(11), bound_bytes: usize::MAX },
+    Detail { all_values: 256, common_values: 256, sketch_bits: Some(11), bound_bytes: 256 },
+    Detail { all_values: 64, common_values: 64, sketch_bits: Some(10), bound_bytes: 64 },
+    Detail { all_values: 16, common_values: 16, sketch_bits: Some(8), bound_bytes: 32 },
+    Detail { all_values: 0, common_values: 0, sketch_bits: None, bound_bytes: 32 },
 ];
 
 /// The statistics of a column, and all its blobs but the samples.
@@ -117,10 +120,12 @@ impl Collector<'_> {
 
         let mut blobs = Vec::new();
         if !is_nested_column(&column.data_type) {
-            let limit = if self.settings.is_on(settings::MCV) {
-                detail.common_values
-            } else {
+            let limit = if !self.settings.is_on(settings::MCV) {
                 0
+            } else if statistics.distinct <= detail.all_values as u64 {
+                detail.all_values
+            } else {
+                detail.common_values
             };
             let (values, counts): (Vec<_>, Vec<_>) =
                 column.frequencies.most_common(limit).into_iter().unzip();

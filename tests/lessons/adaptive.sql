@@ -14,7 +14,7 @@ CREATE TABLE items AS SELECT id AS item, if(id = 7, 900, 0) AS kind FROM range(1
 EXPLAIN SELECT count(*) FROM sales JOIN days USING (day) WHERE term = 1;
 --> == Physical Plan ==
 --> HashAggregate(keys=[], functions=[count(1)])  [estimated 1 (exact)]
---> +- BroadcastHashJoin [day], [day], Inner, BuildRight  [estimated 800 (footer, 34 to 47,000)]
+--> +- BroadcastHashJoin [day], [day], Inner, BuildRight  [estimated 8,944 (footer, 370 to 530,000)]
 -->    :- FileScan parquet default.sales[day] Files: 1 of 1, RuntimeFilters: [day]  [estimated 40,000 (footer)]
 -->    +- BroadcastExchange  [estimated 100 (footer, 5 to 5,000)]
 -->       +- Filter (term = 1)  [estimated 100 (footer, 5 to 5,000)]
@@ -41,7 +41,7 @@ EXPLAIN SELECT count(*) FROM sales JOIN days USING (day) WHERE term = 1;
 EXPLAIN ANALYZE SELECT count(*) FROM sales JOIN days USING (day) WHERE term = 1;
 --> == Physical Plan ==
 --> HashAggregate(keys=[], functions=[count(1)])  [estimated 1 (exact), actual 1, 1.0x, <t> ms]
---> +- BroadcastHashJoin [day], [day], Inner, BuildRight  [estimated 800 (footer, 34 to 47,000), actual 20,000, 25x under, <t> ms] <<worst estimate>>
+--> +- BroadcastHashJoin [day], [day], Inner, BuildRight  [estimated 8,944 (footer, 370 to 530,000), actual 20,000, 2.2x under, <t> ms] <<worst estimate>>
 -->    :- FileScan parquet default.sales[day] Files: 1 of 1, RuntimeFilters: [day]  [estimated 40,000 (footer), actual 20,000, cut short by a run-time filter, <t> ms, row groups skipped 0 of 1]
 -->    +- BroadcastExchange  [estimated 100 (exact), actual 100, 1.0x, <t> ms]
 -->       +- Materialize #1 [day]  [estimated 100 (exact), actual 100, 1.0x, <t> ms]

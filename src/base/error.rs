@@ -243,9 +243,7 @@ impl From<DataFusionError> for Error {
         match error.find_root() {
             DataFusionError::ResourcesExhausted(_) => error!(
                 ErrorClass::UnableToAcquireMemory,
-                "The query needs more memory than costql.memory.limit allows. Raise the limit. \
-                 If it has a large hash join, try the MERGE hint: a sort-merge join can spill to \
-                 disk."
+                "The query needs more memory than costql.memory.limit allows. Raise the limit."
             ),
             DataFusionError::NotImplemented(what) => {
                 error!(

@@ -3,6 +3,7 @@
 pub mod constraint;
 pub mod context;
 pub mod error;
+pub mod footprint;
 pub mod interrupt;
 pub mod memory;
 pub mod network;

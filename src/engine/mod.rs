@@ -24,6 +24,7 @@ mod program;
 mod runtime_filters;
 mod scan;
 mod sort;
+pub(crate) mod spill;
 mod splits;
 mod stages;
 mod stored;

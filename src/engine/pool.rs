@@ -1,78 +1,83 @@
 //! The memory that one query's operators share.
 //!
-//! Operators ask the pool for what they know they hold. That leaves out copies, and the pages that
-//! their strings point into. So the pool also watches the size of the whole process, and refuses
-//! before the system would kill it.
+//! Memory that is granted cannot be taken back, so an operator that can spill never gets all that
+//! is free. It may hold [`HELD_TO_FREE`] times as much as it leaves, which is Choudhury and Hahne's
+//! rule for the buffers of a switch ("Dynamic Queue Length Thresholds for Shared-Memory Packet
+//! Switches", 1998). Of a limit of 200 MiB, such operators share 150. One alone stops at 100, and
+//! leaves 50. A second that starts then stops at 33, and two that grow together stop at 60 each. An
+//! operator that holds nothing takes nothing from the others.
+//!
+//! Operators ask for what they know they hold, which leaves out copies. So the pool also heeds the
+//! size of the whole process, which [`memory::Watch`] looks up.
 
 use std::fmt;
 use std::iter;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
-use datafusion::arrow::compute::take;
 use datafusion::common::resources_err;
 use datafusion::error::Result as EngineResult;
-use datafusion::execution::memory_pool::{
-    FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
-};
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
 
 use super::{Exec, custom};
-use crate::base::memory;
-use crate::expr::compile::batch_of;
+use crate::base::footprint::compact;
+use crate::base::memory::{self, Pressure};
 
-/// How often the size of the process is looked up.
-const CHECK_PERIOD: Duration = Duration::from_millis(40);
-/// The share of the machine's memory that the process may take.
-const MAX_RESIDENT_SHARE: f64 = 0.85;
-/// What a process holds beside a query: its code, statistics, and batches that are under way.
-const BASE_BYTES: u64 = 256 << 20;
-/// An operator that can spill is registered this many times, and so gets only half of its fair
-/// share. It copies its rows as it spills, and must leave room for operators that cannot.
-const REGISTRATIONS_PER_CONSUMER: usize = 2;
-/// An array is compacted only if its buffers are this much larger than twice its values.
-const COMPACTION_SLACK_BYTES: usize = 16 << 10;
+/// The share of the limit that operators which can spill may fill. The rest is for those that
+/// cannot, and for the copies that spilling makes.
+const SPILLABLE_SHARE: f64 = 0.75;
+/// An operator that can spill may hold this many times what is still free of that share.
+const HELD_TO_FREE: usize = 2;
+/// However full the pool is, an operator that can spill may hold the limit divided by this, up to
+/// [`MAX_ASSURED_BYTES`]. With less it would write a file for each batch.
+const ASSURED_DIVISOR: usize = 32;
+const MAX_ASSURED_BYTES: usize = 2 << 20;
+/// While the process is larger than its limit allows, an operator that can spill may hold only the
+/// limit divided by this.
+const PRESSED_DIVISOR: usize = 8;
 
 #[derive(Debug)]
 pub struct Pool {
     limit: usize,
-    /// Divides the limit among the operators.
-    fair_pool: FairSpillPool,
-    max_resident_bytes: u64,
-    last_check: Mutex<Instant>,
+    reserved: AtomicUsize,
+    watch: memory::Watch,
 }
 
 impl Pool {
     pub fn new(limit: usize) -> Self {
         Self {
             limit,
-            fair_pool: FairSpillPool::new(limit),
-            max_resident_bytes: (memory::installed() as f64 * MAX_RESIDENT_SHARE) as u64,
-            last_check: Mutex::new(Instant::now()),
+            reserved: AtomicUsize::new(0),
+            watch: memory::Watch::start(limit as u64),
         }
     }
+}
 
-    /// Whether the process may grow. Looking takes time, so the answer is yes if another thread is
-    /// looking, or if one has just looked.
-    fn machine_has_room(&self) -> bool {
-        let Ok(mut last_check) = self.last_check.try_lock() else {
-            return true;
-        };
-        if last_check.elapsed() <= CHECK_PERIOD {
+/// What an operator asks for.
+#[derive(Clone, Copy)]
+struct Request {
+    can_spill: bool,
+    /// What the operator would then hold.
+    held: usize,
+    /// What all operators would then hold.
+    total: usize,
+}
+
+impl Request {
+    fn is_granted(self, limit: usize, pressure: Pressure) -> bool {
+        if !self.can_spill {
+            return self.total <= limit && pressure != Pressure::MachineIsFull;
+        }
+        if self.held <= (limit / ASSURED_DIVISOR).min(MAX_ASSURED_BYTES) {
             return true;
         }
-
-        // The allocator keeps freed memory for later, which may be all that is too much.
-        let expected_bytes = BASE_BYTES.saturating_add(self.limit as u64);
-        let mut resident_bytes = memory::resident();
-        if resident_bytes > self.max_resident_bytes.min(expected_bytes) {
-            memory::release();
-            resident_bytes = memory::resident();
+        let free = ((limit as f64 * SPILLABLE_SHARE) as usize).saturating_sub(self.total);
+        let has_room = self.held <= free.saturating_mul(HELD_TO_FREE);
+        match pressure {
+            Pressure::None => has_room,
+            Pressure::OverLimit => has_room && self.held <= limit / PRESSED_DIVISOR,
+            Pressure::MachineIsFull => false,
         }
-        *last_check = Instant::now();
-
-        // A limit beyond the machine's memory says that the user counts on swap space.
-        resident_bytes <= self.max_resident_bytes.max(self.limit as u64)
     }
 }
 
@@ -81,46 +86,51 @@ impl MemoryPool for Pool {
         "costql"
     }
 
-    fn register(&self, consumer: &MemoryConsumer) {
-        for _ in 0..REGISTRATIONS_PER_CONSUMER {
-            self.fair_pool.register(consumer);
-        }
+    fn grow(&self, _: &MemoryReservation, additional: usize) {
+        self.reserved.fetch_add(additional, Ordering::Relaxed);
     }
 
-    fn unregister(&self, consumer: &MemoryConsumer) {
-        for _ in 0..REGISTRATIONS_PER_CONSUMER {
-            self.fair_pool.unregister(consumer);
-        }
-    }
-
-    fn grow(&self, reservation: &MemoryReservation, additional: usize) {
-        self.fair_pool.grow(reservation, additional);
-    }
-
-    fn shrink(&self, reservation: &MemoryReservation, shrink: usize) {
-        self.fair_pool.shrink(reservation, shrink);
+    fn shrink(&self, _: &MemoryReservation, shrink: usize) {
+        self.reserved.fetch_sub(shrink, Ordering::Relaxed);
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> EngineResult<()> {
-        if self.machine_has_room() {
-            self.fair_pool.try_grow(reservation, additional)
-        } else {
-            resources_err!("The machine is full")
+        let grant = |reserved: usize| {
+            let request = Request {
+                can_spill: reservation.consumer().can_spill(),
+                held: reservation.size().saturating_add(additional),
+                total: reserved.saturating_add(additional),
+            };
+            let is_granted = request.is_granted(self.limit, self.watch.pressure());
+            (is_granted || additional == 0).then_some(request.total)
+        };
+        let order = Ordering::Relaxed;
+        match self.reserved.fetch_update(order, order, grant) {
+            Ok(_) => Ok(()),
+            Err(_) => resources_err!("No memory is left for {}", reservation.consumer().name()),
         }
     }
 
     fn reserved(&self) -> usize {
-        self.fair_pool.reserved()
+        self.reserved.load(Ordering::Relaxed)
     }
 
     fn memory_limit(&self) -> MemoryLimit {
-        self.fair_pool.memory_limit()
+        MemoryLimit::Finite(self.limit)
     }
 }
 
 impl fmt::Display for Pool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.fair_pool.fmt(f)
+        write!(f, "{} of {} bytes", self.reserved(), self.limit)
+    }
+}
+
+/// The bytes that a query's operators may hold.
+pub fn memory_limit(context: &TaskContext) -> usize {
+    match context.memory_pool().memory_limit() {
+        MemoryLimit::Finite(limit) => limit,
+        _ => usize::MAX,
     }
 }
 
@@ -128,54 +138,40 @@ impl fmt::Display for Pool {
 /// holds batches counts those buffers in full, once for each batch, and would spill for nothing.
 pub fn compact_batches(input: Exec) -> Exec {
     let schema = input.schema();
-    custom::flat_map(input, schema, |batch| {
-        let arrays = batch.columns().iter().map(compact_if_sparse);
-        let arrays = arrays.collect::<EngineResult<_>>()?;
-        let compacted = batch_of(batch.schema(), arrays, batch.num_rows());
-        Ok(iter::once(compacted))
-    })
-}
-
-fn compact_if_sparse(array: &ArrayRef) -> EngineResult<ArrayRef> {
-    let strings = array.as_string_view_opt();
-    let used_bytes = match strings {
-        Some(strings) => strings.views().inner().len() + strings.total_buffer_bytes_used(),
-        None => array.to_data().get_slice_memory_size()?,
-    };
-    if array.get_buffer_memory_size() <= 2 * used_bytes + COMPACTION_SLACK_BYTES {
-        return Ok(array.clone());
-    }
-
-    let mut array = array.clone();
-    if let Some(strings) = strings {
-        let has_long_strings = strings.total_buffer_bytes_used() > 0;
-        array = Arc::new(strings.gc());
-        // Arrow's `gc` copies the views as well, unless all the strings are inlined in them.
-        if has_long_strings {
-            return Ok(array);
-        }
-    }
-    let all_rows = UInt32Array::from_iter_values(0..array.len() as u32);
-    Ok(take(&array, &all_rows, None)?)
+    custom::flat_map(input, schema, |batch| Ok(iter::once(compact(&batch))))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn can_grow(max_resident_bytes: u64) -> bool {
-        let pool: Arc<dyn MemoryPool> = Arc::new(Pool {
-            max_resident_bytes,
-            last_check: Mutex::new(Instant::now() - 2 * CHECK_PERIOD),
-            ..Pool::new(1000)
-        });
-        let reservation = MemoryConsumer::new("test").register(&pool);
-        reservation.try_grow(1).is_ok()
+    const MIB: usize = 1 << 20;
+
+    /// The most MiB that an operator gets of 200, while others hold so many.
+    fn most_granted(can_spill: bool, others: usize, pressure: Pressure) -> usize {
+        let is_granted = |held: &usize| {
+            let request = Request {
+                can_spill,
+                held: held * MIB,
+                total: (held + others) * MIB,
+            };
+            request.is_granted(200 * MIB, pressure)
+        };
+        (1..).take_while(is_granted).count()
     }
 
     #[test]
-    fn a_process_that_fills_the_machine_gets_no_more_whatever_its_operators_have_counted() {
-        assert!(can_grow(u64::MAX));
-        assert!(!can_grow(1 << 20));
+    fn an_operator_that_can_spill_leaves_room_for_those_that_start_later() {
+        assert_eq!(most_granted(true, 0, Pressure::None), 100);
+        assert_eq!(most_granted(true, 100, Pressure::None), 33);
+        assert_eq!(most_granted(true, 200, Pressure::None), 2);
+        assert_eq!(most_granted(false, 133, Pressure::None), 67);
+    }
+
+    #[test]
+    fn a_process_that_is_too_large_gets_less_whatever_its_operators_have_counted() {
+        assert_eq!(most_granted(true, 0, Pressure::OverLimit), 25);
+        assert_eq!(most_granted(true, 0, Pressure::MachineIsFull), 2);
+        assert_eq!(most_granted(false, 0, Pressure::MachineIsFull), 0);
     }
 }

@@ -4,18 +4,20 @@
 use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::error::{DataFusionError, Result as EngineResult};
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
-use datafusion::execution::{SendableRecordBatchStream, SpillFile, TaskContext};
-use datafusion::physical_plan::SpillManager;
-use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, SpillMetrics};
+use datafusion::execution::memory_pool::MemoryReservation;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::metrics::Count;
 use futures::future::{BoxFuture, Shared, try_join_all};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::Exec;
 use super::custom::{self, BatchStream, partition_count};
 use super::exchange::{RESULT_BUFFER_BATCHES, read_ahead};
-use super::pool::compact_batches;
+use super::pool::{compact_batches, memory_limit};
+use super::spill::{self, SpillWriter, SpilledRows};
+pub use crate::base::footprint::held_bytes;
 
 /// One result may hold the memory limit divided by this. Its share is small because it cannot give
 /// any memory back.
@@ -24,16 +26,15 @@ const RESULT_MEMORY_DIVISOR: usize = 8;
 /// The whole output of an operator.
 pub struct StoredRows {
     partitions: Vec<StoredPartition>,
-    spill_manager: SpillManager,
+    schema: SchemaRef,
     reservation: MemoryReservation,
 }
 
 struct StoredPartition {
     /// The first rows.
     in_memory: Vec<RecordBatch>,
-    /// The remaining rows, if not all fitted.
-    on_disk: Option<Arc<dyn SpillFile>>,
-    row_count: usize,
+    /// The rows that did not fit.
+    on_disk: SpilledRows,
 }
 
 /// Work that its first user starts, and that all its users wait for.
@@ -53,18 +54,9 @@ pub fn compute_once(input: Exec, spilled: Count) -> Exec {
     })
 }
 
-/// The memory that holding `batch` is counted as. Rows without columns count too, or there would be
-/// no end to how many are held.
-pub fn held_bytes(batch: &RecordBatch) -> usize {
-    batch.get_array_memory_size().max(batch.num_rows())
-}
-
 /// The memory that one stored result may hold.
 pub fn max_held_bytes(context: &TaskContext) -> usize {
-    match context.memory_pool().memory_limit() {
-        MemoryLimit::Finite(limit) => limit / RESULT_MEMORY_DIVISOR,
-        _ => usize::MAX,
-    }
+    memory_limit(context) / RESULT_MEMORY_DIVISOR
 }
 
 impl StoredRows {
@@ -74,15 +66,10 @@ impl StoredRows {
         context: Arc<TaskContext>,
         spilled: Count,
     ) -> EngineResult<Arc<StoredRows>> {
-        let metrics = SpillMetrics {
-            spilled_bytes: spilled,
-            ..SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0)
-        };
-        let consumer = MemoryConsumer::new("a result that is read several times");
         let mut stored = StoredRows {
             partitions: Vec::new(),
-            spill_manager: SpillManager::new(context.runtime_env(), metrics, input.schema()),
-            reservation: consumer.register(context.memory_pool()),
+            schema: input.schema(),
+            reservation: spill::reservation("a result that is read several times", &context),
         };
 
         // The partitions may wait for each other, so all are read at once.
@@ -94,36 +81,34 @@ impl StoredRows {
                 context.clone(),
                 RESULT_BUFFER_BATCHES,
             );
-            stored.store(batches, max_held_bytes(&context))
+            let file = SpillWriter::new(input.schema(), &context, spilled.clone());
+            stored.store(batches, max_held_bytes(&context), file)
         };
         stored.partitions = try_join_all((0..partition_count(&input)).map(store_partition)).await?;
         Ok(Arc::new(stored))
     }
 
     /// Holds `batches` in memory until the result has `max_bytes` or the pool is full. From then on
-    /// it writes them to a file, which keeps their order.
+    /// it writes them to `file`, which keeps their order.
     async fn store(
         &self,
-        batches: SendableRecordBatchStream,
+        mut batches: SendableRecordBatchStream,
         max_bytes: usize,
+        mut file: SpillWriter,
     ) -> EngineResult<StoredPartition> {
-        let row_count = Count::new();
-        let counter = row_count.clone();
-        let counted = batches.inspect_ok(move |batch| counter.add(batch.num_rows()));
-        let mut batches = counted.boxed();
         let mut in_memory = Vec::new();
-        let mut on_disk = None;
+        let mut has_room = true;
         while let Some(batch) = batches.try_next().await? {
-            if !self.try_reserve(held_bytes(&batch), max_bytes) {
-                on_disk = self.spill(batch, batches).await?;
-                break;
+            has_room = has_room && self.try_reserve(held_bytes(&batch), max_bytes);
+            if has_room {
+                in_memory.push(batch);
+            } else {
+                file.push(&batch)?;
             }
-            in_memory.push(batch);
         }
         Ok(StoredPartition {
             in_memory,
-            on_disk,
-            row_count: row_count.value(),
+            on_disk: file.finish()?,
         })
     }
 
@@ -131,34 +116,22 @@ impl StoredRows {
         self.reservation.size() + bytes <= max_bytes && self.reservation.try_grow(bytes).is_ok()
     }
 
-    async fn spill(
-        &self,
-        first: RecordBatch,
-        mut rest: BatchStream,
-    ) -> EngineResult<Option<Arc<dyn SpillFile>>> {
-        let mut file = self
-            .spill_manager
-            .create_in_progress_file("keeping a result")?;
-        file.append_batch(&first)?;
-        while let Some(batch) = rest.try_next().await? {
-            file.append_batch(&batch)?;
-        }
-        file.finish()
-    }
-
     pub fn row_count(&self) -> usize {
-        let partitions = self.partitions.iter();
-        partitions.map(|partition| partition.row_count).sum()
+        let rows_of = |partition: &StoredPartition| {
+            let in_memory = partition.in_memory.iter().map(RecordBatch::num_rows);
+            in_memory.sum::<usize>() + partition.on_disk.rows()
+        };
+        self.partitions.iter().map(rows_of).sum()
     }
 
     pub fn is_in_memory(&self) -> bool {
         let mut partitions = self.partitions.iter();
-        partitions.all(|partition| partition.on_disk.is_none())
+        partitions.all(|partition| partition.on_disk.rows() == 0)
     }
 
     /// An operator that outputs the rows, in their partitions, as often as it is run.
     pub fn reader(self: Arc<Self>) -> Exec {
-        let schema = self.spill_manager.schema().clone();
+        let schema = self.schema.clone();
         let partitions = self.partitions.len();
         custom::operator(schema, partitions, move |partition, _, _| {
             self.read(partition)
@@ -166,17 +139,9 @@ impl StoredRows {
     }
 
     fn read(&self, partition: usize) -> EngineResult<BatchStream> {
-        let StoredPartition {
-            in_memory, on_disk, ..
-        } = &self.partitions[partition];
+        let StoredPartition { in_memory, on_disk } = &self.partitions[partition];
         let first_rows = stream::iter(in_memory.clone()).map(Ok);
-        let Some(file) = on_disk else {
-            return Ok(first_rows.boxed());
-        };
-        let remaining_rows = self
-            .spill_manager
-            .read_spill_as_stream(file.clone(), None)?;
-        Ok(first_rows.chain(remaining_rows).boxed())
+        Ok(first_rows.chain(on_disk.read()?).boxed())
     }
 }
 

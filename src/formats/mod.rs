@@ -25,6 +25,7 @@ mod shredding;
 mod text;
 mod values;
 
+pub use crate::base::footprint::BATCH_ROWS;
 pub use crate::base::options::Options;
 pub use crate::functions::records::values::from_text;
 pub use avro::Avro;
@@ -32,7 +33,7 @@ pub use data_file::{DataFile, LoggedFile, PartitionValues, file_key, fingerprint
 pub use defaults::Defaults;
 pub use format::{Capabilities, FileFormat, FileWriter, Inferred, WriteError};
 pub use mapping::{ColumnMapping, StoredField};
-pub use reader::{BATCH_ROWS, Reader, RowStream, Rows, SliceShare, Split};
+pub use reader::{Reader, RowStream, Rows, SliceShare, Split};
 pub use text::{CHECKS_DELIMITERS, Serde, decompress, is_compression};
 use text::{PlainText, TextFormat};
 pub use values::{parse_partition_values, parse_stored_values};

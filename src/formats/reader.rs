@@ -21,9 +21,6 @@ use crate::expr::file_facts::FileFact;
 use crate::expr::kernel::Operand;
 use crate::expr::{Column, Expr};
 
-/// The rows of a full batch.
-pub const BATCH_ROWS: usize = 8192;
-
 /// The part of a file that one thread reads: the row groups that start within `bytes`. A file that
 /// cannot be split is read whole, by the split that starts at 0.
 #[derive(Clone, Debug)]

@@ -14,6 +14,8 @@ mod custom;
 mod exchange;
 mod expand;
 mod join;
+#[allow(dead_code)]
+mod keys;
 mod loops;
 mod lower;
 mod metrics;

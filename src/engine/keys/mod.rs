@@ -14,8 +14,8 @@
 //! | Fit in 64 bits | A hash table of the numbers, which need no second comparison |
 //! | Do not fit | A hash table of the keys' hashes, and the lanes are compared |
 //!
-//! The index is made anew when a word falls outside its digit's range. A range grows by half each
-//! time, so that is seldom.
+//! The index is made anew when a word falls outside its digit's range. A range then grows by at
+//! least half, so that is seldom.
 
 mod columns;
 mod radix;
@@ -240,33 +240,36 @@ impl KeyTable {
     fn make_room(&mut self, added: usize) {
         let keys = self.len + added;
         let bounds = self.lanes.iter().map(|lane| lane.bounds.unwrap_or((0, 0)));
-        let radix = match &mut self.index {
+        let tight = match &mut self.index {
             Index::Hashed(slots) => return slots.reserve(keys),
             Index::Array(radix, _) if radix.covers(bounds.clone()) => return,
             Index::Packed(radix, slots) if radix.covers(bounds.clone()) && slots.holds(keys) => {
                 return;
             }
-            Index::Array(radix, _) | Index::Packed(radix, _) => radix.widened(bounds),
-        };
-        let Some(radix) = radix else {
-            return self.reindex(Index::Hashed(Slots::new(keys)));
+            Index::Array(radix, _) => radix.widened(bounds.clone()),
+            Index::Packed(..) => Radix::default().widened(bounds.clone()),
         };
 
-        let fits_array = radix.size() <= SMALL_ARRAY.max(MAX_ENTRIES_PER_KEY * keys as u64);
-        let entry_count = radix.size() as usize + 1;
-        match &mut self.index {
+        let max_entries = SMALL_ARRAY.max(MAX_ENTRIES_PER_KEY * keys as u64);
+        match (tight, &mut self.index) {
             // Keys that come in order only raise the highest digit, and keep their numbers.
-            Index::Array(old, entries) if fits_array && radix.extends(old) => {
+            (Some(radix), Index::Array(old, entries))
+                if radix.size() <= max_entries && radix.extends(old) =>
+            {
+                let entry_count = radix.size() as usize + 1;
                 entries.reserve_exact(entry_count - entries.len());
                 entries.resize(entry_count, 0);
                 *old = radix;
             }
-            Index::Packed(old, slots) if !fits_array && radix.extends(old) => {
-                slots.reserve(keys);
-                *old = radix;
+            (Some(radix), _) if radix.size() <= max_entries => {
+                let entries = vec![0; radix.size() as usize + 1];
+                self.reindex(Index::Array(radix, entries));
             }
-            _ if fits_array => self.reindex(Index::Array(radix, vec![0; entry_count])),
-            _ => self.reindex(Index::Packed(radix, Slots::new(keys))),
+            (_, Index::Packed(radix, slots)) if radix.covers(bounds) => slots.reserve(keys),
+            (tight, _) => self.reindex(match tight.and_then(|radix| radix.loosened()) {
+                Some(radix) => Index::Packed(radix, Slots::new(keys)),
+                None => Index::Hashed(Slots::new(keys)),
+            }),
         }
     }
 

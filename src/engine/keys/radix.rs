@@ -4,6 +4,8 @@ use super::LaneWords;
 
 /// The number of a key with a word outside its digit's range. No other key has it.
 const OUT_OF_RANGE: u64 = u64::MAX;
+/// With so many spare bits, a digit's range can more than double on either side.
+const MIN_SPARE_BITS: u32 = 2;
 
 /// The default has no digits, and covers nothing.
 #[derive(Default)]
@@ -60,6 +62,26 @@ impl Radix {
             size = size.checked_mul(greatest.abs_diff(least).checked_add(1)?)?;
         }
         (size < OUT_OF_RANGE).then_some(Radix { digits, size })
+    }
+
+    /// A radix whose varying digits share the bits that this one leaves unused, since a hash table
+    /// takes no more room for that. There is none if they would gain too little to last.
+    pub fn loosened(&self) -> Option<Radix> {
+        let varies = |digit: &&Digit| digit.least < digit.greatest;
+        let varying = self.digits.iter().filter(varies).count() as u32;
+        let spare_bits = self.size.leading_zeros() / varying.max(1);
+        if spare_bits < MIN_SPARE_BITS {
+            return None;
+        }
+        let loosened = |digit: &Digit| {
+            let span = digit.greatest.abs_diff(digit.least);
+            let spare = (span << (spare_bits - 1)) - span.div_ceil(2);
+            (
+                digit.least.saturating_sub_unsigned(spare),
+                digit.greatest.saturating_add_unsigned(spare),
+            )
+        };
+        Radix::default().widened(self.digits.iter().map(loosened))
     }
 
     /// Whether it gives every key of an `older` radix the number that it had.

@@ -12,7 +12,6 @@ use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::metrics::Count;
 use datafusion::physical_plan::union::UnionExec;
 
-use super::aggregate::CompiledAggregate;
 use super::columns::{opaque, pick_columns, positions_in, project};
 use super::custom::partition_count;
 use super::exchange::single_partition;
@@ -29,7 +28,7 @@ use crate::expr::compile::compile_filter;
 use crate::formats::parquet::preload::Preload;
 use crate::formats::runtime_filter::RuntimeFilter;
 use crate::plan::physical::{
-    NodeId, Operator, PhysicalPlan, PhysicalQuery, RuntimeFilterId, SharedResult,
+    Operator, PhysicalPlan, PhysicalQuery, RuntimeFilterId, SharedResult,
 };
 
 /// The state of lowering one query.
@@ -42,8 +41,6 @@ pub struct Lowering<'a> {
     pub stages: Vec<LoweredStage>,
     /// The column chunks that are decoded as soon as the query starts.
     pub preloads: Vec<Arc<Preload>>,
-    /// The partial phases whose final phases have not been lowered yet.
-    pub partial_aggregates: HashMap<NodeId, CompiledAggregate>,
     /// The shared results that have been lowered, by their numbers.
     pub shared_results: HashMap<usize, Exec>,
     /// The previous round of each loop whose step is being lowered, by the loop's number.
@@ -63,7 +60,6 @@ impl<'a> Lowering<'a> {
             instruments: Instruments::for_query(query),
             stages: Vec::new(),
             preloads: Vec::new(),
-            partial_aggregates: HashMap::new(),
             shared_results: HashMap::new(),
             previous_rounds: HashMap::new(),
             owned_query: None,

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{AggregateUDF, WindowUDF};
 
 use super::aggregates::folds::fold_function;
 use super::aggregates::lists::finished_list;
-use super::aggregates::picks::nested_pick;
+use super::aggregates::picks::grouped_pick;
 use super::checked_sum::checked_sum;
 use super::moments::moments;
 use crate::expr::{AggregateCall, AggregateFunction, Overflow};
@@ -31,7 +31,7 @@ impl AggregateCall {
             Min | MinBy => Aggregate(min_max::min_udaf()),
             Max | MaxBy => Aggregate(min_max::max_udaf()),
             First | Last if self.returns.is_nested() => {
-                Aggregate(nested_pick(self.function == Last))
+                Aggregate(grouped_pick(self.function == Last))
             }
             First => Aggregate(first_last::first_value_udaf()),
             Last => Aggregate(first_last::last_value_udaf()),

@@ -175,21 +175,9 @@ impl Sums {
 
     /// The array of these totals, or an error if one does not fit the result type.
     fn to_array(&self, totals: Vec<i128>, has_value: Vec<bool>) -> EngineResult<ArrayRef> {
-        let returns = &self.returns;
-        if self.on_overflow == Overflow::Legacy {
-            return Ok(legacy_totals(totals, has_value, returns));
-        }
         let nulls = Some(NullBuffer::from(has_value));
-        if let Type::Decimal(precision, _) = *returns {
-            if totals.iter().any(|total| fit(*total, precision).is_none()) {
-                return Err(overflow("sum", returns).into());
-            }
-            return Ok(ArrayValue::collect(totals, nulls, returns));
-        }
-        let narrowed = totals.iter().map(|total| in_range(*total, returns));
-        let narrowed: Option<Vec<i64>> = narrowed.collect();
-        let narrowed = narrowed.ok_or_else(|| overflow("sum", returns))?;
-        Ok(ArrayValue::collect(narrowed, nulls, returns))
+        let array = checked_totals(totals, nulls, &self.returns, self.on_overflow);
+        Ok(array?)
     }
 
     /// The array of totals that are yet to be merged. A decimal that does not fit must not become
@@ -211,16 +199,35 @@ fn add_unless_lost(a: i128, b: i128) -> i128 {
     a.checked_add(b).unwrap_or(LOST_TOTAL)
 }
 
-/// Outside ANSI mode, a decimal total that does not fit is NULL, and a BIGINT wraps around.
-fn legacy_totals(totals: Vec<i128>, mut has_value: Vec<bool>, returns: &Type) -> ArrayRef {
-    let Type::Decimal(precision, _) = *returns else {
-        let wrapped: Vec<i64> = totals.into_iter().map(|total| total as i64).collect();
-        return ArrayValue::collect(wrapped, Some(has_value.into()), returns);
-    };
-    for (total, has_value) in totals.iter().zip(&mut has_value) {
-        *has_value &= fit(*total, precision).is_some();
+/// The array of these totals, or an error if one does not fit the result type. Outside ANSI mode,
+/// such a decimal is NULL, and a BIGINT wraps around.
+pub fn checked_totals(
+    totals: Vec<i128>,
+    nulls: Option<NullBuffer>,
+    returns: &Type,
+    on_overflow: Overflow,
+) -> Result<ArrayRef> {
+    let is_legacy = on_overflow == Overflow::Legacy;
+    if let Type::Decimal(precision, _) = *returns {
+        let fits = |total: &i128| fit(*total, precision).is_some();
+        if totals.iter().all(fits) {
+            return Ok(ArrayValue::collect(totals, nulls, returns));
+        }
+        if !is_legacy {
+            return Err(overflow("sum", returns));
+        }
+        let fitting: NullBuffer = totals.iter().map(fits).collect();
+        let nulls = NullBuffer::union(nulls.as_ref(), Some(&fitting));
+        return Ok(ArrayValue::collect(totals, nulls, returns));
     }
-    ArrayValue::collect(totals, Some(has_value.into()), returns)
+    let narrowed: Option<Vec<i64>> = if is_legacy {
+        Some(totals.iter().map(|total| *total as i64).collect())
+    } else {
+        let narrowed = totals.iter().map(|total| in_range(*total, returns));
+        narrowed.collect()
+    };
+    let narrowed = narrowed.ok_or_else(|| overflow("sum", returns))?;
+    Ok(ArrayValue::collect(narrowed, nulls, returns))
 }
 
 #[inline]

@@ -15,6 +15,7 @@ mod files;
 mod folders;
 mod freshness;
 mod function_help;
+mod grouping;
 mod harness;
 mod history;
 mod jobs;

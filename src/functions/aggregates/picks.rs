@@ -1,4 +1,4 @@
-//! `first` and `last` of arrays, maps and structs.
+//! `first` and `last` for many groups at once.
 //!
 //! DataFusion keeps a slice of a batch for each group, and counts the whole batch each time. So a
 //! few megabytes would seem to exhaust any memory. Here the groups' values share arrays.
@@ -27,13 +27,13 @@ type Place = (usize, usize);
 const UNSET: Place = (0, 0);
 
 /// The function that gives a group's first value, or its last one if `keeps_last`.
-pub fn nested_pick(keeps_last: bool) -> Arc<AggregateUDF> {
+pub fn grouped_pick(keeps_last: bool) -> Arc<AggregateUDF> {
     let ungrouped = if keeps_last {
         last_value_udaf()
     } else {
         first_value_udaf()
     };
-    let function = NestedPick {
+    let function = GroupedPick {
         ungrouped,
         keeps_last,
     };
@@ -41,15 +41,15 @@ pub fn nested_pick(keeps_last: bool) -> Arc<AggregateUDF> {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct NestedPick {
+struct GroupedPick {
     /// DataFusion's function, which serves for a single group.
     ungrouped: Arc<AggregateUDF>,
     keeps_last: bool,
 }
 
-impl AggregateUDFImpl for NestedPick {
+impl AggregateUDFImpl for GroupedPick {
     fn name(&self) -> &str {
-        "nested_pick"
+        "grouped_pick"
     }
 
     fn signature(&self) -> &Signature {

@@ -8,8 +8,10 @@
 
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, UInt32Array};
+use datafusion::arrow::array::{ArrayRef, AsArray, UInt32Array};
+use datafusion::arrow::datatypes::Int64Type;
 use itertools::Itertools;
 
 use super::attribute::{Attribute, RowMapping, default_width, lazy};
@@ -92,8 +94,7 @@ pub fn aggregate_profile(
         attributes.insert(column.clone(), attribute(shown));
     }
     for (column, call) in columns[keys.len()..].iter().zip(calls) {
-        let attribute =
-            result_attribute(input, call, column, keys.is_empty(), rows, sample.clone());
+        let attribute = result_attribute(input, call, column, keys, rows, sample.clone());
         attributes.insert(column.clone(), Rc::new(attribute));
     }
 
@@ -195,7 +196,7 @@ fn result_attribute(
     input: &Rc<Profile>,
     call: &AggregateCall,
     column: &Column,
-    is_total: bool,
+    keys: &[Expr],
     group_count: f64,
     sample: Option<Rc<GroupSample>>,
 ) -> Attribute {
@@ -207,13 +208,40 @@ fn result_attribute(
     let sample = {
         let input = input.clone();
         let call = call.clone();
+        let keys = keys.to_vec();
         move || {
-            let drawn = || sample?.groups.results(&call, &|expr| input.sample_of(expr));
-            let tried = is_total.then(|| tried_total(&input, &call));
+            let drawn = || {
+                let groups = &sample.as_ref()?.groups;
+                let results = groups.results(&call, &|expr| input.sample_of(expr));
+                results.or_else(|| distinct_counts(&input, &keys, &call, groups))
+            };
+            let tried = keys.is_empty().then(|| tried_total(&input, &call));
             tried.flatten().or_else(drawn)
         }
     };
     Attribute::new(default_width(&column.data_type), summary, sample)
+}
+
+/// The results of `count(DISTINCT x)` for groups that the sample does not hold whole. Each is taken
+/// to have the same share of distinct values among its rows.
+fn distinct_counts(
+    input: &Profile,
+    keys: &[Expr],
+    call: &AggregateCall,
+    groups: &Groups,
+) -> Option<ArrayRef> {
+    if !call.distinct || !call.is_count() {
+        return None;
+    }
+    let mut plain = call.clone();
+    plain.distinct = false;
+    let counts = groups.results(&plain, &|expr| input.sample_of(expr))?;
+    let pairs = input.group_count(&[keys, &call.operands].concat()).value;
+    let share = (pairs / input.rows().max(1.0)).min(1.0);
+    let most = input.distinct_count(&call.operands[0]).value;
+    let scaled = |rows: i64| ((rows as f64 * share).min(most).round() as i64).max(rows.min(1));
+    let counts = counts.as_primitive_opt::<Int64Type>()?;
+    Some(Arc::new(counts.unary::<_, Int64Type>(scaled)))
 }
 
 /// A total over the results of other groups is better found from whole ones. An extreme is not, since
@@ -227,7 +255,7 @@ fn tried_total(input: &Profile, call: &AggregateCall) -> Option<ArrayRef> {
         .recipe
         .as_ref()
         .filter(|recipe| recipe.has_group_results())?;
-    is_sum.then(|| recipe.total(call, input.rows()))?
+    (is_sum && !call.distinct).then(|| recipe.total(call, input.rows()))?
 }
 
 /// The sizes of the groups are taken to be spread evenly from 1 to twice their mean. That bounds
@@ -243,7 +271,11 @@ fn result_summary(input: &Profile, call: &AggregateCall, group_count: f64) -> Su
 
     let range = match call.function {
         AggregateFunction::Count if call.filter.is_none() => {
-            return Summary::counting_up_to(largest_group, largest_group.min(group_count));
+            let mut most = largest_group;
+            if call.distinct {
+                most = most.min(input.distinct_count(&call.operands[0]).value.max(1.0));
+            }
+            return Summary::counting_up_to(most, most.min(group_count));
         }
         AggregateFunction::Sum(_) => operand_range.map(|ValueRange { min, max }| ValueRange {
             min: min.min(min * largest_group),

@@ -16,10 +16,14 @@
 //!
 //! The inner aggregate groups by `k, x, y, gid`, and computes `sum(z)` over copy 0. The outer one
 //! counts `x` over copy 1 and `y` over copy 2, and takes the finished sum from copy 0.
+//!
+//! costql's planner makes no copies. It leaves such calls as they are, since the engine can drop the
+//! repeats of one operand by itself (`engine/aggregate/accumulators/distinct.rs`).
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use super::Style;
 use crate::base::types::Type;
 use crate::expr::{AggregateCall, Column, Expr};
 use crate::functions::aggregates::any_value;
@@ -28,8 +32,8 @@ use crate::plan::{Node, Plan};
 /// The number of the copy that the calls without DISTINCT read. The distinct groups follow it.
 const PLAIN_COPY: usize = 0;
 
-pub fn split_distinct_calls(plan: Plan) -> Plan {
-    let mut plan = plan.map_inputs(split_distinct_calls);
+pub fn split_distinct_calls(plan: Plan, style: Style) -> Plan {
+    let mut plan = plan.map_inputs(|input| split_distinct_calls(input, style));
     let Node::Aggregate { keys, calls } = &plan.node else {
         return plan;
     };
@@ -38,6 +42,10 @@ pub fn split_distinct_calls(plan: Plan) -> Plan {
     }
     let (key_columns, results) = plan.columns.split_at(keys.len());
     let inner = InnerAggregate::new(keys, key_columns, calls);
+    let engine_can_run = |call: &AggregateCall| !call.distinct || call.operands.len() == 1;
+    if style == Style::Costql && inner.copy_number.is_some() && calls.iter().all(engine_can_run) {
+        return plan;
+    }
 
     let mut inner_calls = Vec::new();
     let mut outer_calls = Vec::new();

@@ -62,7 +62,7 @@ pub fn rewrite_query(query: &mut Query, style: Style) -> Result<()> {
 /// Applies all rewrites to one plan. It fails only if a table's partitions cannot be listed.
 fn rewrite(mut plan: Plan, style: Style) -> Result<Plan> {
     plan = simplify_expressions(plan);
-    plan = distinct::split_distinct_calls(plan);
+    plan = distinct::split_distinct_calls(plan, style);
     // This comes before the pushdown, since more conditions can pass an inner join.
     plan = outer_joins::simplify_outer_joins(plan);
     plan = pushdown::push_down_filters(plan, style);

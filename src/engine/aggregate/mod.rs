@@ -1,0 +1,154 @@
+//! The hash aggregate.
+//!
+//! A `KeyTable` gives each row the id of its group, and each call has an *accumulator* with a state
+//! for each id (`groups.rs`). Groups are output in the order in which they first came, and an
+//! accumulator sees a group's rows in their order, whether it spills or not.
+//!
+//! | Phase | Takes | Gives | When memory is short |
+//! |---|---|---|---|
+//! | Partial (`partial.rs`) | Rows | States | Outputs its states, and starts anew |
+//! | Final (`complete.rs`) | States | Results | Spills its states |
+//! | Complete (`complete.rs`) | Rows | Results | Spills its states |
+
+mod accumulators;
+mod complete;
+mod groups;
+mod inputs;
+mod layout;
+mod partial;
+
+use std::iter;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::metrics::{Count, Time};
+use futures::{StreamExt, stream};
+
+use super::Exec;
+use super::custom::{self, BatchStream, partition_count};
+use super::lower::Lowering;
+use crate::base::error::{Result, catch_panic};
+use crate::expr::compile::{Compiled, compile, compile_key, schema_of};
+use crate::expr::{AggregateCall, Column};
+use crate::plan::physical::{Aggregate, AggregatePhase, PhysicalPlan};
+use accumulators::Output;
+use complete::{Intake, Job};
+use inputs::Inputs;
+use layout::Layout;
+
+/// Batches that are made when they are asked for.
+type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+/// The operands and the FILTER clause of an aggregate or window call.
+pub struct CompiledOperands {
+    pub operands: Vec<Compiled>,
+    pub filter: Option<Compiled>,
+}
+
+impl CompiledOperands {
+    pub fn new(call: &AggregateCall, input: &[Column]) -> Result<Self> {
+        let compile_operand = if call.distinct { compile_key } else { compile };
+        let mut operands = Vec::new();
+        for operand in &call.operands {
+            // DataFusion computes the operands for every row, so the filter must guard them.
+            let guarded = match &call.filter {
+                Some(filter) if operand.can_fail() => operand.clone().only_if(filter.clone()),
+                _ => operand.clone(),
+            };
+            operands.push(compile_operand(&guarded, input)?);
+        }
+        let filter = match &call.filter {
+            Some(filter) => Some(compile(filter, input)?),
+            None => None,
+        };
+        Ok(Self { operands, filter })
+    }
+}
+
+/// One partition of an aggregate, and where its figures go.
+#[derive(Clone)]
+struct Task {
+    context: Arc<TaskContext>,
+    time: Time,
+    spilled: Count,
+    /// The most memory that this partition has held.
+    own_peak: Count,
+    /// The sum of that over all partitions.
+    peak: Count,
+}
+
+impl Task {
+    fn timed<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _timer = self.time.timer();
+        catch_panic(work)
+    }
+
+    fn stream(&self, mut batches: Batches) -> BatchStream {
+        let task = self.clone();
+        let next = move || {
+            let batch = task.timed(|| batches.next().transpose());
+            batch.map_err(Into::into).transpose()
+        };
+        stream::iter(iter::from_fn(next)).boxed()
+    }
+
+    fn note_memory(&self, bytes: usize) {
+        let growth = bytes.saturating_sub(self.own_peak.value());
+        self.own_peak.add(growth);
+        self.peak.add(growth);
+    }
+}
+
+impl Lowering<'_> {
+    pub(super) fn lower_aggregate(
+        &mut self,
+        plan: &PhysicalPlan,
+        aggregate: &Aggregate,
+        input: Exec,
+    ) -> Result<Exec> {
+        let phase = aggregate.phase;
+        let key_columns = &plan.columns[..aggregate.keys.len()];
+        let layout = Arc::new(Layout::of(key_columns, &aggregate.calls)?);
+        let intake = match phase {
+            AggregatePhase::Final => Intake::States,
+            _ => Intake::Rows(Arc::new(Inputs::new(aggregate, &plan.input().columns)?)),
+        };
+        let schema = match phase {
+            AggregatePhase::Partial => layout.states.clone(),
+            _ => schema_of(&plan.columns),
+        };
+
+        let spilled = Count::new();
+        let peak = Count::new();
+        let instruments = self.instruments.node(plan.id);
+        instruments.spilled_bytes = Some(spilled.clone());
+        instruments.memory_bytes = Some(peak.clone());
+
+        let partitions = partition_count(&input);
+        let exec = custom::operator(schema.clone(), partitions, move |number, context, time| {
+            let batches = input.execute(number, context.clone())?.boxed();
+            let task = Task {
+                context,
+                time,
+                spilled: spilled.clone(),
+                own_peak: Count::new(),
+                peak: peak.clone(),
+            };
+            if let (AggregatePhase::Partial, Intake::Rows(inputs)) = (phase, &intake) {
+                return Ok(partial::run(task, layout.clone(), inputs.clone(), batches)?);
+            }
+            let job = Job {
+                task,
+                layout: layout.clone(),
+                intake: intake.clone(),
+                output: Output::Results,
+                schema: schema.clone(),
+                level: 0,
+            };
+            Ok(job.run(batches))
+        });
+        self.measure(plan, &exec);
+        Ok(exec)
+    }
+}

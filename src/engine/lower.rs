@@ -27,9 +27,7 @@ use crate::expr::Expr;
 use crate::expr::compile::compile_filter;
 use crate::formats::parquet::preload::Preload;
 use crate::formats::runtime_filter::RuntimeFilter;
-use crate::plan::physical::{
-    Operator, PhysicalPlan, PhysicalQuery, RuntimeFilterId, SharedResult,
-};
+use crate::plan::physical::{Operator, PhysicalPlan, PhysicalQuery, RuntimeFilterId, SharedResult};
 
 /// The state of lowering one query.
 pub struct Lowering<'a> {

@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use datafusion::physical_plan::metrics::{Count, MetricValue};
+use datafusion::physical_plan::metrics::{Count, Gauge, MetricValue};
 use serde::{Deserialize, Serialize};
 
 use super::tally::{Finished, Tally};
@@ -148,6 +148,8 @@ pub struct NodeInstruments {
     pub rows: Option<Count>,
     /// The bytes that costql's own operators have written to disk.
     pub spilled_bytes: Option<Count>,
+    /// The most memory that costql's own operators have held.
+    pub memory_bytes: Option<Gauge>,
     pub row_groups: Option<Count>,
     pub skipped_row_groups: Option<Count>,
     /// Where an exchange receives its rows from the network.
@@ -216,7 +218,9 @@ impl NodeInstruments {
                 matches!(metric, MetricValue::SpilledBytes(_))
             }),
         };
-        let memory_bytes = if self.holds_its_output && spilled_bytes == 0 {
+        let memory_bytes = if let Some(peak) = &self.memory_bytes {
+            peak.value()
+        } else if self.holds_its_output && spilled_bytes == 0 {
             sum_metric(exec, |metric| matches!(metric, MetricValue::OutputBytes(_)))
         } else {
             sum_metric(exec, |metric| {

@@ -102,7 +102,11 @@ fn check(key: Option<Scattered>, x: Scattered, rows: i64) {
     let sandbox = Sandbox::new();
     for settings in SETTINGS {
         let output = sandbox.sql(&format!("{settings}; {query}"));
-        assert_eq!(output.lines().count(), expected.len(), "{settings}; {query}");
+        assert_eq!(
+            output.lines().count(),
+            expected.len(),
+            "{settings}; {query}"
+        );
         for (line, expected) in output.lines().zip(&expected) {
             assert_eq!(line, expected, "{settings}; {query}");
         }
@@ -129,7 +133,11 @@ fn a_few_groups_with_many_repeats() {
 
 #[test]
 fn many_groups_of_which_some_have_only_nulls() {
-    check(Some(scattered(7919, 9001, 97)), scattered(31, 25_013, 2), ROWS / 2);
+    check(
+        Some(scattered(7919, 9001, 97)),
+        scattered(31, 25_013, 2),
+        ROWS / 2,
+    );
 }
 
 #[test]

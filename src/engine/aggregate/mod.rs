@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::TaskContext;
-use datafusion::physical_plan::metrics::{Count, Time};
+use datafusion::physical_plan::metrics::{Count, Gauge, Time};
 use futures::{StreamExt, stream};
 
 use super::Exec;
@@ -75,7 +75,7 @@ struct Task {
     /// The most memory that this partition has held.
     own_peak: Count,
     /// The sum of that over all partitions.
-    peak: Count,
+    peak: Gauge,
 }
 
 impl Task {
@@ -120,7 +120,7 @@ impl Lowering<'_> {
         };
 
         let spilled = Count::new();
-        let peak = Count::new();
+        let peak = Gauge::new();
         let instruments = self.instruments.node(plan.id);
         instruments.spilled_bytes = Some(spilled.clone());
         instruments.memory_bytes = Some(peak.clone());

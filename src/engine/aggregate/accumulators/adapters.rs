@@ -116,7 +116,9 @@ impl EachGroup {
             return self.feed(0, arrays, feed);
         }
         let mut order = Vec::with_capacity(rows.ids.len());
-        rows.for_each(included, |row, group| order.push((group as u32, row as u32)));
+        rows.for_each(included, |row, group| {
+            order.push((group as u32, row as u32))
+        });
         order.sort_unstable();
         let indexes = UInt32Array::from_iter_values(order.iter().map(|(_, row)| *row));
         let sorted = take_arrays(arrays, &indexes, None)?;

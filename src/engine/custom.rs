@@ -131,7 +131,7 @@ pub fn split_batch(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
 
 /// Streams `batches`, and adds the time that each takes to `time`. A panic, such as a library's on
 /// a damaged file, becomes an error.
-fn timed_stream(
+pub fn timed_stream(
     mut batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
     time: Time,
 ) -> BatchStream {

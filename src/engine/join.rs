@@ -43,6 +43,9 @@ impl Lowering<'_> {
         join: &PhysicalJoin,
         inputs: &[Exec],
     ) -> Result<Exec> {
+        if join.strategy.is_indexed() {
+            return self.lower_range_join(plan, join, inputs);
+        }
         if join.logical.kind == JoinKind::NullAwareAnti {
             return self.lower_not_in(plan, join, inputs);
         }
@@ -89,6 +92,7 @@ impl Lowering<'_> {
                 self.measure(plan, &exec);
                 return Ok(pick_columns(exec, positions, output));
             }
+            Strategy::Range(_) | Strategy::Disjunctive(_) => unreachable!("it is lowered above"),
             Strategy::NestedLoop(_) | Strategy::Cartesian(_) => {
                 let spilled = Count::new();
                 let exec = join.nested_loop_join(output, spilled.clone())?;

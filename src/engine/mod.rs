@@ -23,6 +23,7 @@ mod nested_loop;
 mod not_in;
 mod pool;
 mod program;
+mod range_join;
 mod runtime_filters;
 mod scan;
 mod sort;

@@ -129,7 +129,10 @@ impl ClauseWriter<'_> {
         let lone_item = |side: Side| sides[side.index()].items.iter().exactly_one().ok().copied();
         let either_item = lone_item(Side::Right).or(lone_item(Side::Left));
         let (hint, held_side) = match join.strategy {
-            Strategy::BroadcastHash(side) | Strategy::NestedLoop(side) => ("BROADCAST", Some(side)),
+            Strategy::BroadcastHash(side)
+            | Strategy::NestedLoop(side)
+            | Strategy::Range(side)
+            | Strategy::Disjunctive(side) => ("BROADCAST", Some(side)),
             Strategy::ShuffledHash(side) => ("SHUFFLE_HASH", Some(side)),
             Strategy::SortMerge => ("MERGE", None),
             Strategy::Cartesian(_) => ("SHUFFLE_REPLICATE_NL", None),
@@ -161,7 +164,7 @@ impl ClauseWriter<'_> {
         };
         let is_the_item_alone = node.children[side.index()].relations.iter().all(is_of_item);
         // A nested loop builds a side whatever its size.
-        let is_too_large = matches!(join.strategy, Strategy::NestedLoop(_))
+        let is_too_large = join.strategy.is_nested_loop()
             && review.sides[side.index()].safe_bytes() > self.broadcast_threshold;
         is_the_item_alone && !join.logical.is_grouped_early[side.index()] && !is_too_large
     }

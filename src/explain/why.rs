@@ -273,6 +273,9 @@ fn reason_text(reason: StrategyReason, kind: &JoinKind) -> String {
         }
         StrategyReason::Hinted => "a hint asks for it".to_owned(),
         StrategyReason::NoEquality => "there is no equality to hash or sort on".to_owned(),
+        StrategyReason::IndexSparesPairs => {
+            "an index finds the matching rows, where another join would try many pairs".to_owned()
+        }
         StrategyReason::UnmatchedRowsUnknown(side) => format!(
             "no worker could tell which rows of the {} side have no match anywhere",
             side_name(side)

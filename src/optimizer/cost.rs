@@ -48,6 +48,9 @@ const ACCUMULATE: f64 = 1.5;
 const SEND_BYTE: f64 = 1.0;
 /// Comparing one pair of rows in a nested loop.
 const COMPARE_PAIR: f64 = 1.5;
+/// One step of sorting the rows of a range join, or of searching them. It is assumed to be a
+/// little dearer than a comparison, since each step waits for the one before.
+const SEARCH_STEP: f64 = 3.0;
 /// Starting a nested loop. It is arbitrary, and keeps a cross product from being chosen to save a
 /// few microseconds.
 const START_NESTED_LOOP: f64 = 100_000.0;
@@ -210,6 +213,21 @@ impl CostModel {
         OUTPUT.cost(output) + self.strategy_cost(strategy, sides)
     }
 
+    /// The cost of an inner join without keys, whose conditions an index can answer.
+    pub fn indexed_join_cost(&self, sides: [Size; 2], output: Size) -> f64 {
+        let nested_loop = self.cheapest_strategy(&JoinKind::Inner, sides, false);
+        OUTPUT.cost(output) + self.cost_with_index(nested_loop, sides, output)
+    }
+
+    /// The cost of a `nested_loop`, or of the range join in its place if that is less.
+    pub fn cost_with_index(&self, nested_loop: Strategy, sides: [Size; 2], output: Size) -> f64 {
+        let indexed = nested_loop
+            .build_side()
+            .map_or(nested_loop, Strategy::Range);
+        let with_index = self.strategy_cost(indexed, sides) + COMPARE_PAIR * output.rows;
+        with_index.min(self.strategy_cost(nested_loop, sides))
+    }
+
     /// The cost of writing the rows that an operator outputs.
     pub fn output_cost(output: Size) -> f64 {
         OUTPUT.cost(output)
@@ -252,6 +270,11 @@ impl CostModel {
             Strategy::BroadcastHash(side) => hash_join(side) + build(side) * (self.workers - 1.0),
             Strategy::ShuffledHash(side) => hash_join(side) + on_both_sides(EXCHANGE),
             Strategy::SortMerge => on_both_sides(EXCHANGE) + on_both_sides(SORT),
+            Strategy::Range(side) | Strategy::Disjunctive(side) => {
+                let [built, probed] = [side, side.other()].map(|side| sides[side.index()].rows);
+                let steps = built.max(1.0).log2() * (built * self.workers + probed);
+                START_NESTED_LOOP + hash_join(side) + SEARCH_STEP * steps
+            }
             Strategy::NestedLoop(_) | Strategy::Cartesian(_) => {
                 let comparisons = COMPARE_PAIR * sides[0].rows * sides[1].rows;
                 START_NESTED_LOOP + on_both_sides(PROBE) + comparisons

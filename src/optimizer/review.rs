@@ -215,6 +215,8 @@ fn reason_for_no_choice(join: &Join, facts: &JoinFacts) -> Option<StrategyReason
     let mut notices = Vec::new();
     if join.kind == JoinKind::NullAwareAnti && facts.has_keys {
         Some(StrategyReason::NotIn)
+    } else if join.strategy.is_some_and(Strategy::is_indexed) {
+        Some(StrategyReason::IndexSparesPairs)
     } else if required_strategy(facts, join.hints, &mut notices).is_some() {
         Some(StrategyReason::Hinted)
     } else if !facts.has_keys {

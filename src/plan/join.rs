@@ -77,6 +77,10 @@ pub enum Strategy {
     SortMerge,
     NestedLoop(Side),
     Cartesian(Side),
+    /// Searches a sorted index of the build side by inequalities, within any equal keys.
+    Range(Side),
+    /// Searches an index of the build side for each branch of an OR.
+    Disjunctive(Side),
 }
 
 /// An equality between an expression on each side of a join.
@@ -114,6 +118,8 @@ impl Strategy {
             Strategy::SortMerge => "SortMergeJoin",
             Strategy::NestedLoop(_) => "BroadcastNestedLoopJoin",
             Strategy::Cartesian(_) => "CartesianProduct",
+            Strategy::Range(_) => "BroadcastRangeJoin",
+            Strategy::Disjunctive(_) => "BroadcastDisjunctiveJoin",
         }
     }
 
@@ -122,9 +128,15 @@ impl Strategy {
         matches!(self, Strategy::ShuffledHash(_) | Strategy::SortMerge)
     }
 
-    /// Whether it compares every pair of rows, and needs no equality.
+    /// Whether it takes the conditions as they are, and needs no equality. It compares every pair
+    /// of rows, unless it is indexed.
     pub fn is_nested_loop(self) -> bool {
-        matches!(self, Strategy::NestedLoop(_) | Strategy::Cartesian(_))
+        self.is_indexed() || matches!(self, Strategy::NestedLoop(_) | Strategy::Cartesian(_))
+    }
+
+    /// Whether it finds its pairs as a [`Lookup`](super::lookup::Lookup) says.
+    pub fn is_indexed(self) -> bool {
+        matches!(self, Strategy::Range(_) | Strategy::Disjunctive(_))
     }
 
     pub fn build_side(self) -> Option<Side> {
@@ -132,7 +144,9 @@ impl Strategy {
             Strategy::BroadcastHash(side)
             | Strategy::ShuffledHash(side)
             | Strategy::NestedLoop(side)
-            | Strategy::Cartesian(side) => Some(side),
+            | Strategy::Cartesian(side)
+            | Strategy::Range(side)
+            | Strategy::Disjunctive(side) => Some(side),
             Strategy::SortMerge => None,
         }
     }

@@ -14,6 +14,7 @@ pub mod fingerprint;
 pub mod identity;
 mod join;
 pub mod keys;
+pub mod lookup;
 mod node;
 pub mod physical;
 pub mod reasons;

@@ -111,6 +111,8 @@ pub enum StrategyReason {
     Hinted,
     /// There is no equality to hash or sort on.
     NoEquality,
+    /// An index answers conditions that would else be checked on many pairs of rows.
+    IndexSparesPairs,
     /// If this side were broadcast, no worker could tell which of its rows have no match anywhere.
     UnmatchedRowsUnknown(Side),
     /// Spark broadcasts neither side of this kind of join.

@@ -145,6 +145,7 @@ fn force_strategies(plan: &mut Plan, choice: usize) {
     }
     if let (Node::Join(join), [left, right]) = (&mut plan.node, &plan.inputs[..]) {
         let mut strategies = Side::BOTH.map(JoinStrategy::NestedLoop).to_vec();
+        strategies.extend(Side::BOTH.map(JoinStrategy::Range));
         let (keys, _) = join.split(&left.columns, &right.columns);
         if !keys.is_empty() {
             strategies.extend(Side::BOTH.map(JoinStrategy::BroadcastHash));

@@ -36,6 +36,7 @@ mod ownership;
 mod parquet_files;
 mod picture;
 mod planners;
+mod range_joins;
 mod ranges;
 mod recursion;
 mod registered_partitions;

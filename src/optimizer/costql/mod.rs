@@ -6,6 +6,7 @@
 //! strategies.
 
 mod copies;
+mod indexes;
 mod leaf_order;
 pub mod nesting;
 mod nests;
@@ -147,6 +148,7 @@ pub fn plan(
         &mut |join| planner.model.choose_strategy(join),
         notices,
     );
+    planner.choose_indexes(&mut plan);
     Planned { plan, profile }
 }
 

@@ -19,6 +19,7 @@ use crate::optimizer::cost::Size;
 use crate::optimizer::estimate::Profile;
 use crate::optimizer::region::topmost_join;
 use crate::optimizer::rewrite::{guards, prune_columns};
+use crate::plan::lookup::Lookup;
 use crate::plan::reasons::OrderCosts;
 use crate::plan::{NestingSearch, Plan};
 
@@ -202,7 +203,11 @@ impl CostqlPlanner<'_> {
         let output = if is_output { nothing } else { size(plan) };
         let (keys, _) = join.split(&left.columns, &right.columns);
         let sides = [size(left), size(right)];
-        let own_cost = self.model.join_cost(sides, output, !keys.is_empty());
+        let own_cost = if keys.is_empty() && join.conditions.iter().any(Lookup::may_answer) {
+            self.model.indexed_join_cost(sides, output)
+        } else {
+            self.model.join_cost(sides, output, !keys.is_empty())
+        };
         own_cost + self.cost_of_joins(left, false) + self.cost_of_joins(right, false)
     }
 }

@@ -22,6 +22,7 @@ use crate::expr::{Comparison, Expr};
 use crate::optimizer::region::{JoinTree, Predicate, Region};
 use crate::optimizer::set::LeafSet;
 use crate::plan::Join;
+use crate::plan::lookup::Lookup;
 
 /// The leaves of a region, and what connects them.
 pub struct JoinGraph {
@@ -180,17 +181,27 @@ impl JoinGraph {
 
     /// Whether the join of two sets has an equality to hash or sort on.
     pub fn has_keys(&self, a: LeafSet, b: LeafSet) -> bool {
+        self.share_a_key(a, b) || self.checks_any(a, b, is_equality)
+    }
+
+    /// Whether the join of two sets has a condition that a range or disjunctive join can look up.
+    pub fn can_index(&self, a: LeafSet, b: LeafSet) -> bool {
+        self.checks_any(a, b, Lookup::may_answer)
+    }
+
+    /// Whether the join of two sets has a condition outside the classes that passes `test`.
+    fn checks_any(&self, a: LeafSet, b: LeafSet, test: fn(&Expr) -> bool) -> bool {
         if let Some(lone) = [a, b].into_iter().find(|set| self.is_lone_attachment(*set)) {
             let join = self.attachments[lone.first()].as_ref();
-            return join.is_some_and(|join| join.conditions.iter().any(is_equality));
+            return join.is_some_and(|join| join.conditions.iter().any(test));
         }
 
-        let is_key = |Predicate { condition, leaves }: &Predicate| {
+        let passes = |Predicate { condition, leaves }: &Predicate| {
             let is_checked_here =
                 (a | b).contains_all(*leaves) && leaves.intersects(a) && leaves.intersects(b);
-            is_checked_here && is_equality(condition)
+            is_checked_here && test(condition)
         };
-        self.share_a_key(a, b) || self.residuals.iter().any(is_key)
+        self.residuals.iter().any(passes)
     }
 
     /// The number of keys and other conditions that the join of two sets checks. An attached leaf

@@ -94,7 +94,8 @@ fn weigh(
     let leaves = a.leaves | b.leaves;
     let output = *sizes.entry(leaves).or_insert_with(|| search.size(leaves));
 
-    let work = if search.graph.has_keys(a.leaves, b.leaves) {
+    let graph = search.graph;
+    let work = if graph.has_keys(a.leaves, b.leaves) || graph.can_index(a.leaves, b.leaves) {
         output.rows
     } else {
         output.rows.max(a.output.rows * b.output.rows)

@@ -187,7 +187,13 @@ impl Search<'_> {
     /// The cost of two candidates and of their join.
     fn total_cost(&self, a: &Candidate, b: &Candidate, output: Size) -> f64 {
         let has_keys = self.graph.has_keys(a.leaves, b.leaves);
-        a.cost + b.cost + self.model.join_cost([a.output, b.output], output, has_keys)
+        let sides = [a.output, b.output];
+        let own_cost = if !has_keys && self.graph.can_index(a.leaves, b.leaves) {
+            self.model.indexed_join_cost(sides, output)
+        } else {
+            self.model.join_cost(sides, output, has_keys)
+        };
+        a.cost + b.cost + own_cost
     }
 
     /// Joins two candidates. An attached leaf must go on the right. Otherwise the smaller side

@@ -201,8 +201,13 @@ impl<'a> TreeCosts<'a> {
                 estimated[1].times(right_share),
             ];
             let row_ratio = left.row_ratio * right.row_ratio;
-            let own_cost = model.strategy_cost(strategy, thinned)
-                + CostModel::output_cost(output.times(row_ratio));
+            let joined = output.times(row_ratio);
+            let pairing_cost = if !has_keys && graph.can_index(sets[0], sets[1]) {
+                model.cost_with_index(strategy, thinned, joined)
+            } else {
+                model.strategy_cost(strategy, thinned)
+            };
+            let own_cost = pairing_cost + CostModel::output_cost(joined);
             ways.push(Way {
                 cost: left.cost + right.cost + own_cost,
                 row_ratio,

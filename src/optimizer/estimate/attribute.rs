@@ -25,7 +25,7 @@ use crate::statistics::sketches::Sketches;
 
 /// An expression is traced back to a table's columns while it has at most this many nodes, and
 /// its text this many bytes. Each projection can double both.
-const MAX_TRACED_NODES: usize = 500;
+pub const MAX_TRACED_NODES: usize = 500;
 const MAX_TRACED_TEXT: usize = 10_000;
 
 pub type Lazy<T> = LazyCell<T, Box<dyn FnOnce() -> T>>;

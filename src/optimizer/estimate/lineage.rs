@@ -14,7 +14,9 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::attribute::{Attribute, AttributeId, RowMapping, without_lossless_casts};
+use super::attribute::{
+    Attribute, AttributeId, MAX_TRACED_NODES, RowMapping, without_lossless_casts,
+};
 use super::dictionary::Nulls;
 use super::guesses::FEW_KEYS_LOST;
 use super::join::Edge;
@@ -25,10 +27,6 @@ use crate::base::constraint::Rule;
 use crate::base::types::same_name;
 use crate::expr::{Column, Expr};
 use crate::plan::{JoinKey, Scan};
-
-/// An expression is traced through projections while it has at most this many nodes. Each of them
-/// can double its size.
-const MAX_TRACED_NODES: usize = 500;
 
 #[derive(Clone, Default)]
 pub struct Lineage {

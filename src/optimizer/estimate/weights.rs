@@ -6,6 +6,7 @@
 
 use std::sync::{Arc, LazyLock};
 
+use datafusion::arrow::buffer::BooleanBuffer;
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 
@@ -161,9 +162,55 @@ impl Weights {
         statistics: FactorStatistics,
         unsampled_share: f64,
     ) -> Weights {
-        let products = self.products(factor);
-        let before = self.moments();
+        self.judged(
+            self.moments(),
+            self.products(factor),
+            statistics,
+            unsampled_share,
+        )
+    }
 
+    /// Like [`multiplied`](Self::multiplied), for a factor that is 1 in the `passing` rows and 0 in
+    /// the others.
+    pub fn selected(
+        &self,
+        passing: &BooleanBuffer,
+        statistics: FactorStatistics,
+        unsampled_share: f64,
+    ) -> Weights {
+        // A table's first filter meets even weights, and need only look at the rows that pass.
+        let uneven_rows = self.entries.iter().filter(|entry| entry.weight != 1.0);
+        if self.entries.len() != passing.len() || uneven_rows.count() > 0 {
+            let factor = |row: usize| f32::from(u8::from(passing.value(row)));
+            return self.multiplied(factor, statistics, unsampled_share);
+        }
+        let of_even = |rows: usize| Moments {
+            sum: rows as f64,
+            squares: rows as f64,
+        };
+        let rows = passing.set_indices_u32();
+        let entries: Vec<_> = rows.map(|row| WeightedRow { row, weight: 1.0 }).collect();
+        let products = Products {
+            moments: of_even(entries.len()),
+            cross_sum: entries.len() as f64,
+            entries,
+        };
+        self.judged(
+            of_even(passing.len()),
+            products,
+            statistics,
+            unsampled_share,
+        )
+    }
+
+    /// Makes weights of the `products` of these, whose moments are `before`.
+    fn judged(
+        &self,
+        before: Moments,
+        products: Products,
+        statistics: FactorStatistics,
+        unsampled_share: f64,
+    ) -> Weights {
         // A sample that holds the whole population needs no prior.
         if unsampled_share <= 0.0 && before.sum > 0.0 {
             let total = self.total * (products.moments.sum / before.sum);

@@ -187,7 +187,7 @@ impl Profile {
         };
         let mut weights = self
             .weights
-            .multiplied(factor, statistics, self.unsampled_share());
+            .selected(&passing_rows, statistics, self.unsampled_share());
 
         // If 10% of the population passes and by luck 12% of the sample, `multiplied` has scaled
         // what the sample shows by about 10 / 12. That is wrong if earlier conditions imply this

@@ -22,11 +22,13 @@ mod edge;
 mod fan_out;
 mod full;
 mod key_weights;
+mod links;
 mod mean_answer;
 mod message;
 mod outer;
 mod partners;
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -43,6 +45,7 @@ use crate::plan::{Join, JoinKey, JoinKind, Source};
 pub use cross::cross_product;
 pub use edge::Edge;
 pub use full::FullJoin;
+pub use links::Links;
 use message::{Message, Question};
 use partners::{PartnerChoice, choose_partners, partner_attributes};
 
@@ -55,6 +58,8 @@ pub struct Link {
     child: Rc<Profile>,
     /// The number of the child's rows for each of the parent's keys.
     message: Message,
+    /// The chance that each key has any row, for the last selectivity that was asked about.
+    chances: RefCell<Option<(Question, Rc<Message>)>>,
     /// The factor that corrects the message's answers, where it has taken keys to match unseen.
     unseen_factor: f64,
     /// The child's columns, at the parent's sampled rows.
@@ -69,7 +74,7 @@ struct InnerJoin<'a> {
     right: &'a Rc<Profile>,
     keys: Vec<JoinKey>,
     /// It is `None` if the join has no keys.
-    link: Option<Link>,
+    link: Option<Rc<Link>>,
     /// Whether the join has conditions other than its keys.
     has_residual: bool,
     /// The share of the pairs with equal keys that pass those conditions.
@@ -84,7 +89,18 @@ pub fn join_profile(
     kind: &JoinKind,
     conditions: &[Expr],
 ) -> Profile {
-    let inner = || InnerJoin::new(left, right, conditions);
+    rejoined_profile(left, right, kind, conditions, &Links::default())
+}
+
+/// Like [`join_profile`], for a join whose right side has met other left sides by these `links`.
+pub fn rejoined_profile(
+    left: &Rc<Profile>,
+    right: &Rc<Profile>,
+    kind: &JoinKind,
+    conditions: &[Expr],
+    links: &Links,
+) -> Profile {
+    let inner = || InnerJoin::linked(left, right, conditions, links);
     match kind {
         JoinKind::Inner => inner().output,
         JoinKind::Left => inner().left_outer_join(),
@@ -192,9 +208,27 @@ impl Link {
             edge,
             child,
             message,
+            chances: RefCell::default(),
             attributes,
             joined,
         }
+    }
+
+    /// For each of the parent's keys, the chance that a row of the child has it and passes the join's
+    /// other conditions.
+    fn chances(&self, residual_selectivity: f64) -> Rc<Message> {
+        let question = Question::AnyRow {
+            residual_selectivity,
+        };
+        let mut last = self.chances.borrow_mut();
+        last.take_if(|(asked, _)| *asked != question);
+        let answer = || {
+            (
+                question,
+                Rc::new(Message::new(&self.edge, &self.child, question)),
+            )
+        };
+        last.get_or_insert_with(answer).1.clone()
     }
 
     /// The inner join of the child to a weighting of the parent population.
@@ -215,6 +249,15 @@ impl Link {
 
 impl<'a> InnerJoin<'a> {
     fn new(left: &'a Rc<Profile>, right: &'a Rc<Profile>, conditions: &[Expr]) -> Self {
+        Self::linked(left, right, conditions, &Links::default())
+    }
+
+    fn linked(
+        left: &'a Rc<Profile>,
+        right: &'a Rc<Profile>,
+        conditions: &[Expr],
+        links: &Links,
+    ) -> Self {
         let conditions = conditions
             .iter()
             .filter_map(Expr::first_check)
@@ -225,12 +268,7 @@ impl<'a> InnerJoin<'a> {
         let (keys, residual) =
             Join::new(JoinKind::Inner, conditions).split(&left_columns, &right_columns);
 
-        let link = if keys.is_empty() {
-            None
-        } else {
-            let edge = Edge::between(left, right, &keys);
-            Some(Link::new(edge, left, right.clone(), &keys))
-        };
+        let link = (!keys.is_empty()).then(|| links.between(left, right, &keys));
         let pairs = match &link {
             Some(link) => link.join(left),
             None => cross_product(left, right),

@@ -10,7 +10,6 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, BooleanArray};
 use itertools::Itertools;
 
-use super::message::{Message, Question};
 use super::partners::{PartnerChoice, choose_partners, partner_attributes};
 use super::{InnerJoin, Link};
 use crate::expr::{Column, Expr};
@@ -176,7 +175,7 @@ impl InnerJoin<'_> {
             |link: &Link| Lookup::new(&link.edge, self.left, &self.keys, None, keep_chances);
         Rc::new(Joined {
             child: Upstream::child(self.right, &[]),
-            lookup: self.link.as_ref().map(lookup),
+            lookup: self.link.as_deref().map(lookup),
             padded_share: 0.0,
             drops_unmatched,
         })
@@ -210,10 +209,7 @@ impl InnerJoin<'_> {
     }
 
     fn reduction_by_key(&self, link: &Link) -> Reduction {
-        let question = Question::AnyRow {
-            residual_selectivity: self.residual_selectivity,
-        };
-        let chances = Message::new(&link.edge, &link.child, question);
+        let chances = link.chances(self.residual_selectivity);
         let mut matched = chances.apply(&link.edge, self.left);
         matched.total = matched.total.min(self.left.rows()).min(self.output.rows());
 
@@ -234,7 +230,7 @@ impl InnerJoin<'_> {
             } else {
                 chances.answers.clone()
             },
-            match_chance: per_row(chances.answers, 1.0),
+            match_chance: per_row(chances.answers.clone(), 1.0),
             partner_count: per_row(
                 link.message.answers.clone(),
                 self.residual_selectivity as f32,

@@ -25,7 +25,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::join::{Edge, Link};
+use super::join::{Edge, Link, Links};
 use super::profile::{Profile, rounded_estimate};
 use super::ranges::{self, Factor};
 use super::weights::MAX_ROWS;
@@ -67,6 +67,8 @@ struct Memos {
     subtrees: Memo<Rooted, Rc<Profile>>,
     /// The sets whose last join is an outer, semi or anti join.
     attached_joins: Memo<LeafSet, Rc<Profile>>,
+    /// The key is an attached leaf.
+    attached_links: Memo<usize, Rc<Links>>,
     /// The key is the index of an equivalence class, and two of its leaves.
     cycle_selectivities: Memo<(usize, LeafPair), f64>,
     residual_selectivities: Memo<LeafSet, Factor>,

@@ -29,7 +29,9 @@ use itertools::Itertools;
 
 use super::{LeafPair, Rooted, SetEstimator};
 use crate::expr::Expr;
-use crate::optimizer::estimate::join::{Edge, Link, cross_product, join_profile, key_selectivity};
+use crate::optimizer::estimate::join::{
+    Edge, Link, cross_product, key_selectivity, rejoined_profile,
+};
 use crate::optimizer::estimate::profile::Profile;
 use crate::optimizer::set::LeafSet;
 use crate::plan::{JoinKey, Source};
@@ -55,11 +57,13 @@ impl SetEstimator<'_> {
                     .as_ref()
                     .expect("the leaf is attached");
                 let left = self.joined(set - LeafSet::single(last));
-                Rc::new(join_profile(
+                let links = self.memos.attached_links.get_or_compute(last, Rc::default);
+                Rc::new(rejoined_profile(
                     &left,
                     &self.leaves[last],
                     &join.kind,
                     &join.conditions,
+                    &links,
                 ))
             });
         }

@@ -4,6 +4,7 @@
 //! that point into a decoded page. So a batch has two sizes. It *holds* all of its buffers, and its
 //! rows *use* some of their bytes. Rows that repeat one long string use more than is held.
 
+use std::cell::Cell;
 use std::iter;
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use datafusion::arrow::array::{
     UInt32Array,
 };
 use datafusion::arrow::compute::take;
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::utils::memory::get_record_batch_memory_size;
 
 use super::error::Result;
@@ -24,9 +25,35 @@ pub const BATCH_BYTES: usize = 4 << 20;
 /// An array is compacted only if its buffers are this much larger than twice its values.
 const COMPACTION_SLACK_BYTES: usize = 16 << 10;
 
+/// The size of a string's view. No value of variable size is taken to need less.
+const VIEW_BYTES: usize = 16;
+
+thread_local! {
+    /// The size of the largest array so far, while this thread is in [`largest_noted`].
+    static LARGEST_NOTED: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
 /// How many rows of this size make a batch.
 pub fn rows_per_batch(bytes_per_row: usize) -> usize {
     (BATCH_BYTES / bytes_per_row.max(1)).clamp(1, BATCH_ROWS)
+}
+
+/// The bytes that a value of a type takes, however small it is.
+pub fn least_value_bytes(data_type: &DataType) -> usize {
+    match data_type {
+        DataType::Null | DataType::Boolean => 1,
+        DataType::Struct(members) => {
+            let types = members.iter().map(|member| member.data_type());
+            types.map(least_value_bytes).sum()
+        }
+        other => other.primitive_width().unwrap_or(VIEW_BYTES),
+    }
+}
+
+/// The bytes that a row takes, however small its values are.
+pub fn least_row_bytes(schema: &Schema) -> usize {
+    let types = schema.fields().iter().map(|field| field.data_type());
+    types.map(least_value_bytes).sum()
 }
 
 /// The memory that holding `batch` takes, with each buffer counted once. Rows without columns count
@@ -73,6 +100,60 @@ pub fn used_bytes_of(array: &dyn Array) -> usize {
             Some(width) => width * array.len(),
             None => array.to_data().get_slice_memory_size().unwrap_or(0),
         },
+    }
+}
+
+/// Adds to `bytes` what a copy of each value of `array` takes. A copy of a string shares its text.
+pub fn add_copy_bytes(array: &dyn Array, bytes: &mut [usize]) {
+    let mut add_ranges = |offsets: &[i32], bytes_before: &dyn Fn(usize) -> usize| {
+        for (sum, range) in bytes.iter_mut().zip(offsets.windows(2)) {
+            *sum += bytes_before(range[1] as usize) - bytes_before(range[0] as usize);
+        }
+    };
+    let (offsets, elements): (_, &dyn Array) = match array.data_type() {
+        DataType::List(_) => {
+            let lists = array.as_list::<i32>();
+            (lists.value_offsets(), lists.values().as_ref())
+        }
+        DataType::Map(..) => (array.as_map().value_offsets(), array.as_map().entries()),
+        DataType::Binary => return add_ranges(array.as_binary::<i32>().value_offsets(), &|at| at),
+        DataType::Struct(_) => {
+            for member in array.as_struct().columns() {
+                add_copy_bytes(member.as_ref(), bytes);
+            }
+            return;
+        }
+        flat => {
+            let width = least_value_bytes(flat);
+            return bytes.iter_mut().for_each(|sum| *sum += width);
+        }
+    };
+    if !elements.data_type().is_nested() && *elements.data_type() != DataType::Binary {
+        let width = least_value_bytes(elements.data_type());
+        return add_ranges(offsets, &|at| at * width);
+    }
+
+    let first = offsets[0] as usize;
+    let elements = elements.slice(first, offsets[array.len()] as usize - first);
+    let mut bytes_before = vec![0; elements.len() + 1];
+    add_copy_bytes(elements.as_ref(), &mut bytes_before[1..]);
+    for at in 1..bytes_before.len() {
+        bytes_before[at] += bytes_before[at - 1];
+    }
+    add_ranges(offsets, &|at| bytes_before[at - first]);
+}
+
+/// Runs `work`, and returns the used bytes of the largest array that it gave to [`note`].
+pub fn largest_noted(work: impl FnOnce()) -> usize {
+    LARGEST_NOTED.set(Some(0));
+    work();
+    LARGEST_NOTED.take().unwrap_or(0)
+}
+
+/// Tells of a value that an expression has made. It does nothing outside [`largest_noted`].
+pub fn note(array: &dyn Array) {
+    if let Some(largest) = LARGEST_NOTED.get() {
+        LARGEST_NOTED.set(Some(largest.max(used_bytes_of(array))));
     }
 }
 

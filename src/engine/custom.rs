@@ -27,7 +27,7 @@ use futures::{StreamExt, TryStreamExt, future};
 
 use super::Exec;
 use crate::base::error::{Result, catch_panic};
-use crate::formats::BATCH_ROWS;
+use crate::base::footprint::{self, BATCH_ROWS};
 
 /// The output of one partition.
 pub type BatchStream = BoxStream<'static, EngineResult<RecordBatch>>;
@@ -123,10 +123,7 @@ where
 
 /// Cuts `batch` into batches of the usual length, without copying it.
 pub fn split_batch(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
-    let rows = batch.num_rows();
-    (0..rows)
-        .step_by(BATCH_ROWS)
-        .map(move |start| batch.slice(start, BATCH_ROWS.min(rows - start)))
+    footprint::slices(batch, BATCH_ROWS)
 }
 
 /// Streams `batches`, and adds the time that each takes to `time`. A panic, such as a library's on

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::Partitioning;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use futures::{StreamExt, stream};
 
 use super::Exec;
 use super::custom::{self, partition_count};
 use super::lower::Lowering;
+pub use super::read_ahead::read_ahead;
 use crate::base::error::{Error, Result};
 use crate::expr::compile::{Compiled, compile_key};
 use crate::expr::{Column, Expr};
@@ -87,26 +86,4 @@ fn merge_partitions(input: Exec, distribution: &Distribution, buffer: usize) -> 
         }
         Ok(stream::iter(running).flatten().boxed())
     })
-}
-
-/// Runs one partition in the background, up to `buffer` batches ahead of its reader.
-pub fn read_ahead(
-    exec: Exec,
-    partition: usize,
-    context: Arc<TaskContext>,
-    buffer: usize,
-) -> SendableRecordBatchStream {
-    let mut builder = RecordBatchReceiverStream::builder(exec.schema(), buffer);
-    let sender = builder.tx();
-    builder.spawn(async move {
-        let mut batches = exec.execute(partition, context)?;
-        while let Some(batch) = batches.next().await {
-            let is_reader_gone = sender.send(Ok(batch?)).await.is_err();
-            if is_reader_gone {
-                break;
-            }
-        }
-        Ok(())
-    });
-    builder.build()
 }

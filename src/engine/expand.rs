@@ -13,9 +13,9 @@ use itertools::Itertools;
 use super::columns::{evaluate, positions_in};
 use super::{Exec, custom};
 use crate::base::error::Result;
+use crate::base::footprint::{add_copy_bytes, rows_per_batch};
 use crate::expr::Expr;
 use crate::expr::compile::{Compiled, batch_of, compile, schema_of};
-use crate::formats::BATCH_ROWS;
 use crate::plan::generated_width;
 use crate::plan::physical::PhysicalPlan;
 
@@ -55,10 +55,23 @@ pub fn generate(plan: &PhysicalPlan, collection: &Expr, outer: bool, input: Exec
         let passed = batch.project(&passed_positions)?;
         let schema = schema.clone();
 
-        // One input batch may hold any number of elements, so the output is made in batches.
+        // One input batch may hold any number of elements, and each gets a copy of its row. So the
+        // output is made in batches, which the widest row in them makes short.
+        let mut row_bytes = vec![0; batch.num_rows()];
+        for array in passed.columns() {
+            add_copy_bytes(array.as_ref(), &mut row_bytes);
+        }
+        let allowed_rows = row_bytes.into_iter().map(rows_per_batch).collect_vec();
         let mut rows = generated_rows(collections, offsets, outer);
         Ok(iter::from_fn(move || {
-            let chunk = rows.by_ref().take(BATCH_ROWS).collect_vec();
+            let mut chunk = Vec::new();
+            let mut max_rows = usize::MAX;
+            while chunk.len() < max_rows
+                && let Some(row) = rows.next()
+            {
+                max_rows = max_rows.min(allowed_rows[row.input_row as usize]);
+                chunk.push(row);
+            }
             (!chunk.is_empty()).then(|| generated_batch(&chunk, &passed, &members, schema.clone()))
         }))
     }))

@@ -12,10 +12,13 @@ use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::metrics::Count;
 use datafusion::physical_plan::union::UnionExec;
 
+use super::clock::clocked;
 use super::columns::{opaque, pick_columns, positions_in, project};
 use super::custom::partition_count;
 use super::exchange::single_partition;
 use super::metrics::{Instruments, NodeInstruments};
+use super::pacing::paced;
+use super::rebatch::coalesced;
 use super::stages::LoweredStage;
 use super::stored::compute_once;
 use super::watch::Taps;
@@ -71,7 +74,8 @@ impl<'a> Lowering<'a> {
             Operator::SharedResult(shared) => self.lower_shared_result(plan, shared)?,
             Operator::Loop(definition) => self.lower_loop(plan, definition)?,
             _ => {
-                let inputs = plan.inputs.iter().map(|input| self.lower(input));
+                let inputs = plan.inputs.iter();
+                let inputs = inputs.map(|input| paced(plan, self.lower(input)?));
                 let inputs = inputs.collect::<Result<Vec<_>>>()?;
                 self.lower_operator(plan, &inputs)?
             }
@@ -85,10 +89,11 @@ impl<'a> Lowering<'a> {
         if plan.subject.is_some() {
             exec = self.instruments.node(plan.id).tally.count(exec);
         }
-        Ok(match &self.taps {
-            Some(taps) => taps.attach(plan.id, exec),
-            None => exec,
-        })
+        if let Some(taps) = &self.taps {
+            exec = taps.attach(plan.id, exec);
+        }
+        let time = self.instruments.node(plan.id).polled_time.clone();
+        Ok(clocked(exec, time))
     }
 
     fn lower_operator(&mut self, plan: &PhysicalPlan, inputs: &[Exec]) -> Result<Exec> {
@@ -103,6 +108,7 @@ impl<'a> Lowering<'a> {
             Operator::Sort(sort) => return self.lower_sort(plan, sort, input()),
             Operator::Exchange(exchange) => return self.lower_exchange(plan, exchange, input()),
             Operator::Join(join) => return self.lower_join(plan, join, inputs),
+            Operator::Filter { residual, .. } => return self.lower_filter(plan, residual, input()),
             Operator::FillRuntimeFilters(filters) => {
                 return self.lower_filter_filling(plan, filters, input());
             }
@@ -114,7 +120,6 @@ impl<'a> Lowering<'a> {
             Operator::Values { arrays, rows } => scan::values(plan, arrays, *rows)?,
             Operator::Range { start, step, rows } => self.lower_range(plan, *start, *step, *rows),
             Operator::LoopRead(read) => self.lower_loop_read(plan, read)?,
-            Operator::Filter { residual, .. } => filter(plan, residual, input())?,
             Operator::Project { exprs, is_implicit } => {
                 let exec = project(input(), &plan.input().columns, exprs, &plan.columns)?;
                 if *is_implicit {
@@ -159,6 +164,30 @@ impl<'a> Lowering<'a> {
         self.instruments.runtime_filters[id.0].clone()
     }
 
+    /// Keeps the rows that meet `conditions`, and the columns of `plan`.
+    fn lower_filter(
+        &mut self,
+        plan: &PhysicalPlan,
+        conditions: &[Expr],
+        input: Exec,
+    ) -> Result<Exec> {
+        let input_columns = &plan.input().columns;
+        let positions = positions_in(input_columns, &plan.columns)?;
+        if conditions.is_empty() {
+            let picked = pick_columns(input, positions, &plan.columns);
+            self.measure(plan, &picked);
+            return Ok(picked);
+        }
+        // DataFusion would gather a full batch of rows, however wide they are.
+        let filter = FilterExecBuilder::new(compile_filter(conditions, input_columns)?, input)
+            .with_batch_size(1)
+            .apply_projection(Some(positions))?
+            .build()?;
+        let filter: Exec = Arc::new(filter);
+        self.measure(plan, &filter);
+        Ok(coalesced(filter))
+    }
+
     fn lower_filter_filling(
         &self,
         plan: &PhysicalPlan,
@@ -201,17 +230,4 @@ impl<'a> Lowering<'a> {
         self.shared_results.insert(number, result.clone());
         Ok(result)
     }
-}
-
-/// Keeps the rows that meet `conditions`, and the columns of `plan`.
-fn filter(plan: &PhysicalPlan, conditions: &[Expr], input: Exec) -> Result<Exec> {
-    let input_columns = &plan.input().columns;
-    let positions = positions_in(input_columns, &plan.columns)?;
-    if conditions.is_empty() {
-        return Ok(pick_columns(input, positions, &plan.columns));
-    }
-    let filter = FilterExecBuilder::new(compile_filter(conditions, input_columns)?, input)
-        .apply_projection(Some(positions))?
-        .build()?;
-    Ok(Arc::new(filter))
 }

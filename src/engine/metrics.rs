@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use datafusion::physical_plan::metrics::{Count, Gauge, MetricValue};
+use datafusion::physical_plan::metrics::{Count, Gauge, MetricValue, Time};
 use serde::{Deserialize, Serialize};
 
 use super::tally::{Finished, Tally};
@@ -144,6 +144,8 @@ impl FinishedRounds {
 pub struct NodeInstruments {
     /// The operator whose metrics give each figure that no other field does.
     pub exec: Option<Exec>,
+    /// The time that it took to give its rows, without that of its inputs.
+    pub polled_time: Time,
     /// The rows of a scan that applies the conditions of the filter above it, before it does.
     pub rows: Option<Count>,
     /// The bytes that costql's own operators have written to disk.
@@ -202,6 +204,7 @@ impl NodeInstruments {
     fn read(&self) -> Counters {
         let Some(exec) = &self.exec else {
             return Counters {
+                time: Duration::from_nanos(self.polled_time.value() as u64),
                 spilled_bytes: self.spilled_bytes.as_ref().map_or(0, Count::value),
                 received_bytes: self.received_bytes(),
                 finished: self.tally.read(),
@@ -231,6 +234,8 @@ impl NodeInstruments {
         let nanoseconds = sum_metric(exec, |metric| {
             matches!(metric.name(), "elapsed_compute" | "repartition_time")
         });
+        // The polls miss the work of other tasks, and the operator's own clock may miss any.
+        let nanoseconds = nanoseconds.max(self.polled_time.value());
         Counters {
             rows: Some(rows),
             time: Duration::from_nanos(nanoseconds as u64),

@@ -9,6 +9,7 @@
 
 mod aggregate;
 mod attempts;
+mod clock;
 mod columns;
 mod custom;
 mod exchange;
@@ -21,9 +22,13 @@ mod lower;
 mod metrics;
 mod nested_loop;
 mod not_in;
+mod pacing;
 mod pool;
 mod program;
 mod range_join;
+mod read_ahead;
+mod rebatch;
+mod regroup;
 mod runtime_filters;
 mod scan;
 mod sort;
@@ -43,6 +48,7 @@ pub use attempts::{Attempt, combine_attempts};
 pub use custom::{BatchStream, operator as custom_operator, partition_count, unordered_properties};
 pub use metrics::{Counters, Instruments, Measurements};
 pub use program::{Batches, Program, Root};
+pub use regroup::RegroupingWriter;
 pub use stages::{
     Inlet, InletConnection, LoweredStage, NetworkRoute, hash_partitioning, network_schema,
 };

@@ -267,7 +267,7 @@ fn runtime() -> Result<&'static Runtime> {
         .map_err(|cause| Error::internal(format_args!("The threads could not start: {cause}")))
 }
 
-fn task_context(settings: &Settings) -> Result<Arc<TaskContext>> {
+pub(super) fn task_context(settings: &Settings) -> Result<Arc<TaskContext>> {
     let memory_limit = settings.memory_limit() as usize;
     let memory_per_thread = memory_limit / settings.threads();
     let environment = RuntimeEnvBuilder::new()

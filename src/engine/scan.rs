@@ -4,12 +4,12 @@ use std::iter;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
-use datafusion::arrow::compute::BatchCoalescer;
 use datafusion::arrow::datatypes::SchemaRef;
 use itertools::{Either, Itertools};
 
 use super::columns::positions_in;
 use super::lower::Lowering;
+use super::rebatch::Coalescer;
 use super::runtime_filters::wait_for_filters;
 use super::splits::split_files;
 use super::{Exec, custom};
@@ -185,28 +185,25 @@ fn coalesce_batches(
     mut batches: impl Iterator<Item = Result<RecordBatch>>,
     schema: SchemaRef,
 ) -> impl Iterator<Item = Result<RecordBatch>> {
-    // A batch of more rows than this is passed on without a copy.
-    const MAX_COPIED_ROWS: usize = BATCH_ROWS / 4;
-    let mut coalescer = BatchCoalescer::new(schema.clone(), BATCH_ROWS)
-        .with_biggest_coalesce_batch_size(Some(MAX_COPIED_ROWS));
+    let mut coalescer = Coalescer::new(schema.clone());
     let empty = RecordBatch::new_empty(schema);
     let mut is_input_done = false;
 
     let mut next_batch = move || -> Result<Option<RecordBatch>> {
-        if let Some(batch) = coalescer.next_completed_batch() {
+        if let Some(batch) = coalescer.next() {
             return Ok(Some(batch));
         }
         if is_input_done {
             return Ok(None);
         }
         match batches.next() {
-            Some(batch) => coalescer.push_batch(batch?)?,
+            Some(batch) => coalescer.push(batch?)?,
             None => {
                 is_input_done = true;
-                coalescer.finish_buffered_batch()?;
+                coalescer.flush()?;
             }
         }
-        let completed = coalescer.next_completed_batch();
+        let completed = coalescer.next();
         Ok(Some(completed.unwrap_or_else(|| empty.clone())))
     };
     iter::from_fn(move || next_batch().transpose())

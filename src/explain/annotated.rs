@@ -61,6 +61,8 @@ pub struct AnnotatedNode<'a> {
     pub adaptive_broadcast: Option<AdaptiveBroadcast>,
     /// The run-time filters that apply at or below it, and are filled by joins above it.
     runtime_filters: Vec<RuntimeFilterId>,
+    /// The time of the hidden operators right above it. They work for its parent, which shows it.
+    hidden_time: Duration,
 }
 
 #[derive(Clone, Copy)]
@@ -73,6 +75,7 @@ impl<'a> AnnotatedQuery<'a> {
     pub fn new(explanation: &'a Explanation) -> Self {
         let tree = |title: Option<String>, plan: &'a PhysicalPlan| {
             let mut root = AnnotatedNode::new(plan, explanation);
+            root.counters.time += root.hidden_time;
             if let Some(run) = &explanation.run {
                 root.mark_early_stops(None, &run.measurements);
             }
@@ -105,6 +108,7 @@ impl<'a> AnnotatedQuery<'a> {
             differs: false,
             adaptive_broadcast: None,
             runtime_filters: Vec::new(),
+            hidden_time: Duration::ZERO,
             children: vec![input],
         };
         self.trees.insert(0, AnnotatedTree { title: None, root });
@@ -161,7 +165,11 @@ impl<'a> AnnotatedQuery<'a> {
 impl<'a> AnnotatedNode<'a> {
     fn new(plan: &'a PhysicalPlan, explanation: &Explanation) -> Self {
         let Some(label) = Label::of(plan, &explanation.physical) else {
-            return Self::new(plan.input(), explanation);
+            let mut shown = Self::new(plan.input(), explanation);
+            if let Some(run) = &explanation.run {
+                shown.hidden_time += run.measurements.node(plan.id).time;
+            }
+            return shown;
         };
         let annotate = |input| Self::new(input, explanation);
         let children = plan.inputs.iter().map(annotate).collect_vec();
@@ -188,11 +196,14 @@ impl<'a> AnnotatedNode<'a> {
             differs: false,
             adaptive_broadcast: None,
             runtime_filters: runtime_filters_below(plan, &children),
+            hidden_time: Duration::ZERO,
             children,
         };
 
         if let Some(run) = &explanation.run {
             node.counters = run.measurements.node(plan.id);
+            let hidden_times = node.children.iter().map(|child| child.hidden_time);
+            node.counters.time += hidden_times.sum::<Duration>();
             if let (None, [input]) = (node.counters.rows, &node.children[..]) {
                 node.counters.rounds = input.counters.rounds;
             }

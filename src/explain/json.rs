@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::annotated::{AnnotatedNode, AnnotatedQuery};
+use super::annotated::{AnnotatedNode, AnnotatedQuery, AnnotatedTree};
 use super::finding::Finding;
 use super::{
     AnnotatedReport, Report, adaptive, advice, cluster, differences, in_milliseconds, why,
@@ -11,6 +11,16 @@ use super::{
 
 /// A double holds every whole number below this exactly.
 const MAX_EXACT_COUNT: f64 = 9e15;
+/// The keys of an operator that tell of its output.
+const ROW_KEYS: [&str; 7] = [
+    "estimated_rows",
+    "estimated_rows_low",
+    "estimated_rows_high",
+    "estimated_bytes",
+    "estimate_source",
+    "actual_rows",
+    "cut_short_by",
+];
 
 /// The document of a statement. That of a multi-insert lists its branches' under `inserts`.
 pub fn document(reports: &[AnnotatedReport]) -> Value {
@@ -66,7 +76,30 @@ fn plan_document(plan: &AnnotatedQuery) -> Value {
     if let Some(run) = &explanation.run {
         document["execution_ms"] = json!(in_milliseconds(run.time));
         document["rows_through_joins"] = count(plan.rows_through_joins());
+        // A tree that is walked for its times must hold all the work, as Spark's does.
+        if let Value::Array(children) = &mut document["plan"]["children"] {
+            children.extend(plan.trees.iter().skip(1).map(subquery_document));
+        }
     }
+    document
+}
+
+/// An operator that stands for a scalar subquery. It passes on the rows of its one child, and does
+/// no work.
+fn subquery_document(tree: &AnnotatedTree) -> Value {
+    let root = node_document(&tree.root);
+    let mut document = json!({
+        "operator": "Subquery",
+        "arguments": tree.title,
+        "details": {},
+        "time_ms": 0.0,
+        "memory_bytes": 0,
+        "spilled_bytes": 0,
+    });
+    for key in ROW_KEYS {
+        document[key] = root[key].clone();
+    }
+    document["children"] = json!([root]);
     document
 }
 

@@ -22,6 +22,7 @@ use datafusion::scalar::ScalarValue;
 use super::kernel::{Kernel, Operand};
 use super::{Call, FailureFlag, Function, Guard, Parameter};
 use crate::base::error::Error;
+use crate::base::footprint;
 use crate::base::types::Type;
 
 pub type Compiled = Arc<dyn PhysicalExpr>;
@@ -220,7 +221,12 @@ impl OperationExpr {
             let result = ScalarValue::try_from_array(&kernel(&operands, 1)?, 0)?;
             return Ok(ColumnarValue::Scalar(result));
         }
-        Ok(ColumnarValue::Array(kernel(&operands, batch.num_rows())?))
+        let result = kernel(&operands, batch.num_rows())?;
+        let varying = operands.iter().filter(|operand| !operand.constant);
+        for array in varying.map(|operand| &operand.array).chain([&result]) {
+            footprint::note(array.as_ref());
+        }
+        Ok(ColumnarValue::Array(result))
     }
 
     fn evaluate_terms(

@@ -158,6 +158,16 @@ pub trait FileWriter {
     /// Adds a batch of rows, with an array for each column.
     fn append(&mut self, arrays: &[ArrayRef]) -> Result<(), WriteError>;
 
+    /// The memory that [`Self::flush`] would free.
+    fn buffered_bytes(&self) -> usize {
+        0
+    }
+
+    /// Ends the row group or stripe that it is building, if the format has any.
+    fn flush(&mut self) -> Result<(), WriteError> {
+        Ok(())
+    }
+
     /// Writes all that is left, and gives the file back for the caller to sync.
     fn finish(self: Box<Self>) -> Result<File, WriteError>;
 }

@@ -18,6 +18,12 @@ use crate::{Error, Outcome};
 
 /// A table is laid out this many rows at a time, so that a huge result needs little memory.
 const TABLE_PAGE_ROWS: usize = 10_000;
+/// A page ends sooner if laying it out would take this much memory.
+const TABLE_PAGE_BYTES: usize = 96 << 20;
+/// Laying out a table makes about so many copies of each value, padded to its column's width, and
+/// takes so many bytes more for each cell.
+const COPIES_OF_A_CELL: usize = 5;
+const BYTES_PER_CELL: usize = 300;
 const OUTPUT_BUFFER_BYTES: usize = 64 << 10;
 
 // clap would show doc comments on the variants in `--help`.
@@ -100,6 +106,8 @@ pub struct Printer<'a> {
     max_printed_rows: usize,
     /// The rows that wait to be laid out as a table.
     page: Vec<TextRow>,
+    /// The length of each column's longest value on the page.
+    page_widths: Vec<usize>,
 }
 
 impl<'a> Printer<'a> {
@@ -129,6 +137,7 @@ impl<'a> Printer<'a> {
             row_count: 0,
             max_printed_rows: if is_limited { limit } else { usize::MAX },
             page: Vec::new(),
+            page_widths: vec![0; outcome.reply.columns.len()],
         }
     }
 
@@ -284,8 +293,19 @@ impl<'a> Printer<'a> {
     }
 
     fn add_to_page(&mut self, row: TextRow) -> io::Result<()> {
-        if self.page.len() == TABLE_PAGE_ROWS {
+        let lengths = row
+            .iter()
+            .map(|value| value.as_ref().map_or(0, String::len));
+        let widths = self.page_widths.iter().zip(lengths.clone());
+        let cell_bytes = |(width, length): (&usize, usize)| {
+            COPIES_OF_A_CELL * length.max(*width) + BYTES_PER_CELL
+        };
+        let page_bytes = self.page.len() * widths.map(cell_bytes).sum::<usize>();
+        if self.page.len() == TABLE_PAGE_ROWS || page_bytes > TABLE_PAGE_BYTES {
             self.print_page()?;
+        }
+        for (width, length) in self.page_widths.iter_mut().zip(lengths) {
+            *width = length.max(*width);
         }
         self.page.push(row);
         Ok(())
@@ -293,6 +313,7 @@ impl<'a> Printer<'a> {
 
     fn print_page(&mut self) -> io::Result<()> {
         let page = std::mem::take(&mut self.page);
+        self.page_widths.fill(0);
         let table = self.layout().table(&page);
         if self.options.has_header || self.row_count > 0 {
             writeln!(self.out, "{}", table.text)?;

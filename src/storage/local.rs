@@ -13,6 +13,7 @@ use object_store::local::LocalFileSystem;
 
 use super::{Child, Entry, FileStatus, Handle, Location, Store, Tree, retired};
 use crate::base::error::{Error, Result};
+use crate::base::threads::map_concurrently;
 
 #[derive(Debug)]
 pub struct LocalStore;
@@ -149,6 +150,17 @@ pub fn real_path(path: &Path) -> PathBuf {
         }
     }
     real
+}
+
+/// So many files or folders are synced at once. A file system can then commit them together.
+pub const SYNC_THREADS: usize = 16;
+
+/// Does what [`sync_folder`] does, for each of `folders`.
+pub fn sync_folders<'a>(folders: impl IntoIterator<Item = &'a Path>) -> Result<()> {
+    match folders.into_iter().collect::<Vec<_>>().as_slice() {
+        [only] => sync_folder(only),
+        all => map_concurrently(all, SYNC_THREADS, |folder| sync_folder(folder)).map(drop),
+    }
 }
 
 /// Makes the names in a folder outlast a power cut. Not every system can open or sync a folder.

@@ -1,10 +1,13 @@
 //! Writes a table's new files, in Hive-style folders under a staging folder.
+//!
+//! Only a few files are open at a time, so a partition whose rows come far apart gets several.
+//! `engine/regroup.rs` brings those rows together first.
 
-use std::fs::File;
+use std::fs::{File, OpenOptions};
 use std::path::{Path, PathBuf};
 
-use datafusion::arrow::array::{ArrayRef, AsArray, UInt32Array};
-use datafusion::arrow::compute::take;
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
+use datafusion::arrow::compute::take_arrays;
 use datafusion::arrow::datatypes::Int32Type;
 use datafusion::arrow::row::{RowConverter, SortField};
 use indexmap::IndexMap;
@@ -15,13 +18,27 @@ use super::commit::{Staged, StagedFile};
 use super::partitions::{self, check_name, partition_name};
 use super::write_options::max_rows_per_file;
 use crate::base::error::{Error, Result};
+use crate::base::footprint::{BATCH_BYTES, slices_of_size};
+use crate::base::interrupt;
+use crate::base::settings::Settings;
+use crate::base::threads::map_concurrently;
+use crate::base::types::Type;
 use crate::base::types::time::Zone;
 use crate::expr::Column;
 use crate::expr::compile::Frame;
 use crate::formats::{FileWriter, Options, PartitionValues, WriteError};
+use crate::storage::local::SYNC_THREADS;
 
-/// Past this many partitions and buckets in one write, the file that was written to longest ago is closed.
-const MAX_OPEN_FILES: usize = 200;
+/// The rows that the open files have not yet written may take the memory limit divided by this.
+const BUFFER_DIVISOR: usize = 8;
+/// With less, row groups would be too small to be read well.
+const MIN_BUFFER_BYTES: usize = 32 << 20;
+/// What an open file is expected to take: the state of a bzip2 encoder, which is the largest, and a
+/// few pages for each column.
+const BYTES_PER_FILE: usize = 8 << 20;
+const BYTES_PER_COLUMN: usize = 256 << 10;
+/// Half of the file descriptors that macOS gives a process by default.
+const MAX_OPEN_FILES: usize = 128;
 
 pub struct TableWriter<'a> {
     table: &'a FileTable,
@@ -32,6 +49,9 @@ pub struct TableWriter<'a> {
     id: uuid::Uuid,
     /// In the order in which they were last written to.
     open: IndexMap<FileKey, FileInProgress>,
+    /// With more, the file that was written to longest ago is closed.
+    max_open_files: usize,
+    max_buffered_bytes: usize,
     staged: Staged,
 }
 
@@ -46,6 +66,8 @@ struct FileInProgress {
     /// Its index among the staged files.
     index: usize,
     writer: Box<dyn FileWriter>,
+    /// What the writer said after its last rows.
+    buffered_bytes: usize,
 }
 
 /// The indexes of the rows of each distinct key, in the order of the keys' first rows.
@@ -58,32 +80,77 @@ fn group_rows(keys: &[ArrayRef]) -> Result<Vec<Vec<u32>>> {
     let encoded = RowConverter::new(fields)?.convert_columns(keys)?;
 
     let mut groups = IndexMap::<_, Vec<u32>>::new();
-    for (row, key) in encoded.iter().enumerate() {
-        groups.entry(key).or_default().push(row as u32);
+    for (key, run) in &encoded.iter().zip(0..).chunk_by(|(key, _)| *key) {
+        let rows = run.map(|(_, row)| row);
+        groups.entry(key).or_default().extend(rows);
     }
     Ok(groups.into_values().collect())
 }
 
-/// Finishes a file durably, and returns its size.
+/// The values of `rows`, which are in rising order.
+fn rows_of(arrays: &[ArrayRef], rows: Vec<u32>) -> Result<Vec<ArrayRef>> {
+    let first = rows[0] as usize;
+    let count = rows.len();
+    if rows[count - 1] as usize == first + count - 1 {
+        let slices = arrays.iter().map(|array| array.slice(first, count));
+        return Ok(slices.collect());
+    }
+    Ok(take_arrays(arrays, &UInt32Array::from(rows), None)?)
+}
+
+/// The columns in which a file stores a value of a type.
+fn leaf_count(data_type: &Type) -> usize {
+    match data_type {
+        Type::Array(element) => leaf_count(element),
+        Type::Map(key, value) => leaf_count(key) + leaf_count(value),
+        Type::Struct(members) => members.iter().map(|(_, member)| leaf_count(member)).sum(),
+        _ => 1,
+    }
+}
+
+/// Finishes a file, and returns its size.
 fn close(writer: Box<dyn FileWriter>) -> Result<u64, WriteError> {
-    let file = writer.finish()?;
-    file.sync_all()?;
-    Ok(file.metadata()?.len())
+    Ok(writer.finish()?.metadata()?.len())
 }
 
 impl<'a> TableWriter<'a> {
-    pub fn new(table: &'a FileTable, options: Options, zone: Zone, staging: PathBuf) -> Self {
+    pub fn new(
+        table: &'a FileTable,
+        options: Options,
+        settings: &Settings,
+        zone: Zone,
+        staging: PathBuf,
+    ) -> Self {
+        let max_buffered_bytes =
+            (settings.memory_limit() as usize / BUFFER_DIVISOR).max(MIN_BUFFER_BYTES);
+        let columns = table.data_columns().iter();
+        let leaves: usize = columns.map(|column| leaf_count(&column.data_type)).sum();
+        let file_bytes = BYTES_PER_FILE + leaves * BYTES_PER_COLUMN;
         Self {
             table,
             options,
             zone,
             id: uuid::Uuid::new_v4(),
             open: IndexMap::new(),
+            max_open_files: (max_buffered_bytes / file_bytes).clamp(1, MAX_OPEN_FILES),
+            max_buffered_bytes,
             staged: Staged {
                 folder: staging,
                 files: Vec::new(),
             },
         }
+    }
+
+    /// The rows of so many keys can come in any order, and each key still gets one file.
+    pub fn max_open_files(&self) -> usize {
+        self.max_open_files
+    }
+
+    /// What decides the file of each row: its partition values, and then any bucket.
+    pub fn file_keys(&self, arrays: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+        let mut keys = arrays[self.table.data_columns().len()..].to_vec();
+        keys.extend(self.buckets_of(arrays)?);
+        Ok(keys)
     }
 
     /// Writes a batch. `arrays` has the data columns, then the partition columns.
@@ -92,8 +159,7 @@ impl<'a> TableWriter<'a> {
             return Ok(());
         }
         let (data, partition_keys) = arrays.split_at(self.table.data_columns().len());
-        let buckets = self.buckets_of(arrays)?;
-        let keys = partition_keys.iter().chain(&buckets).cloned().collect_vec();
+        let keys = self.file_keys(arrays)?;
         if keys.is_empty() {
             return self.write_rows(&FileKey::default(), data);
         }
@@ -102,14 +168,11 @@ impl<'a> TableWriter<'a> {
             let first = rows[0] as usize;
             let key = FileKey {
                 partition: self.partition_of(partition_keys, first)?,
-                bucket: buckets
-                    .as_ref()
+                bucket: keys
+                    .get(partition_keys.len())
                     .map(|numbers| numbers.as_primitive::<Int32Type>().value(first)),
             };
-            let rows = UInt32Array::from(rows);
-            let taken = data.iter().map(|array| take(array, &rows, None));
-            let taken: Vec<ArrayRef> = taken.try_collect()?;
-            self.write_rows(&key, &taken)?;
+            self.write_rows(&key, &rows_of(data, rows)?)?;
         }
         Ok(())
     }
@@ -157,7 +220,10 @@ impl<'a> TableWriter<'a> {
             let room = max_rows - open.map_or(0, |file| self.staged.files[file.index].rows);
             let count = room.min((arrays[0].len() - start) as u64) as usize;
             let slices = arrays.iter().map(|array| array.slice(start, count));
-            self.write_file(key.clone(), &slices.collect_vec())?;
+            let rows = RecordBatch::try_from_iter(slices.map(|slice| ("", slice)))?;
+            for slice in slices_of_size(rows, BATCH_BYTES) {
+                self.write_file(key.clone(), slice.columns())?;
+            }
             if count as u64 == room
                 && let Some(full) = self.open.shift_remove(key)
             {
@@ -180,9 +246,24 @@ impl<'a> TableWriter<'a> {
         })?;
         self.staged.files[file.index].rows += arrays[0].len() as u64;
 
+        file.buffered_bytes = file.writer.buffered_bytes();
         self.open.insert(key, file);
-        if self.open.len() > MAX_OPEN_FILES {
-            self.close_oldest()?;
+        self.flush_if_full()
+    }
+
+    /// Has the file that holds the most write its rows, if all together hold too much.
+    fn flush_if_full(&mut self) -> Result<()> {
+        let buffered_bytes: usize = self.open.values().map(|file| file.buffered_bytes).sum();
+        if buffered_bytes > self.max_buffered_bytes
+            && let Some(fullest) = self
+                .open
+                .values_mut()
+                .max_by_key(|file| file.buffered_bytes)
+        {
+            fullest.buffered_bytes = 0;
+            let index = fullest.index;
+            let flushed = fullest.writer.flush();
+            flushed.map_err(|cause| Error::writing(&self.path(index), cause))?;
         }
         Ok(())
     }
@@ -195,6 +276,10 @@ impl<'a> TableWriter<'a> {
         let partition = &key.partition;
         let columns = self.table.partition_columns();
         check_name(columns, partition)?;
+        interrupt::checkpoint();
+        if self.open.len() == self.max_open_files {
+            self.close_oldest()?;
+        }
 
         let index = self.staged.files.len();
         let extension = self.table.storage.file_format().extension(&self.options)?;
@@ -214,7 +299,11 @@ impl<'a> TableWriter<'a> {
         let writer = self
             .create_file(&path)
             .map_err(|cause| Error::writing(&path, cause))?;
-        Ok(FileInProgress { index, writer })
+        Ok(FileInProgress {
+            index,
+            writer,
+            buffered_bytes: 0,
+        })
     }
 
     fn create_file(&self, path: &Path) -> Result<Box<dyn FileWriter>, WriteError> {
@@ -234,16 +323,24 @@ impl<'a> TableWriter<'a> {
     }
 
     fn close_file(&mut self, file: FileInProgress) -> Result<()> {
-        let FileInProgress { index, writer } = file;
+        let FileInProgress { index, writer, .. } = file;
         let size = close(writer).map_err(|cause| Error::writing(&self.path(index), cause))?;
         self.staged.files[index].size = size;
         Ok(())
     }
 
+    /// Finishes all files durably.
     pub fn finish(mut self) -> Result<Staged> {
         while !self.open.is_empty() {
             self.close_oldest()?;
         }
+        let paths = (0..self.staged.files.len()).map(|index| self.path(index));
+        map_concurrently(&paths.collect_vec(), SYNC_THREADS, |path| {
+            interrupt::checkpoint();
+            let file = OpenOptions::new().write(true).open(path);
+            let synced = file.and_then(|file| file.sync_all());
+            synced.map_err(|cause| Error::writing(path, cause))
+        })?;
         Ok(self.staged)
     }
 }

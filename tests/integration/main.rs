@@ -24,6 +24,7 @@ mod layers;
 mod leaks;
 mod lessons;
 mod limits;
+mod memory;
 mod metastore_changes;
 mod metastore_client;
 mod metastore_database;

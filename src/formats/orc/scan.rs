@@ -19,13 +19,14 @@ use super::schema::{Parts, Projection, ROOT, find_column};
 use super::statistics::{row_group_bounds, stripe_bounds};
 use super::stripe::Stripe;
 use crate::base::error::{Error, Result};
+use crate::base::footprint::rows_per_batch;
 use crate::base::types::Type;
 use crate::base::types::time::Zone;
 use crate::expr::{Column, Expr};
 use crate::formats::batch_filter::BatchFilter;
 use crate::formats::bounds::pruning_column;
 use crate::formats::runtime_filter::RuntimeFilter;
-use crate::formats::{BATCH_ROWS, DataFile, Reader, RowStream, Rows, Split};
+use crate::formats::{DataFile, Reader, RowStream, Rows, Split};
 use crate::storage::Handle;
 
 /// Fewer row groups are not worth decoding their stripe's dictionaries once more.
@@ -203,7 +204,8 @@ impl SplitScan {
             }
         }
 
-        let count = self.unread_rows.min(BATCH_ROWS as u64) as usize;
+        let batch_rows = rows_per_batch(self.reader.wanted.len() * size_of::<i64>());
+        let count = self.unread_rows.min(batch_rows as u64) as usize;
         self.unread_rows -= count as u64;
         self.reader.rows_scanned.add(count);
         let arrays = match &mut self.row_reader {

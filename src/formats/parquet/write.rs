@@ -24,6 +24,12 @@ use crate::formats::{FileWriter, Options, WriteError};
 
 /// Row groups of this many rows are small enough to prune by, and to share among threads.
 const ROW_GROUP_ROWS: usize = 1 << 17;
+/// A row group ends sooner if it takes this much memory.
+const ROW_GROUP_BYTES: usize = 64 << 20;
+/// The library gives each column's dictionary a hash table of this size before its first value.
+const EMPTY_DICTIONARY_BYTES: usize = 72 << 10;
+/// A file with more columns than this gets no dictionaries, which would take over 80 MiB empty.
+const MAX_DICTIONARIES: usize = 1200;
 
 /// The options that name the codec of new files. The first that is given counts.
 pub const CODEC_OPTIONS: &[&str] = &["compression", "parquet.compression"];
@@ -150,6 +156,8 @@ pub struct ParquetWriter {
     schema: SchemaRef,
     /// The type that each column is converted to before it is written.
     stored_types: Vec<Type>,
+    /// The memory that a row group takes however few rows it has.
+    least_bytes: usize,
 }
 
 impl ParquetWriter {
@@ -164,20 +172,25 @@ impl ParquetWriter {
             .map(|(column, stored)| written_field(&column.name, stored));
         let schema = Arc::new(Schema::new(fields.collect_vec()));
 
+        let parquet_schema = annotated_schema(&schema)?;
+        let leaves = parquet_schema.num_columns();
+        let has_dictionaries = leaves <= MAX_DICTIONARIES;
         let properties = WriterProperties::builder()
+            .set_dictionary_enabled(has_dictionaries)
             .set_compression(codec.compression)
             .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
             .set_key_value_metadata(Some(footer_properties(columns)))
             .build();
         let options = ArrowWriterOptions::new()
             .with_properties(properties)
-            .with_parquet_schema(annotated_schema(&schema)?)
+            .with_parquet_schema(parquet_schema)
             .with_skip_arrow_metadata(true);
         let writer = ArrowWriter::try_new_with_options(file, schema.clone(), options)?;
         Ok(Self {
             writer,
             schema,
             stored_types,
+            least_bytes: usize::from(has_dictionaries) * leaves * EMPTY_DICTIONARY_BYTES,
         })
     }
 }
@@ -189,7 +202,19 @@ impl FileWriter for ParquetWriter {
             stored_arrays.push(as_written(conform(array, stored)?, field.data_type())?);
         }
         let batch = RecordBatch::try_new(self.schema.clone(), stored_arrays)?;
-        Ok(self.writer.write(&batch)?)
+        self.writer.write(&batch)?;
+        if self.buffered_bytes() >= ROW_GROUP_BYTES {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    fn buffered_bytes(&self) -> usize {
+        self.writer.memory_size().saturating_sub(self.least_bytes)
+    }
+
+    fn flush(&mut self) -> Result<(), WriteError> {
+        Ok(self.writer.flush()?)
     }
 
     /// Writes the last row group and the footer.

@@ -15,6 +15,7 @@ use crate::base::error::{Error, Result};
 use crate::base::schema::ColumnDefinition;
 use crate::base::settings::{self, Settings};
 use crate::catalog::{Change, Lifetime, Table};
+use crate::engine::RegroupingWriter;
 use crate::expr::Column;
 use crate::formats::Options;
 use crate::frontend::sql::{InsertColumns, ast};
@@ -113,11 +114,13 @@ impl Command<'_> {
         let options = table.require_storage()?.parse_options()?;
         let file_table = self.resolver().file_table(table)?;
         let folder = self.resolver().create_staging_folder(table)?;
-        let mut writer = TableWriter::new(&file_table, options, self.environment.zone, folder);
+        let zone = self.environment.zone;
+        let mut writer = TableWriter::new(&file_table, options, self.settings(), zone, folder);
         // A directory has no catalog to tell its columns.
         if table.lifetime == Lifetime::Statement {
             writer.ensure_file()?;
         }
+        let mut writer = RegroupingWriter::new(writer, self.settings())?;
 
         // Each write to a table samples its rows independently of the others.
         let write_name = format!("{} {}", table.name(), table.contents.version + write.number);

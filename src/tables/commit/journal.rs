@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
 use crate::base::test_hooks;
-use crate::storage::local::sync_folder;
+use crate::storage::local::{sync_folder, sync_folders};
 
 pub const PREFIX: &str = ".journal-";
 
@@ -126,7 +126,7 @@ fn run_durably<'a>(
         action(next).map_err(|cause| Error::writing(next.subject(), cause))?;
         folders.extend(next.subject().parent());
     }
-    folders.into_iter().try_for_each(sync_folder)
+    sync_folders(folders)
 }
 
 impl<'a> Journal<'a> {

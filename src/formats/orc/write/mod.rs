@@ -161,10 +161,19 @@ impl FileWriter for OrcWriter {
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>) -> Result<File, WriteError> {
+    fn buffered_bytes(&self) -> usize {
+        self.root.buffered_bytes()
+    }
+
+    fn flush(&mut self) -> Result<(), WriteError> {
         if self.stripe_rows > 0 {
             self.finish_stripe()?;
         }
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<File, WriteError> {
+        self.flush()?;
         let Self {
             mut output,
             root,

@@ -4,6 +4,7 @@
 //! [`AggregateFunction`]: `avg` is a sum over a count. `functions::accumulators` computes them.
 
 pub mod frame;
+mod ranked;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::Expr;
 use crate::base::types::{MAX_PRECISION, Type};
 use frame::WindowFrame;
+pub use ranked::{Commonest, Quantile};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SortKey {
@@ -59,6 +61,8 @@ pub enum AggregateFunction {
     BitOr,
     BitXor,
     CollectList,
+    Quantile(Quantile),
+    MostFrequent(Commonest),
     Moment(Statistic),
     Fold(Fold),
     RowNumber,
@@ -234,11 +238,18 @@ impl AggregateCall {
         self.function == AggregateFunction::Count
     }
 
+    /// Whether its state holds a group's values, or the distinct ones, and their order means nothing.
+    pub fn keeps_values(&self) -> bool {
+        use AggregateFunction::{MostFrequent, Quantile};
+        self.distinct || matches!(self.function, Quantile(_) | MostFrequent(_))
+    }
+
     pub fn order_dependence(&self) -> OrderDependence {
         use AggregateFunction::*;
         match self.function {
             Sum(_) if self.returns.is_floating() => OrderDependence::Rounding,
             Moment(_) => OrderDependence::Rounding,
+            Quantile(_) | MostFrequent(_) => OrderDependence::None,
             Fold(fold) => fold.order_dependence(),
             Count | Sum(_) | Min | Max | MinBy | MaxBy => OrderDependence::None,
             BoolAnd | BoolOr | BitAnd | BitOr | BitXor => OrderDependence::None,
@@ -322,7 +333,11 @@ impl fmt::Display for AggregateCall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let distinct = if self.distinct { "distinct " } else { "" };
         let operands = self.operands.iter().map(Expr::unwidened).join(", ");
-        write!(f, "{}({distinct}{operands})", self.name)?;
+        write!(f, "{}({distinct}{operands}", self.name)?;
+        if let AggregateFunction::Quantile(quantile) = self.function {
+            write!(f, ", {}", quantile.share())?;
+        }
+        write!(f, ")")?;
         if let Some(filter) = &self.filter {
             write!(f, " FILTER (WHERE {filter})")?;
         }

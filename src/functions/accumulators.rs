@@ -45,6 +45,7 @@ impl AggregateCall {
             }
             Fold(fold) => Aggregate(fold_function(fold, self.returns.clone())),
             CollectList => Aggregate(array_agg::array_agg_udaf()),
+            Quantile(_) | MostFrequent(_) => unreachable!("the engine has its own accumulator"),
             Moment(statistic) => Aggregate(moments(statistic)),
             RowNumber => Window(row_number::row_number_udwf()),
             Rank => Window(rank::rank_udwf()),

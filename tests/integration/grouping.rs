@@ -1,6 +1,7 @@
 //! The hash aggregate agrees with a naive model, under every planner, in any number of partitions,
 //! and when it spills.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
@@ -186,4 +187,68 @@ fn an_operand_that_others_contain_is_still_guarded_by_its_filter() {
     let query = "SELECT sum(6 DIV id) FILTER (WHERE id > 0), sum(6 DIV id + 1) FILTER (WHERE id > 0), \
         sum(id * 2), sum(id * 2 * id) FROM range(4)";
     assert_eq!(Sandbox::new().sql(query), "11\t14\t12\t28");
+}
+
+#[test]
+fn quantiles_and_modes_agree_with_sorting() {
+    let key = scattered(7, 23, 29);
+    let x = scattered(7919, 211, 3);
+    let mut groups: BTreeMap<Option<i64>, Vec<i64>> = BTreeMap::new();
+    for id in 0..ROWS / 2 {
+        let values = groups.entry(key.value(id)).or_default();
+        values.extend(x.value(id).map(|value| value - 100));
+    }
+    let results = |values: &mut Vec<i64>| {
+        values.sort_unstable();
+        let count = values.len();
+        let runs = values.iter().copied().dedup_with_count();
+        let runs = runs
+            .sorted_by_key(|(length, _)| Reverse(*length))
+            .collect_vec();
+        let distinct = values.iter().dedup().collect_vec();
+        let results = [
+            values[(count - 1) / 2] + values[count / 2],
+            values[count.div_ceil(4) - 1],
+            values[count - count.div_ceil(4)],
+            values[count - 1],
+            *distinct[distinct.len().div_ceil(2) - 1],
+            runs[0].1,
+            runs[1].1,
+            runs[1].0 as i64,
+        ];
+        results.iter().join("\t")
+    };
+    let expected = groups.values_mut().map(results).join("\n");
+    let query = format!(
+        "SELECT bigint(2 * median(x)), approx_percentile(x, 0.25), \
+         bigint(percentile_disc(0.25) WITHIN GROUP (ORDER BY x DESC)), \
+         approx_percentile(x, array(0, 1))[1], approx_percentile(DISTINCT x, 0.5), mode(x), \
+         (approx_top_k(x, 2) FILTER (WHERE x IS NOT NULL))[1].item, \
+         (approx_top_k(x, 2) FILTER (WHERE x IS NOT NULL))[1].count \
+         FROM (SELECT {} AS k, {} - 100 AS x FROM range({})) GROUP BY k ORDER BY k",
+        key.sql(),
+        x.sql(),
+        ROWS / 2
+    );
+    for settings in SETTINGS {
+        let output = Sandbox::new().sql(&format!("{settings}; {query}"));
+        assert_eq!(output, expected, "{settings}");
+    }
+}
+
+#[test]
+fn the_quantiles_of_a_group_that_does_not_fit_are_exact() {
+    let query = "SELECT median(id - 900000), approx_percentile(id - 900000, array(0, 0.25, 1)), \
+        count(*) FROM range(1200000) GROUP BY id DIV 1200000";
+    let answer = "-300000.5\t[-900000, -600001, 299999]\t1200000";
+    assert_eq!(spilled(query, 2), answer);
+}
+
+#[test]
+fn the_counts_of_a_mode_spill() {
+    let value = "repeat('x', 200) || if(id % 1000 = 0, 777, id)";
+    let query = format!(
+        "SELECT substr(mode({value}), 201), approx_top_k({value}, 2).count FROM range(60000)"
+    );
+    assert_eq!(spilled(&query, 2), "777\t[61, 1]");
 }

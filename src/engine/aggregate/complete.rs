@@ -15,13 +15,17 @@
 //! {b, c}, sum 7        part 0:  a, c                 (2, -)
 //!                      part 1:  b, b                 (1, -)
 //! ```
+//!
+//! The counts of `mode` spill in the same way, and a part's settled state is its most frequent value.
+//! The values of a single group's quantiles need no parts (`accumulators/quantiles.rs`).
 
 use std::sync::Arc;
 use std::{iter, mem};
 
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
+use datafusion::arrow::array::{ArrayRef, AsArray, ListArray, RecordBatch, UInt32Array};
+use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::take_arrays;
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::error::Result as EngineResult;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::task::coop::consume_budget;
@@ -29,10 +33,11 @@ use tokio::task::coop::consume_budget;
 use super::Task;
 use super::accumulators::Output;
 use super::groups::Groups;
-use super::inputs::{CallRows, Inputs, Rows};
+use super::inputs::Inputs;
 use super::layout::{Layout, list_pieces};
 use crate::base::error::Result;
 use crate::engine::custom::BatchStream;
+use crate::engine::keys::KeyTable;
 use crate::engine::spill::{PartitionedSpill, SpillWriter, SpilledRows};
 use crate::expr::compile::batch_of;
 
@@ -44,8 +49,6 @@ const MAX_LEVEL: usize = 8;
 pub enum Intake {
     Rows(Arc<Inputs>),
     States,
-    /// The keys, then the operand of the only call.
-    Pairs,
 }
 
 /// The aggregation of one partition, or of one part of it that was spilled.
@@ -59,22 +62,29 @@ pub struct Job {
     pub schema: SchemaRef,
     /// How often the input has been divided.
     pub level: usize,
+    /// Whether all of the input is known to have one key.
+    pub is_single_group: bool,
 }
 
 enum Spill {
-    States(PartitionedSpill),
+    States {
+        parts: PartitionedSpill,
+        /// The keys that have been spilled, until there are two.
+        first_keys: Box<KeyTable>,
+    },
     Pairs {
         settled: Arc<Layout>,
-        /// The states of the calls without DISTINCT. A job that takes pairs has none.
+        /// The states of the other calls. A job for one call's pairs has none.
         others: Option<Box<SpillWriter>>,
         calls: Vec<SpilledCall>,
     },
 }
 
-/// The pairs of the DISTINCT call with this number.
+/// The pairs of the call with this number. Each is a state that lists one value.
 struct SpilledCall {
     number: usize,
-    schema: SchemaRef,
+    /// The layout of this call alone.
+    layout: Arc<Layout>,
     pairs: PartitionedSpill,
 }
 
@@ -96,9 +106,14 @@ impl Job {
             if groups.reserve() {
                 continue;
             }
-            let is_divisible = groups.len() > 1 || self.layout.distinct_calls().next().is_some();
+            let is_divisible = !self.is_single_group || self.layout.compares_values();
+            if !is_divisible {
+                task.timed(|| groups.unload())?;
+            }
             if !is_divisible || self.level >= MAX_LEVEL {
-                groups.insist()?;
+                if !groups.reserve() {
+                    groups.insist()?;
+                }
                 continue;
             }
             let full = mem::replace(&mut groups, Groups::new(task, &self.layout)?);
@@ -118,18 +133,6 @@ impl Job {
         match &self.intake {
             Intake::Rows(inputs) => groups.add(&inputs.evaluate(batch)?),
             Intake::States => groups.merge(batch),
-            Intake::Pairs => {
-                let (keys, operands) = batch.columns().split_at(self.layout.keys.len());
-                let call = CallRows {
-                    operands: operands.to_vec(),
-                    passing: None,
-                };
-                groups.add(&Rows {
-                    count: batch.num_rows(),
-                    keys: keys.to_vec(),
-                    calls: vec![call],
-                })
-            }
         }
     }
 
@@ -140,7 +143,7 @@ impl Job {
             None => self.start_spill()?,
         };
         let mut batches = self.task.timed(|| match &spill {
-            Spill::States(_) => groups.into_states(),
+            Spill::States { .. } => groups.into_states(),
             Spill::Pairs { .. } => groups.finish(Output::States, self.layout.states.clone()),
         })?;
         while let Some(batch) = self.task.timed(|| batches.next().transpose())? {
@@ -160,19 +163,20 @@ impl Job {
         };
         let mut calls = Vec::new();
         for (number, method) in layout.methods.iter().enumerate() {
-            if let Some(operand) = method.distinct_operand() {
-                let mut fields = layout.keys.clone();
-                fields.push(operand.list_field());
-                let schema = Arc::new(Schema::new(fields));
+            if method.compares_values() {
+                let layout = Arc::new(Layout::new(layout.keys.clone(), vec![method.clone()])?);
                 calls.push(SpilledCall {
                     number,
-                    pairs: in_parts(&schema),
-                    schema,
+                    pairs: in_parts(&layout.states),
+                    layout,
                 });
             }
         }
         if calls.is_empty() {
-            return Ok(Spill::States(in_parts(&layout.states)));
+            return Ok(Spill::States {
+                parts: in_parts(&layout.states),
+                first_keys: Box::new(KeyTable::new(&layout.key_types())?),
+            });
         }
         let settled = Arc::new(layout.settled()?);
         let writer = || SpillWriter::new(settled.states.clone(), context, spilled.clone());
@@ -186,12 +190,13 @@ impl Job {
 
     fn read_back(&self, spill: Spill) -> EngineResult<BatchStream> {
         let (settled, others, calls) = match spill {
-            Spill::States(states) => {
+            Spill::States { parts, first_keys } => {
                 let job = Job {
                     intake: Intake::States,
+                    is_single_group: first_keys.len() == 1,
                     ..self.clone()
                 };
-                return Ok(job.run_on_each(states.finish()?));
+                return Ok(job.run_on_each(parts.finish()?));
             }
             Spill::Pairs {
                 settled,
@@ -222,12 +227,10 @@ impl Job {
     /// The states that a call's pairs give, in the `settled` layout.
     fn settle(&self, call: SpilledCall, settled: Arc<Layout>) -> EngineResult<BatchStream> {
         let number = call.number;
-        let method = self.layout.methods[number].clone();
-        let layout = Layout::new(self.layout.keys.clone(), vec![method])?;
         let job = Job {
-            schema: layout.settled()?.states,
-            layout: Arc::new(layout),
-            intake: Intake::Pairs,
+            schema: call.layout.settled()?.states,
+            layout: call.layout,
+            intake: Intake::States,
             output: Output::SettledStates,
             ..self.clone()
         };
@@ -253,7 +256,12 @@ impl Spill {
         let columns = states.columns();
         let keys = &columns[..layout.keys.len()];
         let (settled, others, calls) = match self {
-            Spill::States(parts) => return Ok(parts.push(states, keys)?),
+            Spill::States { parts, first_keys } => {
+                if first_keys.len() < 2 {
+                    first_keys.intern(keys, &mut Vec::new())?;
+                }
+                return Ok(parts.push(states, keys)?);
+            }
             Spill::Pairs {
                 settled,
                 others,
@@ -263,7 +271,7 @@ impl Spill {
         if let Some(others) = others {
             let plain = settled.assemble(keys, states.num_rows(), |call| {
                 let state = &columns[layout.positions[call].clone()];
-                (!layout.methods[call].is_distinct()).then(|| state.to_vec())
+                (!layout.methods[call].compares_values()).then(|| state.to_vec())
             })?;
             for batch in settled.with_short_lists(plain) {
                 others.push(&batch?)?;
@@ -283,9 +291,15 @@ impl SpilledCall {
             let lengths = lists.offsets().lengths().zip(first_row as u32..);
             let rows = lengths.flat_map(|(length, row)| iter::repeat_n(row, length));
             let mut arrays = take_arrays(keys, &UInt32Array::from_iter_values(rows), None)?;
-            arrays.push(lists.values().clone());
-            let pairs = batch_of(self.schema.clone(), arrays, lists.values().len())?;
-            self.pairs.push(&pairs, pairs.columns())?;
+            let (field, _, values, _) = lists.into_parts();
+            let mut hashed = arrays.clone();
+            hashed.push(self.layout.methods[0].compared_part(&values).clone());
+
+            let count = values.len();
+            let offsets = OffsetBuffer::from_lengths(iter::repeat_n(1, count));
+            arrays.push(Arc::new(ListArray::try_new(field, offsets, values, None)?));
+            let pairs = batch_of(self.layout.states.clone(), arrays, count)?;
+            self.pairs.push(&pairs, &hashed)?;
         }
         Ok(())
     }

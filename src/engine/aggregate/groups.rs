@@ -40,8 +40,7 @@ pub struct Groups {
 
 impl Groups {
     pub fn new(task: &Task, layout: &Arc<Layout>) -> Result<Groups> {
-        let types = layout.keys.iter().map(|key| key.data_type().clone());
-        let types = types.collect_vec();
+        let types = layout.key_types();
         let keys = (!types.is_empty()).then(|| KeyTable::new(&types));
         let totals = layout.methods.iter().filter(|method| method.is_total());
         Ok(Groups {
@@ -112,6 +111,12 @@ impl Groups {
             return true;
         }
         self.reservation.try_resize(bytes).is_ok()
+    }
+
+    /// Moves to disk what it can of its only group.
+    pub fn unload(&mut self) -> Result<()> {
+        let mut accumulators = self.accumulators.iter_mut();
+        accumulators.try_for_each(|accumulator| accumulator.unload(&self.task))
     }
 
     /// Asks as an operator that cannot spill, which is refused only at the limit itself.

@@ -13,12 +13,12 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::accumulators::read_operands;
+use super::calls::SharedCall;
 use super::layout::with_type;
 use crate::base::error::Result;
 use crate::engine::columns::evaluate;
 use crate::expr::compile::{Compiled, batch_of, compile, normalized};
 use crate::expr::{Column, Expr};
-use crate::plan::physical::Aggregate;
 
 /// A batch as the accumulators take it.
 pub struct Rows {
@@ -49,17 +49,17 @@ struct Step {
 }
 
 impl Inputs {
-    pub fn new(aggregate: &Aggregate, input: &[Column]) -> Result<Inputs> {
+    pub fn new(keys: &[Expr], shared: &[SharedCall], input: &[Column]) -> Result<Inputs> {
         // Copies of a volatile expression differ, so each is told apart by a number.
         let mut wanted: IndexSet<(Expr, usize)> = IndexSet::new();
         let mut want = |expr: Expr| {
             let copy = if expr.is_volatile() { wanted.len() } else { 0 };
             wanted.insert_full((expr, copy)).0
         };
-        let keys = aggregate.keys.iter().map(normalized);
+        let keys = keys.iter().map(normalized);
         let keys = keys.map(&mut want).collect_vec();
         let mut calls = Vec::new();
-        for call in &aggregate.calls {
+        for SharedCall { call, .. } in shared {
             let operands = read_operands(call).into_iter().map(&mut want).collect_vec();
             calls.push((operands, call.filter.clone().map(&mut want)));
         }

@@ -15,10 +15,11 @@ use itertools::Itertools;
 
 use super::Batches;
 use super::accumulators::Method;
+use super::calls::SharedCall;
 use crate::base::error::Result;
 use crate::base::footprint::{BATCH_ROWS, compact_array};
+use crate::expr::Column;
 use crate::expr::compile::{batch_of, schema_of};
-use crate::expr::{AggregateCall, Column};
 
 /// The lists in one column of a batch of states hold at most this many values together. Exchanges
 /// and spill files count batches, and a single group may have any number of values.
@@ -33,7 +34,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn of(keys: &[Column], calls: &[AggregateCall]) -> Result<Layout> {
+    pub fn of(keys: &[Column], calls: &[SharedCall]) -> Result<Layout> {
         let methods = calls.iter().map(|call| Method::of(call, !keys.is_empty()));
         Layout::new(schema_of(keys).fields().to_vec(), methods.try_collect()?)
     }
@@ -57,15 +58,19 @@ impl Layout {
         })
     }
 
-    /// The layout once the DISTINCT calls have got each of their values, and are calls like others.
+    /// The layout once the calls that compare values have done so.
     pub fn settled(&self) -> Result<Layout> {
         let methods = self.methods.iter().map(|method| method.settled().clone());
         Layout::new(self.keys.clone(), methods.collect())
     }
 
-    /// The numbers of the DISTINCT calls.
-    pub fn distinct_calls(&self) -> impl Iterator<Item = usize> {
-        self.methods.iter().positions(Method::is_distinct)
+    pub fn key_types(&self) -> Vec<DataType> {
+        let keys = self.keys.iter();
+        keys.map(|key| key.data_type().clone()).collect()
+    }
+
+    pub fn compares_values(&self) -> bool {
+        self.methods.iter().any(Method::compares_values)
     }
 
     /// A batch of so many rows, in which a call is NULL unless `state_of` gives its columns.

@@ -11,12 +11,14 @@
 //! | Complete (`complete.rs`) | Rows | Results | Spills its states |
 
 mod accumulators;
+mod calls;
 mod complete;
 mod groups;
 mod inputs;
 mod layout;
 mod partial;
 
+use std::collections::BTreeMap;
 use std::iter;
 use std::sync::Arc;
 
@@ -26,6 +28,7 @@ use datafusion::physical_plan::metrics::{Count, Gauge, Time};
 use futures::{StreamExt, stream};
 
 use super::Exec;
+use super::columns::pick_columns;
 use super::custom::{self, BatchStream, partition_count};
 use super::lower::Lowering;
 use crate::base::error::{Result, catch_panic};
@@ -68,7 +71,7 @@ impl CompiledOperands {
 
 /// One partition of an aggregate, and where its figures go.
 #[derive(Clone)]
-struct Task {
+pub struct Task {
     context: Arc<TaskContext>,
     time: Time,
     spilled: Count,
@@ -109,14 +112,24 @@ impl Lowering<'_> {
     ) -> Result<Exec> {
         let phase = aggregate.phase;
         let key_columns = &plan.columns[..aggregate.keys.len()];
-        let layout = Arc::new(Layout::of(key_columns, &aggregate.calls)?);
-        let intake = match phase {
-            AggregatePhase::Final => Intake::States,
-            _ => Intake::Rows(Arc::new(Inputs::new(aggregate, &plan.input().columns)?)),
+        let (calls, positions) = calls::share(&aggregate.calls);
+        let layout = Arc::new(Layout::of(key_columns, &calls)?);
+        let intake = if phase == AggregatePhase::Final {
+            Intake::States
+        } else {
+            let inputs = Inputs::new(&aggregate.keys, &calls, &plan.input().columns)?;
+            Intake::Rows(Arc::new(inputs))
         };
+
+        // The accumulators may give their results in another order than the plan's, and fewer.
+        let keys = key_columns.len();
+        let results = positions.into_iter().map(|position| keys + position);
+        let positions: Vec<usize> = (0..keys).chain(results).collect();
+        let computed: BTreeMap<_, _> = positions.iter().zip(plan.columns.clone()).collect();
+        let computed: Vec<Column> = computed.into_values().collect();
         let schema = match phase {
             AggregatePhase::Partial => layout.states.clone(),
-            _ => schema_of(&plan.columns),
+            _ => schema_of(&computed),
         };
 
         let spilled = Count::new();
@@ -145,10 +158,14 @@ impl Lowering<'_> {
                 output: Output::Results,
                 schema: schema.clone(),
                 level: 0,
+                is_single_group: layout.keys.is_empty(),
             };
             Ok(job.run(batches))
         });
         self.measure(plan, &exec);
-        Ok(exec)
+        if phase == AggregatePhase::Partial || computed == plan.columns {
+            return Ok(exec);
+        }
+        Ok(pick_columns(exec, positions, &plan.columns))
     }
 }

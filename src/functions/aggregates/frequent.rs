@@ -13,8 +13,9 @@ use super::percentiles::single_sort_key;
 use super::{ORDERED_BITS, list_of};
 use crate::base::error::{Result, bail};
 use crate::base::types::{Type, struct_fields};
+use crate::expr::compile::normalized;
 use crate::expr::kernel::{Operand, Row, per_batch};
-use crate::expr::{Expr, Function};
+use crate::expr::{AggregateCall, AggregateFunction, Commonest, Expr, Function};
 use crate::functions::collections::{empty_array, member_of};
 use crate::functions::elements::{ElementSource, Elements};
 use crate::functions::map_order::{SORTED_MAPS, with_sorted_maps};
@@ -95,6 +96,16 @@ fn bind_mode(call: Invocation, emit: Emit) -> Result<Expr> {
         }
         call.constant(1)?;
     }
+    if !call.is_over_window {
+        let value = normalized(&with_sorted_maps(call.operand(0)));
+        let filter = Some(call.operand(0).present());
+        let function = AggregateFunction::MostFrequent(Commonest {
+            count: None,
+            prefers_greatest: *function == GREATEST_MOST_FREQUENT,
+        });
+        let mode = AggregateCall::new("mode", function, vec![value], call.type_of(0));
+        return Ok(emit(AggregateCall { filter, ..mode }));
+    }
     let list = list_of(with_sorted_maps(call.operand(0)));
     from_list(&call, emit, list, |values| {
         Ok(function.call(vec![values], call.type_of(0)))
@@ -110,6 +121,16 @@ fn bind_top_k(call: Invocation, emit: Emit) -> Result<Expr> {
         return Err(call.wrong_type(0, "a boolean, a number, a time or a string"));
     }
     let count = checked_top_count(&call)?;
+    let entry = entry_type(item.clone());
+    if !call.is_over_window {
+        let function = AggregateFunction::MostFrequent(Commonest {
+            count: Some(count as u32),
+            prefers_greatest: false,
+        });
+        let returns = Type::array_of(entry.clone());
+        let top = AggregateCall::new(call.name, function, vec![call.operand(0)], returns);
+        return Ok(emit(top).or_else(empty_array(entry)));
+    }
 
     // A struct keeps a NULL in the list, where it is counted like any value.
     let mut members = vec![call.operand(0)];
@@ -119,13 +140,17 @@ fn bind_top_k(call: Invocation, emit: Emit) -> Result<Expr> {
     }
     let list = list_of_structs(&call, members, None)?;
 
-    let fields = [("item".into(), item), ("count".into(), Type::BigInt)];
-    let entry = Type::Struct(fields.into());
     from_list(&call, emit, list, |values| {
         let operands = vec![values, Expr::bigint(count)];
         let top = TOP_COUNTS.call(operands, Type::array_of(entry.clone()));
         Ok(top.or_else(empty_array(entry)))
     })
+}
+
+/// The type of a value with its count.
+pub fn entry_type(item: Type) -> Type {
+    let fields = [("item".into(), item), ("count".into(), Type::BigInt)];
+    Type::Struct(fields.into())
 }
 
 fn checked_top_count(call: &Invocation) -> Result<i64> {

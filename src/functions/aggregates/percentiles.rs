@@ -1,4 +1,5 @@
-//! Percentiles. Each collects a group's values into a list, and reads its result from that.
+//! Percentiles. After GROUP BY, each share is a call of its own, and the engine finds those of one
+//! operand together. With frequencies, the result is read from a list of the group's values.
 
 use std::sync::Arc;
 
@@ -14,9 +15,15 @@ use crate::base::error::{Result, bail};
 use crate::base::types::Type;
 use crate::expr::compile::{evaluate_constant, with_one_nan};
 use crate::expr::kernel::{Operand, Row, per_batch, per_row};
-use crate::expr::{AggregateCall, Comparison, Expr, Function, Notation, SortKey};
+use crate::expr::{
+    AggregateCall, AggregateFunction, Comparison, Expr, Function, Notation, Quantile, SortKey,
+};
+use crate::functions::cast::OnFailure;
 use crate::functions::elements::{ElementSource, Elements};
 use crate::functions::{Definition, Emit, Invocation, Role};
+
+/// A decimal of so many digits fits in 64 bits.
+const MAX_WORD_DIGITS: u8 = 18;
 
 pub static FUNCTIONS: &[Definition] = &[
     Definition::named(&["percentile"])
@@ -151,6 +158,13 @@ fn bind_exact(
     descending: bool,
 ) -> Result<Expr> {
     let (call, returns) = with_values_as_doubles(call)?;
+    if !call.is_over_window {
+        let is_interpolated = *percentile == INTERPOLATED;
+        let quantile = |share| Quantile::new(share, is_interpolated, descending);
+        return bind_quantiles(call, emit, quantile, |result| {
+            Ok(restored(result, &returns))
+        });
+    }
     let environment = call.environment;
     let list = list_of(call.operand(0));
     for_each_share(call, emit, list, |values, share| {
@@ -173,6 +187,20 @@ fn bind_approximate(call: Invocation, emit: Emit) -> Result<Expr> {
         check_accuracy(&call)?;
     }
     let returns = call.type_of(0);
+    if !call.is_over_window {
+        // Spark takes every value as a double. Here only those are that need more than 64 bits.
+        let environment = call.environment;
+        if matches!(returns, Type::Decimal(precision, _) if precision > MAX_WORD_DIGITS) {
+            call.operands[0] = environment.cast(call.operand(0), &Type::Double)?;
+        }
+        let restore = |result| environment.cast_or(result, &returns, OnFailure::Null);
+        return bind_quantiles(
+            call,
+            emit,
+            |share| Quantile::new(share, false, false),
+            restore,
+        );
+    }
     let list = list_of(call.operand(0));
     for_each_share(call, emit, list, |values, share| {
         Ok(AT_RANK.call(vec![sorted(values), share], returns.clone()))
@@ -226,13 +254,46 @@ fn sorted(list: Expr) -> Expr {
     SORTED.call(vec![list], list_type)
 }
 
-/// Calls `percentile` with the group's list, for each share that the second operand asks for.
-fn for_each_share(
+/// Emits a quantile of the first operand for each share that the second asks for. `restore` gives a
+/// result its type.
+fn bind_quantiles(
     call: Invocation,
     emit: Emit,
-    list: AggregateCall,
-    percentile: impl Fn(Expr, Expr) -> Result<Expr>,
+    quantile: impl Fn(f64) -> Quantile,
+    restore: impl Fn(Expr) -> Result<Expr>,
 ) -> Result<Expr> {
+    let (call, shares, is_array) = with_shares(call)?;
+    let mut at_share = |share: f64| {
+        let function = AggregateFunction::Quantile(quantile(share));
+        let operands = vec![call.operand(0)];
+        let name = if call.name == "median" {
+            "percentile"
+        } else {
+            call.name
+        };
+        restore(emit(AggregateCall::new(
+            name,
+            function,
+            operands,
+            call.type_of(0),
+        )))
+    };
+    if shares.is_empty() {
+        return Ok(Expr::null(Type::array_of(at_share(0.0)?.data_type())));
+    }
+    let results: Vec<Expr> = shares.into_iter().map(at_share).try_collect()?;
+    let first = results[0].clone();
+    if !is_array {
+        return Ok(first);
+    }
+    Ok(call
+        .environment
+        .call("array", results)?
+        .only_if(first.present()))
+}
+
+/// Gives the shares in the second operand, and whether that is an array.
+fn with_shares(call: Invocation) -> Result<(Invocation, Vec<f64>, bool)> {
     let is_array = matches!(call.type_of(1), Type::Array(_));
     let shares_type = if is_array {
         Type::array_of(Type::Double)
@@ -241,7 +302,17 @@ fn for_each_share(
     };
     let call = call.convert(1, &shares_type)?;
     let shares = constant_shares(&call)?;
+    Ok((call, shares, is_array))
+}
 
+/// Calls `percentile` with the group's list, for each share that the second operand asks for.
+fn for_each_share(
+    call: Invocation,
+    emit: Emit,
+    list: AggregateCall,
+    percentile: impl Fn(Expr, Expr) -> Result<Expr>,
+) -> Result<Expr> {
+    let (call, shares, is_array) = with_shares(call)?;
     from_list(&call, emit, list, |values| {
         let at_share = |share: f64| percentile(values.clone(), Expr::double(share));
         if !is_array {

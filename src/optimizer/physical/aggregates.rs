@@ -15,9 +15,9 @@ use crate::plan::physical::{
 
 /// With more groups than this for each row, a partial phase does more work than it saves.
 const MAX_GROUPS_PER_ROW: f64 = 0.6;
-/// The same where a call has DISTINCT, whose values a partial phase mostly has to pass on. It is
+/// The same where a call keeps its values, which a partial phase mostly has to pass on. It is
 /// arbitrary.
-const MAX_GROUPS_PER_DISTINCT_ROW: f64 = 0.01;
+const MAX_GROUPS_PER_KEPT_ROW: f64 = 0.01;
 
 impl PhysicalPlanner {
     pub(super) fn plan_aggregate(
@@ -28,8 +28,8 @@ impl PhysicalPlanner {
         request: &Request,
     ) -> Result<PhysicalPlan> {
         let input = self.plan(subplan.input(), &request.consumed_by(subplan))?;
-        let has_distinct = calls.iter().any(|call| call.distinct);
-        let input = self.exchange_before_grouping(input, subplan, keys, has_distinct);
+        let keeps_values = calls.iter().any(AggregateCall::keeps_values);
+        let input = self.exchange_before_grouping(input, subplan, keys, keeps_values);
         let is_clustered = input.distribution.is_clustered_by(keys);
         let add_phase = |input: PhysicalPlan, phase: AggregatePhase| {
             let operator = Operator::Aggregate(Aggregate {
@@ -62,7 +62,7 @@ impl PhysicalPlanner {
 
         let exchanged = if keys.is_empty() {
             always_gather(partial, ExchangeReason::Grouping)
-        } else if self.has_few_rows(subplan) && !has_distinct {
+        } else if self.has_few_rows(subplan) && !keeps_values {
             always_gather(partial, ExchangeReason::FewRows)
         } else if is_clustered {
             partial
@@ -79,7 +79,7 @@ impl PhysicalPlanner {
         input: PhysicalPlan,
         aggregate: &Subplan,
         keys: &[Expr],
-        has_distinct: bool,
+        keeps_values: bool,
     ) -> PhysicalPlan {
         let Some(groups) = self.trusted_rows(aggregate) else {
             return input;
@@ -95,8 +95,8 @@ impl PhysicalPlanner {
             return input;
         }
 
-        let max_groups_per_row = if has_distinct {
-            MAX_GROUPS_PER_DISTINCT_ROW
+        let max_groups_per_row = if keeps_values {
+            MAX_GROUPS_PER_KEPT_ROW
         } else {
             MAX_GROUPS_PER_ROW
         };

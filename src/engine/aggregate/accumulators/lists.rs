@@ -37,6 +37,13 @@ impl Lists {
         }
     }
 
+    /// Takes away the values so far, which must all be of one group.
+    pub fn take_parts(&mut self) -> Vec<ArrayRef> {
+        self.part_bytes = 0;
+        self.value_count = 0;
+        std::mem::take(&mut self.parts)
+    }
+
     fn hold(&mut self, values: &ArrayRef, ids: &[u32], groups: usize) -> Result<()> {
         if values.is_empty() {
             return Ok(());

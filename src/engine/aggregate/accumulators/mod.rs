@@ -4,24 +4,29 @@ mod adapters;
 mod assignment;
 mod distinct;
 mod extremes;
+mod frequencies;
 mod lists;
+mod quantiles;
 mod totals;
 
 use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use itertools::Itertools;
 
+use super::Task;
+use super::calls::SharedCall;
 use crate::base::error::{Error, Result};
 use crate::base::types::Type;
 use crate::expr::compile::{compile, normalized, schema_of};
-use crate::expr::{AggregateCall, AggregateFunction, Column, Expr, Overflow};
+use crate::expr::{AggregateCall, AggregateFunction, Column, Commonest, Expr, Overflow, Quantile};
 use crate::functions::accumulators::Implementation;
+use crate::functions::aggregates::frequent::entry_type;
 use crate::functions::aggregates::picks::grouped_pick;
 pub use assignment::Assignment;
 
@@ -30,7 +35,7 @@ pub use assignment::Assignment;
 pub enum Output {
     Results,
     States,
-    /// For a DISTINCT call, the states of the call without DISTINCT over its values.
+    /// The states of [`Method::settled`], for a call that has got all the rows of each of its values.
     SettledStates,
 }
 
@@ -52,6 +57,11 @@ pub trait Accumulate: Send {
     /// The memory that it holds, and that finishing it will take.
     fn bytes(&self) -> usize;
 
+    /// Moves to disk what it can. It has one group, and will get no other.
+    fn unload(&mut self, _: &Task) -> Result<()> {
+        Ok(())
+    }
+
     /// An aggregate without keys has one group even if no batch has come.
     fn finish(self: Box<Self>, groups: usize, output: Output) -> Result<Finished>;
 }
@@ -69,6 +79,12 @@ pub enum Method {
     List(Type),
     /// Another method, over the distinct values of an operand of this type.
     Distinct(Type, Box<Method>),
+    /// Some quantiles of values of this type, with a result for each.
+    Quantiles(Type, Arc<[Quantile]>),
+    /// The most frequent values of this type.
+    Frequencies(Type, Commonest),
+    /// `Frequencies`, while it does not have the whole count of each value.
+    Counting(Box<Method>),
     /// One of DataFusion's `GroupsAccumulator`s.
     AllGroups(Arc<AggregateFunctionExpr>),
     /// One of DataFusion's `Accumulator`s for each group.
@@ -76,10 +92,14 @@ pub enum Method {
 }
 
 impl Method {
-    pub fn of(call: &AggregateCall, has_keys: bool) -> Result<Method> {
-        let plain = Method::without_distinct(call, has_keys)?;
+    pub fn of(shared: &SharedCall, has_keys: bool) -> Result<Method> {
+        let call = &shared.call;
+        let plain = Method::without_distinct(shared, has_keys)?;
         if !drops_repeats(call) {
-            return Ok(plain);
+            return Ok(match plain {
+                Method::Frequencies(..) => Method::Counting(Box::new(plain)),
+                _ => plain,
+            });
         }
         let [operand] = &call.operands[..] else {
             return Err(Error::internal("A DISTINCT call has several operands"));
@@ -87,8 +107,9 @@ impl Method {
         Ok(Method::Distinct(operand.data_type(), Box::new(plain)))
     }
 
-    fn without_distinct(call: &AggregateCall, has_keys: bool) -> Result<Method> {
+    fn without_distinct(shared: &SharedCall, has_keys: bool) -> Result<Method> {
         use AggregateFunction::*;
+        let call = &shared.call;
         let returns = call.returns.clone();
         let has_bytes = has_keys && matches!(returns, Type::String | Type::Binary);
         Ok(match call.function {
@@ -98,6 +119,8 @@ impl Method {
             Min | MinBy if has_bytes => Method::ByteExtreme(returns, Ordering::Less),
             Max | MaxBy if has_bytes => Method::ByteExtreme(returns, Ordering::Greater),
             CollectList => Method::List(call.operands[0].data_type()),
+            Quantile(_) => Method::Quantiles(returns, shared.quantiles.as_slice().into()),
+            MostFrequent(wanted) => Method::Frequencies(call.operands[0].data_type(), wanted),
             _ => {
                 let function = Arc::new(engine_function(call)?);
                 if has_keys && function.groups_accumulator_supported() {
@@ -121,6 +144,13 @@ impl Method {
             }
             Method::List(element) => Box::new(lists::Lists::new(element)),
             Method::Distinct(operand, plain) => Box::new(distinct::Distinct::new(operand, plain)?),
+            Method::Quantiles(data_type, wanted) => {
+                Box::new(quantiles::Quantiles::new(data_type, wanted))
+            }
+            Method::Frequencies(item, wanted) => {
+                Box::new(frequencies::Frequencies::new(item, *wanted)?)
+            }
+            Method::Counting(frequencies) => frequencies.start()?,
             Method::AllGroups(function) => Box::new(adapters::AllGroups::new(function)?),
             Method::EachGroup(function) => Box::new(adapters::EachGroup::new(function)),
         })
@@ -135,6 +165,11 @@ impl Method {
             Method::List(element) | Method::Distinct(element, _) => {
                 vec![DataType::List(element.list_field())]
             }
+            Method::Quantiles(..) => vec![DataType::List(Type::BigInt.list_field())],
+            Method::Frequencies(item, _) => {
+                vec![DataType::List(entry_type(item.clone()).list_field())]
+            }
+            Method::Counting(frequencies) => frequencies.state_types()?,
             Method::AllGroups(function) | Method::EachGroup(function) => {
                 let fields = function.state_fields()?.into_iter();
                 fields.map(|field| field.data_type().clone()).collect()
@@ -142,28 +177,31 @@ impl Method {
         })
     }
 
-    /// The method without its DISTINCT.
+    /// Whether it must bring the equal values of a group together.
+    pub fn compares_values(&self) -> bool {
+        matches!(self, Method::Distinct(..) | Method::Counting(_))
+    }
+
+    /// The method that is left once it has done so.
     pub fn settled(&self) -> &Method {
         match self {
-            Method::Distinct(_, plain) => plain,
+            Method::Distinct(_, plain) | Method::Counting(plain) => plain,
             plain => plain,
         }
     }
 
-    pub fn distinct_operand(&self) -> Option<&Type> {
+    /// What it compares of the elements of its state's lists.
+    pub fn compared_part<'a>(&self, elements: &'a ArrayRef) -> &'a ArrayRef {
         match self {
-            Method::Distinct(operand, _) => Some(operand),
-            _ => None,
+            Method::Counting(_) => elements.as_struct().column(0),
+            _ => elements,
         }
     }
 
-    pub fn is_distinct(&self) -> bool {
-        self.distinct_operand().is_some()
-    }
-
-    /// Whether its state is a list of values, whose parts are states too.
+    /// Whether its state is a list, whose parts are states too.
     pub fn lists_values(&self) -> bool {
-        matches!(self, Method::List(_) | Method::Distinct(..))
+        use Method::*;
+        self.compares_values() || matches!(self, List(_) | Quantiles(..) | Frequencies(..))
     }
 
     /// Whether it is a count or a sum of our own.

@@ -157,9 +157,9 @@ impl Connections {
         Ok(response.into_body())
     }
 
-    /// Makes a call without a body, and unpacks the whole answer.
-    pub async fn ask<T: DeserializeOwned>(&self, url: &Url, path: &str) -> Result<T> {
-        let answer = self.call(url, path, Bytes::new()).await?.collect().await;
+    /// Makes a call, and unpacks the whole answer.
+    pub async fn ask<T: DeserializeOwned>(&self, url: &Url, path: &str, body: Bytes) -> Result<T> {
+        let answer = self.call(url, path, body).await?.collect().await;
         let answer = answer.map_err(|cause| worker_lost(url, root_cause_text(&cause)))?;
         wire::unpack(&answer.to_bytes())
     }

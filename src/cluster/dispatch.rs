@@ -15,7 +15,7 @@ use datafusion_distributed::{
     DistributedExt, RouteTasksEvent, RouteTasksEventResponse, SessionStateBuilderExt,
 };
 use futures::future::try_join_all;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use http_body_util::BodyExt;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -24,6 +24,7 @@ use url::Url;
 
 use super::access::{ChannelSource, worker_lost};
 use super::job::{JobId, JobRequest, Work};
+use super::relay::relay_keys;
 use super::server::{JOB_PATH, MEASUREMENTS_PATH, path_for_job};
 use super::stage::{StageCodec, stage_tree};
 use super::{WorkerSet, block_on_network, network_runtime};
@@ -32,7 +33,7 @@ use crate::base::interrupt::Interrupt;
 use crate::base::wire;
 use crate::base::wire::envelope::open_stage_error;
 use crate::engine::{BatchStream, Exec, Measurements, Program, Root, custom_operator};
-use crate::plan::physical::PhysicalQuery;
+use crate::plan::physical::{Operator, PhysicalQuery};
 
 /// How many bytes of one stage one process may have taken from another and not used yet.
 const MAX_BUFFERED_BYTES: usize = 16 << 20;
@@ -43,8 +44,9 @@ pub struct Dispatch {
     workers: WorkerSet,
     /// Gets an error when a worker's job ends too early.
     loss: watch::Receiver<Option<Error>>,
-    /// Each task keeps one call open. A worker ends its job when that call is dropped.
-    _open_calls: JoinSet<()>,
+    /// Each task keeps one call open. A worker ends its job when that call is dropped. The relays
+    /// of run-time filters are here too, and end with them.
+    open_calls: JoinSet<()>,
 }
 
 /// What one worker did for a statement.
@@ -83,8 +85,28 @@ impl Dispatch {
             statement,
             workers: workers.clone(),
             loss,
-            _open_calls: open_calls,
+            open_calls,
         })
+    }
+
+    /// Starts to relay the keys of the run-time filters of `program` that need it.
+    pub fn relay_filters(&mut self, program: &Program) -> Result<()> {
+        let statement = self.statement;
+        let job = |task| {
+            (
+                JobId { statement, task },
+                self.workers.url_for(task).clone(),
+            )
+        };
+        let jobs: Vec<_> = (0..self.workers.tasks()).map(job).collect();
+        for relay in &program.relays {
+            let connections = self.workers.connections.clone();
+            // If it fails, the scans go on without the filter. A lost worker is noticed anyway.
+            let relaying = relay_keys(relay.clone(), connections, jobs.clone()).map(drop);
+            self.open_calls
+                .spawn_on(relaying, network_runtime()?.handle());
+        }
+        Ok(())
     }
 
     /// The operator that runs `root` of `program` together with the stages below it.
@@ -140,7 +162,11 @@ impl Dispatch {
             let connections = self.workers.connections.clone();
             let url = self.workers.url_for(task).clone();
             let path = path_for_job(MEASUREMENTS_PATH, JobId { statement, task });
-            async move { connections.ask::<Measurements>(&url, &path).await }
+            async move {
+                connections
+                    .ask::<Measurements>(&url, &path, Bytes::new())
+                    .await
+            }
         };
         let calls = try_join_all((0..self.workers.tasks()).map(ask));
         let answers = block_on_network(interrupt, calls)??;
@@ -168,7 +194,7 @@ impl WorkerLoad {
     fn add(&mut self, query: &PhysicalQuery, measurements: &Measurements) {
         for node in query.nodes() {
             let counters = measurements.node(node.id);
-            if node.inputs.is_empty() {
+            if node.inputs.is_empty() && !matches!(node.operator, Operator::SharedResult(_)) {
                 self.rows_read += counters.rows.unwrap_or(0);
             }
             self.time += counters.time;

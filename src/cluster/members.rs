@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use futures::future::join_all;
 use itertools::Itertools;
 use url::Url;
@@ -287,7 +288,7 @@ async fn check_worker(
 
 async fn ask_health(connections: &Connections, url: &Url) -> Result<Health> {
     let timeout = connections.timeout;
-    match tokio::time::timeout(timeout, connections.ask(url, HEALTH_PATH)).await {
+    match tokio::time::timeout(timeout, connections.ask(url, HEALTH_PATH, Bytes::new())).await {
         Ok(answer) => answer,
         Err(_) => {
             let seconds = timeout.as_secs_f64();

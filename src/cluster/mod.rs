@@ -10,6 +10,7 @@
 //! | `members.rs` | Which of a session's workers are up |
 //! | `access.rs` | Connections, with the token, the version check and TLS |
 //! | `dispatch.rs` | The shell's side of a running statement |
+//! | `relay.rs` | The shell's relay of the keys of run-time filters |
 //! | `server.rs` | The worker's side |
 //! | `query.rs`, `analysis.rs` | A query and an ANALYZE, as they are sent |
 
@@ -19,6 +20,7 @@ mod dispatch;
 mod job;
 mod members;
 mod query;
+mod relay;
 mod server;
 mod stage;
 
@@ -62,8 +64,6 @@ pub enum LocalReason {
         bytes: f64,
         min_bytes: f64,
     },
-    /// A result must be computed once for several readers, which workers cannot share.
-    SharedResult,
     /// The rounds of a recursive CTE hand their rows on in one process.
     Recursion,
     /// A seeded random function must see all rows, in one order.
@@ -116,7 +116,8 @@ impl Running {
         program: &Program,
         interrupt: &Interrupt,
     ) -> Result<Running> {
-        let dispatch = Dispatch::open(workers, work, interrupt)?;
+        let mut dispatch = Dispatch::open(workers, work, interrupt)?;
+        dispatch.relay_filters(program)?;
         let batches = program.start_with(interrupt, |root| dispatch.connect(program, root))?;
         Ok(Running {
             batches,

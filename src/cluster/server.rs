@@ -1,4 +1,4 @@
-//! A worker: the service of `datafusion-distributed` and costql's own three calls, behind one check
+//! A worker: the service of `datafusion-distributed` and costql's own calls, behind one check
 //! of the caller.
 
 use std::convert::Infallible;
@@ -35,6 +35,7 @@ use crate::base::progress::Progress;
 use crate::base::settings::Settings;
 use crate::base::threads::on_deep_stack;
 use crate::base::{memory, wire};
+use crate::engine::KeyShare;
 use crate::tables::Sources;
 
 /// The start of the paths of costql's own calls. All others are the library's.
@@ -42,6 +43,10 @@ const COSTQL_PATH_PREFIX: &str = "/costql/";
 pub const HEALTH_PATH: &str = "/costql/health";
 pub const JOB_PATH: &str = "/costql/job";
 pub const MEASUREMENTS_PATH: &str = "/costql/figures";
+/// Waits for a job's share of the keys of a run-time filter.
+pub const KEY_SHARE_PATH: &str = "/costql/share";
+/// Gives a job all the keys of a run-time filter.
+pub const KEYS_PATH: &str = "/costql/keys";
 
 /// How long a worker waits for a silent shell or peer. The shell notices a silent worker sooner.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -138,6 +143,11 @@ fn job_of(request: &Request<Body>) -> Result<JobId> {
     parse().ok_or_else(|| Error::internal("A call names no job"))
 }
 
+async fn bytes_of(request: Request<Body>) -> Result<Bytes> {
+    let body = request.into_body().collect().await;
+    Ok(body.map_err(Error::internal)?.to_bytes())
+}
+
 fn packed_body(value: &impl Serialize) -> Result<Body> {
     Ok(Body::new(Full::new(Bytes::from(wire::pack(value)?))))
 }
@@ -178,6 +188,20 @@ impl WorkerService {
                 let job = self.jobs.get(job_of(&request)?)?;
                 packed_body(&job.program.measurements())
             }
+            KEY_SHARE_PATH => {
+                let job = job_of(&request)?;
+                let filter = wire::unpack(&bytes_of(request).await?)?;
+                let relay = self.jobs.get(job)?.program.relay(filter)?;
+                packed_body(&relay.own_share().await)
+            }
+            KEYS_PATH => {
+                let job = job_of(&request)?;
+                let (filter, keys): (_, KeyShare) = wire::unpack(&bytes_of(request).await?)?;
+                let relay = self.jobs.get(job)?.program.relay(filter)?;
+                let completing = tokio::task::spawn_blocking(move || relay.complete(&keys));
+                completing.await.map_err(Error::internal)?;
+                packed_body(&())
+            }
             JOB_PATH => self.take_job(request).await,
             other => Err(Error::internal(format_args!(
                 "A worker has no call {other}"
@@ -201,8 +225,7 @@ impl WorkerService {
     /// drops the call when the statement is over, or by going away.
     async fn take_job(self: Arc<Self>, request: Request<Body>) -> Result<Body> {
         let id = job_of(&request)?;
-        let body = request.into_body().collect().await;
-        let bytes = body.map_err(Error::internal)?.to_bytes();
+        let bytes = bytes_of(request).await?;
         let lease = self.jobs.lease(id);
 
         let service = self.clone();

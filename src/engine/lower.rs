@@ -18,7 +18,9 @@ use super::custom::partition_count;
 use super::exchange::single_partition;
 use super::metrics::{Instruments, NodeInstruments};
 use super::pacing::paced;
+use super::program::Root;
 use super::rebatch::coalesced;
+use super::relay::Relay;
 use super::stages::LoweredStage;
 use super::stored::compute_once;
 use super::watch::Taps;
@@ -40,6 +42,10 @@ pub struct Lowering<'a> {
     pub task: Option<usize>,
     pub instruments: Instruments,
     pub stages: Vec<LoweredStage>,
+    /// On a cluster, what computes the shared results that the current root is the first to read.
+    pub result_roots: Vec<Root>,
+    /// The run-time filters whose keys are relayed among the processes of a cluster.
+    pub relays: Vec<Arc<Relay>>,
     /// The column chunks that are decoded as soon as the query starts.
     pub preloads: Vec<Arc<Preload>>,
     /// The shared results that have been lowered, by their numbers.
@@ -54,12 +60,23 @@ pub struct Lowering<'a> {
 
 impl<'a> Lowering<'a> {
     pub fn new(query: &'a PhysicalQuery, zone: Zone, task: Option<usize>) -> Self {
+        let instruments = Instruments::for_query(query);
+        let relay = |(id, shares): (RuntimeFilterId, usize)| {
+            Arc::new(Relay::new(
+                id,
+                shares,
+                instruments.runtime_filters[id.0].clone(),
+            ))
+        };
+        let relayed_filters = task.into_iter().flat_map(|_| query.relayed_filters());
         Self {
             query,
             zone,
             task,
-            instruments: Instruments::for_query(query),
+            relays: relayed_filters.map(relay).collect(),
+            instruments,
             stages: Vec::new(),
+            result_roots: Vec::new(),
             preloads: Vec::new(),
             shared_results: HashMap::new(),
             previous_rounds: HashMap::new(),
@@ -195,7 +212,10 @@ impl<'a> Lowering<'a> {
         mut input: Exec,
     ) -> Result<Exec> {
         for (id, key) in filters {
-            input = runtime_filters::fill(input, &plan.columns, key, self.runtime_filter(*id))?;
+            input = match self.relays.iter().find(|relay| relay.id == *id) {
+                Some(relay) => relay.clone().collect(input, &plan.columns, key)?,
+                None => runtime_filters::fill(input, &plan.columns, key, self.runtime_filter(*id))?,
+            };
         }
         Ok(input)
     }
@@ -228,6 +248,9 @@ impl<'a> Lowering<'a> {
         let result = compute_once(self.lower(owner.input())?, spilled.clone());
         self.instruments.node(owner.id).spilled_bytes = Some(spilled);
         self.shared_results.insert(number, result.clone());
+        if let Some(stage) = owner.result_stage() {
+            self.lower_result_stage(owner.input(), stage, result.clone())?;
+        }
         Ok(result)
     }
 }

@@ -29,6 +29,7 @@ mod range_join;
 mod read_ahead;
 mod rebatch;
 mod regroup;
+mod relay;
 mod runtime_filters;
 mod scan;
 mod sort;
@@ -49,6 +50,7 @@ pub use custom::{BatchStream, operator as custom_operator, partition_count, unor
 pub use metrics::{Counters, Instruments, Measurements};
 pub use program::{Batches, Program, Root};
 pub use regroup::RegroupingWriter;
+pub use relay::{KeyShare, Relay};
 pub use stages::{
     Inlet, InletConnection, LoweredStage, NetworkRoute, hash_partitioning, network_schema,
 };

@@ -18,6 +18,7 @@ use super::exchange::{RESULT_BUFFER_BATCHES, read_ahead, single_partition};
 use super::lower::Lowering;
 use super::metrics::{Instruments, Measurements};
 use super::pool::Pool;
+use super::relay::Relay;
 use super::stages::{LoweredStage, gather_from_tasks, input_stages};
 use super::watch::{FinishedCheckpoint, Surprise, Watch};
 use super::{Exec, custom};
@@ -27,7 +28,7 @@ use crate::base::settings::Settings;
 use crate::base::threads::STACK_BYTES;
 use crate::expr::Parameter;
 use crate::formats::parquet::preload::Preload;
-use crate::plan::physical::{PhysicalPlan, PhysicalQuery};
+use crate::plan::physical::{PhysicalPlan, PhysicalQuery, RuntimeFilterId};
 
 /// A sort would merge as many spilled runs at once as fit, and leave no room for the other sorts to
 /// merge theirs. So it may merge only one run for this much of its thread's memory.
@@ -48,6 +49,8 @@ pub struct Program {
     main: Root,
     /// The stages whose rows cross the network. There are none without a cluster.
     stages: Vec<LoweredStage>,
+    /// The run-time filters whose keys are relayed among the processes of a cluster.
+    pub relays: Vec<Arc<Relay>>,
     preloads: Vec<Arc<Preload>>,
     instruments: Instruments,
     /// What DataFusion's operators share: their settings, and the pool of memory.
@@ -60,6 +63,8 @@ pub struct Root {
     pub exec: Exec,
     /// The numbers of the stages that it reads over the network.
     pub input_stages: Vec<usize>,
+    /// On a cluster, these run before it, in order. Each has the workers compute a shared result.
+    pub results: Vec<Root>,
 }
 
 /// A running query's output. Dropping it stops the query.
@@ -106,6 +111,7 @@ impl Program {
             subqueries,
             main,
             stages: lowering.stages,
+            relays: lowering.relays,
             preloads: lowering.preloads,
             instruments: lowering.instruments,
             context: task_context(settings)?,
@@ -131,8 +137,10 @@ impl Program {
             main: Root {
                 exec,
                 input_stages: vec![stage.number],
+                results: Vec::new(),
             },
             stages: vec![stage],
+            relays: Vec::new(),
             preloads: Vec::new(),
             instruments: Instruments::default(),
             context: task_context(settings)?,
@@ -142,6 +150,11 @@ impl Program {
     pub fn stage(&self, number: usize) -> Result<&LoweredStage> {
         let stage = self.stages.iter().find(|stage| stage.number == number);
         stage.ok_or_else(|| Error::internal("A stage is missing from its plan"))
+    }
+
+    pub fn relay(&self, id: RuntimeFilterId) -> Result<Arc<Relay>> {
+        let relay = self.relays.iter().find(|relay| relay.id == id).cloned();
+        relay.ok_or_else(|| Error::internal("A run-time filter is not relayed"))
     }
 
     /// What this process has counted so far.
@@ -167,11 +180,18 @@ impl Program {
         connect: impl Fn(&Root) -> Result<Exec>,
     ) -> Result<Batches> {
         self.start_preloads()?;
+        let start = |root: &Root| {
+            for result in &root.results {
+                self.start_root(connect(result)?, interrupt)?
+                    .wait_for_first()?;
+            }
+            self.start_root(connect(root)?, interrupt)
+        };
         for (parameter, root) in &self.subqueries {
-            let batches = self.start_root(connect(root)?, interrupt)?;
+            let batches = start(root)?;
             set_parameter(parameter, batches.collect::<Result<Vec<_>>>()?.last())?;
         }
-        self.start_root(connect(&self.main)?, interrupt)
+        start(&self.main)
     }
 
     /// Runs a program that was lowered with `watch` until it has its first rows, unless `judge` gives
@@ -251,6 +271,7 @@ fn lower_root<'a>(lowering: &mut Lowering<'a>, plan: &'a PhysicalPlan) -> Result
     Ok(Root {
         exec: single_partition(exec, &plan.distribution),
         input_stages: input_stages(plan),
+        results: std::mem::take(&mut lowering.result_roots),
     })
 }
 

@@ -14,11 +14,12 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_expr::expressions::Column as ColumnExpr;
 use datafusion::physical_plan::Partitioning;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, future};
 
 use super::columns::evaluate;
 use super::exchange::{collect_partitions, compile_keys, single_partition};
 use super::lower::Lowering;
+use super::program::Root;
 use super::{Exec, custom};
 use crate::base::error::{Error, Result};
 use crate::base::wire;
@@ -124,6 +125,32 @@ impl Lowering<'_> {
         } else {
             Ok(received)
         }
+    }
+
+    /// Lowers the stage in which each task computes its part of a shared `result` from `source`.
+    /// It sends no rows: the part stays in the task's job, where the same task of each later stage
+    /// finds it.
+    pub(super) fn lower_result_stage(
+        &mut self,
+        source: &PhysicalPlan,
+        stage: Stage,
+        result: Exec,
+    ) -> Result<()> {
+        let compute = custom::operator(Arc::new(Schema::empty()), 1, move |_, context, _| {
+            // All partitions are stored before any gives a batch.
+            let first_batch = result.execute(0, context)?.take(1);
+            Ok(first_batch.try_filter(|_| future::ready(false)).boxed())
+        });
+        let (mut lowered, exec) = gather_from_tasks(compute, stage.tasks)?;
+        lowered.number = stage.number;
+        lowered.input_stages = input_stages(source);
+        self.stages.push(lowered);
+        self.result_roots.push(Root {
+            exec,
+            input_stages: vec![stage.number],
+            results: Vec::new(),
+        });
+        Ok(())
     }
 }
 

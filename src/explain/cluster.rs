@@ -11,11 +11,12 @@ use crate::base::types::text::{bytes_text, count_text, plural};
 use crate::cluster::{LocalReason, Placement, WorkerLoad};
 use crate::plan::physical::{Operator, Routing, Stage};
 
-/// A stage, with the exchange that reads it.
+/// A stage, with the node that reads it.
 struct StageView<'a> {
     stage: Stage,
-    routing: &'a Routing,
-    exchange: &'a AnnotatedNode<'a>,
+    /// A stage that computes a shared result has none.
+    routing: Option<&'a Routing>,
+    reader: &'a AnnotatedNode<'a>,
 }
 
 /// The findings of the section "Cluster" under one plan.
@@ -102,9 +103,6 @@ fn local_reason_text(reason: LocalReason) -> String {
             settings::CLUSTER_MIN_BYTES.name,
             bytes_text(min_bytes)
         ),
-        LocalReason::SharedResult => {
-            "it reads a result in several places, which must all see the same rows".to_owned()
-        }
         LocalReason::Recursion => {
             "a recursive CTE runs in rounds, each of which needs all rows of the one before"
                 .to_owned()
@@ -123,15 +121,15 @@ fn local_reason_text(reason: LocalReason) -> String {
 fn stages<'a>(plan: &'a AnnotatedQuery) -> Vec<StageView<'a>> {
     let mut stages = Vec::new();
     for node in plan.nodes() {
-        if let Operator::Exchange(exchange) = &node.plan.operator
-            && let Some(stage) = exchange.stage
-        {
-            stages.push(StageView {
-                stage,
-                routing: &exchange.routing,
-                exchange: node,
-            });
-        }
+        let (stage, routing) = match &node.plan.operator {
+            Operator::Exchange(exchange) => (exchange.stage, Some(&exchange.routing)),
+            _ => (node.plan.result_stage(), None),
+        };
+        stages.extend(stage.map(|stage| StageView {
+            stage,
+            routing,
+            reader: node,
+        }));
     }
     stages.sort_by_key(|view| view.stage.number);
     stages
@@ -179,21 +177,22 @@ fn load_line(load: &WorkerLoad, total_seconds: f64) -> String {
 
 impl StageView<'_> {
     fn bytes_sent(&self) -> Option<usize> {
-        let has_run = self.exchange.actual_rows.is_some();
-        has_run.then_some(self.exchange.counters.received_bytes)
+        let has_run = self.routing.is_some() && self.reader.actual_rows.is_some();
+        has_run.then_some(self.reader.counters.received_bytes)
     }
 
     fn routing_text(&self) -> &'static str {
         match self.routing {
-            Routing::SinglePartition | Routing::SingleTask => "gathered",
-            Routing::Broadcast => "broadcast",
-            Routing::Hash(_) => "shuffled",
+            Some(Routing::SinglePartition | Routing::SingleTask) => "gathered",
+            Some(Routing::Broadcast) => "broadcast",
+            Some(Routing::Hash(_)) => "shuffled",
+            None => "kept for its readers",
         }
     }
 
     fn line(&self) -> String {
         let mut inputs = Vec::new();
-        collect_stage_inputs(&self.exchange.children[0], &mut inputs);
+        collect_stage_inputs(&self.reader.children[0], &mut inputs);
         let mut line = format!(
             "Stage {}: {}, from {}; {}",
             self.stage.number,
@@ -221,6 +220,8 @@ impl StageView<'_> {
 fn collect_stage_inputs(node: &AnnotatedNode, inputs: &mut Vec<String>) {
     if let Some(stage) = node.plan.stage() {
         inputs.push(format!("stage {}", stage.number));
+    } else if let Operator::SharedResult(shared) = &node.plan.operator {
+        inputs.push(format!("result #{}", shared.number + 1));
     } else if let Some(relation) = &node.label.relation {
         inputs.push(relation.name.clone());
     } else {

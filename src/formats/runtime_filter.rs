@@ -107,6 +107,13 @@ impl RuntimeFilter {
         }
     }
 
+    /// Ends the filter without keys, so that it lets every row pass.
+    pub fn give_up(&self) {
+        if let Ok(mut state) = self.build_state.lock() {
+            state.is_finished = true;
+        }
+    }
+
     /// Whether the build side is still adding keys.
     pub fn is_pending(&self) -> bool {
         self.build_state

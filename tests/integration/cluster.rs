@@ -66,6 +66,8 @@ fn workers_give_the_answers_of_one_process() {
         "SELECT count(*) FROM sale JOIN refund USING (item)",
         "SELECT count(*), count(id), count(item) FROM small FULL JOIN refund ON id = item + 500",
         "SELECT count(*), count(item) FROM small LEFT JOIN refund ON id > item + 990",
+        "SELECT count(*), count(item) FROM refund LEFT JOIN small ON item BETWEEN id AND id + 2",
+        "SELECT count(*) FROM refund WHERE (item, shop) NOT IN (SELECT id, kind FROM small)",
         "SELECT count(*) FROM refund WHERE item NOT IN (SELECT id FROM small)",
         "SELECT count(*) FROM refund WHERE item NOT IN (SELECT item FROM sale)",
         "SELECT count(*) FROM refund WHERE amount > (SELECT avg(price) FROM sale \
@@ -304,6 +306,75 @@ fn a_filter_passes_below_an_aggregate_only_if_half_a_group_can_do_no_harm() {
             "{having}"
         );
         assert_eq!(on_workers(""), sandbox.sql(&query));
+    }
+}
+
+#[test]
+fn the_keys_of_a_shuffled_join_filter_the_scans_of_every_worker() {
+    let sandbox = with_sales();
+    let workers = Workers::start(3);
+    let setup = format!(
+        "{}; SET cbo = on; SET spark.sql.autoBroadcastJoinThreshold = -1",
+        workers.setup()
+    );
+    for condition in ["s.code = m.code", "s.item = m.id", "s.note = string(m.id)"] {
+        let query = format!(
+            "SELECT count(*), sum(price) FROM sale s JOIN small m ON {condition} WHERE kind = 3"
+        );
+        assert_eq!(
+            sandbox.sql(&format!("{setup}; {query}")),
+            sandbox.sql(&query)
+        );
+    }
+
+    let query = "SELECT max(price + id) FROM sale s JOIN small m USING (code) WHERE kind = 3";
+    let plan = sandbox.sql(&format!("{setup}; EXPLAIN {query}"));
+    assert!(plan.contains("ShuffledHashJoin"), "{plan}");
+    assert!(plan.contains("RuntimeFilters: [code]"), "{plan}");
+    // Whether the keys come before a scan stops waiting is up to the machine's load.
+    let is_filtered = |_| {
+        let run = sandbox.documents(&format!("{setup}; EXPLAIN ANALYZE FORMAT JSON {query}"));
+        let loads = run[0]["cluster"]["workers"].as_array().unwrap().iter();
+        loads
+            .filter_map(|load| load["rows_read"].as_u64())
+            .sum::<u64>()
+            < 10_000
+    };
+    assert!((0..5).any(is_filtered));
+}
+
+#[test]
+fn workers_compute_a_shared_result_once() {
+    let sandbox = with_sales();
+    let workers = Workers::start(3);
+    let totals = "totals AS (SELECT item, count(*) AS n FROM refund GROUP BY item)";
+    let some = "some AS (SELECT uuid() AS u, id FROM small)";
+    let queries = [
+        format!("WITH {totals} SELECT sum(a.n * b.n) FROM totals a JOIN totals b ON a.item = b.n"),
+        format!("WITH {some} SELECT count(*) FROM some a JOIN some b USING (u)"),
+        format!("WITH {some} SELECT count(*) FROM some WHERE u > (SELECT min(u) FROM some)"),
+        format!(
+            "WITH {some}, few AS (SELECT a.u FROM some a JOIN some b USING (u) LIMIT 7) \
+             SELECT count(*), count(DISTINCT u) FROM (FROM few UNION ALL FROM few)"
+        ),
+        "WITH top AS (SELECT id, rand() AS r FROM small ORDER BY id DESC LIMIT 5) \
+         SELECT id FROM top WHERE r <= (SELECT max(r) FROM top)"
+            .to_owned(),
+        "WITH none AS (SELECT rand() AS r FROM small WHERE id % 2 > 1) \
+         SELECT count(*) FROM none a JOIN none b USING (r)"
+            .to_owned(),
+    ];
+    let script = queries.join(";");
+    let expected = sandbox.sql(&script);
+    for planner in PLANNERS {
+        let setup = format!("{}; {planner}", workers.setup());
+        assert_eq!(sandbox.sql(&format!("{setup}; {script}")), expected);
+    }
+    for query in &queries[..2] {
+        let explain = format!("{}; SET cbo = on; EXPLAIN ANALYZE {query}", workers.setup());
+        let plan = sandbox.sql(&explain);
+        assert_eq!(plan.matches("FileScan").count(), 1, "{plan}");
+        assert!(plan.contains("kept for its readers"), "{plan}");
     }
 }
 

@@ -116,15 +116,12 @@ pub fn plan_physically(
     settings: &Settings,
     cluster: Option<ClusterLayout>,
 ) -> Result<PhysicalQuery> {
-    if cluster.is_some() && !query.shared.is_empty() {
-        return Err(Error::internal("Workers cannot share a result"));
-    }
     if cluster.is_some() && query.has_loop() {
         return Err(Error::internal("Workers cannot run a loop"));
     }
     let mut planner = PhysicalPlanner::new(query, settings, cluster);
     let mut subplans = Subplans::number(query);
-    if planner.shares_memory() {
+    if planner.is_costql {
         sharing::mark_repeats(query, &mut subplans, planner.max_held_bytes);
         loops::mark_invariants(&mut subplans, planner.max_held_bytes);
     }
@@ -229,7 +226,7 @@ impl PhysicalPlanner {
         }
     }
 
-    /// Whether the plan may rely on threads sharing a result or a file's pages, which the workers
+    /// Whether the plan may rely on threads sharing a table or a file's pages, which the workers
     /// of a cluster cannot.
     fn shares_memory(&self) -> bool {
         self.is_costql && self.cluster.is_none()

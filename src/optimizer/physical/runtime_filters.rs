@@ -29,6 +29,9 @@ const MIN_SCANNED_ROWS: f64 = 10_000.0;
 const MIN_ROWS_PER_KEY: f64 = 3.0;
 /// A join that keeps a larger share of its probe side gets no filter.
 const MAX_KEPT_SHARE: f64 = 0.6;
+/// More keys than this take the shell longer to relay to every worker than they are likely to save.
+/// The figure is assumed.
+const MAX_RELAYED_KEYS: f64 = 1e6;
 
 impl PhysicalPlanner {
     /// Promises filters to the scans below a join, which have yet to be planned. Returns each
@@ -87,8 +90,8 @@ pub fn filtering_side(
     let build_rows = input_rows[build_side.index()];
     let probe_rows = input_rows[build_side.other().index()];
 
-    // Each task of a shuffled join has only some of the keys.
-    let has_all_keys = !is_on_cluster || !strategy.is_shuffled();
+    // Each task of a shuffled join has only some of the keys, and the shell must relay them.
+    let has_all_keys = !is_on_cluster || !strategy.is_shuffled() || build_rows <= MAX_RELAYED_KEYS;
     let needs_unmatched_rows =
         kind.keeps_unmatched(build_side.other()) || *kind == JoinKind::NullAwareAnti;
     let is_possible = !strategy.is_nested_loop() && has_all_keys && !needs_unmatched_rows;

@@ -12,7 +12,9 @@ use super::{PhysicalPlanner, Request};
 use crate::base::error::{Error, Result};
 use crate::expr::Column;
 use crate::plan::fingerprint::{Fingerprint, Fingerprinter};
-use crate::plan::physical::{Distribution, Operator, PhysicalPlan, SharedResult, SharingReason};
+use crate::plan::physical::{
+    Distribution, ExchangeReason, Operator, PhysicalPlan, SharedResult, SharingReason, Stage,
+};
 use crate::plan::{Node, Query, SharedRead};
 
 /// A result that is computed once.
@@ -84,7 +86,14 @@ impl PhysicalPlanner {
         request: &Request,
         reason: SharingReason,
     ) -> Result<usize> {
-        let plan = select_output_of(self.plan_operator(subplan, request)?, subplan);
+        let mut plan = select_output_of(self.plan_operator(subplan, request)?, subplan);
+        // A single task may run in the shell or on a worker, so its readers could not find a result
+        // that it kept. A shuffle by no keys gives the result all tasks, and its rows to the first.
+        if let Some(cluster) = self.cluster
+            && plan.distribution.tasks < cluster.tasks
+        {
+            plan = self.shuffle_to_tasks(plan, &[], cluster.tasks, ExchangeReason::SharedResult);
+        }
         self.results.push(PlannedResult {
             reason,
             columns: plan.columns.clone(),
@@ -101,14 +110,16 @@ impl PhysicalPlanner {
         positions: Vec<usize>,
     ) -> PhysicalPlan {
         let result = &mut self.results[number];
+        let tasks = self.cluster.map_or(1, |cluster| cluster.tasks);
+        let has_stage = tasks > 1 && result.plan.is_some();
         let operator = Operator::SharedResult(SharedResult {
             number,
             reason: result.reason,
             positions,
+            stage: has_stage.then_some(Stage { number: 0, tasks }),
         });
         let columns = reader.columns.clone();
-        // There is one task, since a query with shared results never runs on a cluster.
-        let distribution = Distribution::source(1, result.partitions);
+        let distribution = Distribution::source(tasks, result.partitions);
         PhysicalPlan {
             inputs: result.plan.take().into_iter().collect(),
             ..PhysicalPlan::leaf(operator, columns, distribution, reader.estimate)

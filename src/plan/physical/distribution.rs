@@ -62,6 +62,8 @@ pub enum ExchangeReason {
     GlobalOrder,
     /// The inputs of a union must run in equally many tasks.
     Union,
+    /// On a cluster, every task keeps a part of a shared result.
+    SharedResult,
     /// A loop keeps the rows of a round in one partition.
     Round,
     /// The query asks for it, with DISTRIBUTE BY or CLUSTER BY.

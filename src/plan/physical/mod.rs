@@ -83,6 +83,28 @@ impl PhysicalQuery {
         })
     }
 
+    /// The run-time filters whose scans may run in a process that does not see all their keys, each
+    /// with the number of tasks that have some.
+    pub fn relayed_filters(&self) -> Vec<(RuntimeFilterId, usize)> {
+        let mut relayed = Vec::new();
+        for plan in self.nodes() {
+            let Operator::Join(join) = &plan.operator else {
+                continue;
+            };
+            let tasks = plan.distribution.tasks;
+            let is_relayed = if tasks > 1 {
+                join.strategy.is_shuffled()
+            } else {
+                let probe = plan.inputs[join.first_side().other().index()].nodes();
+                probe.iter().any(|node| node.stage().is_some())
+            };
+            if is_relayed {
+                relayed.extend(join.runtime_filters.iter().map(|filter| (*filter, tasks)));
+            }
+        }
+        relayed
+    }
+
     /// Repairs a plan that has been deserialized. A scalar subquery writes its value into a slot
     /// that all uses of its parameter share, and deserializing gives each use a slot of its own.
     /// This points them all at the subquery's slot again.
@@ -126,8 +148,9 @@ impl PhysicalQuery {
         self.visit_mut(&mut |plan| {
             plan.id = NodeId(nodes);
             nodes += 1;
-            if let Operator::Exchange(exchange) = &mut plan.operator
-                && let Some(stage) = &mut exchange.stage
+            if let Operator::Exchange(Exchange { stage, .. })
+            | Operator::SharedResult(SharedResult { stage, .. }) = &mut plan.operator
+                && let Some(stage) = stage
             {
                 stages += 1;
                 stage.number = stages;
@@ -184,6 +207,14 @@ impl PhysicalPlan {
         }
     }
 
+    /// The stage below this node, if workers compute a shared result in it.
+    pub fn result_stage(&self) -> Option<Stage> {
+        match &self.operator {
+            Operator::SharedResult(shared) => shared.stage,
+            _ => None,
+        }
+    }
+
     /// This node and all below it, each after its inputs.
     pub fn nodes(&self) -> Vec<&PhysicalPlan> {
         self.nodes_down_to(|_| false)
@@ -192,7 +223,7 @@ impl PhysicalPlan {
     /// This node and those below it that run in the same stage, each after its inputs. The
     /// exchanges that read other stages are included.
     pub fn nodes_in_stage(&self) -> Vec<&PhysicalPlan> {
-        self.nodes_down_to(|plan| plan.stage().is_some())
+        self.nodes_down_to(|plan| plan.stage().or(plan.result_stage()).is_some())
     }
 
     fn nodes_down_to(&self, is_boundary: impl Fn(&PhysicalPlan) -> bool) -> Vec<&PhysicalPlan> {

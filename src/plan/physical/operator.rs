@@ -3,7 +3,7 @@
 use datafusion::arrow::array::ArrayRef;
 use serde::{Deserialize, Serialize};
 
-use super::{Exchange, Routing};
+use super::{Exchange, Routing, Stage};
 use crate::expr::{AggregateCall, Column, Expr, SortKey, WindowCall};
 use crate::plan::{Join, JoinKey, Loop, LoopRead, Side, Strategy};
 
@@ -114,6 +114,8 @@ pub struct SharedResult {
     pub reason: SharingReason,
     /// For each of the reader's columns, its position in the result.
     pub positions: Vec<usize>,
+    /// On a cluster, the reader that has the plan also has the stage in which that runs.
+    pub stage: Option<Stage>,
 }
 
 /// Why a result is computed once.

@@ -142,8 +142,6 @@ fn reason_to_stay_local(query: &Query, min_bytes: f64) -> Option<LocalReason> {
         Some(LocalReason::SmallTables { bytes, min_bytes })
     } else if query.has_loop() {
         Some(LocalReason::Recursion)
-    } else if !query.shared.is_empty() {
-        Some(LocalReason::SharedResult)
     } else if query.plans().any(|plan| plan.has_expr(Expr::is_seeded)) {
         Some(LocalReason::SeededRandom)
     } else {

@@ -2,7 +2,7 @@
 
 use datafusion::scalar::ScalarValue;
 
-use super::{collation, lengths};
+use super::{collation, differences, lengths};
 use crate::base::error::{Result, bail};
 use crate::base::types::Type;
 use crate::base::types::time::MICROS_PER_DAY;
@@ -15,6 +15,9 @@ pub static FUNCTIONS: &[&Function] = &[
     &TYPE_NAME,
     &collation::KEY,
     &collation::UNCOLLATED,
+    &differences::POSITION,
+    &differences::CEILING,
+    &differences::FLOOR,
     &lengths::PAD,
     &compile::NORMALIZE,
     &ordering::SORTABLE,

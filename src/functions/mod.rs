@@ -48,6 +48,7 @@ mod date_patterns;
 mod datetime;
 mod decimal;
 mod definition;
+pub mod differences;
 mod digits;
 pub mod elements;
 pub mod encoding;

@@ -22,6 +22,7 @@ use itertools::Itertools;
 
 use super::{JoinKey, Side};
 use crate::expr::{Column, Comparison, Expr};
+use crate::functions::differences::Difference;
 
 /// The most branches of one join, which are those of a NOT IN of five columns. An OR that would
 /// make more is checked on the pairs that the other conditions find.
@@ -115,8 +116,9 @@ impl Lookup {
     pub fn may_answer(condition: &Expr) -> bool {
         match condition.unguarded() {
             Expr::Compare(comparison, first, second) => {
-                let [first, second] = [first.columns(), second.columns()];
-                *comparison != Comparison::NotEq && !first.is_empty() && !second.is_empty()
+                let reads_both = !first.columns().is_empty() && !second.columns().is_empty();
+                (reads_both && *comparison != Comparison::NotEq)
+                    || !Difference::implied_by(condition.unguarded()).is_empty()
             }
             Expr::And(terms) | Expr::Or(terms) => terms.iter().any(Lookup::may_answer),
             _ => false,
@@ -194,6 +196,11 @@ impl Inputs<'_> {
         }
         match condition {
             Expr::And(terms) => self.all_of(terms),
+            Expr::Compare(..) => {
+                let implied = Difference::implied_by(condition);
+                let bounds = implied.iter().filter_map(|it| self.bound_of(it));
+                vec![bounds.chain([Term::Opaque]).collect()]
+            }
             Expr::Or(terms) => self.any_of(terms),
             Expr::IsNull(operand)
                 if let Expr::Compare(comparison, first, second) = &**operand
@@ -243,6 +250,19 @@ impl Inputs<'_> {
         } else {
             opaque()
         }
+    }
+
+    /// If it can, the bound leaves the build side's operand by itself, so that two make a band.
+    fn bound_of(&self, difference: &Difference) -> Option<Term> {
+        let mut forms = [
+            difference.bound_on_minuend(),
+            difference.bound_on_subtrahend(),
+        ];
+        if !difference.minuend.reads_only(self.0[0]) {
+            forms.reverse();
+        }
+        let mut terms = forms.iter().filter_map(|form| self.term(form));
+        terms.find(|term| matches!(term, Term::Bound(_)))
     }
 
     fn term(&self, condition: &Expr) -> Option<Term> {

@@ -60,7 +60,14 @@ fn assert_same_rows(sandbox: &Sandbox, setup: &str, queries: &[String]) {
     }
 }
 
-const CONDITIONS: [(&str, &str); 14] = [
+const CONDITIONS: [(&str, &str); 18] = [
+    ("Range", "abs(a.x - b.x) <= 2"),
+    ("Range", "a.f - b.f BETWEEN -1 / 7 AND b.k / 7"),
+    ("Range", "abs(a.d - b.d) < 1e17BD * a.k"),
+    (
+        "Range",
+        "datediff(date_from_unix_date(a.x), date_from_unix_date(b.y)) = 3",
+    ),
     ("Range", "a.x BETWEEN b.x AND b.y"),
     ("Range", "b.x > a.x - 2 AND b.x < a.x + 2 AND a.k <> b.k"),
     ("Range", "a.x <= b.y AND b.x <= a.y AND a.j > b.j"),
@@ -131,6 +138,40 @@ fn not_in_keeps_the_logic_of_nulls() {
 fn a_bound_that_fails_on_a_row_fails_the_query() {
     let query = "SET cbo = on; SELECT count(*) FROM a JOIN b ON a.x DIV a.k < b.x";
     tables([150, 400]).assert_error_starts_with(query, "[DIVIDE_BY_ZERO]");
+}
+
+#[test]
+fn a_difference_that_overflows_fails_or_wraps_as_in_a_nested_loop() {
+    let sandbox = tables([150, 400]);
+    let query = "SELECT count(*) FROM a JOIN b \
+                 ON abs(IF(a.id = 7, 2147483647, a.x) - IF(b.id = 9, -2147483647, b.x)) < 3";
+    sandbox.assert_error_starts_with(&format!("SET cbo = on; {query}"), "[ARITHMETIC_OVERFLOW]");
+    let wrapped = |cbo: &str| {
+        sandbox.sql(&format!(
+            "SET spark.sql.ansi.enabled = false; SET cbo = {cbo}; {query}"
+        ))
+    };
+    assert_eq!(wrapped("on"), wrapped("off"));
+}
+
+#[test]
+fn an_aggregate_over_an_inequality_makes_no_pairs() {
+    let calls = "count(b.j), sum(b.y), min(b.s), max(b.f), avg(b.x)";
+    let grouped = |join: &str| format!("SELECT a.j, {calls} FROM a {join} GROUP BY a.j ORDER BY 1");
+    let queries = [
+        grouped("JOIN b ON b.x < a.x"),
+        grouped("JOIN b ON b.x <= a.x - 1 AND a.k = b.k"),
+        grouped("LEFT JOIN b ON b.f >= a.f AND a.k <=> b.k"),
+        grouped("LEFT JOIN b ON b.s > a.s"),
+        "SELECT count(*) FROM a JOIN b ON a.x > b.y".to_owned(),
+        "SELECT sum(hash(id, (SELECT count(*) FROM b WHERE b.x < a.x - 1))) FROM a".to_owned(),
+    ];
+    let sandbox = tables([1500, 1500]);
+    assert_same_rows(&sandbox, "SET cbo = on", &queries);
+    let explained = queries.each_ref().map(|query| format!("EXPLAIN {query}"));
+    for plan in sandbox.transcript_after("raw", "SET cbo = on", &explained) {
+        assert!(plan.contains("Window"), "{plan}");
+    }
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod nests;
 mod observed;
 mod recall;
 mod regions;
+mod running;
 mod shortcuts;
 
 use std::collections::HashMap;
@@ -138,6 +139,7 @@ pub fn plan(
         };
         parameter.expected.get_or_init(|| tracer.expectation(&plan));
     }
+    let plan = running::use_running_totals(plan);
     let mut plan = prune_columns(guards::finalize(plan));
     if let Some(recall) = recall {
         recall.label(&mut plan);

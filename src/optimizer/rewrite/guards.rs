@@ -65,7 +65,7 @@ fn promote_keys(plan: &mut Plan) {
     }
 }
 
-fn can_fail_without_overflow(expr: &Expr) -> bool {
+pub fn can_fail_without_overflow(expr: &Expr) -> bool {
     expr.contains(
         &mut |node| matches!(node, Expr::Call(call, _) if call.can_fail_without_overflow()),
     )

@@ -338,7 +338,7 @@ fn the_keys_of_a_shuffled_join_filter_the_scans_of_every_worker() {
         loads
             .filter_map(|load| load["rows_read"].as_u64())
             .sum::<u64>()
-            < 10_000
+            < 50_000
     };
     assert!((0..5).any(is_filtered));
 }

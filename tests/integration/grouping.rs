@@ -252,3 +252,16 @@ fn the_counts_of_a_mode_spill() {
     );
     assert_eq!(spilled(&query, 2), "777\t[61, 1]");
 }
+
+#[test]
+fn a_lone_distinct_call_needs_one_aggregate_where_groups_are_many() {
+    let query = "SELECT sum(n), sum(total) FROM (SELECT count(DISTINCT x) AS n, \
+        sum(DISTINCT x) AS total FROM t GROUP BY k)";
+    let output = Sandbox::new().sql(&format!(
+        "SET spark.sql.cbo.enabled = true; SET costql.threads = 2;
+        CREATE TABLE t AS SELECT id % 100 AS k, nullif(id % 7, 3) AS x FROM range(9000);
+        ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS; {query}; EXPLAIN {query}"
+    ));
+    assert_eq!(output.lines().next(), Some("600\t1800"));
+    assert!(output.contains("count(distinct x"), "{output}");
+}

@@ -6,19 +6,20 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, ListArray, UInt32Array, new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, UInt32Array, new_null_array,
 };
-use datafusion::arrow::buffer::OffsetBuffer;
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::{interleave, take};
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::error::Result as EngineResult;
 use datafusion::functions_aggregate::first_last::{first_value_udaf, last_value_udaf};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, Signature,
 };
-use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
+
+use crate::base::footprint::compact_array;
 
 /// A part, and an index in it.
 type Place = (usize, usize);
@@ -103,15 +104,19 @@ struct Picks {
 impl Picks {
     /// Whether each row has a value that may be picked.
     fn candidates(&self, values: &ArrayRef, filter: Option<&BooleanArray>) -> BooleanArray {
-        let is_candidate = |row: usize| {
-            let passes = filter.is_none_or(|filter| filter.is_valid(row) && filter.value(row));
-            passes && (!self.ignores_nulls || values.is_valid(row))
+        let mut candidates = match filter {
+            Some(filter) => filter.values().clone(),
+            None => BooleanBuffer::new_set(values.len()),
         };
-        (0..values.len()).map(is_candidate).collect_vec().into()
+        let value_nulls = values.nulls().filter(|_| self.ignores_nulls);
+        for nulls in value_nulls.into_iter().chain(filter.and_then(Array::nulls)) {
+            candidates = &candidates & nulls.inner();
+        }
+        BooleanArray::new(candidates, None)
     }
 
     fn hold(&mut self, values: ArrayRef) -> EngineResult<()> {
-        let part = without_shared_buffers(values)?;
+        let part = compact_array(&values)?;
         self.held_values += part.len();
         self.held_bytes += part.get_array_memory_size();
         self.parts.push(part);
@@ -139,15 +144,6 @@ impl Picks {
         }
         self.hold(values)
     }
-}
-
-/// A copy whose strings, at any depth, do not keep those of their batch in memory.
-fn without_shared_buffers(values: ArrayRef) -> EngineResult<ArrayRef> {
-    let field = Field::new_list_field(values.data_type().clone(), true);
-    let offsets = OffsetBuffer::from_lengths([values.len()]);
-    let list = ListArray::try_new(field.into(), offsets, values, None)?;
-    let copy = ScalarValue::List(list.into()).compacted().to_array()?;
-    Ok(copy.as_list::<i32>().values().clone())
 }
 
 impl GroupsAccumulator for Picks {

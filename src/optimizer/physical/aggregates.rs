@@ -27,9 +27,15 @@ impl PhysicalPlanner {
         calls: &[AggregateCall],
         request: &Request,
     ) -> Result<PhysicalPlan> {
-        let input = self.plan(subplan.input(), &request.consumed_by(subplan))?;
+        let fused = self.fuse_with_input(subplan, keys, calls);
+        let (reader, keys, calls) = match &fused {
+            Some((keys, calls)) => (subplan.input(), &keys[..], &calls[..]),
+            None => (subplan, keys, calls),
+        };
+        let source = reader.input();
+        let input = self.plan(source, &request.consumed_by(reader))?;
         let keeps_values = calls.iter().any(AggregateCall::keeps_values);
-        let input = self.exchange_before_grouping(input, subplan, keys, keeps_values);
+        let input = self.exchange_before_grouping(input, source, subplan, keys, keeps_values);
         let is_clustered = input.distribution.is_clustered_by(keys);
         let add_phase = |input: PhysicalPlan, phase: AggregatePhase| {
             let operator = Operator::Aggregate(Aggregate {
@@ -73,10 +79,11 @@ impl PhysicalPlanner {
     }
 
     /// Brings each group's rows into one partition where the estimates say that a partial phase
-    /// would not pay. Otherwise the input is returned as it is.
+    /// would not pay. Otherwise the input, which computes `source`, is returned as it is.
     fn exchange_before_grouping(
         &self,
         input: PhysicalPlan,
+        source: &Subplan,
         aggregate: &Subplan,
         keys: &[Expr],
         keeps_values: bool,
@@ -84,7 +91,7 @@ impl PhysicalPlanner {
         let Some(groups) = self.trusted_rows(aggregate) else {
             return input;
         };
-        let Some(rows) = self.trusted_rows(aggregate.input()) else {
+        let Some(rows) = self.trusted_rows(source) else {
             return input;
         };
         if input.distribution.partitions() == 1
@@ -100,7 +107,7 @@ impl PhysicalPlanner {
         } else {
             MAX_GROUPS_PER_ROW
         };
-        if self.has_few_rows(aggregate.input()) {
+        if self.has_few_rows(source) {
             gather(input, ExchangeReason::FewRows)
         } else if groups > max_groups_per_row * rows {
             self.shuffle(input, keys, ExchangeReason::Grouping)

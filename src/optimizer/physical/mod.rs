@@ -23,6 +23,7 @@
 
 mod aggregates;
 mod copies;
+mod distinct;
 mod exchanges;
 mod joins;
 mod loops;

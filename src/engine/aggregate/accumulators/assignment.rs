@@ -107,11 +107,11 @@ pub fn with_values(values: &ArrayRef, passing: Option<&BooleanBuffer>) -> Option
 
 /// Sorts items by their groups, and keeps the order within each. It also gives where each group
 /// starts, and after that the number of items.
-pub fn sort_by_group(
-    items: impl Iterator<Item = u32>,
+pub fn sort_by_group<Item: Copy + Default>(
+    items: impl Iterator<Item = Item>,
     ids: &[u32],
     groups: usize,
-) -> (Vec<u32>, Vec<usize>) {
+) -> (Vec<Item>, Vec<usize>) {
     let mut starts = vec![0; groups + 1];
     for id in ids {
         starts[*id as usize + 1] += 1;
@@ -123,7 +123,7 @@ pub fn sort_by_group(
         let count = std::mem::replace(start, total);
         total += count;
     }
-    let mut sorted = vec![0; ids.len()];
+    let mut sorted = vec![Item::default(); ids.len()];
     for (item, id) in items.zip(ids) {
         let next = &mut starts[*id as usize + 1];
         sorted[*next] = item;

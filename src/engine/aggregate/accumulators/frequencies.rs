@@ -97,7 +97,7 @@ impl Accumulate for Frequencies {
                 (ids, columns.remove(1))
             }
         };
-        let (mut order, starts) = sort_by_group(0.., &ids, groups);
+        let (mut order, starts) = sort_by_group(0u32.., &ids, groups);
         let options = SortOptions {
             descending: wanted.prefers_greatest,
             nulls_first: true,

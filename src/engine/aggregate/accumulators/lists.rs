@@ -7,7 +7,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray, UInt32Array, new_empty_array};
 use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::{concat, take};
-use datafusion::arrow::datatypes::FieldRef;
+use datafusion::arrow::datatypes::{FieldRef, Int64Type};
 use itertools::Itertools;
 
 use super::assignment::sort_by_group;
@@ -42,6 +42,19 @@ impl Lists {
         self.part_bytes = 0;
         self.value_count = 0;
         std::mem::take(&mut self.parts)
+    }
+
+    /// The values, which must be BIGINTs, in the order of their groups, and where each group starts.
+    pub fn into_words(mut self, groups: usize) -> (Vec<i64>, Vec<usize>) {
+        let mut words = Vec::with_capacity(self.value_count);
+        for part in self.parts {
+            words.extend_from_slice(part.as_primitive::<Int64Type>().values());
+        }
+        if groups == 1 {
+            return (words, vec![0, self.value_count]);
+        }
+        self.ids.resize(self.value_count, 0);
+        sort_by_group(words.into_iter(), &self.ids, groups)
     }
 
     fn hold(&mut self, values: &ArrayRef, ids: &[u32], groups: usize) -> Result<()> {
@@ -107,7 +120,7 @@ impl Accumulate for Lists {
         }
 
         ids.resize(value_count, 0);
-        let (order, starts) = sort_by_group(0.., &ids, groups);
+        let (order, starts) = sort_by_group(0u32.., &ids, groups);
         Ok(Box::new(move |ids: Range<usize>| {
             let starts = &starts[ids.start..=ids.end];
             let picked = pick(&values, &order[starts[0]..starts[ids.len()]])?;

@@ -17,9 +17,10 @@ use datafusion::arrow::datatypes::{Float64Type, Int64Type, Schema, SchemaRef};
 use itertools::Itertools;
 
 use super::assignment::with_values;
-use super::lists::Lists;
+use super::lists::{Lists, lists_of};
 use super::{Accumulate, Assignment, Finished, Output};
 use crate::base::error::Result;
+use crate::base::footprint::compact_array;
 use crate::base::types::Type;
 use crate::engine::aggregate::Task;
 use crate::engine::spill::{SpillWriter, SpilledRows};
@@ -126,16 +127,20 @@ impl Accumulate for Quantiles {
             return Ok(Box::new(move |_| Ok(results.take())));
         }
 
-        let mut lists_of = Box::new(self.words).finish(groups, output)?;
+        let (mut words, starts) = self.words.into_words(groups);
         if output != Output::Results {
-            return Ok(lists_of);
+            let words = Int64Array::from(words);
+            let field = Type::BigInt.list_field();
+            return Ok(Box::new(move |ids: Range<usize>| {
+                let starts = &starts[ids.start..=ids.end];
+                let words: ArrayRef =
+                    Arc::new(words.slice(starts[0], starts[ids.len()] - starts[0]));
+                Ok(vec![lists_of(&field, starts, compact_array(&words)?)?])
+            }));
         }
         Ok(Box::new(move |ids: Range<usize>| {
-            let lists = lists_of(ids)?;
-            let lists = lists[0].as_list::<i32>();
-            let mut words = lists.values().as_primitive::<Int64Type>().values().to_vec();
-            for bounds in lists.value_offsets().windows(2) {
-                let words = &mut words[bounds[0] as usize..bounds[1] as usize];
+            for id in ids {
+                let words = &mut words[starts[id]..starts[id + 1]];
                 select(words, results.ranks(words.len()), 0);
                 results.push(words.len(), |rank| words[rank]);
             }

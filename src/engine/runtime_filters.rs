@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::error::Result as EngineResult;
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::memory_pool::MemoryReservation;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::Exec;
 use super::columns::evaluate;
 use super::custom::{self, partition_count};
+use super::{Exec, spill};
 use crate::base::error::Result;
 use crate::expr::compile::{Compiled, compile};
 use crate::expr::{Column, Expr};
@@ -39,6 +40,7 @@ pub fn fill(
         partitions,
         move |partition, context, _| {
             let filling = Filling {
+                memory: Some(spill::reservation("a run-time filter", &context)),
                 batches: input.execute(partition, context)?,
                 key: key.clone(),
                 filter: filter.clone(),
@@ -55,6 +57,8 @@ pub fn fill(
 struct Filling {
     batches: SendableRecordBatchStream,
     key: Compiled,
+    /// The memory of its keys, or `None` once the filter has been given up.
+    memory: Option<MemoryReservation>,
     filter: Arc<RuntimeFilter>,
     /// The filter is complete when this many partitions have finished.
     partitions: usize,
@@ -68,7 +72,13 @@ impl Filling {
             self.filter.finish_partition(self.partitions);
             return Ok(None);
         };
-        self.filter.add_keys(&evaluate(&self.key, &batch)?);
+        if let Some(memory) = &self.memory {
+            let has_room = memory.try_grow(batch.num_rows() * size_of::<i64>()).is_ok();
+            if !has_room || !self.filter.add_keys(&evaluate(&self.key, &batch)?) {
+                self.filter.discard_keys();
+                self.memory = None;
+            }
+        }
         Ok(Some((batch, self)))
     }
 }

@@ -69,8 +69,12 @@ impl Lowering<'_> {
         reader.pruning_predicates = scan.pruning_conditions.clone();
         reader.predicates = scan.decode_conditions.clone();
         reader.defaults = table.defaults.clone();
+        reader.partial_columns = scan.partial_columns.clone();
         for (id, column) in &scan.runtime_filters {
             let filter = self.runtime_filter(*id);
+            if scan.optional_filters.contains(id) {
+                filter.make_optional();
+            }
             reader.runtime_filters.push((column.clone(), filter));
         }
         Ok(reader)

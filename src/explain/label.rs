@@ -193,6 +193,12 @@ fn scan_label(plan: &PhysicalPlan, file_scan: &FileScan, scan: &Scan) -> Label {
     if !decode_columns.is_empty() {
         facts.push(("DecodeFilters", list(decode_columns)));
     }
+    if !file_scan.partial_columns.is_empty() {
+        let partial = file_scan.partial_columns.iter();
+        let paths =
+            partial.flat_map(|(column, parts)| parts.paths(&column.name, &column.data_type));
+        facts.push(("ReadFields", list(paths)));
+    }
     if !file_scan.runtime_filters.is_empty() {
         let filtered = file_scan.runtime_filters.iter().map(|(_, column)| column);
         facts.push(("RuntimeFilters", list(filtered.unique())));

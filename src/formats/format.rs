@@ -138,6 +138,8 @@ pub struct Capabilities {
     pub evaluates_predicates: bool,
     /// A file's number of rows is known without reading them.
     pub has_footer: bool,
+    /// `read` skips the members that the reader's `partial_columns` leave out.
+    pub reads_parts: bool,
     /// Every row spells out its columns' names, so that a file has fewer rows than its size
     /// suggests.
     pub repeats_column_names: bool,

@@ -11,7 +11,7 @@ use crate::base::error::{Result, bail};
 use crate::base::types::{Type, same_name};
 
 /// No file has a member whose name starts so, and such a member therefore reads as NULL.
-const ABSENT: &str = "\0absent";
+pub(super) const ABSENT: &str = "\0absent";
 
 /// Each of a table's columns by its name, with the field that holds it in the files.
 #[derive(Default)]

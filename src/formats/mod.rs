@@ -7,6 +7,7 @@
 
 mod avro;
 mod batch_filter;
+mod bits;
 mod blocks;
 pub mod bounds;
 mod calendar;
@@ -15,10 +16,12 @@ mod data_file;
 mod defaults;
 mod facts;
 mod format;
+mod key_set;
 mod mapping;
 mod merge;
 mod orc;
 pub mod parquet;
+pub mod parts;
 mod reader;
 pub mod runtime_filter;
 mod shredding;

@@ -12,6 +12,7 @@ use itertools::Itertools;
 
 use super::facts::fact_value;
 use super::parquet::preload::Preloads;
+use super::parts::{PartialColumns, Parts};
 use super::runtime_filter::RuntimeFilters;
 use super::{DataFile, Defaults, FileFormat, Options, parse_partition_values};
 use crate::base::error::{Error, Result};
@@ -70,6 +71,8 @@ pub struct Reader {
     pub data_columns: usize,
     /// The indexes of the wanted columns, in rising order.
     pub wanted: Vec<usize>,
+    /// The nested columns of which a format may leave out the parts that are not read.
+    pub partial_columns: PartialColumns,
     /// Predicates that let row groups be skipped. Rows that fail them may still be read.
     pub pruning_predicates: Vec<Expr>,
     /// Predicates that every row must meet. They cannot fail, and read no partition column.
@@ -107,6 +110,7 @@ impl Reader {
             columns,
             data_columns,
             wanted,
+            partial_columns: Vec::new(),
             pruning_predicates: Vec::new(),
             predicates: Vec::new(),
             defaults: Defaults::default(),
@@ -164,6 +168,12 @@ impl Reader {
         let wanted = self.stored_columns().map(|(_, column)| column.clone());
         let filtered = self.predicates.iter().flat_map(Expr::columns);
         wanted.chain(filtered).unique().collect()
+    }
+
+    pub(super) fn parts_of(&self, column: &Column) -> &Parts {
+        let mut partial = self.partial_columns.iter();
+        let found = partial.find(|(partial, _)| partial == column);
+        found.map_or(&Parts::All, |(_, parts)| parts)
     }
 
     fn wanted_columns(&self) -> impl Iterator<Item = (usize, &Column)> {

@@ -44,6 +44,7 @@ mod registered_partitions;
 mod remote_writes;
 mod routines;
 mod s3;
+mod scans;
 mod servers;
 mod shared_statistics;
 mod shell;

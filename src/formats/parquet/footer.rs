@@ -154,17 +154,15 @@ impl Footer {
         (!is_nested && !is_repeated).then_some(leaf)
     }
 
-    /// The bytes of the file that hold the column chunks of some fields in one row group.
+    /// The bytes of the file that hold the column chunks of some leaves in one row group.
     pub fn column_chunk_ranges(
         &self,
         row_group: usize,
-        field_indices: &[usize],
+        leaves: &[usize],
     ) -> impl Iterator<Item = Range<u64>> {
-        let schema = self.parquet_schema();
-        let chunks = self.row_groups()[row_group].columns().iter().enumerate();
-        chunks
-            .filter(|(leaf, _)| field_indices.contains(&schema.get_column_root_idx(*leaf)))
-            .map(|(_, chunk)| column_chunk_range(chunk))
+        let row_group = &self.row_groups()[row_group];
+        let chunks = leaves.iter().map(|leaf| row_group.column(*leaf));
+        chunks.map(column_chunk_range)
     }
 }
 

@@ -98,6 +98,7 @@ impl FileFormat for Parquet {
             is_splittable: true,
             evaluates_predicates: true,
             has_footer: true,
+            reads_parts: true,
             repeats_column_names: false,
         }
     }

@@ -9,8 +9,8 @@
 //! page stores nothing for a NULL: its *definition levels* say which rows have a value. The
 //! *footer* ends the file, and gives the schema and each column chunk's offset and statistics.
 //!
-//! Two terms are ours. A column is *flat* if it is neither nested nor repeated. A
-//! [*split*](super::Split) is the part of a file that one thread is given to read.
+//! Two terms are ours. A column or a member of a struct is *flat* if it is primitive and lies in no
+//! array or map. A [*split*](super::Split) is the part of a file that one thread is given to read.
 //!
 //! # From footer to batch
 //!
@@ -56,8 +56,10 @@
 //! | [`scan`] | Drives all the steps for one split of a file. Start reading here. |
 //! | [`selection`] | The row selection (steps 2 and 4). |
 //! | [`row_filter`] | Orders and evaluates the predicates (step 4). |
+//! | [`column`](mod@column) | Puts a struct together from the members that are read (step 5). |
 //! | [`column_chunk`] | Builds a column's values for the selected rows (steps 4 and 5). |
 //! | [`page_reader`] | Finds the page that holds a row, and chooses its decoder (step 3). |
+//! | [`encoded_pages`] | Reads pages and decompresses them, with [`snappy`] (step 3). |
 //! | [`page`] | Decodes a data page, with [`rle`] and [`plain`] for the encodings (step 3). |
 //! | [`file`](mod@file) | An open file, and the conversion of its columns to the table's types. |
 //! | [`preload`] | Decodes the pages of small tables ahead of their scans. |
@@ -68,7 +70,9 @@
 //! | [`write`](mod@write) | Writes a file. |
 
 mod calendar;
+mod column;
 mod column_chunk;
+mod encoded_pages;
 mod file;
 mod footer;
 mod format;
@@ -83,6 +87,7 @@ mod row_filter;
 mod scan;
 mod selection;
 mod slices;
+mod snappy;
 mod spark_schema;
 mod statistics;
 #[cfg(test)]

@@ -1,24 +1,24 @@
 //! Moves forward through the pages of a column chunk, and decodes those that are asked for.
 //!
 //! There are two decoders. [Our own](super::page) takes flat columns in the common encodings, and
-//! the `parquet` crate only finds and decompresses the pages for it. That crate's Arrow reader
+//! the `parquet` crate only finds the pages for it. That crate's Arrow reader
 //! decodes every other column, and takes over for good at the first page that ours declines.
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, new_null_array};
 use datafusion::parquet::arrow::ProjectionMask;
 use datafusion::parquet::arrow::arrow_reader::{
     ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
-use datafusion::parquet::column::page::PageReader as _;
-use datafusion::parquet::file::serialized_reader::SerializedPageReader;
 
+use super::encoded_pages::EncodedPages;
 use super::file::FileColumn;
-use super::page::{Page, decode_data_page, decode_dictionary_page};
+use super::page::{Page, decode_dictionary_page};
+use super::plain::Values;
 use super::preload::Preload;
-use crate::base::error::{Result, catch_panic};
+use crate::base::error::{Error, Result, catch_panic};
 use crate::formats::BATCH_ROWS;
+use crate::functions::collections::member_of;
 use crate::storage::Handle;
 
 /// To skip up to this many rows, the Arrow reader decodes and discards them. To skip more, it is
@@ -29,6 +29,8 @@ const MAX_DISCARDED_ROWS: usize = 8 * BATCH_ROWS;
 pub struct PageReader {
     column: Arc<FileColumn>,
     row_group: usize,
+    /// The rows in each of the Arrow reader's batches.
+    batch_rows: usize,
     decoder: Decoder,
     /// The first row that the decoder has neither read nor skipped.
     next_row: usize,
@@ -41,9 +43,9 @@ enum Decoder {
     Preloaded(Arc<Preload>),
     /// Our own decoder.
     Native {
-        encoded_pages: Box<SerializedPageReader<Handle>>,
+        encoded_pages: Box<EncodedPages>,
         /// The decoded dictionary page, once it has been passed.
-        dictionary: Option<ArrayRef>,
+        dictionary: Option<Values>,
     },
     /// The `parquet` crate's Arrow reader, each of whose batches stands in for a page.
     Arrow(ParquetRecordBatchReader),
@@ -52,7 +54,12 @@ enum Decoder {
 impl PageReader {
     /// Makes a reader, which reads nothing until a page is asked for. With a `preload` of the
     /// column chunk, it takes the pages from that.
-    pub fn new(column: Arc<FileColumn>, row_group: usize, preload: Option<Arc<Preload>>) -> Self {
+    pub fn new(
+        column: Arc<FileColumn>,
+        row_group: usize,
+        batch_rows: usize,
+        preload: Option<Arc<Preload>>,
+    ) -> Self {
         let decoder = match preload {
             Some(preload) => Decoder::Preloaded(preload),
             None => Decoder::Unopened,
@@ -60,6 +67,7 @@ impl PageReader {
         Self {
             column,
             row_group,
+            batch_rows,
             decoder,
             next_row: 0,
         }
@@ -73,24 +81,21 @@ impl PageReader {
             return Ok(pages[index].clone());
         }
 
-        // A column that the file lacks is NULL in every row.
-        let Some(field_index) = self.column.field_index else {
-            let data_type = self.column.table_column.data_type.to_arrow();
-            let nulls = new_null_array(&data_type, BATCH_ROWS);
-            return Ok(Page::from_array(row, nulls));
-        };
-
         // The `parquet` crate panics on some damaged files.
-        match catch_panic(|| Ok(self.decode(field_index, row))) {
+        match catch_panic(|| Ok(self.decode(row))) {
             Ok(result) => result,
-            Err(_panic) => Err(self.column.file.read_error("its data is damaged")),
+            Err(_panic) => Err(self.damaged()),
         }
     }
 
-    fn decode(&mut self, field_index: usize, row: usize) -> Result<Page> {
+    pub fn damaged(&self) -> Error {
+        self.column.file.read_error("its data is damaged")
+    }
+
+    fn decode(&mut self, row: usize) -> Result<Page> {
         match self.decode_natively(row) {
             Some(page) => Ok(page),
-            None => self.decode_with_arrow_reader(field_index, row),
+            None => self.decode_with_arrow_reader(row),
         }
     }
 
@@ -108,11 +113,10 @@ impl PageReader {
             return None;
         };
 
-        // Each `.ok()??` declines both on an error and at the end of the column chunk.
         loop {
-            let header = encoded_pages.peek_next_page().ok()??;
+            let header = encoded_pages.peek()?;
             if header.is_dict {
-                let page = encoded_pages.get_next_page().ok()??;
+                let page = encoded_pages.read()?;
                 *dictionary = Some(decode_dictionary_page(&self.column, &page)?);
                 continue;
             }
@@ -121,37 +125,33 @@ impl PageReader {
             let first_row = self.next_row;
             self.next_row += header.num_levels?;
             if row < self.next_row {
-                let page = encoded_pages.get_next_page().ok()??;
-                return decode_data_page(&self.column, &page, first_row, dictionary.as_ref());
+                let page = encoded_pages.read()?;
+                return Page::decode(&self.column, &page, first_row, dictionary.as_ref());
             }
-            encoded_pages.skip_next_page().ok()?;
+            encoded_pages.skip()?;
         }
     }
 
     fn open_native_decoder(&self) -> Option<Decoder> {
-        let leaf = self.column.flat_leaf?;
+        self.column.flat_descriptor()?;
         let file = &self.column.file;
         let row_group = &file.footer.row_groups()[self.row_group];
-        let encoded_pages = SerializedPageReader::new(
-            file.handle.clone(),
-            row_group.column(leaf),
-            row_group.num_rows() as usize,
-            None,
-        );
+        let chunk = row_group.column(self.column.leaves[0]);
+        let rows = row_group.num_rows() as usize;
         Some(Decoder::Native {
-            encoded_pages: Box::new(encoded_pages.ok()?),
+            encoded_pages: Box::new(EncodedPages::open(&file.handle, chunk, rows)?),
             dictionary: None,
         })
     }
 
     /// Returns the Arrow reader's batch that holds `row`, as a page.
-    fn decode_with_arrow_reader(&mut self, field_index: usize, row: usize) -> Result<Page> {
+    fn decode_with_arrow_reader(&mut self, row: usize) -> Result<Page> {
         let file = &self.column.file;
         loop {
             let batches = match &mut self.decoder {
                 Decoder::Arrow(batches) if row - self.next_row <= MAX_DISCARDED_ROWS => batches,
                 _ => {
-                    self.decoder = Decoder::Arrow(self.open_arrow_reader(field_index, row)?);
+                    self.decoder = Decoder::Arrow(self.open_arrow_reader(row)?);
                     self.next_row = row;
                     continue;
                 }
@@ -164,26 +164,28 @@ impl PageReader {
             let first_row = self.next_row;
             self.next_row += batch.num_rows();
             if row < self.next_row {
-                let values = self.column.to_table_type(batch.column(0))?;
+                // A member comes within its structs, each of which has no other.
+                let mut stored = batch.column(0).clone();
+                for _ in 0..self.column.depth {
+                    stored = member_of(&stored, 0)?;
+                }
+                let values = self.column.to_table_type(&stored)?;
                 return Ok(Page::from_array(first_row, values));
             }
         }
     }
 
-    fn open_arrow_reader(
-        &self,
-        field_index: usize,
-        first_row: usize,
-    ) -> Result<ParquetRecordBatchReader> {
+    fn open_arrow_reader(&self, first_row: usize) -> Result<ParquetRecordBatchReader> {
         let file = &self.column.file;
         let handle = Handle::clone(&file.handle);
         let metadata = file.footer.arrow_metadata().clone();
-        let projection = ProjectionMask::roots(file.footer.parquet_schema(), [field_index]);
+        let leaves = self.column.leaves.iter().copied();
+        let projection = ProjectionMask::leaves(file.footer.parquet_schema(), leaves);
 
         let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(handle, metadata)
             .with_projection(projection)
             .with_row_groups(vec![self.row_group])
-            .with_batch_size(BATCH_ROWS);
+            .with_batch_size(self.batch_rows);
         if first_row > 0 {
             builder = builder.with_offset(first_row);
         }

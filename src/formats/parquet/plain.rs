@@ -5,70 +5,200 @@
 //!
 //! Each decoder appends one more value, zero or empty: the [null slot](super::page::Page).
 
+use std::hint::select_unpredictable;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use datafusion::arrow::array::{
-    ArrayData, ArrayRef, MAX_INLINE_VIEW_LEN, StringViewArray, make_array, make_view,
+    Array, ArrayData, ArrayRef, MAX_INLINE_VIEW_LEN, StringViewArray, UInt32Array, make_array,
+    make_view,
 };
-use datafusion::arrow::buffer::Buffer;
+use datafusion::arrow::buffer::{Buffer, NullBuffer};
+use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{ArrowNativeType, DataType};
 use datafusion::parquet::basic::Type as PhysicalType;
-use datafusion::parquet::schema::types::ColumnDescriptor;
 
-/// Decodes `count` values of `column` as `data_type`, and appends the null slot. Returns `None` if
-/// the bytes are faulty, or the type is too rare to have a decoder here.
-pub fn decode(
-    bytes: &Bytes,
-    count: usize,
-    column: &ColumnDescriptor,
-    data_type: &DataType,
-) -> Option<ArrayRef> {
-    use PhysicalType::{BYTE_ARRAY, DOUBLE, FIXED_LEN_BYTE_ARRAY, FLOAT, INT32, INT64};
+use super::file::FileColumn;
+use crate::base::error::Result;
 
-    let buffer = match (column.physical_type(), data_type) {
-        (BYTE_ARRAY, DataType::Utf8View) => return decode_strings(bytes, count),
-        (INT32, DataType::Int8) => {
-            decode_numbers(bytes, count, |bytes| i32::from_le_bytes(bytes) as i8)
-        }
-        (INT32, DataType::Int16) => {
-            decode_numbers(bytes, count, |bytes| i32::from_le_bytes(bytes) as i16)
-        }
-        // A buffer has no type, so floats are copied as integers of their size.
-        (INT32, DataType::Int32 | DataType::Date32) | (FLOAT, DataType::Float32) => {
-            decode_numbers(bytes, count, i32::from_le_bytes)
-        }
-        (INT64, DataType::Int64 | DataType::Time64(_) | DataType::Timestamp(..))
-        | (DOUBLE, DataType::Float64) => decode_numbers(bytes, count, i64::from_le_bytes),
-        (INT32, DataType::Decimal128(..)) => {
-            decode_numbers(bytes, count, |bytes| i128::from(i32::from_le_bytes(bytes)))
-        }
-        (INT64, DataType::Decimal128(..)) => {
-            decode_numbers(bytes, count, |bytes| i128::from(i64::from_le_bytes(bytes)))
-        }
-        (FIXED_LEN_BYTE_ARRAY, DataType::Decimal128(..)) => {
-            decode_fixed_length_decimals(bytes, count, column.type_length() as usize)
-        }
-        _ => None,
-    }?;
-
-    let data = ArrayData::builder(data_type.clone())
-        .len(count + 1)
-        .buffers(vec![buffer])
-        .build();
-    data.ok().map(make_array)
+/// The values of a page, in the table's type.
+#[derive(Clone)]
+pub enum Values {
+    Array(ArrayRef),
+    /// Numbers stay in their page until they are picked. A dictionary often has nearly an entry for
+    /// each row, of which few are selected.
+    Numbers(Numbers),
 }
 
-/// Decodes numbers that take `SIZE` bytes each.
-fn decode_numbers<const SIZE: usize, T: ArrowNativeType>(
-    bytes: &[u8],
+#[derive(Clone)]
+pub struct Numbers {
+    /// Exactly the bytes of the numbers.
+    bytes: Bytes,
     count: usize,
+    data_type: DataType,
+    convert: fn(&[u8], Picked) -> Buffer,
+}
+
+/// Which values are wanted.
+enum Picked<'a> {
+    Range(Range<usize>),
+    Indices(&'a UInt32Array),
+    /// All, and the null slot.
+    Slots,
+}
+
+impl Values {
+    /// Takes `count` values of a flat column. Returns `None` if the bytes are faulty, or the type
+    /// is too rare to have a decoder here.
+    pub fn decode(column: &FileColumn, bytes: &Bytes, count: usize) -> Option<Values> {
+        let descriptor = column.flat_descriptor()?;
+        let data_type = &column.stored_type;
+        let stored = match (descriptor.physical_type(), data_type) {
+            (PhysicalType::BYTE_ARRAY, DataType::Utf8View) => decode_strings(bytes, count)?,
+            (PhysicalType::FIXED_LEN_BYTE_ARRAY, DataType::Decimal128(..)) => {
+                let size = descriptor.type_length() as usize;
+                let buffer = decode_fixed_length_decimals(bytes, count, size)?;
+                array_of(data_type, count + 1, buffer, None).ok()?
+            }
+            (physical_type, _) => {
+                let numbers = Numbers::new(bytes, count, physical_type, data_type)?;
+                if column.is_stored_as_in_table() {
+                    return Some(Values::Numbers(numbers));
+                }
+                numbers.pick(Picked::Slots).ok()?
+            }
+        };
+        column.to_table_type(&stored).ok().map(Values::Array)
+    }
+
+    /// How many there are, with the null slot.
+    pub fn slots(&self) -> usize {
+        match self {
+            Values::Array(array) => array.len(),
+            Values::Numbers(numbers) => numbers.count + 1,
+        }
+    }
+
+    /// All of them, with the null slot.
+    pub fn to_array(&self) -> Result<ArrayRef> {
+        match self {
+            Values::Array(array) => Ok(array.clone()),
+            Values::Numbers(numbers) => numbers.pick(Picked::Slots),
+        }
+    }
+
+    pub fn slice(&self, range: Range<usize>) -> Result<ArrayRef> {
+        match self {
+            Values::Array(array) => Ok(array.slice(range.start, range.len())),
+            Values::Numbers(numbers) => numbers.pick(Picked::Range(range)),
+        }
+    }
+
+    /// The values at `indices`, of which exactly those that are NULL point to the null slot.
+    pub fn take(&self, indices: &UInt32Array) -> Result<ArrayRef> {
+        match self {
+            Values::Array(array) => Ok(take(array, indices, None)?),
+            Values::Numbers(numbers) => numbers.pick(Picked::Indices(indices)),
+        }
+    }
+}
+
+impl Numbers {
+    fn new(
+        bytes: &Bytes,
+        count: usize,
+        physical_type: PhysicalType,
+        data_type: &DataType,
+    ) -> Option<Self> {
+        use PhysicalType::{DOUBLE, FLOAT, INT32, INT64};
+
+        macro_rules! converter {
+            ($from_bytes:expr) => {
+                |bytes, picked| convert_numbers(bytes, picked, $from_bytes)
+            };
+        }
+        let size = match physical_type {
+            INT32 | FLOAT => size_of::<i32>(),
+            _ => size_of::<i64>(),
+        };
+        let convert: fn(&[u8], Picked) -> Buffer = match (physical_type, data_type) {
+            (INT32, DataType::Int8) => converter!(|bytes| i32::from_le_bytes(bytes) as i8),
+            (INT32, DataType::Int16) => converter!(|bytes| i32::from_le_bytes(bytes) as i16),
+            // A buffer has no type, so floats are copied as integers of their size.
+            (INT32, DataType::Int32 | DataType::Date32) | (FLOAT, DataType::Float32) => {
+                converter!(i32::from_le_bytes)
+            }
+            (INT64, DataType::Int64 | DataType::Time64(_) | DataType::Timestamp(..))
+            | (DOUBLE, DataType::Float64) => converter!(i64::from_le_bytes),
+            (INT32, DataType::Decimal128(..)) => {
+                converter!(|bytes| i128::from(i32::from_le_bytes(bytes)))
+            }
+            (INT64, DataType::Decimal128(..)) => {
+                converter!(|bytes| i128::from(i64::from_le_bytes(bytes)))
+            }
+            _ => return None,
+        };
+        (count * size <= bytes.len()).then(|| Self {
+            bytes: bytes.slice(..count * size),
+            count,
+            data_type: data_type.clone(),
+            convert,
+        })
+    }
+
+    fn pick(&self, picked: Picked) -> Result<ArrayRef> {
+        let (count, nulls) = match &picked {
+            Picked::Range(range) => (range.len(), None),
+            Picked::Indices(indices) => (indices.len(), indices.nulls().cloned()),
+            Picked::Slots => (self.count + 1, None),
+        };
+        let buffer = (self.convert)(&self.bytes, picked);
+        array_of(&self.data_type, count, buffer, nulls)
+    }
+}
+
+fn array_of(
+    data_type: &DataType,
+    count: usize,
+    buffer: Buffer,
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayRef> {
+    let builder = ArrayData::builder(data_type.clone()).len(count);
+    Ok(make_array(builder.add_buffer(buffer).nulls(nulls).build()?))
+}
+
+/// Converts some of the numbers in `bytes`, which take `SIZE` each.
+#[inline(always)]
+fn convert_numbers<const SIZE: usize, T: ArrowNativeType>(
+    bytes: &[u8],
+    picked: Picked,
     from_bytes: impl Fn([u8; SIZE]) -> T,
-) -> Option<Buffer> {
-    let (encoded, _) = bytes.as_chunks();
-    let numbers = encoded.get(..count)?.iter().map(|bytes| from_bytes(*bytes));
-    let null_slot = T::default();
-    Some(Buffer::from_vec(numbers.chain([null_slot]).collect()))
+) -> Buffer {
+    let (encoded, _) = bytes.as_chunks::<SIZE>();
+    let convert = |bytes: &[u8; SIZE]| from_bytes(*bytes);
+    let numbers: Vec<T> = match picked {
+        Picked::Range(range) => encoded[range].iter().map(convert).collect(),
+        Picked::Slots => encoded.iter().map(convert).chain([T::default()]).collect(),
+        Picked::Indices(indices) if encoded.is_empty() => vec![T::default(); indices.len()],
+        Picked::Indices(indices) if indices.null_count() == 0 => {
+            let number = move |index: &u32| convert(&encoded[*index as usize]);
+            indices.values().iter().map(number).collect()
+        }
+        Picked::Indices(indices) => {
+            let last = encoded.len() - 1;
+            let number = move |index: &u32| {
+                let index = *index as usize;
+                convert(select_unpredictable(
+                    index <= last,
+                    &encoded[index.min(last)],
+                    &[0; SIZE],
+                ))
+            };
+            indices.values().iter().map(number).collect()
+        }
+    };
+    Buffer::from_vec(numbers)
 }
 
 /// Decodes decimals that take `size` bytes each.
@@ -102,6 +232,7 @@ fn decode_strings(bytes: &Bytes, count: usize) -> Option<ArrayRef> {
     // A faulty page may claim more strings than it has bytes.
     let mut views = Vec::with_capacity(count.min(bytes.len()) + 1);
     let is_page_ascii = bytes.is_ascii();
+    let mut are_all_inline = true;
     let mut end = 0;
     for _ in 0..count {
         let length = u32::from_le_bytes(*bytes.get(end..)?.first_chunk()?);
@@ -112,13 +243,12 @@ fn decode_strings(bytes: &Bytes, count: usize) -> Option<ArrayRef> {
         if !is_utf8 {
             return None;
         }
+        are_all_inline &= length <= MAX_INLINE_VIEW_LEN;
         views.push(make_view(text, PAGE_BUFFER, start.try_into().ok()?));
     }
     views.push(EMPTY_STRING_VIEW);
 
-    // If no view points into the page, the array need not keep it alive. The low 32 bits of a view
-    // are its length.
-    let are_all_inline = views.iter().all(|view| *view as u32 <= MAX_INLINE_VIEW_LEN);
+    // If no view points into the page, the array need not keep it alive.
     let buffers = if are_all_inline {
         Vec::new()
     } else {

@@ -16,7 +16,7 @@ use super::page::Page;
 use super::page_reader::PageReader;
 use crate::base::error::Result;
 use crate::expr::{Column, Expr};
-use crate::formats::{DataFile, Reader};
+use crate::formats::{BATCH_ROWS, DataFile, Reader};
 use crate::storage::Location;
 
 /// The footers of more files than this would take too long to read.
@@ -59,13 +59,16 @@ impl Preload {
         // Threads that shared one open file would move each other's position in it.
         let file = OpenFile::open(&self.file, self.rebase_defaults)?;
         let rows = file.footer.row_groups()[self.row_group].num_rows() as usize;
-        let column = Arc::new(FileColumn::new(file, &self.column)?);
-        let mut reader = PageReader::new(column, self.row_group, None);
+        let Some(column) = FileColumn::find(&file, &self.column)? else {
+            return Err(file.read_error("it has changed"));
+        };
+        let mut reader = PageReader::new(Arc::new(column), self.row_group, BATCH_ROWS, None);
 
         let mut pages = Vec::new();
         let mut next_row = 0;
         while next_row < rows {
-            let page = reader.read_page_holding(next_row)?;
+            let mut page = reader.read_page_holding(next_row)?;
+            page.unpack().ok_or_else(|| reader.damaged())?;
             next_row = page.rows.end;
             pages.push(page);
         }

@@ -21,6 +21,10 @@
 
 use datafusion::arrow::buffer::{BooleanBuffer, Buffer};
 
+use crate::formats::bits::bits_where;
+
+/// The widest values that are decoded here. They suffice for a dictionary of 16 million entries.
+pub const MAX_BIT_WIDTH: u8 = 24;
 /// The number of values in a group. So a group takes as many bytes as a value takes bits.
 const GROUP_VALUES: usize = 8;
 /// An RLE run of up to this many values is written as exactly this many, which needs no loop.
@@ -71,7 +75,7 @@ fn take_run<'a>(bytes: &mut &'a [u8], bit_width: usize, max_length: usize) -> Op
 /// Takes a number of up to five bytes off the front of `bytes`. Each byte gives seven bits, lowest
 /// first, and has its top bit set if another follows.
 #[inline(always)]
-fn take_varint(bytes: &mut &[u8]) -> Option<usize> {
+pub fn take_varint(bytes: &mut &[u8]) -> Option<usize> {
     let mut number = 0;
     let mut shift = 0;
     loop {
@@ -96,15 +100,10 @@ fn zero_padded<const LENGTH: usize>(bytes: &[u8]) -> [u8; LENGTH] {
     }
 }
 
-/// Decodes `count` dictionary indices. The first byte gives their bit width, and runs follow.
+/// Decodes `count` values of `bit_width` bits each.
 ///
-/// There is a decoder for each width, so that all its shifts and masks are constants. Widths over
-/// 24, for dictionaries of more than 16 million entries, give `None`.
-pub fn decode_dictionary_indices(bytes: &[u8], count: usize) -> Option<Vec<u32>> {
-    if count == 0 {
-        return Some(Vec::new());
-    }
-    let (bit_width, runs) = bytes.split_first()?;
+/// There is a decoder for each width, so that all its shifts and masks are constants.
+pub fn decode(runs: &[u8], bit_width: u8, count: usize) -> Option<Vec<u32>> {
     macro_rules! dispatch_on_width {
         ($($width:literal)*) => {
             match bit_width {
@@ -114,6 +113,54 @@ pub fn decode_dictionary_indices(bytes: &[u8], count: usize) -> Option<Vec<u32>>
         };
     }
     dispatch_on_width!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24)
+}
+
+/// The start of a run: the bytes and the values that come before it.
+#[derive(Clone, Copy, Default)]
+pub struct RunStart {
+    bytes: usize,
+    values: usize,
+}
+
+/// Replaces each of the ascending `positions` by the value that stands there among `count`, and
+/// unpacks no other.
+///
+/// The search begins at `start`, which is left at the run of the first position. So a later call
+/// may ask for any position from that one on.
+pub fn decode_at(
+    runs: &[u8],
+    bit_width: u8,
+    count: usize,
+    start: &mut RunStart,
+    positions: &mut [u32],
+) -> Option<()> {
+    let bit_width = usize::from(bit_width);
+    let mask = (1 << bit_width) - 1;
+    let mut bytes = &runs[start.bytes..];
+    let mut first = start.values;
+    let mut found = 0;
+    while found < positions.len() {
+        if found == 0 {
+            start.bytes = runs.len() - bytes.len();
+            start.values = first;
+        }
+        let Run { kind, length } = take_run(&mut bytes, bit_width, count - first)?;
+        let end = first + length;
+        while let Some(position) = positions.get_mut(found)
+            && (*position as usize) < end
+        {
+            *position = match kind {
+                RunKind::Rle(value) => value,
+                RunKind::BitPacked(packed) => {
+                    let bit = (*position as usize - first) * bit_width;
+                    u32::from_le_bytes(zero_padded(&packed[bit / 8..])) >> (bit % 8) & mask
+                }
+            };
+            found += 1;
+        }
+        first = end;
+    }
+    Some(())
 }
 
 /// Decodes `count` values of `WIDTH` bits each.
@@ -159,107 +206,54 @@ fn unpack_group<const WIDTH: usize>(bytes: &[u8; GROUP_LOAD_BYTES]) -> [u32; GRO
     })
 }
 
-/// Decodes the definition levels of a flat, optional column into a bit for each row.
-///
-/// Such a level is one bit: 1 for a value and 0 for a NULL. So a bit-packed run already is a piece
-/// of Arrow's validity bitmap, and only has to be shifted to where the previous run ended.
-pub fn decode_definition_levels(mut bytes: &[u8], rows: usize) -> Option<BooleanBuffer> {
+/// Decodes the definition levels of a column that is not repeated into a bit for each row, which
+/// is set if the row has a value. Those rows have `max_level`.
+pub fn decode_validity(bytes: &[u8], max_level: u16, rows: usize) -> Option<BooleanBuffer> {
+    let bit_width = u16::BITS - max_level.leading_zeros();
+    if bit_width == 1 {
+        return decode_bits(bytes, rows);
+    }
+    let max_level = u32::from(max_level);
+    let first = take_run(&mut &bytes[..], bit_width as usize, rows)?;
+    if first.length == rows && matches!(first.kind, RunKind::Rle(level) if level == max_level) {
+        return Some(BooleanBuffer::new_set(rows));
+    }
+    let levels = decode(bytes, bit_width as u8, rows)?;
+    Some(bits_where(&levels, |level| level == max_level))
+}
+
+/// Decodes values of one bit. A bit-packed run already is a piece of an Arrow bitmap, and only has
+/// to be shifted to where the previous run ended. The bitmap starts with all bits set, so that a
+/// run of ones, which is the commonest, costs nothing.
+fn decode_bits(mut bytes: &[u8], count: usize) -> Option<BooleanBuffer> {
     /// This many new bits fit in a word beside the up to seven of an incomplete byte.
     const BITS_PER_STORE: usize = 56;
     const WORD_BYTES: usize = size_of::<u64>();
 
-    let mut bitmap = vec![0u8; rows / 8 + WORD_BYTES];
+    let mut bitmap = vec![u8::MAX; count / 8 + WORD_BYTES];
     let mut decoded = 0;
-    // The bits of the bitmap from the start of its incomplete byte on.
-    let mut tail = 0u64;
-    while decoded < rows {
-        let Run { kind, length } = take_run(&mut bytes, 1, rows - decoded)?;
-        for start in (0..length).step_by(BITS_PER_STORE) {
+    while decoded < count {
+        let Run { kind, length } = take_run(&mut bytes, 1, count - decoded)?;
+        if matches!(kind, RunKind::Rle(1)) {
+            decoded += length;
+            continue;
+        }
+        let mut start = 0;
+        while start < length {
             let new_bits = BITS_PER_STORE.min(length - start);
-            let old_bits = decoded % 8;
-            let levels = match kind {
-                // Negating 1 sets all bits.
-                RunKind::Rle(level) => u64::from(level == 1).wrapping_neg(),
+            let bits = match kind {
+                RunKind::Rle(_) => 0,
                 RunKind::BitPacked(packed) => u64::from_le_bytes(zero_padded(&packed[start / 8..])),
             };
-            tail |= (levels & ((1 << new_bits) - 1)) << old_bits;
-            bitmap[decoded / 8..][..WORD_BYTES].copy_from_slice(&tail.to_le_bytes());
-
-            let bits_in_whole_bytes = (old_bits + new_bits) / 8 * 8;
-            tail >>= bits_in_whole_bytes;
+            let target = &mut bitmap[decoded / 8..][..WORD_BYTES];
+            let new_zeros = (!bits & ((1 << new_bits) - 1)) << (decoded % 8);
+            let zeros = u64::from(!target[0]) | new_zeros;
+            target.copy_from_slice(&(!zeros).to_le_bytes());
             decoded += new_bits;
+            start += new_bits;
         }
     }
-    Some(BooleanBuffer::new(Buffer::from_vec(bitmap), 0, rows))
-}
-
-/// How to spread values over the eight rows that one byte of a validity bitmap describes.
-#[derive(Clone, Copy)]
-struct SpreadPattern {
-    /// For each row, how many of the rows before it have a value. That is the index of its own.
-    value_indices: [u8; 8],
-    /// For each row, all ones if it is NULL and else zero.
-    null_masks: [u32; 8],
-    /// How many of the rows have a value.
-    value_count: usize,
-}
-
-/// The pattern for each possible byte of a validity bitmap.
-static SPREAD_PATTERNS: [SpreadPattern; 256] = spread_patterns();
-
-const fn spread_patterns() -> [SpreadPattern; 256] {
-    let blank = SpreadPattern {
-        value_indices: [0; 8],
-        null_masks: [0; 8],
-        value_count: 0,
-    };
-    let mut patterns = [blank; 256];
-    // A `const fn` cannot have `for` loops.
-    let mut validity = 0;
-    while validity < 256 {
-        let pattern = &mut patterns[validity];
-        let mut row = 0;
-        while row < 8 {
-            pattern.value_indices[row] = pattern.value_count as u8;
-            if (validity >> row) & 1 == 1 {
-                pattern.value_count += 1;
-            } else {
-                pattern.null_masks[row] = u32::MAX;
-            }
-            row += 1;
-        }
-        validity += 1;
-    }
-    patterns
-}
-
-/// Gives a number for each row, from the `values` of only the rows that are set in `validity`. The
-/// other rows get `filler`. So `[5, 6]` with the validity `1 0 0 1` gives `[5, filler, filler, 6]`.
-///
-/// `validity` must start at its buffer's first bit, as those of [`decode_definition_levels`] do.
-pub fn spread_over_rows(mut values: Vec<u32>, validity: &BooleanBuffer, filler: u32) -> Vec<u32> {
-    // Each step looks at eight values, however few are left.
-    values.extend([0; 8]);
-    let mut rows = vec![0; validity.len().next_multiple_of(8)];
-    let mut taken = 0;
-
-    let (row_octets, _) = rows.as_chunks_mut::<8>();
-    for (octet, validity_byte) in row_octets.iter_mut().zip(validity.values()) {
-        let SpreadPattern {
-            value_indices,
-            null_masks,
-            value_count,
-        } = &SPREAD_PATTERNS[usize::from(*validity_byte)];
-        let next_values = &values[taken..taken + 8];
-
-        // The `% 8` changes no index, but spares the bounds check.
-        *octet = std::array::from_fn(|row| next_values[usize::from(value_indices[row]) % 8]);
-        *octet =
-            std::array::from_fn(|row| (octet[row] & !null_masks[row]) | (filler & null_masks[row]));
-        taken += value_count;
-    }
-    rows.truncate(validity.len());
-    rows
+    Some(BooleanBuffer::new(Buffer::from_vec(bitmap), 0, count))
 }
 
 #[cfg(test)]
@@ -267,12 +261,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_examples_in_the_comments_hold() {
-        let bytes = [2, 0x0A, 0x03, 0x03, 0b11_10_01_00, 0b00_00_01_01];
-        let indices = decode_dictionary_indices(&bytes, 13).unwrap();
-        assert_eq!(indices, [3, 3, 3, 3, 3, 0, 1, 2, 3, 1, 1, 0, 0]);
+    fn the_example_in_the_comment_holds() {
+        let runs = [0x0A, 0x03, 0x03, 0b11_10_01_00, 0b00_00_01_01];
+        let values = decode(&runs, 2, 13).unwrap();
+        assert_eq!(values, [3, 3, 3, 3, 3, 0, 1, 2, 3, 1, 1, 0, 0]);
 
-        let validity = decode_definition_levels(&[0x03, 0b1001], 4).unwrap();
-        assert_eq!(spread_over_rows(vec![5, 6], &validity, 9), [5, 9, 9, 6]);
+        let mut positions = [4, 5, 7, 10];
+        decode_at(&runs, 2, 13, &mut RunStart::default(), &mut positions).unwrap();
+        assert_eq!(positions, [3, 0, 2, 1]);
     }
 }

@@ -14,12 +14,14 @@ use datafusion::arrow::compute::nullif;
 use datafusion::arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 
+use super::column::ColumnReader;
 use super::column_chunk::ColumnChunkReader;
 use super::selection::RowSelection;
 use crate::base::error::Result;
 use crate::expr::compile::{Compiled, batch_of, compile_filter, schema_of};
 use crate::expr::{Column, Expr};
-use crate::formats::runtime_filter::{RuntimeFilter, bits_where};
+use crate::formats::bits::bits_where;
+use crate::formats::runtime_filter::{Pacing, RuntimeFilter};
 
 /// The work of testing one value, on a scale where decompressing a byte is 1.
 const COST_PER_VALUE: f64 = 1.0;
@@ -40,12 +42,21 @@ struct Conjunct {
     predicate: Predicate,
     /// The indices, among the scan's columns, of those that it reads.
     columns: Vec<usize>,
-    /// Whether each entry of the current row group's dictionary passes, once that is evaluated.
-    dictionary_mask: Option<Vec<bool>>,
+    /// What it makes of the current row group's dictionary, once that is evaluated.
+    dictionary_mask: Option<DictionaryMask>,
     /// The work for each row that it tests, in the current row group.
     cost_per_row: f64,
     rows_tested: usize,
     rows_passed: usize,
+    pacing: Pacing,
+}
+
+/// Which entries of a dictionary pass a predicate.
+struct DictionaryMask {
+    /// The answer for each entry, and last for NULL.
+    passes: Vec<bool>,
+    /// The answer of all entries but NULL, if they agree.
+    common_answer: Option<bool>,
 }
 
 enum Predicate {
@@ -120,11 +131,11 @@ impl RowFilter {
         self.conjuncts.first()?.columns.first().copied()
     }
 
-    /// Removes from `selection` the rows that fail. `chunks` has a reader for each of the scan's
+    /// Removes from `selection` the rows that fail. `readers` has one for each of the scan's
     /// columns.
     pub fn apply(
         &mut self,
-        chunks: &mut [ColumnChunkReader],
+        readers: &mut [ColumnReader],
         selection: &mut RowSelection,
     ) -> Result<()> {
         for conjunct in &mut self.conjuncts {
@@ -132,14 +143,17 @@ impl RowFilter {
             if tested == 0 {
                 break;
             }
-            let mask = conjunct.evaluate(chunks, selection, self.row_group_rows)?;
+            if conjunct.pacing.sits_out() {
+                continue;
+            }
+            let mask = conjunct.evaluate(readers, selection, self.row_group_rows)?;
             selection.retain(&mask);
             let passed = selection.count();
 
             conjunct.rows_tested += tested;
             conjunct.rows_passed += passed;
             if let Predicate::Runtime(filter) = &conjunct.predicate {
-                filter.dropped.add(tested - passed);
+                conjunct.pacing.record(filter, tested, passed);
             }
         }
         Ok(())
@@ -163,6 +177,7 @@ impl Conjunct {
             cost_per_row: 0.0,
             rows_tested: 0,
             rows_passed: 0,
+            pacing: Pacing::default(),
         }
     }
 
@@ -177,20 +192,20 @@ impl Conjunct {
     /// Gives a bit for each selected row, which is set if the row passes.
     fn evaluate(
         &mut self,
-        chunks: &mut [ColumnChunkReader],
+        readers: &mut [ColumnReader],
         selection: &RowSelection,
         row_group_rows: usize,
     ) -> Result<BooleanBuffer> {
         if let [column] = self.columns[..]
-            && let Some(mask) =
-                self.evaluate_by_dictionary(&mut chunks[column], selection, row_group_rows)?
+            && let ColumnReader::Stored(chunk) = &mut readers[column]
+            && let Some(mask) = self.evaluate_by_dictionary(chunk, selection, row_group_rows)?
         {
             return Ok(mask);
         }
         let arrays = self
             .columns
             .iter()
-            .map(|column| chunks[*column].values(selection))
+            .map(|column| readers[*column].values(selection))
             .try_collect()?;
         self.predicate.evaluate(arrays, selection.count())
     }
@@ -209,17 +224,29 @@ impl Conjunct {
 
         // The rest of the row group is expected to reach this conjunct as often as this batch does.
         let expected_rows = selection.count() * row_group_rows / selection.range().len();
-        let is_worthwhile = dictionary.len() * MIN_ROWS_PER_DICTIONARY_ENTRY <= expected_rows;
+        let is_worthwhile = dictionary.slots() * MIN_ROWS_PER_DICTIONARY_ENTRY <= expected_rows;
         if self.dictionary_mask.is_none() && is_worthwhile {
-            self.dictionary_mask = Some(self.predicate.evaluate_dictionary(&dictionary)?);
+            let entries = dictionary.to_array()?;
+            self.dictionary_mask = Some(self.predicate.evaluate_dictionary(&entries)?);
         }
-        let Some(entry_passes) = self.dictionary_mask.as_deref() else {
+        let Some(mask) = &self.dictionary_mask else {
             return Ok(None);
         };
 
-        let indices = chunk.dictionary_indices(selection)?;
-        let mask = bits_where(indices.values(), |index| entry_passes[index as usize]);
-        Ok(Some(mask))
+        // Where all rows get one answer, their indices need not be unpacked.
+        let passes = &mask.passes[..];
+        let null_agrees = passes.last().copied() == mask.common_answer;
+        let common_answer = mask.common_answer;
+        Ok(Some(
+            match common_answer.filter(|_| null_agrees || !chunk.may_have_nulls()) {
+                Some(true) => BooleanBuffer::new_set(selection.count()),
+                Some(false) => BooleanBuffer::new_unset(selection.count()),
+                None => {
+                    let indices = chunk.dictionary_indices(selection, false)?;
+                    bits_where(indices.values(), move |index| passes[index as usize])
+                }
+            },
+        ))
     }
 }
 
@@ -245,10 +272,15 @@ impl Predicate {
 
     /// Says for each entry of `dictionary` whether it passes. The null slot is evaluated as NULL,
     /// so that NULL rows find their answer as all others do.
-    fn evaluate_dictionary(&self, dictionary: &ArrayRef) -> Result<Vec<bool>> {
+    fn evaluate_dictionary(&self, dictionary: &ArrayRef) -> Result<DictionaryMask> {
         let entries = dictionary.len();
         let is_null_slot = BooleanBuffer::collect_bool(entries, |entry| entry + 1 == entries);
         let values = nullif(dictionary, &is_null_slot.into())?;
-        Ok(self.evaluate(vec![values], entries)?.iter().collect())
+        let passes = self.evaluate(vec![values], entries)?.iter().collect_vec();
+        let common_answer = passes[..entries - 1].iter().copied().all_equal_value().ok();
+        Ok(DictionaryMask {
+            passes,
+            common_answer,
+        })
     }
 }

@@ -9,6 +9,7 @@ use itertools::Itertools;
 
 use super::Footer;
 use super::calendar::RebaseDefaults;
+use super::column::{ColumnReader, NullArrays, Source};
 use super::column_chunk::ColumnChunkReader;
 use super::file::{FileColumn, OpenFile};
 use super::page_reader::PageReader;
@@ -17,6 +18,7 @@ use super::row_filter::RowFilter;
 use super::selection::RowSelection;
 use super::slices::{self, Slice};
 use crate::base::error::Result;
+use crate::base::footprint::rows_per_batch;
 use crate::expr::Column;
 use crate::formats::runtime_filter::{RuntimeFilter, complete_filters};
 use crate::formats::{BATCH_ROWS, Reader, RowStream, Rows, Split};
@@ -38,22 +40,26 @@ pub fn read(reader: &Arc<Reader>, split: &Split) -> Result<RowStream> {
         Some(logged) => logged.deleted_rows()?,
         None => Arc::default(),
     };
-    let file_columns = columns
-        .iter()
-        .map(|column| FileColumn::new(file.clone(), column).map(Arc::new))
-        .try_collect()?;
+    let mut sources = Vec::new();
+    for column in &columns {
+        let found = FileColumn::find(&file, column)?;
+        let parts = reader.parts_of(column);
+        sources.push(Source::new(found, &column.data_type, parts)?);
+    }
     let mut scan = SplitScan {
         reader: reader.clone(),
         file,
         deleted_rows,
-        columns: file_columns,
+        sources,
         output_column_count: reader.stored_columns().count(),
         filter: RowFilter::new(&reader.predicates, &runtime_filters, &columns)?,
+        columns,
         slices: slices.into_iter(),
         unread_rows: 0..0,
         row_group: None,
         row_group_first_row: 0,
-        chunks: Vec::new(),
+        batch_rows: BATCH_ROWS,
+        readers: Vec::new(),
     };
     let batches = std::iter::from_fn(move || scan.next_batch().transpose());
     Ok(Box::new(batches))
@@ -93,7 +99,9 @@ struct SplitScan {
     /// The rows that a deletion vector removes, counted from the file's first, in ascending order.
     deleted_rows: Arc<[u64]>,
     /// The output columns, followed by those that only predicates read.
-    columns: Vec<Arc<FileColumn>>,
+    columns: Vec<Column>,
+    /// Where each of them comes from.
+    sources: Vec<Source>,
     output_column_count: usize,
     filter: RowFilter,
     /// The slices after the current one.
@@ -104,8 +112,10 @@ struct SplitScan {
     row_group: Option<usize>,
     /// The number of rows before that row group. It is only kept up if there are deleted rows.
     row_group_first_row: u64,
+    /// The most rows of a batch in that row group. Wide rows make it lower.
+    batch_rows: usize,
     /// A reader for each of `columns` in that row group.
-    chunks: Vec<ColumnChunkReader>,
+    readers: Vec<ColumnReader>,
 }
 
 impl SplitScan {
@@ -127,7 +137,7 @@ impl SplitScan {
         let mut selection = RowSelection::all(self.take_batch_rows()?);
         self.deselect_deleted_rows(&mut selection);
         self.reader.rows_scanned.add(selection.count());
-        self.filter.apply(&mut self.chunks, &mut selection)?;
+        self.filter.apply(&mut self.readers, &mut selection)?;
 
         Ok(Some(Rows {
             arrays: self.materialize(&selection)?,
@@ -140,38 +150,51 @@ impl SplitScan {
         let footer = &self.file.footer;
 
         // Knowing all the ranges ahead lets a remote file fetch neighbours in one request.
-        let field_indices = self
-            .columns
-            .iter()
-            .filter_map(|column| column.field_index)
-            .collect_vec();
-        let ranges = footer.column_chunk_ranges(row_group, &field_indices);
+        let stored = self.sources.iter().flat_map(Source::stored);
+        let leaves = stored.flat_map(|column| &column.leaves).copied();
+        let leaves = leaves.sorted().dedup().collect_vec();
+        let ranges = footer.column_chunk_ranges(row_group, &leaves);
         self.file.handle.prefetch(ranges)?;
 
         if !self.deleted_rows.is_empty() {
             let earlier = &footer.row_groups()[..row_group];
             self.row_group_first_row = earlier.iter().map(|group| group.num_rows() as u64).sum();
         }
-        self.chunks = self
-            .columns
-            .iter()
-            .map(|column| self.chunk_reader(column, row_group))
-            .collect();
+        let decoded_bytes = |source: &Source| source.decoded_bytes_per_row(row_group);
+        let row_bytes: f64 = self.sources.iter().map(decoded_bytes).sum();
+        self.batch_rows = rows_per_batch(row_bytes as usize);
+
+        let mut nulls = NullArrays::new(self.batch_rows);
+        self.readers.clear();
+        for (column, source) in self.columns.iter().zip(&self.sources) {
+            let open = |stored: &Arc<FileColumn>| self.chunk_reader(column, stored, row_group);
+            let reader = source.reader(&mut nulls, &open);
+            self.readers.push(reader);
+        }
 
         let rows = footer.row_groups()[row_group].num_rows() as usize;
-        let bytes_per_row = |column: usize| self.columns[column].bytes_per_row(row_group);
+        let bytes_per_row = |column: usize| {
+            let stored = self.sources[column].stored().into_iter();
+            stored.map(|stored| stored.bytes_per_row(row_group)).sum()
+        };
         self.filter.start_row_group(rows, bytes_per_row);
         Ok(())
     }
 
-    fn chunk_reader(&self, column: &Arc<FileColumn>, row_group: usize) -> ColumnChunkReader {
+    fn chunk_reader(
+        &self,
+        column: &Column,
+        stored: &Arc<FileColumn>,
+        row_group: usize,
+    ) -> ColumnChunkReader {
         let key = PreloadKey {
             location: self.file.location.clone(),
             row_group,
-            column: column.table_column.clone(),
+            column: column.clone(),
         };
         let preload = self.reader.preloads.get(&key).cloned();
-        ColumnChunkReader::new(PageReader::new(column.clone(), row_group, preload))
+        let pages = PageReader::new(stored.clone(), row_group, self.batch_rows, preload);
+        ColumnChunkReader::new(pages)
     }
 
     /// Takes the rows of the next batch off the current slice.
@@ -180,10 +203,11 @@ impl SplitScan {
     /// all columns' pages at the same rows, and values from one page need not be concatenated.
     fn take_batch_rows(&mut self) -> Result<Range<usize>> {
         let start = self.unread_rows.start;
-        let mut end = self.unread_rows.end.min(start + BATCH_ROWS);
+        let mut end = self.unread_rows.end.min(start + self.batch_rows);
 
         let first_column = self.filter.first_column().unwrap_or(0);
-        if let Some(chunk) = self.chunks.get_mut(first_column) {
+        let first_reader = self.readers.get_mut(first_column);
+        if let Some(chunk) = first_reader.and_then(ColumnReader::first_chunk) {
             let page_end = chunk.end_of_page(start)?;
             if page_end - start >= MIN_BATCH_ROWS {
                 end = end.min(page_end);
@@ -215,13 +239,15 @@ impl SplitScan {
     fn materialize(&mut self, selection: &RowSelection) -> Result<Vec<ArrayRef>> {
         let mut arrays = Vec::with_capacity(self.output_column_count);
         let output_columns = &self.columns[..self.output_column_count];
-        for (column, chunk) in output_columns.iter().zip(&mut self.chunks) {
+        for (column, reader) in output_columns.iter().zip(&mut self.readers) {
             let array = if selection.count() == 0 {
-                new_empty_array(&column.table_column.data_type.to_arrow())
-            } else if self.reader.keeps_dictionaries {
+                new_empty_array(&column.data_type.to_arrow())
+            } else if self.reader.keeps_dictionaries
+                && let ColumnReader::Stored(chunk) = reader
+            {
                 chunk.values_keeping_dictionary(selection)?
             } else {
-                chunk.values(selection)?
+                reader.values(selection)?
             };
             arrays.push(array);
         }

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use datafusion::arrow::buffer::BooleanBuffer;
 
+use crate::formats::bits::set_positions;
+
 /// Some of the rows in a range of a row group. It starts with all of them, and only shrinks.
 pub struct RowSelection {
     range: Range<usize>,
@@ -44,8 +46,7 @@ impl RowSelection {
         if count == mask.len() {
             return;
         }
-        let mut offsets = Vec::with_capacity(count);
-        offsets.extend(mask.set_indices_u32());
+        let mut offsets = set_positions(mask, count);
         // The mask counts selected rows, which are not the range's rows once some are gone.
         if let Some(previous) = &self.offsets {
             for offset in &mut offsets {

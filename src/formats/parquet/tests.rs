@@ -177,11 +177,20 @@ proptest! {
     #[test]
     fn no_bytes_make_the_decoders_panic(
         bytes in prop::collection::vec(0..40u8, 0..80),
+        bit_width in 0..=rle::MAX_BIT_WIDTH,
         count in 0..300usize,
     ) {
-        let indices = rle::decode_dictionary_indices(&bytes, count);
-        prop_assert!(indices.is_none_or(|indices| indices.len() == count));
-        let levels = rle::decode_definition_levels(&bytes, count);
+        let indices = rle::decode(&bytes, bit_width, count);
+        prop_assert!(indices.as_ref().is_none_or(|indices| indices.len() == count));
+
+        let mut picked = (0..count as u32).step_by(7).collect_vec();
+        let outcome = rle::decode_at(&bytes, bit_width, count, &mut Default::default(), &mut picked);
+        if let Some(indices) = indices {
+            prop_assert_eq!(outcome, Some(()));
+            prop_assert_eq!(picked, indices.into_iter().step_by(7).collect_vec());
+        }
+
+        let levels = rle::decode_validity(&bytes, u16::from(bit_width) + 1, count);
         prop_assert!(levels.is_none_or(|levels| levels.len() == count));
     }
 }

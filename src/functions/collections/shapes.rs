@@ -1,4 +1,4 @@
-//! What the estimator asks of a call over a nested value.
+//! What the optimizer asks of a call over a nested value.
 
 use super::structs::FIELD;
 use crate::base::types::Type;
@@ -6,6 +6,8 @@ use crate::expr::Expr;
 
 /// The identities of the functions that give the size of their operand.
 const SIZES: [&str; 2] = ["size", "array_size"];
+/// Those of the functions that give the element at an index.
+const LOOKUPS: [&str; 3] = ["element", "element_at", "get"];
 /// Those of the functions that look for an element in their first operand. A map's lookup is one.
 const SEARCHES: [&str; 4] = [
     "array_contains",
@@ -17,13 +19,30 @@ const SEARCHES: [&str; 4] = [
 impl Expr {
     /// The struct and the position of the field, if this reads one.
     pub fn as_struct_field(&self) -> Option<(&Expr, usize)> {
+        let is_struct = |value: &Expr| matches!(value.data_type(), Type::Struct(_));
+        self.as_member().filter(|(value, _)| is_struct(value))
+    }
+
+    /// The struct or the array of structs, and the position of the field, if this reads one.
+    pub fn as_member(&self) -> Option<(&Expr, usize)> {
+        match self {
+            Expr::Call(call, operands) if *call.function == FIELD => {
+                Some((&operands[0], call.integer().ok()? as usize))
+            }
+            _ => None,
+        }
+    }
+
+    /// The array and the index, if this reads one element of an array.
+    pub fn as_array_element(&self) -> Option<(&Expr, &Expr)> {
         let Expr::Call(call, operands) = self else {
             return None;
         };
-        if *call.function != FIELD || !matches!(operands[0].data_type(), Type::Struct(_)) {
-            return None;
+        let is_lookup = LOOKUPS.contains(&call.function.id);
+        match (&operands[..], &call.operand_types[..]) {
+            ([array, index], [Type::Array(_), _]) if is_lookup => Some((array, index)),
+            _ => None,
         }
-        Some((&operands[0], call.integer().ok()? as usize))
     }
 
     /// The array whose size this is.

@@ -107,6 +107,8 @@ struct PhysicalPlanner {
     /// The number of the result of each repeated subplan that has been planned.
     repeated_results: HashMap<Fingerprint, usize>,
     runtime_filter_count: usize,
+    /// The run-time filters that may be applied to only some rows.
+    optional_filters: Vec<RuntimeFilterId>,
     /// The run-time filters that joins have promised to scans that are not planned yet.
     promised_filters: HashMap<SubplanId, Vec<(RuntimeFilterId, Column)>>,
 }
@@ -144,6 +146,7 @@ pub fn plan_physically(
         preload_bytes: planner.max_held_bytes,
     };
     physical.number_nodes();
+    physical.find_partial_columns();
     if cluster.is_some() {
         recheck_guarded_conditions(&mut physical);
     }
@@ -223,6 +226,7 @@ impl PhysicalPlanner {
             required_results: Vec::new(),
             repeated_results: HashMap::new(),
             runtime_filter_count: 0,
+            optional_filters: Vec::new(),
             promised_filters: HashMap::new(),
         }
     }

@@ -67,6 +67,12 @@ impl PhysicalPlanner {
 
             let filter = RuntimeFilterId(self.runtime_filter_count);
             self.runtime_filter_count += 1;
+            // A scan that rests a filter is like one that starts without it.
+            let mut cautious = ScanSearch::new(search.min_rows, true);
+            cautious.start(probe, build_key, key.side(build_side.other()));
+            if cautious.targets.len() == search.targets.len() {
+                self.optional_filters.push(filter);
+            }
             for Target { scan, column, .. } in search.targets {
                 let promised = self.promised_filters.entry(scan).or_default();
                 promised.push((filter, column));

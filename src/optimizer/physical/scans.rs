@@ -102,6 +102,8 @@ impl PhysicalPlanner {
         decode_conditions.retain(|condition| self.applies_while_decoding(scan, condition));
         let runtime_filters = self.promised_filters.remove(&subplan.id);
         let runtime_filters = runtime_filters.unwrap_or_default();
+        let mut optional_filters = self.optional_filters.clone();
+        optional_filters.retain(|optional| runtime_filters.iter().any(|(id, _)| id == optional));
         let files = scan
             .source
             .file_table()
@@ -131,6 +133,8 @@ impl PhysicalPlanner {
             pruning_conditions,
             decode_conditions,
             runtime_filters,
+            optional_filters,
+            partial_columns: Vec::new(),
             splitting,
             may_preload: has_row_groups && gains_by_preloading && has_idle_threads,
         });

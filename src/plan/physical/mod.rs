@@ -11,6 +11,7 @@
 
 mod distribution;
 mod operator;
+mod parts;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};

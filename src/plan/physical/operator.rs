@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Exchange, Routing, Stage};
 use crate::expr::{AggregateCall, Column, Expr, SortKey, WindowCall};
+use crate::formats::parts::PartialColumns;
 use crate::plan::{Join, JoinKey, Loop, LoopRead, Side, Strategy};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -92,6 +93,10 @@ pub struct FileScan {
     pub decode_conditions: Vec<Expr>,
     /// The filters that joins above it fill, each with the column that it applies to.
     pub runtime_filters: Vec<(RuntimeFilterId, Column)>,
+    /// Those of them that it may stop applying where they drop few rows.
+    pub optional_filters: Vec<RuntimeFilterId>,
+    /// The nested columns of which only some members are read.
+    pub partial_columns: PartialColumns,
     pub splitting: Splitting,
     /// Whether column chunks may be decoded early, while other threads would be idle.
     pub may_preload: bool,

@@ -1,0 +1,125 @@
+//! A scan reads only the rows and the members that a query needs, and that changes no answer.
+
+use crate::harness::Sandbox;
+
+/// `written` has NULLs at every level of its structs, and `stored` is a Parquet copy of it.
+const NESTED: &str = "
+    CREATE VIEW written AS SELECT id,
+      if(id % 7 = 0, NULL, named_struct(
+        'a', if(id % 5 = 0, NULL, id % 100),
+        'b', concat('a string that no view holds ', id),
+        'flag', id % 3 = 0,
+        'inner', if(id % 11 = 0, NULL, named_struct('m', map('k', id), 'x', nullif(id % 4, 1))),
+        'tags', array(id, NULL))) AS rec,
+      if(id % 13 = 0, NULL, slice(array(
+        named_struct('name', concat('n', id % 9), 'price', id * 0.5),
+        NULL,
+        named_struct('name', NULL, 'price', 1.5)), 1, cast(id % 4 AS INT))) AS items
+    FROM range(9000);
+    CREATE TABLE stored AS FROM written;";
+
+#[test]
+fn only_the_members_that_are_used_are_read() {
+    let cases = [
+        ("sum(rec.a), count(rec.a) FROM @", Some("rec.a")),
+        (
+            "max(rec.b), count_if(rec.flag) FROM @ WHERE rec.a = 3",
+            Some("rec.a, rec.b, rec.flag"),
+        ),
+        (
+            "sum(rec.inner.x) FROM @ WHERE id % 17 = 1",
+            Some("rec.inner.x"),
+        ),
+        ("count_if(rec IS NULL), sum(rec.a) FROM @", Some("rec.a")),
+        (
+            "count_if(rec.inner IS NULL) FROM @",
+            Some("shape of rec.inner"),
+        ),
+        (
+            "sum(rec.inner.m['k']), sum(rec.tags[0]) FROM @",
+            Some("rec.inner.m, rec.tags"),
+        ),
+        ("sum(size(items)) FROM @", Some("shape of items")),
+        (
+            "max(items.price), max(get(items, 0).price) FROM @",
+            Some("items.price"),
+        ),
+        (
+            "count(*), count(item.name) FROM @ LATERAL VIEW OUTER explode(items) AS item",
+            Some("items.name"),
+        ),
+        (
+            "sum(r.a) FROM (SELECT id, rec AS r FROM @ ORDER BY id LIMIT 50) \
+             RIGHT JOIN range(30, 70) USING (id)",
+            Some("rec.a"),
+        ),
+        ("max(to_json(rec)), sum(rec.a) FROM @", None),
+        ("rec, rec.a FROM @ WHERE id = 8", None),
+        ("count(DISTINCT rec), max(rec.a) FROM @", None),
+    ];
+    let sandbox = Sandbox::new();
+    sandbox.sql(NESTED);
+    for (query, fields) in cases {
+        let over = |table| format!("SELECT {}", query.replace('@', table));
+        let (stored, written) = (over("stored"), over("written"));
+        let output = sandbox.sql(&format!(
+            "SET cbo = on; SELECT '~'; {stored}; SELECT '~'; {written}; SELECT '~'; EXPLAIN {stored}"
+        ));
+        let parts: Vec<&str> = output.split('~').collect();
+        assert_eq!(parts[1], parts[2], "{query}");
+        let shown = parts[3].split_once("ReadFields: [");
+        let shown = shown.and_then(|(_, rest)| rest.split(']').next());
+        assert_eq!(shown, fields, "{query}");
+    }
+}
+
+#[test]
+fn a_member_that_a_file_lacks_is_null_and_its_struct_is_not() {
+    let sandbox = Sandbox::new();
+    let output = sandbox.sql(
+        "INSERT OVERWRITE DIRECTORY 'old' USING parquet
+         SELECT if(id = 0, NULL, named_struct('B', 'text', 'A', cast(id AS INT))) AS rec,
+                array(named_struct('x', id)) AS items FROM range(3);
+         CREATE TABLE t (rec STRUCT<added: INT, a: BIGINT, b: STRING>,
+                         items ARRAY<STRUCT<added: INT, x: BIGINT>>) USING parquet LOCATION 'old';
+         SELECT count(rec.added), sum(rec.a) FROM t;
+         SELECT count(rec.added), count_if(rec IS NULL) FROM t;
+         SELECT max(items.added) FROM t",
+    );
+    assert_eq!(output, "0\t3\n0\t1\n[null]");
+}
+
+/// The first rows of `facts` all have a partner, so a filter rests there and must start again.
+#[test]
+fn run_time_filters_on_every_type_of_key_change_no_answer() {
+    let sandbox = Sandbox::new();
+    let keys = [
+        "cast(k AS SMALLINT)",
+        "k * 1000000007",
+        "cast(k / 4 AS DECIMAL(12, 2))",
+        "timestamp_seconds(k)",
+        "concat('key ', k)",
+    ];
+    let columns = keys
+        .iter()
+        .zip(0..)
+        .map(|(key, n)| format!("{key} AS k{n}"));
+    let columns = columns.collect::<Vec<_>>().join(", ");
+    sandbox.sql(&format!(
+        "CREATE TABLE facts AS SELECT id, {columns}
+         FROM (SELECT id, if(id < 20000, id % 10, nullif(id % 900, 7)) AS k FROM range(60000));
+         CREATE TABLE wanted AS SELECT {columns} FROM (SELECT nullif(id, 10) AS k FROM range(11));
+         ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS"
+    ));
+    let matches = |id: &u64| *id < 20000 || (id % 900 < 10 && id % 900 != 7);
+    let expected: u64 = (0..60000).filter(matches).sum();
+    for n in 0..keys.len() {
+        let query = format!("SELECT sum(id) FROM facts JOIN wanted USING (k{n})");
+        let output = sandbox.sql(&format!("SET cbo = on; EXPLAIN {query}; {query}"));
+        assert!(
+            output.contains(&format!("RuntimeFilters: [k{n}]")),
+            "{output}"
+        );
+        assert_eq!(output.lines().last(), Some(&*expected.to_string()));
+    }
+}

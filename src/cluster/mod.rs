@@ -132,8 +132,7 @@ impl Running {
         self.at_end = Some(Box::new(hook));
     }
 
-    /// Waits for the first rows. Until they come, a query that fails can still be run in another
-    /// way.
+    /// Waits for the first rows. Until they come, a query that fails can still be run again.
     pub fn wait_for_first(&mut self) -> Result<()> {
         self.batches.wait_for_first()
     }

@@ -6,7 +6,7 @@
 
 use std::fmt;
 use std::iter;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -40,6 +40,31 @@ struct CustomExec {
     start: StartPartition,
     /// An [`observer`] has none.
     metrics: Option<ExecutionPlanMetricsSet>,
+}
+
+/// What the partitions of one run of an operator share. It is forgotten once each has taken it, so
+/// that it is freed when they end and not when the query does.
+pub struct PerRun<T> {
+    partitions: usize,
+    /// The value, with the number of partitions that have taken it.
+    slot: Mutex<Option<(T, usize)>>,
+}
+
+impl<T: Clone> PerRun<T> {
+    pub fn new(partitions: usize) -> Self {
+        let slot = Mutex::new(None);
+        Self { partitions, slot }
+    }
+
+    /// Each partition calls this once. The first has the value made.
+    pub fn get(&self, make: impl FnOnce() -> T) -> T {
+        let mut slot = self.slot.lock().unwrap_or_else(PoisonError::into_inner);
+        let (value, takers) = slot.take().unwrap_or_else(|| (make(), 0));
+        if takers + 1 < self.partitions {
+            *slot = Some((value.clone(), takers + 1));
+        }
+        value
+    }
 }
 
 pub fn partition_count(exec: &Exec) -> usize {

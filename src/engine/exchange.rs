@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use datafusion::physical_plan::Partitioning;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::metrics::Count;
 use futures::{StreamExt, stream};
 
 use super::Exec;
 use super::custom::{self, partition_count};
 use super::lower::Lowering;
 pub use super::read_ahead::read_ahead;
+use super::shuffle::shuffle;
 use crate::base::error::{Error, Result};
 use crate::expr::compile::{Compiled, compile_key};
 use crate::expr::{Column, Expr};
@@ -36,9 +36,10 @@ impl Lowering<'_> {
             Routing::SinglePartition => Ok(collect_partitions(input, &plan.input().distribution)),
             Routing::Hash(keys) => {
                 let keys = compile_keys(keys, &plan.columns)?;
-                let partitioning = Partitioning::Hash(keys, plan.distribution.partitions_per_task);
-                let exec: Exec = Arc::new(RepartitionExec::try_new(input, partitioning)?);
-                self.measure(plan, &exec);
+                let partitions = plan.distribution.partitions_per_task;
+                let spilled = Count::new();
+                let exec = shuffle(input, keys, partitions, spilled.clone());
+                self.measure(plan, &exec).spilled_bytes = Some(spilled);
                 Ok(exec)
             }
             Routing::SingleTask | Routing::Broadcast => {

@@ -1,29 +1,30 @@
 //! Lowers joins.
 //!
-//! DataFusion always builds its left input. So the two inputs are here called the *first*, which is
-//! the build side, and the *second*. A join that builds its right side is mirrored: a left outer
-//! join, for example, is given to DataFusion as a right outer join of the swapped inputs.
+//! Joins on keys are our own (`hash_join/`). A nested loop is DataFusion's, which always builds its
+//! left input. So its two inputs are here called the *first*, which is the build side, and the
+//! *second*. One that builds its right side is mirrored: a left outer join, for example, is given to
+//! DataFusion as a right outer join of the swapped inputs.
 
 use std::sync::Arc;
 
-use datafusion::arrow::compute::SortOptions;
-use datafusion::common::{JoinSide, JoinType, NullEquality};
+use datafusion::common::{JoinSide, JoinType};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
-use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode, SortMergeJoinExec};
 use datafusion::physical_plan::metrics::Count;
 
-use super::columns::{opaque, pick_columns, positions_in};
+use super::columns::opaque;
+use super::hash_join::{EquiJoin, MemoryUse, Shape};
 use super::lower::Lowering;
 use super::nested_loop::NestedLoop;
 use super::not_in::NotInSubquery;
 use super::{Exec, runtime_filters};
 use crate::base::error::Result;
-use crate::expr::compile::{Compiled, compile_filter, compile_key, schema_of};
+use crate::expr::compile::{compile_filter, schema_of};
 use crate::expr::{Column, Expr};
 use crate::plan::physical::{PhysicalJoin, PhysicalPlan, with_columns_of};
 use crate::plan::{JoinKind, Side, Strategy};
 
-/// A join with its inputs in DataFusion's order.
+/// A nested loop with its inputs in DataFusion's order.
 struct OrientedJoin<'a> {
     join: &'a PhysicalJoin,
     join_type: JoinType,
@@ -49,8 +50,14 @@ impl Lowering<'_> {
         if join.logical.kind == JoinKind::NullAwareAnti {
             return self.lower_not_in(plan, join, inputs);
         }
+        if !join.strategy.is_nested_loop() {
+            return self.lower_equi_join(plan, join, inputs, &plan.columns);
+        }
+        let spilled = Count::new();
         let oriented = OrientedJoin::new(plan, join, inputs);
-        self.lower_oriented_join(plan, oriented, &plan.columns)
+        let exec = oriented.nested_loop_join(&plan.columns, spilled.clone())?;
+        self.measure(plan, &exec).spilled_bytes = Some(spilled);
+        Ok(exec)
     }
 
     /// NOT IN is an anti join, whose unmatched rows are then checked for NULLs.
@@ -60,49 +67,55 @@ impl Lowering<'_> {
         join: &PhysicalJoin,
         inputs: &[Exec],
     ) -> Result<Exec> {
-        let key = &join.uniform_keys[0];
+        let key = &join.keys[0];
         let subquery = Arc::new(NotInSubquery::default());
         let right = subquery.observe(inputs[1].clone(), &plan.inputs[1].columns, &key.right)?;
-        let oriented = OrientedJoin::new(plan, join, &[inputs[0].clone(), right]);
+        let inputs = [inputs[0].clone(), right];
 
         let columns = with_columns_of(&plan.columns, [&key.left]);
-        let unmatched = self.lower_oriented_join(plan, oriented, &columns)?;
-        let certain = subquery.drop_uncertain_rows(unmatched, &columns, &key.left)?;
-        self.measure(plan, &certain);
+        let unmatched = self.lower_equi_join(plan, join, &inputs, &columns)?;
+        let rows = Count::new();
+        let certain = subquery.drop_uncertain_rows(unmatched, &columns, &key.left, rows.clone())?;
+        self.instruments.node(plan.id).rows = Some(rows);
         Ok(opaque(certain, &plan.columns))
     }
 
-    /// Lowers a join to an operator with the `output` columns.
-    ///
-    /// DataFusion's join is hidden behind an operator of ours, for two reasons. DataFusion has its
-    /// own name for the column in which a mark join says whether a row has a match. And it tracks
-    /// which columns are equal, in time that grows fast with the number of joins.
-    fn lower_oriented_join(
+    /// Lowers a hash join or a sort-merge join to an operator with the `output` columns.
+    fn lower_equi_join(
         &mut self,
         plan: &PhysicalPlan,
-        join: OrientedJoin,
+        join: &PhysicalJoin,
+        inputs: &[Exec],
         output: &[Column],
     ) -> Result<Exec> {
-        let mode = match join.join.strategy {
-            Strategy::BroadcastHash(_) => PartitionMode::CollectLeft,
-            Strategy::ShuffledHash(_) => PartitionMode::Partitioned,
-            Strategy::SortMerge => {
-                let positions = positions_in(&join.all_columns(), output)?;
-                let exec = join.sort_merge_join()?;
-                self.measure(plan, &exec);
-                return Ok(pick_columns(exec, positions, output));
-            }
-            Strategy::Range(_) | Strategy::Disjunctive(_) => unreachable!("it is lowered above"),
-            Strategy::NestedLoop(_) | Strategy::Cartesian(_) => {
-                let spilled = Count::new();
-                let exec = join.nested_loop_join(output, spilled.clone())?;
-                self.measure(plan, &exec).spilled_bytes = Some(spilled);
-                return Ok(exec);
-            }
+        // A sort-merge join holds some of its right side at a time.
+        let build_side = join.strategy.build_side().unwrap_or(Side::Right);
+        let columns = Side::BOTH.map(|side| &plan.inputs[side.index()].columns[..]);
+        let memory = MemoryUse::default();
+        let spilled = Count::new();
+        let mut equi_join = EquiJoin {
+            shape: Arc::new(Shape::new(join, build_side, columns, output)?),
+            build: inputs[build_side.index()].clone(),
+            probe: inputs[build_side.other().index()].clone(),
+            memory: memory.clone(),
+            spilled: spilled.clone(),
         };
-        let exec = join.hash_join(mode, output)?;
-        self.measure(plan, &exec);
-        Ok(opaque(exec, output))
+        if !join.runtime_filters.is_empty() {
+            equi_join.probe = runtime_filters::start_on_demand(equi_join.probe);
+        }
+
+        let exec = if join.strategy == Strategy::SortMerge {
+            equi_join.by_merging()
+        } else if join.is_partitioned() {
+            equi_join.by_partition()
+        } else {
+            equi_join.build = Arc::new(CoalescePartitionsExec::new(equi_join.build));
+            equi_join.with_shared_table()
+        };
+        let instruments = self.measure(plan, &exec);
+        instruments.spilled_bytes = Some(spilled);
+        instruments.memory_bytes = Some(memory.peak);
+        Ok(exec)
     }
 }
 
@@ -113,10 +126,6 @@ impl<'a> OrientedJoin<'a> {
             columns: &plan.inputs[side.index()].columns,
         };
         let first_side = join.first_side();
-        let mut second = input(first_side.other());
-        if !join.runtime_filters.is_empty() {
-            second.exec = runtime_filters::start_on_demand(second.exec);
-        }
         let join_type = match first_side {
             Side::Left => join_type_of(&join.logical.kind),
             Side::Right => join_type_of(&join.logical.kind).swap(),
@@ -125,52 +134,8 @@ impl<'a> OrientedJoin<'a> {
             join,
             join_type,
             first: input(first_side),
-            second,
+            second: input(first_side.other()),
         }
-    }
-
-    /// The columns that DataFusion's join gives without a projection.
-    fn all_columns(&self) -> Vec<Column> {
-        let kind = &self.join.logical.kind;
-        if kind.outputs_right() {
-            return kind.output(self.first.columns, self.second.columns);
-        }
-        // A semi, anti or mark join outputs the plan's left input, whichever side is built.
-        let left = match self.join.first_side() {
-            Side::Left => &self.first,
-            Side::Right => &self.second,
-        };
-        kind.output(left.columns, &[])
-    }
-
-    fn hash_join(self, mode: PartitionMode, output: &[Column]) -> Result<Exec> {
-        // NOT IN has its own handling, which works across partitions.
-        const IS_NULL_AWARE: bool = false;
-        Ok(Arc::new(HashJoinExec::try_new(
-            self.first.exec.clone(),
-            self.second.exec.clone(),
-            self.compile_keys()?,
-            self.compile_residual()?,
-            &self.join_type,
-            Some(positions_in(&self.all_columns(), output)?),
-            mode,
-            self.null_equality(),
-            IS_NULL_AWARE,
-        )?))
-    }
-
-    fn sort_merge_join(self) -> Result<Exec> {
-        let keys = self.compile_keys()?;
-        let sort_options = vec![SortOptions::default(); keys.len()];
-        Ok(Arc::new(SortMergeJoinExec::try_new(
-            self.first.exec.clone(),
-            self.second.exec.clone(),
-            keys,
-            self.compile_residual()?,
-            self.join_type,
-            sort_options,
-            self.null_equality(),
-        )?))
     }
 
     fn nested_loop_join(self, output: &[Column], spilled: Count) -> Result<Exec> {
@@ -187,26 +152,6 @@ impl<'a> OrientedJoin<'a> {
             output: output.to_vec(),
         };
         Ok(nested_loop.into_exec(self.first.exec, self.second.exec, spilled))
-    }
-
-    /// Each key of the first input, with the key of the second that it must equal.
-    fn compile_keys(&self) -> Result<Vec<(Compiled, Compiled)>> {
-        let first_side = self.join.first_side();
-        let mut pairs = Vec::new();
-        for key in &self.join.uniform_keys {
-            let first = compile_key(key.side(first_side), self.first.columns)?;
-            let second = compile_key(key.side(first_side.other()), self.second.columns)?;
-            pairs.push((first, second));
-        }
-        Ok(pairs)
-    }
-
-    fn null_equality(&self) -> NullEquality {
-        if self.join.uniform_keys.iter().all(|key| key.null_safe) {
-            NullEquality::NullEqualsNull
-        } else {
-            NullEquality::NullEqualsNothing
-        }
     }
 
     /// DataFusion evaluates a join's filter on a batch of only the columns that the filter reads.

@@ -146,7 +146,7 @@ pub struct NodeInstruments {
     pub exec: Option<Exec>,
     /// The time that it took to give its rows, without that of its inputs.
     pub polled_time: Time,
-    /// The rows of a scan that applies the conditions of the filter above it, before it does.
+    /// The rows of a NOT IN, or of a scan before it applies the conditions of the filter above it.
     pub rows: Option<Count>,
     /// The bytes that costql's own operators have written to disk.
     pub spilled_bytes: Option<Count>,

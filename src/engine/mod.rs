@@ -14,6 +14,7 @@ mod columns;
 mod custom;
 mod exchange;
 mod expand;
+mod hash_join;
 mod join;
 #[allow(dead_code)]
 mod keys;
@@ -32,6 +33,7 @@ mod regroup;
 mod relay;
 mod runtime_filters;
 mod scan;
+mod shuffle;
 mod sort;
 pub(crate) mod spill;
 mod splits;

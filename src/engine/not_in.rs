@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use datafusion::arrow::array::Array;
 use datafusion::arrow::compute::{filter_record_batch, is_not_null};
+use datafusion::physical_plan::metrics::Count;
 
 use super::columns::evaluate;
 use super::{Exec, custom};
@@ -41,12 +42,14 @@ impl NotInSubquery {
         }))
     }
 
-    /// Drops the `unmatched` rows for which a NULL on either side makes NOT IN unknown.
+    /// Drops the `unmatched` rows for which a NULL on either side makes NOT IN unknown. The
+    /// others are added to `kept_rows`.
     pub fn drop_uncertain_rows(
         self: Arc<Self>,
         unmatched: Exec,
         columns: &[Column],
         key: &Expr,
+        kept_rows: Count,
     ) -> Result<Exec> {
         let key = compile(key, columns)?;
         let schema = unmatched.schema();
@@ -58,6 +61,7 @@ impl NotInSubquery {
             } else {
                 batch
             };
+            kept_rows.add(kept.num_rows());
             Ok(iter::once(Ok(kept)))
         }))
     }

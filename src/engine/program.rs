@@ -36,11 +36,6 @@ const MEMORY_PER_MERGED_RUN: usize = 24 << 20;
 /// Each sort sets memory aside for merging its runs. It may take its thread's memory divided by
 /// this, so that most of a low limit stays free.
 const MERGE_RESERVE_DIVISOR: usize = 16;
-/// A join on one integer looks its keys up in an array, and not in a hash table, if they span at
-/// most this many values.
-const MAX_SPARSE_ARRAY_JOIN_SPAN: usize = 1 << 18;
-/// Keys with a wider span still get an array if they fill at least this share of it.
-const MIN_ARRAY_JOIN_DENSITY: f64 = 0.05;
 
 /// A query that is ready to run once.
 pub struct Program {
@@ -301,8 +296,6 @@ pub(super) fn task_context(settings: &Settings) -> Result<Arc<TaskContext>> {
     options.sort_spill_reservation_bytes = options
         .sort_spill_reservation_bytes
         .min(memory_per_thread / MERGE_RESERVE_DIVISOR);
-    options.perfect_hash_join_small_build_threshold = MAX_SPARSE_ARRAY_JOIN_SPAN;
-    options.perfect_hash_join_min_key_density = MIN_ARRAY_JOIN_DENSITY;
 
     let context = TaskContext::default()
         .with_session_config(config)
@@ -311,8 +304,8 @@ pub(super) fn task_context(settings: &Settings) -> Result<Arc<TaskContext>> {
 }
 
 impl Batches {
-    /// Waits for the first rows. Until they come, a query that fails can still be run in another
-    /// way, since nothing has been output.
+    /// Waits for the first rows. Until they come, a query that fails can still be run
+    /// again, since nothing has been output.
     pub fn wait_for_first(&mut self) -> Result<()> {
         self.first = self.next().transpose()?;
         Ok(())

@@ -381,6 +381,9 @@ fn join_label(join: &PhysicalJoin) -> Label {
         qualifier += &format!(" {build_side}");
         details.push(("Build side", build_side));
     }
+    if join.shares_table {
+        details.push(("Partitioning", "SharedTable".to_owned()));
+    }
     if !join.residual.is_empty() {
         details.push(("Join condition", conjunction(&join.residual)));
     }

@@ -298,14 +298,14 @@ fn reason_text(reason: StrategyReason, kind: &JoinKind) -> String {
             limit,
             has_workers,
         } => {
-            let verb = if fits { "fits" } else { "may not fit" };
+            let verb = if fits { "fits in" } else { "may spill from" };
             let tables = if has_workers {
                 "the workers' hash tables"
             } else {
                 "one hash table"
             };
             let limit = bytes_text(limit);
-            format!("the smaller side {verb} in the {limit} that {tables} may take")
+            format!("the smaller side {verb} the {limit} that {tables} may take")
         }
         StrategyReason::PrefersSortMerge => "preferSortMergeJoin is true".to_owned(),
         StrategyReason::HasMuchSmallerSide(has_one) => {
@@ -313,7 +313,6 @@ fn reason_text(reason: StrategyReason, kind: &JoinKind) -> String {
             format!("{which} side is much the smaller, and small in each partition")
         }
         StrategyReason::HashJoinComesFirst => "a hash join comes first".to_owned(),
-        StrategyReason::CanSpill => "it can spill to disk".to_owned(),
         StrategyReason::WorksAtAnySize => "it works at any size".to_owned(),
     }
 }

@@ -33,6 +33,11 @@ const EXCHANGE: Rate = Rate {
     per_row: 2.0,
     per_byte: 0.09,
 };
+/// Writing a row to disk and reading it back, as a join does with both sides if it spills.
+const SPILL: Rate = Rate {
+    per_row: 15.0,
+    per_byte: 1.0,
+};
 const SORT: Rate = Rate {
     per_row: 26.0,
     per_byte: 1.7,
@@ -55,8 +60,8 @@ const SEARCH_STEP: f64 = 3.0;
 /// few microseconds.
 const START_NESTED_LOOP: f64 = 100_000.0;
 
-/// The share of the memory limit that the build side of one hash join may take. A hash join cannot
-/// spill, its table needs room too, and several may be held at once.
+/// A join is expected to spill if its build side takes more than this share of the memory limit. Its
+/// index needs room too, and several tables may be held at once.
 const MEMORY_SHARE_OF_ONE_BUILD: f64 = 0.125;
 
 /// A hedged size lies this share of the way from the estimate to the high end of its range. That is
@@ -175,7 +180,8 @@ impl CostModel {
     }
 
     /// Sides are compared by their hedged sizes, and are held to a limit by their safe sizes. So
-    /// nothing is broadcast or built that may well be too large.
+    /// nothing is broadcast that may well be too large, and the side that is built is one that will
+    /// not spill, if there is one. A hash join that spills still costs less than two sorts.
     pub fn cheapest_strategy(&self, kind: &JoinKind, sides: [Size; 2], has_keys: bool) -> Strategy {
         let bytes = |side: Side| sides[side.index()].safe_bytes;
         let [left, right] = sides.map(Size::hedged);
@@ -191,10 +197,10 @@ impl CostModel {
             return Strategy::NestedLoop(broadcast_side.unwrap_or(smaller));
         }
 
-        let shuffle = [smaller, smaller.other()]
+        let fitting_side = [smaller, smaller.other()]
             .into_iter()
-            .find(|side| bytes(*side) <= self.hash_bytes * self.workers)
-            .map_or(Strategy::SortMerge, Strategy::ShuffledHash);
+            .find(|side| self.fits_in_memory(bytes(*side)));
+        let shuffle = Strategy::ShuffledHash(fitting_side.unwrap_or(smaller));
         let Some(broadcast) = broadcast_side.map(Strategy::BroadcastHash) else {
             return shuffle;
         };
@@ -205,6 +211,11 @@ impl CostModel {
         } else {
             shuffle
         }
+    }
+
+    /// Whether a shuffled join can hold a build side of so many bytes.
+    pub fn fits_in_memory(&self, bytes: f64) -> bool {
+        bytes <= self.hash_bytes * self.workers
     }
 
     /// The cost of an inner join by its cheapest strategy.
@@ -268,7 +279,17 @@ impl CostModel {
             Strategy::BroadcastHash(side) if self.is_local() => hash_join(side),
             // Every other worker builds a table of its own.
             Strategy::BroadcastHash(side) => hash_join(side) + build(side) * (self.workers - 1.0),
-            Strategy::ShuffledHash(side) => hash_join(side) + on_both_sides(EXCHANGE),
+            Strategy::ShuffledHash(side) => {
+                let mut cost = hash_join(side);
+                // In one process the threads share a table, and no row is moved.
+                if !self.is_local() {
+                    cost += on_both_sides(EXCHANGE);
+                }
+                if !self.fits_in_memory(sides[side.index()].bytes) {
+                    cost += on_both_sides(SPILL);
+                }
+                cost
+            }
             Strategy::SortMerge => on_both_sides(EXCHANGE) + on_both_sides(SORT),
             Strategy::Range(side) | Strategy::Disjunctive(side) => {
                 let [built, probed] = [side, side.other()].map(|side| sides[side.index()].rows);

@@ -25,7 +25,7 @@ mod spark;
 use crate::base::error::{Result, bail};
 use crate::base::settings::{self, Settings};
 use crate::optimizer::rewrite::{Style, rewrite_query};
-use crate::plan::{Join, JoinKind, Node, Plan, Query, Spread, Strategy};
+use crate::plan::{Node, Plan, Query, Strategy};
 use costql::Role;
 use hints::JoinFacts;
 #[cfg(test)]
@@ -168,36 +168,6 @@ fn check_cross_joins(plan: &Plan, settings: &Settings) -> Result<()> {
         );
     }
     Ok(())
-}
-
-/// The plan to fall back on when `query` runs out of memory. It has sort-merge joins, which can
-/// spill, for the hash joins that nothing requires, and it trusts no size to be small. A query
-/// without such joins has none.
-pub fn with_spilling_joins(query: &Query) -> Option<Query> {
-    let mut fallback = query.clone();
-    let mut has_changed = false;
-    for plan in fallback.plans_mut() {
-        plan.visit_mut(&mut |plan| {
-            if let Some(estimate) = &mut plan.estimate {
-                estimate.spread = Spread::UNBOUNDED;
-            }
-            if let Node::Join(join) = &mut plan.node
-                && is_hash_join_by_choice(join)
-            {
-                join.strategy = Some(Strategy::SortMerge);
-                has_changed = true;
-            }
-        });
-    }
-    has_changed.then_some(fallback)
-}
-
-fn is_hash_join_by_choice(join: &Join) -> bool {
-    let is_hash_join = matches!(
-        join.strategy,
-        Some(Strategy::BroadcastHash(_) | Strategy::ShuffledHash(_))
-    );
-    is_hash_join && !join.is_hinted() && join.kind != JoinKind::NullAwareAnti
 }
 
 /// Gives each join of an estimated plan what its hints ask for, or else what `choose` does.

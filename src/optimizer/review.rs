@@ -135,7 +135,7 @@ impl Reviewer<'_> {
             is_chosen: strategy == chosen,
             reason: match strategy {
                 Strategy::BroadcastHash(_) => Some(self.broadcast_reason(facts, build_side)),
-                _ => self.shuffle_reason(strategy, chosen),
+                _ => self.shuffle_reason(strategy, chosen, facts),
             },
             cost: self.is_costql.then(|| self.cost(strategy, facts)),
         };
@@ -183,18 +183,25 @@ impl Reviewer<'_> {
     }
 
     /// What speaks for or against a shuffled `strategy`, beside its cost.
-    fn shuffle_reason(&self, strategy: Strategy, chosen: Strategy) -> Option<StrategyReason> {
+    fn shuffle_reason(
+        &self,
+        strategy: Strategy,
+        chosen: Strategy,
+        facts: &JoinFacts,
+    ) -> Option<StrategyReason> {
         let is_chosen = strategy == chosen;
         let is_broadcast_chosen = matches!(chosen, Strategy::BroadcastHash(_));
         if self.is_costql {
             return match strategy {
                 _ if is_broadcast_chosen => None,
-                Strategy::SortMerge => is_chosen.then_some(StrategyReason::CanSpill),
-                _ => Some(StrategyReason::HashTableMemory {
-                    fits: is_chosen,
+                Strategy::ShuffledHash(side) => Some(StrategyReason::HashTableMemory {
+                    fits: self
+                        .model
+                        .fits_in_memory(facts.sides[side.index()].safe_bytes()),
                     limit: self.model.hash_bytes * self.model.workers,
                     has_workers: self.model.workers > 1.0,
                 }),
+                _ => None,
             };
         }
         Some(match strategy {

@@ -141,7 +141,6 @@ pub enum StrategyReason {
     HasMuchSmallerSide(bool),
     /// Spark takes a hash join wherever it can.
     HashJoinComesFirst,
-    CanSpill,
     WorksAtAnySize,
 }
 

@@ -23,11 +23,6 @@ impl Spread {
         low: 1.0,
         high: 1.0,
     };
-    /// That of a number that may be anything.
-    pub const UNBOUNDED: Spread = Spread {
-        low: 0.0,
-        high: MAX_FACTOR,
-    };
 
     /// The ends are moved as far as it takes to hold the estimate. One that is NaN becomes 1.
     pub fn new(low: f64, high: f64) -> Spread {

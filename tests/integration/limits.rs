@@ -129,26 +129,18 @@ fn many_files_and_many_columns_work() {
 }
 
 #[test]
-fn a_hash_join_that_a_wrong_estimate_chose_runs_again_as_sort_merge() {
+fn a_hash_join_that_a_wrong_estimate_chose_spills() {
     let script = "CREATE TABLE t AS SELECT id * 7919 AS k FROM range(2000000); \
                   ALTER TABLE t SET STATISTICS (num_rows = 10);
-        SET costql.memory.limit = 64m; SET cbo = on; SET spark.sql.adaptive.enabled = false";
+        SET costql.memory.limit = 32m; SET cbo = on; SET spark.sql.adaptive.enabled = false";
     let query = "SELECT count(*) FROM t a JOIN t b USING (k)";
     let output = Sandbox::new().run(
         &["--format", "raw"],
         format!("{script}; {query}; EXPLAIN ANALYZE {query}"),
     );
     assert!(output.out.starts_with("2000000\n"), "{}", output.out);
-    assert!(output.out.contains("+- SortMergeJoin"), "{}", output.out);
-    assert_eq!(
-        output
-            .err
-            .matches("runs again with sort-merge joins")
-            .count(),
-        2,
-        "{}",
-        output.err
-    );
+    let is_spilling_join = |line: &str| line.contains("HashJoin") && line.contains("spilled");
+    assert!(output.out.lines().any(is_spilling_join), "{}", output.out);
 }
 
 #[test]

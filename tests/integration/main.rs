@@ -9,6 +9,7 @@ mod cluster;
 mod course_shop;
 mod crashes;
 mod delta;
+mod equi_joins;
 mod estimates;
 mod exchange;
 mod files;

@@ -1,6 +1,5 @@
 //! Plans a join by the strategy that was chosen for it: its keys, and the exchanges of its inputs.
 
-use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use super::exchanges::{broadcast, gather_to_one_task};
@@ -63,7 +62,7 @@ impl PhysicalPlanner {
         let join = PhysicalJoin {
             logical: logical.clone(),
             strategy,
-            uniform_keys: uniform_keys(&keys)?,
+            shares_table: self.shares_table(logical, &keys, [&left, &right]),
             keys,
             residual,
             runtime_filters: filters.iter().map(|(filter, _)| *filter).collect(),
@@ -84,6 +83,24 @@ impl PhysicalPlanner {
             inputs,
             ..PhysicalPlan::leaf(operator, columns, distribution, subplan.estimate)
         })
+    }
+
+    /// Whether the threads of a shuffled hash join are to share one table. They do not if a hint asks
+    /// for the shuffle, if both sides are partitioned by their keys already, or if the shuffle would
+    /// give the probe side more threads.
+    fn shares_table(&self, join: &Join, keys: &[JoinKey], inputs: [&PhysicalPlan; 2]) -> bool {
+        let Some(Strategy::ShuffledHash(build_side)) = join.strategy else {
+            return false;
+        };
+        let is_partitioned = |side: Side| {
+            let hash_keys = &inputs[side.index()].distribution.hash_keys;
+            hash_keys.contains(&keys_of(keys, side))
+        };
+        let probe = &inputs[build_side.other().index()].distribution;
+        self.shares_memory()
+            && !join.is_hinted()
+            && !Side::BOTH.into_iter().all(is_partitioned)
+            && probe.partitions_per_task >= self.shuffle_partitions
     }
 
     fn plan_join_input(
@@ -127,9 +144,10 @@ impl PhysicalPlanner {
         join: &PhysicalJoin,
         tasks: usize,
     ) -> PhysicalPlan {
-        if join.strategy.is_shuffled() {
-            let keys = join.uniform_keys.iter();
-            let keys = keys.map(|key| key.side(side).clone()).collect_vec();
+        if join.shares_table {
+            input
+        } else if join.strategy.is_shuffled() {
+            let keys = keys_of(&join.keys, side);
             let shuffled = self.shuffle_to_tasks(input, &keys, tasks, ExchangeReason::JoinKeys);
             if join.strategy != Strategy::SortMerge {
                 return shuffled;
@@ -146,33 +164,8 @@ impl PhysicalPlanner {
     }
 }
 
-/// DataFusion treats NULLs alike in all keys of a join. So where only some keys are null-safe, each
-/// of those becomes two plain keys: whether it is NULL, and its value with a filler for NULL. For
-/// integers, `a <=> b` becomes `(a IS NULL) = (b IS NULL) AND coalesce(a, 0) = coalesce(b, 0)`.
-fn uniform_keys(keys: &[JoinKey]) -> Result<Vec<JoinKey>> {
-    if keys.iter().all(|key| key.null_safe) {
-        return Ok(keys.to_vec());
-    }
-    let mut plain_keys = Vec::new();
-    for key in keys {
-        if !key.null_safe {
-            plain_keys.push(key.clone());
-            continue;
-        }
-        let data_type = key.left.data_type();
-        let filler = Expr::Literal(ScalarValue::new_default(&data_type.to_arrow())?, data_type);
-        plain_keys.push(JoinKey {
-            left: key.left.clone().missing(),
-            right: key.right.clone().missing(),
-            null_safe: false,
-        });
-        plain_keys.push(JoinKey {
-            left: key.left.clone().or_else(filler.clone()),
-            right: key.right.clone().or_else(filler),
-            null_safe: false,
-        });
-    }
-    Ok(plain_keys)
+fn keys_of(keys: &[JoinKey], side: Side) -> Vec<Expr> {
+    keys.iter().map(|key| key.side(side).clone()).collect()
 }
 
 /// A join has the partitions of its probe side.
@@ -182,11 +175,11 @@ fn output_distribution(join: &PhysicalJoin, inputs: &[PhysicalPlan], tasks: usiz
     let probe = &inputs[first_side.other().index()].distribution;
 
     // The output is still partitioned by the hash keys of an input, with three exceptions. The rows
-    // of a broadcast side turn up in every partition. So do the NULLs with which an outer join pads
+    // of a shared table turn up in every partition. So do the NULLs with which an outer join pads
     // a side. And a nested loop that outgrows memory outputs all its rows in its first partition.
     let mut hash_keys = Vec::new();
     for side in Side::BOTH {
-        let is_broadcast = !join.strategy.is_shuffled() && side == first_side;
+        let is_broadcast = !join.is_partitioned() && side == first_side;
         let is_output = side == Side::Left || kind.outputs_right();
         if is_output && !is_broadcast && !kind.pads(side) && !join.strategy.is_nested_loop() {
             hash_keys.extend_from_slice(&inputs[side.index()].distribution.hash_keys);
@@ -203,7 +196,7 @@ fn output_distribution(join: &PhysicalJoin, inputs: &[PhysicalPlan], tasks: usiz
         partitions_per_task: probe.partitions_per_task,
         hash_keys,
         has_independent_partitions: probe.has_independent_partitions
-            && !join.strategy.is_shuffled()
+            && !join.is_partitioned()
             && !outputs_build_rows_last,
     }
 }

@@ -204,17 +204,16 @@ pub struct PhysicalJoin {
     /// The join as the logical plan has it, with its kind and the reasons for its strategy.
     pub logical: Join,
     pub strategy: Strategy,
-    /// The equalities that are hashed or sorted on, as the query has them.
+    /// The equalities that are hashed or sorted on.
     pub keys: Vec<JoinKey>,
-    /// The equalities that the engine uses. They mean the same as `keys`, but either all are
-    /// null-safe (`<=>`) or none is, since DataFusion cannot mix the two.
-    pub uniform_keys: Vec<JoinKey>,
     /// The conditions that are checked for each pair of rows with equal keys.
     pub residual: Vec<Expr>,
     /// The filters that its build side fills. Its probe side starts only when they are complete.
     pub runtime_filters: Vec<RuntimeFilterId>,
     /// Whether it runs as a single task on a cluster, because its build side cannot be broadcast.
     pub is_confined: bool,
+    /// Whether it is a shuffled hash join whose threads share one table, so that no row is moved.
+    pub shares_table: bool,
 }
 
 impl Operator {
@@ -247,7 +246,7 @@ impl Operator {
                 calls.flat_map(|window| window.call.exprs_mut()).collect()
             }
             Operator::Join(join) => {
-                let keys = join.uniform_keys.iter_mut();
+                let keys = join.keys.iter_mut();
                 let keys = keys.flat_map(|key| [&mut key.left, &mut key.right]);
                 keys.chain(&mut join.residual).collect()
             }
@@ -282,6 +281,11 @@ impl Window {
 }
 
 impl PhysicalJoin {
+    /// Whether both sides come partitioned by their keys.
+    pub fn is_partitioned(&self) -> bool {
+        self.strategy.is_shuffled() && !self.shares_table
+    }
+
     /// The side that is read first. A sort-merge join builds no side, and starts with its left.
     pub fn first_side(&self) -> Side {
         self.strategy.build_side().unwrap_or(Side::Left)

@@ -21,7 +21,7 @@ use crate::optimizer::adaptive::{
     place_checkpoints, runs_alike,
 };
 use crate::optimizer::physical::{plan_physically, planned_copies};
-use crate::optimizer::{plan_rewritten, review, with_spilling_joins};
+use crate::optimizer::{plan_rewritten, review};
 use crate::plan::identity::Identifier;
 use crate::plan::physical::{Operator, PhysicalPlan, PhysicalQuery};
 use crate::plan::{Adaptation, Cause, ObservedRows, Query, ResultSource, Thinning};
@@ -74,8 +74,7 @@ impl Command<'_> {
         !self.has_workers() && can_adapt(bound, settings)
     }
 
-    /// Starts a rewritten query. EXPLAIN ANALYZE has made its `first_plan` already. If it runs out
-    /// of memory before its first rows, what is left of it starts again with joins that can spill.
+    /// Starts a rewritten query. EXPLAIN ANALYZE has made its `first_plan` already.
     pub(super) fn start_adaptively(
         &mut self,
         mut rewritten: Query,
@@ -100,19 +99,7 @@ impl Command<'_> {
         };
 
         let mut plan = adapter.plan_physically(remainder)?;
-        let (program, batches) = match adapter.start(&mut plan) {
-            Ok(started) => started,
-            Err(error) => {
-                let Some(fallback) = with_spilling_joins(&plan.remainder.query) else {
-                    return Err(error);
-                };
-                self.recover_from_lack_of_memory(error)?;
-                plan.remainder.query = fallback;
-                plan = adapter.plan_physically(plan.remainder)?;
-                adapter.replannings = MAX_REPLANNINGS;
-                adapter.start(&mut plan)?
-            }
-        };
+        let (program, batches) = adapter.start(&mut plan)?;
         let history = self.resolver().history();
         for attempt in &adapter.attempts {
             learn(&history, &attempt.physical, &attempt.measurements);

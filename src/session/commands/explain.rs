@@ -16,7 +16,7 @@ use crate::explain::{Adapted, Digest, Explanation, Report, Run, WriteSummary, re
 use crate::frontend::sql::{ComparedPlanner, Explain, ExplainMode, Explained, ast};
 use crate::optimizer::adaptive::restore_first_estimates;
 use crate::optimizer::physical::plan_physically;
-use crate::optimizer::{review, rewritten, with_spilling_joins};
+use crate::optimizer::{review, rewritten};
 use crate::plan::Query;
 
 /// The first of two compared plans warms the caches for the second. That would decide between runs
@@ -211,7 +211,7 @@ impl Command<'_> {
             RowHandling::Discarded
         };
         for candidate in candidates.iter_mut() {
-            candidate.explanation.run = Some(self.run_within_memory(candidate, rows)?);
+            candidate.explanation.run = Some(self.run_candidate(candidate, rows)?);
         }
         if let [first, _] = candidates
             && let Some(run) = &first.explanation.run
@@ -220,36 +220,15 @@ impl Command<'_> {
             if !self.adapts(first.analyzed, &first.explanation.settings) {
                 first.lower_again()?;
             }
-            first.explanation.run = Some(self.run_within_memory(first, rows)?);
+            first.explanation.run = Some(self.run_candidate(first, rows)?);
         }
         Ok(())
     }
 
-    /// Runs a plan. If it runs out of memory, it is replaced by one whose joins can spill.
-    fn run_within_memory(&mut self, candidate: &mut LoweredPlan, rows: RowHandling) -> Result<Run> {
+    fn run_candidate(&mut self, candidate: &mut LoweredPlan, rows: RowHandling) -> Result<Run> {
         if self.adapts(candidate.analyzed, &candidate.explanation.settings) {
             return self.run_adaptively(candidate, rows);
         }
-        let error = match self.run_candidate(candidate, rows) {
-            Ok(run) => return Ok(run),
-            Err(error) => error,
-        };
-        let explanation = &mut candidate.explanation;
-        let Some(mut fallback) = with_spilling_joins(&explanation.optimized) else {
-            return Err(error);
-        };
-        self.recover_from_lack_of_memory(error)?;
-
-        let settings = &explanation.settings;
-        explanation.skews = review(&mut fallback, settings);
-        explanation.physical =
-            plan_physically(&fallback, settings, explanation.placement.layout())?;
-        explanation.optimized = fallback;
-        candidate.lower_again()?;
-        self.run_candidate(candidate, rows)
-    }
-
-    fn run_candidate(&self, candidate: &LoweredPlan, rows: RowHandling) -> Result<Run> {
         let Explanation {
             physical,
             placement,

@@ -4,15 +4,15 @@ use datafusion::arrow::array::RecordBatch;
 
 use super::placement::PlacedQuery;
 use super::{Command, Reply, Shape};
-use crate::base::error::{Error, ErrorClass, Result};
-use crate::base::settings::{self, Settings};
+use crate::base::error::{ErrorClass, Result};
+use crate::base::settings;
 use crate::base::types::Type;
-use crate::cluster::{Placement, Running};
+use crate::cluster::Running;
 use crate::engine::Program;
 use crate::frontend::binder::Binder;
 use crate::frontend::sql::{self, ast};
 use crate::optimizer::physical::plan_physically;
-use crate::optimizer::{rewritten, with_spilling_joins};
+use crate::optimizer::rewritten;
 use crate::plan::Query;
 
 /// The names and the types of a query's columns.
@@ -73,8 +73,7 @@ impl Command<'_> {
         Ok(())
     }
 
-    /// Starts a bound query. If it runs out of memory before its first rows, it is started again
-    /// with joins that can spill.
+    /// Starts a bound query.
     pub(super) fn start(&mut self, bound: Query) -> Result<Running> {
         let settings = self.settings().clone();
         if self.adapts(&bound, &settings) {
@@ -88,29 +87,8 @@ impl Command<'_> {
             settings,
             placement,
         } = self.place(bound, settings)?;
-        let Some(fallback) = with_spilling_joins(&optimized) else {
-            return self.start_optimized(&optimized, &settings, &placement);
-        };
-
-        let attempt = self.start_optimized(&optimized, &settings, &placement);
-        let attempt = attempt.and_then(|mut running| {
-            running.wait_for_first()?;
-            Ok(running)
-        });
-        attempt.or_else(|error| {
-            self.recover_from_lack_of_memory(error)?;
-            self.start_optimized(&fallback, &settings, &placement)
-        })
-    }
-
-    fn start_optimized(
-        &self,
-        optimized: &Query,
-        settings: &Settings,
-        placement: &Placement,
-    ) -> Result<Running> {
-        let physical = plan_physically(optimized, settings, placement.layout())?;
-        let program = Program::lower(&physical, settings, placement.shell_task())?;
+        let physical = plan_physically(&optimized, &settings, placement.layout())?;
+        let program = Program::lower(&physical, &settings, placement.shell_task())?;
         let mut running = placement.start(&physical, &program, &self.state.interrupt)?;
         if let Some(learner) = self.learner(&physical, &program) {
             running.at_end(|running| learner.learn(running));
@@ -120,19 +98,6 @@ impl Command<'_> {
             running.wait_for_first()?;
         }
         Ok(running)
-    }
-
-    /// Announces a second try with joins that can spill. Any error that those would not avoid is
-    /// passed on.
-    pub(super) fn recover_from_lack_of_memory(&mut self, error: Error) -> Result<()> {
-        if !error.is(ErrorClass::UnableToAcquireMemory) {
-            return Err(error);
-        }
-        self.notices.push(format!(
-            "The query outgrew {}, so it runs again with sort-merge joins, which can spill.",
-            settings::MEMORY_LIMIT.name
-        ));
-        Ok(())
     }
 }
 

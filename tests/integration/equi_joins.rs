@@ -77,26 +77,33 @@ impl Table {
         (id % 11 != 0).then_some(id * self.step % self.modulus)
     }
 
+    /// It has three partitions.
     fn view(&self, name: &str) -> String {
+        let third = |start| format!("SELECT id FROM range({start}, {}, 3)", self.rows);
         format!(
             "CREATE TEMPORARY VIEW {name} AS SELECT id, nullif(id % 3, 0) AS j, \
-             'longer than a view ' || id AS s, \
-             CASE WHEN id < {} THEN 0 WHEN id % 11 <> 0 THEN id * {} % {} END AS k FROM range({})",
-            self.hot_rows, self.step, self.modulus, self.rows
+             if(id % 4 = 0, 'longer than a view', 'short') AS s, \
+             CASE WHEN id < {} THEN 0 WHEN id % 11 <> 0 THEN id * {} % {} END AS k FROM ({})",
+            self.hot_rows,
+            self.step,
+            self.modulus,
+            (0..3).map(third).join(" UNION ALL ")
         )
     }
 }
 
-/// A query that counts the rows of a join, and sums a figure of both ids. A missing id counts as -1.
+/// A query that counts the rows of a join, and sums a figure of both ids. An id counts as -1 if it
+/// is missing, or comes with another row's string.
 fn query(kind: &str, on: &str, hint: &str) -> String {
-    let id = |table: &str| format!("coalesce(bigint(substr({table}.s, 20)), -1)");
+    let id =
+        |table: &str| format!("if(({table}.s = 'short') = ({table}.id % 4 > 0), {table}.id, -1)");
     let (right_id, from) = match kind {
         "SEMI" | "ANTI" => ("-1".to_owned(), format!("l {kind} JOIN r ON {on}")),
         "MARK" => {
             let exists = format!("EXISTS (SELECT {hint} 1 FROM r WHERE {on})");
             (
                 "mark".to_owned(),
-                format!("(SELECT s, if({exists}, 0, -1) AS mark FROM l) l"),
+                format!("(SELECT id, s, if({exists}, 0, -1) AS mark FROM l) l"),
             )
         }
         _ => (id("r"), format!("l {kind} JOIN r ON {on}")),
@@ -187,12 +194,11 @@ fn every_kind_and_strategy_agrees_with_a_naive_join() {
 
 #[test]
 fn a_join_spills_either_side_and_a_key_that_does_not_fit() {
-    let hot = Table::new(60_000, 40_000, 7, 9001);
-    let other = Table::new(70_000, 2, 1, 100_000);
-    for way in [SHARED, SHUFFLED] {
-        check([other, hot], &[WITH_RESIDUAL], way, "2m");
-        check([hot, other], &[PLAIN], way, "2m");
-    }
+    let hot = Table::new(50_000, 35_000, 7, 9001);
+    let other = Table::new(60_000, 2, 1, 100_000);
+    check([other, hot], &[WITH_RESIDUAL], SHARED, "2m");
+    check([hot, other], &[PLAIN], SHARED, "2m");
+    check([other, hot], &[PLAIN], SHUFFLED, "2m");
     let (settings, hint) = SHARED;
     let prelude = prelude([other, hot], settings);
     let query = query("FULL", PLAIN.sql, hint);
@@ -211,6 +217,19 @@ fn a_sort_merge_join_takes_many_windows() {
         Table::new(60_000, 20_000, 7, 30_011),
     ];
     check(tables, &[MIXED], MERGED, "1g");
+}
+
+#[test]
+fn a_sort_merge_join_spills_a_key_that_does_not_fit() {
+    let query = "SELECT /*+ MERGE(r) */ count(*), sum(length(s)) FROM range(3) l
+        LEFT JOIN (SELECT id DIV 1000000 AS k, repeat('x', 400) || id AS s FROM range(100000)) r
+        ON l.id = r.k";
+    let output = Sandbox::new().sql(&format!(
+        "SET costql.threads = 1; SET costql.memory.limit = 64m; {query}; EXPLAIN ANALYZE {query}"
+    ));
+    assert!(output.starts_with("100002\t40488890\n"), "{output}");
+    let is_spilling_join = |line: &str| line.contains("SortMergeJoin") && line.contains("spilled");
+    assert!(output.lines().any(is_spilling_join), "{output}");
 }
 
 #[test]

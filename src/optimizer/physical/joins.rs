@@ -86,21 +86,16 @@ impl PhysicalPlanner {
     }
 
     /// Whether the threads of a shuffled hash join are to share one table. They do not if a hint asks
-    /// for the shuffle, if both sides are partitioned by their keys already, or if the shuffle would
-    /// give the probe side more threads.
+    /// for the shuffle, or if both sides are partitioned by their keys already.
     fn shares_table(&self, join: &Join, keys: &[JoinKey], inputs: [&PhysicalPlan; 2]) -> bool {
-        let Some(Strategy::ShuffledHash(build_side)) = join.strategy else {
-            return false;
-        };
         let is_partitioned = |side: Side| {
             let hash_keys = &inputs[side.index()].distribution.hash_keys;
             hash_keys.contains(&keys_of(keys, side))
         };
-        let probe = &inputs[build_side.other().index()].distribution;
         self.shares_memory()
+            && matches!(join.strategy, Some(Strategy::ShuffledHash(_)))
             && !join.is_hinted()
             && !Side::BOTH.into_iter().all(is_partitioned)
-            && probe.partitions_per_task >= self.shuffle_partitions
     }
 
     fn plan_join_input(

@@ -22,7 +22,7 @@ fn mask_unstable(text: &str, sandbox: &Sandbox) -> String {
         // The mark widens the left of two plans, also where the right one has ended.
         (r"(?m) +\|( |$)", " |$1"),
         (r"[+-][\d.]+% in bytes", "<n>% in bytes"),
-        (r"in the [\d.]+ \wiB that", "in the <n> that"),
+        (r"(in|from) the [\d.]+ \wiB that", "$1 the <n> that"),
         (r"costql \d+\.\d+\.\d+", "costql <version>"),
     ];
     let mut text = text.replace(sandbox.path("").to_str().unwrap(), "./");

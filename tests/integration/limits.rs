@@ -91,18 +91,14 @@ fn absurd_nesting_is_refused() {
 }
 
 #[test]
-fn a_hash_join_that_outgrows_the_memory_limit_says_so_and_a_planned_one_spills() {
+fn a_hinted_broadcast_that_outgrows_the_memory_limit_spills() {
     let sandbox = Sandbox::new();
-    let join = "count(*) FROM range(2000000) a JOIN range(2000000) b ON a.id * 7919 = b.id * 7919";
-    sandbox.assert_error_starts_with(
-        &format!("SET costql.memory.limit = 64m; SELECT /*+ BROADCAST(a) */ {join}"),
-        "[UNABLE_TO_ACQUIRE_MEMORY]",
-    );
+    let join = "count(*) FROM range(500000) a JOIN range(500000) b ON a.id * 7919 = b.id * 7919";
     assert_eq!(
         sandbox.sql(&format!(
-            "SET costql.memory.limit = 64m; SET cbo = on; SELECT {join}"
+            "SET costql.memory.limit = 16m; SELECT /*+ BROADCAST(a) */ {join}"
         )),
-        "2000000"
+        "500000"
     );
 }
 

@@ -269,6 +269,16 @@ impl AggregateCall {
         self.order_dependence() == OrderDependence::None
     }
 
+    /// Whether its result is the same however often each row occurs.
+    pub fn ignores_duplicates(&self) -> bool {
+        use AggregateFunction::*;
+        let is_idempotent = matches!(
+            self.function,
+            Min | Max | MinBy | MaxBy | BoolAnd | BoolOr | BitAnd | BitOr
+        );
+        is_idempotent || (self.distinct && !self.depends_on_order())
+    }
+
     /// The result over no rows.
     pub fn on_empty(&self) -> Expr {
         if self.is_count() {

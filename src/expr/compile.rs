@@ -15,6 +15,7 @@ use datafusion::scalar::ScalarValue;
 use super::kernel::per_batch;
 pub use super::physical::Compiled;
 use super::physical::{CompiledCall, Connective, LetBody, Operation};
+use super::tuple_set::compile_lookups;
 use super::{Column, Comparison, Expr, Function, Notation, SortKey};
 use crate::base::error::{Error, Result};
 use crate::base::types::Type;
@@ -122,6 +123,7 @@ pub fn compile(expr: &Expr, input: &[Column]) -> Result<Compiled> {
             Arc::new(IsNotNullExpr::new(compile(operand, input)?))
         }
         Expr::Not(negated) => Arc::new(NotExpr::new(compile(negated, input)?)),
+        Expr::Or(terms) if let Some(lookups) = compile_lookups(terms, input)? => lookups,
         Expr::And(terms) if expr.can_fail() => compile_guarding(Connective::And, terms, input)?,
         Expr::Or(terms) if expr.can_fail() => compile_guarding(Connective::Or, terms, input)?,
         Expr::And(terms) => connect(&compile_all(terms, input)?, Operator::And),

@@ -18,6 +18,7 @@ mod properties;
 mod run_state;
 mod simplify;
 mod traversal;
+mod tuple_set;
 
 use std::sync::Arc;
 

@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use super::compile::evaluate_constant;
 use super::kernel::{Kernel, Operand};
+use super::tuple_set::is_list_of_tuples;
 use super::{Call, Comparison, Expr};
 use crate::base::types::Type;
 
@@ -140,6 +141,8 @@ fn simplify_not(negated: Expr) -> Expr {
     match negated {
         Expr::Not(original) => *original,
         Expr::And(terms) => simplify_or(negate_all(terms)),
+        // This stays whole, to be one lookup.
+        Expr::Or(terms) if is_list_of_tuples(&terms) => Expr::Or(terms).negated(),
         Expr::Or(terms) => simplify_and(negate_all(terms)),
         Expr::Compare(comparison, left, right) if let Some(opposite) = comparison.opposite() => {
             Expr::Compare(opposite, left, right)

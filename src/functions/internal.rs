@@ -2,7 +2,7 @@
 
 use datafusion::scalar::ScalarValue;
 
-use super::{collation, differences, lengths};
+use super::{collation, differences, lengths, partial_sums};
 use crate::base::error::{Result, bail};
 use crate::base::types::Type;
 use crate::base::types::time::MICROS_PER_DAY;
@@ -19,6 +19,8 @@ pub static FUNCTIONS: &[&Function] = &[
     &differences::CEILING,
     &differences::FLOOR,
     &lengths::PAD,
+    &partial_sums::REPEATED,
+    &partial_sums::UNLESS_OVERFLOWED,
     &compile::NORMALIZE,
     &ordering::SORTABLE,
     &ordering::KEYED,

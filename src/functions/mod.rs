@@ -69,6 +69,7 @@ mod math;
 mod missing;
 mod moments;
 mod number_formats;
+pub mod partial_sums;
 mod raising;
 mod random;
 pub mod records;

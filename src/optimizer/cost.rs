@@ -5,6 +5,7 @@
 
 use super::hints::JoinFacts;
 use crate::base::settings::{self, Settings};
+use crate::expr::AggregateCall;
 use crate::plan::{Estimate, JoinKind, Side, Strategy};
 
 /// What one step of an operator costs.
@@ -49,6 +50,8 @@ const FIND_GROUP: Rate = Rate {
 };
 /// Adding one row to one aggregate function.
 const ACCUMULATE: f64 = 1.5;
+/// A DISTINCT call costs as much as this many others, since it looks each value up. It is assumed.
+const DISTINCT_CALL: usize = 12;
 /// Sending one byte from one worker to another. It is assumed from a 10-gigabit link.
 const SEND_BYTE: f64 = 1.0;
 /// Comparing one pair of rows in a nested loop.
@@ -242,6 +245,13 @@ impl CostModel {
     /// The cost of writing the rows that an operator outputs.
     pub fn output_cost(output: Size) -> f64 {
         OUTPUT.cost(output)
+    }
+
+    /// The number of calls without DISTINCT that cost as much as `calls`.
+    pub fn plain_calls_for<'a>(calls: impl IntoIterator<Item = &'a AggregateCall>) -> usize {
+        let calls = calls.into_iter();
+        let weights = calls.map(|call| if call.distinct { DISTINCT_CALL } else { 1 });
+        weights.sum()
     }
 
     /// The cost of an aggregate with `calls` functions, whose keys take `key_bytes` in each row.

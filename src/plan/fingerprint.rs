@@ -207,6 +207,20 @@ impl Fingerprinter {
     }
 }
 
+/// Whether two plans are scans that give the same rows, in the same order of columns.
+pub fn reads_same_rows(first: &Plan, second: &Plan) -> bool {
+    let (Node::Scan(first_scan), Node::Scan(second_scan)) = (&first.node, &second.node) else {
+        return false;
+    };
+    let types_of = |plan: &Plan| -> Vec<Type> {
+        let columns = plan.columns.iter();
+        columns.map(|column| column.data_type.clone()).collect()
+    };
+    ScanSignature::new(first_scan, &first.columns)
+        == ScanSignature::new(second_scan, &second.columns)
+        && types_of(first) == types_of(second)
+}
+
 /// What decides the rows that a scan gives.
 #[derive(PartialEq, Eq, Hash)]
 struct ScanSignature {

@@ -136,6 +136,9 @@ impl Plan {
             match &mut plan.node {
                 Node::Scan(scan) => {
                     scan.table_columns = scan.table_columns.iter().map(&mut twin).collect();
+                    for filter in &mut scan.partition_filters {
+                        filter.replace(&mut |node| Some(twin(node.as_column()?).expr()));
+                    }
                 }
                 Node::Join(Join {
                     kind: JoinKind::Mark(mark),

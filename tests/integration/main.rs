@@ -43,6 +43,7 @@ mod ranges;
 mod recursion;
 mod registered_partitions;
 mod remote_writes;
+mod rewrites;
 mod routines;
 mod s3;
 mod scans;

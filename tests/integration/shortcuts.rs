@@ -290,7 +290,7 @@ fn rows_are_grouped_ahead_of_a_join_that_many_of_them_meet_alike() {
                 1,
                 "SELECT shop, sum(price) FROM sale JOIN refund USING (item) GROUP BY shop",
             ),
-            (0, &by_name("count(*)", "RIGHT JOIN")),
+            (1, &by_name("count(*)", "RIGHT JOIN")),
             (
                 0,
                 &by_name("count(DISTINCT price, note), median(price)", "JOIN"),

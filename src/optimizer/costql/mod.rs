@@ -6,6 +6,8 @@
 //! strategies.
 
 mod copies;
+mod early_values;
+mod fans;
 mod indexes;
 mod leaf_order;
 pub mod nesting;
@@ -139,7 +141,8 @@ pub fn plan(
         };
         parameter.expected.get_or_init(|| tracer.expectation(&plan));
     }
-    let plan = running::use_running_totals(plan);
+    let mut plan = running::use_running_totals(plan);
+    early_values::compute_values_early(&mut plan);
     let mut plan = prune_columns(guards::finalize(plan));
     if let Some(recall) = recall {
         recall.label(&mut plan);
@@ -161,7 +164,7 @@ impl CostqlPlanner<'_> {
             Ok(planned) => return planned,
             Err(plan) => plan,
         };
-        let mut plan = match Region::extract(plan, Reach::Everything) {
+        let plan = match Region::extract(plan, Reach::Everything) {
             Ok(region) => return self.plan_region(region),
             Err(plan) => plan,
         };
@@ -182,7 +185,18 @@ impl CostqlPlanner<'_> {
         if let Some(pregrouped) = pregrouped(&plan) {
             return self.plan_grouping_sets(plan, pregrouped, detail);
         }
+        if let Some(branches) = fans::branches_of(&plan) {
+            return self.plan_fans(plan, &branches, detail);
+        }
+        let Planned { plan, profile } = self.plan_operator(plan, detail);
+        Planned {
+            plan: self.aggregate_eagerly(plan),
+            profile,
+        }
+    }
 
+    /// Plans the inputs of an operator, and estimates it.
+    fn plan_operator(&mut self, mut plan: Plan, detail: Detail) -> Planned {
         if let Some(aggregate) = PartialAggregate::on_region_under(&plan) {
             self.aggregate_above = Some(aggregate);
         }
@@ -195,11 +209,7 @@ impl CostqlPlanner<'_> {
             .into_iter()
             .map(|input| self.visit_in_detail(input, input_detail))
             .collect();
-        let Planned { plan, profile } = self.attach_in_detail(plan, inputs, detail);
-        Planned {
-            plan: self.aggregate_eagerly(plan),
-            profile,
-        }
+        self.attach_in_detail(plan, inputs, detail)
     }
 
     /// Plans the anchor of a loop first, since the step is planned for rows like the anchor's.

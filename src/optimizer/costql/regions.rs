@@ -13,14 +13,14 @@ use super::{CostqlPlanner, Planned, Signature};
 use crate::base::settings;
 use crate::expr::{Column, Expr};
 use crate::optimizer::cost::Size;
-use crate::optimizer::eager::can_group_by;
+use crate::optimizer::eager::{can_group_by, rows_of};
 use crate::optimizer::estimate::{Detail, Profile, ROW_OVERHEAD, SetEstimator, profile_in_detail};
 use crate::optimizer::join_order::shortcuts::Shortcuts;
 use crate::optimizer::join_order::{JoinGraph, search};
 use crate::optimizer::region::{JoinTree, Region, RegionPart};
 use crate::optimizer::set::LeafSet;
 use crate::plan::reasons::OrderSearch;
-use crate::plan::{Join, Plan, Source};
+use crate::plan::{Join, Node, Plan, Source};
 
 /// The joins of a region with up to this many leaves are estimated in full. In a larger one, an
 /// estimate is pieced together from sets of `LARGE_REGION_DEPTH` leaves.
@@ -42,6 +42,8 @@ const MAX_THINNED_ROWS: usize = MAX_COMPARED_ROWS / 4;
 /// and `MIN_COPIES` of each.
 const MIN_ROWS_TO_DEDUPLICATE: f64 = 50_000.0;
 const MIN_COPIES: f64 = 20.0;
+/// A DISTINCT that the query has there is dropped if each row has at most this many copies.
+const MAX_IDLE_COPIES: f64 = 2.0;
 
 /// A column of a leaf that joins have to pass on.
 struct CarriedColumn {
@@ -120,11 +122,14 @@ impl CostqlPlanner<'_> {
 
     /// The right side of a semi or anti join, without its duplicates if it is mostly those. A hash
     /// join would pair each of them with every left row of that key.
-    fn deduplicated(&self, right: Plan, profile: &Rc<Profile>, join: &Join) -> Plan {
+    fn deduplicated(&self, mut right: Plan, profile: &Rc<Profile>, join: &Join) -> Plan {
         let do_duplicates_matter =
             join.kind.outputs_right() || join.conditions.iter().any(Expr::is_volatile);
         let can_group = !right.columns.is_empty() && right.columns.iter().all(can_group_by);
         if do_duplicates_matter || !can_group || profile.rows() < MIN_ROWS_TO_DEDUPLICATE {
+            return right;
+        }
+        if drop_idle_distinct(&mut right) {
             return right;
         }
 
@@ -213,6 +218,28 @@ impl CostqlPlanner<'_> {
                 .entry(Signature::new(plan))
                 .or_insert_with(|| estimator.profile(leaves));
         }
+    }
+}
+
+/// Makes a projection of a DISTINCT at the top of `plan` if it drops few rows. Returns whether it has.
+fn drop_idle_distinct(plan: &mut Plan) -> bool {
+    match &plan.node {
+        Node::Project(exprs) if !exprs.iter().any(Expr::is_volatile) => {
+            drop_idle_distinct(&mut plan.inputs[0])
+        }
+        Node::Aggregate { keys, calls }
+            if calls.is_empty()
+                && !keys.is_empty()
+                && plan.observed.is_none()
+                && plan.columns.iter().all(can_group_by)
+                && rows_of(plan.input()) <= MAX_IDLE_COPIES * rows_of(plan) =>
+        {
+            plan.node = Node::Project(keys.clone());
+            plan.identity = None;
+            plan.estimate = plan.input().estimate;
+            true
+        }
+        _ => false,
     }
 }
 

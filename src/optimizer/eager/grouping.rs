@@ -4,6 +4,7 @@ use std::mem;
 
 use itertools::Itertools;
 
+use super::parts::column_for;
 use super::{Placement, columns_of, combined_row_ratio, rows_of};
 use crate::expr::{AggregateCall, Column, Expr};
 use crate::functions::Environment;
@@ -75,11 +76,7 @@ fn group_subplan(mut plan: Plan, placement: Placement) -> Grouped {
         };
     };
 
-    let results = aggregate
-        .calls
-        .iter()
-        .map(|call| Column::new(call.to_string(), call.returns.clone()))
-        .collect_vec();
+    let results = aggregate.calls.iter().map(column_for).collect_vec();
     let calls = match from_inputs {
         Some(partial_results) => merging_calls(&aggregate.calls, partial_results),
         None => aggregate.calls,
@@ -157,7 +154,7 @@ fn merging_calls(calls: &[AggregateCall], partial_results: Vec<Expr>) -> Vec<Agg
 }
 
 /// Gives `plan` the estimate of the subplan that it replaces, with another cardinality.
-fn with_rows(plan: Plan, rows: f64, old_estimate: Option<Estimate>) -> Plan {
+pub(super) fn with_rows(plan: Plan, rows: f64, old_estimate: Option<Estimate>) -> Plan {
     let estimate = old_estimate.map(|old| Estimate {
         rows: Some(rows.round().max(1.0)),
         spread: old.spread.and(REGROUPED_SPREAD),

@@ -6,15 +6,17 @@
 //! keep every column that anything above reads. A lone `count(*)` can be taken on both sides of a
 //! join, and the counts multiplied.
 //!
-//! The side of an outer join that is padded with NULLs is left alone: `count(*)` must count a
-//! padded row once, and the sum of its missing partial count would not.
+//! A [`PartialAggregate`] (`partial.rs`) is carried down from the aggregate, to find the
+//! [`Placement`] that saves most. The plan is then rewritten accordingly (`grouping.rs`).
 //!
-//! There are two passes. The first carries a [`PartialAggregate`] (`partial.rs`) down from the
-//! aggregate, and returns the [`Placement`] that saves most. The second rewrites the plan
-//! accordingly (`grouping.rs`).
+//! That covers the *plain* groupings, which compute all the calls and are never padded. The others
+//! need more care: `count(*)` must count a padded row once, and the sum of its missing partial count
+//! would not. `weighted.rs` looks for those afterwards.
 
 mod grouping;
 mod partial;
+mod parts;
+mod weighted;
 
 use std::rc::Rc;
 
@@ -57,6 +59,18 @@ struct Placement {
 impl EagerAggregation<'_> {
     /// If `plan` is an aggregate, groups its rows below its joins too, wherever that is cheaper.
     pub fn apply(&self, plan: Plan) -> Plan {
+        if !matches!(plan.node, Node::Aggregate { .. }) {
+            return plan;
+        }
+        let plan = self.group_plainly(plan);
+        match plan.node {
+            // The aggregate has been given a projection that mends its counts.
+            Node::Project(_) => plan.map_inputs(|input| self.group_with_weights(input)),
+            _ => self.group_with_weights(plan),
+        }
+    }
+
+    fn group_plainly(&self, plan: Plan) -> Plan {
         let Some(mut aggregate) = PartialAggregate::of(&plan) else {
             return plan;
         };
@@ -192,8 +206,26 @@ impl EagerAggregation<'_> {
     ) -> PartialAggregate {
         let input = &plan.inputs[side.index()];
         let operand_columns = columns_of(aggregate.operands());
-        let output_width =
-            ROW_OVERHEAD + self.width(&aggregate.keys) + self.width(&operand_columns);
+        let width = self.width(&aggregate.keys) + self.width(&operand_columns);
+        PartialAggregate {
+            cost_per_row: self.cost_below_join(plan, join, side, width, aggregate.cost_per_row),
+            is_below_join: true,
+            ..aggregate.below_conditions(&join.conditions, input)
+        }
+    }
+
+    /// What a row of one side costs, in the join at the top of `plan` and above it. An output row has
+    /// `width` bytes of values, and costs `cost_above`.
+    fn cost_below_join(
+        &self,
+        plan: &Plan,
+        join: &Join,
+        side: Side,
+        width: f64,
+        cost_above: f64,
+    ) -> f64 {
+        let input = &plan.inputs[side.index()];
+        let output_width = ROW_OVERHEAD + width;
         let (keys, _) = join.split(&plan.inputs[0].columns, &plan.inputs[1].columns);
 
         // The cost of the join if it got only a share of that side's rows.
@@ -209,13 +241,18 @@ impl EagerAggregation<'_> {
         // Each row of the side costs its share of the join, and then becomes `fan_out` rows for the
         // operators above. If that is below 1, only so many rows are charged for the join, since
         // its run-time filter mostly drops the others for free.
-        let fan_out = rows_of(plan) / rows_of(input);
+        let fan_out = (rows_of(plan) - fewest_rows(plan, join, side)).max(0.0) / rows_of(input);
         let cost_in_join = cost_of_side / rows_of(input) * fan_out.min(1.0);
-        PartialAggregate {
-            cost_per_row: cost_in_join + fan_out * aggregate.cost_per_row,
-            is_below_join: true,
-            ..aggregate.below_conditions(&join.conditions, input)
-        }
+        cost_in_join + fan_out * cost_above
+    }
+}
+
+/// The rows that the join at the top of `plan` outputs however few one `side` has.
+fn fewest_rows(plan: &Plan, join: &Join, side: Side) -> f64 {
+    if join.kind.pads(side) {
+        rows_of(&plan.inputs[side.other().index()])
+    } else {
+        0.0
     }
 }
 
@@ -235,7 +272,7 @@ fn combined_row_ratio(inputs: &[Option<Placement>]) -> f64 {
 
 /// The estimated rows of a subplan, and at least 1. An operator without an estimate has its
 /// input's.
-fn rows_of(plan: &Plan) -> f64 {
+pub fn rows_of(plan: &Plan) -> f64 {
     match plan.estimate.and_then(|estimate| estimate.rows) {
         Some(rows) => rows.max(1.0),
         None => plan.inputs.first().map_or(1.0, rows_of),

@@ -23,6 +23,11 @@ pub struct PartialAggregate {
     pub(super) is_below_join: bool,
 }
 
+/// Whether an operand may be computed early. It must not fail on a row that a join would have dropped.
+pub(super) fn can_move_operand(operand: &Expr) -> bool {
+    !operand.can_fail() && !operand.is_volatile() && operand.size() <= MAX_OPERAND_SIZE
+}
+
 impl PartialAggregate {
     /// The partial form of `plan`, if that is an aggregate whose results can be merged.
     pub(super) fn of(plan: &Plan) -> Option<PartialAggregate> {
@@ -74,12 +79,8 @@ impl PartialAggregate {
                 .all(|operand| operand.as_integer().is_some())
     }
 
-    /// Whether its operands may be computed early. They must not fail on a row that a join would
-    /// have dropped.
     pub(super) fn can_move(&self) -> bool {
-        self.operands().all(|operand| {
-            !operand.can_fail() && !operand.is_volatile() && operand.size() <= MAX_OPERAND_SIZE
-        })
+        self.operands().all(can_move_operand)
     }
 
     /// This aggregate, moved to the `input` of a filter or a join that has `conditions`.

@@ -129,8 +129,6 @@ impl PhysicalPlanner {
 
 /// Marks the subplans that occur more than once and are worth computing once. Only results that are
 /// expected to take at most `max_bytes` are kept.
-///
-/// Repeats are not sought inside the shared plans.
 pub fn mark_repeats(query: &Query, subplans: &mut Subplans, max_bytes: f64) {
     let mut finder = RepeatFinder {
         fingerprinter: Fingerprinter::new(query),
@@ -144,15 +142,30 @@ pub fn mark_repeats(query: &Query, subplans: &mut Subplans, max_bytes: f64) {
             finder.fingerprinter.define(parameter, fingerprint);
         }
     }
-    finder.summarize(&subplans.main);
+    for root in subplans.shared.iter().chain([&subplans.main]) {
+        finder.summarize(root);
+    }
 
+    let shared_count = subplans.shared.len();
     let subqueries = subplans.subqueries.iter_mut().map(|(_, plan)| plan);
-    let mut roots: Vec<_> = subqueries.chain([&mut subplans.main]).collect();
-    for root in &roots {
-        finder.find(root);
+    let shared = subplans.shared.iter_mut();
+    let mut roots: Vec<_> = shared
+        .chain(subqueries)
+        .chain([&mut subplans.main])
+        .collect();
+    for (position, root) in roots.iter().enumerate() {
+        if position < shared_count {
+            root.inputs.iter().for_each(|input| finder.find(input));
+        } else {
+            finder.find(root);
+        }
     }
     for root in &mut roots {
         finder.mark(root);
+    }
+    // A shared plan is a result of its own, and is planned as one.
+    for shared in &mut subplans.shared {
+        shared.repeat = None;
     }
 }
 

@@ -5,8 +5,11 @@
 
 mod columns;
 mod distinct;
+mod fusion;
 pub mod guards;
+mod indifference;
 mod inference;
+mod limits;
 mod loops;
 mod outer_joins;
 mod partitions;
@@ -19,6 +22,7 @@ use crate::base::error::Result;
 use crate::expr::Expr;
 use crate::plan::{Join, JoinKind, Node, Plan, Query, SharedPlans};
 pub use columns::prune_columns;
+pub use redundancy::drop_redundant_work;
 use shared::{ReadPhase, Readers};
 
 /// Whose plans the rewritten plan should resemble.
@@ -27,7 +31,7 @@ pub enum Style {
     /// Adds two rewrites that Spark's plans show and costql's planner has no use for: `isnotnull`
     /// conditions are inferred, and semi joins move below inner joins.
     Spark,
-    /// Adds the rewrite that drops what keys make needless.
+    /// Adds the rewrites that drop needless work, and that compute similar aggregates together.
     Costql,
 }
 
@@ -56,28 +60,43 @@ pub fn rewrite_query(query: &mut Query, style: Style) -> Result<()> {
         readers.collect(plan, phase);
     }
     SharedPlans::new(shared_plans).finish(query);
+    if style == Style::Costql {
+        fusion::fuse_aggregates(query);
+    }
     Ok(())
 }
 
 /// Applies all rewrites to one plan. It fails only if a table's partitions cannot be listed.
 fn rewrite(mut plan: Plan, style: Style) -> Result<Plan> {
     plan = simplify_expressions(plan);
+    if style == Style::Costql && plan.contains(&mut has_distinct_calls) {
+        // A call that nothing reads must not shape the plan of the others.
+        plan = prune_columns(plan);
+    }
     plan = distinct::split_distinct_calls(plan, style);
     // This comes before the pushdown, since more conditions can pass an inner join.
     plan = outer_joins::simplify_outer_joins(plan);
     plan = pushdown::push_down_filters(plan, style);
     if style == Style::Spark {
         plan = semi_joins::push_down_semi_joins(plan);
+    } else {
+        plan = outer_joins::find_anti_joins(plan);
     }
+    plan = limits::limit_existence_tests(plan);
     // These come after the pushdown, which brings the conditions to the scans.
     partitions::list_needed_partitions(&mut plan)?;
     plan = partitions::prune_partitions(plan);
     plan = loops::push_limits_into_loops(plan);
     plan = prune_columns(plan);
     if style == Style::Costql {
-        plan = redundancy::drop_redundant_work(plan);
+        plan = drop_redundant_work(plan);
+        plan = limits::push_limits_below_joins(plan);
     }
     Ok(plan)
+}
+
+fn has_distinct_calls(plan: &Plan) -> bool {
+    matches!(&plan.node, Node::Aggregate { calls, .. } if calls.iter().any(|call| call.distinct))
 }
 
 /// Simplifies every expression, and splits the conditions of filters and joins at their ANDs.

@@ -3,14 +3,47 @@
 //! In `t LEFT JOIN u ON t.k = u.k WHERE u.x > 0`, a row of `t` without a match is padded with a
 //! NULL for `u.x`, and WHERE rejects it. A full join can likewise become a left or a right one.
 
-use std::slice;
+use std::{mem, slice};
 
 use super::pushdown::{on_can_enter, where_can_enter};
+use super::redundancy::may_raise;
 use crate::expr::{Column, Expr};
 use crate::plan::{Join, JoinKind, Node, Plan, Side};
 
 pub fn simplify_outer_joins(plan: Plan) -> Plan {
     simplify(plan, &[])
+}
+
+/// Makes an anti join of a left join of which only the padded rows are wanted, as in
+/// `t LEFT JOIN u ON t.k = u.k WHERE u.k IS NULL`. The conditions must have been pushed down.
+pub fn find_anti_joins(plan: Plan) -> Plan {
+    let mut plan = plan.map_inputs(find_anti_joins);
+    let (Node::Filter(conditions), [input]) = (&mut plan.node, &mut plan.inputs[..]) else {
+        return plan;
+    };
+    let (Node::Join(join), [_, right]) = (&mut input.node, &input.inputs[..]) else {
+        return plan;
+    };
+    let wants_padding = |condition: &Expr| match condition {
+        Expr::IsNull(operand) if let Some(column) = operand.as_column() => {
+            right.columns.contains(column)
+                && any_rejects_nulls(&join.conditions, slice::from_ref(column))
+        }
+        _ => false,
+    };
+    let can_fail = conditions.iter().chain(&join.conditions).any(may_raise);
+    if join.kind != JoinKind::Left || join.is_hinted() || can_fail {
+        return plan;
+    }
+    let Some(position) = conditions.iter().position(wants_padding) else {
+        return plan;
+    };
+    conditions.remove(position);
+    join.kind = JoinKind::Anti;
+    let null_for = |column: &Column| (column.clone(), Expr::null(column.data_type.clone()));
+    let padding = right.columns.iter().map(null_for).collect();
+    let padded = mem::take(input).refreshed().with_columns(padding);
+    padded.filter(mem::take(conditions))
 }
 
 /// Simplifies the outer joins of `plan`, given that a row of it that fails one of the `required`

@@ -1,0 +1,255 @@
+//! Restates an aggregate's calls over the parts and the weights that early groupings give.
+//!
+//! A sum of decimals that has no room for ten billion rows may overflow in a group that a join then
+//! drops. So its part is NULL where it overflows, and fails only above the joins.
+
+use std::mem;
+
+use itertools::Itertools;
+
+use super::columns_of;
+use super::partial::can_move_operand;
+use crate::base::types::{MAX_PRECISION, Type};
+use crate::expr::{AggregateCall, AggregateFunction, Column, Expr, Overflow};
+use crate::functions::Environment;
+use crate::functions::aggregates::count_rows;
+use crate::functions::arithmetic::Operator;
+use crate::functions::partial_sums::{repeated, unless_overflowed};
+use crate::plan::{Node, Plan};
+
+/// A checked sum is taken in parts if its operand has at most this many digits. A part can then
+/// overflow only with a million rows, and the total too unless other parts cancel it.
+const MAX_SUMMED_DIGITS: u8 = MAX_PRECISION - 6;
+
+/// One of the aggregate's calls, and what the groupings so far have made of it.
+pub(super) struct CallState {
+    call: AggregateCall,
+    /// Its result over an early group, once it is computed there.
+    part: Option<Expr>,
+    /// The weights of the other groupings. Each row counts as often as their product says.
+    weights: Vec<Expr>,
+}
+
+/// A call that could be computed over some subplan.
+#[derive(Clone)]
+pub(super) struct EarlyCall {
+    /// Its position among the aggregate's calls.
+    pub position: usize,
+    /// The call over that subplan's columns.
+    pub call: AggregateCall,
+    /// The constant that it reads in a padded row, if the subplan can be padded.
+    padding: Option<Expr>,
+}
+
+impl EarlyCall {
+    pub fn below_projection(&self, columns: &[Column], exprs: &[Expr]) -> Option<EarlyCall> {
+        let mut below = self.clone();
+        for operand in below.call.exprs_mut() {
+            *operand = operand.substituted(columns, exprs);
+        }
+        let can_move = below.call.exprs().all(can_move_operand);
+        can_move.then_some(below)
+    }
+
+    /// This call within a side of a join whose `columns` may be padded.
+    pub fn below_padding(&self, columns: &[Column]) -> Option<EarlyCall> {
+        let mut value = self.call.operands[0].clone();
+        if let Some(filter) = &self.call.filter {
+            value = value.only_if(filter.clone());
+        }
+        let nulls = columns
+            .iter()
+            .map(|column| Expr::null(column.data_type.clone()));
+        let padding = value
+            .substituted(columns, &nulls.collect_vec())
+            .simplified();
+
+        // A row shows that it is padded, but not by which join.
+        let is_unambiguous = self.padding.as_ref().is_none_or(|above| *above == padding);
+        let is_constant =
+            padding.is_null_literal() || (padding.as_literal().is_some() && !self.call.distinct);
+        (is_constant && is_unambiguous).then(|| EarlyCall {
+            padding: Some(padding),
+            ..self.clone()
+        })
+    }
+}
+
+impl CallState {
+    /// Gives `None` for a call that could not allow for a weight.
+    pub fn new(call: &AggregateCall) -> Option<CallState> {
+        let can_be_weighted = call.ignores_duplicates() || is_additive(call);
+        (can_be_weighted && !call.exprs().any(Expr::is_volatile)).then(|| CallState {
+            call: call.clone(),
+            part: None,
+            weights: Vec::new(),
+        })
+    }
+
+    /// The call as one that could move down from the aggregate, where it has this `position`.
+    pub fn early_call(&self, position: usize) -> Option<EarlyCall> {
+        let call = &self.call;
+        let has_parts = match call.distinct {
+            true => call.is_count() && call.operands.len() == 1,
+            false => is_additive(call) || call.partial().is_some(),
+        };
+        let can_move = self.part.is_none() && has_parts && call.exprs().all(can_move_operand);
+        can_move.then(|| EarlyCall {
+            position,
+            call: call.clone(),
+            padding: None,
+        })
+    }
+
+    /// The columns that it reads whatever the next grouping does, given whether it `may_move`.
+    pub fn fixed_columns(&self, may_move: bool) -> Vec<Column> {
+        let stays = self.part.is_none() && !may_move;
+        let operands = self.call.exprs().filter(|_| stays);
+        columns_of(operands.chain(&self.part).chain(&self.weights))
+    }
+
+    pub fn needs_weights(&self) -> bool {
+        !self.call.ignores_duplicates()
+    }
+
+    pub fn add_weight(&mut self, weight: Expr) {
+        self.weights.push(weight);
+    }
+
+    /// Has a grouping compute the call. `result_of` adds a call to the grouping.
+    pub fn take_part(
+        &mut self,
+        early: &EarlyCall,
+        result_of: &mut impl FnMut(AggregateCall) -> Expr,
+    ) {
+        let call = early.call.clone();
+        let part = match call.partial() {
+            Some(partial) => result_of(partial),
+            None if call.distinct => result_of(call),
+            None => {
+                let count = AggregateCall {
+                    operands: vec![call.operands[0].unwidened().clone()],
+                    ..count_rows(call.filter.clone())
+                };
+                let sum = AggregateCall {
+                    function: AggregateFunction::Sum(Overflow::Legacy),
+                    ..call
+                };
+                unless_overflowed(result_of(sum), result_of(count))
+            }
+        };
+        self.part = Some(match &early.padding {
+            Some(padding) if self.call.is_count() => {
+                part.or_else(Expr::bigint(i64::from(!padding.is_null_literal())))
+            }
+            Some(padding) if !padding.is_null_literal() => {
+                let is_padded = result_of(count_rows(None)).missing();
+                let padding = converted(padding.clone(), &part.data_type());
+                Expr::when(is_padded, padding.simplified(), part)
+            }
+            _ => part,
+        });
+    }
+
+    /// The call that gives the original one's result.
+    fn merged(self) -> AggregateCall {
+        let CallState {
+            call,
+            part,
+            weights,
+        } = self;
+        let returns = call.returns.clone();
+        let Some(weight) = weights.into_iter().reduce(product) else {
+            return match part {
+                None => call,
+                Some(part) if call.distinct => {
+                    AggregateCall::new("max", AggregateFunction::Max, vec![part], returns)
+                }
+                Some(part) => call.merging(part).expect("a part can be merged"),
+            };
+        };
+
+        let filter = call.filter.clone().filter(|_| part.is_none());
+        if call.is_count() {
+            let count = match part {
+                Some(part) => product(part, weight),
+                None => {
+                    let counted = call.operands[0].clone();
+                    let counted = filter.into_iter().fold(counted, Expr::only_if);
+                    Expr::when(counted.present(), weight, Expr::bigint(0)).simplified()
+                }
+            };
+            return AggregateCall::sum(count, returns, Overflow::Checked);
+        }
+        let value = part.unwrap_or_else(|| call.operands[0].clone());
+        let total = match returns {
+            Type::Double => product(value, weight),
+            Type::BigInt => repeated(value, weight, Type::Decimal(MAX_PRECISION, 0)),
+            _ => repeated(value, weight, returns),
+        };
+        AggregateCall {
+            filter,
+            ..call.merging(total).expect("a sum can be merged")
+        }
+    }
+}
+
+/// Whether a call is a count or a sum that can be taken in parts, and multiplied.
+fn is_additive(call: &AggregateCall) -> bool {
+    if call.distinct || call.operands.len() != 1 {
+        return false;
+    }
+    match (call.function, &call.returns) {
+        (AggregateFunction::Count, _) => true,
+        (AggregateFunction::Sum(Overflow::Legacy), _) => false,
+        (AggregateFunction::Sum(overflow), Type::Decimal(MAX_PRECISION, _)) => {
+            let summed = call.operands[0].unwidened().data_type();
+            overflow == Overflow::Checked
+                && matches!(summed, Type::Decimal(digits, _) if digits <= MAX_SUMMED_DIGITS)
+        }
+        (AggregateFunction::Sum(_), Type::Decimal(..) | Type::BigInt | Type::Double) => true,
+        _ => false,
+    }
+}
+
+fn product(left: Expr, right: Expr) -> Expr {
+    let product = Environment::default().arithmetic(left, Operator::Multiply, right);
+    product.expect("weights and sums are numbers")
+}
+
+fn converted(value: Expr, target: &Type) -> Expr {
+    let converted = Environment::default().cast(value, target);
+    converted.expect("a part has its operand's type, or a wider one")
+}
+
+pub(super) fn column_for(call: &AggregateCall) -> Column {
+    Column::new(call.to_string(), call.returns.clone())
+}
+
+/// Makes an aggregate, whose input has been grouped, give its old results.
+pub(super) fn merged_aggregate(mut plan: Plan, states: Vec<CallState>) -> Plan {
+    let Node::Aggregate { keys, calls } = &mut plan.node else {
+        return plan;
+    };
+    let written = mem::replace(calls, states.into_iter().map(CallState::merged).collect());
+    if !keys.is_empty() {
+        return plan;
+    }
+
+    // A count of no rows is 0, but the sum of no parts is NULL.
+    let mut outputs = Vec::new();
+    for (column, call) in plan.columns.iter_mut().zip(&written) {
+        let output = column.clone();
+        let mut value = column.expr();
+        if call.is_count() {
+            *column = column.twin();
+            value = column.expr().or_else(call.on_empty());
+        }
+        outputs.push((output, value));
+    }
+    let estimate = plan.estimate;
+    Plan {
+        estimate,
+        ..plan.project(outputs)
+    }
+}

@@ -122,6 +122,7 @@ impl<'a> Lowering<'a> {
                 return self.lower_aggregate(plan, aggregate, input());
             }
             Operator::Window(window) => return self.lower_window(plan, window, input()),
+            Operator::GroupLimit(limit) => return self.lower_group_limit(plan, limit, input()),
             Operator::Sort(sort) => return self.lower_sort(plan, sort, input()),
             Operator::Exchange(exchange) => return self.lower_exchange(plan, exchange, input()),
             Operator::Join(join) => return self.lower_join(plan, join, inputs),

@@ -144,6 +144,8 @@ impl FinishedRounds {
 pub struct NodeInstruments {
     /// The operator whose metrics give each figure that no other field does.
     pub exec: Option<Exec>,
+    /// An operator below `exec` whose time belongs to the same node.
+    pub earlier_step: Option<Exec>,
     /// The time that it took to give its rows, without that of its inputs.
     pub polled_time: Time,
     /// The rows of a NOT IN, or of a scan before it applies the conditions of the filter above it.
@@ -156,8 +158,6 @@ pub struct NodeInstruments {
     pub skipped_row_groups: Option<Count>,
     /// Where an exchange receives its rows from the network.
     pub inlet: Option<Arc<Inlet>>,
-    /// Whether it holds all its output at once unless it spills, as a sort does.
-    pub holds_its_output: bool,
     pub tally: Tally,
 }
 
@@ -223,8 +223,6 @@ impl NodeInstruments {
         };
         let memory_bytes = if let Some(peak) = &self.memory_bytes {
             peak.value()
-        } else if self.holds_its_output && spilled_bytes == 0 {
-            sum_metric(exec, |metric| matches!(metric, MetricValue::OutputBytes(_)))
         } else {
             sum_metric(exec, |metric| {
                 matches!(metric, MetricValue::PeakMemoryUsage { .. })
@@ -236,6 +234,9 @@ impl NodeInstruments {
         });
         // The polls miss the work of other tasks, and the operator's own clock may miss any.
         let nanoseconds = nanoseconds.max(self.polled_time.value());
+        let is_time = |metric: &MetricValue| matches!(metric, MetricValue::ElapsedCompute(_));
+        let earlier_step = self.earlier_step.as_ref();
+        let nanoseconds = nanoseconds + earlier_step.map_or(0, |step| sum_metric(step, is_time));
         Counters {
             rows: Some(rows),
             time: Duration::from_nanos(nanoseconds as u64),

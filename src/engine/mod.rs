@@ -42,6 +42,7 @@ mod stored;
 mod tally;
 mod watch;
 mod window;
+mod workspace;
 
 use std::sync::Arc;
 

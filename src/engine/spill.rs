@@ -245,6 +245,15 @@ impl SpilledRows {
         (0..self.chunks.len()).map(move |number| spilled.read_chunk(spilled.chunks[number]))
     }
 
+    /// The number of rows in each chunk.
+    pub fn chunk_rows(&self) -> impl Iterator<Item = usize> {
+        self.chunks.iter().map(|chunk| chunk.rows)
+    }
+
+    pub fn chunk(&self, number: usize) -> EngineResult<RecordBatch> {
+        self.read_chunk(self.chunks[number])
+    }
+
     fn read_chunk(&self, chunk: Chunk) -> EngineResult<RecordBatch> {
         let mut encoded = self.file.read(chunk).map_err(disk_error)?;
         let Some(batch) = StreamDecoder::new().decode(&mut encoded)? else {

@@ -80,6 +80,11 @@ impl Label {
                 Label::new("Generate", format!("{function}({collection})"))
             }
             Operator::Window(window) => window_label(window),
+            Operator::GroupLimit(limit) => {
+                let keys = list(&limit.partition_by);
+                let arguments = format!("{keys}, [{}], {}", limit.first_key, limit.limit);
+                Label::new("WindowGroupLimit", arguments)
+            }
             Operator::Sort(sort) => sort_label(sort),
             Operator::MergeSorted { order, .. } => Label::new("MergeSorted", list(&order.keys)),
             Operator::Limit {

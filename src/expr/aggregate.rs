@@ -362,6 +362,17 @@ pub struct WindowCall {
 }
 
 impl WindowCall {
+    /// Whether it aggregates its whole partition, in any order and with a state of a fixed size.
+    pub fn is_plain_total(&self) -> bool {
+        use AggregateFunction::*;
+        let has_fixed_state = match self.call.function {
+            Count | Sum(_) | Moment(_) | BoolAnd | BoolOr | BitAnd | BitOr | BitXor => true,
+            Min | Max => !matches!(self.call.returns, Type::String | Type::Binary),
+            _ => false,
+        };
+        has_fixed_state && !self.call.distinct && self.frame.is_whole_partition()
+    }
+
     /// Whether each row gets the very same result, in whatever order rows with equal keys come.
     pub fn is_repeatable(&self) -> bool {
         let frame_parts_peers =

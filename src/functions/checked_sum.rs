@@ -1,6 +1,5 @@
 //! A sum that notices an overflow, where DataFusion's always wraps around.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
@@ -49,22 +48,6 @@ pub fn sum_lists(lists: &ArrayRef, returns: &Type) -> Result<ArrayRef> {
         if let Some(values) = list {
             sums.add(&values, lists.len(), |_| row)?;
         }
-    }
-    Ok(GroupsAccumulator::evaluate(&mut sums, EmitTo::All)?)
-}
-
-/// For each row, the sum of its partition up to and including that row.
-pub fn running_sums(
-    values: &ArrayRef,
-    partitions: &[Range<usize>],
-    returns: &Type,
-    on_overflow: Overflow,
-) -> Result<ArrayRef> {
-    let mut sums = Sums::new(returns, on_overflow);
-    sums.add(values, values.len(), |row| row)?;
-    for row in partitions.iter().flat_map(|rows| rows.start + 1..rows.end) {
-        sums.totals[row] = add_unless_lost(sums.totals[row], sums.totals[row - 1]);
-        sums.has_value[row] |= sums.has_value[row - 1];
     }
     Ok(GroupsAccumulator::evaluate(&mut sums, EmitTo::All)?)
 }
@@ -192,7 +175,7 @@ impl Sums {
 }
 
 #[inline]
-fn add_unless_lost(a: i128, b: i128) -> i128 {
+pub fn add_unless_lost(a: i128, b: i128) -> i128 {
     if a == LOST_TOTAL || b == LOST_TOTAL {
         return LOST_TOTAL;
     }

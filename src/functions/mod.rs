@@ -67,7 +67,7 @@ mod like;
 pub mod map_order;
 mod math;
 mod missing;
-mod moments;
+pub mod moments;
 mod number_formats;
 pub mod partial_sums;
 mod raising;

@@ -38,7 +38,7 @@ const SINGLE_WIDTH: usize = 3;
 const SHAPE_WIDTH: usize = 5;
 
 /// The number of doubles in the state of two variables.
-const PAIRED_WIDTH: usize = 6;
+pub const PAIRED_WIDTH: usize = 6;
 
 pub fn moments(statistic: Statistic) -> Arc<AggregateUDF> {
     let signature = Signature::any(statistic.operands(), Volatility::Immutable);
@@ -56,7 +56,7 @@ impl Statistic {
     }
 
     /// The number of doubles in a group's state.
-    fn width(self) -> usize {
+    pub fn width(self) -> usize {
         use Statistic::*;
         match self {
             Variance(_) | Deviation(_) | Squares => SINGLE_WIDTH,
@@ -67,7 +67,7 @@ impl Statistic {
     }
 
     /// The result for a group's state, or nothing if the group has too few rows.
-    fn value(self, state: &[f64]) -> Option<f64> {
+    pub fn value(self, state: &[f64]) -> Option<f64> {
         match (self, state) {
             (Statistic::Variance(basis), &[count, _, squares]) => {
                 per_degree_of_freedom(squares, count, basis)
@@ -125,7 +125,7 @@ fn per_degree_of_freedom(sum: f64, count: f64, basis: Basis) -> Option<f64> {
 
 /// Adds a row to a state. That of one variable ignores `y`.
 #[inline]
-fn add(state: &mut [f64], x: f64, y: f64) {
+pub fn add(state: &mut [f64], x: f64, y: f64) {
     match state {
         [count, mean, squares] => {
             *count += 1.0;
@@ -159,7 +159,7 @@ fn add(state: &mut [f64], x: f64, y: f64) {
 }
 
 /// Chan, Golub and LeVeque's rule for the state of two sets of rows together.
-fn merge(state: &mut [f64], other: &[f64]) {
+pub fn merge(state: &mut [f64], other: &[f64]) {
     let count = state[0];
     let other_count = other[0];
     if count == 0.0 {

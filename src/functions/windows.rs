@@ -2,14 +2,11 @@
 
 mod counter;
 
-use datafusion::arrow::compute::cast;
-
 use super::{Definition, Emit, Invocation, Role};
 use crate::base::error::{Result, bail};
 use crate::base::types::Type;
 use crate::expr::frame::WindowFrame;
-use crate::expr::kernel::per_batch;
-use crate::expr::{AggregateCall, AggregateFunction, Column, Expr, Function, Notation, WindowCall};
+use crate::expr::{AggregateCall, AggregateFunction, Column, Expr, WindowCall};
 
 pub static FUNCTIONS: &[Definition] = &[
     Definition::named(&["row_number"])
@@ -18,8 +15,7 @@ pub static FUNCTIONS: &[Definition] = &[
             "SELECT row_number() OVER (ORDER BY x) FROM VALUES 4, 4, 7 AS t(x)",
             "1\n2\n3",
         )
-        .bind_window(|call, emit| ranking(call.takes(&[])?, emit, AggregateFunction::RowNumber))
-        .helpers(&[&RANK_AS_INT]),
+        .bind_window(|call, emit| ranking(call.takes(&[])?, emit, AggregateFunction::RowNumber)),
     Definition::named(&["rank"])
         .usage("(): the place of the row's first peer")
         .example(
@@ -122,43 +118,22 @@ fn positive_constant(call: Invocation, position: usize) -> Result<Invocation> {
     Ok(call)
 }
 
-/// DataFusion gives ranks as unsigned 64-bit integers, which no Spark type holds. Their column is
-/// declared INT, and only this conversion reads it.
-static RANK_AS_INT: Function = Function::new("rank_as_int")
-    .notation(Notation::Hidden)
-    .kernel(|_| per_batch(|operands, _| Ok(cast(&operands[0].array, &Type::Int.to_arrow())?)));
-
 fn ranking(call: Invocation, emit: Emit, function: AggregateFunction) -> Result<Expr> {
-    let rank = emit(window_call(call, function, Type::Int));
-    Ok(RANK_AS_INT.call(vec![rank], Type::Int))
+    Ok(emit(window_call(call, function, Type::Int)))
 }
 
 fn relative_rank(call: Invocation, emit: Emit, function: AggregateFunction) -> Result<Expr> {
     Ok(emit(window_call(call.takes(&[])?, function, Type::Double)))
 }
 
-/// A `row_number()` that costql adds to a plan for its own use.
-pub struct RowNumbers {
-    /// The window operator's output. Only `value` may read it.
-    pub column: Column,
-    pub call: WindowCall,
-    /// The row's number, as an INT.
-    pub value: Expr,
-}
-
-pub fn row_numbers() -> RowNumbers {
-    let column = Column::new("row_number", Type::Int);
+/// A `row_number()` that costql adds to a plan for its own use, and the column of its result.
+pub fn row_numbers() -> (WindowCall, Column) {
     let function = AggregateFunction::RowNumber;
     let call = WindowCall {
         call: AggregateCall::new("row_number", function, Vec::new(), Type::Int),
         frame: WindowFrame::UP_TO_ROW,
     };
-    let value = RANK_AS_INT.call(vec![column.expr()], Type::Int);
-    RowNumbers {
-        column,
-        call,
-        value,
-    }
+    (call, Column::new("row_number", Type::Int))
 }
 
 /// Binds `lag` or `lead`.
@@ -177,7 +152,7 @@ fn neighbour(call: Invocation, emit: Emit, function: AggregateFunction) -> Resul
         return Ok(emit(window_call(call, function, returns)));
     }
 
-    // DataFusion takes only a constant default, so a second call finds whether the row exists.
+    // A window takes only a constant default, so a second call finds whether the row exists.
     call.operands.truncate(2);
     let probe = if call.ignore_nulls {
         call.operand(0)

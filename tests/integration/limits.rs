@@ -138,10 +138,3 @@ fn a_hash_join_that_a_wrong_estimate_chose_spills() {
     let is_spilling_join = |line: &str| line.contains("HashJoin") && line.contains("spilled");
     assert!(output.out.lines().any(is_spilling_join), "{}", output.out);
 }
-
-#[test]
-fn a_window_partition_that_cannot_fit_is_an_error() {
-    let query = "SELECT max(n - id) FROM (SELECT id, count(*) OVER () AS n FROM range(1000000000))";
-    let error = Sandbox::new().error(&format!("SET costql.memory.limit = 32m; {query}"));
-    assert!(error.starts_with("[UNABLE_TO_ACQUIRE_MEMORY]"), "{error}");
-}

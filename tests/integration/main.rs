@@ -66,5 +66,6 @@ mod unity;
 mod variants;
 mod warehouse;
 mod what_if;
+mod windows;
 mod workers;
 mod write_options;

@@ -32,8 +32,8 @@ use super::columns::pick_columns;
 use super::custom::{self, BatchStream, partition_count};
 use super::lower::Lowering;
 use crate::base::error::{Result, catch_panic};
-use crate::expr::compile::{Compiled, compile, compile_key, schema_of};
-use crate::expr::{AggregateCall, Column};
+use crate::expr::Column;
+use crate::expr::compile::schema_of;
 use crate::plan::physical::{Aggregate, AggregatePhase, PhysicalPlan};
 use accumulators::Output;
 use complete::{Intake, Job};
@@ -42,32 +42,6 @@ use layout::Layout;
 
 /// Batches that are made when they are asked for.
 type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
-
-/// The operands and the FILTER clause of an aggregate or window call.
-pub struct CompiledOperands {
-    pub operands: Vec<Compiled>,
-    pub filter: Option<Compiled>,
-}
-
-impl CompiledOperands {
-    pub fn new(call: &AggregateCall, input: &[Column]) -> Result<Self> {
-        let compile_operand = if call.distinct { compile_key } else { compile };
-        let mut operands = Vec::new();
-        for operand in &call.operands {
-            // DataFusion computes the operands for every row, so the filter must guard them.
-            let guarded = match &call.filter {
-                Some(filter) if operand.can_fail() => operand.clone().only_if(filter.clone()),
-                _ => operand.clone(),
-            };
-            operands.push(compile_operand(&guarded, input)?);
-        }
-        let filter = match &call.filter {
-            Some(filter) => Some(compile(filter, input)?),
-            None => None,
-        };
-        Ok(Self { operands, filter })
-    }
-}
 
 /// One partition of an aggregate, and where its figures go.
 #[derive(Clone)]

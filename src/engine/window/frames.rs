@@ -1,280 +1,315 @@
-//! Window frames in DataFusion's terms, and the evaluation of those that it cannot express.
-//!
-//! DataFusion streams through a frame whose bounds lie at fixed distances, in their natural order.
-//! It has no calendar but UTC's, and takes a frame that starts after its end to hold a negative
-//! number of rows. For any other frame, [`CustomFrame`] finds the rows itself.
+//! Finds the partition, the peers and the frame of each row of a segment.
 
-use std::cmp::Ordering;
 use std::ops::Range;
+use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use datafusion::arrow::compute::filter;
-use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type};
-use datafusion::logical_expr::{
-    WindowFrame as NativeFrame, WindowFrameBound as NativeBound, WindowFrameUnits as NativeUnits,
-};
-use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
-use datafusion::physical_expr::window::{
-    SlidingAggregateWindowExpr, StandardWindowExpr, WindowExpr,
-};
-use datafusion::scalar::ScalarValue;
-use itertools::Itertools;
+use datafusion::arrow::array::{Array, AsArray, RecordBatch};
+use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
+use datafusion::arrow::datatypes::DataType;
 
-use crate::base::error::{Error, Result};
+use super::held::{Cursor, HeldRows};
+use crate::base::error::Result;
 use crate::base::types::time::add_interval;
-use crate::base::types::{MAX_PRECISION, Type};
-use crate::engine::columns::evaluate;
-use crate::expr::SortKey;
-use crate::expr::compile::Compiled;
+use crate::engine::sort::integers::{from_double, to_double, wide_integers};
 use crate::expr::frame::{Bound, Offset, Units, WindowFrame};
 
-/// The frame as DataFusion expresses it, if it can.
-pub fn to_native(frame: &WindowFrame, order_by: &[SortKey]) -> Option<NativeFrame> {
-    if frame.is_backward() {
-        return None;
-    }
-    let (units, key_type) = match frame.units {
-        Units::Rows => (NativeUnits::Rows, None),
-        Units::Range => {
-            let key_type = order_by.first().map(|key| key.expr.data_type());
-            (NativeUnits::Range, key_type)
+/// Some adjacent rows of a segment, by their numbers.
+pub type Span = Range<usize>;
+
+/// Where each of some adjacent rows lies.
+pub struct Places {
+    pub rows: Span,
+    pub partitions: Vec<Span>,
+    /// It is empty if no call asks for peers.
+    pub peers: Vec<Span>,
+}
+
+/// Gives the places of all rows, from the first to the last.
+pub struct PlaceFinder {
+    /// The ends of the partitions that lie ahead.
+    partition_ends: std::vec::IntoIter<usize>,
+    partition: Span,
+    /// Whether each row is the first of its peers.
+    first_peers: Option<Cursor<BooleanBuffer>>,
+    peers: Span,
+}
+
+impl PlaceFinder {
+    pub fn new(partition_ends: Vec<usize>, first_peers: Option<Arc<HeldRows>>) -> Self {
+        Self {
+            partition_ends: partition_ends.into_iter(),
+            partition: 0..0,
+            first_peers: first_peers.map(|flags| Cursor::new(&flags, flags_of)),
+            peers: 0..0,
         }
-    };
-    let unbounded = ScalarValue::UInt64(None);
-    let start = match frame.start {
-        Bound::Unbounded => NativeBound::Preceding(unbounded.clone()),
-        bound => to_native_bound(bound, key_type.as_ref())?,
-    };
-    let end = match frame.end {
-        Bound::Unbounded => NativeBound::Following(unbounded),
-        bound => to_native_bound(bound, key_type.as_ref())?,
-    };
-    Some(NativeFrame::new_bounds(units, start, end))
-}
-
-/// Converts a bound that is not unbounded. A frame of rows has no `key_type`.
-fn to_native_bound(bound: Bound, key_type: Option<&Type>) -> Option<NativeBound> {
-    let Bound::Offset(offset) = bound else {
-        return Some(NativeBound::CurrentRow);
-    };
-    match offset.sign().cmp(&0) {
-        Ordering::Less => Some(NativeBound::Preceding(distance(offset, key_type)?)),
-        Ordering::Equal => Some(NativeBound::CurrentRow),
-        Ordering::Greater => Some(NativeBound::Following(distance(offset, key_type)?)),
     }
-}
 
-/// The size of `offset` as a value that DataFusion can add to a key.
-fn distance(offset: Offset, key_type: Option<&Type>) -> Option<ScalarValue> {
-    match (offset, key_type) {
-        (Offset::Exact(rows), None) => Some(ScalarValue::from(rows.unsigned_abs() as u64)),
-        // The sum of two numbers of the greatest precision may overflow.
-        (Offset::Exact(units), Some(&Type::Decimal(precision, scale)))
-            if precision < MAX_PRECISION =>
-        {
-            Some(ScalarValue::Decimal128(
-                Some(units.abs()),
-                precision,
-                scale as i8,
-            ))
+    pub fn find(&mut self, rows: Span) -> Result<Places> {
+        let mut partitions = Vec::with_capacity(rows.len());
+        for row in rows.clone() {
+            if row == self.partition.end {
+                self.partition = row..self.partition_ends.next().unwrap_or(rows.end);
+            }
+            partitions.push(self.partition.clone());
         }
-        (Offset::Float(distance), _) if !distance.is_finite() => None,
-        (Offset::Float(distance), Some(Type::Float)) => Some((distance.abs() as f32).into()),
-        (Offset::Float(distance), _) => Some(distance.abs().into()),
-        _ => None,
-    }
-}
 
-/// The frame that DataFusion is told of in the place of a [`CustomFrame`]. With it, DataFusion
-/// makes accumulators that let rows leave.
-pub fn placeholder() -> NativeFrame {
-    NativeFrame::new_bounds(
-        NativeUnits::Rows,
-        NativeBound::CurrentRow,
-        NativeBound::CurrentRow,
-    )
-}
-
-/// A frame whose rows costql finds itself.
-pub struct CustomFrame {
-    pub frame: WindowFrame,
-    /// The first key of ORDER BY, from which the offsets of a RANGE frame are measured.
-    pub first_key: Option<Compiled>,
-    pub is_descending: bool,
-    /// The call's FILTER clause.
-    pub filter: Option<Compiled>,
-}
-
-impl CustomFrame {
-    /// Evaluates `function` for each row of `batch`, which holds whole window `partitions`.
-    /// `peer_groups` has, for each row, the number of its run of rows with equal keys.
-    pub fn evaluate(
-        &self,
-        function: &dyn WindowExpr,
-        batch: &RecordBatch,
-        partitions: &[Range<usize>],
-        peer_groups: &[usize],
-    ) -> Result<ArrayRef> {
-        let frames = self.find_frames(batch, partitions, peer_groups)?;
-        let operands = function.evaluate_args(batch)?;
-
-        let function = function.as_any();
-        let results = if let Some(function) = function.downcast_ref::<StandardWindowExpr>() {
-            let mut evaluator = function.get_standard_func_expr().create_evaluator()?;
-            let results = frames
-                .iter()
-                .map(|frame| evaluator.evaluate(&operands, frame));
-            results.try_collect()?
-        } else if let Some(function) = function.downcast_ref::<SlidingAggregateWindowExpr>() {
-            let passes_filter = match &self.filter {
-                Some(condition) => Some(evaluate(condition, batch)?),
-                None => None,
-            };
-            let aggregate = function.get_aggregate_expr();
-            slide_aggregate(aggregate, &operands, passes_filter.as_ref(), frames)?
-        } else {
-            return Err(Error::internal("An aggregate cannot slide"));
-        };
-        Ok(ScalarValue::iter_to_array(results)?)
-    }
-
-    /// The rows of each row's frame. As in Spark, neither end ever moves back, although a month
-    /// before the 31st at 01:00 may lie ahead of a month before the 30th at 23:00.
-    fn find_frames(
-        &self,
-        batch: &RecordBatch,
-        partitions: &[Range<usize>],
-        peer_groups: &[usize],
-    ) -> Result<Vec<Range<usize>>> {
-        let keys = match &self.first_key {
-            Some(key) => Some(evaluate(key, batch)?),
-            None => None,
-        };
-        let compare = |row: usize, current: usize, bound: Bound| {
-            self.compare_with_bound(row, current, bound, keys.as_deref(), peer_groups)
-        };
-
-        let mut frames = Vec::with_capacity(batch.num_rows());
-        for partition in partitions {
-            let mut start = partition.start;
-            let mut end = partition.start;
-            for current in partition.clone() {
-                while end < partition.end && compare(end, current, self.frame.end).is_le() {
-                    end += 1;
+        let mut peers = Vec::new();
+        if let Some(first_peers) = &mut self.first_peers {
+            peers.reserve(rows.len());
+            for (row, partition) in rows.clone().zip(&partitions) {
+                if row == self.peers.end {
+                    self.peers = row..first_flagged(first_peers, row + 1..partition.end)?;
                 }
-                while start < end && compare(start, current, self.frame.start).is_lt() {
-                    start += 1;
-                }
-                frames.push(start..end);
+                peers.push(self.peers.clone());
             }
         }
+        Ok(Places {
+            rows,
+            partitions,
+            peers,
+        })
+    }
+}
+
+pub fn flags_of(block: &RecordBatch) -> Result<BooleanBuffer> {
+    Ok(block.column(0).as_boolean().values().clone())
+}
+
+/// The first of `rows` whose flag is set, or else their end.
+#[inline]
+fn first_flagged(flags: &mut Cursor<BooleanBuffer>, mut rows: Span) -> Result<usize> {
+    while rows.start < rows.end {
+        let (block, span) = flags.seek(rows.start)?;
+        let end = rows.end.min(span.end);
+        if let Some(row) = (rows.start..end).find(|row| block.value(row - span.start)) {
+            return Ok(row);
+        }
+        rows.start = end;
+    }
+    Ok(rows.end)
+}
+
+/// Whether a bound of `frame` lies at a distance from the row's key.
+pub fn reads_key(frame: &WindowFrame) -> bool {
+    let is_offset = |bound| matches!(bound, Bound::Offset(_));
+    frame.units == Units::Range && (is_offset(frame.start) || is_offset(frame.end))
+}
+
+/// Gives the frames of all rows, from the first to the last. As in Spark, neither end ever moves
+/// back, although a month before the 31st at 01:00 may lie ahead of a month before the 30th at 23:00.
+pub struct FrameFinder {
+    start: Edge,
+    end: Edge,
+}
+
+/// One end of a frame. It is the number of the frame's first row, or of the row after its last.
+enum Edge {
+    Partition,
+    Peers,
+    /// So many rows after the current one.
+    Rows(isize),
+    Key(Box<KeyEdge>),
+}
+
+/// An edge that lies at a distance from the current row's key.
+struct KeyEdge {
+    /// What is added to the key, whichever way the keys are sorted.
+    offset: Offset,
+    is_descending: bool,
+    current_keys: Cursor<Keys>,
+    passed_keys: Cursor<Keys>,
+    position: usize,
+}
+
+/// The binder has made every key that is not a float a decimal.
+struct Keys {
+    values: ScalarBuffer<i128>,
+    nulls: Option<NullBuffer>,
+    is_single_precision: bool,
+}
+
+impl FrameFinder {
+    /// `keys` has the key of ORDER BY if the frame [`reads_key`].
+    pub fn new(frame: &WindowFrame, keys: Option<&Arc<HeldRows>>, is_descending: bool) -> Self {
+        let edge = |bound: Bound, is_end: bool| match (bound, frame.units, keys) {
+            (Bound::Unbounded, ..) => Edge::Partition,
+            (Bound::Offset(Offset::Exact(rows)), Units::Rows, _) => {
+                Edge::Rows(rows as isize + isize::from(is_end))
+            }
+            (_, Units::Rows, _) => Edge::Rows(isize::from(is_end)),
+            (Bound::Offset(offset), Units::Range, Some(keys)) => Edge::Key(Box::new(KeyEdge {
+                offset: if is_descending {
+                    offset.negated()
+                } else {
+                    offset
+                },
+                is_descending,
+                current_keys: Cursor::new(keys, Keys::decode),
+                passed_keys: Cursor::new(keys, Keys::decode),
+                position: 0,
+            })),
+            (_, Units::Range, _) => Edge::Peers,
+        };
+        Self {
+            start: edge(frame.start, false),
+            end: edge(frame.end, true),
+        }
+    }
+
+    pub fn find(&mut self, places: &Places) -> Result<Vec<Span>> {
+        let mut frames = places.partitions.clone();
+        self.end.narrow::<true>(&mut frames, places)?;
+        self.start.narrow::<false>(&mut frames, places)?;
         Ok(frames)
     }
+}
 
-    /// Whether `row` comes before, at or after a `bound` of the frame of the `current` row.
-    fn compare_with_bound(
-        &self,
-        row: usize,
-        current: usize,
-        bound: Bound,
-        keys: Option<&dyn Array>,
-        peer_groups: &[usize],
-    ) -> Ordering {
-        if bound == Bound::Unbounded {
-            return Ordering::Equal;
-        }
-        if self.frame.units == Units::Rows {
-            let offset = match bound {
-                Bound::Offset(Offset::Exact(rows)) => rows,
-                _ => 0,
-            };
-            return (row as i128).cmp(&(current as i128 + offset));
-        }
-        match (bound, keys) {
-            (Bound::Offset(offset), Some(keys)) if keys.is_valid(row) && keys.is_valid(current) => {
-                if self.is_descending {
-                    compare_keys(keys, row, current, offset.negated()).reverse()
-                } else {
-                    compare_keys(keys, row, current, offset)
+impl Edge {
+    /// Moves one end of each of `frames` to this edge, but not beyond the frame.
+    fn narrow<const IS_END: bool>(&mut self, frames: &mut [Span], places: &Places) -> Result<()> {
+        let set = |frame: &mut Span, position: usize| {
+            let position = position.max(frame.start).min(frame.end);
+            if IS_END {
+                frame.end = position;
+            } else {
+                frame.start = position;
+            }
+        };
+        let rows = places.rows.clone();
+        match self {
+            Edge::Partition => {}
+            Edge::Peers => {
+                for (frame, peers) in frames.iter_mut().zip(&places.peers) {
+                    set(frame, if IS_END { peers.end } else { peers.start });
                 }
             }
-            // A NULL key is at no distance from another, and beyond any distance from a value.
-            _ => peer_groups[row].cmp(&peer_groups[current]),
+            Edge::Rows(offset) => {
+                for (frame, row) in frames.iter_mut().zip(rows) {
+                    set(frame, row.saturating_add_signed(*offset));
+                }
+            }
+            Edge::Key(edge) => {
+                for (frame, row) in frames.iter_mut().zip(rows) {
+                    let position = edge.advance::<IS_END>(row, frame)?;
+                    set(frame, position);
+                }
+            }
         }
+        Ok(())
     }
 }
 
-/// Computes `aggregate` over each of `frames`, whose ends never move back. One accumulator follows
-/// the frames, taking in the rows that enter and giving back those that leave.
-fn slide_aggregate(
-    aggregate: &AggregateFunctionExpr,
-    operands: &[ArrayRef],
-    passes_filter: Option<&ArrayRef>,
-    frames: Vec<Range<usize>>,
-) -> Result<Vec<ScalarValue>> {
-    let operands_of = |rows: Range<usize>| -> Result<Vec<ArrayRef>> {
-        let slices = operands
-            .iter()
-            .map(|array| array.slice(rows.start, rows.len()));
-        let Some(passes_filter) = passes_filter else {
-            return Ok(slices.collect());
-        };
-        let mask = passes_filter.as_boolean().slice(rows.start, rows.len());
-        Ok(slices.map(|slice| filter(&slice, &mask)).try_collect()?)
-    };
+impl KeyEdge {
+    /// Moves to the edge of the frame of the `current` row, which lies `within` these rows.
+    fn advance<const IS_END: bool>(&mut self, current: usize, within: &Span) -> Result<usize> {
+        let (keys, span) = self.current_keys.seek(current)?;
+        let key = keys.get(current - span.start);
+        let bound = key.map(|key| keys.shifted(key, self.offset));
 
-    let mut accumulator = aggregate.create_sliding_accumulator()?;
-    let mut accumulated = 0..0;
-    let mut results = Vec::with_capacity(frames.len());
-    for frame in frames {
-        if frame.start >= accumulated.end {
-            accumulator = aggregate.create_sliding_accumulator()?;
-            accumulated = frame.start..frame.start;
+        self.position = self.position.max(within.start);
+        while self.position < within.end {
+            let (keys, span) = self.passed_keys.seek(self.position)?;
+            let order = match (keys.get(self.position - span.start), bound) {
+                (Some(key), Some(bound)) if self.is_descending => bound.cmp(&key),
+                (Some(key), Some(bound)) => key.cmp(&bound),
+                // A NULL key is at no distance from another, and beyond any distance from a value.
+                (None, None) => std::cmp::Ordering::Equal,
+                _ => self.position.cmp(&current),
+            };
+            if order.is_gt() || (order.is_eq() && !IS_END) {
+                break;
+            }
+            self.position += 1;
         }
-        if frame.end > accumulated.end {
-            accumulator.update_batch(&operands_of(accumulated.end..frame.end)?)?;
-        }
-        if frame.start > accumulated.start {
-            accumulator.retract_batch(&operands_of(accumulated.start..frame.start)?)?;
-        }
-        accumulated = frame;
-        results.push(accumulator.evaluate()?);
+        Ok(self.position)
     }
-    Ok(results)
 }
 
-/// How the key of `row` compares with the key of `current` plus `offset`. Neither key is NULL. The
-/// binder has made every key that is not a float a decimal.
-fn compare_keys(keys: &dyn Array, row: usize, current: usize, offset: Offset) -> Ordering {
-    let exact_key = |row: usize| keys.as_primitive::<Decimal128Type>().value(row);
-    match offset {
-        Offset::Exact(units) => exact_key(row).cmp(&exact_key(current).saturating_add(units)),
-        Offset::Float(distance) if keys.data_type() == &DataType::Float32 => {
-            let floats = keys.as_primitive::<Float32Type>();
-            let bound = floats.value(current) + distance as f32;
-            compare_floats(floats.value(row).into(), bound.into())
-        }
-        Offset::Float(distance) => {
-            let doubles = keys.as_primitive::<Float64Type>();
-            compare_floats(doubles.value(row), doubles.value(current) + distance)
-        }
-        Offset::Calendar {
-            months,
-            micros,
-            zone,
-        } => {
-            let instant = i64::try_from(exact_key(current)).ok();
-            match instant.and_then(|instant| add_interval(instant, months, micros, zone).ok()) {
-                Some(bound) => exact_key(row).cmp(&bound.into()),
-                // A bound beyond the calendar lies beyond every key.
-                None => 0.cmp(&offset.sign()),
+impl Keys {
+    fn decode(block: &RecordBatch) -> Result<Self> {
+        let array = block.column(0);
+        Ok(Self {
+            values: wide_integers(array)?,
+            nulls: array.nulls().cloned(),
+            is_single_precision: *array.data_type() == DataType::Float32,
+        })
+    }
+
+    #[inline]
+    fn get(&self, index: usize) -> Option<i128> {
+        let is_null = self
+            .nulls
+            .as_ref()
+            .is_some_and(|nulls| nulls.is_null(index));
+        (!is_null).then(|| self.values[index])
+    }
+
+    #[inline]
+    fn shifted(&self, key: i128, offset: Offset) -> i128 {
+        match offset {
+            Offset::Exact(units) => key.saturating_add(units),
+            Offset::Float(distance) => {
+                let key = to_double(key as i64);
+                let sum = if self.is_single_precision {
+                    f64::from(key as f32 + distance as f32)
+                } else {
+                    key + distance
+                };
+                from_double(sum).into()
+            }
+            Offset::Calendar {
+                months,
+                micros,
+                zone,
+            } => {
+                let instant = i64::try_from(key).ok();
+                match instant.and_then(|at| add_interval(at, months, micros, zone).ok()) {
+                    Some(bound) => bound.into(),
+                    // A bound beyond the calendar lies beyond every key.
+                    None => i128::MAX * i128::from(offset.sign()),
+                }
             }
         }
     }
 }
 
-/// Spark's order of floats, in which NaN is the largest.
-fn compare_floats(a: f64, b: f64) -> Ordering {
-    a.partial_cmp(&b)
-        .unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()))
+/// Says how many rows of a call count before a given row. The rows that it is asked about must
+/// never move back.
+pub struct Counter {
+    flags: Cursor<BooleanBuffer>,
+    span: Span,
+    /// The answer for each row of `span`, and for the row after it.
+    counts: Vec<usize>,
+}
+
+impl Counter {
+    /// `flags` says whether each row counts.
+    pub fn new(flags: &Arc<HeldRows>) -> Self {
+        Self {
+            flags: Cursor::new(flags, flags_of),
+            span: 0..0,
+            counts: vec![0],
+        }
+    }
+
+    #[inline]
+    pub fn before(&mut self, row: usize) -> Result<usize> {
+        while row > self.span.end {
+            self.next_block()?;
+        }
+        Ok(self.counts[row - self.span.start])
+    }
+
+    fn next_block(&mut self) -> Result<()> {
+        let mut count = self.counts[self.span.len()];
+        let (flags, span) = self.flags.seek(self.span.end)?;
+        self.counts.clear();
+        self.counts.push(count);
+        self.counts.extend(flags.iter().map(|counts| {
+            count += usize::from(counts);
+            count
+        }));
+        self.span = span;
+        Ok(())
+    }
 }

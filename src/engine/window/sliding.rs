@@ -1,176 +1,162 @@
-//! Any aggregate over a frame that rows leave as well as enter.
+//! Any aggregate whose partial states can be merged, over frames that rows leave as well as enter.
 //!
-//! DataFusion subtracts the rows that leave. Few aggregates can do that, and it is wrong for floats
-//! once an infinity has passed through. This module keeps the frame as a queue made of two stacks
-//! of partial states instead, so that each row is merged a constant number of times.
-//!
-//! Rows enter the *newer* stack and leave from the *older* one. When a row must leave and the older
-//! stack is empty, the newer one is flipped onto it. Each entry then holds the aggregate of its own
-//! row and all those beneath it. With `min`:
+//! Subtracting the rows that leave is impossible for `min`, and wrong for floats: they drift, and
+//! an infinity never goes away. So the frame is a queue of two stacks, which meet at the *pivot*
+//! (Tangwongsan, Hirzel and Schneider, "Low-Latency Sliding-Window Aggregation in Worst-Case
+//! Constant Time", 2017). The *newer* rows, from the pivot on, have one state together.
+//! Each *older* row has the state of all the rows from it up to the pivot. When a newer row must
+//! leave, the pivot moves to the frame's end. With `min`:
 //!
 //! ```text
-//!                  older, top last                    newer      result
-//! 5, 1, 7 enter                                       5 1 7      1
-//! flip             min(7)  min(1, 7)  min(5, 1, 7)               1
-//! 5 leaves         min(7)  min(1, 7)                             1
-//! 9 enters         min(7)  min(1, 7)                  9          1
-//! 1 leaves         min(7)                             9          7
+//!                  older                              newer           result
+//! 5, 1, 7 enter                                       min(5, 1, 7)    1
+//! 5 leaves         min(1, 7)  min(7)                                  1
+//! 9 enters         min(1, 7)  min(7)                  min(9)          1
+//! 1 leaves                    min(7)                  min(9)          7
 //! ```
 //!
-//! The result merges the top of the older stack with the state of all the newer rows.
+//! The result merges the first older state with the newer one, and each row is added a constant
+//! number of times. A frame may be larger than memory. So the older states are made for one block
+//! at a time, from a *checkpoint* at the block's end.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef};
-use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::internal_err;
-use datafusion::error::Result as EngineResult;
-use datafusion::logical_expr::{Accumulator, Volatility, WindowFunctionDefinition, create_udaf};
-use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
-use datafusion::scalar::ScalarValue;
-use itertools::Itertools;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
 
-use crate::base::error::{Error, Result};
-use crate::expr::AggregateCall;
-use crate::expr::compile::Compiled;
-use crate::functions::accumulators::Implementation;
+use super::evaluators::Evaluator;
+use super::frames::Span;
+use super::held::{Cursor, HeldRows};
+use crate::base::error::Result;
 
-/// An aggregate's partial state, as arrays of one value.
-type State = Vec<ArrayRef>;
+/// An aggregate as a state to which rows and other states can be added.
+pub trait Monoid: Send + 'static {
+    /// The operands in a block.
+    type Values: Send;
+    type State: Clone + Send;
 
-#[derive(Debug)]
-struct TwoStacks {
-    aggregate: Arc<AggregateFunctionExpr>,
-    /// The older stack. Its last entry belongs to the row that leaves next, and is the state of all
-    /// the rows in this stack.
-    older_states: Vec<State>,
-    /// The operands of the newer rows, in the batches in which they came.
-    newer_rows: Vec<Vec<ArrayRef>>,
-    /// The state of all the newer rows.
-    newer_state: Option<State>,
+    fn decode(operands: &RecordBatch) -> Result<Self::Values>;
+
+    fn empty(&self) -> Self::State;
+
+    fn add(&self, state: &mut Self::State, values: &Self::Values, index: usize);
+
+    #[inline]
+    fn add_all(&self, state: &mut Self::State, values: &Self::Values, indexes: Range<usize>) {
+        for index in indexes {
+            self.add(state, values, index);
+        }
+    }
+
+    /// Adds a row that comes before those of `state`.
+    #[inline]
+    fn prepend(&self, state: &mut Self::State, values: &Self::Values, index: usize) {
+        self.add(state, values, index);
+    }
+
+    fn merge(&self, state: &mut Self::State, later: &Self::State);
+
+    /// The result of each state. `has_rows` says whether any row was added to it.
+    fn results(&self, states: Vec<Self::State>, has_rows: Vec<bool>) -> Result<ArrayRef>;
 }
 
-/// The aggregate of `call` as a function that lets rows leave its frame.
-pub fn wrap(
-    call: &AggregateCall,
-    operands: &[Compiled],
-    schema: &SchemaRef,
-) -> Result<WindowFunctionDefinition> {
-    let Implementation::Aggregate(function) = call.implementation() else {
-        return Err(Error::internal("Only an aggregate can slide"));
-    };
-    let aggregate = AggregateExprBuilder::new(function, operands.to_vec())
-        .schema(schema.clone())
-        .alias(&*call.name)
-        .with_distinct(call.distinct)
-        .with_ignore_nulls(call.ignore_nulls)
-        .build()?;
-    let aggregate = Arc::new(aggregate);
-
-    let operand_types = operands.iter().map(|operand| operand.data_type(schema));
-    let result_type = Arc::new(aggregate.field().data_type().clone());
-    let sliding = create_udaf(
-        &call.name,
-        operand_types.try_collect()?,
-        result_type,
-        Volatility::Immutable,
-        Arc::new(move |_| Ok(Box::new(TwoStacks::new(aggregate.clone())))),
-        Arc::default(),
-    );
-    Ok(WindowFunctionDefinition::AggregateUDF(Arc::new(sliding)))
+pub struct TwoStacks<M: Monoid> {
+    monoid: M,
+    older_values: Cursor<M::Values>,
+    newer_values: Cursor<M::Values>,
+    /// The rows from the pivot to the frame's end, and their state.
+    newer_rows: Span,
+    newer_state: M::State,
+    /// The states of the older rows before `older_end`, from the last to the first.
+    older_states: Vec<M::State>,
+    older_end: usize,
+    /// Some older rows with their states, from the last to the first.
+    checkpoints: Vec<(usize, M::State)>,
 }
 
-impl TwoStacks {
-    fn new(aggregate: Arc<AggregateFunctionExpr>) -> Self {
+impl<M: Monoid> TwoStacks<M> {
+    pub fn new(monoid: M, rows: &Arc<HeldRows>) -> Self {
         Self {
-            aggregate,
+            older_values: Cursor::new(rows, M::decode),
+            newer_values: Cursor::new(rows, M::decode),
+            newer_rows: 0..0,
+            newer_state: monoid.empty(),
             older_states: Vec::new(),
-            newer_rows: Vec::new(),
-            newer_state: None,
+            older_end: 0,
+            checkpoints: Vec::new(),
+            monoid,
         }
     }
 
-    /// The state of the rows of `before`, then `rows`, then the rows of `after`.
-    fn combine(
-        &self,
-        before: Option<&State>,
-        rows: &[ArrayRef],
-        after: Option<&State>,
-    ) -> EngineResult<State> {
-        let mut accumulator = self.aggregate.create_accumulator()?;
-        if let Some(state) = before {
-            accumulator.merge_batch(state)?;
+    #[inline]
+    fn state_of(&mut self, frame: &Span) -> Result<M::State> {
+        if frame.start > self.newer_rows.start {
+            // A frame without any of the rows so far is added up from its start, as in Spark.
+            let is_fresh = frame.start >= self.newer_rows.end;
+            let pivot = if is_fresh { frame.start } else { frame.end };
+            self.newer_rows = pivot..pivot;
+            self.newer_state = self.monoid.empty();
+            self.checkpoints.clear();
+            self.older_end = 0;
         }
-        accumulator.update_batch(rows)?;
-        if let Some(state) = after {
-            accumulator.merge_batch(state)?;
+        let entering = self.newer_rows.end..frame.end;
+        self.newer_values.scan(entering, |values, indexes| {
+            self.monoid.add_all(&mut self.newer_state, values, indexes);
+        })?;
+        self.newer_rows.end = frame.end;
+        if frame.start == self.newer_rows.start {
+            return Ok(self.newer_state.clone());
         }
-        accumulator
-            .state()?
-            .iter()
-            .map(ScalarValue::to_array)
-            .collect()
+
+        if frame.start >= self.older_end {
+            self.make_older_states(frame.start)?;
+        }
+        let mut state = self.older_states[self.older_end - 1 - frame.start].clone();
+        self.monoid.merge(&mut state, &self.newer_state);
+        Ok(state)
     }
 
-    /// Turns all the newer rows into older ones.
-    fn flip(&mut self) -> EngineResult<()> {
-        self.newer_state = None;
-        for operands in std::mem::take(&mut self.newer_rows).into_iter().rev() {
-            for row in (0..operands[0].len()).rev() {
-                let one_row = operands
-                    .iter()
-                    .map(|array| array.slice(row, 1))
-                    .collect_vec();
-                let state = self.combine(None, &one_row, self.older_states.last())?;
-                self.older_states.push(state);
+    /// Makes the states of the older rows from `start` to the end of its block.
+    fn make_older_states(&mut self, start: usize) -> Result<()> {
+        while self
+            .checkpoints
+            .last()
+            .is_some_and(|(row, _)| *row <= start)
+        {
+            self.checkpoints.pop();
+        }
+        let (mut end, mut state) = match self.checkpoints.last() {
+            Some(checkpoint) => checkpoint.clone(),
+            None => (self.newer_rows.start, self.monoid.empty()),
+        };
+        loop {
+            let (values, span) = self.older_values.seek(end - 1)?;
+            if span.start <= start {
+                self.older_states.clear();
+                self.older_end = end;
+                for row in (start..end).rev() {
+                    self.monoid.prepend(&mut state, values, row - span.start);
+                    self.older_states.push(state.clone());
+                }
+                return Ok(());
             }
+            let mut earlier = self.monoid.empty();
+            self.monoid
+                .add_all(&mut earlier, values, 0..end - span.start);
+            self.monoid.merge(&mut earlier, &state);
+            (end, state) = (span.start, earlier);
+            self.checkpoints.push((end, state.clone()));
         }
-        Ok(())
     }
 }
 
-impl Accumulator for TwoStacks {
-    fn update_batch(&mut self, operands: &[ArrayRef]) -> EngineResult<()> {
-        self.newer_state = Some(self.combine(self.newer_state.as_ref(), operands, None)?);
-        self.newer_rows.push(operands.to_vec());
-        Ok(())
-    }
-
-    fn retract_batch(&mut self, operands: &[ArrayRef]) -> EngineResult<()> {
-        for _ in 0..operands[0].len() {
-            if self.older_states.is_empty() {
-                self.flip()?;
-            }
-            self.older_states.pop();
+impl<M: Monoid> Evaluator for TwoStacks<M> {
+    fn evaluate(&mut self, frames: &[Span]) -> Result<ArrayRef> {
+        let mut states = Vec::with_capacity(frames.len());
+        for frame in frames {
+            states.push(self.state_of(frame)?);
         }
-        Ok(())
-    }
-
-    fn supports_retract_batch(&self) -> bool {
-        true
-    }
-
-    fn evaluate(&mut self) -> EngineResult<ScalarValue> {
-        let mut accumulator = self.aggregate.create_accumulator()?;
-        if let Some(state) = self.older_states.last() {
-            accumulator.merge_batch(state)?;
-        }
-        if let Some(state) = &self.newer_state {
-            accumulator.merge_batch(state)?;
-        }
-        accumulator.evaluate()
-    }
-
-    fn size(&self) -> usize {
-        let entries = self.older_states.len() + self.newer_rows.len();
-        size_of::<Self>() + entries * size_of::<State>()
-    }
-
-    fn state(&mut self) -> EngineResult<Vec<ScalarValue>> {
-        internal_err!("A window has no partial state")
-    }
-
-    fn merge_batch(&mut self, _: &[ArrayRef]) -> EngineResult<()> {
-        internal_err!("A window has no partial state")
+        let has_rows = frames.iter().map(|frame| frame.start < frame.end);
+        self.monoid.results(states, has_rows.collect())
     }
 }

@@ -85,6 +85,7 @@ impl AnnotatedNode<'_> {
     fn reads_to_the_end_first(&self, input: usize) -> bool {
         match &self.plan.operator {
             Operator::Sort(_) | Operator::Aggregate(_) | Operator::SharedResult(_) => true,
+            Operator::Window(window) => !window.is_input_sorted,
             Operator::Join(join) => join.strategy.build_side().map(Side::index) == Some(input),
             _ => false,
         }

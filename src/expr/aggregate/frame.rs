@@ -80,6 +80,10 @@ impl WindowFrame {
         ..Self::UP_TO_ROW
     };
 
+    pub fn is_whole_partition(&self) -> bool {
+        self.start == Bound::Unbounded && self.end == Bound::Unbounded
+    }
+
     /// Whether it starts after its end.
     pub fn is_backward(&self) -> bool {
         match (self.start, self.end) {

@@ -14,7 +14,7 @@ use crate::base::types::Type;
 use crate::expr::{Column, Comparison, Expr};
 use crate::frontend::sql::ast::{SetExpr, SetOperator, SetQuantifier};
 use crate::functions::coercion::refuse_variants;
-use crate::functions::windows::{RowNumbers, row_numbers};
+use crate::functions::windows::row_numbers;
 use crate::plan::{Join, JoinKind, Node, Plan};
 
 /// What a set operation does with equal rows.
@@ -248,21 +248,14 @@ impl MatchedInput {
             return Self { plan, keys };
         }
 
-        let RowNumbers {
-            column: window_column,
-            call,
-            value: row_number,
-        } = row_numbers();
+        let (call, copy_number) = row_numbers();
         let window = Node::Window {
             partition: keys.clone(),
             order: Vec::new(),
             calls: vec![call],
         };
-        let copy_number = Column::new("copy", Type::Int);
         keys.push(copy_number.expr());
-        let plan = plan
-            .extended(window, vec![window_column])
-            .with_columns(vec![(copy_number, row_number)]);
+        let plan = plan.extended(window, vec![copy_number]);
         Self { plan, keys }
     }
 }

@@ -1,25 +1,19 @@
-//! Percentiles. After GROUP BY, each share is a call of its own, and the engine finds those of one
-//! operand together. With frequencies, the result is read from a list of the group's values.
+//! Percentiles. Each share is a call of its own, and after GROUP BY the engine finds those of one
+//! operand together. With frequencies, a group's result is read from a list of its values.
 
-use std::sync::Arc;
-
-use datafusion::arrow::array::{ArrayRef, AsArray, ListArray};
-use datafusion::arrow::buffer::OffsetBuffer;
-use datafusion::arrow::compute::{concat, sort};
+use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::{Float64Type, Int64Type};
 use itertools::Itertools;
 
-use super::list_of;
-use super::lists::{from_list, list_of_structs};
+use super::lists::list_of_structs;
 use crate::base::error::{Result, bail};
 use crate::base::types::Type;
 use crate::expr::compile::{evaluate_constant, with_one_nan};
-use crate::expr::kernel::{Operand, Row, per_batch, per_row};
+use crate::expr::kernel::{Row, per_row};
 use crate::expr::{
     AggregateCall, AggregateFunction, Comparison, Expr, Function, Notation, Quantile, SortKey,
 };
 use crate::functions::cast::OnFailure;
-use crate::functions::elements::{ElementSource, Elements};
 use crate::functions::{Definition, Emit, Invocation, Role};
 
 /// A decimal of so many digits fits in 64 bits.
@@ -49,7 +43,7 @@ pub static FUNCTIONS: &[Definition] = &[
             "1.5",
         )
         .role(Role::WithinGroup { takes_frame: false })
-        .bind_aggregate(|call, emit| bind_within_group(call, emit, &INTERPOLATED)),
+        .bind_aggregate(|call, emit| bind_within_group(call, emit, true)),
     Definition::named(&["percentile_disc"])
         .usage("(share) WITHIN GROUP (ORDER BY x): the first value at which the share is reached")
         .example(
@@ -57,7 +51,7 @@ pub static FUNCTIONS: &[Definition] = &[
             "1.0",
         )
         .role(Role::WithinGroup { takes_frame: false })
-        .bind_aggregate(|call, emit| bind_within_group(call, emit, &AT_RANK)),
+        .bind_aggregate(|call, emit| bind_within_group(call, emit, false)),
     Definition::named(&["percentile_approx", "approx_percentile"])
         .usage(
             "(x, share or array of shares[, accuracy]): the value at that rank; costql finds \
@@ -70,30 +64,12 @@ pub static FUNCTIONS: &[Definition] = &[
         .bind_aggregate(bind_approximate),
 ];
 
-static HELPERS: &[&Function] = &[
-    &SORTED,
-    &INTERPOLATED,
-    &WEIGHTED,
-    &AT_RANK,
-    &INTERVAL_AS_DOUBLE,
-    &DOUBLE_AS_INTERVAL,
-];
-
-static SORTED: Function =
-    Function::new("sorted").kernel(|_| per_batch(|operands, _| sorted_lists(&operands[0].array)));
-
-static INTERPOLATED: Function = Function::new("interpolated")
-    .printed_as("percentile")
-    .kernel(|call| per_row(call, interpolate_sorted));
+static HELPERS: &[&Function] = &[&WEIGHTED, &INTERVAL_AS_DOUBLE, &DOUBLE_AS_INTERVAL];
 
 static WEIGHTED: Function = Function::new("weighted_percentile")
     .printed_as("percentile")
     .can_fail()
     .kernel(|call| per_row(call, interpolate_weighted));
-
-static AT_RANK: Function = Function::new("at_rank")
-    .printed_as("percentile_approx")
-    .kernel(|_| per_batch(values_at_rank));
 
 /// An interval's number of months or microseconds, or a time's of nanoseconds.
 static INTERVAL_AS_DOUBLE: Function = Function::new("interval_as_double")
@@ -107,7 +83,7 @@ static DOUBLE_AS_INTERVAL: Function = Function::new("double_as_interval")
 fn bind_percentile(call: Invocation, emit: Emit) -> Result<Expr> {
     let call = call.arity(2..=3)?;
     if call.operands.len() == 2 {
-        return bind_exact(call, emit, &INTERPOLATED, false);
+        return bind_exact(call, emit, true, false);
     }
     let (call, returns) = with_values_as_doubles(call.convert(2, &Type::BigInt)?)?;
     let value = call.operand(0);
@@ -116,6 +92,19 @@ fn bind_percentile(call: Invocation, emit: Emit) -> Result<Expr> {
         .clone()
         .compare(Comparison::NotEq, Expr::bigint(0));
     let filter = Expr::And(vec![value.clone().present(), occurs]);
+    if call.is_over_window {
+        let quantile = |share| Quantile::new(share, true, false);
+        let mut emit_weighted = |quantile: AggregateCall| {
+            emit(AggregateCall {
+                operands: vec![value.clone(), frequency.clone()],
+                filter: Some(filter.clone()),
+                ..quantile
+            })
+        };
+        return bind_quantiles(call, &mut emit_weighted, quantile, |result| {
+            Ok(restored(result, &returns))
+        });
+    }
     let list = list_of_structs(&call, vec![value, frequency], Some(filter))?;
     for_each_share(call, emit, list, |pairs, share| {
         let result = WEIGHTED.call(vec![pairs, share], Type::Double);
@@ -123,11 +112,11 @@ fn bind_percentile(call: Invocation, emit: Emit) -> Result<Expr> {
     })
 }
 
-fn bind_within_group(call: Invocation, emit: Emit, percentile: &'static Function) -> Result<Expr> {
+fn bind_within_group(call: Invocation, emit: Emit, is_interpolated: bool) -> Result<Expr> {
     let mut call = call.arity(1..=1)?;
     let key = single_sort_key(&call)?;
     call.operands.insert(0, key.expr);
-    bind_exact(call, emit, percentile, key.descending)
+    bind_exact(call, emit, is_interpolated, key.descending)
 }
 
 /// The key of WITHIN GROUP, for a function that takes its values from there.
@@ -154,25 +143,12 @@ pub fn single_sort_key(call: &Invocation) -> Result<SortKey> {
 fn bind_exact(
     call: Invocation,
     emit: Emit,
-    percentile: &'static Function,
+    is_interpolated: bool,
     descending: bool,
 ) -> Result<Expr> {
     let (call, returns) = with_values_as_doubles(call)?;
-    if !call.is_over_window {
-        let is_interpolated = *percentile == INTERPOLATED;
-        let quantile = |share| Quantile::new(share, is_interpolated, descending);
-        return bind_quantiles(call, emit, quantile, |result| {
-            Ok(restored(result, &returns))
-        });
-    }
-    let environment = call.environment;
-    let list = list_of(call.operand(0));
-    for_each_share(call, emit, list, |values, share| {
-        let mut ordered = sorted(values);
-        if descending {
-            ordered = environment.call("reverse", vec![ordered])?;
-        }
-        let result = percentile.call(vec![ordered, share], Type::Double);
+    let quantile = |share| Quantile::new(share, is_interpolated, descending);
+    bind_quantiles(call, emit, quantile, |result| {
         Ok(restored(result, &returns))
     })
 }
@@ -187,24 +163,14 @@ fn bind_approximate(call: Invocation, emit: Emit) -> Result<Expr> {
         check_accuracy(&call)?;
     }
     let returns = call.type_of(0);
-    if !call.is_over_window {
-        // Spark takes every value as a double. Here only those are that need more than 64 bits.
-        let environment = call.environment;
-        if matches!(returns, Type::Decimal(precision, _) if precision > MAX_WORD_DIGITS) {
-            call.operands[0] = environment.cast(call.operand(0), &Type::Double)?;
-        }
-        let restore = |result| environment.cast_or(result, &returns, OnFailure::Null);
-        return bind_quantiles(
-            call,
-            emit,
-            |share| Quantile::new(share, false, false),
-            restore,
-        );
+    // Spark takes every value as a double. Here only those are that need more than 64 bits.
+    let environment = call.environment;
+    if matches!(returns, Type::Decimal(precision, _) if precision > MAX_WORD_DIGITS) {
+        call.operands[0] = environment.cast(call.operand(0), &Type::Double)?;
     }
-    let list = list_of(call.operand(0));
-    for_each_share(call, emit, list, |values, share| {
-        Ok(AT_RANK.call(vec![sorted(values), share], returns.clone()))
-    })
+    let restore = |result| environment.cast_or(result, &returns, OnFailure::Null);
+    let quantile = |share| Quantile::new(share, false, false);
+    bind_quantiles(call, emit, quantile, restore)
 }
 
 /// The result is exact whatever the accuracy, but that must still be one that Spark takes.
@@ -247,11 +213,6 @@ fn restored(result: Expr, returns: &Type) -> Expr {
     } else {
         result
     }
-}
-
-fn sorted(list: Expr) -> Expr {
-    let list_type = list.data_type();
-    SORTED.call(vec![list], list_type)
 }
 
 /// Emits a quantile of the first operand for each share that the second asks for. `restore` gives a
@@ -313,18 +274,17 @@ fn for_each_share(
     percentile: impl Fn(Expr, Expr) -> Result<Expr>,
 ) -> Result<Expr> {
     let (call, shares, is_array) = with_shares(call)?;
-    from_list(&call, emit, list, |values| {
-        let at_share = |share: f64| percentile(values.clone(), Expr::double(share));
-        if !is_array {
-            return at_share(shares[0]);
-        }
-        if shares.is_empty() {
-            return Ok(Expr::null(Type::array_of(at_share(0.0)?.data_type())));
-        }
-        let results = shares.into_iter().map(at_share).try_collect()?;
-        let array = call.environment.call("array", results)?;
-        Ok(array.only_if(values.present()))
-    })
+    let values = emit(list);
+    let at_share = |share: f64| percentile(values.clone(), Expr::double(share));
+    if !is_array {
+        return at_share(shares[0]);
+    }
+    if shares.is_empty() {
+        return Ok(Expr::null(Type::array_of(at_share(0.0)?.data_type())));
+    }
+    let results = shares.into_iter().map(at_share).try_collect()?;
+    let array = call.environment.call("array", results)?;
+    Ok(array.only_if(values.present()))
 }
 
 /// The shares in the second operand, which is a DOUBLE or an array of them.
@@ -348,22 +308,6 @@ fn constant_shares(call: &Invocation) -> Result<Vec<f64>> {
         .collect()
 }
 
-/// The lists hold numbers or times, and no NULL, so they need none of `sort_array`'s slower care.
-fn sorted_lists(lists: &ArrayRef) -> Result<ArrayRef> {
-    let (field, offsets, values, nulls) = lists.as_list::<i32>().clone().into_parts();
-    let mut values = with_one_nan(&values, -0.0);
-
-    let mut sorted = Vec::with_capacity(lists.len());
-    for (start, length) in offsets.iter().zip(offsets.lengths()) {
-        sorted.push(sort(&values.slice(*start as usize, length), None)?);
-    }
-    if !sorted.is_empty() {
-        values = concat(&sorted.iter().map(AsRef::as_ref).collect_vec())?;
-    }
-    let offsets = OffsetBuffer::from_lengths(offsets.lengths());
-    Ok(Arc::new(ListArray::try_new(field, offsets, values, nulls)?))
-}
-
 /// The value at `share` of the way through `count` values. `value_at` reads one by its rank from 0.
 fn interpolate(count: f64, share: f64, value_at: impl Fn(f64) -> f64) -> f64 {
     let position = (count - 1.0) * share;
@@ -375,13 +319,14 @@ fn interpolate(count: f64, share: f64, value_at: impl Fn(f64) -> f64) -> f64 {
     below + position.fract() * (above - below)
 }
 
-/// The row holds a sorted list of doubles, and a share.
-fn interpolate_sorted(row: &Row) -> f64 {
-    let (lists, index) = row.array_and_index(0);
-    let list = lists.as_list::<i32>().value(index);
-    let values = list.as_primitive::<Float64Type>();
-    let value_at = |rank: f64| values.value(rank as usize);
-    interpolate(values.len() as f64, row.double(1), value_at)
+pub fn check_frequency(frequency: i64) -> Result<()> {
+    if frequency < 0 {
+        bail!(
+            "NEGATIVE_VALUES_IN_FREQUENCY_EXPRESSION",
+            "A frequency of `percentile` cannot be negative, but one is {frequency}."
+        );
+    }
+    Ok(())
 }
 
 /// The row holds a list of doubles with their frequencies, and a share.
@@ -397,12 +342,7 @@ fn interpolate_weighted(row: &Row) -> Result<f64> {
     let mut steps = Vec::new();
     let mut count = 0.0;
     for (value, frequency) in pairs.sorted_by(|a, b| a.0.total_cmp(b.0)) {
-        if *frequency < 0 {
-            bail!(
-                "NEGATIVE_VALUES_IN_FREQUENCY_EXPRESSION",
-                "A frequency of `percentile` cannot be negative, but one is {frequency}."
-            );
-        }
+        check_frequency(*frequency)?;
         count += *frequency as f64;
         steps.push((*value, count));
     }
@@ -411,13 +351,4 @@ fn interpolate_weighted(row: &Row) -> Result<f64> {
         steps[step.min(steps.len() - 1)].0
     };
     Ok(interpolate(count, row.double(1), value_at))
-}
-
-/// The operands are sorted lists, and shares.
-fn values_at_rank(operands: &[Operand], rows: usize) -> Result<ArrayRef> {
-    Elements::gather(operands, &[ElementSource::Array(0)])?.pick_element(rows, |elements, row| {
-        let span = elements.indexes(0, row);
-        let rank = (span.len() as f64 * row.double(1)).ceil() as usize;
-        Ok(Some(span.start + rank.max(1) - 1))
-    })
 }

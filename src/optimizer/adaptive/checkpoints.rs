@@ -228,6 +228,7 @@ fn thinning_of(plan: &PhysicalPlan, above: &Above) -> Thinning {
 fn has_done_its_work(plan: &PhysicalPlan) -> bool {
     match &plan.operator {
         Operator::Aggregate(_) | Operator::Sort(_) | Operator::SharedResult(_) => true,
+        Operator::Window(_) => true,
         Operator::Join(join) => has_done_its_work(&plan.inputs[join.first_side().other().index()]),
         _ => plan.inputs.iter().any(has_done_its_work),
     }

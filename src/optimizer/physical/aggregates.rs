@@ -1,17 +1,14 @@
-//! Plans aggregates and windows, both of which need the rows of a group in one partition.
+//! Plans aggregates, which need the rows of a group in one partition.
 
 use itertools::Itertools;
 
 use super::exchanges::{always_gather, gather};
-use super::sorts::{sort_partitions_by, with_sort_columns};
 use super::subplan::Subplan;
 use super::{PhysicalPlanner, Request};
 use crate::base::error::Result;
-use crate::expr::{AggregateCall, Column, Expr, SortKey, WindowCall};
+use crate::expr::{AggregateCall, Column, Expr};
 use crate::plan::Estimate;
-use crate::plan::physical::{
-    Aggregate, AggregatePhase, ExchangeReason, Operator, PhysicalPlan, Window,
-};
+use crate::plan::physical::{Aggregate, AggregatePhase, ExchangeReason, Operator, PhysicalPlan};
 
 /// With more groups than this for each row, a partial phase does more work than it saves.
 const MAX_GROUPS_PER_ROW: f64 = 0.6;
@@ -114,57 +111,6 @@ impl PhysicalPlanner {
         } else {
             input
         }
-    }
-
-    pub(super) fn plan_window(
-        &mut self,
-        subplan: &Subplan,
-        partition_by: &[Expr],
-        order_by: &[SortKey],
-        calls: &[WindowCall],
-        request: &Request,
-    ) -> Result<PhysicalPlan> {
-        let source = subplan.input();
-        let input = self.plan(
-            source,
-            &request.for_input_of(subplan, source.columns.clone()),
-        )?;
-
-        let partition_by = partition_by.iter().unique().cloned().collect_vec();
-        let distribution = &input.distribution;
-        let exchanged = if partition_by.is_empty() {
-            gather(input, ExchangeReason::Window)
-        } else if distribution.is_clustered_by(&partition_by) || distribution.partitions() == 1 {
-            input
-        } else if self.has_few_rows(source) {
-            gather(input, ExchangeReason::FewRows)
-        } else {
-            self.shuffle(input, &partition_by, ExchangeReason::Window)
-        };
-
-        let partition_keys = partition_by.len();
-        let mut keys = partition_by
-            .into_iter()
-            .map(SortKey::ascending)
-            .collect_vec();
-        keys.extend_from_slice(order_by);
-        let (keyed, order) = with_sort_columns(exchanged, &keys);
-        let sorted = sort_partitions_by(keyed, order.clone());
-
-        let fits_in_memory = source
-            .estimate
-            .is_some_and(|estimate| estimate.safe_bytes() <= self.max_held_bytes);
-        let operator = Operator::Window(Window {
-            order,
-            partition_keys,
-            calls: calls.to_vec(),
-            fits_in_memory,
-        });
-        Ok(PhysicalPlan {
-            columns: subplan.columns.clone(),
-            estimate: subplan.estimate,
-            ..sorted.then(operator)
-        })
     }
 }
 

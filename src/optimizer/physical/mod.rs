@@ -35,6 +35,7 @@ mod sorts;
 mod subplan;
 #[cfg(test)]
 mod tests;
+mod windows;
 
 use std::collections::HashMap;
 
@@ -56,6 +57,7 @@ use exchanges::gather_to_one_task;
 use projections::{columns_among, project_implicitly, select_output_of};
 use sharing::PlannedResult;
 use subplan::{Subplan, SubplanId, Subplans};
+use windows::WantedRanks;
 
 /// The share of the memory limit that one result may take where holding it is merely faster. It is
 /// small because such a result cannot spill, and its estimate may be low.
@@ -92,8 +94,8 @@ struct PhysicalPlanner {
     threads: usize,
     /// The number of partitions in each task after a hash exchange.
     shuffle_partitions: usize,
-    /// The memory that may go to a repeated subplan's result, to a window's input, or to preloaded
-    /// column chunks. All three are held only for speed, so the models of Spark get 0.
+    /// The memory that may go to a repeated subplan's result, or to preloaded column chunks.
+    /// Both are held only for speed, so the models of Spark get 0.
     max_held_bytes: f64,
     /// The rounds and the rows that the settings allow a loop.
     max_loop_rounds: Option<usize>,
@@ -111,6 +113,8 @@ struct PhysicalPlanner {
     optional_filters: Vec<RuntimeFilterId>,
     /// The run-time filters that joins have promised to scans that are not planned yet.
     promised_filters: HashMap<SubplanId, Vec<(RuntimeFilterId, Column)>>,
+    /// The ranks that filters want of windows that are not planned yet.
+    wanted_ranks: HashMap<SubplanId, WantedRanks>,
 }
 
 /// Makes the physical plan of an optimized query, for this process or for a `cluster`.
@@ -228,6 +232,7 @@ impl PhysicalPlanner {
             runtime_filter_count: 0,
             optional_filters: Vec::new(),
             promised_filters: HashMap::new(),
+            wanted_ranks: HashMap::new(),
         }
     }
 
@@ -287,7 +292,10 @@ impl PhysicalPlanner {
             Node::Values { arrays, rows } => Ok(self.plan_values(subplan, arrays, *rows)),
             Node::Range { start, step, rows } => Ok(self.plan_range(subplan, *start, *step, *rows)),
             Node::Shared(read) => self.plan_shared_read(subplan, read),
-            Node::Filter(conditions) => self.plan_filter(subplan, conditions, request),
+            Node::Filter(conditions) => {
+                self.note_wanted_ranks(subplan, conditions);
+                self.plan_filter(subplan, conditions, request)
+            }
             Node::Project(exprs) => self.plan_project(subplan, exprs, request),
             Node::Aggregate { keys, calls } => self.plan_aggregate(subplan, keys, calls, request),
             Node::Expand(lists) => self.plan_expand(subplan, lists, request),

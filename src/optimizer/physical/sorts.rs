@@ -12,8 +12,9 @@ use crate::plan::physical::{
 };
 use crate::plan::{Estimate, Node};
 
-/// A top-N sort holds its rows in memory, so more rows than this are left to the sort that spills.
-const MAX_TOP_ROWS: usize = 100_000;
+/// A limit of more rows than this is planned above a full sort. It is the default of Spark's
+/// `spark.sql.execution.topKSortFallbackThreshold`.
+const MAX_TOP_ROWS: usize = i32::MAX as usize - 15;
 
 /// Puts each key in a column, in the form in which it is compared.
 pub fn with_sort_columns(input: PhysicalPlan, keys: &[SortKey]) -> (PhysicalPlan, SortOrder) {

@@ -16,7 +16,7 @@ use itertools::Itertools;
 use super::{Decorrelated, exprs_of, is_correlated, is_global_aggregate, results_or_empty_values};
 use crate::base::error::{Error, Result};
 use crate::expr::{Column, Comparison, Expr, SortKey};
-use crate::functions::windows::{RowNumbers, row_numbers};
+use crate::functions::windows::row_numbers;
 use crate::plan::{Join, JoinKind, Node, Plan, SharedPlans};
 
 /// Decorrelates `subquery`, which reads the `correlated` columns of `outer`. The result holds
@@ -213,11 +213,8 @@ impl DomainRewriter<'_> {
             key.expr = key.expr.substituted(self.correlated, &partition);
         }
 
-        let RowNumbers {
-            column: window_column,
-            call,
-            value: row_number,
-        } = row_numbers();
+        let (call, window_column) = row_numbers();
+        let row_number = window_column.expr();
         let window = Node::Window {
             partition,
             order,

@@ -50,6 +50,7 @@ pub enum Operator {
         outer: bool,
     },
     Window(Window),
+    GroupLimit(GroupLimit),
     Sort(Sort),
     /// Merges partitions that are sorted, and keeps at most `fetch` rows.
     MergeSorted {
@@ -186,7 +187,7 @@ pub enum SortScope {
     Top(usize),
 }
 
-/// Adds the results of window functions to rows that are partitioned and sorted for them.
+/// Adds the results of window functions to rows that are partitioned for them.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Window {
     /// The keys of PARTITION BY, then those of ORDER BY.
@@ -194,9 +195,20 @@ pub struct Window {
     /// How many of those are the keys of PARTITION BY.
     pub partition_keys: usize,
     pub calls: Vec<WindowCall>,
-    /// Whether the input is expected to be small enough to hold whole window partitions in memory,
-    /// which is faster than streaming through them.
-    pub fits_in_memory: bool,
+    /// Whether the rows come in that order. Totals of whole partitions do not need it.
+    pub is_input_sorted: bool,
+}
+
+/// Drops rows whose rank in their window partition is sure to be beyond a limit. It may keep others
+/// that are beyond it too.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct GroupLimit {
+    pub partition_by: Vec<Expr>,
+    /// The first key of the window's ORDER BY.
+    pub first_key: SortKey,
+    pub limit: usize,
+    /// Whether rows with equal keys count as one, as they do for `dense_rank`.
+    pub is_dense: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -244,6 +256,10 @@ impl Operator {
             Operator::Window(window) => {
                 let calls = window.calls.iter_mut();
                 calls.flat_map(|window| window.call.exprs_mut()).collect()
+            }
+            Operator::GroupLimit(limit) => {
+                let keys = limit.partition_by.iter_mut();
+                keys.chain([&mut limit.first_key.expr]).collect()
             }
             Operator::Join(join) => {
                 let keys = join.keys.iter_mut();

@@ -25,9 +25,7 @@ use crate::base::error::{Error, Result};
 use crate::base::types::Type;
 use crate::expr::compile::{compile, normalized, schema_of};
 use crate::expr::{AggregateCall, AggregateFunction, Column, Commonest, Expr, Overflow, Quantile};
-use crate::functions::accumulators::Implementation;
 use crate::functions::aggregates::frequent::entry_type;
-use crate::functions::aggregates::picks::grouped_pick;
 pub use assignment::Assignment;
 
 /// What an accumulator gives when it is finished.
@@ -263,12 +261,8 @@ fn drops_repeats(call: &AggregateCall) -> bool {
 }
 
 fn engine_function(call: &AggregateCall) -> Result<AggregateFunctionExpr> {
-    let function = match (call.function, call.implementation()) {
-        // DataFusion's own would keep an object for each group.
-        (AggregateFunction::First, _) => grouped_pick(false),
-        (AggregateFunction::Last, _) => grouped_pick(true),
-        (_, Implementation::Aggregate(function)) => function,
-        _ => return Err(Error::internal("A window function has no window")),
+    let Some(function) = call.implementation() else {
+        return Err(Error::internal("A window function has no window"));
     };
     let column_for = |operand: &Expr| Column::new("operand", operand.data_type());
     let columns = call.operands.iter().map(column_for).collect_vec();

@@ -69,6 +69,21 @@ fn drawn(queries: impl Strategy<Value = String>, count: usize) -> Vec<String> {
 }
 
 #[test]
+fn a_condition_that_no_padded_row_passes_makes_an_inner_join() {
+    let totals = |condition: &str| {
+        format!(
+            "SELECT * FROM (SELECT coalesce(stars, 0) AS n, count(name) FROM product \
+             LEFT JOIN review ON product = id GROUP BY 1) WHERE {condition}"
+        )
+    };
+    check(&[
+        ("LeftOuter", 0, &totals("n > 2")),
+        ("LeftOuter", 0, &totals("n > 0 AND 6 DIV n > 2")),
+        ("LeftOuter", 1, &totals("n < 2")),
+    ]);
+}
+
+#[test]
 fn work_that_cannot_show_is_dropped() {
     let joined = "product p LEFT JOIN review r ON r.product = p.id";
     check(&[

@@ -257,7 +257,12 @@ impl CostqlPlanner<'_> {
             profile_of: &|plan| self.profiles.get(&Signature::new(plan)).cloned(),
             width_of: &|column| self.width(column),
         };
-        eager.apply(plan)
+        // Weights would hide the form that running totals need, and those save more.
+        if running::can_use_running_totals(&plan) {
+            eager.group_plainly(plan)
+        } else {
+            eager.apply(plan)
+        }
     }
 
     /// Plans an aggregate over an expansion, which copies each row once for each grouping set. The

@@ -52,6 +52,11 @@ pub fn use_running_totals(plan: Plan) -> Plan {
     rewritten.unwrap_or(plan)
 }
 
+/// Whether `plan` is an aggregate that running totals could replace.
+pub fn can_use_running_totals(plan: &Plan) -> bool {
+    Summation::find(plan).is_some()
+}
+
 impl<'a> Summation<'a> {
     fn find(aggregate: &'a Plan) -> Option<Summation<'a>> {
         let Node::Aggregate { keys, calls } = &aggregate.node else {

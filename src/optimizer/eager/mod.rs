@@ -70,7 +70,8 @@ impl EagerAggregation<'_> {
         }
     }
 
-    fn group_plainly(&self, plan: Plan) -> Plan {
+    /// Like [`apply`](Self::apply), but makes only the plain groupings.
+    pub fn group_plainly(&self, plan: Plan) -> Plan {
         let Some(mut aggregate) = PartialAggregate::of(&plan) else {
             return plan;
         };

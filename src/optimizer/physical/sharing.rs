@@ -183,6 +183,7 @@ struct RepeatFinder {
 #[derive(Clone, Copy)]
 struct SubplanFacts {
     fingerprint: Option<Fingerprint>,
+    /// Whether it has an aggregate or a window.
     has_aggregate: bool,
     /// The rows that its scans are expected to give.
     scanned_rows: f64,
@@ -191,7 +192,8 @@ struct SubplanFacts {
 impl RepeatFinder {
     fn summarize(&mut self, subplan: &Subplan) -> SubplanFacts {
         let mut input_fingerprints = Vec::new();
-        let mut has_aggregate = matches!(subplan.node, Node::Aggregate { .. });
+        let mut has_aggregate =
+            matches!(subplan.node, Node::Aggregate { .. } | Node::Window { .. });
         let mut scanned_rows = 0.0;
         for input in &subplan.inputs {
             let summary = self.summarize(input);
@@ -226,8 +228,8 @@ impl RepeatFinder {
     }
 
     /// A result is worth keeping if it fits in memory, has no more rows than were scanned for it,
-    /// and involves an aggregate. Without one, a subplan gains more from its readers' run-time
-    /// filters than from being kept.
+    /// and involves an aggregate or a window. Any other subplan gains more from its readers'
+    /// run-time filters than from being kept.
     fn fingerprint_if_worth_keeping(&self, subplan: &Subplan) -> Option<Fingerprint> {
         let summary = self.summaries[&subplan.id];
         let estimate = subplan.estimate?;

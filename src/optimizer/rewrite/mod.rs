@@ -80,6 +80,7 @@ fn rewrite(mut plan: Plan, style: Style) -> Result<Plan> {
     if style == Style::Spark {
         plan = semi_joins::push_down_semi_joins(plan);
     } else {
+        plan = simplify_outer_joins_again(plan);
         plan = outer_joins::find_anti_joins(plan);
     }
     plan = limits::limit_existence_tests(plan);
@@ -93,6 +94,21 @@ fn rewrite(mut plan: Plan, style: Style) -> Result<Plan> {
         plan = limits::push_limits_below_joins(plan);
     }
     Ok(plan)
+}
+
+/// The pushdown brings conditions to outer joins from above aggregates, windows and unions. If one
+/// then makes a join an inner one, it can go further.
+fn simplify_outer_joins_again(plan: Plan) -> Plan {
+    let padded_sides = outer_joins::padded_sides(&plan);
+    if padded_sides == 0 {
+        return plan;
+    }
+    let plan = outer_joins::simplify_outer_joins(plan);
+    if outer_joins::padded_sides(&plan) < padded_sides {
+        pushdown::push_down_filters(plan, Style::Costql)
+    } else {
+        plan
+    }
 }
 
 fn has_distinct_calls(plan: &Plan) -> bool {

@@ -83,7 +83,12 @@ fn simplified_kind(kind: &JoinKind, inputs: &[Plan], required: &[Expr]) -> JoinK
         return kind.clone();
     }
     let stays_padded = |side: Side| {
-        kind.pads(side) && !any_rejects_nulls(required, &inputs[side as usize].columns)
+        let columns = &inputs[side.index()].columns;
+        kind.pads(side)
+            && !any_rejects_nulls(required, columns)
+            && !required
+                .iter()
+                .any(|condition| is_false_when_padded(condition, columns))
     };
     match (stays_padded(Side::Left), stays_padded(Side::Right)) {
         (true, true) => JoinKind::Full,
@@ -107,6 +112,24 @@ fn required_of_side(join: &Join, side: Side, input: &Plan, required: &[Expr]) ->
         .filter(|condition| condition.reads_any(&input.columns))
         .cloned()
         .collect()
+}
+
+/// Whether a condition on `columns` alone does not hold if they are NULL, as `coalesce(x, 0) > 5`.
+fn is_false_when_padded(condition: &Expr, columns: &[Column]) -> bool {
+    if !condition.reads_any(columns) || !condition.reads_only(columns) || condition.is_volatile() {
+        return false;
+    }
+    let mut padded = condition.unguarded().clone();
+    padded.replace(&mut |node| Some(Expr::null(node.as_column()?.data_type.clone())));
+    let padded = padded.simplified();
+    !condition.is_recheck() && (padded.is_null_literal() || padded.as_boolean() == Some(false))
+}
+
+/// The number of sides that the joins of `plan` pad.
+pub fn padded_sides(plan: &Plan) -> usize {
+    let joins = plan.nodes().filter_map(Plan::as_join);
+    let sides = joins.flat_map(|join| Side::BOTH.map(|side| join.kind.pads(side)));
+    sides.filter(|is_padded| *is_padded).count()
 }
 
 fn any_rejects_nulls(conditions: &[Expr], columns: &[Column]) -> bool {

@@ -16,6 +16,7 @@ use super::{Exec, custom};
 use crate::base::error::{Error, Result};
 use crate::base::progress::Progress;
 use crate::expr::compile::{batch_of, schema_of};
+use crate::formats::top_rows::{Leaders, TopRows};
 use crate::formats::{BATCH_ROWS, DataFile, Reader, Split};
 use crate::plan::physical::{FileScan, PhysicalPlan};
 
@@ -35,7 +36,13 @@ impl Lowering<'_> {
         let missing_data = table.source.table().require_data().err();
         let splits = self.splits_of_this_task(plan, scan);
         let schema = schema_of(&plan.columns);
-        let exec = read_splits(reader.clone(), splits, schema, missing_data);
+        let exec = read_splits(
+            reader.clone(),
+            scan.top_rows.clone(),
+            splits,
+            schema,
+            missing_data,
+        );
 
         let instruments = self.measure(plan, &exec);
         if !scan.decode_conditions.is_empty() {
@@ -157,13 +164,18 @@ pub fn values(plan: &PhysicalPlan, arrays: &[ArrayRef], rows: usize) -> Result<E
 /// An operator whose partitions each read one list of `splits`, and then fail with any `error`.
 fn read_splits(
     reader: Arc<Reader>,
+    top_rows: Option<TopRows>,
     splits: Vec<Vec<Split>>,
     schema: SchemaRef,
     error: Option<Error>,
 ) -> Exec {
-    let drops_rows = !reader.predicates.is_empty() || !reader.runtime_filters.is_empty();
+    let drops_rows =
+        !reader.predicates.is_empty() || !reader.runtime_filters.is_empty() || top_rows.is_some();
     custom::source(schema.clone(), splits.len(), move |partition| {
-        let reader = reader.clone();
+        let mut reader = reader.clone();
+        if let Some(top) = &top_rows {
+            Arc::make_mut(&mut reader).leaders = Some(Leaders::new(top.clone()));
+        }
         let batch_schema = schema.clone();
         let batches = splits[partition]
             .clone()

@@ -208,6 +208,11 @@ fn scan_label(plan: &PhysicalPlan, file_scan: &FileScan, scan: &Scan) -> Label {
         let filtered = file_scan.runtime_filters.iter().map(|(_, column)| column);
         facts.push(("RuntimeFilters", list(filtered.unique())));
     }
+    if let Some(top) = &file_scan.top_rows {
+        let direction = if top.descending { "DESC" } else { "ASC" };
+        let bound = format!("{} by {} {direction}", top.count, top.column);
+        facts.push(("TopFilter", bound));
+    }
     if let Some(change) = source.staleness() {
         facts.push(("Statistics", format!("stale ({change})")));
     }

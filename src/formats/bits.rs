@@ -48,6 +48,38 @@ pub fn bits_where<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> BooleanBuf
     BooleanBuffer::new(bytes.into(), 0, values.len())
 }
 
+/// A bitmap of `length` bits that are all `bit`.
+pub fn same_bits(bit: bool, length: usize) -> BooleanBuffer {
+    if bit {
+        BooleanBuffer::new_set(length)
+    } else {
+        BooleanBuffer::new_unset(length)
+    }
+}
+
+/// Gives a bit for each row, from the `bits` of only the rows that are set in `validity`. The other
+/// rows get 0.
+pub fn spread_bits(bits: &BooleanBuffer, validity: &BooleanBuffer) -> BooleanBuffer {
+    let mut source: Vec<u64> = bits.bit_chunks().iter_padded().collect();
+    source.push(0);
+    let mut taken = 0;
+    let spread_word = |valid: u64| {
+        let pair = u128::from(source[taken / 64 + 1]) << 64 | u128::from(source[taken / 64]);
+        let mut word = (pair >> (taken % 64)) as u64;
+        taken += valid.count_ones() as usize;
+        // Adding the bits from a NULL's place on to themselves moves them up by one.
+        let mut nulls = !valid;
+        while nulls != 0 {
+            word = word.wrapping_add(word & (nulls | nulls.wrapping_neg()));
+            nulls &= nulls - 1;
+        }
+        word.to_le()
+    };
+    let chunks = validity.bit_chunks();
+    let words: Vec<u64> = chunks.iter_padded().map(spread_word).collect();
+    BooleanBuffer::new(words.into(), 0, validity.len())
+}
+
 /// The positions of the set bits of `bits`, which number `count`.
 pub fn set_positions(bits: &BooleanBuffer, count: usize) -> Vec<u32> {
     if count * SPARSE_RATIO < bits.len() {
@@ -165,8 +197,10 @@ mod tests {
 
             let spread = spread_over_rows(set.clone(), &bitmap, u32::MAX);
             let ranks = Ranks::new(&bitmap);
+            let thirds = spread_bits(&bits_where(&set, |row| row % 3 == 0), &bitmap);
             for (row, bit) in (0..).zip(bits) {
                 prop_assert_eq!(spread[row as usize], if *bit { row } else { u32::MAX });
+                prop_assert_eq!(thirds.value(row as usize), *bit && row % 3 == 0);
                 prop_assert_eq!(ranks.is_set(row), *bit);
                 let before = set.partition_point(|other| *other < row);
                 prop_assert_eq!(ranks.set_before(row) as usize, before);

@@ -28,6 +28,15 @@ pub struct Bounds {
 }
 
 impl Bounds {
+    pub fn of_part(&self, part: usize) -> Bounds {
+        Bounds {
+            min: self.min.slice(part, 1),
+            max: self.max.slice(part, 1),
+            nulls: self.nulls.slice(part, 1),
+            rows: vec![self.rows[part]],
+        }
+    }
+
     /// For each part, whether no row of it can meet `predicate`, which must be on this column.
     /// Returns `None` if the predicate is not of a form that bounds can decide.
     pub fn ruled_out(self, predicate: &Expr) -> Option<BooleanArray> {

@@ -140,6 +140,8 @@ pub struct Capabilities {
     pub has_footer: bool,
     /// `read` skips the members that the reader's `partial_columns` leave out.
     pub reads_parts: bool,
+    /// `read` drops the rows that the reader's `leaders` do not admit.
+    pub keeps_top_rows: bool,
     /// Every row spells out its columns' names, so that a file has fewer rows than its size
     /// suggests.
     pub repeats_column_names: bool,

@@ -26,6 +26,7 @@ mod reader;
 pub mod runtime_filter;
 mod shredding;
 mod text;
+pub mod top_rows;
 mod values;
 
 pub use crate::base::footprint::BATCH_ROWS;

@@ -14,6 +14,7 @@ use super::facts::fact_value;
 use super::parquet::preload::Preloads;
 use super::parts::{PartialColumns, Parts};
 use super::runtime_filter::RuntimeFilters;
+use super::top_rows::Leaders;
 use super::{DataFile, Defaults, FileFormat, Options, parse_partition_values};
 use crate::base::error::{Error, Result};
 use crate::base::progress::Progress;
@@ -83,6 +84,8 @@ pub struct Reader {
     pub keeps_dictionaries: bool,
     /// The filters of joins, on wanted columns. Those on partition columns apply to any format.
     pub runtime_filters: RuntimeFilters,
+    /// The best keys so far, if a top-N sort takes the rows. Each partition has its own.
+    pub leaders: Option<Leaders>,
     pub preloads: Preloads,
     pub row_groups: Count,
     pub row_groups_skipped: Count,
@@ -116,6 +119,7 @@ impl Reader {
             defaults: Defaults::default(),
             keeps_dictionaries: false,
             runtime_filters: Vec::new(),
+            leaders: None,
             preloads: Preloads::default(),
             row_groups: Count::new(),
             row_groups_skipped: Count::new(),

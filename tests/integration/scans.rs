@@ -123,3 +123,70 @@ fn run_time_filters_on_every_type_of_key_change_no_answer() {
         assert_eq!(output.lines().last(), Some(&*expected.to_string()));
     }
 }
+
+/// The planner `off` gives its scans no bound. Each key has ties, and the table has several files.
+#[test]
+fn a_scan_that_keeps_only_the_top_rows_gives_the_sort_all_that_it_needs() {
+    let sandbox = Sandbox::new();
+    sandbox.sql(
+        "CREATE TABLE t USING parquet OPTIONS (maxRecordsPerFile 9000) AS
+         SELECT id, id div 3 AS rising, if(id % 5000 = 7, NULL, id * 7919 % 5003) AS few_nulls,
+           if(id % 9000 = 1, id, NULL) AS few_values, concat('a long name ', id % 1201) AS name,
+           CASE id % 7000 WHEN 1 THEN double('NaN') WHEN 2 THEN -double('NaN') WHEN 3 THEN -0D
+             ELSE double(id % 4001) END AS ratio
+         FROM range(21000)",
+    );
+    let orders = [
+        "rising DESC",
+        "few_nulls",
+        "few_nulls DESC NULLS FIRST",
+        "few_nulls NULLS LAST",
+        "few_values",
+        "few_values DESC",
+        "name DESC",
+        "ratio",
+        "ratio DESC",
+    ];
+    let query =
+        |order| format!("SELECT * FROM t WHERE id <> 20999 ORDER BY {order}, id LIMIT 6 OFFSET 2");
+    let script = orders.map(query).join(";");
+    let under = |setting| sandbox.sql(&format!("SET cbo = {setting}; SELECT '~'; {script}"));
+    assert_eq!(
+        under("on").split('~').nth(1),
+        under("off").split('~').nth(1)
+    );
+
+    let plan = |query: &str| sandbox.sql(&format!("SET cbo = on; EXPLAIN ANALYZE {query}"));
+    let bounded = plan(&query("rising"));
+    assert!(bounded.contains("TopFilter: 8 by rising ASC"), "{bounded}");
+    assert!(bounded.contains("row groups skipped 2 of 3"), "{bounded}");
+    // The division must fail on a row that is not among the first.
+    let failing = "SELECT * FROM (SELECT id, 1 / (id - 20000) FROM t) ORDER BY id LIMIT 3";
+    let output = sandbox.run(&["--cbo"], failing);
+    assert!(output.err.contains("DIVIDE_BY_ZERO"), "{}", output.err);
+}
+
+/// Each condition leaves so few rows that the other columns' indices stay packed.
+#[test]
+fn a_few_rows_among_runs_and_nulls_are_found() {
+    let sandbox = Sandbox::new();
+    sandbox.sql(
+        "CREATE VIEW written AS SELECT id, if(id % 23 = 0, NULL, id div 11 % 300) AS runs,
+           if(id % 2 = 0, NULL, id % 97) AS mixed, cast(nullif(id % 1013, 5) AS DECIMAL(9, 2)) AS price
+         FROM range(45000);
+         CREATE TABLE stored AS FROM written",
+    );
+    for condition in [
+        "runs = 7",
+        "runs IS NULL OR runs = 1",
+        "mixed < 9 AND runs > 100",
+    ] {
+        let over = |table| {
+            sandbox.sql(&format!(
+                "SET cbo = on;
+                 SELECT sum(id), sum(runs * id), count(mixed), sum(price) FROM {table} WHERE {condition}"
+            ))
+        };
+        assert_eq!(over("stored"), over("written"), "{condition}");
+    }
+}

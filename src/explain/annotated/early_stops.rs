@@ -3,7 +3,7 @@
 use super::AnnotatedNode;
 use crate::engine::Measurements;
 use crate::plan::Side;
-use crate::plan::physical::Operator;
+use crate::plan::physical::{Operator, PhysicalPlan, SortScope};
 
 /// What can keep an operator from outputting all its rows.
 #[derive(Clone, Copy)]
@@ -54,6 +54,14 @@ impl AnnotatedNode<'_> {
         if let Operator::Limit { fetch, .. } | Operator::MergeSorted { fetch, .. } =
             self.plan.operator
             && fetch.is_some_and(|fetch| self.output_rows() >= fetch as f64)
+        {
+            return Some(EarlyStop::Limit);
+        }
+
+        let is_bounded = |plan: &&PhysicalPlan| matches!(&plan.operator, Operator::Scan(scan) if scan.top_rows.is_some());
+        if let Operator::Sort(sort) = &self.plan.operator
+            && matches!(sort.scope, SortScope::Top(_))
+            && self.plan.nodes().iter().any(is_bounded)
         {
             return Some(EarlyStop::Limit);
         }

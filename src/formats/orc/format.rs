@@ -124,8 +124,7 @@ impl FileFormat for Orc {
             is_splittable: true,
             evaluates_predicates: true,
             has_footer: true,
-            reads_parts: false,
-            repeats_column_names: false,
+            ..Capabilities::default()
         }
     }
 

@@ -50,6 +50,11 @@ impl ColumnChunkReader {
         Ok(is_shared.then(|| self.loaded[0].values.clone()))
     }
 
+    /// The page that holds all the rows of the last selection, if one does.
+    pub fn only_page(&self) -> Option<&Page> {
+        self.loaded.iter().exactly_one().ok()
+    }
+
     /// Whether any row of the last selection may point to the null slot.
     pub fn may_have_nulls(&self) -> bool {
         self.loaded.iter().any(Page::has_nulls)

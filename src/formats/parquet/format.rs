@@ -99,6 +99,7 @@ impl FileFormat for Parquet {
             evaluates_predicates: true,
             has_footer: true,
             reads_parts: true,
+            keeps_top_rows: true,
             repeats_column_names: false,
         }
     }

@@ -56,6 +56,7 @@
 //! | [`scan`] | Drives all the steps for one split of a file. Start reading here. |
 //! | [`selection`] | The row selection (steps 2 and 4). |
 //! | [`row_filter`] | Orders and evaluates the predicates (step 4). |
+//! | [`top_filter`] | Drops the rows that a top-N sort would (steps 1 and 4). |
 //! | [`column`](mod@column) | Puts a struct together from the members that are read (step 5). |
 //! | [`column_chunk`] | Builds a column's values for the selected rows (steps 4 and 5). |
 //! | [`page_reader`] | Finds the page that holds a row, and chooses its decoder (step 3). |
@@ -92,6 +93,7 @@ mod spark_schema;
 mod statistics;
 #[cfg(test)]
 mod tests;
+mod top_filter;
 mod variants;
 mod write;
 

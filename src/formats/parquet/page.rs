@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use datafusion::arrow::array::{ArrayRef, UInt32Array};
-use datafusion::arrow::buffer::{NullBuffer, ScalarBuffer};
+use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use datafusion::parquet::basic::Encoding;
 
 use super::encoded_pages::EncodedPage;
@@ -22,13 +22,13 @@ use super::file::FileColumn;
 use super::plain::Values;
 use super::rle::{self, RunStart};
 use super::selection::RowSelection;
-use crate::formats::bits::{Ranks, bits_where, spread_over_rows};
+use crate::formats::bits::{Ranks, bits_where, spread_bits, spread_over_rows};
 
 /// A longer page is left to the Arrow reader, which goes by batches.
 const MAX_PAGE_ROWS: usize = 1 << 21;
 /// With at least this many rows for each that is selected, finding only their indices is faster
 /// than unpacking all. The two were measured to be level at about 4.
-const SPARSE_RATIO: usize = 5;
+pub const SPARSE_RATIO: usize = 5;
 
 /// A data page, with values of the table's type.
 ///
@@ -197,6 +197,19 @@ impl Page {
         let nulls = (marks_nulls && self.has_nulls())
             .then(|| NullBuffer::new(bits_where(&indices, |index| index != null_slot)));
         Some(UInt32Array::new(indices.into(), nulls))
+    }
+
+    /// Gives for each of its rows the answer for its dictionary entry, straight from the packed
+    /// indices. `answers` ends with that for NULL. Returns `None` if they are unpacked already.
+    pub fn look_up(&self, answers: &[bool]) -> Option<BooleanBuffer> {
+        let packed = self.packed.as_ref().filter(|_| self.indices.is_none())?;
+        let (null_answer, answers) = answers.split_last()?;
+        let bits = rle::look_up(&packed.runs, packed.bit_width, self.value_count(), answers)?;
+        Some(match self.nulls.as_ref().map(NullBuffer::inner) {
+            Some(validity) if *null_answer => &spread_bits(&bits, validity) | &!validity,
+            Some(validity) => spread_bits(&bits, validity),
+            None => bits,
+        })
     }
 
     /// Finds the index of every row, unless that is known or trivial.

@@ -31,6 +31,9 @@ const GROUP_VALUES: usize = 8;
 const SHORT_RUN_VALUES: usize = 32;
 /// Unpacking a group loads no more than this many bytes, counted from the group's start.
 const GROUP_LOAD_BYTES: usize = 40;
+/// This many new bits fit in a word beside the up to seven of an incomplete byte.
+const BITS_PER_STORE: usize = 56;
+const WORD_BYTES: usize = size_of::<u64>();
 
 struct Run<'a> {
     kind: RunKind<'a>,
@@ -100,19 +103,102 @@ fn zero_padded<const LENGTH: usize>(bytes: &[u8]) -> [u8; LENGTH] {
     }
 }
 
+/// Calls the instance of a function for one bit width, in which all shifts and masks are constants.
+macro_rules! for_width {
+    ($bit_width:expr, $function:ident $operands:tt) => {
+        for_width!(
+            $bit_width, $function $operands,
+            0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24
+        )
+    };
+    ($bit_width:expr, $function:ident $operands:tt, $($width:literal)*) => {
+        match $bit_width {
+            $($width => $function::<$width> $operands,)*
+            _ => None,
+        }
+    };
+}
+
 /// Decodes `count` values of `bit_width` bits each.
-///
-/// There is a decoder for each width, so that all its shifts and masks are constants.
 pub fn decode(runs: &[u8], bit_width: u8, count: usize) -> Option<Vec<u32>> {
-    macro_rules! dispatch_on_width {
-        ($($width:literal)*) => {
-            match bit_width {
-                $($width => decode_runs::<$width>(runs, count),)*
-                _ => None,
+    for_width!(bit_width, decode_runs(runs, count))
+}
+
+/// Gives for each of `count` values the answer at that index of `answers`, without storing the
+/// values. An RLE run takes one lookup.
+pub fn look_up(
+    runs: &[u8],
+    bit_width: u8,
+    count: usize,
+    answers: &[bool],
+) -> Option<BooleanBuffer> {
+    for_width!(bit_width, look_up_runs(runs, count, answers))
+}
+
+fn look_up_runs<const WIDTH: usize>(
+    mut bytes: &[u8],
+    count: usize,
+    answers: &[bool],
+) -> Option<BooleanBuffer> {
+    let mut bitmap = BitmapWriter::new(count);
+    while bitmap.length < count {
+        let Run { kind, length } = take_run(&mut bytes, WIDTH, count - bitmap.length)?;
+        let packed = match kind {
+            RunKind::Rle(value) => {
+                bitmap.push_run(*answers.get(value as usize)?, length);
+                continue;
             }
+            RunKind::BitPacked(packed) => packed,
         };
+        let end = bitmap.length + length;
+        for number in 0..length.div_ceil(GROUP_VALUES) {
+            let mut bits = 0;
+            for value in group_at::<WIDTH>(packed, number).into_iter().rev() {
+                bits = bits * 2 + u64::from(*answers.get(value as usize)?);
+            }
+            bitmap.push(bits, GROUP_VALUES);
+        }
+        // Only the last run can have padding.
+        bitmap.length = end;
     }
-    dispatch_on_width!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24)
+    Some(BooleanBuffer::new(Buffer::from_vec(bitmap.bytes), 0, count))
+}
+
+/// Appends bits to a bitmap, with one store for each piece.
+struct BitmapWriter {
+    bytes: Vec<u8>,
+    length: usize,
+    /// The bits of the incomplete byte.
+    tail: u64,
+}
+
+impl BitmapWriter {
+    fn new(capacity: usize) -> Self {
+        Self {
+            bytes: vec![0; capacity / 8 + WORD_BYTES],
+            length: 0,
+            tail: 0,
+        }
+    }
+
+    /// Appends up to [`BITS_PER_STORE`] bits, above which `bits` has none set.
+    #[inline(always)]
+    fn push(&mut self, bits: u64, count: usize) {
+        let old_count = self.length % 8;
+        let word = self.tail | bits << old_count;
+        self.bytes[self.length / 8..][..WORD_BYTES].copy_from_slice(&word.to_le_bytes());
+        self.tail = word >> ((old_count + count) / 8 * 8);
+        self.length += count;
+    }
+
+    #[inline(always)]
+    fn push_run(&mut self, bit: bool, mut count: usize) {
+        while count > 0 {
+            let piece = count.min(BITS_PER_STORE);
+            self.push((u64::from(bit) << piece) - u64::from(bit), piece);
+            count -= piece;
+        }
+    }
 }
 
 /// The start of a run: the bytes and the values that come before it.
@@ -178,11 +264,7 @@ fn decode_runs<const WIDTH: usize>(mut bytes: &[u8], count: usize) -> Option<Vec
                 let end = decoded + length.next_multiple_of(GROUP_VALUES);
                 let (groups, _) = values[decoded..end].as_chunks_mut();
                 for (number, group) in groups.iter_mut().enumerate() {
-                    let group_bytes = &packed[number * WIDTH..];
-                    *group = match group_bytes.first_chunk() {
-                        Some(enough) => unpack_group::<WIDTH>(enough),
-                        None => unpack_group::<WIDTH>(&zero_padded(group_bytes)),
-                    };
+                    *group = group_at::<WIDTH>(packed, number);
                 }
             }
         }
@@ -190,6 +272,16 @@ fn decode_runs<const WIDTH: usize>(mut bytes: &[u8], count: usize) -> Option<Vec
     }
     values.truncate(count);
     Some(values)
+}
+
+/// Unpacks a group of a bit-packed run.
+#[inline(always)]
+fn group_at<const WIDTH: usize>(packed: &[u8], number: usize) -> [u32; GROUP_VALUES] {
+    let bytes = &packed[number * WIDTH..];
+    match bytes.first_chunk() {
+        Some(enough) => unpack_group::<WIDTH>(enough),
+        None => unpack_group::<WIDTH>(&zero_padded(bytes)),
+    }
 }
 
 /// Unpacks the group that `bytes` start with, by loading a word for each value.
@@ -226,10 +318,6 @@ pub fn decode_validity(bytes: &[u8], max_level: u16, rows: usize) -> Option<Bool
 /// to be shifted to where the previous run ended. The bitmap starts with all bits set, so that a
 /// run of ones, which is the commonest, costs nothing.
 fn decode_bits(mut bytes: &[u8], count: usize) -> Option<BooleanBuffer> {
-    /// This many new bits fit in a word beside the up to seven of an incomplete byte.
-    const BITS_PER_STORE: usize = 56;
-    const WORD_BYTES: usize = size_of::<u64>();
-
     let mut bitmap = vec![u8::MAX; count / 8 + WORD_BYTES];
     let mut decoded = 0;
     while decoded < count {

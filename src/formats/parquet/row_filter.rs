@@ -16,11 +16,12 @@ use itertools::Itertools;
 
 use super::column::ColumnReader;
 use super::column_chunk::ColumnChunkReader;
+use super::page::SPARSE_RATIO;
 use super::selection::RowSelection;
 use crate::base::error::Result;
 use crate::expr::compile::{Compiled, batch_of, compile_filter, schema_of};
 use crate::expr::{Column, Expr};
-use crate::formats::bits::bits_where;
+use crate::formats::bits::{bits_where, same_bits};
 use crate::formats::runtime_filter::{Pacing, RuntimeFilter};
 
 /// The work of testing one value, on a scale where decompressing a byte is 1.
@@ -57,6 +58,8 @@ struct DictionaryMask {
     passes: Vec<bool>,
     /// The answer of all entries but NULL, if they agree.
     common_answer: Option<bool>,
+    /// The first row of the page that was last looked up whole, and a bit for each of its rows.
+    page_bits: Option<(usize, BooleanBuffer)>,
 }
 
 enum Predicate {
@@ -229,24 +232,48 @@ impl Conjunct {
             let entries = dictionary.to_array()?;
             self.dictionary_mask = Some(self.predicate.evaluate_dictionary(&entries)?);
         }
-        let Some(mask) = &self.dictionary_mask else {
-            return Ok(None);
-        };
+        let leaves_few_rows = self.rows_passed * SPARSE_RATIO <= self.rows_tested;
+        let mask = self.dictionary_mask.as_mut();
+        mask.map(|mask| mask.apply(chunk, selection, leaves_few_rows))
+            .transpose()
+    }
+}
 
-        // Where all rows get one answer, their indices need not be unpacked.
-        let passes = &mask.passes[..];
-        let null_agrees = passes.last().copied() == mask.common_answer;
-        let common_answer = mask.common_answer;
-        Ok(Some(
-            match common_answer.filter(|_| null_agrees || !chunk.may_have_nulls()) {
-                Some(true) => BooleanBuffer::new_set(selection.count()),
-                Some(false) => BooleanBuffer::new_unset(selection.count()),
-                None => {
-                    let indices = chunk.dictionary_indices(selection, false)?;
-                    bits_where(indices.values(), move |index| passes[index as usize])
-                }
-            },
-        ))
+impl DictionaryMask {
+    /// Gives a bit for each selected row of `chunk`, whose pages use this dictionary. If the
+    /// predicate `leaves_few_rows`, no later reader of the column will need all its indices.
+    fn apply(
+        &mut self,
+        chunk: &mut ColumnChunkReader,
+        selection: &RowSelection,
+        leaves_few_rows: bool,
+    ) -> Result<BooleanBuffer> {
+        let passes = &self.passes[..];
+        if let Some(answer) = self.common_answer
+            && (passes.last() == Some(&answer) || !chunk.may_have_nulls())
+        {
+            return Ok(same_bits(answer, selection.count()));
+        }
+
+        if leaves_few_rows
+            && selection.is_whole_range()
+            && let Some(page) = chunk.only_page()
+        {
+            self.page_bits
+                .take_if(|(first_row, _)| *first_row != page.rows.start);
+            if self.page_bits.is_none() {
+                self.page_bits = page.look_up(passes).map(|bits| (page.rows.start, bits));
+            }
+            if let Some((_, bits)) = &self.page_bits {
+                let rows = page.rows_in_range(selection);
+                return Ok(bits.slice(rows.start, rows.len()));
+            }
+        }
+
+        let indices = chunk.dictionary_indices(selection, false)?;
+        Ok(bits_where(indices.values(), move |index| {
+            passes[index as usize]
+        }))
     }
 }
 
@@ -281,6 +308,7 @@ impl Predicate {
         Ok(DictionaryMask {
             passes,
             common_answer,
+            page_bits: None,
         })
     }
 }

@@ -17,6 +17,7 @@ use super::preload::PreloadKey;
 use super::row_filter::RowFilter;
 use super::selection::RowSelection;
 use super::slices::{self, Slice};
+use super::top_filter::TopFilter;
 use crate::base::error::Result;
 use crate::base::footprint::rows_per_batch;
 use crate::expr::Column;
@@ -32,7 +33,11 @@ pub fn read(reader: &Arc<Reader>, split: &Split) -> Result<RowStream> {
     let columns = reader.decoded_columns();
     let runtime_filters = complete_filters(&reader.runtime_filters, &columns);
 
-    let slices = slices_to_read(reader, split, &footer, &columns, &runtime_filters);
+    let mut slices = slices_to_read(reader, split, &footer, &columns, &runtime_filters);
+    let top_filter = TopFilter::new(reader, &footer, &columns);
+    if let Some(top_filter) = &top_filter {
+        top_filter.put_best_first(&mut slices);
+    }
 
     let rebase_defaults = RebaseDefaults::new(reader)?;
     let file = OpenFile::open(&split.file, rebase_defaults)?;
@@ -53,6 +58,7 @@ pub fn read(reader: &Arc<Reader>, split: &Split) -> Result<RowStream> {
         sources,
         output_column_count: reader.stored_columns().count(),
         filter: RowFilter::new(&reader.predicates, &runtime_filters, &columns)?,
+        top_filter,
         columns,
         slices: slices.into_iter(),
         unread_rows: 0..0,
@@ -104,6 +110,7 @@ struct SplitScan {
     sources: Vec<Source>,
     output_column_count: usize,
     filter: RowFilter,
+    top_filter: Option<TopFilter>,
     /// The slices after the current one.
     slices: std::vec::IntoIter<Slice>,
     /// What is left of the current slice.
@@ -127,6 +134,13 @@ impl SplitScan {
                 return Ok(None);
             };
             slice.report_progress(&self.file.footer, &self.reader.progress);
+            if let Some(top_filter) = &self.top_filter
+                && top_filter.rules_out(slice.row_group)
+            {
+                let skipped = slices::count_row_groups(&[slice]);
+                self.reader.row_groups_skipped.add(skipped);
+                continue;
+            }
             self.unread_rows = slice.rows;
             if self.row_group != Some(slice.row_group) {
                 self.start_row_group(slice.row_group)?;
@@ -138,6 +152,9 @@ impl SplitScan {
         self.deselect_deleted_rows(&mut selection);
         self.reader.rows_scanned.add(selection.count());
         self.filter.apply(&mut self.readers, &mut selection)?;
+        if let Some(top_filter) = &self.top_filter {
+            top_filter.apply(&mut self.readers, &mut selection)?;
+        }
 
         Ok(Some(Rows {
             arrays: self.materialize(&selection)?,

@@ -46,7 +46,7 @@ pub fn assigned_slices(footer: &Footer, split: &Split) -> Vec<Slice> {
             continue;
         }
         let rows = metadata.num_rows().max(0) as usize;
-        let count = slice_count(split, rows, row_groups.len());
+        let count = slice_count(split, rows, row_group, row_groups.len());
         for index in 0..count {
             if slice_number % split.share.count == split.share.index {
                 slices.push(Slice {
@@ -60,8 +60,8 @@ pub fn assigned_slices(footer: &Footer, split: &Split) -> Vec<Slice> {
     slices
 }
 
-/// How many slices to cut a row group of `rows` rows into, in a file of `row_groups` row groups.
-fn slice_count(split: &Split, rows: usize, row_groups: usize) -> usize {
+/// How many slices to cut a `row_group` of `rows` rows into, in a file of `row_groups`.
+fn slice_count(split: &Split, rows: usize, row_group: usize, row_groups: usize) -> usize {
     let threads = split.share.count;
     // From an object store, each thread would fetch the whole row group for its slice.
     let is_remote = split.file.location.is_remote();
@@ -70,7 +70,9 @@ fn slice_count(split: &Split, rows: usize, row_groups: usize) -> usize {
     }
 
     let mut count = rows.div_ceil(MAX_SLICE_ROWS);
-    if row_groups < MIN_ROW_GROUPS_PER_THREAD * threads {
+    // The last row groups, which are too few to go round, would leave some threads idle.
+    let is_left_over = row_group >= row_groups - row_groups % threads;
+    if is_left_over || row_groups < MIN_ROW_GROUPS_PER_THREAD * threads {
         count = count.max(threads);
     }
     count.min(rows / MIN_SLICE_ROWS).max(1)

@@ -186,6 +186,10 @@ proptest! {
         let mut picked = (0..count as u32).step_by(7).collect_vec();
         let outcome = rle::decode_at(&bytes, bit_width, count, &mut Default::default(), &mut picked);
         if let Some(indices) = indices {
+            let answers = (0..1000).map(|entry| entry % 3 == 0).collect_vec();
+            if let Some(bits) = rle::look_up(&bytes, bit_width, count, &answers) {
+                prop_assert!(bits.iter().eq(indices.iter().map(|index| answers[*index as usize])));
+            }
             prop_assert_eq!(outcome, Some(()));
             prop_assert_eq!(picked, indices.into_iter().step_by(7).collect_vec());
         }

@@ -35,6 +35,7 @@ mod sorts;
 mod subplan;
 #[cfg(test)]
 mod tests;
+mod top_rows;
 mod windows;
 
 use std::collections::HashMap;
@@ -151,6 +152,9 @@ pub fn plan_physically(
     };
     physical.number_nodes();
     physical.find_partial_columns();
+    if planner.is_costql && !planner.is_seeded {
+        top_rows::bound_scans(&mut physical);
+    }
     if cluster.is_some() {
         recheck_guarded_conditions(&mut physical);
     }

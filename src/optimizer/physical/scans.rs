@@ -135,6 +135,7 @@ impl PhysicalPlanner {
             runtime_filters,
             optional_filters,
             partial_columns: Vec::new(),
+            top_rows: None,
             splitting,
             may_preload: has_row_groups && gains_by_preloading && has_idle_threads,
         });

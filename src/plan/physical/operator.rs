@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Exchange, Routing, Stage};
 use crate::expr::{AggregateCall, Column, Expr, SortKey, WindowCall};
 use crate::formats::parts::PartialColumns;
+use crate::formats::top_rows::TopRows;
 use crate::plan::{Join, JoinKey, Loop, LoopRead, Side, Strategy};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -98,6 +99,8 @@ pub struct FileScan {
     pub optional_filters: Vec<RuntimeFilterId>,
     /// The nested columns of which only some members are read.
     pub partial_columns: PartialColumns,
+    /// The rows that a top-N sort above it will keep. It need not output the others.
+    pub top_rows: Option<TopRows>,
     pub splitting: Splitting,
     /// Whether column chunks may be decoded early, while other threads would be idle.
     pub may_preload: bool,

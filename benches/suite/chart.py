@@ -10,7 +10,7 @@ COLOURS = {"costql": "#1a66c2", "costql, CBO off": "#a9c7ec", "DuckDB": "#555555
 
 def draw(totals: dict[str, dict[str, float]], path: Path) -> None:
     """Draws a panel for each workload in `totals`, with a bar for each engine."""
-    figure = Figure(figsize=(3.1 * len(totals) + 1.2, 2.2), layout="constrained")
+    figure = Figure(figsize=(2.5 * len(totals) + 1.2, 2.2), layout="constrained")
     panels = figure.subplots(1, len(totals), sharex=True, sharey=True, squeeze=False)[0]
     for panel, (title, ratios) in zip(panels, totals.items(), strict=True):
         bars = panel.barh(list(ratios), list(ratios.values()), color=[COLOURS[name] for name in ratios])

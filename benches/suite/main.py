@@ -1,4 +1,4 @@
-"""Measures costql beside DuckDB and DataFusion, and prints Markdown tables. Exits 1 if costql gets a query wrong."""
+"""Measures costql beside DuckDB and DataFusion, and prints Markdown tables. Exits 1 if costql is at fault."""
 
 import argparse
 import json
@@ -9,6 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import chart
+import growth
 import history
 import lies
 import metastore
@@ -22,7 +23,7 @@ from workloads import Workload
 METASTORE_PARTS = ("metastore", "partitions")
 PARTS = (
     *("tpch", "tpcds", "flights", "sources", "estimates", "analyze", "planning", "startup", "demo", "cluster"),
-    *("ranges", "history", "lies"),
+    *("everyday", "cliffs", "growth", "memory", "ranges", "history", "lies"),
     *METASTORE_PARTS,
 )
 # The start-up time is measured with so many tables in the warehouse.
@@ -35,6 +36,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="benches/run", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
     parser.add_argument("--skip", nargs="+", choices=SKIPPABLE, default=[], help="engines to leave out")
+    parser.add_argument("--shapes", nargs="+", default=[], metavar="WORD", help="of growth and memory, by their names")
     parser.add_argument("--scale", type=float, default=1, help="of TPC-H and TPC-DS")
     parser.add_argument("--runs", type=int, default=3, help="of each query, of which the best counts")
     parser.add_argument("--conf", action="append", default=[], metavar="KEY=VALUE", help="a setting for costql")
@@ -69,8 +71,9 @@ def main() -> int:
     tpcds = cache(partial(workloads.tpcds, options.scale))
     flights = cache(workloads.flights)
 
-    races: dict[str, Callable[[], Workload]] = {"tpch": tpch, "tpcds": tpcds, "flights": flights}
     totals = {}
+    everyday = partial(workloads.everyday, options.scale)
+    races: dict[str, Callable[[], Workload]] = {"tpch": tpch, "tpcds": tpcds, "everyday": everyday, "flights": flights}
     for name, load in races.items():
         if name in options.only:
             workload = load()
@@ -82,6 +85,9 @@ def main() -> int:
         print(f"The chart is in {options.chart}", file=sys.stderr)
 
     others: dict[str, Callable[[], Table]] = {
+        "cliffs": lambda: bench.race(workloads.cliffs(), ["costql", "DuckDB"]).table,
+        "growth": lambda: growth.measure(bench, options.shapes),
+        "memory": lambda: growth.measure_peaks(bench, options.shapes),
         "sources": lambda: bench.sources(tpch()),
         "estimates": lambda: bench.estimates(flights()),
         "history": lambda: [
@@ -90,7 +96,7 @@ def main() -> int:
             for is_analyzed in (True, False)
             for row in history.measure(bench, load(), is_analyzed)
         ],
-        "ranges": lambda: [row for load in races.values() for row in ranges.measure(bench, load())],
+        "ranges": lambda: [row for load in (tpch, tpcds, flights) for row in ranges.measure(bench, load())],
         "lies": lambda: lies.measure(bench, tpcds()),
         "analyze": lambda: bench.analyze(tpch()),
         "planning": lambda: bench.planning(tpch()) + bench.planning(tpcds()),
@@ -109,7 +115,7 @@ def main() -> int:
             print_markdown(measure())
 
     if bench.faults:
-        print("Failed, or gave other rows:", ", ".join(bench.faults), file=sys.stderr)
+        print("Failed, gave other rows or was flagged:", ", ".join(bench.faults), file=sys.stderr)
     return 1 if bench.faults else 0
 
 

@@ -110,15 +110,18 @@ class Bench:
             for statement in demo_statements():
                 shell.query(statement)
 
-    def time_queries(self, engines: dict[str, Engine], queries: dict[str, str]) -> dict[str, Timings]:
+    def time_queries(
+        self, engines: dict[str, Engine], queries: dict[str, str], duckdb_queries: dict[str, str] | None = None
+    ) -> dict[str, Timings]:
         """Times each engine, and checks its answers against DuckDB's.
 
         The engines take turns, so that a slow minute of the machine's falls on all of them.
         """
         timings = {name: Timings() for name in engines}
         for query, sql in queries.items():
+            texts = dict.fromkeys(engines, sql) | {"DuckDB": (duckdb_queries or {}).get(query, sql)}
             for _ in range(self.runs):
-                answers = {name: timings[name].run(engine, query, sql) for name, engine in engines.items()}
+                answers = {name: timings[name].run(engine, query, texts[name]) for name, engine in engines.items()}
                 expected = answers["DuckDB"]
                 for name, rows in answers.items():
                     if rows is None or expected is None or not same_rows(rows, expected):
@@ -140,7 +143,7 @@ class Bench:
         with self.analyzed_warehouse(workload) as warehouse, ExitStack() as stack:
             shells = {name: stack.enter_context(self.shell(warehouse, name)) for name in names if name in PLANNERS}
             engines = {name: shells[name] if name in shells else peers[name]() for name in names}
-            timings = self.time_queries(engines, workload.queries)
+            timings = self.time_queries(engines, workload.queries, workload.duckdb_queries)
             peaks = {name: shell.peak_mib() for name, shell in shells.items()}
 
         baseline = timings["DuckDB"]

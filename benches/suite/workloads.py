@@ -6,7 +6,7 @@ import random
 import re
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from engines import DuckDB, Tables, literal
@@ -37,6 +37,8 @@ class Workload:
     title: str
     tables: Tables
     queries: dict[str, str]
+    # DuckDB's form of each query that it cannot run as it is.
+    duckdb_queries: dict[str, str] = field(default_factory=dict)
 
 
 def tables_in(folder: Path) -> Tables:
@@ -90,6 +92,35 @@ def tpcds(scale: float) -> Workload:
         return re.sub(r"\bc_last_review_date\b", "c_last_review_date_sk", sql)
 
     return Workload(f"TPC-DS, scale {scale:g}", generate_tables("tpcds", scale), {name: text(name) for name in names})
+
+
+def named_queries(file_name: str) -> dict[str, str]:
+    """The queries of a file of the suite's, each of which follows a line `-- name: NAME`."""
+    text = Path(__file__).with_name(file_name).read_text()
+    return dict(re.findall(r"^-- name: (.*?)\n(.*?);$", text, re.MULTILINE | re.DOTALL))
+
+
+def everyday(scale: float) -> Workload:
+    return Workload("Everyday queries", generate_tables("tpch", scale), named_queries("everyday.sql"))
+
+
+def cliffs() -> Workload:
+    folder = CACHE / "cliffs"
+    folder.mkdir(exist_ok=True)
+    for name, sql in named_queries("cliff_tables.sql").items():
+        path = folder / f"{name}.parquet"
+        if not path.exists():
+            unfinished = path.with_suffix(".unfinished")
+            DuckDB({}).query(f"COPY ({sql}) TO {literal(unfinished)} (FORMAT parquet)")
+            unfinished.rename(path)
+
+    pairs = ", ".join(f"({item}, {item % 20})" for item in range(500))
+    workload = Workload("Cliffs", tables_in(folder), {})
+    for title, sql in named_queries("cliffs.sql").items():
+        name = title.removesuffix(", in DuckDB")
+        queries = workload.queries if name == title else workload.duckdb_queries
+        queries[name] = sql.replace("{pairs}", pairs)
+    return workload
 
 
 def portable_literal(value: object) -> str:

@@ -14,6 +14,8 @@ const MAX_RESIDENT_SHARE: f64 = 0.85;
 /// What a process may hold beside its operators: its code, statistics, and batches that are under
 /// way.
 const BASE_BYTES: u64 = 200 << 20;
+/// What a thread's batches and decoded pages are taken to need, which no operator counts.
+const BYTES_PER_THREAD: u64 = 32 << 20;
 /// About the fastest that a few threads can fill new pages.
 const GROWTH_BYTES_PER_MILLISECOND: u64 = 4 << 20;
 /// The bounds of the time between two looks at the size of the process.
@@ -116,6 +118,11 @@ fn keep_watch() {
 pub fn installed() -> u64 {
     static BYTES: LazyLock<Option<u64>> = LazyLock::new(read_installed);
     BYTES.unwrap_or(ASSUMED_BYTES)
+}
+
+/// The most threads whose uncounted memory fits in a process with this `limit`.
+pub fn max_threads(limit: u64) -> usize {
+    (BASE_BYTES.saturating_add(limit / 4) / BYTES_PER_THREAD) as usize
 }
 
 /// The bytes of the process that are in physical memory, or 0 where the system does not tell.

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::metrics::Count;
-use futures::{StreamExt, stream};
 
 use super::Exec;
 use super::custom::{self, partition_count};
 use super::lower::Lowering;
 pub use super::read_ahead::read_ahead;
+use super::read_ahead::read_in_order;
 use super::shuffle::shuffle;
 use crate::base::error::{Error, Result};
 use crate::expr::compile::{Compiled, compile_key};
@@ -76,15 +76,6 @@ fn merge_partitions(input: Exec, distribution: &Distribution, buffer: usize) -> 
         return Arc::new(CoalescePartitionsExec::new(input));
     }
     custom::operator(input.schema(), 1, move |_, context, _| {
-        let mut running = Vec::new();
-        for partition in 0..partitions {
-            running.push(read_ahead(
-                input.clone(),
-                partition,
-                context.clone(),
-                buffer,
-            ));
-        }
-        Ok(stream::iter(running).flatten().boxed())
+        Ok(read_in_order(input.clone(), context, buffer))
     })
 }

@@ -19,6 +19,7 @@ use super::exchange::single_partition;
 use super::metrics::{Instruments, NodeInstruments};
 use super::pacing::paced;
 use super::program::Root;
+use super::read_ahead::in_turns;
 use super::rebatch::coalesced;
 use super::relay::Relay;
 use super::stages::LoweredStage;
@@ -157,7 +158,11 @@ impl<'a> Lowering<'a> {
                 Arc::new(GlobalLimitExec::new(rows, *skip, *fetch))
             }
             // DataFusion would take a column that is constant in each input to be sorted in all.
-            Operator::Union => opaque(UnionExec::try_new(inputs.to_vec())?, &plan.columns),
+            Operator::Union => {
+                let all = UnionExec::try_new(inputs.to_vec())?;
+                let chained = in_turns(all, plan.distribution.partitions_per_task);
+                opaque(chained, &plan.columns)
+            }
         };
         self.measure(plan, &exec);
         Ok(exec)

@@ -291,7 +291,7 @@ pub(super) fn task_context(settings: &Settings) -> Result<Arc<TaskContext>> {
         .with_max_spill_merge_fan_in((memory_per_thread / MEMORY_PER_MERGED_RUN).max(2))
         .build_arc()?;
 
-    let mut config = SessionConfig::new();
+    let mut config = SessionConfig::new().with_target_partitions(settings.threads());
     let options = &mut config.options_mut().execution;
     options.sort_spill_reservation_bytes = options
         .sort_spill_reservation_bytes

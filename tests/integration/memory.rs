@@ -71,6 +71,44 @@ fn explode_repeats_a_row_that_holds_large_nested_values() {
     assert_eq!(Sandbox::new().sql(query), "1197\t240597\t3591000\t10773000");
 }
 
+#[test]
+fn what_is_read_of_an_array_is_computed_before_it_is_exploded() {
+    let sandbox = Sandbox::new();
+    sandbox.sql(
+        "CREATE TABLE t AS SELECT id, named_struct('n', nullif(id, 2), 'items',
+           CASE WHEN id > 1 THEN sequence(1, id) WHEN id = 1 THEN array() END) AS o FROM range(6)",
+    );
+    let once = "t LATERAL VIEW explode(o.items) AS e";
+    let twice = "t LATERAL VIEW OUTER explode(o.items) AS e LATERAL VIEW explode(array(e, 1)) AS f";
+    let queries = [
+        format!("SELECT id, e, size(o.items), o.n, o IS NULL FROM {once}"),
+        format!("SELECT * FROM {once} WHERE e < size(o.items) AND o.n + e > 4"),
+        format!("SELECT o.n, sum(e * size(o.items)) FROM {twice} WHERE f <> o.n GROUP BY o.n"),
+        // The rows for which this fails have no elements.
+        format!("SELECT o.items[1] + e FROM {once}"),
+    ];
+    for query in &queries {
+        let rows_with = |cbo: &str| {
+            let rows = sandbox.sql(&format!("SET cbo = {cbo}; {query}"));
+            rows.lines().sorted().join("\n")
+        };
+        assert_eq!(rows_with("on"), rows_with("off"), "{query}");
+    }
+    let plan = sandbox.sql(&format!("SET cbo = on; EXPLAIN {}", queries[0]));
+    let (_, below) = plan.split_once("Generate").unwrap();
+    assert!(below.contains("size("), "{plan}");
+}
+
+#[test]
+fn the_inputs_of_a_long_union_take_turns() {
+    let input = |n: usize| format!("SELECT id FROM range({}, {})", 3 * n, 3 * n + 3);
+    let union = (0..40).map(input).join(" UNION ALL ");
+    let sandbox = Sandbox::new();
+    assert_eq!(sandbox.sql(&union), (0..120).join("\n"));
+    let totals = format!("SELECT count(DISTINCT id), sum(id) FROM ({union})");
+    assert_eq!(sandbox.sql(&totals), "120\t7140");
+}
+
 /// Each of these took over 800 MB in batches of the usual length, or with all its files open.
 #[test]
 #[cfg(target_os = "linux")]

@@ -218,7 +218,10 @@ impl Settings {
 
     pub fn threads(&self) -> usize {
         match self.count(THREADS) {
-            0 => std::thread::available_parallelism().map_or(1, usize::from),
+            0 => {
+                let cores = std::thread::available_parallelism().map_or(1, usize::from);
+                cores.min(memory::max_threads(self.memory_limit() as u64))
+            }
             threads => threads,
         }
     }

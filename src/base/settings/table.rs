@@ -139,9 +139,10 @@ settings! {
         "costql's planner keeps the row counts of subplans that have run, and uses them in place \
          of its estimates.";
     THREADS: "costql.threads", Kind::Integer(between(0.0, 1024.0)), "0",
-        "The partitions that a query runs in parallel. 0 means one for each core.";
+        "The partitions that a query runs in parallel. 0 means one for each core, or fewer under a \
+         low memory limit.";
     MEMORY_LIMIT: "costql.memory.limit", Kind::Bytes(NOT_NEGATIVE), "0",
-        "The memory for a query's joins, sorts and aggregates. 0 means 70% of the machine's or \
+        "The memory for a statement's operators and writes. 0 means 70% of the machine's or \
          the container's.";
     WORKERS: "costql.cluster.workers", Kind::Addresses, "",
         "The workers that run queries and ANALYZE, as host:port,host:port. With none, the shell \

@@ -76,6 +76,10 @@ pub struct ClusterLayout {
     pub min_scan_bytes: f64,
 }
 
+/// A union has the partitions of all its inputs, and each takes memory while it runs. Beyond so many
+/// for each thread, they take turns. That leaves enough to even out inputs of unequal sizes.
+const UNION_PARTITIONS_PER_THREAD: usize = 4;
+
 /// What an operator needs of its input.
 #[derive(Clone)]
 struct Request {
@@ -394,6 +398,11 @@ impl PhysicalPlanner {
             distribution.partitions_per_task += input.distribution.partitions_per_task;
             distribution.has_independent_partitions &=
                 input.distribution.has_independent_partitions;
+        }
+        let may_interleave = request.ignores_order && !self.is_seeded && self.cluster.is_none();
+        if may_interleave && distribution.has_independent_partitions {
+            let most = UNION_PARTITIONS_PER_THREAD * self.threads;
+            distribution.partitions_per_task = distribution.partitions_per_task.min(most);
         }
         let columns = subplan.columns.clone();
         Ok(PhysicalPlan {

@@ -6,6 +6,7 @@
 mod columns;
 mod distinct;
 mod fusion;
+mod generators;
 pub mod guards;
 mod indifference;
 mod inference;
@@ -90,6 +91,7 @@ fn rewrite(mut plan: Plan, style: Style) -> Result<Plan> {
     plan = loops::push_limits_into_loops(plan);
     plan = prune_columns(plan);
     if style == Style::Costql {
+        plan = generators::compute_before_generators(plan);
         plan = drop_redundant_work(plan);
         plan = limits::push_limits_below_joins(plan);
     }

@@ -10,7 +10,9 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use super::{Exec, custom};
 use crate::base::error::{Error, Result};
 use crate::expr::compile::{Compiled, batch_of, compile, schema_of};
+use crate::expr::shared::{compile_sharing, have_shared_part};
 use crate::expr::{Column, Expr};
+use crate::functions::collections::structs::packed;
 
 /// The value of `expr` for each row of `batch`.
 pub fn evaluate(expr: &Compiled, batch: &RecordBatch) -> Result<ArrayRef> {
@@ -28,13 +30,16 @@ pub fn positions_in(columns: &[Column], wanted: &[Column]) -> Result<Vec<usize>>
 }
 
 /// Computes the `output` columns from `exprs`. A value is cast to its column's type where
-/// DataFusion gives it another, as it gives `row_number` an unsigned one.
+/// DataFusion gives it another.
 pub fn project(
     input: Exec,
     input_columns: &[Column],
     exprs: &[Expr],
     output: &[Column],
 ) -> Result<Exec> {
+    if have_shared_part(exprs) {
+        return project_sharing(input, input_columns, exprs, output);
+    }
     let schema = input.schema();
     let mut fields = Vec::new();
     for (expr, column) in exprs.iter().zip(output) {
@@ -48,17 +53,34 @@ pub fn project(
     Ok(Arc::new(ProjectionExec::try_new(fields, input)?))
 }
 
-/// Makes `input` give exactly the `output` columns, with their declared types.
-pub fn conform(input: Exec, input_columns: &[Column], output: &[Column]) -> Result<Exec> {
-    let schema = input.schema();
-    let mut fields = schema.fields().iter().zip(input_columns);
-    let has_declared_types =
-        fields.all(|(field, column)| *field.data_type() == column.data_type.to_arrow());
-    if has_declared_types && input_columns == output {
-        return Ok(input);
+/// DataFusion evaluates each expression of a projection by itself. So expressions that have a part
+/// in common are computed as the fields of one struct, which a second projection takes apart.
+fn project_sharing(
+    input: Exec,
+    input_columns: &[Column],
+    exprs: &[Expr],
+    output: &[Column],
+) -> Result<Exec> {
+    let is_computed = |expr: &Expr| !matches!(expr, Expr::Column(_) | Expr::Literal(..));
+    let computed = exprs.iter().filter(|expr| is_computed(expr));
+    let (whole, whole_column, fields) = packed(computed.cloned().collect())?;
+
+    let mut columns = input_columns.to_vec();
+    let mut compiled = Vec::new();
+    for column in &columns {
+        compiled.push((compile(&column.expr(), &columns)?, column.field_name()));
     }
-    let exprs: Vec<Expr> = output.iter().map(Column::expr).collect();
-    project(input, input_columns, &exprs, output)
+    let whole = compile_sharing(compile, &whole, input_columns)?;
+    compiled.push((whole, whole_column.field_name()));
+    columns.push(whole_column);
+    let computing: Exec = Arc::new(ProjectionExec::try_new(compiled, input)?);
+
+    let mut exprs = exprs.to_vec();
+    let computed = exprs.iter_mut().filter(|expr| is_computed(expr));
+    for (expr, field) in computed.zip(fields) {
+        *expr = field;
+    }
+    project(computing, &columns, &exprs, output)
 }
 
 /// Outputs the columns at `positions` under the names of `output`.

@@ -69,6 +69,8 @@ pub struct Function {
     pub evaluates_last_first: bool,
     /// Whether the kernel itself gives the NULLs of [`Mode::Try`]. Any other has its errors caught.
     pub reads_mode: bool,
+    /// Whether the kernel does no work for each row, as when it picks a field of a struct.
+    pub is_free: bool,
     pub build_kernel: BuildKernel,
     /// For a cast that keeps order and loses nothing, the way back. Its kernel may give NULL.
     pub build_inverse: Option<BuildKernel>,
@@ -87,6 +89,7 @@ impl Function {
             is_commutative: false,
             evaluates_last_first: false,
             reads_mode: false,
+            is_free: false,
             build_kernel: missing_kernel,
             build_inverse: None,
         }
@@ -139,6 +142,11 @@ impl Function {
 
     pub const fn reads_mode(mut self) -> Self {
         self.reads_mode = true;
+        self
+    }
+
+    pub const fn free(mut self) -> Self {
+        self.is_free = true;
         self
     }
 

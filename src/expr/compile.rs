@@ -8,15 +8,19 @@ use datafusion::arrow::datatypes::{DataType, Float32Type, Float64Type, Schema, S
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::expressions::{
-    self as engine, BinaryExpr, CaseExpr, InListExpr, IsNotNullExpr, IsNullExpr, NotExpr,
+    self as engine, BinaryExpr, InListExpr, IsNotNullExpr, IsNullExpr, NotExpr,
 };
 use datafusion::scalar::ScalarValue;
 
+use super::case::{is_eager, lazy_case};
 use super::kernel::per_batch;
 pub use super::physical::Compiled;
-use super::physical::{CompiledCall, Connective, LetBody, Operation};
+use super::physical::{CompiledCall, LetBody, Operation};
+use super::repeats::{PerDistinctValue, repeating_input};
+use super::shared::compile_sharing;
+use super::terms::{Connective, Reach};
 use super::tuple_set::compile_lookups;
-use super::{Column, Comparison, Expr, Function, Notation, SortKey};
+use super::{Column, Comparison, Expr, FailureFlag, Function, Notation, SortKey};
 use crate::base::error::{Error, Result};
 use crate::base::types::Type;
 
@@ -95,62 +99,146 @@ pub fn operator(comparison: Comparison) -> Operator {
     }
 }
 
-/// Joins terms in a balanced tree, so that a thousand of them do not nest a thousand deep.
-pub fn connect(terms: &[Compiled], operator: Operator) -> Compiled {
-    if let [only] = terms {
-        return only.clone();
-    }
-    let (left, right) = terms.split_at(terms.len().div_ceil(2));
-    let left = connect(left, operator);
-    let right = connect(right, operator);
-    Arc::new(BinaryExpr::new(left, operator, right))
-}
-
 /// Compiles an expression for batches that hold `input`, in order.
 pub fn compile(expr: &Expr, input: &[Column]) -> Result<Compiled> {
-    Ok(match expr {
-        Expr::Column(column) => compile_column(column, input)?,
-        Expr::Literal(value, _) => Arc::new(engine::Literal::new(value.clone())),
-        Expr::Parameter(parameter) => {
-            Operation::Parameter(parameter.clone()).with_operands(Vec::new())
-        }
-        Expr::Compare(comparison, left, right) => {
-            compile_comparison(*comparison, left, right, input)?
-        }
-        Expr::In(operand, values) => compile_in_list(operand, values, input)?,
-        Expr::IsNull(operand) => Arc::new(IsNullExpr::new(compile(operand, input)?)),
-        Expr::Not(negated) if let Expr::IsNull(operand) = &**negated => {
-            Arc::new(IsNotNullExpr::new(compile(operand, input)?))
-        }
-        Expr::Not(negated) => Arc::new(NotExpr::new(compile(negated, input)?)),
-        Expr::Or(terms) if let Some(lookups) = compile_lookups(terms, input)? => lookups,
-        Expr::And(terms) if expr.can_fail() => compile_guarding(Connective::And, terms, input)?,
-        Expr::Or(terms) if expr.can_fail() => compile_guarding(Connective::Or, terms, input)?,
-        Expr::And(terms) => connect(&compile_all(terms, input)?, Operator::And),
-        Expr::Or(terms) => connect(&compile_all(terms, input)?, Operator::Or),
-        Expr::Case(branches, otherwise) => compile_case(branches, otherwise, input)?,
-        Expr::Call(call, operands) => {
-            let compiled = CompiledCall {
-                call: call.clone(),
-                kernel: call.kernel()?,
-            };
-            Operation::Call(Arc::new(compiled)).with_operands(compile_all(operands, input)?)
-        }
-        Expr::Guarded(guard, flag, condition) => {
-            let condition = compile(condition, input)?;
-            Operation::Guarded(*guard, flag.clone()).with_operands(vec![condition])
-        }
-        Expr::Let(number, value, body) => compile_let(*number, value, body, input)?,
-        Expr::Local(..) => {
-            return Err(Error::internal(
-                "An operand was read outside its expression",
-            ));
-        }
-    })
+    Compiler::new(input).compile(expr)
 }
 
-fn compile_all(exprs: &[Expr], input: &[Column]) -> Result<Vec<Compiled>> {
-    exprs.iter().map(|expr| compile(expr, input)).collect()
+#[derive(Clone, Copy)]
+struct Compiler<'a> {
+    input: &'a [Column],
+    /// Whether an enclosing node has removed the repeats from the batch, if it had any.
+    is_deduplicated: bool,
+}
+
+impl<'a> Compiler<'a> {
+    fn new(input: &'a [Column]) -> Self {
+        Self {
+            input,
+            is_deduplicated: false,
+        }
+    }
+
+    fn compile(self, expr: &Expr) -> Result<Compiled> {
+        if !self.is_deduplicated
+            && let Some(column) = repeating_input(expr)
+        {
+            return self.per_distinct_value(expr, column);
+        }
+        Ok(match expr {
+            Expr::Column(column) => compile_column(column, self.input)?,
+            Expr::Literal(value, _) => Arc::new(engine::Literal::new(value.clone())),
+            Expr::Parameter(parameter) => {
+                Operation::Parameter(parameter.clone()).with_operands(Vec::new())
+            }
+            Expr::Compare(comparison, left, right) => self.comparison(*comparison, left, right)?,
+            Expr::In(operand, values) => self.in_list(operand, values)?,
+            Expr::IsNull(operand) => Arc::new(IsNullExpr::new(self.compile(operand)?)),
+            Expr::Not(negated) if let Expr::IsNull(operand) = &**negated => {
+                Arc::new(IsNotNullExpr::new(self.compile(operand)?))
+            }
+            Expr::Not(negated) => Arc::new(NotExpr::new(self.compile(negated)?)),
+            Expr::And(terms) => self.terms(Connective::And, terms)?,
+            Expr::Or(terms) if let Some(lookups) = compile_lookups(terms, self.input)? => lookups,
+            Expr::Or(terms) => self.terms(Connective::Or, terms)?,
+            Expr::Case(..) => self.case(expr)?,
+            Expr::Call(call, operands) => {
+                let compiled = CompiledCall {
+                    call: call.clone(),
+                    kernel: call.kernel()?,
+                };
+                Operation::Call(Arc::new(compiled)).with_operands(self.compile_all(operands)?)
+            }
+            Expr::Guarded(guard, flag, condition) => {
+                let condition = self.compile(condition)?;
+                Operation::Guarded(*guard, flag.clone()).with_operands(vec![condition])
+            }
+            Expr::Let(number, value, body) => self.let_in(*number, value, body)?,
+            Expr::Local(..) => {
+                return Err(Error::internal(
+                    "An operand was read outside its expression",
+                ));
+            }
+        })
+    }
+
+    fn compile_all<'e>(self, exprs: impl IntoIterator<Item = &'e Expr>) -> Result<Vec<Compiled>> {
+        exprs.into_iter().map(|expr| self.compile(expr)).collect()
+    }
+
+    fn key(self, expr: &Expr) -> Result<Compiled> {
+        self.compile(&normalized(expr))
+    }
+
+    fn per_distinct_value(self, expr: &Expr, column: Column) -> Result<Compiled> {
+        let operand = compile_column(&column, self.input)?;
+        let input = [column];
+        let inner = Compiler {
+            input: &input,
+            is_deduplicated: true,
+        };
+        let body = PerDistinctValue::new(inner.compile(expr)?, schema_of(&input), expr.data_type());
+        Ok(Operation::PerDistinctValue(body.into()).with_operands(vec![operand]))
+    }
+
+    fn comparison(self, comparison: Comparison, left: &Expr, right: &Expr) -> Result<Compiled> {
+        // As in Spark, the right side must not fail in a row where the left is NULL.
+        let needs_guard = comparison != Comparison::NullSafeEq && right.can_fail();
+        let left = self.key(left)?;
+        let right = self.key(right)?;
+        if needs_guard {
+            return Ok(Operation::Compare(operator(comparison)).with_operands(vec![left, right]));
+        }
+        Ok(Arc::new(BinaryExpr::new(left, operator(comparison), right)))
+    }
+
+    fn in_list(self, operand: &Expr, values: &[ScalarValue]) -> Result<Compiled> {
+        let values = normalize_floats(&ScalarValue::iter_to_array(values.iter().cloned())?);
+        let operand = self.key(operand)?;
+        let is_negated = false;
+        let schema = schema_of(self.input);
+        let list = InListExpr::try_new_from_array(operand, values, is_negated, &schema)?;
+        Ok(Arc::new(list))
+    }
+
+    /// Each term is guarded by those before it.
+    fn terms(self, connective: Connective, terms: &[Expr]) -> Result<Compiled> {
+        match terms {
+            [] => return self.compile(&Expr::boolean(connective != Connective::Or)),
+            [only] => return self.compile(only),
+            _ => {}
+        }
+        let reaches = terms.iter().map(Reach::of).collect();
+        Ok(Operation::Connect(connective, reaches).with_operands(self.compile_all(terms)?))
+    }
+
+    fn case(self, case: &Expr) -> Result<Compiled> {
+        let parts = self.compile_all(case.children())?;
+        if !is_eager(case) {
+            return Ok(Arc::new(lazy_case(&parts)?));
+        }
+        Ok(Operation::Case(FailureFlag::unique(), case.data_type()).with_operands(parts))
+    }
+
+    /// The body runs on a batch of its own, which holds the value and the columns that it reads.
+    fn let_in(self, number: u32, value: &Expr, body: &Expr) -> Result<Compiled> {
+        let captured = body.columns();
+        let mut operands = vec![self.compile(value)?];
+        for column in &captured {
+            operands.push(compile_column(column, self.input)?);
+        }
+
+        let local = Column::new("local", value.data_type());
+        let mut body = body.clone();
+        body.fill_local(number, &local.expr());
+        let columns = [vec![local], captured].concat();
+        let body = LetBody {
+            compiled: compile(&body, &columns)?,
+            schema: schema_of(&columns),
+            returns: body.data_type(),
+        };
+        Ok(Operation::Let(body.into()).with_operands(operands))
+    }
 }
 
 fn compile_column(column: &Column, input: &[Column]) -> Result<Compiled> {
@@ -163,68 +251,6 @@ fn compile_column(column: &Column, input: &[Column]) -> Result<Compiled> {
         &column.field_name(),
         position,
     )))
-}
-
-fn compile_comparison(
-    comparison: Comparison,
-    left: &Expr,
-    right: &Expr,
-    input: &[Column],
-) -> Result<Compiled> {
-    // As in Spark, the right side must not fail in a row where the left is NULL.
-    let needs_guard = comparison != Comparison::NullSafeEq && right.can_fail();
-    let left = compile_key(left, input)?;
-    let right = compile_key(right, input)?;
-    if needs_guard {
-        return Ok(Operation::Compare(operator(comparison)).with_operands(vec![left, right]));
-    }
-    Ok(Arc::new(BinaryExpr::new(left, operator(comparison), right)))
-}
-
-fn compile_in_list(operand: &Expr, values: &[ScalarValue], input: &[Column]) -> Result<Compiled> {
-    let values = normalize_floats(&ScalarValue::iter_to_array(values.iter().cloned())?);
-    let operand = compile_key(operand, input)?;
-    let is_negated = false;
-    let list = InListExpr::try_new_from_array(operand, values, is_negated, &schema_of(input))?;
-    Ok(Arc::new(list))
-}
-
-/// Compiles terms that can fail, so that each is guarded by those before it.
-fn compile_guarding(connective: Connective, terms: &[Expr], input: &[Column]) -> Result<Compiled> {
-    Ok(Operation::Connect(connective).with_operands(compile_all(terms, input)?))
-}
-
-fn compile_case(branches: &[(Expr, Expr)], otherwise: &Expr, input: &[Column]) -> Result<Compiled> {
-    let mut compiled = Vec::with_capacity(branches.len());
-    for (when, then) in branches {
-        compiled.push((compile(when, input)?, compile(then, input)?));
-    }
-    let otherwise = compile(otherwise, input)?;
-    Ok(Arc::new(CaseExpr::try_new(
-        None,
-        compiled,
-        Some(otherwise),
-    )?))
-}
-
-/// The body runs on a batch of its own, which holds the value and the columns that it reads.
-fn compile_let(number: u32, value: &Expr, body: &Expr, input: &[Column]) -> Result<Compiled> {
-    let captured = body.columns();
-    let mut operands = vec![compile(value, input)?];
-    for column in &captured {
-        operands.push(compile_column(column, input)?);
-    }
-
-    let local = Column::new("local", value.data_type());
-    let mut body = body.clone();
-    body.fill_local(number, &local.expr());
-    let columns = [vec![local], captured].concat();
-    let body = LetBody {
-        compiled: compile(&body, &columns)?,
-        schema: schema_of(&columns),
-        returns: body.data_type(),
-    };
-    Ok(Operation::Let(Arc::new(body)).with_operands(operands))
 }
 
 /// Compiles a value that is compared, hashed or sorted.
@@ -248,10 +274,14 @@ pub fn compile_sort_key(
 
 /// Compiles conditions that a row must all pass, each guarded by those before it.
 pub fn compile_filter(conditions: &[Expr], input: &[Column]) -> Result<Compiled> {
-    if conditions.iter().skip(1).any(Expr::can_fail) {
-        return compile_guarding(Connective::Filter, conditions, input);
+    compile_sharing(compile_conditions, &Expr::And(conditions.to_vec()), input)
+}
+
+fn compile_conditions(conditions: &Expr, input: &[Column]) -> Result<Compiled> {
+    match conditions {
+        Expr::And(terms) => Compiler::new(input).terms(Connective::Filter, terms),
+        other => compile(other, input),
     }
-    compile(&Expr::all(conditions.to_vec()), input)
 }
 
 /// Columns with their values, for evaluating expressions outside a running plan.

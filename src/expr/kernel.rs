@@ -1,8 +1,10 @@
 //! Kernels, which compute a scalar function for a batch of rows, and the ways to write one: as a
 //! rule for one row, over whole arrays, or by a function of DataFusion's.
 
+mod blend;
 mod results;
 mod row;
+mod texts;
 
 use std::sync::{Arc, LazyLock};
 
@@ -18,8 +20,10 @@ use datafusion::scalar::ScalarValue;
 use super::{Call, Failure};
 use crate::base::error::Result;
 use crate::base::types::Type;
+pub use blend::{blend, can_blend};
 pub use results::{ArrayValue, RowResult};
 pub use row::Row;
+pub use texts::{Written, per_text, write_rows, write_rows_except};
 
 /// Computes an array from the operands. The second argument is the number of rows.
 pub type Kernel = Arc<dyn Fn(&[Operand], usize) -> Result<ArrayRef> + Send + Sync>;
@@ -40,6 +44,7 @@ impl Operand {
     }
 
     /// The index in the array of a row's value.
+    #[inline]
     pub fn index(&self, row: usize) -> usize {
         if self.constant { 0 } else { row }
     }

@@ -2,10 +2,12 @@
 //!
 //! An [`Expr`] is plain data. The binder builds it, rules inspect and rewrite it (`traversal`,
 //! `properties`, `simplify`), and `compile` turns it into something that evaluates Arrow batches.
+//! `repeats`, `shared`, `terms` and `case` save work there, guided by `work`.
 //! The functions that it can call are defined in `functions`.
 
 mod aggregate;
 mod call;
+mod case;
 mod column;
 pub mod compile;
 mod display;
@@ -15,10 +17,16 @@ mod once;
 pub mod ordering;
 mod physical;
 mod properties;
+mod repeats;
 mod run_state;
+pub mod shared;
 mod simplify;
+mod terms;
+#[cfg(test)]
+mod tests;
 mod traversal;
 mod tuple_set;
+mod work;
 
 use std::sync::Arc;
 

@@ -8,9 +8,8 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, AsArray, BooleanArray, RecordBatch, new_empty_array};
+use datafusion::arrow::array::{Array, BooleanArray, RecordBatch, new_empty_array};
 use datafusion::arrow::buffer::NullBuffer;
-use datafusion::arrow::compute::{and_kleene, or_kleene};
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::error::Result as EngineResult;
 use datafusion::logical_expr::{ColumnarValue, Operator};
@@ -19,7 +18,11 @@ use datafusion::physical_expr_common::datum::apply_cmp;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::scalar::ScalarValue;
 
+use super::case::evaluate_case;
 use super::kernel::{Kernel, Operand};
+use super::repeats::PerDistinctValue;
+use super::shared::CompiledList;
+use super::terms::{Connective, Reach};
 use super::{Call, FailureFlag, Function, Guard, Parameter};
 use crate::base::error::Error;
 use crate::base::footprint;
@@ -31,36 +34,47 @@ pub type Compiled = Arc<dyn PhysicalExpr>;
 pub enum Operation {
     Call(Arc<CompiledCall>),
     Parameter(Parameter),
-    /// AND or OR over terms that can fail.
-    Connect(Connective),
+    /// AND or OR, with the reach of each term.
+    Connect(Connective, Arc<[Reach]>),
+    /// A CASE that is computed for all rows until its flag is raised.
+    Case(FailureFlag, Type),
+    /// An expression of one column, which is the operand.
+    PerDistinctValue(Unique<PerDistinctValue>),
+    /// A list of one expression, whose repeated parts are computed once. The operand is that
+    /// expression as it was written, and only shows DataFusion which columns are read.
+    Shared(Unique<CompiledList>, Type),
     Guarded(Guard, FailureFlag),
     /// A comparison whose right side can fail.
     Compare(Operator),
-    Let(Arc<LetBody>),
+    Let(Unique<LetBody>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Connective {
-    And,
-    Or,
-    /// The AND of a filter's conditions, which drops a row for a NULL as it does for false.
-    Filter,
-}
+/// A part of an operation that equals only itself.
+#[derive(Debug)]
+pub struct Unique<T>(Arc<T>);
 
-impl Connective {
-    /// The rows whose result is still open, when the terms so far have given `result`.
-    fn undecided_rows(self, result: &BooleanArray) -> BooleanArray {
-        let open = match self {
-            Connective::And | Connective::Filter => result.values().clone(),
-            Connective::Or => !result.values(),
-        };
-        let undecided = match result.nulls() {
-            None => open,
-            Some(nulls) if self == Connective::Filter => &open & nulls.inner(),
-            Some(nulls) => &open | &!nulls.inner(),
-        };
-        BooleanArray::new(undecided, None)
+impl<T> From<T> for Unique<T> {
+    fn from(value: T) -> Self {
+        Self(Arc::new(value))
     }
+}
+
+impl<T> Clone for Unique<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> PartialEq for Unique<T> {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl<T> Eq for Unique<T> {}
+
+impl<T> Hash for Unique<T> {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 /// A call with its kernel.
@@ -91,21 +105,11 @@ impl Hash for CompiledCall {
 }
 
 /// What a `Let` computes from a batch of its operands.
-#[derive(Debug, Eq)]
+#[derive(Debug)]
 pub struct LetBody {
     pub compiled: Compiled,
     pub schema: SchemaRef,
     pub returns: Type,
-}
-
-impl PartialEq for LetBody {
-    fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self, other)
-    }
-}
-
-impl Hash for LetBody {
-    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 /// The rows in which none of `values` is NULL, unless that is all of them.
@@ -146,7 +150,7 @@ fn evaluate_strictly<'a>(
     Ok(values)
 }
 
-fn to_operand(value: ColumnarValue) -> EngineResult<Operand> {
+pub fn to_operand(value: ColumnarValue) -> EngineResult<Operand> {
     match value {
         ColumnarValue::Array(array) => Ok(Operand::varying(array)),
         ColumnarValue::Scalar(value) => Ok(Operand {
@@ -183,7 +187,9 @@ impl OperationExpr {
         match &self.operation {
             Operation::Call(compiled) => compiled.call.returns.to_arrow(),
             Operation::Parameter(parameter) => parameter.data_type.to_arrow(),
-            Operation::Let(body) => body.returns.to_arrow(),
+            Operation::Let(body) => body.0.returns.to_arrow(),
+            Operation::PerDistinctValue(body) => body.0.returns.to_arrow(),
+            Operation::Case(_, returns) | Operation::Shared(_, returns) => returns.to_arrow(),
             _ => DataType::Boolean,
         }
     }
@@ -227,28 +233,6 @@ impl OperationExpr {
             footprint::note(array.as_ref());
         }
         Ok(ColumnarValue::Array(result))
-    }
-
-    fn evaluate_terms(
-        &self,
-        connective: Connective,
-        batch: &RecordBatch,
-    ) -> EngineResult<ColumnarValue> {
-        let rows = batch.num_rows();
-        let first = self.operands[0].evaluate(batch)?.into_array(rows)?;
-        let mut result = first.as_boolean().clone();
-        for term in &self.operands[1..] {
-            let value = match term.evaluate(batch) {
-                Ok(value) => value,
-                Err(_) => term.evaluate_selection(batch, &connective.undecided_rows(&result))?,
-            };
-            let value = value.into_array(rows)?;
-            result = match connective {
-                Connective::And | Connective::Filter => and_kleene(&result, value.as_boolean())?,
-                Connective::Or => or_kleene(&result, value.as_boolean())?,
-            };
-        }
-        Ok(ColumnarValue::Array(Arc::new(result)))
     }
 
     fn evaluate_guarded(
@@ -297,13 +281,21 @@ impl PhysicalExpr for OperationExpr {
         match &self.operation {
             Operation::Call(compiled) => self.evaluate_call(compiled, batch),
             Operation::Parameter(parameter) => parameter_value(parameter),
-            Operation::Connect(connective) => self.evaluate_terms(*connective, batch),
+            Operation::Connect(connective, reaches) => {
+                connective.evaluate(&self.operands, reaches, batch)
+            }
+            Operation::Case(has_failed, _) => evaluate_case(&self.operands, has_failed, batch),
+            Operation::PerDistinctValue(body) => {
+                let column = self.operands[0].evaluate(batch)?;
+                body.0.evaluate(column.into_array(batch.num_rows())?)
+            }
+            Operation::Shared(list, _) => Ok(list.0.evaluate(batch)?.remove(0).into()),
             Operation::Guarded(guard, flag) => self.evaluate_guarded(*guard, flag, batch),
             Operation::Compare(operator) => {
                 let sides = evaluate_strictly(self.operands.iter(), batch)?;
                 apply_cmp(*operator, &sides[0], &sides[1])
             }
-            Operation::Let(body) => self.evaluate_let(body, batch),
+            Operation::Let(body) => self.evaluate_let(&body.0, batch),
         }
     }
 
@@ -318,7 +310,7 @@ impl PhysicalExpr for OperationExpr {
     fn is_volatile_node(&self) -> bool {
         match &self.operation {
             Operation::Call(compiled) => compiled.call.function.is_volatile,
-            Operation::Let(body) => is_volatile(&body.compiled),
+            Operation::Let(body) => is_volatile(&body.0.compiled),
             _ => false,
         }
     }

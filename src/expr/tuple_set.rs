@@ -21,15 +21,17 @@ use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Int64Type, Schema};
 use datafusion::error::Result as EngineResult;
-use datafusion::logical_expr::{ColumnarValue, Operator};
+use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::scalar::ScalarValue;
 use foldhash::fast::FixedState;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::compile::{Compiled, compile, connect};
+use super::compile::{Compiled, compile};
 use super::ordering::sortable;
+use super::physical::Operation;
+use super::terms::{Connective, Reach};
 use super::{Column, Comparison, Expr};
 use crate::base::error::Result;
 use crate::base::types::Type;
@@ -81,10 +83,13 @@ pub fn compile_lookups(terms: &[Expr], input: &[Column]) -> Result<Option<Compil
     if tests.is_empty() {
         return Ok(None);
     }
+    let mut reaches = vec![Reach::Cheap; tests.len()];
     for term in other_terms {
         tests.push(compile(term, input)?);
+        reaches.push(Reach::of(term));
     }
-    Ok(Some(connect(&tests, Operator::Or)))
+    let any = Operation::Connect(Connective::Or, reaches.into());
+    Ok(Some(any.with_operands(tests)))
 }
 
 /// The operands of a term and the constants that it says they equal, if it says nothing else.

@@ -1,6 +1,7 @@
 //! Binds `+ - * / % DIV` on numbers, which `kernels` computes.
 
 mod kernels;
+mod slots;
 
 use std::borrow::Cow;
 use std::sync::Arc;

@@ -281,6 +281,7 @@ fn is_relabelling(source: &Type, target: &Type, zone: Zone) -> bool {
 }
 
 /// `value`, if it lies in the range of an integer or interval type.
+#[inline]
 pub fn in_range(value: i128, target: &Type) -> Option<i64> {
     let limit = 1i128 << (8 * target.default_size() - 1);
     (-limit..limit).contains(&value).then_some(value as i64)

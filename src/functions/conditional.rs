@@ -3,8 +3,10 @@
 use std::cmp::Ordering;
 
 use datafusion::arrow::array::{Array, ArrayRef, BooleanArray, Datum, make_comparator};
+use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::compute::kernels::cmp;
 use datafusion::arrow::compute::kernels::zip::zip;
-use datafusion::arrow::compute::{SortOptions, is_not_null};
+use datafusion::arrow::compute::{SortOptions, is_not_null, is_null};
 use itertools::Itertools;
 
 use super::raising::null_after;
@@ -12,7 +14,7 @@ use super::{Definition, Invocation, Role};
 use crate::base::error::{Result, bail};
 use crate::base::types::Type;
 use crate::expr::compile::normalize_floats;
-use crate::expr::kernel::{Operand, per_batch};
+use crate::expr::kernel::{Operand, blend, can_blend, per_batch};
 use crate::expr::{Comparison, Expr, Function};
 
 pub static FUNCTIONS: &[Definition] = &[
@@ -141,7 +143,15 @@ static FIRST_PRESENT: Function = Function::new("first_present")
 fn first_present(operands: &[Operand], rows: usize) -> Result<ArrayRef> {
     let mut result = operands[0].expanded(rows)?;
     for fallback in &operands[1..] {
-        result = fill_nulls(&result, fallback)?;
+        let Some(nulls) = result.logical_nulls() else {
+            break;
+        };
+        result = if can_blend(result.data_type()) {
+            let filled = [(!nulls.inner(), fallback.clone())];
+            blend(&filled, &Operand::varying(result), rows)?
+        } else {
+            fill_nulls(&result, fallback)?
+        };
     }
     Ok(result)
 }
@@ -200,18 +210,29 @@ fn extreme_values(operands: &[Operand], rows: usize, winning: Ordering) -> Resul
     let mut best = operands[0].expanded(rows)?;
     for operand in &operands[1..] {
         let next = operand.expanded(rows)?;
-        let compare = make_comparator(
-            &normalize_floats(&next),
-            &normalize_floats(&best),
-            SortOptions::default(),
-        )?;
+        let beats = beats(&next, &best, winning)?;
         let has_next = is_not_null(&next)?;
-        let has_best = is_not_null(&best)?;
-        let next_wins = |row: usize| {
-            has_next.value(row) && (!has_best.value(row) || compare(row, row) == winning)
+        let lacks_best = is_null(&best)?;
+        let wins = has_next.values() & &(lacks_best.values() | &beats);
+        best = if can_blend(best.data_type()) {
+            let choices = [(wins, Operand::varying(next))];
+            blend(&choices, &Operand::varying(best), rows)?
+        } else {
+            zip(&BooleanArray::new(wins, None), &next, &best)?
         };
-        let wins: BooleanArray = (0..next.len()).map(next_wins).collect();
-        best = zip(&wins, &next, &best)?;
     }
     Ok(best)
+}
+
+/// The rows in which `next` compares to `best` as `winning`. A row with a NULL may be either way.
+fn beats(next: &ArrayRef, best: &ArrayRef, winning: Ordering) -> Result<BooleanBuffer> {
+    let next = normalize_floats(next);
+    let best = normalize_floats(best);
+    if can_blend(best.data_type()) {
+        let compare = if winning.is_gt() { cmp::gt } else { cmp::lt };
+        return Ok(compare(&next, &best)?.values().clone());
+    }
+    let compare = make_comparator(&next, &best, SortOptions::default())?;
+    let wins = |row| compare(row, row) == winning;
+    Ok(BooleanBuffer::collect_bool(next.len(), wins))
 }

@@ -28,6 +28,7 @@ const POWERS: [i128; 39] = {
 };
 
 /// Ten to the power of `exponent`.
+#[inline]
 pub fn power(exponent: u8) -> i128 {
     POWERS[usize::from(exponent)]
 }
@@ -66,6 +67,7 @@ pub fn rescale(value: i128, from: u8, to: u8) -> Option<i128> {
 }
 
 /// The nearest double.
+#[inline]
 pub fn to_double(unscaled: i128, scale: u8) -> f64 {
     // One division rounds correctly while both of its operands are exact.
     if unscaled.unsigned_abs() < 1 << 53 && scale <= 18 {
@@ -178,28 +180,55 @@ impl Digits {
     }
 }
 
-/// Applies a rule that cannot overflow to every slot, NULL or not, which lets it vectorize.
-fn unchecked(
-    operands: &[Operand],
-    rows: usize,
-    returns: &Type,
-    rule: impl Fn(i128, i128) -> i128,
-) -> Result<ArrayRef> {
-    let left = operands[0].array.as_primitive::<Decimal128Type>().values();
-    let right = operands[1].array.as_primitive::<Decimal128Type>().values();
-    let values: Vec<i128> = match (operands[0].constant, operands[1].constant) {
-        (true, false) => right.iter().map(|b| rule(left[0], *b)).collect(),
-        (false, true) => left.iter().map(|a| rule(*a, right[0])).collect(),
+fn values_of(operand: &Operand) -> &[i128] {
+    operand.array.as_primitive::<Decimal128Type>().values()
+}
+
+/// Applies a rule that cannot fail to every slot, NULL or not, which lets it vectorize.
+fn map_slots(operands: &[Operand], mut rule: impl FnMut(i128, i128) -> i128) -> Vec<i128> {
+    let left = values_of(&operands[0]);
+    let right = values_of(&operands[1]);
+    match (operands[0].constant, operands[1].constant) {
+        (true, false) => {
+            let a = left[0];
+            right.iter().map(|b| rule(a, *b)).collect()
+        }
+        (false, true) => {
+            let b = right[0];
+            left.iter().map(|a| rule(*a, b)).collect()
+        }
         _ => left.iter().zip(right).map(|(a, b)| rule(*a, *b)).collect(),
-    };
-    let result = Decimal128Array::new(values.into(), nulls_of(operands, rows));
-    Ok(Arc::new(result.with_data_type(returns.to_arrow())))
+    }
+}
+
+/// The products of all slots, if every operand fits in 64 bits, as nearly all do whatever their
+/// types. Such a product takes one instruction, and has at most 38 digits.
+fn narrow_products(operands: &[Operand]) -> Option<Vec<i128>> {
+    let excess = |value: i128| (value >> 64) as i64 ^ (value as i64 >> 63);
+    let mut all_excess = 0;
+    let products = map_slots(operands, |a, b| {
+        all_excess |= excess(a) | excess(b);
+        i128::from(a as i64) * i128::from(b as i64)
+    });
+    (all_excess == 0).then_some(products)
+}
+
+/// The operand times `factor`. A constant is thus brought to the other's scale only once.
+fn scaled(operand: &Operand, factor: i128) -> Operand {
+    if factor == 1 {
+        return operand.clone();
+    }
+    let values = operand.array.as_primitive::<Decimal128Type>();
+    let values: Decimal128Array = values.unary(|value| value.wrapping_mul(factor));
+    Operand {
+        array: Arc::new(values),
+        constant: operand.constant,
+    }
 }
 
 /// The most bits that any slot's magnitude has. Types leave room for values that are seldom there.
 fn magnitude_bits(operand: &Operand) -> u32 {
-    let values = operand.array.as_primitive::<Decimal128Type>().values();
-    let magnitudes = values
+    let magnitudes = values_of(operand)
         .iter()
         .fold(0, |all, value| all | (value ^ (value >> 127)));
     u128::BITS - magnitudes.leading_zeros()
@@ -239,27 +268,37 @@ impl DecimalOperation {
 
     pub fn apply(&self, operands: &[Operand], rows: usize, mode: Mode) -> Result<ArrayRef> {
         let returns = self.result.to_type();
-        if self.needs_checks(operands) {
+        let Some(values) = self.apply_unchecked(operands) else {
             return map_rows(operands, rows, &returns, |row| {
                 self.checked(row.decimal(0), row.decimal(1), mode)
             });
+        };
+        let result = Decimal128Array::new(values.into(), nulls_of(operands, rows));
+        Ok(Arc::new(result.with_data_type(returns.to_arrow())))
+    }
+
+    /// The results of all slots, unless some may have to be rounded, or may fail.
+    fn apply_unchecked(&self, operands: &[Operand]) -> Option<Vec<i128>> {
+        if self.operator == Operator::Multiply
+            && self.result.scale == self.exact.scale
+            && let Some(products) = narrow_products(operands)
+        {
+            return Some(products);
+        }
+        if self.needs_checks(operands) {
+            return None;
         }
         if self.operator == Operator::Multiply {
-            return unchecked(operands, rows, &returns, i128::wrapping_mul);
+            return Some(map_slots(operands, i128::wrapping_mul));
         }
-        let left_factor = self.left_factor;
-        let right_factor = match self.operator {
-            Operator::Add => self.right_factor,
-            _ => -self.right_factor,
-        };
-        match (left_factor, right_factor) {
-            (1, 1) => unchecked(operands, rows, &returns, i128::wrapping_add),
-            (1, -1) => unchecked(operands, rows, &returns, i128::wrapping_sub),
-            _ => unchecked(operands, rows, &returns, |a, b| {
-                a.wrapping_mul(left_factor)
-                    .wrapping_add(b.wrapping_mul(right_factor))
-            }),
-        }
+        let aligned = [
+            scaled(&operands[0], self.left_factor),
+            scaled(&operands[1], self.right_factor),
+        ];
+        Some(match self.operator {
+            Operator::Add => map_slots(&aligned, i128::wrapping_add),
+            _ => map_slots(&aligned, i128::wrapping_sub),
+        })
     }
 
     /// Whether a result for these operands may have to be rounded, or may fail.
@@ -302,17 +341,35 @@ impl DecimalOperation {
         if self.operator == Operator::Divide {
             return shifted_quotient(a, scale + self.right.scale - self.left.scale, b);
         }
-        if self.operator == Operator::Multiply
-            && exact_scale <= MAX_PRECISION
-            && let (Ok(a), Ok(b)) = (i64::try_from(a), i64::try_from(b))
+        if exact_scale <= MAX_PRECISION
+            && let Some(exact) = self.narrow_exact_result(a, b)
         {
-            return rescale(i128::from(a) * i128::from(b), exact_scale, scale);
+            return rescale(exact, exact_scale, scale);
         }
         let exact = self.exact_result(i256::from_i128(a), i256::from_i128(b));
         if exact_scale == scale {
             return exact.to_i128();
         }
         wide_quotient(exact, wide_power(exact_scale - scale)?)
+    }
+
+    /// As [`Self::exact_result`], if the operands fit in 64 bits at their common scale.
+    #[inline]
+    fn narrow_exact_result(&self, a: i128, b: i128) -> Option<i128> {
+        let a = i64::try_from(a).ok()?;
+        let b = i64::try_from(b).ok()?;
+        if self.operator == Operator::Multiply {
+            return Some(i128::from(a) * i128::from(b));
+        }
+        let a = a.checked_mul(self.left_factor.try_into().ok()?)?;
+        let b = b.checked_mul(self.right_factor.try_into().ok()?)?;
+        let exact = match self.operator {
+            Operator::Add => a.checked_add(b),
+            Operator::Subtract => a.checked_sub(b),
+            Operator::PositiveRemainder if a < 0 => None,
+            _ => a.checked_rem(b),
+        };
+        exact.map(i128::from)
     }
 
     /// The result of any operator but a division, before it is rounded.

@@ -20,14 +20,19 @@ pub enum Rounding {
 }
 
 /// Computes `value / 10^count`, rounded. A negative count drops nothing.
+#[inline]
 pub fn drop_digits(value: i128, count: i64, rounding: Rounding) -> i128 {
     if count > MAX_PRECISION.into() {
         // The divisor would overflow. The quotient is less than a half, so only its sign matters.
         return drop_digits(value.signum(), 1, rounding);
     }
     let divisor = power(count.max(0) as u8);
-    let floor = value.div_euclid(divisor);
-    let remainder = value.rem_euclid(divisor);
+    let floor = match (i64::try_from(value), i64::try_from(divisor)) {
+        // The processor divides these itself.
+        (Ok(value), Ok(divisor)) => value.div_euclid(divisor).into(),
+        _ => value.div_euclid(divisor),
+    };
+    let remainder = value.wrapping_sub(floor.wrapping_mul(divisor));
     let compared_to_half = remainder.cmp(&(divisor - remainder));
 
     let rounds_up = match (rounding, compared_to_half) {
@@ -38,6 +43,70 @@ pub fn drop_digits(value: i128, count: i64, rounding: Rounding) -> i128 {
         (Rounding::HalfUp | Rounding::HalfEven, order) => order.is_gt(),
     };
     floor + i128::from(rounds_up)
+}
+
+/// Rounds doubles to the nearest multiple of a power of ten, as if by their shortest digits, but
+/// without finding those.
+///
+/// To keep two decimals of 2.675, we find that it lies between 267 and 268 hundredths, and compare
+/// it with the double nearest to their midpoint, which is 267.5 / 100. Reading digits as a double
+/// keeps their order, so if it is greater or less, so are its digits. If it is equal, as here, its
+/// digits are the midpoint's, since no two numbers of at most 15 digits share a double.
+#[derive(Clone, Copy)]
+pub struct DoubleRounder {
+    /// An exact power of ten, so that a product or a quotient with it is rounded only once.
+    factor: f64,
+    keeps_decimals: bool,
+    rounds_to_even: bool,
+}
+
+impl DoubleRounder {
+    /// A midpoint below so many units has at most 15 digits.
+    const MAX_UNITS: f64 = 1e14;
+
+    /// A double holds the powers of ten up to this one exactly.
+    const MAX_EXACT_EXPONENT: u64 = 22;
+
+    pub fn new(digits: i64, rounding: Rounding) -> Option<Self> {
+        let is_to_nearest = matches!(rounding, Rounding::HalfUp | Rounding::HalfEven);
+        let exponent = digits.unsigned_abs();
+        (is_to_nearest && exponent <= Self::MAX_EXACT_EXPONENT).then(|| Self {
+            factor: power(exponent as u8) as f64,
+            keeps_decimals: digits >= 0,
+            rounds_to_even: rounding == Rounding::HalfEven,
+        })
+    }
+
+    /// The rounded value as a count of the last digit that is kept, unless `x` is too large.
+    #[inline]
+    pub fn units(self, x: f64) -> Option<i64> {
+        let magnitude = x.abs();
+        let estimate = if self.keeps_decimals {
+            magnitude * self.factor
+        } else {
+            magnitude / self.factor
+        };
+        if estimate.is_nan() || estimate >= Self::MAX_UNITS {
+            return None;
+        }
+        // This is off by one only beside a whole count, which is then the nearest either way.
+        let below = estimate as i64;
+        let midpoint = self.value_of(below as f64 + 0.5);
+        let tie_goes_up = !self.rounds_to_even || below % 2 == 1;
+        let goes_up = (magnitude > midpoint) | (tie_goes_up & (magnitude == midpoint));
+        let units = below + i64::from(goes_up);
+        Some(if x < 0.0 { -units } else { units })
+    }
+
+    /// The double nearest to so many units.
+    #[inline]
+    pub fn value_of(self, units: f64) -> f64 {
+        if self.keeps_decimals {
+            units / self.factor
+        } else {
+            units * self.factor
+        }
+    }
 }
 
 /// The number `unscaled` * 10^-`scale`. Unlike that of a DECIMAL, the scale may be anything.

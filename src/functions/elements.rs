@@ -20,6 +20,7 @@ use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::{concat, take};
 use datafusion::arrow::datatypes::{Field, Fields};
 use datafusion::arrow::row::{self, Rows};
+use foldhash::{HashSet, HashSetExt};
 
 use crate::base::error::{Result, bail};
 use crate::base::types::{Type, struct_fields};
@@ -29,6 +30,10 @@ use crate::expr::ordering::sortable;
 /// The elements that the arrays of one batch of rows may hold together. It keeps a call such as
 /// `sequence(1, 2000000000)` from exhausting the memory.
 const MAX_ELEMENTS: usize = 1 << 28;
+
+/// An array of at most so many elements is scanned, which is quicker than hashing them. The figure
+/// is a guess.
+pub const MAX_SCANNED_LENGTH: usize = 8;
 
 /// An operand that supplies elements, by its position in the call.
 #[derive(Clone, Copy)]
@@ -45,16 +50,17 @@ pub type ComparableElement<'a> = row::Row<'a>;
 
 /// Where an operand's elements lie among all.
 #[derive(Clone, Copy, Default)]
-struct OperandOffset {
+struct Placement<'a> {
     start: usize,
-    is_array: bool,
+    /// The offsets of an operand that is an array. Those of a slice do not start at zero.
+    offsets: Option<&'a [i32]>,
 }
 
 /// The elements of some operands of one batch, in one array.
 pub struct Elements<'a> {
     operands: &'a [Operand],
     /// There is one placement for each operand, which means nothing unless that is a source.
-    placements: Vec<OperandOffset>,
+    placements: Vec<Placement<'a>>,
     values: ArrayRef,
     nulls: Option<NullBuffer>,
     sort_keys: Option<Rows>,
@@ -87,26 +93,34 @@ pub fn fields_of_elements(array: &Type) -> Fields {
     struct_fields(&fields)
 }
 
+/// The elements of `lists`, without those before and after them that a slice leaves behind.
+pub fn elements_of_rows(lists: &ListArray) -> ArrayRef {
+    let offsets = lists.value_offsets();
+    let length = offsets[lists.len()] - offsets[0];
+    lists.values().slice(offsets[0] as usize, length as usize)
+}
+
 impl<'a> Elements<'a> {
     /// Gathers the elements of `sources`, which must all have one type.
     pub fn gather(operands: &'a [Operand], sources: &[ElementSource]) -> Result<Self> {
-        let mut placements = vec![OperandOffset::default(); operands.len()];
-        let mut parts: Vec<&dyn Array> = Vec::new();
+        let mut placements = vec![Placement::default(); operands.len()];
+        let mut parts = Vec::new();
         let mut start = 0;
         for &source in sources {
             let (ElementSource::Array(position) | ElementSource::Value(position)) = source;
-            let is_array = matches!(source, ElementSource::Array(_));
-            let operand = &operands[position].array;
-            let part = if is_array {
-                operand.as_list::<i32>().values()
-            } else {
-                operand
-            };
-            placements[position] = OperandOffset { start, is_array };
+            let mut part = operands[position].array.clone();
+            let mut offsets = None;
+            if matches!(source, ElementSource::Array(_)) {
+                let lists = operands[position].array.as_list::<i32>();
+                part = elements_of_rows(lists);
+                offsets = Some(lists.value_offsets());
+            }
+            placements[position] = Placement { start, offsets };
             start += part.len();
             parts.push(part);
         }
 
+        let parts: Vec<&dyn Array> = parts.iter().map(AsRef::as_ref).collect();
         let values = concat(&parts)?;
         Ok(Self {
             operands,
@@ -138,18 +152,50 @@ impl<'a> Elements<'a> {
 
     /// The indexes of the elements that the operand at `position` has in `row`.
     pub fn indexes(&self, position: usize, row: &Row) -> Range<usize> {
-        let OperandOffset { start, is_array } = self.placements[position];
-        let (array, index) = row.array_and_index(position);
-        if !is_array {
+        let (_, index) = row.array_and_index(position);
+        self.indexes_at(position, index)
+    }
+
+    /// The indexes of the elements of the operand at `position`, if it is a constant.
+    pub fn constant_indexes(&self, position: usize) -> Option<Range<usize>> {
+        let is_constant = self.operands[position].constant;
+        is_constant.then(|| self.indexes_at(position, 0))
+    }
+
+    /// The indexes of the elements of one value in the array of the operand at `position`.
+    #[inline]
+    fn indexes_at(&self, position: usize, index: usize) -> Range<usize> {
+        let Placement { start, offsets } = self.placements[position];
+        let Some(offsets) = offsets else {
             return start + index..start + index + 1;
+        };
+        let place = |offset: i32| start + (offset - offsets[0]) as usize;
+        place(offsets[index])..place(offsets[index + 1])
+    }
+
+    /// The `indexes` without those whose elements came before. The elements must be comparable.
+    pub fn without_repeats(&self, indexes: impl Iterator<Item = usize>) -> Vec<usize> {
+        let mut kept: Vec<usize> = indexes.collect();
+        if kept.len() > MAX_SCANNED_LENGTH {
+            let mut seen = HashSet::with_capacity(kept.len());
+            kept.retain(|index| seen.insert(self.key(*index)));
+            return kept;
         }
-        let offsets = array.as_list::<i32>().offsets();
-        start + offsets[index] as usize..start + offsets[index + 1] as usize
+        let mut count = 0;
+        for next in 0..kept.len() {
+            let key = self.key(kept[next]);
+            if kept[..count].iter().all(|index| self.key(*index) != key) {
+                kept[count] = kept[next];
+                count += 1;
+            }
+        }
+        kept.truncate(count);
+        kept
     }
 
     /// Whether the operand at `position` has a NULL element in `row`.
     pub fn has_null(&self, position: usize, row: &Row) -> bool {
-        self.indexes(position, row).any(|index| self.is_null(index))
+        self.nulls.is_some() && self.indexes(position, row).any(|index| self.is_null(index))
     }
 
     /// The indexes of the operand's elements in `row` that are not NULL.

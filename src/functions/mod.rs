@@ -52,6 +52,8 @@ pub mod differences;
 mod digits;
 pub mod elements;
 pub mod encoding;
+#[cfg(test)]
+mod fast_path_tests;
 mod format_number;
 mod format_string;
 mod generators;

@@ -1,24 +1,27 @@
 //! The functions that take a regular expression in Java's syntax, always as their second operand.
 //!
-//! A constant expression is compiled once. Any other is compiled whenever it differs from that of
-//! the row before.
+//! A constant expression is compiled once. Any other is looked up in a cache whenever it differs
+//! from that of the row before.
 
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
+use datafusion::arrow::array::{ArrayBuilder, ListArray, StringViewBuilder};
+use datafusion::arrow::buffer::OffsetBuffer;
 use itertools::Itertools;
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 
 use super::java_regex::{JavaRegex, Purpose};
 use super::strings::byte_offset;
+use super::strings::separator::find_part;
 use super::{Definition, Invocation};
 use crate::base::error::{Result, bail};
 use crate::base::types::Type::{self, Boolean, Int, String as Text};
-use crate::expr::kernel::{Kernel, Row, RowResult, map_rows, per_batch};
+use crate::expr::kernel::{Kernel, Row, RowResult, map_rows, nulls_of, per_batch, write_rows};
 use crate::expr::{Call, Constant, Expr};
 
-/// How many constant regular expressions are kept compiled. It is an arbitrary number.
+/// How many regular expressions are kept compiled. It is an arbitrary number.
 const CACHED_REGEXES: u64 = 256;
 
 pub static FUNCTIONS: &[Definition] = &[
@@ -63,13 +66,13 @@ pub static FUNCTIONS: &[Definition] = &[
         .example("regexp_replace('4 by 7', '([0-9])', '<$1>')", "<4> by <7>")
         .bind(bind_replace)
         .can_fail()
-        .kernel(|call| regex_kernel(call, replace)),
+        .kernel(|call| replacing_kernel(call)),
     Definition::named(&["split"])
         .usage("(text, regex[, limit]): the parts between the matches")
         .example("split('a, b,c', ', ?')", "[a, b, c]")
         .bind(bind_split)
         .can_fail()
-        .kernel(|call| regex_kernel(call, split)),
+        .kernel(|call| splitting_kernel(call)),
 ];
 
 /// Which operands can make a call fail.
@@ -131,7 +134,7 @@ fn purpose_for(returns: &Type) -> Purpose {
     }
 }
 
-/// Compiles a constant regular expression once, however often its call is compiled.
+/// Compiles a regular expression, unless it was compiled lately.
 fn compile_cached(pattern: &str, purpose: Purpose) -> Result<Arc<JavaRegex>> {
     static CACHE: LazyLock<Cache<(String, Purpose), Arc<JavaRegex>>> = LazyLock::new(|| {
         Cache::builder()
@@ -149,39 +152,95 @@ fn compile_cached(pattern: &str, purpose: Purpose) -> Result<Arc<JavaRegex>> {
     Ok(regex)
 }
 
+/// The regular expression in a call's second operand.
+#[derive(Clone)]
+struct RegexOperand {
+    purpose: Purpose,
+    is_constant: bool,
+    /// The pattern of the latest row, or the constant one.
+    latest: Option<(String, Arc<JavaRegex>)>,
+}
+
+impl RegexOperand {
+    fn new(call: &Call) -> Result<Self> {
+        let purpose = purpose_for(&call.returns);
+        let mut latest = None;
+        if let Some(pattern) = call.text() {
+            latest = Some((pattern.to_owned(), compile_cached(pattern, purpose)?));
+        }
+        Ok(Self {
+            purpose,
+            is_constant: latest.is_some(),
+            latest,
+        })
+    }
+
+    /// A column often alternates among a few patterns, so these too go through the cache.
+    fn in_row(&mut self, row: &Row) -> Result<&JavaRegex> {
+        let is_current = |(pattern, _): &(String, _)| self.is_constant || pattern == row.text(1);
+        let current = match self.latest.take().filter(is_current) {
+            Some(current) => current,
+            None => {
+                let pattern = row.text(1);
+                (pattern.to_owned(), compile_cached(pattern, self.purpose)?)
+            }
+        };
+        let (_, regex) = self.latest.insert(current);
+        Ok(regex)
+    }
+}
+
 /// A kernel from a rule that is given the second operand, compiled.
 fn regex_kernel<V: 'static>(call: &Call, rule: fn(&JavaRegex, &Row) -> Result<V>) -> Result<Kernel>
 where
     Result<V>: RowResult,
 {
     let returns = call.returns.clone();
-    let purpose = purpose_for(&returns);
-    if let Some(pattern) = call.text() {
-        let regex = compile_cached(pattern, purpose)?;
-        return per_batch(move |operands, rows| {
-            map_rows(operands, rows, &returns, |row| rule(&regex, row))
-        });
-    }
-
+    let regex = RegexOperand::new(call)?;
     per_batch(move |operands, rows| {
-        let mut latest: Option<(String, JavaRegex)> = None;
-        map_rows(operands, rows, &returns, |row| {
-            let pattern = row.text(1);
-            if let Some((latest_pattern, regex)) = &latest
-                && latest_pattern == pattern
-            {
-                return rule(regex, row);
-            }
-            let regex = JavaRegex::new(pattern, purpose)?;
-            let (_, regex) = latest.insert((pattern.to_owned(), regex));
-            rule(regex, row)
+        let mut regex = regex.clone();
+        map_rows(operands, rows, &returns, |row| -> Result<V> {
+            rule(regex.in_row(row)?, row)
         })
+    })
+}
+
+fn replacing_kernel(call: &Call) -> Result<Kernel> {
+    let regex = RegexOperand::new(call)?;
+    per_batch(move |operands, rows| {
+        let mut regex = regex.clone();
+        write_rows(operands, rows, |row, out| -> Result<()> {
+            replace(regex.in_row(row)?, row, out)
+        })
+    })
+}
+
+fn splitting_kernel(call: &Call) -> Result<Kernel> {
+    let regex = RegexOperand::new(call)?;
+    per_batch(move |operands, rows| {
+        let mut regex = regex.clone();
+        let nulls = nulls_of(operands, rows);
+        let mut row = Row::new(operands);
+        let mut parts = StringViewBuilder::with_capacity(rows);
+        let mut lengths = Vec::with_capacity(rows);
+        for index in 0..rows {
+            row.index = index;
+            let parts_before = parts.len();
+            if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(index)) {
+                split(regex.in_row(&row)?, &row, &mut parts)?;
+            }
+            lengths.push(parts.len() - parts_before);
+        }
+        let offsets = OffsetBuffer::from_lengths(lengths);
+        let parts = Arc::new(parts.finish());
+        let lists = ListArray::try_new(Text.list_field(), offsets, parts, nulls)?;
+        Ok(Arc::new(lists))
     })
 }
 
 fn count_matches(regex: &JavaRegex, row: &Row) -> Result<i64> {
     let mut count = 0;
-    for found in regex.matches(row.text(0)) {
+    for found in regex.ranges(row.text(0)) {
         found?;
         count += 1;
     }
@@ -190,8 +249,8 @@ fn count_matches(regex: &JavaRegex, row: &Row) -> Result<i64> {
 
 fn position_of_match(regex: &JavaRegex, row: &Row) -> Result<i64> {
     let text = row.text(0);
-    match regex.matches(text).next() {
-        Some(found) => Ok(text[..found?.range().start].chars().count() as i64 + 1),
+    match regex.ranges(text).next() {
+        Some(found) => Ok(text[..found?.start].chars().count() as i64 + 1),
         None => Ok(0),
     }
 }
@@ -224,7 +283,7 @@ fn extract_all(regex: &JavaRegex, row: &Row) -> Result<Vec<String>> {
 
 /// The search sees nothing of the text before the start, so `^` matches there. A start past the
 /// end changes nothing, even if the expression matches an empty text.
-fn replace(regex: &JavaRegex, row: &Row) -> Result<String> {
+fn replace(regex: &JavaRegex, row: &Row, out: &mut String) -> Result<()> {
     let text = row.text(0);
     let replacement = row.text(2);
     let start = row.int(3);
@@ -235,16 +294,26 @@ fn replace(regex: &JavaRegex, row: &Row) -> Result<String> {
         );
     }
     let (before_start, searched) = text.split_at(byte_offset(text, start as usize - 1));
-    let mut result = before_start.to_owned();
+    *out += before_start;
     if start > 1 && searched.is_empty() {
-        return Ok(result);
+        return Ok(());
     }
 
     let mut copied_up_to = 0;
+    if !replacement.contains(['\\', '$']) {
+        for range in regex.ranges(searched) {
+            let range = range?;
+            *out += &searched[copied_up_to..range.start];
+            *out += replacement;
+            copied_up_to = range.end;
+        }
+        *out += &searched[copied_up_to..];
+        return Ok(());
+    }
     for found in regex.matches(searched) {
         let found = found?;
-        result += &searched[copied_up_to..found.range().start];
-        if regex.expand(replacement, &found, &mut result).is_none() {
+        *out += &searched[copied_up_to..found.range().start];
+        if regex.expand(replacement, &found, out).is_none() {
             bail!(
                 "INVALID_REGEXP_REPLACE",
                 "The replacement '{replacement}' has a stray $ or \\, or names a group that is \
@@ -253,32 +322,37 @@ fn replace(regex: &JavaRegex, row: &Row) -> Result<String> {
         }
         copied_up_to = found.range().end;
     }
-    Ok(result + &searched[copied_up_to..])
+    *out += &searched[copied_up_to..];
+    Ok(())
 }
 
 /// A positive limit is the most parts, of which the last holds the rest of the text. An empty match
 /// at the start does not split, and the empty expression does not split at the end either.
-fn split(regex: &JavaRegex, row: &Row) -> Result<Vec<String>> {
+fn split(regex: &JavaRegex, row: &Row, parts: &mut StringViewBuilder) -> Result<()> {
     let text = row.text(0);
     let is_empty_regex = row.text(1).is_empty();
     let max_parts = match row.int(2) {
         limit @ 1.. => limit as usize,
         _ => usize::MAX,
     };
-    let splits =
-        |range: &Range<usize>| range.end > 0 && !(is_empty_regex && range.end == text.len());
-    let separators = regex
-        .matches(text)
-        .map_ok(|found| found.range())
-        .filter_ok(splits);
-
-    let mut parts = Vec::new();
     let mut part_start = 0;
-    for separator in separators.take(max_parts - 1) {
-        let separator = separator?;
-        parts.push(text[part_start..separator.start].to_owned());
-        part_start = separator.end;
+    if let Some(separator) = &regex.literal {
+        for _ in 1..max_parts {
+            let Some(length) = find_part(&text[part_start..], separator) else {
+                break;
+            };
+            parts.append_value(&text[part_start..part_start + length]);
+            part_start += length + separator.len();
+        }
+    } else {
+        let splits =
+            |range: &Range<usize>| range.end > 0 && !(is_empty_regex && range.end == text.len());
+        for separator in regex.ranges(text).filter_ok(splits).take(max_parts - 1) {
+            let separator = separator?;
+            parts.append_value(&text[part_start..separator.start]);
+            part_start = separator.end;
+        }
     }
-    parts.push(text[part_start..].to_owned());
-    Ok(parts)
+    parts.append_value(&text[part_start..]);
+    Ok(())
 }

@@ -6,7 +6,7 @@
 use std::mem::discriminant;
 
 use super::arithmetic::{narrowed, overflow};
-use super::digits::{Digits, Rounding, drop_digits};
+use super::digits::{Digits, DoubleRounder, Rounding, drop_digits};
 use super::{Definition, Invocation, decimal};
 use crate::base::error::Result;
 use crate::base::types::MAX_PRECISION;
@@ -87,9 +87,18 @@ fn round_kernel(call: &Call, rounding: Rounding) -> Result<Kernel> {
     let returns = call.returns.clone();
     let mode = call.mode;
     match (&call.operand_types[0], &call.returns) {
-        (Type::Float | Double, _) => per_row(call, move |row| {
-            round_double(row.double(0), digits, rounding)
-        }),
+        (Type::Float | Double, _) => {
+            let rounder = DoubleRounder::new(digits, rounding);
+            per_row(call, move |row| {
+                let x = row.double(0);
+                if let Some(rounder) = rounder
+                    && let Some(units) = rounder.units(x)
+                {
+                    return rounder.value_of(units as f64);
+                }
+                round_double(x, digits, rounding)
+            })
+        }
         (&Type::Decimal(_, scale), &Type::Decimal(precision, _)) => per_row(call, move |row| {
             round_exact(row.decimal(0), scale, digits, rounding)
                 .and_then(|value| decimal::fit(value, precision))
@@ -118,7 +127,7 @@ fn round_exact(unscaled: i128, scale: u8, digits: i64, rounding: Rounding) -> Op
 
 /// Rounds the shortest decimal form of `x` and not its exact value, as Java's `BigDecimal` does. So
 /// 2.675 becomes 2.68.
-fn round_double(x: f64, digits: i64, rounding: Rounding) -> f64 {
+pub(super) fn round_double(x: f64, digits: i64, rounding: Rounding) -> f64 {
     let Digits { unscaled, scale } = Digits::from_double(x);
     if !x.is_finite() || scale <= digits {
         // A `BigDecimal` has no negative zero, and adding zero removes that sign.

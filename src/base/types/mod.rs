@@ -9,6 +9,7 @@ pub mod calendar_interval;
 pub mod interval;
 pub mod json_string;
 pub mod length;
+pub mod numerals;
 pub mod syntax;
 pub mod text;
 pub mod time;

@@ -1,6 +1,6 @@
 //! Writes values as text and as JSON, and sizes and counts for people, all in Spark's formats.
 
-use std::fmt::{Display, UpperExp, Write};
+use std::fmt::{Display, UpperExp};
 use std::ops::Range;
 
 use datafusion::arrow::array::{Array, AsArray, StructArray};
@@ -10,7 +10,8 @@ use datafusion::scalar::ScalarValue;
 use super::Type;
 use super::calendar_interval::CalendarInterval;
 use super::interval::interval_text;
-use super::time::{Zone, date_from_days, date_text, timestamp_text, trim_blanks};
+use super::numerals::{write_decimal, write_integer};
+use super::time::{Zone, date_from_days, trim_blanks, write_date, write_timestamp};
 use super::time_of_day::time_of_day_text;
 use super::variant::Variant;
 use crate::base::error::Result;
@@ -51,21 +52,39 @@ pub fn float_text<F: UpperExp + Display + Into<f64> + Copy>(value: F) -> String 
 
 /// Writes the decimal `unscaled` * 10^-`scale` with all its places and no exponent.
 pub fn decimal_text(unscaled: i128, scale: u8) -> String {
-    let scale = usize::from(scale);
-    let mut text = format!("{:0width$}", unscaled.unsigned_abs(), width = scale + 1);
-    if scale > 0 {
-        text.insert(text.len() - scale, '.');
-    }
-    if unscaled < 0 {
-        format!("-{text}")
-    } else {
-        text
-    }
+    let mut text = String::new();
+    write_decimal(&mut text, unscaled, scale);
+    text
 }
 
 /// Reads a number such as `-12.5e3` as the unscaled value of a decimal of this `scale`. It rounds
 /// half up, and saturates if the number is too large.
 pub fn parse_decimal(text: &str, scale: u8) -> Option<i128> {
+    parse_plain_decimal(text.as_bytes(), scale).or_else(|| parse_any_decimal(text, scale))
+}
+
+/// Reads a number such as `-12.5` that needs no rounding, and fits in 64 bits.
+fn parse_plain_decimal(text: &[u8], scale: u8) -> Option<i128> {
+    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    if !unsigned.first()?.is_ascii_digit() {
+        return None;
+    }
+    let mut value = 0i64;
+    let mut decimals = None;
+    for (position, byte) in unsigned.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => value = value.checked_mul(10)?.checked_add((byte - b'0').into())?,
+            b'.' if decimals.is_none() => decimals = Some(unsigned.len() - position - 1),
+            _ => return None,
+        }
+    }
+    let missing_zeros = usize::from(scale).checked_sub(decimals.unwrap_or(0))?;
+    let value = i128::from(value) * i128::from(10i64.checked_pow(missing_zeros as u32)?);
+    let is_negative = unsigned.len() < text.len();
+    Some(if is_negative { -value } else { value })
+}
+
+fn parse_any_decimal(text: &str, scale: u8) -> Option<i128> {
     let text = trim_blanks(text);
     let (mantissa, exponent) = match text.split_once(['e', 'E']) {
         Some((mantissa, exponent)) => (mantissa, exponent.parse::<i32>().ok()?),
@@ -99,7 +118,7 @@ pub fn parse_decimal(text: &str, scale: u8) -> Option<i128> {
 }
 
 /// Appends one value as `CAST(value AS STRING)` gives it. A nested NULL reads `null`.
-fn write_text(
+pub fn write_text(
     out: &mut String,
     array: &dyn Array,
     row: usize,
@@ -111,29 +130,29 @@ fn write_text(
         _ if array.is_null(row) => *out += "null",
         Type::Boolean if array.as_boolean().value(row) => *out += "true",
         Type::Boolean => *out += "false",
-        Type::TinyInt => write_integer(out, primitive::<Int8Type>(array, row)),
-        Type::SmallInt => write_integer(out, primitive::<Int16Type>(array, row)),
-        Type::Int => write_integer(out, primitive::<Int32Type>(array, row)),
+        Type::TinyInt => write_integer(out, primitive::<Int8Type>(array, row).into()),
+        Type::SmallInt => write_integer(out, primitive::<Int16Type>(array, row).into()),
+        Type::Int => write_integer(out, primitive::<Int32Type>(array, row).into()),
         Type::BigInt => write_integer(out, primitive::<Int64Type>(array, row)),
         Type::Float => *out += &float_text(primitive::<Float32Type>(array, row)),
-        Type::Double => *out += &float_text(primitive::<Float64Type>(array, row)),
+        Type::Double => write_double(out, primitive::<Float64Type>(array, row)),
         Type::Decimal(_, scale) => {
             let unscaled = primitive::<Decimal128Type>(array, row);
-            *out += &decimal_text(unscaled, *scale);
+            write_decimal(out, unscaled, *scale);
         }
         Type::String => *out += array.as_string_view().value(row),
         Type::Binary => *out += &String::from_utf8_lossy(array.as_binary::<i32>().value(row)),
         Type::Date => {
             let days = primitive::<Date32Type>(array, row);
-            *out += &date_text(date_from_days(days)?);
+            write_date(out, date_from_days(days)?);
         }
         Type::Timestamp => {
             let micros = primitive::<TimestampMicrosecondType>(array, row);
-            *out += &timestamp_text(zone.local(micros)?);
+            write_timestamp(out, zone.local(micros)?);
         }
         Type::TimestampNtz => {
             let micros = primitive::<TimestampMicrosecondType>(array, row);
-            *out += &timestamp_text(Zone::UTC.local(micros)?);
+            write_timestamp(out, Zone::UTC.local(micros)?);
         }
         Type::YearMonth(from, to) => {
             let months = primitive::<IntervalYearMonthType>(array, row);
@@ -163,8 +182,24 @@ fn primitive<T: ArrowPrimitiveType>(array: &dyn Array, row: usize) -> T::Native 
     array.as_primitive::<T>().value(row)
 }
 
-fn write_integer(out: &mut String, value: impl Display) {
-    write!(out, "{value}").expect("a string takes any text");
+/// Appends a double as [`float_text`] gives it.
+fn write_double(out: &mut String, value: f64) {
+    /// A plain float with so many decimals has at most 15 digits. No two such numbers share a
+    /// double, so one that reads back as the value is its shortest form.
+    const DECIMALS: u8 = 8;
+    const FACTOR: f64 = 1e8;
+
+    let mut unscaled = (value * FACTOR + 0.5f64.copysign(value)) as i64;
+    if !PLAIN_FLOATS.contains(&value.abs()) || unscaled as f64 / FACTOR != value {
+        *out += &float_text(value);
+        return;
+    }
+    let mut decimals = DECIMALS;
+    while decimals > 1 && unscaled % 10 == 0 {
+        unscaled /= 10;
+        decimals -= 1;
+    }
+    write_decimal(out, unscaled.into(), decimals);
 }
 
 /// Appends an array as `[1, 2]`.
@@ -295,13 +330,13 @@ pub fn write_json(
             out.push('}');
         }
         _ => {
-            let text = value_text(array, row, data_type, zone)?.unwrap_or_default();
+            let start = out.len();
+            write_text(out, array, row, data_type, zone)?;
             // NaN and the infinities are the numbers that do not end in a digit.
             let is_finite_number =
-                data_type.is_numeric() && text.ends_with(|last: char| last.is_ascii_digit());
-            if is_finite_number || *data_type == Type::Boolean {
-                *out += &text;
-            } else {
+                data_type.is_numeric() && out.ends_with(|last: char| last.is_ascii_digit());
+            if !is_finite_number && *data_type != Type::Boolean {
+                let text = out.split_off(start);
                 *out += &json_string(&text);
             }
         }

@@ -7,6 +7,7 @@ use std::ops::RangeInclusive;
 
 use chrono::{Datelike, Months, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike};
 
+use super::numerals::{fraction_value, write_padded};
 pub use super::zone::{Zone, offset_text};
 use crate::base::error::{Error, Result, error};
 
@@ -14,6 +15,16 @@ pub const SECONDS_PER_DAY: i64 = 86_400;
 pub const MICROS_PER_MILLISECOND: i64 = 1000;
 pub const MICROS_PER_SECOND: i64 = 1_000_000;
 pub const MICROS_PER_DAY: i64 = SECONDS_PER_DAY * MICROS_PER_SECOND;
+
+/// Days since 1970 that lie well within the range of `chrono`, so that plain arithmetic on them
+/// hides no error.
+pub const ORDINARY_DAYS: RangeInclusive<i64> = -90_000_000..=90_000_000;
+
+/// Whether an instant falls on one of the [`ORDINARY_DAYS`].
+#[inline]
+pub fn is_ordinary_instant(micros: i64) -> bool {
+    micros.unsigned_abs() <= (*ORDINARY_DAYS.end() * MICROS_PER_DAY) as u64
+}
 
 /// The error for a date or time beyond what `chrono` can hold.
 pub fn out_of_range() -> Error {
@@ -24,6 +35,7 @@ pub fn out_of_range() -> Error {
 }
 
 /// The date that lies `days` after 1970-01-01.
+#[inline]
 pub fn date_from_days(days: i32) -> Result<NaiveDate> {
     NaiveDate::from_epoch_days(days).ok_or_else(out_of_range)
 }
@@ -109,6 +121,7 @@ fn is_blank(character: char) -> bool {
 }
 
 /// Trims `text` as Spark does before it parses, of control characters as well as spaces.
+#[inline]
 pub fn trim_blanks(text: &str) -> &str {
     text.trim_matches(is_blank)
 }
@@ -160,8 +173,7 @@ fn parse_time(mut rest: &str) -> Option<(NaiveTime, Option<Zone>)> {
     let mut micros = 0;
     if let Some(after_point) = rest.strip_prefix('.') {
         rest = after_point;
-        // The fraction is padded or cut to six digits.
-        micros = format!("{:0<6.6}", take_digits(&mut rest)).parse().ok()?;
+        micros = fraction_value(take_digits(&mut rest), 6);
     }
 
     let zone = if rest.is_empty() {
@@ -173,30 +185,53 @@ fn parse_time(mut rest: &str) -> Option<(NaiveTime, Option<Zone>)> {
     Some((time, zone))
 }
 
-/// Writes a date as `2020-01-02`. A year that is negative or has over four digits has a sign.
+/// The text of [`write_date`].
 pub fn date_text(date: NaiveDate) -> String {
-    let year = date.year();
-    let month = date.month();
-    let day = date.day();
-    match year {
-        0..=9999 => format!("{year:04}-{month:02}-{day:02}"),
-        _ => format!("{year:+05}-{month:02}-{day:02}"),
-    }
+    let mut text = String::new();
+    write_date(&mut text, date);
+    text
 }
 
-/// Writes a local time as `2020-01-02 03:04:05.12`. The fraction has no trailing zeros.
+/// Appends a date as `2020-01-02`. A year that is negative or has over four digits has a sign.
+pub fn write_date(out: &mut String, date: NaiveDate) {
+    let year = date.year();
+    match year {
+        ..0 => out.push('-'),
+        0..=9999 => {}
+        _ => out.push('+'),
+    }
+    write_padded(out, year.unsigned_abs().into(), 4);
+    out.push('-');
+    write_padded(out, date.month().into(), 2);
+    out.push('-');
+    write_padded(out, date.day().into(), 2);
+}
+
+/// Appends the whole seconds of a time as `03:04:05`.
+pub fn write_clock(out: &mut String, time: NaiveTime) {
+    write_padded(out, time.hour().into(), 2);
+    out.push(':');
+    write_padded(out, time.minute().into(), 2);
+    out.push(':');
+    write_padded(out, time.second().into(), 2);
+}
+
+/// The text of [`write_timestamp`].
 pub fn timestamp_text(time: NaiveDateTime) -> String {
-    let whole = format!(
-        "{} {:02}:{:02}:{:02}",
-        date_text(time.date()),
-        time.hour(),
-        time.minute(),
-        time.second()
-    );
-    match time.nanosecond() / 1000 {
-        0 => whole,
-        micros => format!("{whole}.{micros:06}")
-            .trim_end_matches('0')
-            .to_owned(),
+    let mut text = String::new();
+    write_timestamp(&mut text, time);
+    text
+}
+
+/// Appends a local time as `2020-01-02 03:04:05.12`. The fraction has no trailing zeros.
+pub fn write_timestamp(out: &mut String, time: NaiveDateTime) {
+    write_date(out, time.date());
+    out.push(' ');
+    write_clock(out, time.time());
+    let micros = time.nanosecond() / 1000;
+    if micros > 0 {
+        out.push('.');
+        write_padded(out, micros.into(), 6);
+        out.truncate(out.trim_end_matches('0').len());
     }
 }

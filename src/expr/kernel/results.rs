@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::*;
-use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
+use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use datafusion::arrow::datatypes::{DataType, IntervalUnit};
 
 use crate::base::error::Result;
@@ -70,7 +70,8 @@ impl ArrayValue for CalendarInterval {
 
 impl ArrayValue for bool {
     fn collect(values: Vec<bool>, nulls: Option<NullBuffer>, _: &Type) -> ArrayRef {
-        Arc::new(BooleanArray::new(values.into(), nulls))
+        let bits = BooleanBuffer::collect_bool(values.len(), |row| values[row]);
+        Arc::new(BooleanArray::new(bits, nulls))
     }
 }
 

@@ -54,26 +54,40 @@ impl<'a> Values<'a> {
     }
 }
 
+struct Reader<'a> {
+    values: Values<'a>,
+    /// A row's index in `values` is its position under this mask, which is zero for a constant.
+    mask: usize,
+    array: &'a dyn Array,
+}
+
+impl<'a> Reader<'a> {
+    fn new(operand: &'a Operand) -> Self {
+        Self {
+            values: Values::new(&*operand.array),
+            mask: operand.index(usize::MAX),
+            array: &*operand.array,
+        }
+    }
+}
+
 /// One row of a call's operands, read by position. The binder has checked their types.
 pub struct Row<'a> {
-    operands: Vec<(Values<'a>, &'a Operand)>,
+    operands: Vec<Reader<'a>>,
     /// The row's position in the batch.
     pub index: usize,
 }
 
 impl<'a> Row<'a> {
     pub fn new(operands: &'a [Operand]) -> Self {
-        let operands = operands
-            .iter()
-            .map(|operand| (Values::new(&operand.array), operand))
-            .collect();
+        let operands = operands.iter().map(Reader::new).collect();
         Self { operands, index: 0 }
     }
 
     #[inline]
     fn locate(&self, position: usize) -> (&Values<'a>, usize) {
-        let (values, operand) = &self.operands[position];
-        (values, operand.index(self.index))
+        let reader = &self.operands[position];
+        (&reader.values, self.index & reader.mask)
     }
 
     /// The number of operands.
@@ -147,8 +161,9 @@ impl<'a> Row<'a> {
     }
 
     /// The operand's array, and this row's index in it.
+    #[inline]
     pub fn array_and_index(&self, position: usize) -> (&'a dyn Array, usize) {
-        let operand = self.operands[position].1;
-        (&operand.array, operand.index(self.index))
+        let reader = &self.operands[position];
+        (reader.array, self.index & reader.mask)
     }
 }

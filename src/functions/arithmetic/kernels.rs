@@ -7,6 +7,7 @@ use datafusion::arrow::array::{ArrayRef, Datum};
 use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::error::ArrowError;
 
+use super::slots::{integer_results, quotients};
 use super::{Operator, divide_by_zero, overflow};
 use crate::base::error::{Result, error};
 use crate::base::types::Type;
@@ -42,7 +43,10 @@ type ArrowOperator = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
 
 fn arrow_kernel(call: &Call, operator: Operator, compute: ArrowOperator) -> Result<Kernel> {
     let returns = call.returns.clone();
-    per_batch(move |operands, _| {
+    per_batch(move |operands, rows| {
+        if let Some(results) = integer_results(operator, operands, rows) {
+            return Ok(results);
+        }
         compute(&operands[0], &operands[1]).map_err(|_| {
             let error = overflow(operator.symbol(), &returns);
             match returns {
@@ -57,13 +61,20 @@ fn arrow_kernel(call: &Call, operator: Operator, compute: ArrowOperator) -> Resu
 
 fn float_division_kernel(call: &Call, operator: Operator) -> Result<Kernel> {
     let mode = call.mode;
-    per_row(call, move |row| {
+    let checked = per_row(call, move |row| {
         Ok(Some(match (row.double(0), row.double(1)) {
             (_, 0.0) => return mode.no_value(|| divide_by_zero(operator)),
             (a, b) if operator == Operator::Divide => a / b,
             (a, b) if operator == Operator::PositiveRemainder && a % b < 0.0 => (a % b + b) % b,
             (a, b) => a % b,
         }))
+    })?;
+    if operator != Operator::Divide {
+        return Ok(checked);
+    }
+    per_batch(move |operands, rows| match quotients(operands, rows) {
+        Some(quotients) => Ok(quotients),
+        None => checked(operands, rows),
     })
 }
 

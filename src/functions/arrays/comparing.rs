@@ -3,20 +3,22 @@
 //! Elements are compared as GROUP BY and ORDER BY compare them. So NULL equals NULL in the set
 //! operations, which keep their elements in the order of first appearance.
 
-use foldhash::HashSet;
+use datafusion::arrow::array::ArrayRef;
 use itertools::Itertools;
 
+use super::searching::{Haystack, contains_kernel, position_kernel};
 use super::{array_at, element_type, takes_array, takes_array_and_element, takes_two_arrays};
 use crate::base::error::Result;
 use crate::base::types::Type;
-use crate::expr::kernel::{Kernel, Row, RowResult, map_rows, per_batch};
-use crate::expr::{Call, Expr};
+use crate::expr::Expr;
+use crate::expr::kernel::{Kernel, Operand, Row, map_rows, per_batch};
 use crate::functions::elements::{ComparableElement, ElementSource, Elements};
 use crate::functions::{Definition, Invocation};
 
 const ONE_ARRAY: &[ElementSource] = &[ElementSource::Array(0)];
 const TWO_ARRAYS: &[ElementSource] = &[ElementSource::Array(0), ElementSource::Array(1)];
-const ARRAY_AND_VALUE: &[ElementSource] = &[ElementSource::Array(0), ElementSource::Value(1)];
+pub(super) const ARRAY_AND_VALUE: &[ElementSource] =
+    &[ElementSource::Array(0), ElementSource::Value(1)];
 
 pub static FUNCTIONS: &[Definition] = &[
     Definition::named(&["array_contains"])
@@ -27,7 +29,7 @@ pub static FUNCTIONS: &[Definition] = &[
                 .orderable(0)?
                 .returns(Type::Boolean)
         })
-        .kernel(|call| scalar_kernel(call, ARRAY_AND_VALUE, contains)),
+        .kernel(|call| contains_kernel(call)),
     Definition::named(&["array_position"])
         .usage("(array, value): the value's position from 1, or 0")
         .example("array_position(array(4, 7), 7)", "2")
@@ -36,12 +38,12 @@ pub static FUNCTIONS: &[Definition] = &[
                 .orderable(0)?
                 .returns(Type::BigInt)
         })
-        .kernel(|call| scalar_kernel(call, ARRAY_AND_VALUE, position_of_value)),
+        .kernel(|call| position_kernel(call)),
     Definition::named(&["arrays_overlap"])
         .usage("(a, b): whether they share an element")
         .example("arrays_overlap(array(4, 7), array(7, 9))", "true")
         .bind(|call| takes_two_arrays(call)?.orderable(0)?.returns(Type::Boolean))
-        .kernel(|call| scalar_kernel(call, TWO_ARRAYS, overlap)),
+        .kernel(|_| per_batch(overlap)),
     Definition::named(&["array_remove"])
         .usage("(array, value): the array without the value")
         .example("array_remove(array(4, 7, 4), 4)", "[7]")
@@ -65,12 +67,12 @@ pub static FUNCTIONS: &[Definition] = &[
         .usage("(a, b): the distinct elements of both")
         .example("array_intersect(array(4, 7), array(7, 9))", "[7]")
         .bind(bind_set_operation)
-        .kernel(|_| array_kernel(TWO_ARRAYS, intersect)),
+        .kernel(|_| per_batch(|operands, rows| sift(operands, rows, true))),
     Definition::named(&["array_except"])
         .usage("(a, b): the distinct elements of a that b lacks")
         .example("array_except(array(4, 7), array(7, 9))", "[4]")
         .bind(bind_set_operation)
-        .kernel(|_| array_kernel(TWO_ARRAYS, except)),
+        .kernel(|_| per_batch(|operands, rows| sift(operands, rows, false))),
     Definition::named(&["sort_array"])
         .usage("(array[, ascending]): the array in order, NULL being the smallest")
         .example("sort_array(array(7, 4, 9), false)", "[9, 7, 4]")
@@ -107,19 +109,6 @@ fn bind_min_or_max(call: Invocation) -> Result<Expr> {
     call.returns(returns)
 }
 
-/// A kernel from a rule that computes a number or a boolean from the elements of `sources`.
-fn scalar_kernel<R: RowResult + 'static>(
-    call: &Call,
-    sources: &'static [ElementSource],
-    rule: fn(&Elements, &Row) -> R,
-) -> Result<Kernel> {
-    let returns = call.returns.clone();
-    per_batch(move |operands, rows| {
-        let elements = Elements::gather_comparable(operands, sources)?;
-        map_rows(operands, rows, &returns, |row| rule(&elements, row))
-    })
-}
-
 /// A kernel from a rule that picks an array from the elements of `sources`.
 fn array_kernel(
     sources: &'static [ElementSource],
@@ -139,39 +128,23 @@ fn element_kernel(rule: fn(&Elements, &Row) -> Option<usize>) -> Result<Kernel> 
     })
 }
 
-/// As with IN, the answer is NULL if the value is not found and the array holds a NULL.
-fn contains(elements: &Elements, row: &Row) -> Option<bool> {
-    if position_of_value(elements, row) > 0 {
-        Some(true)
-    } else if elements.has_null(0, row) {
-        None
-    } else {
-        Some(false)
-    }
-}
-
-fn position_of_value(elements: &Elements, row: &Row) -> i64 {
-    let wanted = key_of_value(elements, row);
-    let found = elements
-        .indexes(0, row)
-        .position(|index| elements.key(index) == wanted);
-    found.map_or(0, |offset| offset as i64 + 1)
-}
-
 /// A NULL is no shared element. But if nothing is shared, a NULL makes the answer NULL unless one
 /// of the arrays is empty.
-fn overlap(elements: &Elements, row: &Row) -> Option<bool> {
-    let in_second = keys_of_second(elements, row);
-    let mut first = elements.non_null_indexes(0, row);
-    if first.any(|index| in_second.contains(&elements.key(index))) {
-        return Some(true);
-    }
-
-    let either_is_empty = elements.indexes(0, row).is_empty() || in_second.is_empty();
-    if !either_is_empty && (elements.has_null(0, row) || elements.has_null(1, row)) {
-        return None;
-    }
-    Some(false)
+fn overlap(operands: &[Operand], rows: usize) -> Result<ArrayRef> {
+    let elements = Elements::gather_comparable(operands, TWO_ARRAYS)?;
+    // A constant is the one that is searched, since it is indexed only once.
+    let (scanned, searched) = if operands[0].constant { (1, 0) } else { (0, 1) };
+    let haystack = Haystack::new(&elements, searched);
+    map_rows(operands, rows, &Type::Boolean, |row| {
+        let array = haystack.for_many_searches(row);
+        let mut candidates = elements.non_null_indexes(scanned, row);
+        if candidates.any(|index| array.position(elements.key(index)).is_some()) {
+            return Some(true);
+        }
+        let either_is_empty = (0..2).any(|position| elements.indexes(position, row).is_empty());
+        let has_null = elements.has_null(scanned, row) || haystack.has_null(row);
+        (either_is_empty || !has_null).then_some(false)
+    })
 }
 
 fn remove(elements: &Elements, row: &Row) -> Vec<usize> {
@@ -182,26 +155,24 @@ fn remove(elements: &Elements, row: &Row) -> Vec<usize> {
 }
 
 fn distinct(elements: &Elements, row: &Row) -> Vec<usize> {
-    without_repeats(elements, elements.indexes(0, row))
+    elements.without_repeats(elements.indexes(0, row))
 }
 
 fn union(elements: &Elements, row: &Row) -> Vec<usize> {
     let both = elements.indexes(0, row).chain(elements.indexes(1, row));
-    without_repeats(elements, both)
+    elements.without_repeats(both)
 }
 
-fn intersect(elements: &Elements, row: &Row) -> Vec<usize> {
-    let in_second = keys_of_second(elements, row);
-    let first = elements.indexes(0, row);
-    let shared = first.filter(|index| in_second.contains(&elements.key(*index)));
-    without_repeats(elements, shared)
-}
-
-fn except(elements: &Elements, row: &Row) -> Vec<usize> {
-    let in_second = keys_of_second(elements, row);
-    let first = elements.indexes(0, row);
-    let unshared = first.filter(|index| !in_second.contains(&elements.key(*index)));
-    without_repeats(elements, unshared)
+/// The distinct elements of the first array that the second has, if `keeps_shared`, or else lacks.
+fn sift(operands: &[Operand], rows: usize, keeps_shared: bool) -> Result<ArrayRef> {
+    let elements = Elements::gather_comparable(operands, TWO_ARRAYS)?;
+    let haystack = Haystack::new(&elements, 1);
+    elements.pick_array(rows, |elements, row| {
+        let second = haystack.for_many_searches(row);
+        let is_kept =
+            |index: &usize| second.position(elements.key(*index)).is_some() == keeps_shared;
+        Ok(elements.without_repeats(elements.indexes(0, row).filter(is_kept)))
+    })
 }
 
 fn sort(elements: &Elements, row: &Row) -> Vec<usize> {
@@ -229,18 +200,6 @@ fn max(elements: &Elements, row: &Row) -> Option<usize> {
 }
 
 /// The key of the second operand, where that is one value.
-fn key_of_value<'a>(elements: &'a Elements, row: &Row) -> ComparableElement<'a> {
+pub(super) fn key_of_value<'a>(elements: &'a Elements, row: &Row) -> ComparableElement<'a> {
     elements.key(elements.indexes(1, row).start)
-}
-
-/// The keys of the second operand's elements, where that is an array.
-fn keys_of_second<'a>(elements: &'a Elements, row: &Row) -> HashSet<ComparableElement<'a>> {
-    elements
-        .indexes(1, row)
-        .map(|index| elements.key(index))
-        .collect()
-}
-
-fn without_repeats(elements: &Elements, indexes: impl Iterator<Item = usize>) -> Vec<usize> {
-    indexes.unique_by(|index| elements.key(*index)).collect()
 }

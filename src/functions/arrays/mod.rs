@@ -5,6 +5,7 @@
 
 pub mod comparing;
 pub mod reshaping;
+mod searching;
 pub mod sequence;
 pub mod vectors;
 pub mod zipping;

@@ -13,15 +13,18 @@ use super::from_text::parse_float;
 use super::{OnFailure, VariantCast, in_range, is_lossless, is_relabelling, legacy, to_variants};
 use crate::base::error::{Error, Result, error};
 use crate::base::types::interval::Unit;
-use crate::base::types::text::{decimal_text, float_text, parse_decimal, value_text};
+use crate::base::types::text::{decimal_text, float_text, parse_decimal, value_text, write_text};
 use crate::base::types::time::*;
 use crate::base::types::time_of_day::{MAX_TIME_PRECISION, NANOS_PER_MICROSECOND, truncate_time};
 use crate::base::types::variant::variants_of;
 use crate::base::types::{Type, quote_text};
-use crate::expr::kernel::{Kernel, Operand, Row, RowResult, compacted, map_rows, per_batch};
+use crate::expr::kernel::{
+    Kernel, Operand, Row, RowResult, compacted, map_rows, per_batch, write_rows,
+};
 use crate::expr::{Call, Mode};
 use crate::functions::collections::member_of;
 use crate::functions::decimal::{fit, power, rescale, to_double};
+use crate::functions::digits::{DoubleRounder, Rounding};
 use crate::functions::lengths::with_members;
 
 /// As a number, a timestamp or an interval of seconds has this many digits after the point.
@@ -103,9 +106,7 @@ impl Cast {
                 cast.apply(&variants_of(array).collect::<Vec<_>>(), target)
             }
             (_, Variant) => to_variants(array, source),
-            (_, String) => {
-                self.map_values(array, |row| value_text(array, row.index, source, self.zone))
-            }
+            (_, String) => self.to_texts(array),
             (String, _) => self.parse(array),
             (Array(source), Array(target)) => {
                 let lists = compacted(array)?;
@@ -136,6 +137,14 @@ impl Cast {
             }
             _ => self.convert_number(array),
         }
+    }
+
+    fn to_texts(&self, array: &ArrayRef) -> Result<ArrayRef> {
+        let values = array.as_ref();
+        let operands = [Operand::varying(array.clone())];
+        write_rows(&operands, array.len(), |row, out| {
+            write_text(out, values, row.index, &self.source, self.zone)
+        })
     }
 
     /// Casts the elements, keys, values or one field of a nested array.
@@ -295,7 +304,19 @@ impl Cast {
     }
 
     /// Converts a date or a timestamp through the local time that it stands for.
+    #[inline]
     fn via_local_time(&self, value: i64) -> Result<i64> {
+        if self.zone.is_utc() {
+            match (&self.source, &self.target) {
+                (Type::Date, _) if ORDINARY_DAYS.contains(&value) => {
+                    return Ok(value * MICROS_PER_DAY);
+                }
+                (_, Type::Date) if is_ordinary_instant(value) => {
+                    return Ok(value.div_euclid(MICROS_PER_DAY));
+                }
+                _ => {}
+            }
+        }
         let local = match self.source {
             Type::Date => date_from_days(value as i32)?.and_time(NaiveTime::MIN),
             Type::Timestamp => self.zone.local(value)?,
@@ -310,9 +331,12 @@ impl Cast {
     }
 
     fn float_to_decimal(&self, array: &ArrayRef, precision: u8, scale: u8) -> Result<ArrayRef> {
+        let rounder = DoubleRounder::new(scale.into(), Rounding::HalfUp);
         self.map_values(array, |row| {
+            let x = row.double(0);
+            let units = rounder.and_then(|rounder| rounder.units(x)).map(i128::from);
             // NaN and the infinities become NULL, even in ANSI mode.
-            let Some(unscaled) = parse_decimal(&float_text(row.double(0)), scale) else {
+            let Some(unscaled) = units.or_else(|| parse_decimal(&float_text(x), scale)) else {
                 return Ok(None);
             };
             match fit(unscaled, precision) {
@@ -335,7 +359,11 @@ impl Cast {
         };
         // A division of 128 bits is slow, even by one.
         let divided =
-            |value: i128, divisor: i128| if divisor > 1 { value / divisor } else { value };
+            |value: i128, divisor: i128| match (i64::try_from(value), i64::try_from(divisor)) {
+                (_, Ok(1)) => value,
+                (Ok(value), Ok(divisor)) => (value / divisor).into(),
+                _ => value / divisor,
+            };
         let unscaled = |row: &Row| divided(row.decimal(0), divisor);
         let one = power(scale);
 

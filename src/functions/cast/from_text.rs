@@ -78,7 +78,8 @@ impl Cast {
                 in_range(parse_interval(row.text(0), *from, *to)?.into(), target)
             }),
             _ => self.map_checked(array, |row| {
-                in_range(trim_blanks(row.text(0)).parse().ok()?, target)
+                let value: i64 = trim_blanks(row.text(0)).parse().ok()?;
+                in_range(value.into(), target)
             }),
         }
     }

@@ -125,7 +125,7 @@ fn map_from_arrays(
     let keys = all_keys.pick_array(rows, |keys, row| {
         check_keys(keys, row, all_values.indexes(1, row).len())?;
         let given = keys.indexes(0, row);
-        let distinct = given.clone().unique_by(|index| keys.key(*index)).collect_vec();
+        let distinct = keys.without_repeats(given.clone());
         if distinct.len() < given.len() && repeated_key == RepeatedKey::Fails {
             bail!(
                 "DUPLICATED_MAP_KEY",

@@ -10,7 +10,7 @@ use super::{element, takes_pairs};
 use crate::base::error::{Error, Result, bail};
 use crate::base::types::{Type, same_name, struct_fields};
 use crate::expr::kernel::{Kernel, per_batch};
-use crate::expr::{Call, Constant, Expr, Function};
+use crate::expr::{Call, Column, Constant, Expr, Function};
 use crate::functions::{Definition, Environment, Invocation, Role};
 
 pub static FUNCTIONS: &[Definition] = &[
@@ -32,7 +32,7 @@ pub(super) static STRUCT: Function = Function::new("make_struct")
     .kernel(struct_kernel);
 
 /// The operator `value.name`. Its constant is the field's position.
-pub(super) static FIELD: Function = Function::new("field").kernel(field_kernel);
+pub(super) static FIELD: Function = Function::new("field").free().kernel(field_kernel);
 
 /// Spark names the fields `col1`, `col2` and so on.
 fn bind_struct(call: Invocation) -> Result<Expr> {
@@ -64,6 +64,19 @@ fn make_struct(names: Vec<String>, values: Vec<Expr>) -> Result<Expr> {
     let types = values.iter().map(Expr::data_type);
     let returns = Type::Struct(names.into_iter().zip(types).collect());
     Ok(STRUCT.call(values, returns))
+}
+
+/// A struct of `values`, of which there must be some, and a column for it. Then, for each value,
+/// the expression that reads it back from that column.
+pub fn packed(values: Vec<Expr>) -> Result<(Expr, Column, Vec<Expr>)> {
+    let types = values.iter().map(Expr::data_type).collect_vec();
+    let names = (0..values.len()).map(|position| position.to_string());
+    let whole = make_struct(names.clone().collect(), values)?;
+    let column = Column::new("packed", whole.data_type());
+    let environment = Environment::default();
+    let read = |(position, field)| member_at(&environment, column.expr(), position, field);
+    let fields = names.zip(types).enumerate().map(read).try_collect()?;
+    Ok((whole, column, fields))
 }
 
 fn struct_kernel(call: &Call) -> Result<Kernel> {

@@ -5,29 +5,29 @@ use chrono::{Datelike, NaiveDateTime, TimeDelta, Timelike};
 use super::zones::{localized_offset_text, numeric_offset_text, zone_name};
 use super::{ERAS, Field, Part, Pattern, WEEKDAYS, has_field, month_name};
 use crate::base::error::{Result, bail};
+use crate::base::types::numerals::write_padded;
 use crate::base::types::time::Zone;
 
 const QUARTERS: [&str; 4] = ["1st", "2nd", "3rd", "4th"];
 
 impl Pattern {
-    /// Writes an instant, given in microseconds since 1970, as the clocks of `zone` show it.
-    pub fn format(&self, micros: i64, zone: Zone) -> Result<String> {
+    /// Appends an instant, given in microseconds since 1970, as the clocks of `zone` show it.
+    pub fn write(&self, out: &mut String, micros: i64, zone: Zone) -> Result<()> {
+        let time = zone.local(micros)?;
         let formatter = Formatter {
-            time: zone.local(micros)?,
+            time,
             offset: zone.offset_at(micros)?,
-            has_era: has_field(&self.parts, |field| field == Field::Era),
+            counts_back: time.year() < 1 && has_field(&self.parts, |field| field == Field::Era),
             is_time_only: false,
             zone,
             instant: micros,
         };
-        let mut text = String::new();
-        formatter.write_parts(&mut text, &self.parts)?;
-        Ok(text)
+        formatter.write_parts(out, &self.parts)
     }
 
-    /// Writes a time of day, given in nanoseconds since midnight. An optional section that needs a
+    /// Appends a time of day, given in nanoseconds since midnight. An optional section that needs a
     /// date or a zone is left out.
-    pub fn format_time(&self, nanos: i64) -> Result<String> {
+    pub fn write_time(&self, out: &mut String, nanos: i64) -> Result<()> {
         if needs_more_than_time(&self.parts) {
             bail!(
                 "INVALID_PARAMETER_VALUE.PATTERN",
@@ -37,14 +37,12 @@ impl Pattern {
         let formatter = Formatter {
             time: NaiveDateTime::default() + TimeDelta::nanoseconds(nanos),
             offset: 0,
-            has_era: false,
+            counts_back: false,
             is_time_only: true,
             zone: Zone::UTC,
             instant: 0,
         };
-        let mut text = String::new();
-        formatter.write_parts(&mut text, &self.parts)?;
-        Ok(text)
+        formatter.write_parts(out, &self.parts)
     }
 }
 
@@ -58,8 +56,8 @@ struct Formatter {
     time: NaiveDateTime,
     /// The seconds by which `time` is ahead of UTC.
     offset: i32,
-    /// Whether the pattern shows the era. If so, the year before 1 is 1 BC and not 0.
-    has_era: bool,
+    /// Whether the year is one BC, and the pattern shows the era. The year before 1 is then 1.
+    counts_back: bool,
     is_time_only: bool,
     zone: Zone,
     instant: i64,
@@ -72,30 +70,35 @@ impl Formatter {
                 Part::Literal(text) => *out += text,
                 Part::Optional(parts) if self.is_time_only && needs_more_than_time(parts) => {}
                 Part::Optional(parts) => self.write_parts(out, parts)?,
-                Part::Field { field, count } => *out += &self.field_text(*field, *count)?,
+                Part::Field { field, count } => self.write_field(out, *field, *count)?,
             }
         }
         Ok(())
     }
 
-    fn field_text(&self, field: Field, count: usize) -> Result<String> {
+    fn write_field(&self, out: &mut String, field: Field, count: usize) -> Result<()> {
         let time = self.time;
-        let padded = |number: u32| format!("{number:0count$}");
-        Ok(match field {
-            Field::Era if count == 4 => ERAS[usize::from(time.year() > 0)].to_owned(),
-            Field::Era if time.year() > 0 => "AD".to_owned(),
-            Field::Era => "BC".to_owned(),
-            Field::Year => self.year_text(count),
-            Field::Quarter => self.quarter_text(count),
-            Field::Month if count >= 3 => month_name(time.month(), count).to_owned(),
+        let mut padded = |number: u32| write_padded(out, number.into(), count);
+        match field {
+            Field::Era if count == 4 => *out += ERAS[usize::from(time.year() > 0)],
+            Field::Era if time.year() > 0 => *out += "AD",
+            Field::Era => *out += "BC",
+            Field::Year => self.write_year(out, count),
+            Field::Quarter if count == 3 => *out += &format!("Q{}", time.quarter()),
+            Field::Quarter if count == 4 => {
+                *out += QUARTERS[time.quarter() as usize - 1];
+                *out += " quarter";
+            }
+            Field::Quarter => padded(time.quarter()),
+            Field::Month if count >= 3 => *out += month_name(time.month(), count),
             Field::Month => padded(time.month()),
             Field::DayOfYear => padded(time.ordinal()),
             Field::DayOfMonth => padded(time.day()),
-            Field::DayOfWeek if count == 4 => WEEKDAYS[time.weekday() as usize].to_owned(),
-            Field::DayOfWeek => WEEKDAYS[time.weekday() as usize][..3].to_owned(),
+            Field::DayOfWeek if count == 4 => *out += WEEKDAYS[time.weekday() as usize],
+            Field::DayOfWeek => *out += &WEEKDAYS[time.weekday() as usize][..3],
             Field::AlignedDayOfWeekInMonth => padded(time.day0() % 7 + 1),
-            Field::AmPm if time.hour() < 12 => "AM".to_owned(),
-            Field::AmPm => "PM".to_owned(),
+            Field::AmPm if time.hour() < 12 => *out += "AM",
+            Field::AmPm => *out += "PM",
             Field::HourOfDay => padded(time.hour()),
             Field::ClockHourOfDay if time.hour() == 0 => padded(24),
             Field::ClockHourOfDay => padded(time.hour()),
@@ -103,41 +106,32 @@ impl Formatter {
             Field::ClockHourOfAmPm => padded(time.hour12().1),
             Field::Minute => padded(time.minute()),
             Field::Second => padded(time.second()),
-            Field::FractionOfSecond => format!("{:09}", time.nanosecond())[..count].to_owned(),
-            Field::OffsetOrZ if self.offset == 0 => "Z".to_owned(),
-            Field::Offset | Field::OffsetOrZ => numeric_offset_text(self.offset, count),
-            Field::LocalizedOffset => localized_offset_text(self.offset, count),
-            Field::ZoneId => self.zone.to_string(),
-            Field::ZoneName => zone_name(self.zone, self.instant, count)?,
-        })
+            Field::FractionOfSecond => padded(time.nanosecond() / 10u32.pow(9 - count as u32)),
+            Field::OffsetOrZ if self.offset == 0 => out.push('Z'),
+            Field::Offset | Field::OffsetOrZ => *out += &numeric_offset_text(self.offset, count),
+            Field::LocalizedOffset => *out += &localized_offset_text(self.offset, count),
+            Field::ZoneId => *out += &self.zone.to_string(),
+            Field::ZoneName => *out += &zone_name(self.zone, self.instant, count)?,
+        }
+        Ok(())
     }
 
     /// Two letters give the year's last two digits. With four or more, a year that has more digits
     /// than letters gets a plus.
-    fn year_text(&self, count: usize) -> String {
+    fn write_year(&self, out: &mut String, count: usize) {
         let mut year = self.time.year();
-        if self.has_era && year < 1 {
+        if self.counts_back {
             year = 1 - year;
         }
 
-        let magnitude = year.unsigned_abs();
+        let mut magnitude = year.unsigned_abs();
         if count == 2 {
-            format!("{:02}", magnitude % 100)
+            magnitude %= 100;
         } else if year < 0 {
-            format!("-{magnitude:0count$}")
+            out.push('-');
         } else if count >= 4 && magnitude >= 10u32.pow(count as u32) {
-            format!("+{magnitude}")
-        } else {
-            format!("{magnitude:0count$}")
+            out.push('+');
         }
-    }
-
-    fn quarter_text(&self, count: usize) -> String {
-        let quarter = self.time.month0() / 3 + 1;
-        match count {
-            3 => format!("Q{quarter}"),
-            4 => format!("{} quarter", QUARTERS[quarter as usize - 1]),
-            _ => format!("{quarter:0count$}"),
-        }
+        write_padded(out, magnitude.into(), count);
     }
 }

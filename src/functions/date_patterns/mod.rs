@@ -51,7 +51,8 @@ enum Part {
     Optional(Vec<Part>),
 }
 
-/// What a letter of a pattern stands for. The names are those of Java's `ChronoField`.
+/// What a letter of a pattern stands for. The names are those of Java's `ChronoField`. The fields
+/// of zones come last, after `FractionOfSecond`.
 #[derive(Clone, Copy, PartialEq)]
 enum Field {
     /// BC is 0, and AD is 1.

@@ -12,6 +12,7 @@ use chrono::{Datelike, NaiveDate, NaiveDateTime};
 use super::zones::{take_localized_offset, take_numeric_offset, take_zone_id, take_zone_name};
 use super::{ERAS, Field, Part, Pattern, month_name};
 use crate::base::error::{Error, Result};
+use crate::base::types::numerals::fraction_value;
 use crate::base::types::time::Zone;
 use crate::base::types::time_of_day::{NANOS_PER_SECOND, time_from_fields};
 
@@ -42,7 +43,7 @@ impl Pattern {
         let mut parsed = ParsedFields::default();
         let mut rest = text;
         take_parts(&mut rest, &self.parts, &mut parsed)?;
-        if !rest.is_empty() || parsed.has_contradiction() {
+        if !rest.is_empty() || parsed.has_contradiction {
             return None;
         }
         let field = |field| parsed.get_signed(field).unwrap_or(0);
@@ -115,13 +116,13 @@ fn take_field(
             let digits = take_digits(text, Width::of_field(field, count)?, following)?;
             match field {
                 // The fraction is padded to nine digits, which makes it nanoseconds.
-                Field::FractionOfSecond => format!("{digits:0<9}").parse().ok()?,
+                Field::FractionOfSecond => fraction_value(digits, 9).into(),
                 Field::Year => TWO_DIGIT_YEAR_BASE + digits.parse::<i64>().ok()?,
                 _ => digits.parse().ok()?,
             }
         }
     };
-    parsed.numbers.push((field, number));
+    parsed.set(field, number);
     Some(())
 }
 
@@ -219,19 +220,27 @@ fn take_full_year(text: &mut &str, count: usize, following: &[Part]) -> Option<i
     (has_plus == needs_plus).then_some(year)
 }
 
-/// The values that have been read. A field that the pattern repeats is listed several times.
+/// The values that have been read.
 #[derive(Clone, Default)]
 struct ParsedFields {
-    numbers: Vec<(Field, i64)>,
+    /// The first value of each field, by its number. None has more than [`MAX_DIGITS`] digits.
+    numbers: [Option<i32>; Field::FractionOfSecond as usize + 1],
+    /// Whether a field that the pattern repeats has two values.
+    has_contradiction: bool,
     zone: Option<Zone>,
     /// Whether a word stood where the name of a zone was expected, and is none that we know.
     met_unknown_zone: bool,
 }
 
 impl ParsedFields {
-    fn get_signed(&self, wanted: Field) -> Option<i64> {
-        let (_, number) = self.numbers.iter().find(|(field, _)| *field == wanted)?;
-        Some(*number)
+    /// Records the value of a field that is no zone.
+    fn set(&mut self, field: Field, number: i64) {
+        let first = *self.numbers[field as usize].get_or_insert(number as i32);
+        self.has_contradiction |= i64::from(first) != number;
+    }
+
+    fn get_signed(&self, field: Field) -> Option<i64> {
+        self.numbers[field as usize].map(i64::from)
     }
 
     /// The value of any field but the year, which alone has a sign.
@@ -244,14 +253,8 @@ impl ParsedFields {
         self.get(field).is_none_or(|read| read == value)
     }
 
-    /// Whether a field that the pattern repeats has two values.
-    fn has_contradiction(&self) -> bool {
-        let mut numbers = self.numbers.iter();
-        numbers.any(|&(field, number)| self.get_signed(field) != Some(number))
-    }
-
     fn resolve(&self) -> Option<NaiveDateTime> {
-        if self.has_contradiction() {
+        if self.has_contradiction {
             return None;
         }
 

@@ -7,10 +7,10 @@ use crate::base::error::{Error, Result, error};
 use crate::base::types::Type::{Date, Int, String as Text, Timestamp};
 use crate::base::types::interval::Unit;
 use crate::base::types::time::{
-    MICROS_PER_MILLISECOND, MICROS_PER_SECOND, Zone, micros_since_epoch,
+    MICROS_PER_MILLISECOND, MICROS_PER_SECOND, Zone, is_ordinary_instant, micros_since_epoch,
 };
 use crate::expr::Call;
-use crate::expr::kernel::{Kernel, Row, per_row};
+use crate::expr::kernel::{Kernel, Row, map_rows, per_batch, per_row};
 use crate::functions::Definition;
 
 /// The last year whose days since 1970 fit in 32 bits.
@@ -22,7 +22,7 @@ pub static FUNCTIONS: &[Definition] = &[
         .example("trunc(DATE '2024-02-29', 'month')", "2024-02-01")
         .bind(|call| call.takes(&[Date, Text])?.returns(Date))
         .can_fail()
-        .kernel(|call| per_row(call, truncate_date)),
+        .kernel(|call| truncating_kernel(call, 1, truncate_date)),
     Definition::named(&["date_trunc"])
         .usage("(unit, timestamp): the start of its year, month, day, hour and so on")
         .example(
@@ -33,7 +33,9 @@ pub static FUNCTIONS: &[Definition] = &[
         .can_fail()
         .kernel(|call| {
             let zone = call.zone;
-            per_row(call, move |row| truncate_timestamp(row, zone))
+            truncating_kernel(call, 0, move |row, step| {
+                truncate_timestamp(row.int(1), step, zone)
+            })
         }),
     Definition::named(&["make_date"])
         .usage("(year, month, day): that date")
@@ -47,55 +49,91 @@ pub static FUNCTIONS: &[Definition] = &[
         .kernel(make_date_kernel),
 ];
 
-/// An unknown unit gives NULL, even in ANSI mode.
-fn truncate_date(row: &Row) -> Result<Option<i64>> {
-    let date = date_operand(row, 0)?;
-    let unit = row.text(1).to_uppercase();
-    Ok(first_day_of_period(date, &unit).map(date_result))
+/// The unit to which a date or a timestamp is truncated.
+#[derive(Clone, Copy)]
+enum Step {
+    Year,
+    Quarter,
+    Month,
+    Week,
+    /// A unit of at most a day, in microseconds.
+    Fixed(i64),
+    /// It gives NULL, even in ANSI mode.
+    Unknown,
 }
 
-/// The first day of the year, quarter, month or week of `date`. A week starts on Monday.
-fn first_day_of_period(date: NaiveDate, unit: &str) -> Option<NaiveDate> {
-    match unit {
-        "YEAR" | "YYYY" | "YY" => date.with_ordinal(1),
-        "QUARTER" => date.with_day(1)?.with_month0(date.month0() / 3 * 3),
-        "MONTH" | "MM" | "MON" => date.with_day(1),
-        "WEEK" => date.checked_sub_days(Days::new(date.weekday().num_days_from_monday().into())),
-        _ => None,
+impl Step {
+    fn named(name: &str) -> Step {
+        match name.to_uppercase().as_str() {
+            "YEAR" | "YYYY" | "YY" => Step::Year,
+            "QUARTER" => Step::Quarter,
+            "MONTH" | "MM" | "MON" => Step::Month,
+            "WEEK" => Step::Week,
+            "DAY" | "DD" => Step::Fixed(Unit::Day.size()),
+            "HOUR" => Step::Fixed(Unit::Hour.size()),
+            "MINUTE" => Step::Fixed(Unit::Minute.size()),
+            "SECOND" => Step::Fixed(MICROS_PER_SECOND),
+            "MILLISECOND" => Step::Fixed(MICROS_PER_MILLISECOND),
+            "MICROSECOND" => Step::Fixed(1),
+            _ => Step::Unknown,
+        }
     }
 }
 
-/// The microseconds in a unit of at most a day.
-fn fixed_unit_size(unit: &str) -> Option<i64> {
-    Some(match unit {
-        "MICROSECOND" => 1,
-        "MILLISECOND" => MICROS_PER_MILLISECOND,
-        "SECOND" => MICROS_PER_SECOND,
-        "MINUTE" => Unit::Minute.size(),
-        "HOUR" => Unit::Hour.size(),
-        "DAY" | "DD" => Unit::Day.size(),
-        _ => return None,
+/// A kernel from a rule that is given the step which the operand at `position` names.
+fn truncating_kernel(
+    call: &Call,
+    position: usize,
+    rule: impl Fn(&Row, Step) -> Result<Option<i64>> + Send + Sync + 'static,
+) -> Result<Kernel> {
+    let returns = call.returns.clone();
+    per_batch(move |operands, rows| {
+        let mut constant_step = None;
+        map_rows(operands, rows, &returns, |row| {
+            let named = || Step::named(row.text(position));
+            let step = if operands[position].constant {
+                *constant_step.get_or_insert_with(named)
+            } else {
+                named()
+            };
+            rule(row, step)
+        })
     })
 }
 
-/// Truncates the time on the clocks of `zone`. If they show the resulting time twice, the result is
-/// the one with the operand's own offset. An unknown unit gives NULL.
-fn truncate_timestamp(row: &Row, zone: Zone) -> Result<Option<i64>> {
-    let unit = row.text(0).to_uppercase();
-    let instant = row.int(1);
-    let local = zone.local(instant)?;
-    let offset = zone.offset_at(instant)?;
+fn truncate_date(row: &Row, step: Step) -> Result<Option<i64>> {
+    Ok(first_day_of_period(date_operand(row, 0)?, step).map(date_result))
+}
 
-    if let Some(size) = fixed_unit_size(&unit) {
-        let excess = micros_since_epoch(local).rem_euclid(size);
-        if zone.is_fixed() {
-            return Ok(Some(instant - excess));
+/// The first day of the year, quarter, month or week of `date`. A week starts on Monday.
+fn first_day_of_period(date: NaiveDate, step: Step) -> Option<NaiveDate> {
+    match step {
+        Step::Year => date.with_ordinal(1),
+        Step::Quarter => date.with_day(1)?.with_month0(date.month0() / 3 * 3),
+        Step::Month => date.with_day(1),
+        Step::Week => {
+            date.checked_sub_days(Days::new(date.weekday().num_days_from_monday().into()))
         }
+        Step::Fixed(_) | Step::Unknown => None,
+    }
+}
+
+/// Truncates the time on the clocks of `zone`. If they show the resulting time twice, the result is
+/// the one with the operand's own offset.
+fn truncate_timestamp(instant: i64, step: Step, zone: Zone) -> Result<Option<i64>> {
+    let offset = zone.offset_at(instant)?;
+    if let Step::Fixed(size) = step {
+        if zone.is_fixed() && is_ordinary_instant(instant) {
+            let on_clocks = instant + i64::from(offset) * MICROS_PER_SECOND;
+            return Ok(Some(instant - on_clocks.rem_euclid(size)));
+        }
+        let local = zone.local(instant)?;
+        let excess = micros_since_epoch(local).rem_euclid(size);
         let truncated = local - TimeDelta::microseconds(excess);
         return Ok(Some(zone.instant_preferring(truncated, Some(offset))));
     }
 
-    let Some(first_day) = first_day_of_period(local.date(), &unit) else {
+    let Some(first_day) = first_day_of_period(zone.local(instant)?.date(), step) else {
         return Ok(None);
     };
     let midnight_at_same_offset =

@@ -1,12 +1,12 @@
 //! The fields of dates, timestamps and intervals: `year`, `hour` and their like, and `extract`.
 
-use chrono::{Datelike, NaiveDate, NaiveDateTime, Timelike};
+use chrono::{Datelike, NaiveDate, Timelike};
 
 use super::date_operand;
 use crate::base::error::{Error, Result, error};
 use crate::base::types::Type::{self, Date, Int, String as Text, Timestamp, TimestampNtz};
 use crate::base::types::interval::Unit;
-use crate::base::types::time::Zone;
+use crate::base::types::time::{MICROS_PER_SECOND, Zone, is_ordinary_instant};
 use crate::base::types::time_of_day::{NANOS_PER_MICROSECOND, NANOS_PER_MINUTE, nanos_per_digit};
 use crate::expr::kernel::{Kernel, Row, per_row};
 use crate::expr::{Call, Constant, Expr, Failure, Function, Notation};
@@ -81,19 +81,19 @@ pub static FUNCTIONS: &[Definition] = &[
         .example("hour(TIMESTAMP '2024-02-29 10:30:05')", "10")
         .bind(|call| takes_local_time(call)?.returns(Int))
         .failure(Failure::Negligible)
-        .kernel(|call| time_field_kernel(call, |time| time.hour())),
+        .kernel(|call| time_field_kernel::<3600, 24>(call)),
     Definition::named(&["minute"])
         .usage("(timestamp or time): its minute")
         .example("minute(TIMESTAMP '2024-02-29 10:30:05')", "30")
         .bind(|call| takes_local_time(call)?.returns(Int))
         .failure(Failure::Negligible)
-        .kernel(|call| time_field_kernel(call, |time| time.minute())),
+        .kernel(|call| time_field_kernel::<60, 60>(call)),
     Definition::named(&["second"])
         .usage("(timestamp or time): its second")
         .example("second(TIMESTAMP '2024-02-29 10:30:05')", "5")
         .bind(|call| takes_local_time(call)?.returns(Int))
         .failure(Failure::Negligible)
-        .kernel(|call| time_field_kernel(call, |time| time.second())),
+        .kernel(|call| time_field_kernel::<1, 60>(call)),
     Definition::named(&["extract", "date_part", "datepart"])
         .usage("(field, date, time, timestamp or interval): a field such as YEAR, DOW or SECOND")
         .example("extract(MONTH FROM DATE '2024-02-29')", "2")
@@ -146,7 +146,7 @@ fn bind_date_field(call: Invocation) -> Result<Expr> {
 
 fn date_field_kernel<N: Into<i64> + 'static>(
     call: &Call,
-    field: fn(NaiveDate) -> N,
+    field: impl Fn(NaiveDate) -> N + Send + Sync + 'static,
 ) -> Result<Kernel> {
     per_row(call, move |row| -> Result<i64> {
         Ok(field(date_operand(row, 0)?).into())
@@ -173,9 +173,15 @@ fn takes_local_time(call: Invocation) -> Result<Invocation> {
     call.convert(0, &TimestampNtz)
 }
 
-fn time_field_kernel(call: &Call, field: fn(NaiveDateTime) -> u32) -> Result<Kernel> {
-    per_row(call, move |row| -> Result<i64> {
-        Ok(field(Zone::UTC.local(row.int(0))?).into())
+/// The field whose unit has so many seconds, and that starts again after `COUNT` of them.
+fn time_field_kernel<const SECONDS: i64, const COUNT: i64>(call: &Call) -> Result<Kernel> {
+    per_row(call, |row| -> Result<i64> {
+        let micros = row.int(0);
+        if !is_ordinary_instant(micros) {
+            Zone::UTC.local(micros)?;
+        }
+        let units = micros.div_euclid(SECONDS * MICROS_PER_SECOND);
+        Ok(units.rem_euclid(COUNT))
     })
 }
 

@@ -6,7 +6,7 @@ use crate::base::settings::TimeParser;
 use crate::base::types::Type::{self, BigInt, Date, String as Text, Timestamp, TimestampNtz};
 use crate::base::types::time::{MICROS_PER_SECOND, Zone};
 use crate::base::types::time_of_day::parse_time_of_day;
-use crate::expr::kernel::{Kernel, Row, RowResult, per_row};
+use crate::expr::kernel::{Kernel, Row, per_row, per_text};
 use crate::expr::{Call, Constant, Expr, Function, Mode};
 use crate::functions::cast::OnFailure;
 use crate::functions::date_patterns::Pattern;
@@ -85,8 +85,8 @@ static PARSE_TIME: Function = Function::new("parse_time")
     .kernel(parse_time_kernel);
 
 static FORMAT_TIME: Function = Function::new("format_time").can_fail().kernel(|call| {
-    pattern_kernel(call, Direction::Format, |pattern, row| {
-        pattern.format_time(row.int(0))
+    formatting_kernel(call, |pattern, row, out| {
+        pattern.write_time(out, row.int(0))
     })
 });
 
@@ -127,27 +127,54 @@ fn keep_constant_pattern(call: Invocation, direction: Direction) -> Result<Invoc
     Ok(call.with_constant(Constant::Pattern(text.to_owned())))
 }
 
-/// A kernel from a rule that is given the second operand as a compiled pattern. A pattern that is
-/// no constant is compiled for each row.
-fn pattern_kernel<V>(
-    call: &Call,
+/// The pattern in a call's second operand. One that is no constant is compiled for each row.
+struct PatternOperand {
+    constant: Option<Pattern>,
     direction: Direction,
-    rule: impl Fn(&Pattern, &Row) -> Result<V> + Send + Sync + 'static,
-) -> Result<Kernel>
-where
-    Result<V>: RowResult,
-{
-    if let Some(text) = call.text() {
-        let pattern = compile_pattern(text, direction)?;
-        return per_row(call, move |row| rule(&pattern, row));
+    zone: Zone,
+}
+
+impl PatternOperand {
+    fn new(call: &Call, direction: Direction) -> Result<Self> {
+        let constant = call.text().map(|text| compile_pattern(text, direction));
+        Ok(Self {
+            constant: constant.transpose()?,
+            direction,
+            zone: call.zone,
+        })
     }
-    let zone = call.zone;
-    per_row(call, move |row| {
-        let pattern = compile_pattern(row.text(1), direction)?;
-        if direction == Direction::Format {
-            pattern.check_zone_is_named(zone, None)?;
+
+    fn apply<V>(&self, row: &Row, rule: impl FnOnce(&Pattern) -> Result<V>) -> Result<V> {
+        if let Some(pattern) = &self.constant {
+            return rule(pattern);
         }
-        rule(&pattern, row)
+        let pattern = compile_pattern(row.text(1), self.direction)?;
+        if self.direction == Direction::Format {
+            pattern.check_zone_is_named(self.zone, None)?;
+        }
+        rule(&pattern)
+    }
+}
+
+/// A kernel from a rule that writes by the pattern in the second operand.
+fn formatting_kernel(
+    call: &Call,
+    rule: impl Fn(&Pattern, &Row, &mut String) -> Result<()> + Send + Sync + 'static,
+) -> Result<Kernel> {
+    let operand = PatternOperand::new(call, Direction::Format)?;
+    per_text(call, move |row, out| {
+        operand.apply(row, |pattern| rule(pattern, row, out))
+    })
+}
+
+/// A kernel from a rule that reads by the pattern in the second operand.
+fn parsing_kernel(
+    call: &Call,
+    rule: impl Fn(&Pattern, &Row) -> Result<Option<i64>> + Send + Sync + 'static,
+) -> Result<Kernel> {
+    let operand = PatternOperand::new(call, Direction::Parse)?;
+    per_row(call, move |row| {
+        operand.apply(row, |pattern| rule(pattern, row))
     })
 }
 
@@ -170,8 +197,8 @@ fn bind_date_format(call: Invocation) -> Result<Expr> {
 
 fn date_format_kernel(call: &Call) -> Result<Kernel> {
     let zone = call.zone;
-    pattern_kernel(call, Direction::Format, move |pattern, row| {
-        pattern.format(row.int(0), zone)
+    formatting_kernel(call, move |pattern, row, out| {
+        pattern.write(out, row.int(0), zone)
     })
 }
 
@@ -183,9 +210,9 @@ fn bind_from_unixtime(call: Invocation) -> Result<Expr> {
 
 fn from_unixtime_kernel(call: &Call) -> Result<Kernel> {
     let zone = call.zone;
-    pattern_kernel(call, Direction::Format, move |pattern, row| {
+    formatting_kernel(call, move |pattern, row, out| {
         let instant = to_micros(row.int(0), MICROS_PER_SECOND)?;
-        pattern.format(instant, zone)
+        pattern.write(out, instant, zone)
     })
 }
 
@@ -251,7 +278,7 @@ fn parse_kernel(call: &Call) -> Result<Kernel> {
     let has_zone = call.returns == Timestamp;
     let session_zone = call.zone;
     let mode = call.mode;
-    pattern_kernel(call, Direction::Parse, move |pattern, row| {
+    parsing_kernel(call, move |pattern, row| {
         let Some((local, named_zone)) = pattern.parse(row.text(0))? else {
             if mode == Mode::Try {
                 return Ok(None);
@@ -302,7 +329,7 @@ fn parse_time_kernel(call: &Call) -> Result<Kernel> {
             checked(parse_time_of_day(row.text(0)), row)
         });
     }
-    pattern_kernel(call, Direction::Parse, move |pattern, row| {
+    parsing_kernel(call, move |pattern, row| {
         checked(pattern.parse_time(row.text(0)), row)
     })
 }

@@ -43,6 +43,8 @@ pub struct JavaRegex {
     /// must skip the position of the empty match, and yet `\G` stays there.
     after_empty_match: Option<Regex>,
     group_names: GroupNames,
+    /// The one text that the pattern matches, if it is plainly that.
+    pub literal: Option<String>,
 }
 
 /// The named groups of a pattern, each with its number.
@@ -83,6 +85,7 @@ impl JavaRegex {
             ascii_line,
             after_empty_match,
             group_names: for_any.group_names,
+            literal: literal_of(pattern),
         })
     }
 
@@ -101,24 +104,45 @@ impl JavaRegex {
     /// Iterates over the matches in `text`. Unlike Rust, Java also finds an empty match right after
     /// a longer one.
     pub fn matches<'t>(&self, text: &'t str) -> impl Iterator<Item = Result<Match<'t>>> {
+        let find = move |regex: &Regex, start| {
+            let captures = regex.captures_from_pos(text, start).map_err(too_complex)?;
+            Ok(captures.map(Match))
+        };
+        self.search(text, find, Match::range)
+    }
+
+    /// The ranges of the [`matches`](Self::matches), which are found sooner without their groups.
+    pub fn ranges(&self, text: &str) -> impl Iterator<Item = Result<Range<usize>>> {
+        let find = move |regex: &Regex, start| {
+            let found = regex.find_from_pos(text, start).map_err(too_complex)?;
+            Ok(found.map(|found| found.range()))
+        };
+        self.search(text, find, Range::clone)
+    }
+
+    /// Has `find` search from the end of each match for the next.
+    fn search<M>(
+        &self,
+        text: &str,
+        find: impl Fn(&Regex, usize) -> Result<Option<M>>,
+        range_of: impl Fn(&M) -> Range<usize>,
+    ) -> impl Iterator<Item = Result<M>> {
         let regex = self.regex_for(text);
         let mut previous_end = 0;
         let mut next_start = Some(0);
         std::iter::from_fn(move || {
             let start = next_start.take()?;
             let follows_empty_match = start > previous_end;
-            let captures = match &self.after_empty_match {
-                Some(regex) if follows_empty_match => regex.captures_from_pos(text, previous_end),
-                _ => regex.captures_from_pos(text, start),
+            let found = match &self.after_empty_match {
+                Some(regex) if follows_empty_match => find(regex, previous_end),
+                _ => find(regex, start),
             };
-            let found = match captures {
-                Ok(captures) => Match(captures?),
-                Err(cause) => return Some(Err(too_complex(cause))),
-            };
-
-            previous_end = found.range().end;
-            next_start = next_search_start(text, found.range());
-            Some(Ok(found))
+            if let Ok(Some(found)) = &found {
+                let range = range_of(found);
+                previous_end = range.end;
+                next_start = next_search_start(text, range);
+            }
+            found.transpose()
         })
     }
 
@@ -185,9 +209,22 @@ fn compile(pattern: &str, text: &str, translation: &Translation) -> Result<Regex
     })
 }
 
+/// The text of a pattern that is not empty, and has only plain characters and quoted punctuation.
+fn literal_of(pattern: &str) -> Option<String> {
+    let mut literal = String::new();
+    let mut characters = pattern.chars();
+    while let Some(character) = characters.next() {
+        literal.push(match character {
+            '\\' => characters.next().filter(char::is_ascii_punctuation)?,
+            _ if "^$.|?*+()[]{}".contains(character) => return None,
+            plain => plain,
+        });
+    }
+    (!literal.is_empty()).then_some(literal)
+}
+
 fn is_ascii_line(text: &str) -> bool {
-    text.bytes()
-        .all(|byte| byte.is_ascii() && byte != b'\n' && byte != b'\r')
+    text.is_ascii() && memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_none()
 }
 
 /// Where the search after a match starts. After an empty match it moves on by one character, so

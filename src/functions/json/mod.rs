@@ -24,7 +24,7 @@ use crate::base::error::{Error, Result, bail};
 use crate::base::options::Options;
 use crate::base::types::Type::{self, String as Text};
 use crate::base::types::time::Zone;
-use crate::expr::kernel::{Kernel, per_row};
+use crate::expr::kernel::{Kernel, per_batch, per_row, per_text};
 use crate::expr::{Call, Expr, Function};
 pub use syntax::{Dialect, parse};
 pub use value::{JsonNode, Kind, Value};
@@ -35,7 +35,7 @@ pub static FUNCTIONS: &[Definition] = &[
         .usage("(json, path): the part at a path such as $.a[0].b, or NULL")
         .example(r#"get_json_object('{"a": [4, 7]}', '$.a[1]')"#, "7")
         .bind(|call| call.takes(&[Text, Text])?.returns(Text))
-        .kernel(|call| per_row(call, |row| path::extract(row.text(0), row.text(1)))),
+        .kernel(|_| per_batch(path::extract_all)),
     Definition::named(&["to_json"])
         .usage("(struct, array, map or variant[, options]): the value as JSON")
         .example("to_json(named_struct('a', array(4, 7)))", r#"{"a":[4,7]}"#)
@@ -151,14 +151,12 @@ fn to_json_kernel(call: &Call) -> Result<Kernel> {
     let writer = json_writer(&options, call.zone)?;
     // Spark writes a VARIANT in one way only.
     let is_pretty = options.flag("pretty")? && data_type != Type::Variant;
-    per_row(call, move |row| -> Result<String> {
+    per_text(call, move |row, out| -> Result<()> {
         let (array, index) = row.array_and_index(0);
-        let mut json = String::new();
-        writer.write(&mut json, array, index, &data_type)?;
-        Ok(if is_pretty {
-            pretty::prettified(&json)
-        } else {
-            json
-        })
+        writer.write(out, array, index, &data_type)?;
+        if is_pretty {
+            *out = pretty::prettified(out);
+        }
+        Ok(())
     })
 }

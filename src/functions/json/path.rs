@@ -14,11 +14,14 @@
 
 use std::sync::LazyLock;
 
+use datafusion::arrow::array::{ArrayRef, AsArray};
 use regex::Regex;
 
-use super::{Dialect, Kind, Value, parse};
+use super::{Dialect, JsonNode, Kind, Value, parse};
+use crate::base::error::Result;
 use crate::base::types::json_string::write_string;
 use crate::base::types::text::float_text;
+use crate::expr::kernel::{Operand, write_rows};
 
 enum PathStep<'a> {
     /// `.name` or `['name']` selects a member of an object.
@@ -40,16 +43,65 @@ enum Style {
     Flattened,
 }
 
-/// Returns the part of `json` that `path` selects. There is none if either is malformed.
-pub fn extract(json: &str, path: &str) -> Option<String> {
-    let steps = parse_path(path)?;
+/// The kernel of `get_json_object`. The result is NULL if the text or the path is malformed.
+pub fn extract_all(operands: &[Operand], rows: usize) -> Result<ArrayRef> {
+    let paths = operands[1].array.as_string_view();
+    let mut latest_path = "";
+    let mut steps = None;
     let mut nodes = Vec::new();
-    parse(json.as_bytes(), Dialect::Functions, &mut nodes).ok()?;
-    let root = Value::new(json, &nodes)?;
+    write_rows(operands, rows, |row, out| {
+        let path = paths.value(operands[1].index(row.index));
+        if path != latest_path {
+            latest_path = path;
+            steps = parse_path(path);
+        }
+        extract(row.text(0), steps.as_deref()?, &mut nodes, out)
+    })
+}
 
-    let mut written = Vec::new();
-    let has_match = follow(root, &steps, Style::Raw, &mut written);
-    has_match.then(|| written.join(" "))
+/// Appends the part of `json` that `steps` select, if there is one.
+fn extract(
+    json: &str,
+    steps: &[PathStep],
+    nodes: &mut Vec<JsonNode>,
+    out: &mut String,
+) -> Option<()> {
+    nodes.clear();
+    parse(json.as_bytes(), Dialect::Functions, nodes).ok()?;
+    let root = Value::new(json, nodes)?;
+
+    if steps.iter().any(|step| matches!(step, PathStep::Wildcard)) {
+        let mut written = Vec::new();
+        let has_match = follow(root, steps, Style::Raw, &mut written);
+        return has_match.then(|| *out += &written.join(" "));
+    }
+    let found = find_single(root, steps)?;
+    if found.kind() == Kind::String {
+        *out += &found.text();
+    } else {
+        write_compact(out, found);
+    }
+    Some(())
+}
+
+/// The value that [`follow`] would match, for steps without a wildcard.
+fn find_single<'a>(value: Value<'a>, steps: &[PathStep]) -> Option<Value<'a>> {
+    match steps {
+        [] => Some(value),
+        [PathStep::Name(name), rest @ ..] => {
+            members_named(value, name).find_map(|member| find_single(member, rest))
+        }
+        [PathStep::Index(index), rest @ ..] => find_single(value.elements().nth(*index)?, rest),
+        [PathStep::Wildcard, ..] => None,
+    }
+}
+
+/// The members of an object that have this name, and are not `null`.
+fn members_named<'a>(object: Value<'a>, name: &str) -> impl Iterator<Item = Value<'a>> {
+    object
+        .members()
+        .filter(move |(key, member)| key == name && member.kind() != Kind::Null)
+        .map(|(_, member)| member)
 }
 
 /// Returns `None` for a malformed path, and for one with a wildcard in place of a name, which
@@ -89,10 +141,9 @@ fn follow(value: Value, steps: &[PathStep], style: Style, out: &mut Vec<String>)
     match steps {
         [] => add_match(value, style, out),
         // Of the members with a repeated name, the first that leads to a match is taken.
-        [PathStep::Name(name), rest @ ..] => value
-            .members()
-            .filter(|(key, member)| key == name && member.kind() != Kind::Null)
-            .any(|(_, member)| follow(member, rest, style, out)),
+        [PathStep::Name(name), rest @ ..] => {
+            members_named(value, name).any(|member| follow(member, rest, style, out))
+        }
         [PathStep::Index(index), rest @ ..] => {
             let Some(element) = value.elements().nth(*index) else {
                 return false;
@@ -186,6 +237,9 @@ pub fn write_compact(out: &mut String, value: Value) {
 /// Writes a JSON string. Here, unlike in `to_json`, Spark escapes a character beyond the first
 /// 65,536 as a surrogate pair.
 fn write_string_escaping_surrogates(out: &mut String, text: &str) {
+    if text.is_ascii() {
+        return write_string(out, text);
+    }
     let mut json = String::new();
     write_string(&mut json, text);
     for character in json.chars() {

@@ -1,7 +1,7 @@
 //! Parses JSON as Spark's parser, Jackson, does by default. Strings may be in single quotes.
 //!
-//! The parser checks a value and records its nodes, but converts nothing. It keeps a stack of its
-//! own instead of recursing.
+//! The parser checks a value and records its nodes, but converts nothing. It links the open
+//! containers through their nodes instead of recursing.
 
 use super::value::{JsonNode, Kind};
 use crate::base::error;
@@ -119,30 +119,36 @@ pub fn parse(
         nodes,
     };
 
-    // This holds the indexes of the nodes of the arrays and objects that have not been closed.
-    let mut open_containers = Vec::new();
+    // While a container is open, its node's `size` holds the index of the container around it.
+    let mut container = 0;
+    let mut depth = 0;
     loop {
         let mut previous = parser.read_value_start()?;
         if previous == Token::OpeningBracket {
-            if open_containers.len() == MAX_DEPTH {
+            if depth == MAX_DEPTH {
                 return Err(SyntaxError {
                     position: parser.position - 1,
                     problem: "it nests more than 1,000 levels deep",
                 });
             }
-            open_containers.push(parser.nodes.len() - 1);
+            let opened = parser.nodes.len() - 1;
+            parser.nodes[opened].size = container as u32;
+            container = opened;
+            depth += 1;
         }
 
         // Close containers until one has another value.
         loop {
-            let Some(&container) = open_containers.last() else {
+            if depth == 0 {
                 return Ok(parser.position);
-            };
+            }
+            let outer = parser.nodes[container].size as usize;
             if !parser.try_close(container) {
                 parser.move_to_next_value(container, previous)?;
                 break;
             }
-            open_containers.pop();
+            container = outer;
+            depth -= 1;
             previous = Token::WholeValue;
         }
     }
@@ -170,7 +176,14 @@ impl Parser<'_> {
         self.position += rest.iter().take_while(|byte| test(**byte)).count();
     }
 
+    #[inline]
     fn skip_blanks(&mut self) {
+        if self.peek().is_some_and(|byte| byte <= b' ' || byte == b'/') {
+            self.skip_blanks_and_comments();
+        }
+    }
+
+    fn skip_blanks_and_comments(&mut self) {
         loop {
             self.skip_while(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r'));
             if !self.extensions.comments || !self.skip_comment() {
@@ -317,7 +330,7 @@ impl Parser<'_> {
 
         let mut has_escapes = false;
         loop {
-            self.skip_while(|byte| byte != quote && byte != b'\\' && byte >= lowest_allowed);
+            self.position += plain_length(&self.text[self.position..], quote, lowest_allowed);
             if self.skip(quote) {
                 break;
             }
@@ -338,6 +351,28 @@ impl Parser<'_> {
         });
         Ok(())
     }
+}
+
+/// The bytes of `text` before the first that is the `quote`, a backslash, or below
+/// `lowest_allowed`. It tests eight at a time, as in Warren's "Hacker's Delight", section 6-1.
+#[inline]
+fn plain_length(text: &[u8], quote: u8, lowest_allowed: u8) -> usize {
+    let repeated = |byte: u8| u64::from_ne_bytes([byte; 8]);
+    // The lowest byte that this marks is the first below the limit. Later marks may be wrong.
+    let below = |word: u64, limit: u8| word.wrapping_sub(repeated(limit)) & !word & repeated(0x80);
+
+    let (words, rest) = text.as_chunks::<8>();
+    for (number, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        let marks = below(word ^ repeated(quote), 1)
+            | below(word ^ repeated(b'\\'), 1)
+            | below(word, lowest_allowed);
+        if marks != 0 {
+            return number * 8 + marks.trailing_zeros() as usize / 8;
+        }
+    }
+    let is_plain = |byte: &&u8| **byte != quote && **byte != b'\\' && **byte >= lowest_allowed;
+    words.len() * 8 + rest.iter().take_while(is_plain).count()
 }
 
 /// The length of the escape that `text` starts with, including the backslash, if it is a valid one.

@@ -68,11 +68,13 @@ impl<'a> Value<'a> {
     }
 
     /// The value as it was written.
+    #[inline]
     pub fn raw(self) -> &'a str {
         &self.document[self.position()..self.nodes[0].end as usize]
     }
 
     /// A string's characters, or any other value as it was written.
+    #[inline]
     pub fn text(self) -> Cow<'a, str> {
         let raw = self.raw();
         if self.kind() != Kind::String {

@@ -1,6 +1,8 @@
 //! Writes values as JSON the way Spark does, for `to_json` and for JSON files. By default NULL
 //! members are left out. A map is an object.
 
+use std::ops::Range;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use datafusion::arrow::datatypes::{
@@ -111,7 +113,10 @@ impl JsonWriter {
         }
         match data_type {
             Type::Array(element_type) => {
-                self.write_array(out, &array.as_list::<i32>().value(index), element_type)?;
+                let lists = array.as_list::<i32>();
+                let offsets = &lists.value_offsets()[index..];
+                let range = offsets[0] as usize..offsets[1] as usize;
+                self.write_array(out, lists.values(), range, element_type)?;
             }
             Type::Struct(fields) => {
                 let members = fields
@@ -124,9 +129,17 @@ impl JsonWriter {
             }
             Type::String => write_string(out, array.as_string_view().value(index)),
             Type::Date | Type::Time(_) | Type::Timestamp | Type::TimestampNtz => {
-                write_string(out, &self.times.text(array, index, data_type)?);
+                if self.times.has_patterns() {
+                    write_string(out, &self.times.text(array, index, data_type)?);
+                } else {
+                    out.push('"');
+                    self.times.write(out, array, index, data_type)?;
+                    out.push('"');
+                }
             }
-            Type::Decimal(_, scale) => *out += &java_decimal_text(array, index, *scale),
+            Type::Decimal(_, scale @ PLACES_FOR_EXPONENT..) => {
+                *out += &java_decimal_text(array, index, *scale)
+            }
             Type::Variant => Variant::at(array, index).write_json(out, self.times.zone)?,
             Type::Binary => {
                 let bytes = array.as_binary::<i32>().value(index);
@@ -141,11 +154,12 @@ impl JsonWriter {
         &self,
         out: &mut String,
         elements: &dyn Array,
+        range: Range<usize>,
         element_type: &Type,
     ) -> Result<()> {
         out.push('[');
-        for index in 0..elements.len() {
-            if index > 0 {
+        for index in range.clone() {
+            if index > range.start {
                 out.push(',');
             }
             self.write(out, elements, index, element_type)?;

@@ -8,7 +8,10 @@ use super::values::has_legacy_patterns;
 use crate::base::error::{Error, Result};
 use crate::base::options::Options;
 use crate::base::types::Type;
-use crate::base::types::time::{Zone, date_from_days, date_text, micros_since_epoch, offset_text};
+use crate::base::types::numerals::write_padded;
+use crate::base::types::time::{
+    Zone, date_from_days, micros_since_epoch, offset_text, write_clock, write_date,
+};
 use crate::base::types::time_of_day::time_of_day_text;
 use crate::functions::date_patterns::Pattern;
 
@@ -61,68 +64,90 @@ impl TimeWriter {
         })
     }
 
-    /// The text of a date, a time or a timestamp, which is not NULL.
+    /// The text that [`Self::write`] appends.
     pub fn text(&self, array: &dyn Array, index: usize, data_type: &Type) -> Result<String> {
+        let mut text = String::new();
+        self.write(&mut text, array, index, data_type)?;
+        Ok(text)
+    }
+
+    /// Whether the text may need escapes in JSON.
+    pub fn has_patterns(&self) -> bool {
+        self.date_pattern.is_some()
+            || self.time_pattern.is_some()
+            || self.timestamp_pattern.is_some()
+            || self.timestamp_ntz_pattern.is_some()
+    }
+
+    /// Appends a date, a time or a timestamp, which is not NULL.
+    pub fn write(
+        &self,
+        out: &mut String,
+        array: &dyn Array,
+        index: usize,
+        data_type: &Type,
+    ) -> Result<()> {
         if *data_type == Type::Date {
             let date = date_from_days(array.as_primitive::<Date32Type>().value(index))?;
-            return match &self.date_pattern {
-                Some(pattern) => pattern.format(micros_since_epoch(date.into()), Zone::UTC),
-                None => Ok(date_text(date)),
-            };
+            match &self.date_pattern {
+                Some(pattern) => pattern.write(out, micros_since_epoch(date.into()), Zone::UTC)?,
+                None => write_date(out, date),
+            }
+            return Ok(());
         }
         if data_type.is_time() {
             let nanos = array.as_primitive::<Time64NanosecondType>().value(index);
-            return match &self.time_pattern {
-                Some(pattern) => pattern.format_time(nanos),
-                None => Ok(time_of_day_text(nanos)),
-            };
+            match &self.time_pattern {
+                Some(pattern) => pattern.write_time(out, nanos)?,
+                None => *out += &time_of_day_text(nanos),
+            }
+            return Ok(());
         }
         let micros = array
             .as_primitive::<TimestampMicrosecondType>()
             .value(index);
         if *data_type == Type::TimestampNtz {
             return match &self.timestamp_ntz_pattern {
-                Some(pattern) => pattern.format(micros, Zone::UTC),
-                None => self.local_time_text(micros, Zone::UTC),
+                Some(pattern) => pattern.write(out, micros, Zone::UTC),
+                None => self.write_local_time(out, micros, Zone::UTC),
             };
         }
         match &self.timestamp_pattern {
-            Some(pattern) => pattern.format(micros, self.zone),
-            None => self.instant_text(micros),
+            Some(pattern) => pattern.write(out, micros, self.zone),
+            None => self.write_instant(out, micros),
         }
     }
 
-    /// A text such as `2020-01-02T03:04:05.678+09:00`.
-    fn instant_text(&self, micros: i64) -> Result<String> {
+    /// Appends a text such as `2020-01-02T03:04:05.678+09:00`.
+    fn write_instant(&self, out: &mut String, micros: i64) -> Result<()> {
         // Few readers accept the seconds of an offset, which zones had before standard time.
         let zone = if self.is_exact && self.zone.offset_at(micros)? % 60 != 0 {
             Zone::UTC
         } else {
             self.zone
         };
-        let mut text = self.local_time_text(micros, zone)?;
+        self.write_local_time(out, micros, zone)?;
         match zone.offset_at(micros)? {
-            0 => text.push('Z'),
-            offset => text += &offset_text(offset),
+            0 => out.push('Z'),
+            offset => *out += &offset_text(offset),
         }
-        Ok(text)
+        Ok(())
     }
 
-    /// The time on the clocks of `zone`, with three decimals, or six if they are kept and needed.
-    fn local_time_text(&self, micros: i64, zone: Zone) -> Result<String> {
+    /// Appends the time on the clocks of `zone`, with three decimals, or six if they are kept and
+    /// needed.
+    fn write_local_time(&self, out: &mut String, micros: i64, zone: Zone) -> Result<()> {
         let time = zone.local(micros)?;
-        let date = date_text(time.date());
-        let mut fraction = time.nanosecond() / 1000;
-        let mut decimals = 6;
-        if !self.is_exact || fraction.is_multiple_of(1000) {
-            fraction /= 1000;
-            decimals = 3;
+        write_date(out, time.date());
+        out.push('T');
+        write_clock(out, time.time());
+        out.push('.');
+        let fraction = u64::from(time.nanosecond() / 1000);
+        if self.is_exact && !fraction.is_multiple_of(1000) {
+            write_padded(out, fraction, 6);
+        } else {
+            write_padded(out, fraction / 1000, 3);
         }
-        Ok(format!(
-            "{date}T{:02}:{:02}:{:02}.{fraction:0decimals$}",
-            time.hour(),
-            time.minute(),
-            time.second()
-        ))
+        Ok(())
     }
 }

@@ -5,7 +5,9 @@ use itertools::Itertools;
 
 use crate::base::error::Result;
 use crate::base::types::Type::{self, Binary, String as Text};
-use crate::expr::kernel::{Kernel, Operand, Row, map_rows_except, nulls_of, per_batch, per_row};
+use crate::expr::kernel::{
+    Kernel, Operand, Row, nulls_of, per_batch, per_row, per_text, write_rows_except,
+};
 use crate::expr::{Call, Expr};
 use crate::functions::{Definition, Invocation, arrays};
 
@@ -42,7 +44,7 @@ fn concat_kernel(call: &Call) -> Result<Kernel> {
     match call.returns {
         Type::Array(_) => per_batch(arrays::concatenate),
         Binary => per_row(call, concat_bytes),
-        _ => per_row(call, concat_texts),
+        _ => per_text(call, concat_texts),
     }
 }
 
@@ -53,10 +55,10 @@ fn concat_bytes(row: &Row) -> Vec<u8> {
         .collect()
 }
 
-fn concat_texts(row: &Row) -> String {
-    (0..row.width())
-        .map(|position| row.text(position))
-        .collect()
+fn concat_texts(row: &Row, out: &mut String) {
+    for position in 0..row.width() {
+        *out += row.text(position);
+    }
 }
 
 fn bind_concat_ws(call: Invocation) -> Result<Expr> {
@@ -74,23 +76,25 @@ fn bind_concat_ws(call: Invocation) -> Result<Expr> {
 /// Only a NULL separator gives NULL. Other NULLs are left out, within arrays too.
 fn concat_ws(operands: &[Operand], rows: usize) -> Result<ArrayRef> {
     let null_separators = nulls_of(&operands[..1], rows);
-    map_rows_except(null_separators, operands, rows, &Text, |row| {
-        let mut texts = Vec::new();
+    write_rows_except(null_separators, operands, rows, |row, out| {
+        let mut separator = "";
         for position in 1..row.width() {
-            push_texts(&mut texts, row, position);
+            for_each_text(row, position, |text| {
+                *out += std::mem::replace(&mut separator, row.text(0));
+                *out += text;
+            });
         }
-        texts.join(row.text(0))
     })
 }
 
-/// Adds to `texts` the strings that are not NULL in an operand, which is one or an array of them.
-fn push_texts<'a>(texts: &mut Vec<&'a str>, row: &Row<'a>, position: usize) {
+/// Visits the strings that are not NULL in an operand, which is one or an array of them.
+fn for_each_text(row: &Row, position: usize, mut visit: impl FnMut(&str)) {
     if row.is_null(position) {
         return;
     }
     let (array, index) = row.array_and_index(position);
     let Some(arrays) = array.as_list_opt::<i32>() else {
-        texts.push(row.text(position));
+        visit(row.text(position));
         return;
     };
 
@@ -98,7 +102,7 @@ fn push_texts<'a>(texts: &mut Vec<&'a str>, row: &Row<'a>, position: usize) {
     let offsets = arrays.offsets();
     for element in offsets[index] as usize..offsets[index + 1] as usize {
         if elements.is_valid(element) {
-            texts.push(elements.value(element));
+            visit(elements.value(element));
         }
     }
 }

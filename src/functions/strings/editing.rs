@@ -1,11 +1,12 @@
 //! The functions that build a string by padding, repeating, replacing or splitting another, and
 //! the edit distance between two.
 
+use super::separator::parts_between;
 use super::substrings::{TO_THE_END, substring, substring_of_bytes};
 use super::{binary_if_both, character_count, check_string_length};
 use crate::base::error::{Result, bail};
 use crate::base::types::Type::{self, Binary, Int, String as Text};
-use crate::expr::kernel::{Kernel, Row, per_row};
+use crate::expr::kernel::{Kernel, Row, per_row, per_text};
 use crate::expr::{Call, Expr};
 use crate::functions::arrays::reshaping::picking_kernel;
 use crate::functions::{Definition, Invocation};
@@ -39,7 +40,7 @@ pub static FUNCTIONS: &[Definition] = &[
         .usage("(text, part[, replacement]): with each part replaced")
         .example("replace('a-b-c', '-', '+')", "a+b+c")
         .bind(bind_replace)
-        .kernel(|call| per_row(call, replace)),
+        .kernel(|call| per_text(call, replace)),
     Definition::named(&["reverse"])
         .usage("(text, binary or array): back to front")
         .example("reverse('stop')", "pots")
@@ -49,7 +50,7 @@ pub static FUNCTIONS: &[Definition] = &[
         .usage("(text, from, to): with each character of from replaced by its match in to")
         .example("translate('a-b_c', '-_', '+')", "a+bc")
         .bind(|call| call.takes(&[Text, Text, Text])?.returns(Text))
-        .kernel(|call| per_row(call, translate)),
+        .kernel(|call| per_text(call, translate)),
     Definition::named(&["overlay"])
         .usage("(text or binary, replacement, start[, length]): with a part replaced")
         .example("overlay('monday', 'sun', 1)", "sunday")
@@ -63,7 +64,7 @@ pub static FUNCTIONS: &[Definition] = &[
         .example("split_part('a.b.c', '.', -1)", "c")
         .bind(|call| call.takes(&[Text, Text, Int])?.returns(Text))
         .can_fail()
-        .kernel(|call| per_row(call, split_part)),
+        .kernel(|call| per_text(call, split_part)),
     Definition::named(&["levenshtein"])
         .usage("(a, b[, limit]): the edits between them, or -1 past the limit")
         .example("levenshtein('flaw', 'lawn')", "2")
@@ -103,7 +104,7 @@ fn bind_pad(call: Invocation) -> Result<Expr> {
 fn pad_kernel(call: &Call, side: PaddedEnd) -> Result<Kernel> {
     match call.returns {
         Binary => per_row(call, move |row| pad_bytes(row, side)),
-        _ => per_row(call, move |row| pad(row, side)),
+        _ => per_text(call, move |row, out| pad(row, side, out)),
     }
 }
 
@@ -120,19 +121,24 @@ fn pad_bytes(row: &Row, side: PaddedEnd) -> Result<Vec<u8>> {
 }
 
 /// A text that is too long loses its end, whichever side is padded. An empty padding adds nothing.
-fn pad(row: &Row, side: PaddedEnd) -> Result<String> {
+fn pad(row: &Row, side: PaddedEnd, out: &mut String) -> Result<()> {
     let length = row.int(1);
     let text = substring(row.text(0), 1, length);
     let padding = row.text(2);
 
-    let missing = length - character_count(text);
-    let repetitions = missing / character_count(padding).max(1) + 1;
-    let repeated = repeat(padding, repetitions)?;
-    let filler = substring(&repeated, 1, missing);
-    Ok(match side {
-        PaddedEnd::Left => [filler, text].concat(),
-        PaddedEnd::Right => [text, filler].concat(),
-    })
+    let missing = (length - character_count(text)).max(0);
+    let padding_length = character_count(padding);
+    let copies = missing.checked_div(padding_length).unwrap_or(0);
+    check_string_length(padding.len() * (copies as usize + 1))?;
+    let (before, after) = match side {
+        PaddedEnd::Left => ("", text),
+        PaddedEnd::Right => (text, ""),
+    };
+    *out += before;
+    out.extend(std::iter::repeat_n(padding, copies as usize));
+    *out += substring(padding, 1, missing - copies * padding_length);
+    *out += after;
+    Ok(())
 }
 
 /// A negative count gives an empty text.
@@ -147,14 +153,15 @@ fn bind_replace(call: Invocation) -> Result<Expr> {
     call.takes(&[Text, Text, Text])?.returns(Text)
 }
 
-/// An empty part is found nowhere, where Rust would find it everywhere.
-fn replace(row: &Row) -> String {
-    let text = row.text(0);
-    let part = row.text(1);
-    if part.is_empty() {
-        return text.to_owned();
+/// An empty part is found nowhere.
+fn replace(row: &Row, out: &mut String) {
+    let replacement = row.text(2);
+    for (number, kept) in parts_between(row.text(0), row.text(1)).enumerate() {
+        if number > 0 {
+            *out += replacement;
+        }
+        *out += kept;
     }
-    text.replace(part, row.text(2))
 }
 
 fn bind_reverse(call: Invocation) -> Result<Expr> {
@@ -173,23 +180,21 @@ fn reverse_kernel(call: &Call) -> Result<Kernel> {
         Binary => per_row(call, |row| {
             row.bytes(0).iter().rev().copied().collect::<Vec<u8>>()
         }),
-        _ => per_row(call, |row| row.text(0).chars().rev().collect::<String>()),
+        _ => per_text(call, |row, out| out.extend(row.text(0).chars().rev())),
     }
 }
 
 /// A character of `from` is dropped if `to` is too short to have a match for it. If it is in `from`
 /// twice, the first counts.
-fn translate(row: &Row) -> String {
+fn translate(row: &Row, out: &mut String) {
     let from = row.text(1);
     let to = row.text(2);
-    let mut result = String::new();
     for character in row.text(0).chars() {
         match from.chars().position(|known| known == character) {
-            Some(index) => result.extend(to.chars().nth(index)),
-            None => result.push(character),
+            Some(index) => out.extend(to.chars().nth(index)),
+            None => out.push(character),
         }
     }
-    result
 }
 
 fn bind_overlay(call: Invocation) -> Result<Expr> {
@@ -228,7 +233,7 @@ fn overlay(row: &Row) -> String {
 }
 
 /// An empty separator does not split. A part that does not exist is empty.
-fn split_part(row: &Row) -> Result<String> {
+fn split_part(row: &Row, out: &mut String) -> Result<()> {
     let text = row.text(0);
     let separator = row.text(1);
     let number = row.int(2);
@@ -239,18 +244,13 @@ fn split_part(row: &Row) -> Result<String> {
         );
     }
 
-    let parts = if separator.is_empty() {
-        vec![text]
-    } else {
-        text.split(separator).collect()
+    let parts = || parts_between(text, separator);
+    let skipped = match number {
+        1.. => Some(number as usize - 1),
+        _ => parts().count().checked_sub(number.unsigned_abs() as usize),
     };
-    let skipped = number.unsigned_abs() as usize - 1;
-    let part = if number > 0 {
-        parts.get(skipped)
-    } else {
-        parts.iter().nth_back(skipped)
-    };
-    Ok(part.copied().unwrap_or_default().to_owned())
+    out.extend(skipped.and_then(|skipped| parts().nth(skipped)));
+    Ok(())
 }
 
 fn bind_levenshtein(call: Invocation) -> Result<Expr> {

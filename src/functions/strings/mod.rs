@@ -9,15 +9,14 @@ pub mod concat;
 pub mod editing;
 pub mod search;
 pub mod sentences;
+pub mod separator;
 pub mod similarity;
 pub mod substrings;
-
-use itertools::Itertools;
 
 use super::{Definition, Invocation};
 use crate::base::error::{Result, bail};
 use crate::base::types::Type::{self, BigInt, Binary, Int, String as Text};
-use crate::expr::kernel::{Kernel, per_row};
+use crate::expr::kernel::{Kernel, per_row, per_text};
 use crate::expr::{Call, Expr};
 
 /// The bytes in the longest string that a function may build.
@@ -28,17 +27,17 @@ pub static FUNCTIONS: &[Definition] = &[
         .usage("(text): in upper case")
         .example("upper('né')", "NÉ")
         .bind(|call| call.takes(&[Text])?.returns(Text))
-        .kernel(|call| per_row(call, |row| row.text(0).to_uppercase())),
+        .kernel(|call| case_kernel(call, str::make_ascii_uppercase, str::to_uppercase)),
     Definition::named(&["lower", "lcase"])
         .usage("(text): in lower case")
         .example("lower('NÉ')", "né")
         .bind(|call| call.takes(&[Text])?.returns(Text))
-        .kernel(|call| per_row(call, |row| row.text(0).to_lowercase())),
+        .kernel(|call| case_kernel(call, str::make_ascii_lowercase, str::to_lowercase)),
     Definition::named(&["initcap"])
         .usage("(text): each word with a capital")
         .example("initcap('new YORK')", "New York")
         .bind(|call| call.takes(&[Text])?.returns(Text))
-        .kernel(|call| per_row(call, |row| initcap(row.text(0)))),
+        .kernel(|call| per_text(call, |row, out| initcap(out, row.text(0)))),
     Definition::named(&["length", "len", "char_length", "character_length"])
         .usage("(text or binary): its characters, or bytes")
         .example("length('né')", "2")
@@ -109,24 +108,41 @@ pub fn byte_offset(text: &str, characters: usize) -> usize {
 }
 
 fn character_count(text: &str) -> i64 {
+    if text.is_ascii() {
+        return text.len() as i64;
+    }
     text.chars().count() as i64
 }
 
+/// Changes the case of ASCII text in place, and that of any other by Unicode's rules.
+fn case_kernel(call: &Call, in_place: fn(&mut str), general: fn(&str) -> String) -> Result<Kernel> {
+    per_text(call, move |row, out| {
+        let text = row.text(0);
+        if text.is_ascii() {
+            *out += text;
+            in_place(out);
+        } else {
+            *out += &general(text);
+        }
+    })
+}
+
 /// Only a space ends a word, and the rest of each word is put in lower case.
-fn initcap(text: &str) -> String {
-    text.to_lowercase().split(' ').map(capitalize).join(" ")
+fn initcap(out: &mut String, text: &str) {
+    for word in text.to_lowercase().split_inclusive(' ') {
+        capitalize(out, word);
+    }
 }
 
 /// A letter whose upper case is several letters has only the first as a capital, so `ß` gives `Ss`.
-fn capitalize(word: &str) -> String {
+fn capitalize(out: &mut String, word: &str) {
     let mut rest = word.chars();
-    let mut result = String::with_capacity(word.len());
     if let Some(first) = rest.next() {
         let mut upper = first.to_uppercase();
-        result.extend(upper.next());
-        result.extend(upper.flat_map(char::to_lowercase));
+        out.extend(upper.next());
+        out.extend(upper.flat_map(char::to_lowercase));
     }
-    result + rest.as_str()
+    *out += rest.as_str();
 }
 
 fn bind_length(call: Invocation) -> Result<Expr> {

@@ -6,6 +6,7 @@ use datafusion::arrow::array::{BooleanArray, Datum};
 use datafusion::arrow::compute::kernels::comparison;
 use datafusion::arrow::error::ArrowError;
 
+use super::separator::find_part;
 use super::{binary_if_both, byte_offset, character_count};
 use crate::base::error::Result;
 use crate::base::types::Type::{Boolean, Int, String as Text};
@@ -80,7 +81,7 @@ fn locate(part: &str, text: &str, start: i64) -> i64 {
         return 1;
     }
     let skipped_bytes = byte_offset(text, start as usize - 1);
-    match text[skipped_bytes..].find(part) {
+    match find_part(&text[skipped_bytes..], part) {
         Some(found) => character_count(&text[..skipped_bytes + found]) + 1,
         None => 0,
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::StringViewArray;
 
-use super::{byte_offset, text_or_binary};
+use super::{byte_offset, character_count, text_or_binary};
 use crate::base::error::Result;
 use crate::base::types::Type::{Binary, Int, String as Text};
 use crate::expr::kernel::{Kernel, Row, nulls_of, per_batch, per_row};
@@ -117,7 +117,7 @@ fn substring_range(start: i64, length: i64, size: impl FnOnce() -> usize) -> Ran
 }
 
 pub(super) fn substring(text: &str, start: i64, length: i64) -> &str {
-    let range = substring_range(start, length, || text.chars().count());
+    let range = substring_range(start, length, || character_count(text) as usize);
     let rest = &text[byte_offset(text, range.start)..];
     &rest[..byte_offset(rest, range.len())]
 }

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::sync::Arc;
 
+use super::lines::block_offsets;
 use super::options::{COMMON_NAMES, CSV_NAMES, JSON_NAMES, TextOptions};
 use super::output::{COMPRESSION, TextCodec, TextOutput};
 use super::write::{TextWriter, check_writable};
@@ -40,7 +41,7 @@ impl FileFormat for TextFormat {
     fn read(&self, reader: &Arc<Reader>, split: &Split) -> Result<RowStream> {
         match self {
             TextFormat::Csv => csv::read(reader, &split.file),
-            TextFormat::Json => json::read(reader, &split.file),
+            TextFormat::Json => json::read(reader, split),
         }
     }
 
@@ -57,9 +58,17 @@ impl FileFormat for TextFormat {
 
     fn capabilities(&self) -> Capabilities {
         Capabilities {
+            is_splittable: *self == TextFormat::Json,
             repeats_column_names: *self == TextFormat::Json,
             ..Capabilities::default()
         }
+    }
+
+    fn split_offsets(&self, file: &DataFile) -> Result<Vec<u64>> {
+        Ok(match self {
+            TextFormat::Csv => vec![0],
+            TextFormat::Json => block_offsets(file),
+        })
     }
 
     fn check_writable(&self, columns: &[ColumnDefinition], options: &Options) -> Result<()> {

@@ -2,17 +2,23 @@
 //! as it needs, and only then consumes those of the record.
 
 use std::io::Read;
+use std::ops::Range;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use memchr::{memchr_iter, memchr2};
 
-use super::codecs::{ByteStream, decompress};
+use super::codecs::ByteStream;
+use super::lines::open_at;
 use super::malformed;
 use crate::base::error::{Error, Result};
-use crate::base::progress::{Progress, ProgressReader};
+use crate::base::progress::Progress;
 use crate::formats::DataFile;
 use crate::formats::text::options::TextOptions;
 pub use crate::functions::csv::fields::is_line_end;
 use crate::storage::Location;
+
+/// All the bytes of a file, whatever its size once it is decompressed.
+pub const WHOLE_FILE: Range<u64> = 0..u64::MAX;
 
 /// The most that is buffered, and so the greatest length of a record.
 const MAX_RECORD_BYTES: usize = 1 << 30;
@@ -38,13 +44,19 @@ impl LineBuffer {
     /// Opens `file`. Its stored bytes are added to `progress` as they are read. A reading that is
     /// not part of a scan, such as that for inference, passes a `Progress` that nobody watches.
     pub fn open(file: &DataFile, options: &TextOptions, progress: Progress) -> Result<LineBuffer> {
+        Self::open_part(file, WHOLE_FILE, options, progress)
+    }
+
+    /// Opens some whole lines of `file`, and counts them from 1. A compressed file has only one part.
+    pub fn open_part(
+        file: &DataFile,
+        part: Range<u64>,
+        options: &TextOptions,
+        progress: Progress,
+    ) -> Result<LineBuffer> {
         let mut source: Option<ByteStream> = None;
         if file.size > 0 {
-            let stored = ProgressReader {
-                source: file.open()?.stream(),
-                progress,
-            };
-            let bytes = decompress(&file.location, Box::new(stored))?;
+            let bytes = open_at(file, part.start, progress)?.take(part.end - part.start);
             let text = DecodeReaderBytesBuilder::new()
                 .encoding(options.encoding)
                 .utf8_passthru(true)
@@ -142,7 +154,7 @@ fn end_of_whole_lines(text: &[u8]) -> usize {
 
 /// The first line of `text`, without its end.
 pub fn first_line(text: &[u8]) -> &[u8] {
-    match text.iter().position(|byte| is_line_end(*byte)) {
+    match memchr2(b'\n', b'\r', text) {
         Some(line_end) => &text[..line_end],
         None => text,
     }
@@ -150,7 +162,10 @@ pub fn first_line(text: &[u8]) -> &[u8] {
 
 /// How many lines end in `text`, with LF, CRLF or CR. It takes all of them to end alike.
 pub fn count_line_ends(text: &[u8]) -> u64 {
-    let count = |end: u8| text.iter().filter(|byte| **byte == end).count() as u64;
+    if memchr2(b'\n', b'\r', text).is_none() {
+        return 0;
+    }
+    let count = |end: u8| memchr_iter(end, text).count() as u64;
     match count(b'\n') {
         0 => count(b'\r'),
         line_feeds => line_feeds,

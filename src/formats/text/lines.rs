@@ -22,7 +22,7 @@ const BLOCK_BYTES: u64 = 2 << 20;
 const MIN_READ_BYTES: usize = 64 << 10;
 pub const MAX_LINE_BYTES: usize = 1 << 30;
 const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
-const UTF16_MARKS: [&[u8]; 2] = [b"\xff\xfe", b"\xfe\xff"];
+pub const UTF16_MARKS: [&[u8]; 2] = [b"\xff\xfe", b"\xfe\xff"];
 
 /// Which bytes of a file are its rows.
 #[derive(Clone, Default)]
@@ -60,7 +60,7 @@ pub fn reads_whole_file(split: &Split) -> bool {
 }
 
 /// The bytes in which a split's lines start. Threads that share a split take a run of blocks each.
-fn owned_bytes(split: &Split, layout: &LineLayout) -> Range<u64> {
+pub fn owned_bytes(split: &Split, layout: &LineLayout) -> Range<u64> {
     if is_compressed(&split.file) || !layout.allows_splits() {
         return if reads_whole_file(split) {
             0..u64::MAX

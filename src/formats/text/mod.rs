@@ -1,6 +1,6 @@
 //! Reads and writes CSV and JSON files, as Spark does. `docs/text-files.md` gives the rules.
 //!
-//! One thread reads a file from start to end, in these steps:
+//! One thread reads a CSV file, or a part of a JSON file, from start to end, in these steps:
 //!
 //! 1. [`codecs`] decompresses its bytes.
 //! 2. [`line_buffer`] decodes them to UTF-8, and holds whole lines for a parser to look at.

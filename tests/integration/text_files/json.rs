@@ -199,3 +199,41 @@ fn keys_match_in_any_case_if_asked() {
         "struct<ID:bigint,more:bigint,s:struct<A:bigint>>"
     );
 }
+
+/// A file of three blocks, with documents of one line and of two. It ends with `last`.
+fn shared_file(last: &str) -> String {
+    let filler = "x".repeat(4000);
+    let document = |id: usize| match id % 3 {
+        0 => format!("{{\"id\": {id}, \"s\": \"{filler}\"}}\r\n"),
+        1 => format!("{{\"id\": {id}, \"s\": \"{filler}\"}}\n"),
+        _ => format!("{{\"s\": \"{filler}\", \"o\":\n{{}}, \"id\": {id}}}\n"),
+    };
+    (0..1200).map(document).collect::<String>() + last
+}
+
+#[test]
+fn threads_share_a_file_without_losing_or_repeating_a_document() {
+    let lines = shared_file("");
+    let array = format!(
+        "[{}]",
+        lines
+            .trim_end()
+            .replace("}\n{", "},\n{")
+            .replace("}\r", "},\r")
+    );
+    for contents in [lines, array] {
+        let table = json(contents, "id INT", "");
+        let query = "SET costql.threads = 3; SELECT count(*), count(DISTINCT id) FROM t";
+        assert!(table.query(query).ends_with("1200|1200"));
+    }
+}
+
+#[test]
+fn an_error_in_a_later_part_gives_its_line_in_the_file() {
+    let table = json(shared_file("{\"id\": true}\n"), "id INT", "");
+    let script = format!(
+        "SET costql.threads = 3; {} SELECT sum(id) FROM t",
+        table.view
+    );
+    table.sandbox.assert_error_contains(&script, "Line 1601 of");
+}

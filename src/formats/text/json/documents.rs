@@ -4,11 +4,10 @@
 use std::ops::Range;
 
 use crate::base::error::{Error, Result};
-use crate::base::progress::Progress;
+use crate::formats::BATCH_ROWS;
 use crate::formats::text::line_buffer::{LineBuffer, count_line_ends, first_line, is_line_end};
 use crate::formats::text::options::{ParseMode, TextOptions};
 use crate::formats::text::{BATCH_BYTES, NOT_UTF8};
-use crate::formats::{BATCH_ROWS, DataFile};
 use crate::functions::json::{Dialect, JsonNode, Kind, Value, parse};
 
 /// One document of a [`DocumentBatch`].
@@ -77,18 +76,14 @@ enum ParsedDocument {
 }
 
 impl DocumentReader {
-    pub fn open(
-        file: &DataFile,
-        options: &TextOptions,
-        progress: Progress,
-    ) -> Result<DocumentReader> {
-        Ok(DocumentReader {
-            input: LineBuffer::open(file, options, progress)?,
+    pub fn new(input: LineBuffer, options: &TextOptions) -> DocumentReader {
+        DocumentReader {
+            input,
             mode: options.mode,
             multi_line: options.multi_line,
             takes_any_value: options.single_variant_column.is_some(),
             is_mid_line: false,
-        })
+        }
     }
 
     /// Reads the next documents, or returns `None` at the file's end.
@@ -145,7 +140,10 @@ impl DocumentReader {
         }
 
         let first_byte = batch.text.len();
-        batch.text += &String::from_utf8_lossy(&text[..length]);
+        match str::from_utf8(&text[..length]) {
+            Ok(valid) => batch.text += valid,
+            Err(_) => batch.text += &String::from_utf8_lossy(&text[..length]),
+        }
         batch.documents.push(Document {
             line: self.input.line,
             text: first_byte..batch.text.len(),

@@ -7,6 +7,7 @@ use crate::base::error::{Result, bail};
 use crate::base::progress::Progress;
 use crate::base::schema::ColumnDefinition;
 use crate::base::types::Type;
+use crate::formats::text::line_buffer::LineBuffer;
 use crate::formats::text::options::{ParseMode, TextOptions};
 use crate::formats::{DataFile, Inferred};
 use crate::functions::json::shapes::{Inference, MemberShapes, Shape, ShapeMerger};
@@ -49,7 +50,8 @@ fn merge_file(
     file: &DataFile,
     options: &TextOptions,
 ) -> Result<()> {
-    let mut reader = DocumentReader::open(file, options, Progress::default())?;
+    let input = LineBuffer::open(file, options, Progress::default())?;
+    let mut reader = DocumentReader::new(input, options);
     while let Some(batch) = reader.read_batch()? {
         for document in &batch.documents {
             if let Some(value) = batch.value(document) {

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | [`documents`] | Finds and parses the documents of a file. |
 //! | [`read`](mod@read) | Converts documents to the table's rows, and finds the malformed ones. |
+//! | [`splits`] | Finds where the part of a file that one thread reads can start and end. |
 //! | [`infer`](mod@infer) | Infers the columns' names and types. |
 //!
 //! `functions::json` parses the documents, and converts their values.
@@ -14,6 +15,7 @@
 mod documents;
 mod infer;
 mod read;
+mod splits;
 
 pub use infer::infer;
 pub use read::read;

@@ -1,6 +1,7 @@
 //! Reads a JSON file as a table's rows. A document that is broken, or has a value that is not of
 //! its column's type, is an error that gives its line, unless `mode` says otherwise.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, StringViewArray, UInt32Array};
@@ -8,26 +9,61 @@ use datafusion::arrow::compute::take;
 use itertools::{Either, Itertools};
 
 use super::documents::{Document, DocumentBatch, DocumentReader, row_objects};
+use super::splits::{line_at, part_of};
 use crate::base::error::{Error, Result, bail};
+use crate::base::progress::Progress;
 use crate::base::types::Type;
 use crate::expr::Column;
 use crate::formats::text::advice::{GENERAL_ADVICE, pattern_advice};
 use crate::formats::text::context::ReadContext;
-use crate::formats::text::line_buffer::count_line_ends;
+use crate::formats::text::line_buffer::{LineBuffer, count_line_ends};
 use crate::formats::text::{excerpt, malformed};
-use crate::formats::{BATCH_ROWS, DataFile, Reader, RowStream, Rows};
+use crate::formats::{BATCH_ROWS, DataFile, Reader, RowStream, Rows, Split};
 use crate::functions::json::Value;
 use crate::functions::json::columns::{ColumnBuilder, Conversion, Slot, member_columns};
 
-pub fn read(reader: &Arc<Reader>, file: &DataFile) -> Result<RowStream> {
-    let context = ReadContext::new(reader, file)?;
+pub fn read(reader: &Arc<Reader>, split: &Split) -> Result<RowStream> {
+    let context = ReadContext::new(reader, &split.file)?;
     check_single_variant_column(&context)?;
-    let mut documents = DocumentReader::open(file, &context.options, reader.progress.clone())?;
+    let Some(part) = part_of(split, &context.options)? else {
+        return Ok(Box::new(std::iter::empty()));
+    };
+    let progress = reader.progress.clone();
+    let input = LineBuffer::open_part(&split.file, part.clone(), &context.options, progress)?;
+    let batches = read_documents(context, input);
+    if part.start == 0 {
+        return Ok(batches);
+    }
+
+    let reader = reader.clone();
+    let file = split.file.clone();
+    let renumbered = move |error| {
+        find_error(&reader, &file, part.clone())
+            .err()
+            .unwrap_or(error)
+    };
+    Ok(Box::new(
+        batches.map(move |batch| batch.map_err(&renumbered)),
+    ))
+}
+
+fn read_documents(context: ReadContext, input: LineBuffer) -> RowStream {
+    let mut documents = DocumentReader::new(input, &context.options);
     let batches = std::iter::from_fn(move || documents.read_batch().transpose())
         .map(move |batch| convert(&context, &batch?))
         .map_ok(split_into_batches)
         .flatten_ok();
-    Ok(Box::new(batches))
+    Box::new(batches)
+}
+
+/// Reads a part that has failed again, now with the lines before it counted, so that the error
+/// names the right one.
+fn find_error(reader: &Reader, file: &DataFile, part: Range<u64>) -> Result<()> {
+    let context = ReadContext::new(reader, file)?;
+    let first_line = line_at(file, part.start)?;
+    let mut input = LineBuffer::open_part(file, part, &context.options, Progress::default())?;
+    input.line = first_line;
+    read_documents(context, input).try_for_each(|batch| batch.map(drop))
 }
 
 fn check_single_variant_column(context: &ReadContext) -> Result<()> {

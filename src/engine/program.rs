@@ -30,13 +30,6 @@ use crate::expr::Parameter;
 use crate::formats::parquet::preload::Preload;
 use crate::plan::physical::{PhysicalPlan, PhysicalQuery, RuntimeFilterId};
 
-/// A sort would merge as many spilled runs at once as fit, and leave no room for the other sorts to
-/// merge theirs. So it may merge only one run for this much of its thread's memory.
-const MEMORY_PER_MERGED_RUN: usize = 24 << 20;
-/// Each sort sets memory aside for merging its runs. It may take its thread's memory divided by
-/// this, so that most of a low limit stays free.
-const MERGE_RESERVE_DIVISOR: usize = 16;
-
 /// A query that is ready to run once.
 pub struct Program {
     /// The scalar subqueries, in the order in which they run.
@@ -285,18 +278,10 @@ fn runtime() -> Result<&'static Runtime> {
 
 pub(super) fn task_context(settings: &Settings) -> Result<Arc<TaskContext>> {
     let memory_limit = settings.memory_limit() as usize;
-    let memory_per_thread = memory_limit / settings.threads();
     let environment = RuntimeEnvBuilder::new()
         .with_memory_pool(Arc::new(Pool::new(memory_limit)))
-        .with_max_spill_merge_fan_in((memory_per_thread / MEMORY_PER_MERGED_RUN).max(2))
         .build_arc()?;
-
-    let mut config = SessionConfig::new().with_target_partitions(settings.threads());
-    let options = &mut config.options_mut().execution;
-    options.sort_spill_reservation_bytes = options
-        .sort_spill_reservation_bytes
-        .min(memory_per_thread / MERGE_RESERVE_DIVISOR);
-
+    let config = SessionConfig::new().with_target_partitions(settings.threads());
     let context = TaskContext::default()
         .with_session_config(config)
         .with_runtime(environment);

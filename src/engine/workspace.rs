@@ -14,7 +14,7 @@ use futures::{StreamExt, stream};
 use super::Exec;
 use super::custom::{self, BatchStream, partition_count};
 use super::lower::Lowering;
-use super::spill::{self, SpillWriter};
+use super::spill::{self, PartitionedSpill, SpillWriter};
 use crate::base::error::{Result, catch_panic};
 use crate::expr::compile::schema_of;
 use crate::plan::physical::PhysicalPlan;
@@ -68,6 +68,10 @@ impl Workspace {
 
     pub fn spill_writer(&self, schema: SchemaRef) -> SpillWriter {
         SpillWriter::new(schema, &self.context, self.spilled.clone())
+    }
+
+    pub fn partitioned_spill(&self, schema: SchemaRef, level: usize) -> PartitionedSpill {
+        PartitionedSpill::new(schema, &self.context, level, self.spilled.clone())
     }
 
     /// Notes that so many `bytes` are held now.

@@ -286,8 +286,12 @@ fn try_sum(call: Invocation, emit: Emit) -> Result<Expr> {
         _ => return sum(call, emit),
     };
 
+    let operand = environment.cast(call.operand(0), &returns)?;
+    if call.is_over_window && returns.is_numeric() {
+        return Ok(emit(AggregateCall::sum(operand, returns, Overflow::Legacy)));
+    }
     // No wider type holds the total, so the values are collected, and summed by a scalar function.
-    let values = emit(list_of(environment.cast(call.operand(0), &returns)?));
+    let values = emit(list_of(operand));
     let total = SUM_OF_LIST.call(vec![values], returns);
     Ok(null_on_error(call.name, total))
 }

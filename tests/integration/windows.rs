@@ -247,6 +247,13 @@ fn frames_that_span_many_blocks_give_the_same_in_memory_and_on_disk() {
             "median(id) OVER (ORDER BY id ROWS 10000 PRECEDING)",
             "(greatest(id - 10000, 0) + id) / 2",
         ),
+        ("median(id) OVER (ORDER BY id)", "id / 2"),
+        (
+            "percentile_approx(id DIV 7, 0) OVER (ORDER BY id ROWS BETWEEN CURRENT ROW AND 40000 FOLLOWING)",
+            "id DIV 7",
+        ),
+        ("approx_count_distinct(id % 50000) OVER ()", "50000"),
+        ("mode(IF(id % 20000 = 0, 777, id)) OVER ()", "777"),
         ("sum(id) OVER (PARTITION BY id DIV 2)", "id DIV 2 * 4 + 1"),
     ];
     let mut results = checks
@@ -268,6 +275,14 @@ fn frames_that_span_many_blocks_give_the_same_in_memory_and_on_disk() {
         let script = format!("SET cbo = on; SET costql.memory.limit = {limit}; {query}");
         assert_eq!(Sandbox::new().sql(&script).trim(), expected, "{limit}");
     }
+}
+
+#[test]
+fn try_sum_is_null_only_over_the_frames_that_overflow() {
+    let query =
+        "SELECT try_sum(CAST(x AS DECIMAL(38, 0))) OVER (ORDER BY i ROWS 1 PRECEDING) DIV 1e37BD
+        FROM VALUES (1, 6e37BD), (2, 6e37BD), (3, 1e37BD) AS t(i, x) ORDER BY i";
+    assert_eq!(Sandbox::new().sql(query), "6\nNULL\n7");
 }
 
 #[test]

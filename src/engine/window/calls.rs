@@ -14,7 +14,7 @@ use itertools::Itertools;
 use super::evaluators::{Counts, Evaluator, Lists, Pick, Picks, Repeating};
 use super::held::{Cursor, HeldRows, schema_for};
 use super::monoids::{Accumulated, AnyMonoid, monoid_of};
-use super::percentiles::percentiles;
+use super::percentiles::{Frames, percentiles};
 use super::ranks::Ranking;
 use super::sliding::TwoStacks;
 use super::tallies::{Question, Tallies};
@@ -201,11 +201,20 @@ impl FramedCall {
                 values: Cursor::of_first_column(rows),
             }),
             Method::Tally(question, value_type) => {
-                Repeating::around(Tallies::new(*question, value_type.clone(), rows, workspace))
+                let is_whole = self.frame.is_whole_partition();
+                let tallies =
+                    Tallies::new(*question, value_type.clone(), is_whole, rows, workspace);
+                Repeating::around(tallies)
             }
             Method::Percentile(percentile) => {
-                let needs_heaps = !self.frame.is_whole_partition() || self.operands.len() > 1;
-                percentiles(*percentile, &self.returns, rows, needs_heaps, workspace)
+                let frames = if self.operands.len() > 1 {
+                    Frames::Weighted
+                } else if self.frame.is_whole_partition() {
+                    Frames::WholePartitions
+                } else {
+                    Frames::Moving
+                };
+                percentiles(*percentile, frames, &self.returns, rows, workspace)
             }
         }
     }

@@ -21,6 +21,7 @@
 //! are sorted, where only the first of each partition are wanted.
 
 mod calls;
+mod counts;
 mod evaluators;
 mod frames;
 mod held;

@@ -1,34 +1,30 @@
-//! The functions that ask which values a frame has, and how often. A table of counts follows the
-//! frame.
+//! The functions that ask which values a frame has, and how often.
+//!
+//! A table of counts follows the frame. If that of a whole partition outgrows the memory, the rows are
+//! dealt to parts on disk by the hash of their values, and each part is counted by itself.
 
-use std::cmp::Ordering;
-use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StructArray, new_null_array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::row::{RowConverter, Rows, SortField};
 use datafusion::execution::memory_pool::MemoryReservation;
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
-use itertools::Itertools;
 
+use super::counts::{Candidate, Table, Value};
 use super::evaluators::{Evaluator, MAX_LIST_ELEMENTS, lists_of};
 use super::frames::Span;
-use super::held::{Cursor, HeldRows};
+use super::held::{Cursor, HeldRows, schema_for};
 use crate::base::error::Result;
+use crate::base::footprint::BATCH_ROWS;
 use crate::base::types::Type;
+use crate::engine::spill::SpilledRows;
 use crate::engine::workspace::Workspace;
 use crate::expr::Commonest;
-use crate::expr::compile::with_one_nan;
+use crate::expr::compile::{batch_of, with_one_nan};
 use crate::functions::aggregates::frequent::entry_type;
 
-/// What a distinct value takes beside its bytes: its entries in the table and the heap, and its
-/// allocation.
-const BYTES_PER_VALUE: usize = 112;
-/// A step that changes more than one in so many counts looks through them all. The
-/// figure is arbitrary.
-const COUNTS_PER_CHANGE: usize = 8;
+/// A table of at most this many values is kept whatever the pool says. The figure is arbitrary.
+const MIN_DIVIDED_VALUES: usize = 2 * BATCH_ROWS;
 
 #[derive(Clone, Copy)]
 pub enum Question {
@@ -40,128 +36,32 @@ pub enum Question {
     Commonest(Commonest),
 }
 
-/// A value as bytes that sort as it does.
-type Value = Arc<[u8]>;
-
 pub struct Tallies {
     question: Question,
     value_type: Type,
+    /// Whether no frame needs the counts of the one before it.
+    has_whole_partitions: bool,
+    rows: Arc<HeldRows>,
     entering: Cursor<Rows>,
     leaving: Cursor<Rows>,
     frame: Span,
     table: Table,
     reservation: MemoryReservation,
+    workspace: Workspace,
 }
 
+/// What has been found of one frame.
 #[derive(Default)]
-struct Table {
-    counts: IndexMap<Value, usize, RandomState>,
-    value_bytes: usize,
-    /// While it is kept, it has each value with its count, among entries that are out of date.
-    ranking: Option<BinaryHeap<Candidate>>,
-    prefers_greatest: bool,
-}
-
-/// A value with its count. The greatest candidate is the most frequent.
-#[derive(Clone, PartialEq, Eq)]
-struct Candidate {
-    count: usize,
-    value: Value,
-    prefers_greatest: bool,
-}
-
-impl Ord for Candidate {
-    fn cmp(&self, other: &Self) -> Ordering {
-        let by_value = || match self.value.cmp(&other.value) {
-            order if self.prefers_greatest => order,
-            order => order.reverse(),
-        };
-        self.count.cmp(&other.count).then_with(by_value)
-    }
-}
-
-impl PartialOrd for Candidate {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl Table {
-    fn candidate(&self, value: &Value, count: usize) -> Candidate {
-        Candidate {
-            count,
-            value: value.clone(),
-            prefers_greatest: self.prefers_greatest,
-        }
-    }
-
-    fn add(&mut self, value: &[u8]) {
-        let index = self.counts.get_index_of(value).unwrap_or_else(|| {
-            self.value_bytes += value.len();
-            self.counts.insert_full(value.into(), 0).0
-        });
-        self.counts[index] += 1;
-        self.rank(index);
-    }
-
-    fn remove(&mut self, value: &[u8]) {
-        let Some(index) = self.counts.get_index_of(value) else {
-            return;
-        };
-        self.counts[index] -= 1;
-        if self.counts[index] > 0 {
-            return self.rank(index);
-        }
-        self.value_bytes -= value.len();
-        self.counts.swap_remove_index(index);
-    }
-
-    fn rank(&mut self, index: usize) {
-        if self.ranking.is_some()
-            && let Some((value, count)) = self.counts.get_index(index)
-        {
-            let candidate = self.candidate(value, *count);
-            self.ranking.get_or_insert_default().push(candidate);
-        }
-    }
-
-    fn candidates(&self) -> impl Iterator<Item = Candidate> {
-        let counts = self.counts.iter();
-        counts.map(|(value, count)| self.candidate(value, *count))
-    }
-
-    /// Decides whether the ranking is worth keeping through so many `changes`.
-    fn prepare_ranking(&mut self, changes: usize) {
-        let is_bloated = |ranking: &BinaryHeap<_>| ranking.len() > 2 * self.counts.len();
-        if changes * COUNTS_PER_CHANGE > self.counts.len() {
-            self.ranking = None;
-        } else if self.ranking.as_ref().is_none_or(is_bloated) {
-            self.ranking = Some(self.candidates().collect());
-        }
-    }
-
-    /// At most `count` values, from the most frequent down.
-    fn commonest(&mut self, count: usize) -> Vec<Candidate> {
-        let Some(ranking) = &mut self.ranking else {
-            return self.candidates().k_largest(count).collect();
-        };
-        let mut found = Vec::new();
-        while found.len() < count
-            && let Some(top) = ranking.pop()
-        {
-            if self.counts.get(&top.value) == Some(&top.count) && found.last() != Some(&top) {
-                found.push(top);
-            }
-        }
-        ranking.extend(found.iter().cloned());
-        found
-    }
+struct Findings {
+    distinct: usize,
+    commonest: Vec<Candidate>,
 }
 
 impl Tallies {
     pub fn new(
         question: Question,
         value_type: Type,
+        has_whole_partitions: bool,
         rows: &Arc<HeldRows>,
         workspace: &Workspace,
     ) -> Self {
@@ -170,45 +70,126 @@ impl Tallies {
         Self {
             question,
             value_type,
+            has_whole_partitions,
+            rows: rows.clone(),
             entering: Cursor::new(rows, encode),
             leaving: Cursor::new(rows, encode),
             frame: 0..0,
-            table: Table {
-                prefers_greatest,
-                ..Table::default()
-            },
+            table: Table::new(prefers_greatest),
             reservation: workspace.reservation("a window's distinct values"),
+            workspace: workspace.clone(),
         }
     }
 
-    fn enter(&mut self, frame: &Span) -> Result<()> {
-        let table = &mut self.table;
+    /// Moves to `frame`. The table then has its counts, if the question is that of the set.
+    fn enter(&mut self, frame: &Span) -> Result<Findings> {
         if frame.start >= self.frame.end {
             self.frame = frame.start..frame.start;
-            // Clearing takes the time of the table's capacity, which one large frame may have left.
-            table.counts.shrink_to(2 * table.counts.len());
-            table.counts.clear();
-            table.value_bytes = 0;
-            table.ranking = None;
+            self.table.clear();
         }
         let leaving = self.frame.start..frame.start;
         let entering = self.frame.end..frame.end;
         self.frame = frame.clone();
         if matches!(self.question, Question::Commonest(_)) {
-            table.prepare_ranking(leaving.len() + entering.len());
+            self.table.prepare_ranking(leaving.len() + entering.len());
         }
-        self.entering.scan(entering, |values, indexes| {
-            indexes.for_each(|index| table.add(values.row(index).data()));
-        })?;
-        self.leaving.scan(leaving, |values, indexes| {
-            indexes.for_each(|index| table.remove(values.row(index).data()));
-        })?;
 
-        let bytes = table.value_bytes + table.counts.len() * BYTES_PER_VALUE;
-        if bytes > self.reservation.size() {
-            self.reservation.resize(bytes + bytes / 2);
+        self.leaving.scan(leaving, |values, indexes| {
+            indexes.for_each(|index| self.table.remove(values.row(index).data()));
+        })?;
+        let mut findings = Findings::default();
+        for start in entering.step_by(BATCH_ROWS) {
+            let rows = start..frame.end.min(start + BATCH_ROWS);
+            self.entering.scan(rows, |values, indexes| {
+                indexes.for_each(|index| self.table.add(values.row(index).data()));
+            })?;
+            if !self.reserve() {
+                self.count_in_parts(&mut self.blocks_of(frame.clone()), 0, &mut findings)?;
+                return Ok(findings);
+            }
+        }
+        self.read_table(&mut findings);
+        Ok(findings)
+    }
+
+    /// Counts the table's memory, unless the pool refuses and the values can be counted in parts.
+    fn reserve(&mut self) -> bool {
+        let bytes = self.table.bytes();
+        let can_divide = self.has_whole_partitions
+            && !matches!(self.question, Question::Set)
+            && self.table.values().len() > MIN_DIVIDED_VALUES;
+        if bytes <= self.reservation.size() {
+            return true;
+        }
+        if can_divide {
+            return self.reservation.try_resize(bytes).is_ok();
+        }
+        self.reservation.resize(bytes + bytes / 2);
+        true
+    }
+
+    /// Adds what the table says to `findings`, which are of other values.
+    fn read_table(&mut self, findings: &mut Findings) {
+        findings.distinct += self.table.values().len();
+        if let Question::Commonest(wanted) = self.question {
+            let count = wanted.count.unwrap_or(1) as usize;
+            findings.commonest.extend(self.table.commonest(count));
+            findings.commonest.sort_by(|a, b| b.cmp(a));
+            findings.commonest.truncate(count);
+        }
+    }
+
+    fn blocks_of(&self, mut frame: Span) -> impl Iterator<Item = Result<RecordBatch>> + use<> {
+        let rows = self.rows.clone();
+        std::iter::from_fn(move || {
+            let block = (!frame.is_empty()).then(|| rows.block_at(frame.start))?;
+            Some(block.map(|(block, span)| {
+                let length = span.end.min(frame.end) - frame.start;
+                let slice = block.slice(frame.start - span.start, length);
+                frame.start += length;
+                slice
+            }))
+        })
+    }
+
+    /// Deals the values of `blocks` to parts, and adds those to `findings` one at a time.
+    fn count_in_parts(
+        &mut self,
+        blocks: &mut dyn Iterator<Item = Result<RecordBatch>>,
+        level: usize,
+        findings: &mut Findings,
+    ) -> Result<()> {
+        self.table.clear();
+        let schema = schema_for([self.value_type.to_arrow()]);
+        let mut spill = self.workspace.partitioned_spill(schema.clone(), level);
+        for block in blocks {
+            let values = with_one_nan(block?.column(0), -0.0);
+            let block = batch_of(schema.clone(), vec![values.clone()], values.len())?;
+            spill.push(&block, &[values])?;
+        }
+        for part in spill.finish()? {
+            if self.count_part(&part)? {
+                self.read_table(findings);
+            } else {
+                let mut blocks = part.batches().map(|block| Ok(block?));
+                self.count_in_parts(&mut blocks, level + 1, findings)?;
+            }
         }
         Ok(())
+    }
+
+    /// Fills the table with the values of `part` alone, and says whether they fit.
+    fn count_part(&mut self, part: &SpilledRows) -> Result<bool> {
+        self.table.clear();
+        for block in part.batches() {
+            for value in encode(&block?)?.iter() {
+                self.table.add(value.data());
+            }
+            if !self.reserve() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// The array of `values`.
@@ -241,18 +222,16 @@ impl Evaluator for Tallies {
         let mut values = Vec::new();
         let mut counts = Vec::new();
         for frame in frames {
-            self.enter(frame)?;
+            let mut findings = self.enter(frame)?;
             let earlier_values = values.len();
             match self.question {
-                Question::Count => counts.push(self.table.counts.len() as i64),
-                Question::Set => values.extend(self.table.counts.keys().cloned().map(Some)),
+                Question::Count => counts.push(findings.distinct as i64),
+                Question::Set => values.extend(self.table.values().cloned().map(Some)),
                 Question::Commonest(Commonest { count: None, .. }) => {
-                    values.push(self.table.commonest(1).pop().map(|mode| mode.value));
+                    values.push(findings.commonest.pop().map(|mode| mode.value));
                 }
-                Question::Commonest(Commonest {
-                    count: Some(count), ..
-                }) => {
-                    for found in self.table.commonest(count as usize) {
+                Question::Commonest(_) => {
+                    for found in findings.commonest {
                         values.push(Some(found.value));
                         counts.push(found.count as i64);
                     }

@@ -265,3 +265,45 @@ fn a_lone_distinct_call_needs_one_aggregate_where_groups_are_many() {
     assert_eq!(output.lines().next(), Some("600\t1800"));
     assert!(output.contains("count(distinct x"), "{output}");
 }
+
+#[test]
+fn totals_that_outgrow_64_bits_stay_exact() {
+    let query = "SELECT sum(if(id < 15000, 1, -1) * 1000000000000000L + id % 2),
+        sum(cast(if(id = 20000, '1e25', '1') AS DECIMAL(28, 0)))
+        FROM range(30000) GROUP BY id >= 0";
+    let output = Sandbox::new().sql(&format!("SET costql.threads = 1; {query}"));
+    assert_eq!(output, "15000\t10000000000000000000029999");
+}
+
+#[test]
+fn distinct_values_are_remembered_as_groups_become_many() {
+    let query = "SET spark.sql.cbo.enabled = true; SET costql.threads = 1;
+        SELECT count(*), sum(n), sum(rows) FROM (
+        SELECT if(id < 9000, 0, id % if(id < 20000, 10, 50)), count(DISTINCT id % 7) AS n,
+        count(*) AS rows FROM range(40000) GROUP BY 1)";
+    assert_eq!(Sandbox::new().sql(query), "50\t350\t40000");
+}
+
+#[test]
+fn groups_that_a_partial_phase_outputs_early_may_come_again() {
+    let query = "SET spark.sql.cbo.enabled = false; SET costql.threads = 2;
+        SELECT count(*), min(n), max(n) FROM (
+        SELECT id DIV 3 % 40000, count(*) AS n FROM range(360000) GROUP BY 1)";
+    assert_eq!(Sandbox::new().sql(query), "40000\t9\t9");
+}
+
+#[test]
+fn calls_beside_the_distinct_strings_of_all_rows_are_merged() {
+    for (rows, answer) in [
+        (100, "6\t100\t2450\t49.5\t99"),
+        (0, "0\t0\tNULL\tNULL\tNULL"),
+    ] {
+        let query = format!(
+            "SELECT count(DISTINCT string(nullif(id % 7, 3))), count(*), \
+             sum(id) FILTER (WHERE id % 2 = 0), avg(id), max(id) FROM range(100) WHERE id < {rows}"
+        );
+        for settings in SETTINGS {
+            assert_eq!(Sandbox::new().sql(&format!("{settings}; {query}")), answer);
+        }
+    }
+}

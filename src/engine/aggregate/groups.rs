@@ -88,6 +88,11 @@ impl Groups {
         Ok(())
     }
 
+    /// Whether the latest batch had rows only for groups from this id on.
+    pub fn latest_rows_are_from(&self, first_id: usize) -> bool {
+        self.ids.iter().all(|id| *id as usize >= first_id)
+    }
+
     /// Sets the first `rows` of `ids`.
     fn assign(&mut self, keys: &[ArrayRef], rows: usize) -> Result<()> {
         match &mut self.keys {

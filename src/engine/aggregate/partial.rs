@@ -3,6 +3,9 @@
 //! It groups on trial. If nearly each row has made a group of its own, it outputs the states and
 //! passes rows on for a while, each as a state. The next trial is twice as long, since rows may repeat
 //! only among more groups, or later in the input.
+//!
+//! Where the rows of a group come together, as the lines of an order do, old groups get no more. They
+//! are output early, and the table stays in the cache.
 
 use std::sync::Arc;
 use std::{iter, mem};
@@ -16,6 +19,7 @@ use super::inputs::Inputs;
 use super::layout::Layout;
 use super::{Batches, Task};
 use crate::base::error::Result;
+use crate::base::footprint::BATCH_ROWS;
 use crate::engine::custom::BatchStream;
 
 /// The first trial ends at so many groups, about where a table outgrows a core's cache.
@@ -24,6 +28,12 @@ const FIRST_TRIAL_GROUPS: usize = 1 << 17;
 const MAX_GROUPS_PER_ROW: f64 = 0.9;
 /// After a trial has failed, this many times its rows are passed on.
 const PASSED_PER_TRIED_ROW: usize = 16;
+/// Groups whose rows come together are output once there are so many, if they have this many rows
+/// each. That then holds of the output even if their keys come again.
+const MAX_CLUSTERED_GROUPS: usize = 1 << 15;
+const MIN_CLUSTERED_ROWS_PER_GROUP: usize = 2;
+/// A shorter batch may lack old groups by chance.
+const MIN_TELLING_ROWS: usize = 256;
 
 struct Partial {
     task: Task,
@@ -103,7 +113,13 @@ impl Partial {
             self.rows_to_pass = PASSED_PER_TRIED_ROW * self.grouped_rows;
             self.trial_groups = self.trial_groups.saturating_mul(2);
         }
-        if has_failed || !fits {
+        let is_clustered = groups >= MAX_CLUSTERED_GROUPS
+            && self.grouped_rows >= MIN_CLUSTERED_ROWS_PER_GROUP * groups
+            && rows.count >= MIN_TELLING_ROWS
+            && self
+                .groups
+                .latest_rows_are_from(groups.saturating_sub(BATCH_ROWS));
+        if has_failed || is_clustered || !fits {
             self.flush()?;
         }
         Ok(())

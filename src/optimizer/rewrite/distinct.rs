@@ -18,7 +18,9 @@
 //! counts `x` over copy 1 and `y` over copy 2, and takes the finished sum from copy 0.
 //!
 //! costql's planner makes no copies. It leaves such calls as they are, since the engine can drop the
-//! repeats of one operand by itself (`engine/aggregate/accumulators/distinct.rs`).
+//! repeats of one operand by itself (`engine/aggregate/accumulators/distinct.rs`). Without keys,
+//! one thread would merge all the values, which is slow for strings. For `count(DISTINCT s), sum(z)`
+//! the inner aggregate therefore sums `z` for each `s`, and the outer one adds up those sums.
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -41,10 +43,16 @@ pub fn split_distinct_calls(plan: Plan, style: Style) -> Plan {
         return plan;
     }
     let (key_columns, results) = plan.columns.split_at(keys.len());
-    let inner = InnerAggregate::new(keys, key_columns, calls);
-    let engine_can_run = |call: &AggregateCall| !call.distinct || call.operands.len() == 1;
-    if style == Style::Costql && inner.copy_number.is_some() && calls.iter().all(engine_can_run) {
-        return plan;
+    let mut inner = InnerAggregate::new(keys, key_columns, calls);
+    if style == Style::Costql && inner.copy_number.is_some() {
+        if inner.is_better_merged() {
+            inner.copy_number = None;
+        } else if calls
+            .iter()
+            .all(|call| !call.distinct || call.operands.len() == 1)
+        {
+            return plan;
+        }
     }
 
     let mut inner_calls = Vec::new();
@@ -56,11 +64,7 @@ pub fn split_distinct_calls(plan: Plan, style: Style) -> Plan {
         if call.distinct {
             outer_calls.push((outer_result, inner.call_over_distinct_rows(call)));
         } else {
-            let inner_result = result.twin();
-            let mut inner_call = call.clone();
-            inner_call.filter = inner.copy_filter(PLAIN_COPY, call.filter.clone());
-            let mut outer_call = any_value(inner_result.expr());
-            outer_call.filter = inner.copy_filter(PLAIN_COPY, None);
+            let (inner_result, inner_call, outer_call) = inner.plain_call(call, result);
             inner_calls.push((inner_result, inner_call));
             outer_calls.push((outer_result, outer_call));
 
@@ -117,6 +121,39 @@ impl<'a> InnerAggregate<'a> {
             plain_calls,
             copy_number,
         }
+    }
+
+    /// Whether the calls without DISTINCT should be computed for each distinct value, and merged.
+    fn is_better_merged(&self) -> bool {
+        let Ok(inputs) = self.groups.keys().exactly_one() else {
+            return false;
+        };
+        let can_merge = |call: &&AggregateCall| call.partial().is_some();
+        self.keys.is_empty()
+            && inputs[0].data_type() == Type::String
+            && self.plain_calls.iter().all(can_merge)
+    }
+
+    /// For a call without DISTINCT, this aggregate's column and call, and the call that reads it.
+    fn plain_call(
+        &self,
+        call: &AggregateCall,
+        result: &Column,
+    ) -> (Column, AggregateCall, AggregateCall) {
+        if self.copy_number.is_none() {
+            let partial = call.partial().expect("without copies, each call has parts");
+            let column = Column::new(partial.to_string(), partial.returns.clone());
+            let merging = call
+                .merging(column.expr())
+                .expect("its parts can be merged");
+            return (column, partial, merging);
+        }
+        let column = result.twin();
+        let mut inner_call = call.clone();
+        inner_call.filter = self.copy_filter(PLAIN_COPY, call.filter.clone());
+        let mut outer_call = any_value(column.expr());
+        outer_call.filter = self.copy_filter(PLAIN_COPY, None);
+        (column, inner_call, outer_call)
     }
 
     /// The condition that a row belongs to the copy of this `number`, and passes `filter`.

@@ -17,6 +17,8 @@
 //! group. A pair takes 8 bytes, and the passes read memory in order, where a hash table of pairs would
 //! miss the cache for each row.
 //!
+//! With at most 32 groups, each code has a bit for each group instead, and no repeat gets through.
+//!
 //! The state is the list of a group's values. The call itself sees them only at the end.
 
 use std::mem;
@@ -46,8 +48,9 @@ pub struct Distinct {
     /// The call without its DISTINCT.
     plain: Method,
     values: KeyTable,
-    /// For each code, a group that has it among the pairs.
-    last_groups: Vec<u32>,
+    /// For each code, a bit for each group that has it among the pairs, or else one such group.
+    marks: Vec<u32>,
+    has_bits: bool,
     /// The two halves of the pairs.
     ids: Vec<u32>,
     codes: Vec<u32>,
@@ -61,32 +64,53 @@ impl Distinct {
             operand: operand.clone(),
             plain: plain.clone(),
             values: KeyTable::new(&[operand.to_arrow()])?,
-            last_groups: Vec::new(),
+            marks: Vec::new(),
+            has_bits: true,
             ids: Vec::new(),
             codes: Vec::new(),
             max_pairs: MIN_SIFTED_PAIRS,
         })
     }
 
-    fn insert(&mut self, values: ArrayRef, mut ids: Vec<u32>, groups: usize) -> Result<()> {
+    fn insert(&mut self, values: ArrayRef, ids: &[u32], groups: usize) -> Result<()> {
         let mut codes = Vec::with_capacity(ids.len());
         self.values.intern(&[values], &mut codes)?;
-        self.last_groups.resize(self.values.len(), ABSENT);
-
-        let last_groups = &mut self.last_groups[..];
-        let mut kept = 0;
-        for row in 0..ids.len() {
-            let id = ids[row];
-            let code = codes[row];
-            ids[kept] = id;
-            codes[kept] = code;
-            kept += usize::from(mem::replace(&mut last_groups[code as usize], id) != id);
+        let code_count = self.values.len();
+        if groups == 1 {
+            self.marks.resize(code_count, 1);
+            self.ids.resize(code_count, 0);
+            self.codes
+                .extend(self.codes.len() as u32..code_count as u32);
+            return Ok(());
         }
-        self.ids.extend_from_slice(&ids[..kept]);
-        self.codes.extend_from_slice(&codes[..kept]);
+        if self.has_bits && groups > u32::BITS as usize {
+            self.has_bits = false;
+            self.marks.fill(ABSENT);
+        }
+
+        // The marks are read in a loop of their own, so that many cache misses overlap.
+        let unmarked = if self.has_bits { 0 } else { ABSENT };
+        self.marks.resize(code_count, unmarked);
+        let marks = &mut self.marks[..];
+        let pairs = ids.iter().zip(&codes);
+        let are_new: Vec<bool> = if self.has_bits {
+            let set_bit = |(id, code): (&u32, &u32)| {
+                let mark = &mut marks[*code as usize];
+                let is_new = *mark & (1 << id) == 0;
+                *mark |= 1 << id;
+                is_new
+            };
+            pairs.map(set_bit).collect()
+        } else {
+            let set_group =
+                |(id, code): (&u32, &u32)| mem::replace(&mut marks[*code as usize], *id) != *id;
+            pairs.map(set_group).collect()
+        };
+        extend_where(&mut self.ids, ids, &are_new);
+        extend_where(&mut self.codes, &codes, &are_new);
 
         let pairs = self.codes.len();
-        if pairs >= self.max_pairs.max(groups) && pairs > self.values.len() {
+        if pairs >= self.max_pairs.max(groups) && self.may_have_repeats() {
             let starts = self.sift(groups);
             self.ids.clear();
             for (end, id) in starts[1..].iter().zip(0..) {
@@ -101,32 +125,51 @@ impl Distinct {
         Ok(())
     }
 
+    /// If there is one pair for each value, none is a repeat.
+    fn may_have_repeats(&self) -> bool {
+        !self.has_bits && self.codes.len() > self.values.len()
+    }
+
     /// Leaves in `codes` each group's distinct ones, and returns where each group starts in them.
     /// `ids` no longer goes with them.
     fn sift(&mut self, groups: usize) -> Vec<usize> {
+        if groups == 1 {
+            return vec![0, self.codes.len()];
+        }
         let (sorted, mut starts) = sort_by_group(self.codes.iter().copied(), &self.ids, groups);
-        self.codes = sorted;
-        // If there is one pair for each value, none is a repeat.
-        if self.codes.len() == self.values.len() {
+        if !self.may_have_repeats() {
+            self.codes = sorted;
             return starts;
         }
 
-        self.last_groups.fill(ABSENT);
-        let last_groups = &mut self.last_groups[..];
+        self.marks.fill(ABSENT);
+        let marks = &mut self.marks[..];
         let codes = &mut self.codes[..];
         let mut next = 0;
         let mut kept = 0;
         for (end, id) in starts[1..].iter_mut().zip(0..) {
-            for index in next..*end {
-                let code = codes[index];
-                codes[kept] = code;
-                kept += usize::from(mem::replace(&mut last_groups[code as usize], id) != id);
+            for code in &sorted[next..*end] {
+                codes[kept] = *code;
+                kept += usize::from(mem::replace(&mut marks[*code as usize], id) != id);
             }
             next = mem::replace(end, kept);
         }
         self.codes.truncate(kept);
         starts
     }
+}
+
+/// Appends the items that are wanted, without a branch that could be mispredicted.
+fn extend_where(list: &mut Vec<u32>, items: &[u32], are_wanted: &[bool]) {
+    let start = list.len();
+    list.resize(start + items.len(), 0);
+    let room = &mut list[start..];
+    let mut kept = 0;
+    for (item, is_wanted) in items.iter().zip(are_wanted) {
+        room[kept] = *item;
+        kept += usize::from(*is_wanted);
+    }
+    list.truncate(start + kept);
 }
 
 impl Accumulate for Distinct {
@@ -141,18 +184,18 @@ impl Accumulate for Distinct {
             _ => passing.cloned(),
         };
         let (values, ids) = rows.select(&operands[0], included.as_ref())?;
-        self.insert(values, ids, rows.groups)
+        self.insert(values, &ids, rows.groups)
     }
 
     fn merge(&mut self, states: &[ArrayRef], rows: &Assignment) -> Result<()> {
         let (values, ids) = listed_values(&states[0], rows);
-        self.insert(values, ids, rows.groups)
+        self.insert(values, &ids, rows.groups)
     }
 
     /// Sifting copies the codes.
     fn bytes(&self) -> usize {
         let pair_words = self.ids.capacity() + self.codes.capacity() + self.codes.len();
-        self.values.bytes() + (self.last_groups.capacity() + pair_words) * size_of::<u32>()
+        self.values.bytes() + (self.marks.capacity() + pair_words) * size_of::<u32>()
     }
 
     fn finish(mut self: Box<Self>, groups: usize, output: Output) -> Result<Finished> {

@@ -107,12 +107,72 @@ impl Seen {
     }
 }
 
-/// Sums of integers or decimals, in 128 bits.
+/// Sums of integers or decimals.
 pub struct ExactSums {
     returns: Type,
     on_overflow: Overflow,
-    totals: Vec<i128>,
+    totals: Totals,
     seen: Seen,
+}
+
+/// Totals have 64 bits until one needs more, since half the memory misses the cache less often.
+enum Totals {
+    Narrow(Vec<i64>),
+    Wide(Vec<i128>),
+}
+
+impl Totals {
+    /// Returns whether all of them still fit in 128 bits.
+    fn add<Value: Copy + Into<i128>>(
+        &mut self,
+        values: &[Value],
+        included: Option<&BooleanBuffer>,
+        rows: &Assignment,
+    ) -> bool {
+        self.resize(rows.groups);
+        let mut fits = true;
+        match self {
+            Totals::Narrow(totals) => {
+                rows.fold(values, included, totals, |total, value| {
+                    let value: i128 = value.into();
+                    let (total, has_wrapped) = total.overflowing_add(value as i64);
+                    fits &= !has_wrapped & (i128::from(value as i64) == value);
+                    total
+                });
+                if fits {
+                    return true;
+                }
+                // Sums that wrap around can be undone exactly.
+                rows.fold(values, included, totals, |total, value| {
+                    total.wrapping_sub(Into::<i128>::into(value) as i64)
+                });
+                *self = Totals::Wide(self.widened(0..rows.groups));
+                self.add(values, included, rows)
+            }
+            Totals::Wide(totals) => {
+                rows.fold(values, included, totals, |total, value| {
+                    let (total, has_wrapped) = total.overflowing_add(value.into());
+                    fits &= !has_wrapped;
+                    total
+                });
+                fits
+            }
+        }
+    }
+
+    fn resize(&mut self, groups: usize) {
+        match self {
+            Totals::Narrow(totals) => totals.resize(groups, 0),
+            Totals::Wide(totals) => totals.resize(groups, 0),
+        }
+    }
+
+    fn widened(&self, ids: Range<usize>) -> Vec<i128> {
+        match self {
+            Totals::Narrow(totals) => totals[ids].iter().copied().map(i128::from).collect(),
+            Totals::Wide(totals) => totals[ids].to_vec(),
+        }
+    }
 }
 
 impl ExactSums {
@@ -120,7 +180,7 @@ impl ExactSums {
         Self {
             returns,
             on_overflow,
-            totals: Vec::new(),
+            totals: Totals::Narrow(Vec::new()),
             seen: Seen::default(),
         }
     }
@@ -137,27 +197,17 @@ impl Accumulate for ExactSums {
         let included = with_values(values, passing);
         let included = included.as_ref();
         self.seen.note(included, rows);
-        self.totals.resize(rows.groups, 0);
-        let totals = &mut self.totals[..];
-
-        if let Some(decimals) = values.as_primitive_opt::<Decimal128Type>() {
-            let mut has_overflowed = false;
-            rows.fold(decimals.values(), included, totals, |total, value| {
-                let (total, has_wrapped) = total.overflowing_add(value);
-                has_overflowed |= has_wrapped;
-                total
-            });
-            if has_overflowed {
-                return Err(overflow("sum", &self.returns));
-            }
+        let fits = if let Some(decimals) = values.as_primitive_opt::<Decimal128Type>() {
+            self.totals.add(&decimals.values()[..], included, rows)
         } else if let Some(integers) = values.as_primitive_opt::<Int32Type>() {
-            let add = |total: i128, value: i32| total + i128::from(value);
-            rows.fold(integers.values(), included, totals, add);
+            self.totals.add(&integers.values()[..], included, rows)
         } else {
             let integers = cast(values, &DataType::Int64)?;
-            let integers = integers.as_primitive::<Int64Type>().values();
-            let add = |total: i128, value: i64| total + i128::from(value);
-            rows.fold(integers, included, totals, add);
+            let integers = integers.as_primitive::<Int64Type>();
+            self.totals.add(&integers.values()[..], included, rows)
+        };
+        if !fits {
+            return Err(overflow("sum", &self.returns));
         }
         Ok(())
     }
@@ -167,14 +217,18 @@ impl Accumulate for ExactSums {
     }
 
     fn bytes(&self) -> usize {
-        self.totals.capacity() * size_of::<i128>() + self.seen.flags.capacity()
+        let total_bytes = match &self.totals {
+            Totals::Narrow(totals) => totals.capacity() * size_of::<i64>(),
+            Totals::Wide(totals) => totals.capacity() * size_of::<i128>(),
+        };
+        total_bytes + self.seen.flags.capacity()
     }
 
     fn finish(mut self: Box<Self>, groups: usize, output: Output) -> Result<Finished> {
-        self.totals.resize(groups, 0);
+        self.totals.resize(groups);
         self.seen.grow(groups);
         Ok(Box::new(move |ids: Range<usize>| {
-            let totals = self.totals[ids.clone()].to_vec();
+            let totals = self.totals.widened(ids.clone());
             let nulls = self.seen.nulls(ids);
             let array: ArrayRef = if output == Output::Results {
                 checked_totals(totals, nulls, &self.returns, self.on_overflow)?

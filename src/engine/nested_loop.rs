@@ -9,10 +9,11 @@
 //! and each block meets all of the other side, which is stored too. A row's fate is then known at
 //! the end of its block.
 //!
-//! DataFusion's operator runs in a default context, which has no memory limit, so that it never
-//! tries to spill. The probe side below it is put back into the query's context.
+//! DataFusion's operator runs in a context of its own, which has no memory limit, so that it never
+//! tries to spill. Its batches are as long as suits the first rows of the two sides.
 
-use std::sync::Arc;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use datafusion::arrow::array::{RecordBatch, new_null_array};
@@ -24,11 +25,15 @@ use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::joins::NestedLoopJoinExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::metrics::{Count, MetricValue, Time};
+use datafusion::prelude::SessionConfig;
+use futures::stream::FuturesUnordered;
 use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::Exec;
 use super::custom::{self, BatchStream, partition_count};
 use super::stored::{SharedWork, StoredRows, held_bytes, max_held_bytes};
+use crate::base::error::Error;
+use crate::base::footprint::{rows_per_batch, used_bytes};
 use crate::expr::Column;
 use crate::expr::compile::{batch_of, schema_of};
 
@@ -58,8 +63,8 @@ impl NestedLoop {
                 join.prepare(build.clone(), probe.clone(), context, spilled.clone())
             };
             let join = join.clone();
-            let run = move |exec| async move {
-                let batches = run_without_memory_limit(exec, partition, time)?;
+            let run = move |(exec, own_context)| async move {
+                let batches = run_timed(exec, partition, own_context, time)?;
                 Ok(join.to_output_columns(batches))
             };
             let started = prepared.get(prepare).and_then(run);
@@ -67,22 +72,27 @@ impl NestedLoop {
         })
     }
 
-    /// Stores the build side, and returns the operator that suits its size.
+    /// Stores the build side, and returns the operator that suits its size, with its context.
     async fn prepare(
         self: Arc<Self>,
         build: Exec,
         probe: Exec,
         context: Arc<TaskContext>,
         spilled: Count,
-    ) -> EngineResult<Exec> {
+    ) -> EngineResult<(Exec, Arc<TaskContext>)> {
         let build = StoredRows::collect(build, context.clone(), spilled.clone()).await?;
+        let (_, build_row_bytes) = start_and_measure(build.clone().reader(), &context).await?;
+        let (probe, probe_row_bytes) = start_and_measure(probe, &context).await?;
+        let batch_rows = rows_per_batch(build_row_bytes + probe_row_bytes);
+        let config = SessionConfig::new().with_batch_size(batch_rows);
+        let own_context = Arc::new(TaskContext::default().with_session_config(config));
         if build.is_in_memory() {
-            return self.pair_rows(build.reader(), in_context(probe, context));
+            return Ok((self.pair_rows(build.reader(), probe)?, own_context));
         }
 
         let partitions = partition_count(&probe);
         let probe = if self.takes_blocks_of_probe_side() {
-            in_context(probe, context.clone())
+            probe
         } else {
             // It is read once for each block of the build side.
             let stored = StoredRows::collect(probe, context.clone(), spilled).await?;
@@ -92,13 +102,13 @@ impl NestedLoop {
         let block_bytes = max_held_bytes(&context);
         let schema = schema_of(&self.output);
         // The first partition joins all the blocks, one at a time, and the others stay empty.
-        let start = move |partition: usize, _, _| -> EngineResult<BatchStream> {
+        let start = move |partition: usize, own_context, _| -> EngineResult<BatchStream> {
             if partition > 0 {
                 return Ok(stream::empty().boxed());
             }
-            self.join_in_blocks(&build, &probe, block_bytes)
+            self.join_in_blocks(&build, &probe, block_bytes, &own_context)
         };
-        Ok(custom::operator(schema, partitions, start))
+        Ok((custom::operator(schema, partitions, start), own_context))
     }
 
     /// Whether blocks are taken of the probe side alone. An inner join could take them of either
@@ -119,18 +129,22 @@ impl NestedLoop {
         build: &Exec,
         probe: &Exec,
         block_bytes: usize,
+        context: &Arc<TaskContext>,
     ) -> EngineResult<BatchStream> {
         if self.join_type == JoinType::Full {
             // The unmatched rows of both sides matter, so each side is taken in blocks once.
             let left_join = self.with_type(JoinType::Left);
             let anti_join = self.with_type(JoinType::RightAnti);
-            let with_build_rows = left_join.join_in_blocks(build, probe, block_bytes)?;
-            let unmatched_probe_rows = anti_join.join_in_blocks(build, probe, block_bytes)?;
+            let with_build_rows = left_join.join_in_blocks(build, probe, block_bytes, context)?;
+            let unmatched_probe_rows =
+                anti_join.join_in_blocks(build, probe, block_bytes, context)?;
             Ok(with_build_rows.chain(unmatched_probe_rows).boxed())
         } else if self.takes_blocks_of_probe_side() {
-            self.mirrored().join_build_blocks(probe, build, block_bytes)
+            self.mirrored()
+                .join_build_blocks(probe, build, block_bytes, context.clone())
         } else {
-            self.clone().join_build_blocks(build, probe, block_bytes)
+            self.clone()
+                .join_build_blocks(build, probe, block_bytes, context.clone())
         }
     }
 
@@ -140,6 +154,7 @@ impl NestedLoop {
         build: &Exec,
         probe: &Exec,
         block_bytes: usize,
+        context: Arc<TaskContext>,
     ) -> EngineResult<BatchStream> {
         let schema = build.schema();
         let probe = probe.clone();
@@ -149,7 +164,7 @@ impl NestedLoop {
                 batches.clone().into_iter().map(Ok)
             });
             let pairs = CoalescePartitionsExec::new(self.pair_rows(block, probe.clone())?);
-            let pairs = execute_stream(Arc::new(pairs), Arc::default())?;
+            let pairs = execute_stream(Arc::new(pairs), context.clone())?;
             Ok(self.to_output_columns(pairs.boxed()))
         };
         let batches = execute_stream(build.clone(), Arc::default())?.boxed();
@@ -226,18 +241,46 @@ impl NestedLoop {
     }
 }
 
-/// Runs `input` in the query's own `context`, whatever its reader's is.
-fn in_context(input: Exec, context: Arc<TaskContext>) -> Exec {
+/// Starts `input` in the query's `context`. Returns an operator that gives its rows once, whatever
+/// its reader's context is, and the mean size of the first rows that came.
+async fn start_and_measure(input: Exec, context: &Arc<TaskContext>) -> EngineResult<(Exec, usize)> {
     let partitions = partition_count(&input);
-    custom::operator(input.schema(), partitions, move |partition, _, _| {
-        Ok(input.execute(partition, context.clone())?.boxed())
-    })
+    let mut streams = Vec::new();
+    for partition in 0..partitions {
+        streams.push(input.execute(partition, context.clone())?.peekable());
+    }
+    // The partitions may wait for each other, so whichever is first will do.
+    let mut row_bytes = 0;
+    let peeks = streams.iter_mut().map(|rows| Pin::new(rows).peek());
+    let mut peeks: FuturesUnordered<_> = peeks.collect();
+    while let Some(first) = peeks.next().await {
+        if let Some(first) = first {
+            let mean_bytes = |batch: &RecordBatch| used_bytes(batch) / batch.num_rows().max(1);
+            row_bytes = first.as_ref().map_or(0, mean_bytes);
+            break;
+        }
+    }
+    drop(peeks);
+
+    let streams: Vec<_> = streams.into_iter().map(Some).collect();
+    let streams = Mutex::new(streams);
+    let started = custom::operator(input.schema(), partitions, move |partition, _, _| {
+        let rows = streams.lock().unwrap_or_else(PoisonError::into_inner)[partition].take();
+        let rows = rows.ok_or_else(|| Error::internal("A partition of a join was run twice"))?;
+        Ok(rows.boxed())
+    });
+    Ok((started, row_bytes))
 }
 
 /// Runs a partition of `join`, and adds the time that it computes for to `time`. The build side has
-/// been counted toward the limit already, and with no limit DataFusion never tries to spill.
-fn run_without_memory_limit(join: Exec, partition: usize, time: Time) -> EngineResult<BatchStream> {
-    let mut batches = join.execute(partition, Arc::new(TaskContext::default()))?;
+/// been counted toward the limit already, so the `context` needs none.
+fn run_timed(
+    join: Exec,
+    partition: usize,
+    context: Arc<TaskContext>,
+    time: Time,
+) -> EngineResult<BatchStream> {
+    let mut batches = join.execute(partition, context)?;
     let metrics = join.metrics().unwrap_or_default();
     let clock = metrics.iter().find_map(|metric| match metric.value() {
         MetricValue::ElapsedCompute(clock) if metric.partition() == Some(partition) => {

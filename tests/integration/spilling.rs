@@ -73,6 +73,18 @@ fn a_nested_loop_join_of_every_kind_spills_either_side() {
 }
 
 #[test]
+fn a_nested_loop_pairs_wide_rows_in_short_batches() {
+    let wide = "(SELECT id, binary(repeat(lpad(id, 10, '0'), 10000)) AS v FROM range(3)) b";
+    for built in ["a", "b"] {
+        let query = format!(
+            "SELECT /*+ BROADCAST({built}) */ count(*), sum(octet_length(v) + a.id * 0) \
+             FROM range(300) a JOIN {wide} ON a.id % 3 <> b.id"
+        );
+        assert_eq!(Sandbox::new().sql(&query), "600\t60000000");
+    }
+}
+
+#[test]
 fn a_nested_loop_that_spills_stops_at_a_limit() {
     let query = "SELECT a.id >= 0 FROM range(1500000) a, range(100000000000) b LIMIT 1";
     assert_eq!(

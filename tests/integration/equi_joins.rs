@@ -233,6 +233,14 @@ fn a_sort_merge_join_spills_a_key_that_does_not_fit() {
 }
 
 #[test]
+fn each_side_keeps_its_own_form_of_an_equal_key() {
+    let query = "SELECT /*+ BROADCAST(r) */ l.d, r.d, l.n, r.n
+        FROM VALUES (0.0D, 7), (1.0D, 8) l(d, n) JOIN VALUES (double('-0.0'), 7) r(d, n)
+        ON l.d = r.d AND l.n = r.n";
+    assert_eq!(Sandbox::new().sql(query), "0.0\t-0.0\t7\t7");
+}
+
+#[test]
 fn not_in_spills_and_still_sees_a_null() {
     let query = |subquery: &str| {
         format!("SELECT count(*) FROM range(1000) WHERE nullif(id, 5) * 7919 NOT IN ({subquery})")

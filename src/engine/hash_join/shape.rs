@@ -79,15 +79,22 @@ impl Shape {
     ) -> Result<Shape> {
         let kind = &join.logical.kind;
         let read = with_columns_of(output, &join.residual);
-        let carried = inputs.map(|columns| {
+        let mut carried = inputs.map(|columns| {
             let carried = columns.iter().filter(|column| read.contains(column));
             carried.cloned().collect_vec()
         });
+        let copied_key = |column: &Column| copied_key(join, build_side, column);
+        carried[build_side.index()].retain(|column| copied_key(column).is_none());
         let input_of = |side: Side| {
             let keys = join.keys.iter().map(|key| key.side(side));
             Input::new(inputs[side.index()], &carried[side.index()], keys)
         };
+        let build = input_of(build_side)?;
+        let probe = input_of(build_side.other())?;
         let source_of = |column: &Column| {
+            if let Some(number) = copied_key(column) {
+                return Ok(Source::Probe(probe.key_positions[number]));
+            }
             for side in Side::BOTH {
                 match carried[side.index()].iter().position(|own| own == column) {
                     Some(position) if side == build_side => return Ok(Source::Build(position)),
@@ -113,12 +120,13 @@ impl Shape {
             let condition = compile_filter(&join.residual, &columns)?;
             residual = Some((condition, projection_of(&columns)?));
         }
+        let output = projection_of(output)?;
         Ok(Shape {
-            build: input_of(build_side)?,
-            probe: input_of(build_side.other())?,
+            build,
+            probe,
             strict_keys: join.keys.iter().positions(|key| !key.null_safe).collect(),
             residual,
-            output: projection_of(output)?,
+            output,
             outputs_pairs: kind.outputs_right(),
             build_rows: Kept::of(kind, build_side),
             probe_rows: Kept::of(kind, build_side.other()),
@@ -139,6 +147,20 @@ impl Shape {
         }
         matchable.filter(|matchable| matchable.null_count() > 0)
     }
+}
+
+/// The number of the key that `column` is on the build side, if every output row has the very same
+/// value in the probe side's key. It is read from there, which saves holding and fetching it.
+fn copied_key(join: &PhysicalJoin, build_side: Side, column: &Column) -> Option<usize> {
+    // Equal floats may differ in their bits, and equal structs in the names of their fields.
+    let data_type = &column.data_type;
+    if join.logical.kind != JoinKind::Inner || data_type.is_floating() || data_type.is_nested() {
+        return None;
+    }
+    join.keys.iter().position(|key| {
+        let probe_type = key.side(build_side.other()).data_type();
+        *key.side(build_side) == column.expr() && probe_type == *data_type
+    })
 }
 
 impl Kept {

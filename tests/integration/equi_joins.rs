@@ -241,6 +241,26 @@ fn each_side_keeps_its_own_form_of_an_equal_key() {
 }
 
 #[test]
+fn a_shuffled_join_shares_its_table_unless_that_is_slow_to_build() {
+    let shares_table = |probe_rows: usize, on: &str| {
+        let plan = Sandbox::new().sql(&format!(
+            "{}; SET costql.threads = 2;
+            EXPLAIN SELECT * FROM range({probe_rows}) l JOIN range(300000) r ON {on}",
+            SHARED.0
+        ));
+        assert_ne!(
+            plan.contains("SharedTable"),
+            plan.contains("hashpartitioning"),
+            "{plan}"
+        );
+        plan.contains("SharedTable")
+    };
+    assert!(shares_table(400_000, "l.id = r.id"));
+    assert!(!shares_table(400_000, "string(l.id) = string(r.id)"));
+    assert!(shares_table(4_000_000, "string(l.id) = string(r.id)"));
+}
+
+#[test]
 fn not_in_spills_and_still_sees_a_null() {
     let query = |subquery: &str| {
         format!("SELECT count(*) FROM range(1000) WHERE nullif(id, 5) * 7919 NOT IN ({subquery})")

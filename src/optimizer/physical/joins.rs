@@ -14,6 +14,13 @@ use crate::plan::physical::{
 };
 use crate::plan::{Join, JoinKey, JoinKind, Side, Strategy};
 
+/// One thread numbers the keys of a shared table, at up to 100 ns a row if it must hash them and the
+/// table outgrows the cache. Exchanges cost about 5 ns a row of both sides, and let all threads build.
+/// On joins of TPC-H's tables on two cores, they paid from about this many build rows.
+const MIN_PARTITIONED_BUILD_ROWS: f64 = 250_000.0;
+/// On the same joins they broke even at 7.5 probe rows for each build row.
+const MAX_PARTITIONED_PROBE_RATIO: f64 = 4.0;
+
 impl PhysicalPlanner {
     pub(super) fn plan_join(
         &mut self,
@@ -62,7 +69,7 @@ impl PhysicalPlanner {
         let join = PhysicalJoin {
             logical: logical.clone(),
             strategy,
-            shares_table: self.shares_table(logical, &keys, [&left, &right]),
+            shares_table: self.shares_table(subplan, logical, &keys, [&left, &right]),
             keys,
             residual,
             runtime_filters: filters.iter().map(|(filter, _)| *filter).collect(),
@@ -86,16 +93,36 @@ impl PhysicalPlanner {
     }
 
     /// Whether the threads of a shuffled hash join are to share one table. They do not if a hint asks
-    /// for the shuffle, or if both sides are partitioned by their keys already.
-    fn shares_table(&self, join: &Join, keys: &[JoinKey], inputs: [&PhysicalPlan; 2]) -> bool {
+    /// for the shuffle, if both sides are partitioned by their keys already, or if one thread would
+    /// take long to build the table.
+    fn shares_table(
+        &self,
+        subplan: &Subplan,
+        join: &Join,
+        keys: &[JoinKey],
+        inputs: [&PhysicalPlan; 2],
+    ) -> bool {
+        let Some(Strategy::ShuffledHash(build_side)) = join.strategy else {
+            return false;
+        };
         let is_partitioned = |side: Side| {
             let hash_keys = &inputs[side.index()].distribution.hash_keys;
             hash_keys.contains(&keys_of(keys, side))
         };
+
+        // A lone integer is mostly dense enough to index an array.
+        let is_hashed = !matches!(keys, [key] if key.left.data_type().is_integral());
+        let rows_of = |side: Side| subplan.inputs[side.index()].estimated_rows();
+        let build_rows = rows_of(build_side);
+        let is_slow_to_build = is_hashed
+            && self.shuffle_partitions > 1
+            && build_rows >= MIN_PARTITIONED_BUILD_ROWS
+            && rows_of(build_side.other()) <= MAX_PARTITIONED_PROBE_RATIO * build_rows;
+
         self.shares_memory()
-            && matches!(join.strategy, Some(Strategy::ShuffledHash(_)))
             && !join.is_hinted()
             && !Side::BOTH.into_iter().all(is_partitioned)
+            && !is_slow_to_build
     }
 
     fn plan_join_input(

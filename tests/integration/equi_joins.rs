@@ -261,6 +261,14 @@ fn a_shuffled_join_shares_its_table_unless_that_is_slow_to_build() {
 }
 
 #[test]
+fn a_long_list_is_repeated_over_several_batches() {
+    let query = "SELECT /*+ BROADCAST(r) */ count(*), sum(size(a)) FROM range(2000) l
+        JOIN (SELECT id, sequence(1, if(id = 0, 20000, 1)) AS a FROM range(5000)) r
+        ON l.id % 2 = r.id";
+    assert_eq!(Sandbox::new().sql(query), "2000\t20001000");
+}
+
+#[test]
 fn not_in_spills_and_still_sees_a_null() {
     let query = |subquery: &str| {
         format!("SELECT count(*) FROM range(1000) WHERE nullif(id, 5) * 7919 NOT IN ({subquery})")

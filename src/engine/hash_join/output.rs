@@ -5,9 +5,12 @@ use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array, new_null_array};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_null_array,
+};
 use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
 use datafusion::arrow::compute::{concat, take};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::error::Result as EngineResult;
 use itertools::Itertools;
 
@@ -22,6 +25,9 @@ use crate::expr::compile::batch_of;
 const SMALL_BATCH_DIVISOR: usize = 4;
 /// No more pieces are gathered than this, so that a rare match soon reaches a LIMIT.
 const MAX_PIECES: usize = 64;
+/// A batch that only repeats the longest list may be this many times as large as batches should.
+/// Allowing for that list in full would make every batch short.
+const MAX_OVERSIZE: usize = 8;
 
 /// Rows of a probe batch, each with a row of the table.
 pub struct Pairs {
@@ -166,6 +172,36 @@ impl<'a> Output<'a> {
         self.ready.push_back(batch);
         Ok(())
     }
+}
+
+/// The size to allow for a row of `columns` that a join may repeat.
+pub fn bytes_per_row(columns: &[ArrayRef]) -> usize {
+    let bytes_of = |array: &ArrayRef| {
+        let mean = used_bytes_of(array) / array.len().max(1);
+        mean.max(longest_list_bytes(array) / MAX_OVERSIZE)
+    };
+    columns.iter().map(bytes_of).sum()
+}
+
+/// About the most that repeating one value copies. A string is not copied, but a list is.
+fn longest_list_bytes(array: &dyn Array) -> usize {
+    let (offsets, elements) = match array.data_type() {
+        DataType::List(_) => {
+            let lists = array.as_list::<i32>();
+            (lists.offsets(), lists.values().as_ref())
+        }
+        DataType::Map(..) => (
+            array.as_map().offsets(),
+            array.as_map().entries() as &dyn Array,
+        ),
+        DataType::Struct(_) => {
+            let members = array.as_struct().columns().iter();
+            return members.map(|member| longest_list_bytes(member)).sum();
+        }
+        _ => return 0,
+    };
+    let longest = offsets.lengths().max().unwrap_or(0);
+    longest * (used_bytes_of(elements) / elements.len().max(1)) + longest_list_bytes(elements)
 }
 
 /// The `rows`, with a NULL for each that is absent.

@@ -13,10 +13,10 @@ use std::ops::Range;
 use datafusion::arrow::array::{Array, AsArray, RecordBatch, UInt32Array};
 use datafusion::error::Result as EngineResult;
 
-use super::output::{Output, Pairs, positions};
+use super::output::{Output, Pairs, bytes_per_row, positions};
 use super::shape::{Kept, Shape};
 use super::table::Table;
-use crate::base::footprint::{rows_per_batch, used_bytes};
+use crate::base::footprint::rows_per_batch;
 use crate::engine::columns::evaluate;
 use crate::engine::keys::ABSENT;
 
@@ -111,7 +111,7 @@ impl<'a> Probe<'a> {
             tries: 1,
         });
         self.pending = candidates.collect();
-        let probe_bytes = used_bytes(&self.batch) / self.batch.num_rows();
+        let probe_bytes = bytes_per_row(self.batch.columns());
         self.max_pairs = rows_per_batch(self.table.bytes_per_row + probe_bytes);
         Ok(())
     }

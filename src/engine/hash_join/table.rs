@@ -15,6 +15,7 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_plan::metrics::{Gauge, Time};
 use itertools::Itertools;
 
+use super::output::bytes_per_row;
 use super::run::Run;
 use super::shape::{Kept, Shape};
 use crate::base::footprint::{
@@ -224,7 +225,7 @@ impl Builder {
         }
 
         let _timer = time.timer();
-        let bytes: usize = columns.iter().map(|array| used_bytes_of(array)).sum();
+        let bytes_per_row = bytes_per_row(&columns);
         let mut marks = Vec::new();
         if self.shape.build_rows != Kept::None {
             marks.resize_with(self.rows, AtomicU32::default);
@@ -235,7 +236,7 @@ impl Builder {
             starts,
             rows: self.rows,
             columns,
-            bytes_per_row: bytes / self.rows.max(1),
+            bytes_per_row,
             marks,
             _held: self.held,
         })

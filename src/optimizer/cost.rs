@@ -34,7 +34,8 @@ const EXCHANGE: Rate = Rate {
     per_row: 2.0,
     per_byte: 0.09,
 };
-/// Writing a row to disk and reading it back, as a join does with both sides if it spills.
+/// Writing a row to disk and reading it back, as a join does with both sides if it spills. It is
+/// assumed from a hash, two copies, and a disk of 2 GB/s.
 const SPILL: Rate = Rate {
     per_row: 15.0,
     per_byte: 1.0,

@@ -9,7 +9,7 @@ use super::{PhysicalPlanner, Request};
 use crate::base::error::Result;
 use crate::expr::{AggregateFunction, Column, Comparison, Expr, SortKey, WindowCall};
 use crate::plan::physical::{ExchangeReason, GroupLimit, Operator, PhysicalPlan, Window};
-use crate::plan::{Estimate, Node};
+use crate::plan::{Estimate, Node, Source};
 
 /// Rows are dropped early only for a limit up to this rank. It is the default of Spark's
 /// `spark.sql.optimizer.windowGroupLimitThreshold`.
@@ -19,7 +19,7 @@ const MAX_GROUP_LIMIT: i64 = 1000;
 pub struct WantedRanks {
     limit: GroupLimit,
     /// The estimate of the filter, if its only condition is that on the rank.
-    kept_rows: Option<f64>,
+    kept: Option<Estimate>,
 }
 
 impl PhysicalPlanner {
@@ -36,11 +36,10 @@ impl PhysicalPlanner {
         let mut input = self.plan(source, &input_request)?;
         let mut estimate = subplan.estimate;
         if let Some(wanted) = self.wanted_ranks.remove(&subplan.id) {
-            let rows = wanted.estimate_rows(&input);
-            let with_rows = |estimate: Estimate| Estimate { rows, ..estimate };
+            let limited = wanted.estimate_after(&input);
             input = input.then(Operator::GroupLimit(wanted.limit));
-            input.estimate = input.estimate.map(with_rows);
-            estimate = estimate.map(with_rows);
+            input.estimate = limited;
+            estimate = limited;
         }
 
         let partition_by = partition_by.iter().unique().cloned().collect_vec();
@@ -85,24 +84,34 @@ impl PhysicalPlanner {
         if let Some(window) = window_below(filter).filter(|_| self.is_costql)
             && let Some(limit) = group_limit(window, conditions)
         {
-            let kept_rows = self.trusted_rows(filter).filter(|_| conditions.len() == 1);
+            let kept = filter.estimate.filter(|_| conditions.len() == 1);
             self.wanted_ranks
-                .insert(window.id, WantedRanks { limit, kept_rows });
+                .insert(window.id, WantedRanks { limit, kept });
         }
     }
 }
 
 impl WantedRanks {
     /// The rows of `input` that pass the limit. Each partition may keep as many as the filter does.
-    fn estimate_rows(&self, input: &PhysicalPlan) -> Option<f64> {
-        let rows = input.estimate?.rows?;
+    fn estimate_after(&self, input: &PhysicalPlan) -> Option<Estimate> {
+        let all = input.estimate?;
+        let Some(kept) = self.kept else {
+            let source = Source::Guess;
+            return Some(Estimate { source, ..all });
+        };
         let distribution = &input.distribution;
         let copies = if distribution.is_clustered_by(&self.limit.partition_by) {
             1.0
         } else {
             distribution.partitions() as f64
         };
-        Some(self.kept_rows.map_or(rows, |kept| rows.min(kept * copies)))
+        let rows = all.rows?.min(kept.rows? * copies);
+        Some(Estimate {
+            rows: Some(rows),
+            bytes: all.bytes * rows / all.rows?.max(1.0),
+            source: kept.source.max(Source::Sample),
+            ..kept
+        })
     }
 }
 

@@ -11,6 +11,7 @@ use crate::base::error::{Error, Result};
 use crate::base::types::Type;
 use crate::expr::kernel::ArrayValue;
 use crate::functions::aggregates::ordered_bits;
+use crate::functions::aggregates::percentiles::MAX_WORD_DIGITS;
 
 /// An integer for each slot of `array`, if its type fits in 64 bits. That of a NULL is arbitrary.
 pub fn integers(array: &dyn Array) -> Option<ScalarBuffer<i64>> {
@@ -24,6 +25,10 @@ pub fn integers(array: &dyn Array) -> Option<ScalarBuffer<i64>> {
         DataType::Int64 | DataType::Timestamp(..) | DataType::Time64(_) | DataType::Duration(_) => {
             let data = array.to_data();
             ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
+        }
+        DataType::Decimal128(precision, _) if *precision <= MAX_WORD_DIGITS => {
+            let decimals = array.as_primitive::<Decimal128Type>().values().iter();
+            decimals.map(|decimal| *decimal as i64).collect()
         }
         DataType::Float32 => {
             let floats = array.as_primitive::<Float32Type>().values().iter();
@@ -43,7 +48,7 @@ fn widened<T: ArrowNativeType + Into<i64>>(array: &dyn Array) -> ScalarBuffer<i6
     values.iter().map(|value| (*value).into()).collect()
 }
 
-/// As [`integers`], but for decimals too.
+/// As [`integers`], but for all decimals.
 pub fn wide_integers(array: &dyn Array) -> Result<ScalarBuffer<i128>> {
     if let Some(decimals) = array.as_primitive_opt::<Decimal128Type>() {
         return Ok(decimals.values().clone());

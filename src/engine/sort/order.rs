@@ -60,7 +60,8 @@ pub fn sorted_rows(keys: &[KeyColumn], rows: usize) -> Result<Vec<u32>> {
 }
 
 struct Sorter {
-    /// The rows in their order so far. Each word ends with a row's number.
+    rows: usize,
+    /// The rows in their order so far, from the first round on. Each word ends with a row's number.
     words: Vec<u64>,
     row_bits: u32,
     ties: Vec<Range<u32>>,
@@ -73,12 +74,13 @@ struct Sorter {
 impl Sorter {
     fn new(rows: usize) -> Self {
         Self {
-            words: (0..rows as u64).collect(),
+            rows,
+            words: Vec::new(),
             row_bits: usize::BITS - rows.leading_zeros(),
             ties: (rows > 1).then_some(0..rows as u32).into_iter().collect(),
-            packed: vec![0; rows],
+            packed: Vec::new(),
             packed_bits: 0,
-            scratch: vec![0; rows],
+            scratch: Vec::new(),
         }
     }
 
@@ -97,7 +99,7 @@ impl Sorter {
         if let Some(values) = parts.clone().map(|part| integers(part)).collect() {
             self.add_integers(&with_nulls_filled(values, &key.parts), descending);
         } else if matches!(data_type, DataType::Decimal128(..)) {
-            self.add_decimals(key);
+            self.add_wide_decimals(key);
         } else if matches!(data_type, DataType::Utf8View | DataType::Binary) {
             let strings = parts.filter_map(|part| byte_strings(part)).flatten();
             self.add_strings(&strings.collect_vec(), descending);
@@ -113,11 +115,11 @@ impl Sorter {
     /// The rank of each row's value among the distinct ones, if those are few.
     fn ranks_if_repetitive(&self, key: &KeyColumn) -> Result<Option<ScalarBuffer<i64>>> {
         let tied_rows: usize = self.ties.iter().map(ExactSizeIterator::len).sum();
-        if tied_rows < self.words.len() / 2 || tied_rows <= MAX_COMPARED_WORDS {
+        if tied_rows < self.rows / 2 || tied_rows <= MAX_COMPARED_WORDS {
             return Ok(None);
         }
         let mut table = KeyTable::new(&[key.parts[0].data_type().clone()])?;
-        let mut all_ids = Vec::with_capacity(self.words.len());
+        let mut all_ids = Vec::with_capacity(self.rows);
         let mut ids = Vec::new();
         for part in key.parts.chunks(1) {
             table.intern(part, &mut ids)?;
@@ -154,20 +156,19 @@ impl Sorter {
         self.add_integers(&bits, !key.options.nulls_first);
     }
 
-    fn add_decimals(&mut self, key: &KeyColumn) {
+    fn add_wide_decimals(&mut self, key: &KeyColumn) {
         let parts = key.parts.iter();
         let parts = parts.map(|part| part.as_primitive::<Decimal128Type>().values());
-        let mut values = parts.clone().flat_map(|part| part.iter());
-        let halves: &[fn(i128) -> i64] = if values.all(|value| i64::try_from(*value).is_ok()) {
-            &[|value| value as i64]
-        } else {
-            &[
-                |value| (value >> 64) as i64,
-                |value| value as i64 ^ i64::MIN,
-            ]
+        let fits =
+            |part: &ScalarBuffer<i128>| part.iter().all(|value| i64::try_from(*value).is_ok());
+        // The lower half has a sign only if it is the whole value.
+        let halves: &[(u32, i64)] = match parts.clone().all(fits) {
+            true => &[(0, 0)],
+            false => &[(64, 0), (0, i64::MIN)],
         };
-        for half in halves {
-            let of_part = |part: &ScalarBuffer<i128>| part.iter().copied().map(half).collect();
+        for (shift, flip) in halves {
+            let half = |value: &i128| (value >> shift) as i64 ^ flip;
+            let of_part = |part: &ScalarBuffer<i128>| part.iter().map(half).collect();
             let values = with_nulls_filled(parts.clone().map(of_part).collect(), &key.parts);
             self.add_integers(&values, key.options.descending);
         }
@@ -200,6 +201,7 @@ impl Sorter {
             shift -= bits;
             let mask = (1 << bits) - 1;
             let mut start = 0;
+            self.packed.resize(self.rows, 0);
             for part in parts {
                 for (packed, value) in self.packed[start..].iter_mut().zip(part.iter()) {
                     let distance = (value ^ flip).wrapping_sub(origin) as u64;
@@ -218,6 +220,9 @@ impl Sorter {
     /// the strings of a tie share.
     fn add_strings(&mut self, strings: &[&[u8]], descending: bool) {
         self.end_round();
+        if self.words.is_empty() {
+            self.words = (0..self.rows as u64).collect();
+        }
         let row_bits = self.row_bits;
         let row_mask = (1 << row_bits) - 1;
         let width = ((u64::BITS - row_bits - LENGTH_BITS) as usize / 8).min(MAX_PIECE_BYTES);
@@ -249,6 +254,14 @@ impl Sorter {
 
     /// Sorts each tie by the packed bits.
     fn sort_ties(&mut self) {
+        if self.words.is_empty() {
+            // All rows are still in their places, so the bits become the words.
+            self.words = mem::take(&mut self.packed);
+            for (row, word) in self.words.iter_mut().enumerate() {
+                *word = (*word << self.row_bits) | row as u64;
+            }
+            return sort_words(&mut self.words, &mut self.scratch, self.row_bits);
+        }
         let row_mask = (1 << self.row_bits) - 1;
         for tie in &self.ties {
             let words = &mut self.words[tie.start as usize..tie.end as usize];
@@ -271,7 +284,7 @@ impl Sorter {
                 self.ties.push(tie)
             });
         }
-        self.packed.fill(0);
+        self.packed.clear();
         self.packed_bits = 0;
     }
 
@@ -279,6 +292,11 @@ impl Sorter {
         if self.packed_bits > 0 {
             self.sort_ties();
         }
+        if self.words.is_empty() {
+            return (0..self.rows as u32).collect();
+        }
+        // The result can then take this memory.
+        drop(self.scratch);
         let row_mask = (1 << self.row_bits) - 1;
         let rows = self.words.iter().map(|word| (word & row_mask) as u32);
         rows.collect()
@@ -341,7 +359,7 @@ fn for_each_tie(
 
 /// Sorts `words`, whose rows ascend, from the highest digit down. Each pass keeps the order within
 /// a bucket, so the rows' bits need none, and a bucket whose rows came in order needs no more.
-fn sort_words(words: &mut [u64], scratch: &mut [u64], row_bits: u32) {
+fn sort_words(words: &mut [u64], scratch: &mut Vec<u64>, row_bits: u32) {
     if words.len() <= MAX_COMPARED_WORDS {
         return words.sort_unstable();
     }
@@ -357,6 +375,9 @@ fn sort_words(words: &mut [u64], scratch: &mut [u64], row_bits: u32) {
     let shift = top - bits;
     let bucket_of = |word: u64| (word >> shift) as usize & ((1 << bits) - 1);
 
+    if scratch.len() < words.len() {
+        scratch.resize(words.len(), 0);
+    }
     let mut places = vec![0u32; 1 << bits];
     for word in words.iter() {
         places[bucket_of(*word)] += 1;
@@ -365,12 +386,13 @@ fn sort_words(words: &mut [u64], scratch: &mut [u64], row_bits: u32) {
     for place in &mut places {
         total += mem::replace(place, total);
     }
+    let buckets = &mut scratch[..words.len()];
     for word in words.iter() {
         let place = &mut places[bucket_of(*word)];
-        scratch[*place as usize] = *word;
+        buckets[*place as usize] = *word;
         *place += 1;
     }
-    words.copy_from_slice(&scratch[..words.len()]);
+    words.copy_from_slice(buckets);
 
     if shift > row_bits {
         let mut start = 0;

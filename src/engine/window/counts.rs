@@ -131,7 +131,18 @@ impl Table {
     /// At most `count` values, from the most frequent down.
     pub fn commonest(&mut self, count: usize) -> Vec<Candidate> {
         let Some(ranking) = &mut self.ranking else {
-            return self.candidates().k_largest(count).collect();
+            // Most values are too rare to be worth comparing.
+            let counts = self.counts.values().copied();
+            let least = match count {
+                1 => counts.max(),
+                _ => counts.k_largest(count).next_back(),
+            };
+            let frequent = self
+                .counts
+                .iter()
+                .filter(|(_, count)| Some(**count) >= least);
+            let candidates = frequent.map(|(value, count)| self.candidate(value, *count));
+            return candidates.k_largest(count).collect();
         };
         let mut found = Vec::new();
         while found.len() < count

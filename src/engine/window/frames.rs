@@ -46,21 +46,25 @@ impl PlaceFinder {
 
     pub fn find(&mut self, rows: Span) -> Result<Places> {
         let mut partitions = Vec::with_capacity(rows.len());
-        for row in rows.clone() {
+        while partitions.len() < rows.len() {
+            let row = rows.start + partitions.len();
             if row == self.partition.end {
                 self.partition = row..self.partition_ends.next().unwrap_or(rows.end);
             }
-            partitions.push(self.partition.clone());
+            let end = self.partition.end.min(rows.end);
+            partitions.resize(end - rows.start, self.partition.clone());
         }
 
         let mut peers = Vec::new();
         if let Some(first_peers) = &mut self.first_peers {
             peers.reserve(rows.len());
-            for (row, partition) in rows.clone().zip(&partitions) {
+            while let Some(partition) = partitions.get(peers.len()) {
+                let row = rows.start + peers.len();
                 if row == self.peers.end {
                     self.peers = row..first_flagged(first_peers, row + 1..partition.end)?;
                 }
-                peers.push(self.peers.clone());
+                let end = self.peers.end.min(rows.end);
+                peers.resize(end - rows.start, self.peers.clone());
             }
         }
         Ok(Places {
@@ -292,7 +296,7 @@ impl Counter {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn before(&mut self, row: usize) -> Result<usize> {
         while row > self.span.end {
             self.next_block()?;
@@ -300,15 +304,19 @@ impl Counter {
         Ok(self.counts[row - self.span.start])
     }
 
+    #[cold]
     fn next_block(&mut self) -> Result<()> {
         let mut count = self.counts[self.span.len()];
         let (flags, span) = self.flags.seek(self.span.end)?;
-        self.counts.clear();
-        self.counts.push(count);
-        self.counts.extend(flags.iter().map(|counts| {
-            count += usize::from(counts);
-            count
-        }));
+        self.counts.resize(span.len() + 1, 0);
+        self.counts[0] = count;
+        let chunks = flags.bit_chunks();
+        for (counts, word) in self.counts[1..].chunks_mut(64).zip(chunks.iter_padded()) {
+            for (bit, counted) in counts.iter_mut().enumerate() {
+                count += (word >> bit) as usize & 1;
+                *counted = count;
+            }
+        }
         self.span = span;
         Ok(())
     }

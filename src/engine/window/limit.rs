@@ -41,6 +41,8 @@ use crate::plan::physical::{GroupLimit, PhysicalPlan};
 /// The operator gives up once it has room for this many more codes than it has seen rows. Most
 /// partitions are then smaller than the limit. The figure is arbitrary.
 const MAX_SPARE_CODES: usize = 1 << 20;
+/// So few codes are all rewritten sooner than a mispredicted branch is recovered from.
+const MAX_BRANCHLESS_LIMIT: usize = 5;
 
 struct CompiledLimit {
     schema: SchemaRef,
@@ -223,6 +225,13 @@ impl Limiter {
 /// Puts `code` among the `smallest`, unless it is too great. A dense rank counts each code once.
 #[inline]
 fn insert(smallest: &mut [u64], code: u64, is_dense: bool) {
+    if smallest.len() <= MAX_BRANCHLESS_LIMIT && !is_dense {
+        let mut carried = code;
+        for slot in smallest {
+            (*slot, carried) = (carried.min(*slot), carried.max(*slot));
+        }
+        return;
+    }
     let mut place = smallest.len() - 1;
     if code >= smallest[place] || (is_dense && smallest.binary_search(&code).is_ok()) {
         return;

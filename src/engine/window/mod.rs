@@ -39,10 +39,13 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use futures::{StreamExt, stream};
 use itertools::Itertools;
 
 use super::Exec;
 use super::columns::positions_in;
+use super::custom::{self, partition_count};
+use super::exchange::{RESULT_BUFFER_BATCHES, read_ahead};
 use super::lower::Lowering;
 use super::sort::{CompiledSort, compile_order};
 use crate::base::error::{Error, Result};
@@ -76,6 +79,7 @@ impl Lowering<'_> {
         let input_columns = &plan.input().columns;
         let compiled = Arc::new(CompiledWindow::new(window, input_columns, &plan.columns)?);
         if window.is_input_sorted {
+            let input = on_own_thread(input);
             return Ok(
                 self.lower_with_workspace(plan, input, move |batches, workspace| {
                     Ok(segments::over_sorted(compiled.clone(), batches, workspace))
@@ -98,6 +102,23 @@ impl Lowering<'_> {
             }),
         )
     }
+}
+
+/// Where all rows are in one partition of the plan, other threads are idle. One of them then copies
+/// the sorted rows, while the window reads them.
+fn on_own_thread(input: Exec) -> Exec {
+    if partition_count(&input) > 1 {
+        return input;
+    }
+    custom::operator(input.schema(), 1, move |partition, context, _| {
+        if context.session_config().target_partitions() == 1 {
+            return Ok(input.execute(partition, context)?.boxed());
+        }
+        // Nothing starts before the first row is asked for, as a run-time filter may be incomplete.
+        let input = input.clone();
+        let start = async move { read_ahead(input, partition, context, RESULT_BUFFER_BATCHES) };
+        Ok(stream::once(start).flatten().boxed())
+    })
 }
 
 impl CompiledWindow {

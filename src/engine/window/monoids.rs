@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{
     ArrayRef, AsArray, BinaryArray, Float64Array, Int64Array, RecordBatch, StringViewArray,
 };
-use datafusion::arrow::buffer::ScalarBuffer;
+use datafusion::arrow::buffer::{NullBuffer, ScalarBuffer};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Float64Type};
 use datafusion::logical_expr::Accumulator;
@@ -90,7 +90,7 @@ impl Monoid for Counting {
         *count += later;
     }
 
-    fn results(&self, counts: Vec<i64>, _: Vec<bool>) -> Result<ArrayRef> {
+    fn results(&self, counts: Vec<i64>, _: NullBuffer) -> Result<ArrayRef> {
         Ok(Arc::new(Int64Array::from(counts)))
     }
 }
@@ -139,12 +139,12 @@ impl<F: Fn(i128, i128) -> i128 + Send + 'static> Monoid for Integers<F> {
         *state = (self.combine)(*state, *later);
     }
 
-    fn results(&self, states: Vec<i128>, has_rows: Vec<bool>) -> Result<ArrayRef> {
+    fn results(&self, states: Vec<i128>, has_rows: NullBuffer) -> Result<ArrayRef> {
         match self.function {
             AggregateFunction::Sum(overflow) if overflow != Overflow::Unchecked => {
-                checked_totals(states, Some(has_rows.into()), &self.returns, overflow)
+                checked_totals(states, Some(has_rows), &self.returns, overflow)
             }
-            _ => Ok(from_wide_integers(states, has_rows.into(), &self.returns)),
+            _ => Ok(from_wide_integers(states, has_rows, &self.returns)),
         }
     }
 }
@@ -178,11 +178,8 @@ impl Monoid for DoubleSum {
         *sum += later;
     }
 
-    fn results(&self, sums: Vec<f64>, has_rows: Vec<bool>) -> Result<ArrayRef> {
-        Ok(Arc::new(Float64Array::new(
-            sums.into(),
-            Some(has_rows.into()),
-        )))
+    fn results(&self, sums: Vec<f64>, has_rows: NullBuffer) -> Result<ArrayRef> {
+        Ok(Arc::new(Float64Array::new(sums.into(), Some(has_rows))))
     }
 }
 
@@ -213,7 +210,7 @@ impl Monoid for Moments {
         moments::merge(&mut state[..width], &later[..width]);
     }
 
-    fn results(&self, states: Vec<Self::State>, _: Vec<bool>) -> Result<ArrayRef> {
+    fn results(&self, states: Vec<Self::State>, _: NullBuffer) -> Result<ArrayRef> {
         let value = |state: &Self::State| self.0.value(&state[..self.0.width()]);
         Ok(Arc::new(states.iter().map(value).collect::<Float64Array>()))
     }
@@ -267,7 +264,7 @@ impl Monoid for ExtremeBytes {
         }
     }
 
-    fn results(&self, states: Vec<Self::State>, _: Vec<bool>) -> Result<ArrayRef> {
+    fn results(&self, states: Vec<Self::State>, _: NullBuffer) -> Result<ArrayRef> {
         let values = states.iter().map(Option::as_deref);
         if !self.is_text {
             return Ok(Arc::new(values.collect::<BinaryArray>()));
@@ -339,7 +336,7 @@ impl Monoid for Accumulated {
         };
     }
 
-    fn results(&self, states: Vec<PartialState>, _: Vec<bool>) -> Result<ArrayRef> {
+    fn results(&self, states: Vec<PartialState>, _: NullBuffer) -> Result<ArrayRef> {
         let mut results = Vec::with_capacity(states.len());
         for state in &states {
             results.push(self.resume(state)?.evaluate()?);

@@ -23,6 +23,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
 
 use super::evaluators::Evaluator;
 use super::frames::Span;
@@ -57,7 +58,7 @@ pub trait Monoid: Send + 'static {
     fn merge(&self, state: &mut Self::State, later: &Self::State);
 
     /// The result of each state. `has_rows` says whether any row was added to it.
-    fn results(&self, states: Vec<Self::State>, has_rows: Vec<bool>) -> Result<ArrayRef>;
+    fn results(&self, states: Vec<Self::State>, has_rows: NullBuffer) -> Result<ArrayRef>;
 }
 
 pub struct TwoStacks<M: Monoid> {
@@ -100,9 +101,15 @@ impl<M: Monoid> TwoStacks<M> {
             self.older_end = 0;
         }
         let entering = self.newer_rows.end..frame.end;
-        self.newer_values.scan(entering, |values, indexes| {
-            self.monoid.add_all(&mut self.newer_state, values, indexes);
-        })?;
+        if entering.len() == 1 {
+            let (values, span) = self.newer_values.seek(entering.start)?;
+            self.monoid
+                .add(&mut self.newer_state, values, entering.start - span.start);
+        } else {
+            self.newer_values.scan(entering, |values, indexes| {
+                self.monoid.add_all(&mut self.newer_state, values, indexes);
+            })?;
+        }
         self.newer_rows.end = frame.end;
         if frame.start == self.newer_rows.start {
             return Ok(self.newer_state.clone());
@@ -156,7 +163,7 @@ impl<M: Monoid> Evaluator for TwoStacks<M> {
         for frame in frames {
             states.push(self.state_of(frame)?);
         }
-        let has_rows = frames.iter().map(|frame| frame.start < frame.end);
-        self.monoid.results(states, has_rows.collect())
+        let has_rows = BooleanBuffer::collect_bool(frames.len(), |at| !frames[at].is_empty());
+        self.monoid.results(states, has_rows.into())
     }
 }

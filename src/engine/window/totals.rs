@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::{filter, take};
 use datafusion::arrow::datatypes::{DataType, UInt32Type};
 use datafusion::error::Result as EngineResult;
@@ -81,7 +82,8 @@ impl<M: Monoid> GroupTotals for GroupStates<M> {
     }
 
     fn finish(self: Box<Self>) -> Result<ArrayRef> {
-        self.monoid.results(self.states, self.has_rows)
+        let has_rows = BooleanBuffer::collect_bool(self.states.len(), |id| self.has_rows[id]);
+        self.monoid.results(self.states, has_rows.into())
     }
 }
 

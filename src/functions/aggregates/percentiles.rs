@@ -17,7 +17,7 @@ use crate::functions::cast::OnFailure;
 use crate::functions::{Definition, Emit, Invocation, Role};
 
 /// A decimal of so many digits fits in 64 bits.
-const MAX_WORD_DIGITS: u8 = 18;
+pub const MAX_WORD_DIGITS: u8 = 18;
 
 pub static FUNCTIONS: &[Definition] = &[
     Definition::named(&["percentile"])

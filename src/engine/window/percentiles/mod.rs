@@ -17,11 +17,9 @@ use datafusion::arrow::datatypes::Int64Type;
 use super::evaluators::{Evaluator, Repeating};
 use super::frames::Span;
 use super::held::HeldRows;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::types::Type;
-use crate::engine::sort::integers::{
-    from_double, from_wide_integers, integers, to_double, wide_integers,
-};
+use crate::engine::sort::integers::{from_double, from_wide_integers, integers, to_double};
 use crate::engine::workspace::Workspace;
 use crate::expr::Quantile;
 use crate::functions::aggregates::percentiles::check_frequency;
@@ -68,13 +66,9 @@ impl Values {
             None => Vec::new().into(),
         };
         weights.iter().copied().try_for_each(check_frequency)?;
-        let keys = match integers(operands.column(0)) {
-            Some(keys) => keys,
-            // The binder has made a decimal that needs more bits a double.
-            None => {
-                let decimals = wide_integers(operands.column(0))?;
-                decimals.iter().map(|decimal| *decimal as i64).collect()
-            }
+        // The binder has made a decimal that needs more bits a double.
+        let Some(keys) = integers(operands.column(0)) else {
+            return Err(Error::internal("A percentile's values have no order"));
         };
         Ok(Self { keys, weights })
     }

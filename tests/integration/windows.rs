@@ -278,6 +278,18 @@ fn frames_that_span_many_blocks_give_the_same_in_memory_and_on_disk() {
 }
 
 #[test]
+fn large_results_come_a_few_rows_at_a_time_and_stay_with_their_rows() {
+    let query = "SELECT count_if(size(a) = 20000 + g), count_if(length(s) = 70000 + g), sum(n - id)
+        FROM (SELECT id, g, first(a) OVER w AS a, max(s) OVER w AS s, count(*) OVER w + g * 100 AS n
+              FROM (SELECT id, id DIV 100 AS g,
+                           IF(id % 100 = 0, array_repeat(7L, int(20000 + id DIV 100)), array()) AS a,
+                           IF(id % 100 = 0, repeat('z', int(70000 + id DIV 100)), 'a') AS s
+                    FROM range(300))
+              WINDOW w AS (PARTITION BY g ORDER BY id))";
+    assert_eq!(Sandbox::new().sql(query), "300\t300\t300");
+}
+
+#[test]
 fn try_sum_is_null_only_over_the_frames_that_overflow() {
     let query =
         "SELECT try_sum(CAST(x AS DECIMAL(38, 0))) OVER (ORDER BY i ROWS 1 PRECEDING) DIV 1e37BD

@@ -55,13 +55,47 @@ pub struct Picks {
     pub values: Cursor<ArrayRef>,
 }
 
+/// Whether each row that has a value of this type needs a copy of it. Strings share their bytes.
+fn is_copied(data_type: &DataType) -> bool {
+    data_type.is_nested() || *data_type == DataType::Binary
+}
+
+/// Adds up the sizes of values that are picked again. The others take no more than their blocks do.
+#[derive(Default)]
+struct Repeats {
+    bytes: usize,
+    /// The size of the last value, once it has been repeated.
+    value_bytes: Option<usize>,
+}
+
+impl Repeats {
+    /// Counts the last of `places`, each of which is a block and an index in it.
+    fn are_too_large(&mut self, blocks: &[ArrayRef], places: &[(usize, usize)]) -> bool {
+        match *places {
+            [.., earlier, (block, index)] if earlier == (block, index) => {
+                let measure = || used_bytes_of(&blocks[block].slice(index, 1));
+                self.bytes += *self.value_bytes.get_or_insert_with(measure);
+            }
+            _ => self.value_bytes = None,
+        }
+        self.bytes > BATCH_BYTES
+    }
+}
+
 impl Evaluator for Picks {
     fn evaluate(&mut self, frames: &[Span]) -> Result<ArrayRef> {
         let skipped = self.pick.skipped;
         let mut blocks = vec![self.pick.default.clone()];
         let mut last_span = 0..0;
         let mut places = Vec::with_capacity(frames.len());
+        let mut repeats = is_copied(self.pick.default.data_type()).then(Repeats::default);
         for frame in frames {
+            if repeats
+                .as_mut()
+                .is_some_and(|repeats| repeats.are_too_large(&blocks, &places))
+            {
+                break;
+            }
             if frame.len() <= skipped {
                 places.push((0, 0));
                 continue;
@@ -154,10 +188,9 @@ impl Repeating {
         })
     }
 
-    /// The bytes that a copy of the current result takes. Copies of a string share its bytes.
+    /// The bytes that a copy of the current result takes.
     fn result_bytes(&self) -> usize {
-        let data_type = self.results.data_type();
-        if data_type.is_nested() || *data_type == DataType::Binary {
+        if is_copied(self.results.data_type()) {
             used_bytes_of(&self.results.slice(self.position, 1))
         } else {
             0

@@ -249,6 +249,10 @@ impl Monoid for ExtremeBytes {
         None
     }
 
+    fn large_bytes(best: &Self::State) -> usize {
+        best.as_ref().map_or(0, |bytes| bytes.len())
+    }
+
     fn add(&self, best: &mut Self::State, values: &BinaryArray, index: usize) {
         if self.improves(best, values.value(index)) {
             *best = Some(values.value(index).into());
@@ -311,6 +315,11 @@ impl Monoid for Accumulated {
 
     fn empty(&self) -> PartialState {
         Ok(None)
+    }
+
+    fn large_bytes(state: &PartialState) -> usize {
+        let arrays = state.iter().flatten().flatten();
+        arrays.map(|array| array.get_buffer_memory_size()).sum()
     }
 
     fn add(&self, state: &mut PartialState, values: &RecordBatch, index: usize) {

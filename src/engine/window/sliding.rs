@@ -29,6 +29,7 @@ use super::evaluators::Evaluator;
 use super::frames::Span;
 use super::held::{Cursor, HeldRows};
 use crate::base::error::Result;
+use crate::base::footprint::BATCH_BYTES;
 
 /// An aggregate as a state to which rows and other states can be added.
 pub trait Monoid: Send + 'static {
@@ -56,6 +57,12 @@ pub trait Monoid: Send + 'static {
     }
 
     fn merge(&self, state: &mut Self::State, later: &Self::State);
+
+    /// The bytes of a state, and of its result, where those may be many.
+    #[inline]
+    fn large_bytes(_: &Self::State) -> usize {
+        0
+    }
 
     /// The result of each state. `has_rows` says whether any row was added to it.
     fn results(&self, states: Vec<Self::State>, has_rows: NullBuffer) -> Result<ArrayRef>;
@@ -160,10 +167,16 @@ impl<M: Monoid> TwoStacks<M> {
 impl<M: Monoid> Evaluator for TwoStacks<M> {
     fn evaluate(&mut self, frames: &[Span]) -> Result<ArrayRef> {
         let mut states = Vec::with_capacity(frames.len());
+        let mut bytes = 0;
         for frame in frames {
-            states.push(self.state_of(frame)?);
+            let state = self.state_of(frame)?;
+            bytes += M::large_bytes(&state);
+            states.push(state);
+            if bytes > BATCH_BYTES {
+                break;
+            }
         }
-        let has_rows = BooleanBuffer::collect_bool(frames.len(), |at| !frames[at].is_empty());
+        let has_rows = BooleanBuffer::collect_bool(states.len(), |at| !frames[at].is_empty());
         self.monoid.results(states, has_rows.into())
     }
 }

@@ -22,7 +22,7 @@ use crate::base::error::Result;
 use crate::base::footprint::{self, BATCH_ROWS, least_value_bytes, rows_per_batch, used_bytes_of};
 use crate::base::types::Type;
 use crate::expr::compile::{Compiled, batch_of, compile, schema_of};
-use crate::expr::{Column, Expr};
+use crate::expr::{AggregateCall, Column, Expr};
 use crate::plan::physical::{AggregatePhase, Operator, PhysicalPlan};
 
 /// The rows of a batch that are tried. They are a five-hundredth of a full one.
@@ -84,18 +84,25 @@ fn evaluated_by(operator: &Operator) -> Vec<Expr> {
         Operator::Filter { residual, .. } => vec![Expr::all(residual.clone())],
         Operator::Generate { collection, .. } => vec![collection.clone()],
         Operator::Aggregate(aggregate) if aggregate.phase != AggregatePhase::Final => {
-            let mut exprs = aggregate.keys.clone();
-            for call in &aggregate.calls {
-                exprs.extend(call.operands.iter().map(|operand| match &call.filter {
-                    Some(filter) if operand.can_fail() => operand.clone().only_if(filter.clone()),
-                    _ => operand.clone(),
-                }));
-                exprs.extend(call.filter.clone());
-            }
-            exprs
+            let operands = aggregate.calls.iter().flat_map(evaluated_for);
+            aggregate.keys.iter().cloned().chain(operands).collect()
+        }
+        Operator::Window(window) => {
+            let calls = window.calls.iter();
+            calls
+                .flat_map(|window| evaluated_for(&window.call))
+                .collect()
+        }
+        Operator::GroupLimit(limit) => {
+            let keys = limit.partition_by.iter().chain([&limit.first_key.expr]);
+            keys.cloned().collect()
         }
         _ => Vec::new(),
     }
+}
+
+fn evaluated_for(call: &AggregateCall) -> impl Iterator<Item = Expr> {
+    call.guarded_operands().chain(call.filter.clone())
 }
 
 /// Whether this node of an expression may give each row a value of any size. The rows share a

@@ -234,6 +234,14 @@ impl AggregateCall {
         self.operands.iter_mut().chain(&mut self.filter)
     }
 
+    /// The operands in a form that may be computed for every row, also where the filter fails.
+    pub fn guarded_operands(&self) -> impl Iterator<Item = Expr> {
+        self.operands.iter().map(|operand| match &self.filter {
+            Some(filter) if operand.can_fail() => operand.clone().only_if(filter.clone()),
+            _ => operand.clone(),
+        })
+    }
+
     pub fn is_count(&self) -> bool {
         self.function == AggregateFunction::Count
     }

@@ -51,6 +51,7 @@ mod servers;
 mod shared_statistics;
 mod shell;
 mod shortcuts;
+mod sorts;
 mod spark_answers;
 mod spilling;
 mod statistics;

@@ -6,6 +6,7 @@ mod gather;
 pub mod integers;
 mod merge;
 mod order;
+mod radix;
 mod runs;
 
 use datafusion::arrow::datatypes::SchemaRef;

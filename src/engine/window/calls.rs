@@ -104,12 +104,7 @@ fn constant(call: &AggregateCall, position: usize) -> Result<i64> {
 
 fn compile_operands(call: &AggregateCall, input: &[Column]) -> Result<Vec<Compiled>> {
     let compile_operand = if call.distinct { compile_key } else { compile };
-    // The operands are computed for every row, so the filter must guard them.
-    let guarded = |operand: &Expr| match &call.filter {
-        Some(filter) if operand.can_fail() => operand.clone().only_if(filter.clone()),
-        _ => operand.clone(),
-    };
-    let operands = call.operands.iter().map(guarded);
+    let operands = call.guarded_operands();
     operands
         .map(|operand| compile_operand(&operand, input))
         .collect()

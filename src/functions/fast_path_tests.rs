@@ -225,6 +225,17 @@ proptest! {
     }
 
     #[test]
+    fn a_limit_changes_no_edit_distance_within_it(
+        texts in prop::array::uniform2(prop::collection::vec(prop::sample::select(&['a', 'é'][..]), 0..9)),
+        limit in -1..6,
+    ) {
+        let [a, b] = texts.map(String::from_iter);
+        let edits = strsim::levenshtein(&a, &b) as i32;
+        let found = call("levenshtein", vec![Expr::string(a), Expr::string(b), Expr::int(limit)]);
+        prop_assert_eq!(found, Expr::int(if edits <= limit { edits } else { -1 }));
+    }
+
+    #[test]
     fn strings_of_json_survive(
         text in prop::collection::vec(
             prop_oneof![8 => Just('a'), 1 => prop::sample::select(&['"', '\\', '\n', ' ', '#', 'é'][..])],

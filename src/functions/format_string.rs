@@ -5,8 +5,10 @@
 
 mod specifier;
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
+use datafusion::arrow::array::AsArray;
 use regex::Regex;
 
 use super::{Definition, Invocation};
@@ -14,7 +16,7 @@ use crate::base::error::{Result, bail};
 use crate::base::types::Type::{self, String as Text};
 use crate::base::types::text::value_text;
 use crate::base::types::time::Zone;
-use crate::expr::kernel::{Kernel, Row, map_rows_except, nulls_of, per_batch};
+use crate::expr::kernel::{Kernel, Row, nulls_of, per_batch, write_rows_except};
 use crate::expr::{Call, Expr};
 use specifier::{Argument, Specifier};
 
@@ -43,34 +45,53 @@ fn format_string_kernel(call: &Call) -> Result<Kernel> {
     let zone = call.zone;
     per_batch(move |operands, rows| {
         let null_formats = nulls_of(&operands[..1], rows);
-        map_rows_except(null_formats, operands, rows, &Text, |row| {
-            format_string(row, &types, zone)
+        let formats = operands[0].array.as_string_view();
+        let mut latest_format = "";
+        let mut specifiers = Vec::new();
+        write_rows_except(null_formats, operands, rows, |row, out| {
+            let format = formats.value(operands[0].index(row.index));
+            if format != latest_format {
+                latest_format = format;
+                specifiers = specifiers_of(format);
+            }
+            format_string(row, &specifiers, &types, zone, out)
         })
     })
 }
 
-fn format_string(row: &Row, types: &[Type], zone: Zone) -> Result<String> {
+/// The specifiers of a format, each with its bytes there.
+fn specifiers_of(format: &str) -> Vec<(Range<usize>, Specifier<'_>)> {
+    let found = SPECIFIER.captures_iter(format);
+    found
+        .map(|groups| (groups.get_match().range(), Specifier::new(&groups)))
+        .collect()
+}
+
+fn format_string(
+    row: &Row,
+    specifiers: &[(Range<usize>, Specifier)],
+    types: &[Type],
+    zone: Zone,
+    out: &mut String,
+) -> Result<()> {
     let format = row.text(0);
-    let mut result = String::new();
     let mut copied_up_to = 0;
     let mut cursor = ArgumentCursor::default();
-    for groups in SPECIFIER.captures_iter(format) {
-        result += &format[copied_up_to..groups.get_match().start()];
-        copied_up_to = groups.get_match().end();
+    for (bytes, specifier) in specifiers {
+        *out += &format[copied_up_to..bytes.start];
+        copied_up_to = bytes.end;
 
-        let specifier = Specifier::new(&groups);
         match specifier.conversion {
-            Some('%') => {
-                result += &specifier.padded("%".to_owned());
-            }
-            Some('n') => result.push('\n'),
+            Some('%') => *out += &specifier.padded("%".to_owned()),
+            Some('n') => out.push('\n'),
             _ => {
-                let position = cursor.advance(&specifier);
-                result += &format_operand(&specifier, row, position, types, zone)?;
+                let position = cursor.advance(specifier);
+                *out += &format_operand(specifier, row, position, types, zone)?;
             }
         }
     }
-    Ok(result + &format[copied_up_to..])
+    *out += &format[copied_up_to..];
+    Ok(())
 }
 
 fn format_operand(

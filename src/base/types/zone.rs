@@ -3,7 +3,8 @@
 //! A zone is a fixed offset or a region. The rules of regions come from `jiff`, which covers far
 //! fewer years than a timestamp can hold, so distant times are first moved into its range.
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{HashMap, VecDeque};
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{LazyLock, OnceLock};
@@ -62,6 +63,9 @@ const SYSTEM_V_DAYLIGHT_SAVING: &str = "M4.5.0,M10.5.0";
 
 /// No region has a longer name.
 const MAX_NAME_LENGTH: usize = 40;
+
+/// The names of zones that each thread remembers. The figure is arbitrary.
+const REMEMBERED_NAMES: usize = 8;
 
 /// Java's limit on an offset from UTC.
 const MAX_OFFSET_SECONDS: i32 = 18 * 3600;
@@ -162,9 +166,26 @@ impl Zone {
     /// Reads a region (`Asia/Tokyo`), a short name (`JST`) or an offset (`+09:00`, `GMT+9`). Letter
     /// case matters.
     pub fn parse(name: &str) -> Option<Zone> {
+        thread_local! {
+            /// The rows of a column mostly name the same few zones.
+            static LATEST: RefCell<VecDeque<(String, Zone)>> = RefCell::default();
+        }
+
         if matches!(name, "UTC" | "Z" | "GMT" | "UT" | "Etc/UTC") {
             return Some(Zone::UTC);
         }
+        LATEST.with_borrow_mut(|latest| {
+            if let Some((_, zone)) = latest.iter().find(|(known, _)| known == name) {
+                return Some(*zone);
+            }
+            let zone = Zone::look_up(name)?;
+            latest.truncate(REMEMBERED_NAMES - 1);
+            latest.push_front((name.to_owned(), zone));
+            Some(zone)
+        })
+    }
+
+    fn look_up(name: &str) -> Option<Zone> {
         let name = match SHORT_NAMES.iter().find(|(short, _)| *short == name) {
             Some((_, long)) => *long,
             None => name,

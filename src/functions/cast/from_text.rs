@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use chrono::Days;
 use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::compute::cast as arrow_cast;
 use datafusion::scalar::ScalarValue;
 
 use super::{Cast, in_range};
@@ -55,7 +56,7 @@ impl Cast {
     pub(super) fn parse(&self, array: &ArrayRef) -> Result<ArrayRef> {
         let target = &self.target;
         match target {
-            Type::Binary => self.map_values(array, |row| row.bytes(0).to_vec()),
+            Type::Binary => Ok(arrow_cast(array, &target.to_arrow())?),
             Type::Boolean => self.map_checked(array, |row| parse_boolean(row.text(0))),
             Type::Float => self.map_checked(array, |row| parse_float::<f32>(row.text(0))),
             Type::Double => self.map_checked(array, |row| parse_float::<f64>(row.text(0))),

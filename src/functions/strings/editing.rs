@@ -259,7 +259,29 @@ fn bind_levenshtein(call: Invocation) -> Result<Expr> {
 }
 
 fn levenshtein(row: &Row) -> i64 {
-    let edits = strsim::levenshtein(row.text(0), row.text(1)) as i64;
-    let limit = row.int(2);
-    if edits <= limit { edits } else { -1 }
+    let limit = usize::try_from(row.int(2)).ok();
+    let edits = limit.and_then(|limit| edits_within(row.text(0), row.text(1), limit));
+    edits.map_or(-1, |edits| edits as i64)
+}
+
+/// The edit distance, if it is at most `limit`. Only the cells of the table within `limit` of its
+/// diagonal can lie on such a path, so only they are filled (Ukkonen's cutoff).
+fn edits_within(a: &str, b: &str, limit: usize) -> Option<usize> {
+    let b: Vec<char> = b.chars().collect();
+    if (character_count(a) as usize).abs_diff(b.len()) > limit {
+        return None;
+    }
+    // These are the edits from the start of `a` to each start of `b`. Those to the right of the
+    // band keep their first values, which are over the limit.
+    let mut edits: Vec<usize> = (0..=b.len()).collect();
+    for (length, character) in (1usize..).zip(a.chars()) {
+        let first = length.saturating_sub(limit).max(1);
+        let mut diagonal = std::mem::replace(&mut edits[first - 1], length);
+        for position in first..=b.len().min(length + limit) {
+            let replacing = diagonal + usize::from(character != b[position - 1]);
+            diagonal = edits[position];
+            edits[position] = replacing.min(diagonal + 1).min(edits[position - 1] + 1);
+        }
+    }
+    Some(edits[b.len()]).filter(|edits| *edits <= limit)
 }

@@ -4,9 +4,9 @@
 use super::Expr;
 use crate::base::types::Type;
 
-/// The work of a call on strings or nested values. It is more than that of picking some rows out
-/// of a batch and putting their results back. The unit is about a nanosecond, and the figures here
-/// are guesses.
+/// The work of a call on strings, nested values or months. It is more than that of picking some
+/// rows out of a batch and putting their results back. The unit is about a nanosecond, and the
+/// figures here are guesses.
 const COSTLY: usize = 8;
 
 /// The work of a call that consults the calendar.
@@ -34,7 +34,8 @@ impl Expr {
             Expr::Call(call, _) if call.function.is_free => 0,
             Expr::Call(call, _) => {
                 let types = || call.operand_types.iter().chain([&call.returns]);
-                if types().any(has_any_size) {
+                let counts_months = |data_type: &Type| matches!(data_type, Type::YearMonth(..));
+                if types().any(|data_type| has_any_size(data_type) || counts_months(data_type)) {
                     COSTLY
                 } else if types().any(Type::is_datetime) {
                     CALENDAR_WORK

@@ -42,17 +42,28 @@ pub fn fit(value: i128, precision: u8) -> Option<i128> {
 /// The quotient, with halves rounded away from zero.
 #[inline]
 pub fn divide_rounding(dividend: i128, divisor: i128) -> i128 {
-    let quotient = match (i64::try_from(dividend), i64::try_from(divisor)) {
+    let magnitude = dividend.unsigned_abs();
+    let size = divisor.unsigned_abs();
+    let quotient = match (u64::try_from(magnitude), u64::try_from(size)) {
         // The processor divides these itself.
-        (Ok(dividend), Ok(divisor @ 1..)) => i128::from(dividend / divisor),
-        _ => dividend / divisor,
+        (Ok(magnitude), Ok(size)) => u128::from(magnitude / size),
+        _ => magnitude / size,
     };
-    let remainder = dividend - quotient * divisor;
-    let rounds_away = remainder.unsigned_abs() >= divisor.unsigned_abs() - remainder.unsigned_abs();
-    if rounds_away {
-        quotient + dividend.signum() * divisor.signum()
+    let remainder = magnitude - quotient * size;
+    let rounded = (quotient + u128::from(remainder >= size - remainder)) as i128;
+    if (dividend < 0) == (divisor < 0) {
+        rounded
     } else {
-        quotient
+        rounded.wrapping_neg()
+    }
+}
+
+/// The product, unless it needs more than 128 bits. That of two narrow values needs no check.
+#[inline]
+fn product(a: i128, b: i128) -> Option<i128> {
+    match (i64::try_from(a), i64::try_from(b)) {
+        (Ok(a), Ok(b)) => Some(i128::from(a) * i128::from(b)),
+        _ => a.checked_mul(b),
     }
 }
 
@@ -60,7 +71,7 @@ pub fn divide_rounding(dividend: i128, divisor: i128) -> i128 {
 #[inline]
 pub fn rescale(value: i128, from: u8, to: u8) -> Option<i128> {
     if to >= from {
-        value.checked_mul(power(to - from))
+        product(value, power(to - from))
     } else {
         Some(divide_rounding(value, power(from - to)))
     }
@@ -85,7 +96,7 @@ fn wide_power(exponent: u8) -> Option<i256> {
 /// `dividend * 10^shift / divisor`, rounded, through 256 bits where 128 are too few.
 pub fn shifted_quotient(dividend: i128, shift: u8, divisor: i128) -> Option<i128> {
     let factor = POWERS.get(usize::from(shift));
-    if let Some(shifted) = factor.and_then(|factor| dividend.checked_mul(*factor)) {
+    if let Some(shifted) = factor.and_then(|factor| product(dividend, *factor)) {
         return Some(divide_rounding(shifted, divisor));
     }
     let shifted = i256::from_i128(dividend).checked_mul(wide_power(shift)?)?;

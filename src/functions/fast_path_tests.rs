@@ -162,7 +162,10 @@ proptest! {
         let left = i256::from_i128(a) * power(common - scales[0]);
         let right = i256::from_i128(b) * power(common - scales[1]);
         let product = i256::from_i128(a) * i256::from_i128(b);
+        // No quotient of these types keeps more decimals, so cutting the rest changes no rounding.
+        let quotient = (left * power(20)).checked_div(right);
         for (operator, exact, exact_scale) in [
+            (Operator::Divide, quotient, 20),
             (Operator::Add, Some(left + right), common),
             (Operator::Subtract, Some(left - right), common),
             (Operator::Remainder, left.checked_rem(right), common),
@@ -233,6 +236,23 @@ proptest! {
         let edits = strsim::levenshtein(&a, &b) as i32;
         let found = call("levenshtein", vec![Expr::string(a), Expr::string(b), Expr::int(limit)]);
         prop_assert_eq!(found, Expr::int(if edits <= limit { edits } else { -1 }));
+    }
+
+    #[test]
+    fn like_agrees_with_a_regular_expression(
+        text in prop::collection::vec(prop::sample::select(&["a", "a", "é", "%", "\n"][..]), 0..6),
+        pattern in prop::collection::vec(
+            prop::sample::select(&[("a", "a"), ("a", "a"), ("é", "é"), ("%", ".*"), ("%", ".*"), ("_", "."), (r"\%", "%")][..]),
+            0..6,
+        ),
+        is_varying in any::<bool>(),
+    ) {
+        let text = text.concat();
+        let (pattern, regex): (String, String) = pattern.into_iter().unzip();
+        let expected = regex::Regex::new(&format!("(?s)^{regex}$")).unwrap().is_match(&text);
+        let build = |text, pattern| call("like", vec![text, pattern]);
+        let found = with_columns([text, pattern].map(Expr::string), [true, is_varying], build);
+        prop_assert_eq!(found, Ok(ScalarValue::from(expected)));
     }
 
     #[test]

@@ -1,17 +1,14 @@
 //! LIKE and ILIKE.
 //!
-//! Arrow does the matching. The pattern goes through a hidden call that checks its escapes and
-//! rewrites them for Arrow. For a constant pattern that call is folded while binding.
+//! `matching` does the work. The pattern goes through a hidden call that checks its escapes and
+//! rewrites them as backslashes. For a constant pattern that call is folded while binding.
 
-use std::sync::Arc;
-
-use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::compute::kernels::comparison;
+mod matching;
 
 use super::{Definition, Invocation};
 use crate::base::error::{Result, bail};
 use crate::base::types::Type::{Boolean, String as Text};
-use crate::expr::kernel::{Kernel, Operand, per_batch, per_row};
+use crate::expr::kernel::{Kernel, per_batch, per_text};
 use crate::expr::{Call, Constant, Expr, Function, Notation};
 
 pub static FUNCTIONS: &[Definition] = &[
@@ -32,7 +29,7 @@ pub static FUNCTIONS: &[Definition] = &[
 /// Matches a text against a pattern whose escape is the backslash.
 static LIKE: Function = Function::new("LIKE")
     .notation(Notation::Infix)
-    .kernel(|_| per_batch(like));
+    .kernel(|_| per_batch(matching::like));
 
 /// Rewrites a pattern for [`LIKE`]. Its constant is the escape character.
 static LIKE_PATTERN: Function = Function::new("like_pattern")
@@ -69,21 +66,18 @@ fn bind_ilike(call: Invocation) -> Result<Expr> {
     bind_like(call)
 }
 
-fn like(operands: &[Operand], _rows: usize) -> Result<ArrayRef> {
-    Ok(Arc::new(comparison::like(&operands[0], &operands[1])?))
-}
-
 fn like_pattern_kernel(call: &Call) -> Result<Kernel> {
     let Some(escape) = call.text().and_then(|text| text.chars().next()) else {
         return Err(call.missing_constant());
     };
-    per_row(call, move |row| rewrite_escapes(row.text(0), escape))
+    per_text(call, move |row, out| {
+        rewrite_escapes(row.text(0), escape, out)
+    })
 }
 
 /// Rewrites a pattern to use the backslash as its escape, which is the only one that Arrow knows.
 /// Spark allows an escape only before `%`, `_` or itself.
-fn rewrite_escapes(pattern: &str, escape: char) -> Result<String> {
-    let mut rewritten = String::new();
+fn rewrite_escapes(pattern: &str, escape: char, rewritten: &mut String) -> Result<()> {
     let mut characters = pattern.chars();
     while let Some(character) = characters.next() {
         if character != escape {
@@ -111,5 +105,5 @@ fn rewrite_escapes(pattern: &str, escape: char) -> Result<String> {
         }
         rewritten.push(escaped);
     }
-    Ok(rewritten)
+    Ok(())
 }

@@ -242,6 +242,7 @@ impl Zone {
     }
 
     /// What the zone's clocks show at an instant.
+    #[inline]
     pub fn local(self, micros: i64) -> Result<NaiveDateTime> {
         let offset_micros = i64::from(self.offset_at(micros)?) * MICROS_PER_SECOND;
         micros

@@ -106,13 +106,21 @@ impl<'a> Row<'a> {
     }
 
     /// Reads an integer, a boolean, or the number that stands for a date, timestamp or interval.
-    #[inline]
+    #[inline(always)]
     pub fn int(&self, position: usize) -> i64 {
+        match self.locate(position) {
+            (Values::I32(values), row) => values[row].into(),
+            (Values::I64(values), row) => values[row],
+            _ => self.narrow_int(position),
+        }
+    }
+
+    /// The rarer types are read apart, which keeps [`Self::int`] small enough to inline everywhere.
+    #[inline(never)]
+    fn narrow_int(&self, position: usize) -> i64 {
         match self.locate(position) {
             (Values::I8(values), row) => values[row].into(),
             (Values::I16(values), row) => values[row].into(),
-            (Values::I32(values), row) => values[row].into(),
-            (Values::I64(values), row) => values[row],
             (Values::Boolean(values), row) => values.value(row).into(),
             _ => unreachable!("the operand is not an integer"),
         }

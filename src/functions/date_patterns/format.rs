@@ -67,6 +67,8 @@ impl Formatter {
     fn write_parts(&self, out: &mut String, parts: &[Part]) -> Result<()> {
         for part in parts {
             match part {
+                // A copy of unknown length would take longer than a whole field.
+                Part::Literal(text) if let [byte] = text.as_bytes() => out.push(char::from(*byte)),
                 Part::Literal(text) => *out += text,
                 Part::Optional(parts) if self.is_time_only && needs_more_than_time(parts) => {}
                 Part::Optional(parts) => self.write_parts(out, parts)?,

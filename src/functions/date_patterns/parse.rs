@@ -66,6 +66,7 @@ fn take_parts(text: &mut &str, parts: &[Part], parsed: &mut ParsedFields) -> Opt
 }
 
 /// Takes `literal` in any letter case. The text is unchanged if it does not match.
+#[inline]
 pub fn take_literal(text: &mut &str, literal: &str) -> Option<()> {
     let (start, rest) = text.split_at_checked(literal.len())?;
     if !start.eq_ignore_ascii_case(literal) {
@@ -117,13 +118,18 @@ fn take_field(
             match field {
                 // The fraction is padded to nine digits, which makes it nanoseconds.
                 Field::FractionOfSecond => fraction_value(digits, 9).into(),
-                Field::Year => TWO_DIGIT_YEAR_BASE + digits.parse::<i64>().ok()?,
-                _ => digits.parse().ok()?,
+                Field::Year => TWO_DIGIT_YEAR_BASE + value_of(digits),
+                _ => value_of(digits),
             }
         }
     };
     parsed.set(field, number);
     Some(())
+}
+
+/// The value of at most [`MAX_DIGITS`] digits.
+fn value_of(digits: &str) -> i64 {
+    fraction_value(digits, digits.len()).into()
 }
 
 /// Takes the first of `words` that matches, and returns its index.
@@ -182,12 +188,14 @@ fn fixed_width(part: &Part) -> Option<usize> {
 
 /// Takes as many digits as `width` allows, but leaves those that the fields of fixed width right
 /// after it need. That is how the year of `yyyyMMdd` ends in time.
+#[inline]
 fn take_digits<'t>(text: &mut &'t str, width: Width, following: &[Part]) -> Option<&'t str> {
-    let reserved: usize = following.iter().map_while(fixed_width).sum();
     let available = text.bytes().take_while(u8::is_ascii_digit).count();
-    let length = available
-        .saturating_sub(reserved)
-        .clamp(width.min, width.max);
+    let mut length = width.min;
+    if available > length {
+        let reserved: usize = following.iter().map_while(fixed_width).sum();
+        length = available.saturating_sub(reserved).clamp(length, width.max);
+    }
     if length > available {
         return None;
     }
@@ -211,7 +219,7 @@ fn take_full_year(text: &mut &str, count: usize, following: &[Part]) -> Option<i
         && adjacent_fields.any(|field| field == Field::FractionOfSecond);
     let max = if is_fixed { count } else { MAX_DIGITS };
     let digits = take_digits(text, Width { min: count, max }, following)?;
-    let year: i64 = digits.parse().ok()?;
+    let year = value_of(digits);
 
     if has_minus {
         return (year > 0).then_some(-year);

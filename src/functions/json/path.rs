@@ -97,11 +97,9 @@ fn find_single<'a>(value: Value<'a>, steps: &[PathStep]) -> Option<Value<'a>> {
 }
 
 /// The members of an object that have this name, and are not `null`.
-fn members_named<'a>(object: Value<'a>, name: &str) -> impl Iterator<Item = Value<'a>> {
-    object
-        .members()
-        .filter(move |(key, member)| key == name && member.kind() != Kind::Null)
-        .map(|(_, member)| member)
+pub fn members_named<'a>(object: Value<'a>, name: &str) -> impl Iterator<Item = Value<'a>> {
+    let members = object.members_named(name);
+    members.filter(|member| member.kind() != Kind::Null)
 }
 
 /// Returns `None` for a malformed path, and for one with a wildcard in place of a name, which

@@ -13,6 +13,9 @@ use crate::base::types::{MAX_PRECISION, Type, same_name};
 /// A type may nest no deeper. What does is kept as a string of JSON.
 const MAX_DEPTH: usize = 32;
 
+/// Any integer of so many digits is a BIGINT.
+const BIGINT_DIGITS: usize = 18;
+
 /// What values have been seen at one path in the documents.
 #[derive(Default)]
 pub enum Shape {
@@ -77,6 +80,11 @@ impl ShapeMerger {
             }
             (Shape::Object(members), Kind::Object) => self.merge_object(members, value, depth + 1),
             (Shape::Unknown, _) => *shape = Shape::Scalar(scalar_type(value, self.inference)),
+            // Nearly every value fits the type of those before it, which needs no closer look.
+            (Shape::Scalar(Type::String), _) => {}
+            (Shape::Scalar(Type::Double), Kind::Integer | Kind::Fraction)
+                if !self.inference.primitives_as_string => {}
+            (Shape::Scalar(Type::BigInt), Kind::Integer) if value.raw().len() <= BIGINT_DIGITS => {}
             (Shape::Scalar(seen), _) => {
                 *seen = common_scalar_type(seen, scalar_type(value, self.inference))
             }

@@ -154,7 +154,9 @@ pub fn parse(
     }
 }
 
+/// The methods are all inlined, so that the parser's fields can stay in registers.
 impl Parser<'_> {
+    #[inline(always)]
     fn error(&self, problem: &'static str) -> SyntaxError {
         let problem = if self.position < self.text.len() {
             problem
@@ -171,18 +173,20 @@ impl Parser<'_> {
         self.text.get(self.position).copied()
     }
 
+    #[inline(always)]
     fn skip_while(&mut self, test: impl Fn(u8) -> bool) {
         let rest = &self.text[self.position..];
         self.position += rest.iter().take_while(|byte| test(**byte)).count();
     }
 
-    #[inline]
+    #[inline(always)]
     fn skip_blanks(&mut self) {
         if self.peek().is_some_and(|byte| byte <= b' ' || byte == b'/') {
             self.skip_blanks_and_comments();
         }
     }
 
+    #[inline(always)]
     fn skip_blanks_and_comments(&mut self) {
         loop {
             self.skip_while(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r'));
@@ -193,6 +197,7 @@ impl Parser<'_> {
     }
 
     /// Moves past a comment if one comes next, and returns whether one did.
+    #[inline(always)]
     fn skip_comment(&mut self) -> bool {
         match &self.text[self.position..] {
             [b'/', b'/', ..] => self.skip_while(|byte| byte != b'\n' && byte != b'\r'),
@@ -231,6 +236,7 @@ impl Parser<'_> {
 
     /// Completes the node at index `container` if its closing bracket comes next, and returns
     /// whether it did.
+    #[inline(always)]
     fn try_close(&mut self, container: usize) -> bool {
         let is_object = self.nodes[container].kind == Kind::Object;
         let closing_bracket = if is_object { b'}' } else { b']' };
@@ -244,6 +250,7 @@ impl Parser<'_> {
     }
 
     /// Reads the comma before a container's next value, and in an object also the key.
+    #[inline(always)]
     fn move_to_next_value(&mut self, container: usize, previous: Token) -> Result<(), SyntaxError> {
         if previous == Token::WholeValue && !self.skip(b',') {
             return Err(self.error("a comma or a closing bracket is missing"));
@@ -264,6 +271,7 @@ impl Parser<'_> {
         Ok(())
     }
 
+    #[inline(always)]
     fn read_bare_key(&mut self) -> Result<(), SyntaxError> {
         let start = self.position;
         if self.extensions.bare_keys {
@@ -280,6 +288,7 @@ impl Parser<'_> {
     }
 
     /// Reads a scalar, or the bracket that opens a container.
+    #[inline(always)]
     fn read_value_start(&mut self) -> Result<Token, SyntaxError> {
         self.skip_blanks();
         match self.peek() {
@@ -296,6 +305,7 @@ impl Parser<'_> {
         }
     }
 
+    #[inline(always)]
     fn open_container(&mut self, kind: Kind) -> Token {
         let start = self.position;
         self.position += 1;
@@ -305,12 +315,19 @@ impl Parser<'_> {
     }
 
     /// Reads a value without quotes: a number, a boolean or `null`.
+    #[inline(always)]
     fn read_word(&mut self) -> Result<(), SyntaxError> {
         let start = self.position;
+        self.skip_while(|byte| byte.is_ascii_digit());
+        let digits = self.position - start;
         self.skip_while(|byte| {
             byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.' | b'_')
         });
-        let Some(kind) = word_kind(&self.text[start..self.position], self.extensions) else {
+        let kind = match &self.text[start..self.position] {
+            word @ [b'1'..=b'9', ..] if word.len() == digits => Some(Kind::Integer),
+            word => word_kind(word, self.extensions),
+        };
+        let Some(kind) = kind else {
             self.position = start;
             return Err(self.error("a value is missing or misspelled"));
         };
@@ -319,6 +336,7 @@ impl Parser<'_> {
         Ok(())
     }
 
+    #[inline(always)]
     fn read_string(&mut self, quote: u8) -> Result<(), SyntaxError> {
         let lowest_allowed = if self.extensions.control_characters {
             0
@@ -355,7 +373,7 @@ impl Parser<'_> {
 
 /// The bytes of `text` before the first that is the `quote`, a backslash, or below
 /// `lowest_allowed`. It tests eight at a time, as in Warren's "Hacker's Delight", section 6-1.
-#[inline]
+#[inline(always)]
 fn plain_length(text: &[u8], quote: u8, lowest_allowed: u8) -> usize {
     let repeated = |byte: u8| u64::from_ne_bytes([byte; 8]);
     // The lowest byte that this marks is the first below the limit. Later marks may be wrong.

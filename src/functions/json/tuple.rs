@@ -6,7 +6,7 @@ use datafusion::arrow::array::{ArrayRef, StringViewBuilder, StructArray};
 use datafusion::arrow::datatypes::Fields;
 use itertools::Itertools;
 
-use super::path::write_compact;
+use super::path::{members_named, write_compact};
 use super::{Dialect, JsonNode, Kind, Value, parse};
 use crate::base::error::{Result, bail};
 use crate::base::types::{Type, struct_fields};
@@ -62,17 +62,14 @@ fn extract_fields(operands: &[Operand], rows: usize, fields: Fields) -> Result<A
     let mut nodes = Vec::new();
     for index in 0..rows {
         row.index = index;
-        let members = parsed(&row, &mut nodes)
-            .into_iter()
-            .flat_map(Value::members)
-            .filter(|(_, value)| value.kind() != Kind::Null)
-            .collect_vec();
+        let object = parsed(&row, &mut nodes);
         for (position, column) in (1..).zip(&mut columns) {
-            let name = (!row.is_null(position)).then(|| row.text(position));
             // Of the members with a repeated name, the last counts.
-            let found = members.iter().rfind(|(key, _)| Some(key.as_ref()) == name);
+            let found = object
+                .filter(|_| !row.is_null(position))
+                .and_then(|object| members_named(object, row.text(position)).last());
             match found {
-                Some((_, value)) => append(column, *value),
+                Some(value) => append(column, value),
                 None => column.append_null(),
             }
         }

@@ -7,8 +7,6 @@
 
 use std::borrow::Cow;
 
-use itertools::Itertools;
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Null,
@@ -112,9 +110,24 @@ impl<'a> Value<'a> {
 
     /// The keys and values of an object. Any other value has none.
     pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Value<'a>)> {
-        self.children(Kind::Object)
-            .tuples()
-            .map(|(key, value)| (key.text(), value))
+        self.pairs().map(|(key, value)| (key.text(), value))
+    }
+
+    /// The values of an object's members that have this name.
+    pub fn members_named(self, name: &str) -> impl Iterator<Item = Value<'a>> {
+        // Most other keys are told by their lengths, which include their quotes.
+        let may_match = move |key: &JsonNode| {
+            let length = (key.end - key.start) as usize;
+            length == name.len() + 2 || key.has_escapes || key.kind == Kind::BareKey
+        };
+        self.pairs()
+            .filter(move |(key, _)| may_match(&key.nodes[0]) && key.text() == name)
+            .map(|(_, value)| value)
+    }
+
+    fn pairs(self) -> impl Iterator<Item = (Value<'a>, Value<'a>)> {
+        let mut children = self.children(Kind::Object);
+        std::iter::from_fn(move || Some((children.next()?, children.next()?)))
     }
 }
 

@@ -6,12 +6,14 @@ use std::ops::Range;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use datafusion::arrow::datatypes::{
-    Date32Type, Decimal128Type, Time64NanosecondType, TimestampMicrosecondType,
+    Date32Type, Decimal128Type, Int32Type, Int64Type, Time64NanosecondType,
+    TimestampMicrosecondType,
 };
 
 use crate::base::error::Result;
 use crate::base::types::Type;
 use crate::base::types::json_string::write_string;
+use crate::base::types::numerals::write_integer;
 use crate::base::types::text::{decimal_text, is_null, value_text, write_json};
 use crate::base::types::time::Zone;
 use crate::base::types::variant::Variant;
@@ -85,15 +87,19 @@ impl JsonWriter {
     ) -> Result<()> {
         out.push('{');
         let present = members
-            .zip(arrays)
-            .filter(|(_, array)| self.keeps_nulls || !is_null(array, index));
+            .zip(arrays.iter().map(|array| &**array))
+            .filter(|(_, array)| self.keeps_nulls || !is_null(*array, index));
         for (number, ((name, data_type), array)) in present.enumerate() {
             if number > 0 {
                 out.push(',');
             }
             write_string(out, name);
             out.push(':');
-            self.write(out, array, index, data_type)?;
+            if self.keeps_nulls {
+                self.write(out, array, index, data_type)?;
+            } else {
+                self.write_present(out, array, index, data_type)?;
+            }
         }
         out.push('}');
         Ok(())
@@ -111,12 +117,25 @@ impl JsonWriter {
             *out += "null";
             return Ok(());
         }
+        self.write_present(out, array, index, data_type)
+    }
+
+    /// Appends a value that is not NULL.
+    fn write_present(
+        &self,
+        out: &mut String,
+        array: &dyn Array,
+        index: usize,
+        data_type: &Type,
+    ) -> Result<()> {
         match data_type {
+            Type::Int => write_integer(out, array.as_primitive::<Int32Type>().value(index).into()),
+            Type::BigInt => write_integer(out, array.as_primitive::<Int64Type>().value(index)),
             Type::Array(element_type) => {
                 let lists = array.as_list::<i32>();
                 let offsets = &lists.value_offsets()[index..];
                 let range = offsets[0] as usize..offsets[1] as usize;
-                self.write_array(out, lists.values(), range, element_type)?;
+                self.write_array(out, lists.values().as_ref(), range, element_type)?;
             }
             Type::Struct(fields) => {
                 let members = fields

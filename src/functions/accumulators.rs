@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::functions_aggregate::{
-    array_agg, bit_and_or_xor, bool_and_or, count, min_max, sum,
-};
+use datafusion::functions_aggregate::{bit_and_or_xor, bool_and_or, min_max, sum};
 use datafusion::logical_expr::AggregateUDF;
 
 use super::aggregates::folds::fold_function;
@@ -18,7 +16,6 @@ impl AggregateCall {
     pub fn implementation(&self) -> Option<Arc<AggregateUDF>> {
         use AggregateFunction::*;
         Some(match self.function {
-            Count => count::count_udaf(),
             Sum(Overflow::Unchecked) => sum::sum_udaf(),
             Sum(overflow) => checked_sum(self.returns.clone(), overflow),
             Min | MinBy => min_max::min_udaf(),
@@ -31,9 +28,8 @@ impl AggregateCall {
             BitOr => bit_and_or_xor::bit_or_udaf(),
             BitXor => bit_and_or_xor::bit_xor_udaf(),
             Fold(fold) => fold_function(fold, self.returns.clone()),
-            CollectList => array_agg::array_agg_udaf(),
             Moment(statistic) => moments(statistic),
-            Quantile(_) | MostFrequent(_) => return None,
+            Count | CollectList | Quantile(_) | MostFrequent(_) => return None,
             RowNumber | Rank | DenseRank | Ntile | PercentRank | CumeDist => return None,
             Lag | Lead | NthValue => return None,
         })

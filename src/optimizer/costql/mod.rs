@@ -203,6 +203,7 @@ impl CostqlPlanner<'_> {
         // These operators' sizes follow from their inputs' sizes alone.
         let input_detail = match plan.node {
             Node::Project(_) | Node::Sort { .. } | Node::Limit { .. } | Node::Union => detail,
+            _ if regroups_distinct_rows(&plan) => detail,
             _ => Detail::Sample,
         };
         let inputs = mem::take(&mut plan.inputs)
@@ -324,4 +325,14 @@ impl CostqlPlanner<'_> {
         let bytes = (estimate.rows.unwrap_or(0.0) * (ROW_OVERHEAD + value_bytes)).max(1.0);
         plan.estimate = Some(Estimate { bytes, ..estimate });
     }
+}
+
+/// Whether `plan` groups by some columns of a DISTINCT, whose counts are taken in that one's input.
+fn regroups_distinct_rows(plan: &Plan) -> bool {
+    let Node::Aggregate { keys, .. } = &plan.node else {
+        return false;
+    };
+    let is_distinct =
+        matches!(&plan.input().node, Node::Aggregate { calls, .. } if calls.is_empty());
+    is_distinct && keys.iter().all(|key| key.as_column().is_some())
 }

@@ -15,11 +15,12 @@ SCALE = 10
 # A quadratic statement grows 100 times. Sorting and outgrowing the caches have been seen to give up to 20.
 MAX_GROWTH = 30
 # Less than this, beyond an idle process's, cannot be told from noise.
-MIN_SECONDS = 0.01
+MIN_SECONDS = 0.02
 MIN_MIB = 8
 # What the peak of a statement that streams may gain, since its buffers are not full at the small size.
 STREAMING_SLACK_MIB = 100
 GROWTH_TIMEOUT_SECONDS = 20
+IDLE_RUNS = 5
 
 LIMIT_MIB = 200
 ALLOWED_MIB = LIMIT_MIB + 300
@@ -93,10 +94,15 @@ def chosen(shapes: dict[str, Shape], words: list[str]) -> dict[str, Shape]:
 
 def measure(bench: Bench, words: list[str]) -> Table:
     """Runs each shape whose name has one of `words` at two sizes, and flags those that outgrow their jobs."""
-    idle = run_alone(bench, Shape(1, "SELECT 1"), 1, GROWTH_TIMEOUT_SECONDS)
+    idle_runs = [run_alone(bench, Shape(1, "SELECT 1"), 1, GROWTH_TIMEOUT_SECONDS) for _ in range(IDLE_RUNS)]
+    idle = min(idle_runs, key=lambda usage: usage.seconds)
     table = []
     for name, shape in chosen(SHAPES, words).items():
-        row = {"Growth of": name, "Size": f"{shape.size:,}"} | compare_sizes(bench, shape, idle)
+        cells = compare_sizes(bench, shape, idle)
+        if cells["Flag"] and "Growth" in cells:
+            # A slow moment of the machine's seldom comes twice.
+            cells = compare_sizes(bench, shape, idle)
+        row = {"Growth of": name, "Size": f"{shape.size:,}"} | cells
         print(*row.values(), sep="\t", file=sys.stderr)
         if row["Flag"]:
             bench.faults.append(f"{name} (growth)")

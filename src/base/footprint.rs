@@ -12,7 +12,7 @@ use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, RecordBatchOptions, StructArray,
     UInt32Array,
 };
-use datafusion::arrow::compute::take;
+use datafusion::arrow::compute::{take, take_arrays};
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::utils::memory::get_record_batch_memory_size;
 
@@ -22,6 +22,8 @@ use super::error::Result;
 pub const BATCH_ROWS: usize = 8192;
 /// A batch of wide rows is cut short near this size. Rows of up to 512 bytes fill a batch.
 pub const BATCH_BYTES: usize = 4 << 20;
+/// Planning gives up a sampled value that would take more than this for all rows of its sample.
+pub const MAX_SAMPLE_BYTES: usize = 32 << 20;
 /// An array is compacted only if its buffers are this much larger than twice its values.
 const COMPACTION_SLACK_BYTES: usize = 16 << 10;
 
@@ -157,6 +159,22 @@ pub fn note(array: &dyn Array) {
     }
 }
 
+/// A copy of so many `rows`, which are spread evenly over `batch`.
+pub fn spread_rows(batch: &RecordBatch, rows: usize) -> Result<RecordBatch> {
+    let middle_of = |stretch| ((2 * stretch + 1) * batch.num_rows() / (2 * rows)) as u32;
+    let chosen = UInt32Array::from_iter_values((0..rows).map(middle_of));
+    with_arrays(batch, take_arrays(batch.columns(), &chosen, None)?, rows)
+}
+
+fn with_arrays(batch: &RecordBatch, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(
+        batch.schema(),
+        arrays,
+        &options,
+    )?)
+}
+
 /// Cuts `batch` into slices of `rows` rows.
 pub fn slices(batch: RecordBatch, rows: usize) -> impl Iterator<Item = RecordBatch> {
     let total = batch.num_rows();
@@ -182,10 +200,7 @@ pub fn slices_of_size(batch: RecordBatch, max_bytes: usize) -> impl Iterator<Ite
 /// The same rows, with each column copied that is a small part of its buffers.
 pub fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
     let arrays = batch.columns().iter().map(compact_array);
-    let arrays = arrays.collect::<Result<_>>()?;
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    let compacted = RecordBatch::try_new_with_options(batch.schema(), arrays, &options)?;
-    Ok(compacted)
+    with_arrays(batch, arrays.collect::<Result<_>>()?, batch.num_rows())
 }
 
 /// The same values, copied if they are a small part of their buffers.

@@ -10,8 +10,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use datafusion::arrow::array::{RecordBatch, UInt32Array};
-use datafusion::arrow::compute::take_arrays;
+use datafusion::arrow::array::RecordBatch;
 use datafusion::error::Result as EngineResult;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
@@ -20,8 +19,7 @@ use super::columns::{evaluate, positions_in};
 use super::{Exec, custom};
 use crate::base::error::Result;
 use crate::base::footprint::{self, BATCH_ROWS, least_value_bytes, rows_per_batch, used_bytes_of};
-use crate::base::types::Type;
-use crate::expr::compile::{Compiled, batch_of, compile, schema_of};
+use crate::expr::compile::{Compiled, compile};
 use crate::expr::{AggregateCall, Column, Expr};
 use crate::plan::physical::{AggregatePhase, Operator, PhysicalPlan};
 
@@ -45,9 +43,8 @@ struct Gauge {
 pub fn paced(plan: &PhysicalPlan, input: Exec) -> Result<Exec> {
     let mut computed = evaluated_by(&plan.operator);
     computed.retain(|expr| expr.as_column().is_none());
-    let (exprs, fixed): (Vec<Expr>, Vec<Expr>) = computed
-        .into_iter()
-        .partition(|expr| expr.contains(&mut may_be_large));
+    let (exprs, fixed): (Vec<Expr>, Vec<Expr>) =
+        computed.into_iter().partition(Expr::may_make_large_values);
     let bytes_of = |expr: &Expr| least_value_bytes(&expr.data_type().to_arrow());
     let fixed_bytes = fixed.iter().map(bytes_of).sum();
     if exprs.is_empty() && rows_per_batch(fixed_bytes) == BATCH_ROWS {
@@ -105,20 +102,6 @@ fn evaluated_for(call: &AggregateCall) -> impl Iterator<Item = Expr> {
     call.guarded_operands().chain(call.filter.clone())
 }
 
-/// Whether this node of an expression may give each row a value of any size. The rows share a
-/// constant string, but each gets a copy of a constant array.
-fn may_be_large(node: &Expr) -> bool {
-    let is_copied = |data_type: &Type| {
-        data_type.is_nested() || matches!(data_type, Type::Binary | Type::Variant)
-    };
-    match node {
-        Expr::Call(call, _) => call.returns == Type::String || is_copied(&call.returns),
-        Expr::Literal(_, data_type) => is_copied(data_type),
-        Expr::Parameter(parameter) => is_copied(&parameter.data_type),
-        _ => false,
-    }
-}
-
 impl Gauge {
     /// How many rows of `batch` to pass at a time. `earlier` is the answer for the batch before.
     fn rows_at_a_time(&self, batch: &RecordBatch, earlier: usize) -> usize {
@@ -148,12 +131,7 @@ impl Gauge {
     /// The mean size of all results, or of the largest value on the way to them, for so many rows
     /// that are spread evenly over `batch`.
     fn bytes_per_row(&self, batch: &RecordBatch, rows: usize) -> Result<usize> {
-        let middle_of = |stretch| ((2 * stretch + 1) * batch.num_rows() / (2 * rows)) as u32;
-        let chosen = UInt32Array::from_iter_values((0..rows).map(middle_of));
-        let arrays = self.positions.iter().map(|at| batch.column(*at).clone());
-        let arrays = take_arrays(&arrays.collect_vec(), &chosen, None)?;
-        let sample = batch_of(schema_of(&self.columns), arrays, rows)?;
-
+        let sample = footprint::spread_rows(&batch.project(&self.positions)?, rows)?;
         let compile_all = || {
             let exprs = self.exprs.iter();
             exprs.map(|expr| compile(expr, &self.columns)).collect()

@@ -22,6 +22,7 @@ use super::terms::{Connective, Reach};
 use super::tuple_set::compile_lookups;
 use super::{Column, Comparison, Expr, FailureFlag, Function, Notation, SortKey};
 use crate::base::error::{Error, Result};
+use crate::base::footprint::{self, MAX_SAMPLE_BYTES, used_bytes_of};
 use crate::base::types::Type;
 
 /// The schema of batches that hold `columns`, in order.
@@ -288,31 +289,68 @@ fn compile_conditions(conditions: &Expr, input: &[Column]) -> Result<Compiled> {
 pub struct Frame {
     columns: Vec<Column>,
     batch: RecordBatch,
+    is_sample: bool,
 }
 
 impl Frame {
     pub fn new(columns: Vec<Column>, arrays: Vec<ArrayRef>, rows: usize) -> Result<Self> {
         let batch = batch_of(schema_of(&columns), arrays, rows)?;
-        Ok(Self { columns, batch })
+        let is_sample = false;
+        Ok(Self {
+            columns,
+            batch,
+            is_sample,
+        })
+    }
+
+    /// The same rows, on which an expression fails if its values would take too much memory. An
+    /// estimate can do without them.
+    pub fn into_sample(self) -> Self {
+        let is_sample = true;
+        Self { is_sample, ..self }
     }
 
     pub fn evaluate(&self, expr: &Expr) -> Result<ArrayRef> {
-        self.run(&compile(expr, &self.columns)?)
+        self.run(&compile(expr, &self.columns)?, std::slice::from_ref(expr))
     }
 
     /// Which rows pass all of `conditions`. The result has no NULLs.
     pub fn passing(&self, conditions: &[Expr]) -> Result<BooleanArray> {
-        let results = self.run(&compile_filter(conditions, &self.columns)?)?;
+        let results = self.run(&compile_filter(conditions, &self.columns)?, conditions)?;
         if results.nulls().is_some() {
             return Ok(prep_null_mask_filter(results.as_boolean()));
         }
         Ok(results.as_boolean().clone())
     }
 
-    fn run(&self, compiled: &Compiled) -> Result<ArrayRef> {
-        let value = compiled.evaluate(&self.batch)?;
-        Ok(value.into_array(self.batch.num_rows())?)
+    /// Evaluates what `exprs` were `compiled` to.
+    fn run(&self, compiled: &Compiled, exprs: &[Expr]) -> Result<ArrayRef> {
+        if self.is_sample && exprs.iter().any(Expr::may_make_large_values) {
+            self.check_size(compiled)?;
+        }
+        values_for(compiled, &self.batch)
     }
+
+    /// Tries an expression on one row and then on a few, and fails if all would take too much.
+    fn check_size(&self, compiled: &Compiled) -> Result<()> {
+        let all_rows = self.batch.num_rows();
+        for rows in [1, 16].into_iter().filter(|rows| *rows < all_rows) {
+            let tried = footprint::spread_rows(&self.batch, rows)?;
+            let mut result_bytes = 0;
+            let largest_bytes = footprint::largest_noted(|| {
+                let result = values_for(compiled, &tried);
+                result_bytes = result.map_or(0, |array| used_bytes_of(array.as_ref()));
+            });
+            if largest_bytes.max(result_bytes) / rows * all_rows > MAX_SAMPLE_BYTES {
+                return Err(Error::unsupported("sampling values of this size"));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn values_for(compiled: &Compiled, batch: &RecordBatch) -> Result<ArrayRef> {
+    Ok(compiled.evaluate(batch)?.into_array(batch.num_rows())?)
 }
 
 /// The value of an expression that reads no column.

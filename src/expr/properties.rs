@@ -1,6 +1,7 @@
 //! What rules ask of an expression before they move, copy or drop it.
 
 use super::{Column, Comparison, Constant, Expr, Guard, Mode};
+use crate::base::types::Type;
 
 impl Expr {
     /// Whether two evaluations on one row may differ, as with `rand()`.
@@ -38,6 +39,20 @@ impl Expr {
             && call.zone == other_call.zone
             && call.returns == other_call.returns
             && operands.iter().eq(other_operands.iter().rev())
+    }
+
+    /// Whether it, or a part of it, may give each row a value of any size. The rows share a constant
+    /// string, but each gets a copy of a constant array.
+    pub fn may_make_large_values(&self) -> bool {
+        let is_copied = |data_type: &Type| {
+            data_type.is_nested() || matches!(data_type, Type::Binary | Type::Variant)
+        };
+        self.contains(&mut |node| match node {
+            Expr::Call(call, _) => call.returns == Type::String || is_copied(&call.returns),
+            Expr::Literal(_, data_type) => is_copied(data_type),
+            Expr::Parameter(parameter) => is_copied(&parameter.data_type),
+            _ => false,
+        })
     }
 
     /// Whether it reads the value of a scalar subquery.

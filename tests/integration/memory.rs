@@ -119,6 +119,13 @@ fn the_process_stays_near_its_limit() {
     let columns = (0..200).map(|n| format!("id + {n} AS c{n}")).join(", ");
     let cases = [
         (
+            format!(
+                "SET cbo = on;
+                 SELECT count(*) FROM range(9000) WHERE octet_length({long}) > 100000"
+            ),
+            "4500",
+        ),
+        (
             format!("SELECT sum(octet_length({long})) FROM range(9000)"),
             "900045000",
         ),

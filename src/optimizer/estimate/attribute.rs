@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use datafusion::arrow::array::{ArrayRef, UInt32Array};
 use datafusion::arrow::compute::take;
+use datafusion::arrow::datatypes::DataType;
 use itertools::Itertools;
 
 use super::dictionary::CachedDictionary;
@@ -17,6 +18,7 @@ use super::nested::reads_nested_column;
 use super::parameters::with_expected_values;
 use super::profile::Profile;
 use super::summary::Summary;
+use crate::base::footprint::{MAX_SAMPLE_BYTES, add_copy_bytes};
 use crate::base::types::Type;
 use crate::expr::compile::Frame;
 use crate::expr::{Column, Expr, Notation};
@@ -154,8 +156,21 @@ impl Attribute {
 
     /// The sampled values at some of the sampled rows.
     pub fn sample_at(&self, rows: &UInt32Array) -> Option<ArrayRef> {
-        take(self.sample.as_ref()?, rows, None).ok()
+        take_sampled(self.sample.as_ref()?, rows)
     }
+}
+
+/// The `values` at `rows`, unless they are large and are repeated so often that they take too much.
+pub fn take_sampled(values: &ArrayRef, rows: &UInt32Array) -> Option<ArrayRef> {
+    if values.data_type().is_nested() || *values.data_type() == DataType::Binary {
+        let mut bytes = vec![0; values.len()];
+        add_copy_bytes(values.as_ref(), &mut bytes);
+        let taken = rows.iter().flatten().map(|row| bytes[row as usize]);
+        if taken.sum::<usize>() > MAX_SAMPLE_BYTES {
+            return None;
+        }
+    }
+    take(values, rows, None).ok()
 }
 
 impl Profile {
@@ -243,7 +258,7 @@ impl Profile {
             move || {
                 // The mapping is costly, and is not computed for a column without a sample.
                 let sample = attribute.sample.as_ref()?;
-                take(sample, LazyCell::force(&rows).as_ref()?, None).ok()
+                take_sampled(sample, LazyCell::force(&rows).as_ref()?)
             },
         );
         resampled.omissions = lazy(omissions);

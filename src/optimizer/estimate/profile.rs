@@ -193,7 +193,8 @@ impl Profile {
         if self.sample_size == 0 {
             return None;
         }
-        Frame::new(columns, arrays, self.sample_size).ok()
+        let frame = Frame::new(columns, arrays, self.sample_size).ok()?;
+        Some(frame.into_sample())
     }
 
     /// The profile of a projection that computes each of `columns` as one of `exprs`.

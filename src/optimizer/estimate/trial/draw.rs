@@ -13,7 +13,7 @@ use itertools::Itertools;
 use super::slice::Slice;
 use crate::expr::compile::Frame;
 use crate::expr::{Column, Expr};
-use crate::optimizer::estimate::attribute::Lazy;
+use crate::optimizer::estimate::attribute::{Lazy, take_sampled};
 use crate::optimizer::estimate::parameters::assumed;
 use crate::statistics::key_hash::{key_hashes, share_within};
 use crate::statistics::key_samples::WHOLE_TABLE;
@@ -94,14 +94,15 @@ impl Draw {
     fn column(&self, column: &Column) -> Option<ArrayRef> {
         let mut parts = self.parts.iter().rev();
         let part = parts.find(|part| part.columns.contains_key(column))?;
-        take(part.columns[column].as_ref()?, &part.rows, None).ok()
+        take_sampled(part.columns[column].as_ref()?, &part.rows)
     }
 
     fn frame(&self, exprs: &[Expr]) -> Option<Frame> {
         let columns = exprs.iter().flat_map(Expr::columns).unique().collect_vec();
         let arrays = columns.iter().map(|column| self.column(column));
         let arrays = arrays.collect::<Option<_>>()?;
-        Frame::new(columns, arrays, self.row_count()).ok()
+        let frame = Frame::new(columns, arrays, self.row_count()).ok()?;
+        Some(frame.into_sample())
     }
 
     pub fn evaluate(&self, expr: &Expr) -> Option<ArrayRef> {

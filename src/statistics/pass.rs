@@ -28,6 +28,8 @@ use crate::formats::{DataFile, Defaults, FileFormat, Reader, Split};
 /// The size that a lane aims at. Each lane fills tables of counts that must then be merged, so a
 /// lane should be long.
 const LANE_BYTES: u64 = 16 << 20;
+/// The memory of a lane's counts, sample and pages, as measured on a table of 1,000 columns.
+const LANE_BYTES_PER_COLUMN: usize = 400 << 10;
 const MIN_LANES: u64 = 4;
 /// The most lanes, unless a cluster has more threads than this.
 const MAX_LANES: u64 = 32;
@@ -232,7 +234,10 @@ impl<'a> Pass<'a> {
                 reader.read(lanes, *number, threshold.min(lanes.threshold))
             };
             let numbers = (0..lanes.count()).collect_vec();
-            merge_in_order(&numbers, self.settings.threads(), read_lane, merge)
+            let lane_bytes = self.columns.len().max(1) * LANE_BYTES_PER_COLUMN;
+            let fitting = (self.settings.memory_limit() as usize / lane_bytes).max(1);
+            let threads = self.settings.threads().min(fitting);
+            merge_in_order(&numbers, threads, read_lane, merge)
         };
         self.collect(earlier, now, MAX_LANES, &merged_threshold, read_lanes)
     }

@@ -34,6 +34,12 @@ const MAX_EXACT_VALUES_IN_A_LANE: usize = 28_000;
 /// The rows that histograms are drawn from when no sample is stored.
 const HISTOGRAM_ROWS: usize = 65_536;
 
+/// The sample of a table with more columns than this has a bounded number of values, and so fewer
+/// rows. That is still more than a stored sample has room for.
+const MAX_NARROW_COLUMNS: usize = 64;
+const WIDE_SAMPLE_VALUES: usize = 1 << 22;
+const MIN_WIDE_SAMPLE_ROWS: usize = 2048;
+
 pub struct Collector<'a> {
     settings: &'a Settings,
     definitions: &'a [ColumnDefinition],
@@ -78,12 +84,16 @@ impl<'a> Collector<'a> {
             column
         };
 
+        let max_sampled_rows = match definitions.len() {
+            ..=MAX_NARROW_COLUMNS => usize::MAX,
+            columns => (WIDE_SAMPLE_VALUES / columns).max(MIN_WIDE_SAMPLE_ROWS),
+        };
         let types = definitions.iter().map(|column| column.data_type.clone());
         Self {
             settings,
             definitions,
             columns: types.clone().map(new_column).collect(),
-            sampler: Sampler::new(types, sample_capacity(settings)),
+            sampler: Sampler::new(types, sample_capacity(settings).min(max_sampled_rows)),
             key_sampler: KeySampler::new(definitions, settings.count(settings::SAMPLE_ROWS)),
             lacks_key_samples: false,
             fitting_rows: None,

@@ -261,6 +261,22 @@ fn groups_with_weights_give_the_same_totals() {
 }
 
 #[test]
+fn wide_keys_are_joined_after_a_sum_of_38_digits() {
+    let sandbox = Sandbox::new();
+    sandbox.sql(
+        "CREATE TABLE buyer AS SELECT id, repeat(string(id), 20) AS name FROM range(2000);
+         CREATE TABLE basket AS SELECT id, id % 2000 AS buyer FROM range(40000);
+         CREATE TABLE line AS SELECT id DIV 4 AS basket, CAST(id % 9 AS DECIMAL(15, 2)) AS price \
+         FROM range(160000);
+         ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS",
+    );
+    let query = "SELECT buyer.id, name, sum(price * (1 - price)), count(DISTINCT basket.id) \
+        FROM buyer JOIN basket ON buyer = buyer.id JOIN line ON basket = basket.id GROUP BY 1, 2";
+    let plan = checked_plans(&sandbox, &[query.to_owned()]).remove(0);
+    assert!(plan.contains("HashAggregate(keys=[buyer]"), "{plan}");
+}
+
+#[test]
 fn distinct_calls_on_two_fans_get_a_branch_each() {
     let calls = "count(DISTINCT code), count(DISTINCT author), sum(price)";
     check(&[

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::parts::CallState;
 use super::{columns_of, rows_of};
 use crate::expr::{AggregateCall, Column, Expr};
 use crate::optimizer::region::Reach;
@@ -48,9 +49,45 @@ impl PartialAggregate {
         })
     }
 
-    /// The same over the columns of a region of joins, if `plan` reads one through projections.
+    /// What a grouping by `weighted.rs` would compute if it took all the calls that it can. It serves
+    /// only to cost join orders.
+    fn of_weighted(plan: &Plan) -> Option<PartialAggregate> {
+        let Node::Aggregate { keys, calls } = &plan.node else {
+            return None;
+        };
+        if keys.iter().any(Expr::is_volatile) {
+            return None;
+        }
+        // Distinct values are counted early only where the query groups by the key of a join.
+        let mut joins = plan.input().nodes().filter_map(Plan::as_join);
+        let mut keys = columns_of(keys);
+        let groups_by_join_key =
+            joins.any(|join| join.conditions.iter().any(|expr| expr.reads_any(&keys)));
+
+        let mut early_calls = Vec::new();
+        for call in calls {
+            let can_move = CallState::new(call)?.early_call(0).is_some();
+            if can_move && (!call.distinct || groups_by_join_key) {
+                early_calls.push(call.clone());
+            } else {
+                keys.extend(columns_of(call.exprs()));
+            }
+        }
+        let moves_all_totals = calls
+            .iter()
+            .all(|call| call.ignores_duplicates() || early_calls.contains(call));
+        moves_all_totals.then(|| PartialAggregate {
+            keys: keys.into_iter().unique().collect(),
+            calls: early_calls,
+            cost_per_row: 0.0,
+            is_below_join: false,
+        })
+    }
+
+    /// The partial form of `plan` over the columns of a region of joins, if it reads one through
+    /// projections.
     pub fn on_region_under(plan: &Plan) -> Option<PartialAggregate> {
-        let mut aggregate = PartialAggregate::of(plan)?;
+        let mut aggregate = Self::of(plan).or_else(|| Self::of_weighted(plan))?;
         let mut input = plan.input();
         while aggregate.can_move() {
             if Reach::Everything.includes(input) {

@@ -261,6 +261,22 @@ fn groups_with_weights_give_the_same_totals() {
 }
 
 #[test]
+fn a_condition_on_another_table_is_applied_to_early_sums() {
+    let query = |join: &str| {
+        format!(
+            "SELECT author % 3, sum(CASE WHEN stars = 1 THEN price END), \
+             sum(CASE WHEN stars > 9 THEN day ELSE 0 END), avg(CASE WHEN stars < 3 THEN day END), \
+             sum(CASE WHEN stars = 2 THEN price * (1 - discount) ELSE 0 END), sum(stars) \
+             FROM review {join} JOIN sale USING (product) GROUP BY 1"
+        )
+    };
+    let plans = checked_plans(&shop(), &[query("INNER"), query("FULL")]);
+    for plan in plans {
+        assert!(plan.contains("keys=[product]"), "{plan}");
+    }
+}
+
+#[test]
 fn wide_keys_are_joined_after_a_sum_of_38_digits() {
     let sandbox = Sandbox::new();
     sandbox.sql(

@@ -21,7 +21,7 @@ use itertools::Itertools;
 use super::{CostqlPlanner, Planned, Signature};
 use crate::expr::{AggregateCall, Column, Comparison, Expr};
 use crate::optimizer::cost::{CostModel, Size};
-use crate::optimizer::eager::rows_of;
+use crate::optimizer::eager::{leaves_read, rows_of};
 use crate::optimizer::estimate::{Detail, ROW_OVERHEAD};
 use crate::optimizer::rewrite::{drop_redundant_work, prune_columns};
 use crate::plan::keys::agrees_exactly;
@@ -45,9 +45,7 @@ pub(super) fn branches_of(plan: &Plan) -> Option<Vec<Vec<usize>>> {
     };
     let tables_of = |call: &AggregateCall| {
         let columns = call.exprs().flat_map(Expr::columns).collect_vec();
-        let mut is_read = Vec::new();
-        mark_leaves(plan.input(), &columns, &mut is_read);
-        is_read
+        leaves_read(plan.input(), &columns)
     };
     let (distinct, plain): (Vec<_>, Vec<_>) = (0..calls.len()).partition(|at| calls[*at].distinct);
     let mut branches: IndexMap<Vec<bool>, Vec<usize>> = IndexMap::new();
@@ -71,24 +69,6 @@ pub(super) fn branches_of(plan: &Plan) -> Option<Vec<Vec<usize>>> {
         && !plan.node.exprs().into_iter().any(Expr::is_volatile)
         && keys.iter().all(|key| agrees_exactly(&key.data_type()));
     can_split.then(|| branches.into_values().collect())
-}
-
-/// Appends, for each input of the joins at the top of `plan`, whether any of `columns` is made of it.
-fn mark_leaves(plan: &Plan, columns: &[Column], is_read: &mut Vec<bool>) {
-    match &plan.node {
-        Node::Project(exprs) => {
-            let outputs = plan.columns.iter().zip(exprs);
-            let wanted = outputs.filter(|(column, _)| columns.contains(column));
-            let below = wanted.flat_map(|(_, expr)| expr.columns()).unique();
-            mark_leaves(plan.input(), &below.collect_vec(), is_read);
-        }
-        Node::Filter(_) | Node::Join(_) => {
-            for input in &plan.inputs {
-                mark_leaves(input, columns, is_read);
-            }
-        }
-        _ => is_read.push(plan.columns.iter().any(|column| columns.contains(column))),
-    }
 }
 
 /// The join of an aggregate's `branches`, with the aggregate's own columns.

@@ -280,6 +280,24 @@ pub fn rows_of(plan: &Plan) -> f64 {
     }
 }
 
+/// For each input of the joins at the top of `plan`, whether any of `columns` is made of it.
+pub fn leaves_read(plan: &Plan, columns: &[Column]) -> Vec<bool> {
+    match &plan.node {
+        Node::Project(exprs) => {
+            let outputs = plan.columns.iter().zip(exprs);
+            let wanted = outputs.filter(|(column, _)| columns.contains(column));
+            leaves_read(plan.input(), &columns_of(wanted.map(|(_, expr)| expr)))
+        }
+        Node::Filter(_) | Node::Join(_) => {
+            let inputs = plan.inputs.iter();
+            inputs
+                .flat_map(|input| leaves_read(input, columns))
+                .collect()
+        }
+        _ => vec![plan.columns.iter().any(|column| columns.contains(column))],
+    }
+}
+
 fn columns_of<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Vec<Column> {
     exprs.into_iter().flat_map(Expr::columns).unique().collect()
 }

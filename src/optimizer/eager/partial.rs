@@ -66,7 +66,7 @@ impl PartialAggregate {
 
         let mut early_calls = Vec::new();
         for call in calls {
-            let can_move = CallState::new(call)?.early_call(0).is_some();
+            let can_move = CallState::new(call, plan.input())?.early_call(0).is_some();
             if can_move && (!call.distinct || groups_by_join_key) {
                 early_calls.push(call.clone());
             } else {

@@ -1,14 +1,18 @@
 //! Restates an aggregate's calls over the parts and the weights that early groupings give.
 //!
+//! In `sum(CASE WHEN d.name = 'Monday' THEN s.price END)`, the condition reads another table than the
+//! value. So the prices alone are summed early, and the condition becomes a *mask* on their parts.
+//!
 //! A sum of decimals that has no room for ten billion rows may overflow in a group that a join then
 //! drops. So its part is NULL where it overflows, and fails only above the joins.
 
 use std::mem;
 
+use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
-use super::columns_of;
 use super::partial::can_move_operand;
+use super::{columns_of, leaves_read};
 use crate::base::types::{MAX_PRECISION, Type};
 use crate::expr::{AggregateCall, AggregateFunction, Column, Expr, Overflow};
 use crate::functions::Environment;
@@ -28,6 +32,52 @@ pub(super) struct CallState {
     part: Option<Expr>,
     /// The weights of the other groupings. Each row counts as often as their product says.
     weights: Vec<Expr>,
+    mask: Option<Mask>,
+}
+
+/// A CASE that has been taken off a call's operand.
+struct Mask {
+    condition: Expr,
+    /// What the other rows add to the result: NULL or zero.
+    otherwise: Expr,
+    written: AggregateCall,
+}
+
+impl Mask {
+    /// The mask of a sum or a count over `input`, if it has one, and the call without it.
+    fn take_off(call: &AggregateCall, input: &Plan) -> Option<(Mask, AggregateCall)> {
+        let operand = call.operands.first().filter(|_| is_additive(call))?;
+        let Expr::Case(branches, otherwise) = operand.unwidened() else {
+            return None;
+        };
+        let [(condition, value)] = &branches[..] else {
+            return None;
+        };
+        let is_zero = |value: &ScalarValue| {
+            ScalarValue::new_zero(&value.data_type()).is_ok_and(|zero| zero == *value)
+        };
+        let adds_nothing = otherwise.is_null_literal()
+            || (!call.is_count() && otherwise.as_literal().is_some_and(is_zero));
+
+        let [tested, summed] = [condition, value].map(|expr| leaves_read(input, &expr.columns()));
+        let shares_a_table = tested.iter().zip(&summed).any(|(a, b)| *a && *b);
+        let is_separable = summed.contains(&true) && !shares_a_table && !operand.can_fail();
+        (adds_nothing && is_separable && call.filter.is_none()).then(|| {
+            let mask = Mask {
+                condition: condition.clone(),
+                otherwise: match call.is_count() {
+                    true => Expr::bigint(0),
+                    false => Expr::clone(otherwise),
+                },
+                written: call.clone(),
+            };
+            let unmasked = AggregateCall {
+                operands: vec![converted(value.clone(), &operand.data_type())],
+                ..call.clone()
+            };
+            (mask, unmasked)
+        })
+    }
 }
 
 /// A call that could be computed over some subplan.
@@ -76,14 +126,23 @@ impl EarlyCall {
 }
 
 impl CallState {
-    /// Gives `None` for a call that could not allow for a weight.
-    pub fn new(call: &AggregateCall) -> Option<CallState> {
+    /// Gives `None` for a call over `input` that could not allow for a weight.
+    pub fn new(call: &AggregateCall, input: &Plan) -> Option<CallState> {
         let can_be_weighted = call.ignores_duplicates() || is_additive(call);
-        (can_be_weighted && !call.exprs().any(Expr::is_volatile)).then(|| CallState {
-            call: call.clone(),
+        if !can_be_weighted || call.exprs().any(Expr::is_volatile) {
+            return None;
+        }
+        let (mask, unmasked) = Mask::take_off(call, input).unzip();
+        Some(CallState {
+            call: unmasked.unwrap_or_else(|| call.clone()),
             part: None,
             weights: Vec::new(),
+            mask,
         })
+    }
+
+    pub fn has_mask(&self) -> bool {
+        self.mask.is_some()
     }
 
     /// The call as one that could move down from the aggregate, where it has this `position`.
@@ -105,7 +164,8 @@ impl CallState {
     pub fn fixed_columns(&self, may_move: bool) -> Vec<Column> {
         let stays = self.part.is_none() && !may_move;
         let operands = self.call.exprs().filter(|_| stays);
-        columns_of(operands.chain(&self.part).chain(&self.weights))
+        let mask = self.mask.iter().map(|mask| &mask.condition);
+        columns_of(operands.chain(mask).chain(&self.part).chain(&self.weights))
     }
 
     pub fn needs_weights(&self) -> bool {
@@ -152,11 +212,26 @@ impl CallState {
     }
 
     /// The call that gives the original one's result.
-    fn merged(self) -> AggregateCall {
+    fn merged(mut self) -> AggregateCall {
+        let Some(mask) = self.mask.take() else {
+            return self.merged_unmasked();
+        };
+        if self.part.is_none() && self.weights.is_empty() {
+            return mask.written;
+        }
+        let mut merged = self.merged_unmasked();
+        let value = merged.operands.remove(0);
+        let otherwise = converted(mask.otherwise, &value.data_type()).simplified();
+        merged.operands = vec![Expr::when(mask.condition, value, otherwise)];
+        merged
+    }
+
+    fn merged_unmasked(self) -> AggregateCall {
         let CallState {
             call,
             part,
             weights,
+            ..
         } = self;
         let returns = call.returns.clone();
         let Some(weight) = weights.into_iter().reduce(product) else {

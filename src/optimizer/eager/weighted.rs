@@ -39,9 +39,10 @@ const MAX_GROUPINGS: usize = 4;
 /// A side is worth a look only if its join gives this many rows for each of the other side. It is
 /// arbitrary, and spares counting the groups of every dimension table.
 const MIN_FAN_OUT: f64 = 1.5;
-/// A grouping must save this many times as much as one within it, since it rules out all others
-/// there. It is arbitrary.
-const MIN_GAIN_OF_HIGHER: f64 = 1.5;
+/// Of two groupings, one within the other, only one is made. The outer one must save this many times as
+/// much if a join between them fans out, whose other side could be grouped too. The inner one must if it
+/// has far more groups, which take longer to find than the costs say. It is arbitrary.
+const HANDICAP: f64 = 2.0;
 
 /// What a grouping on top of some subplan would have to do, and would gain.
 #[derive(Clone)]
@@ -61,8 +62,24 @@ struct Candidate {
 
 struct Choice {
     candidate: Candidate,
+    rows: f64,
     groups: f64,
     saving: f64,
+}
+
+impl Choice {
+    /// Whether it is to be made in place of another that was found before it.
+    fn beats(&self, other: &Choice) -> bool {
+        let contains_other = other.candidate.path.starts_with(&self.candidate.path);
+        let handicap = if contains_other && self.rows >= MIN_FAN_OUT * other.rows {
+            HANDICAP
+        } else if contains_other && other.groups >= MIN_ROWS_PER_GROUP * self.groups {
+            1.0 / HANDICAP
+        } else {
+            1.0
+        };
+        self.saving > handicap * other.saving
+    }
 }
 
 impl Candidate {
@@ -154,7 +171,10 @@ impl EagerAggregation<'_> {
         let (Node::Aggregate { keys, calls }, [input]) = (&plan.node, &mut plan.inputs[..]) else {
             return plan;
         };
-        let states: Option<Vec<_>> = calls.iter().map(CallState::new).collect();
+        let states: Option<Vec<_>> = calls
+            .iter()
+            .map(|call| CallState::new(call, input))
+            .collect();
         let Some(mut states) = states.filter(|_| !keys.iter().any(Expr::is_volatile)) else {
             return plan;
         };
@@ -202,14 +222,10 @@ impl EagerAggregation<'_> {
         best: &mut Option<Choice>,
     ) {
         self.search_inputs(plan, here.clone(), states, best);
-        let to_beat = match best {
-            Some(best) if best.candidate.path.starts_with(&here.path) => {
-                MIN_GAIN_OF_HIGHER * best.saving
-            }
-            Some(best) => best.saving,
-            None => MIN_SAVING,
-        };
-        if let Some(choice) = self.evaluate(plan, &here, states, to_beat) {
+        let least_saving = best.as_ref().map_or(0.0, |best| best.saving / HANDICAP);
+        if let Some(choice) = self.evaluate(plan, &here, states, least_saving.max(MIN_SAVING))
+            && best.as_ref().is_none_or(|best| choice.beats(best))
+        {
             *best = Some(choice);
         }
     }
@@ -268,6 +284,7 @@ impl EagerAggregation<'_> {
         let Candidate { keys, calls, .. } = &candidate;
         // The plain groupings have been weighed already.
         let is_plain = !here.may_be_padded
+            && !states.iter().any(CallState::has_mask)
             && calls.len() == states.len()
             && calls.iter().all(|early| early.call.partial().is_some());
         if !here.is_below_join || is_plain || keys.is_empty() || !keys.iter().all(can_group_by) {
@@ -290,6 +307,7 @@ impl EagerAggregation<'_> {
         let is_worthwhile = saving > to_beat && rows >= MIN_ROWS_PER_GROUP * groups;
         (is_worthwhile && count.source != Source::Guess).then_some(Choice {
             candidate,
+            rows,
             groups,
             saving,
         })

@@ -16,11 +16,14 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::buffer::{Buffer, NullBuffer};
 use datafusion::arrow::compute::take;
-use datafusion::arrow::datatypes::{ArrowNativeType, DataType};
+use datafusion::arrow::datatypes::{ArrowNativeType, DataType, TimeUnit};
 use datafusion::parquet::basic::Type as PhysicalType;
 
 use super::file::FileColumn;
 use crate::base::error::Result;
+use crate::base::types::time::MICROS_PER_DAY;
+
+const INT96_BYTES: usize = 12;
 
 /// The values of a page, in the table's type.
 #[derive(Clone)]
@@ -111,7 +114,7 @@ impl Numbers {
         physical_type: PhysicalType,
         data_type: &DataType,
     ) -> Option<Self> {
-        use PhysicalType::{DOUBLE, FLOAT, INT32, INT64};
+        use PhysicalType::{DOUBLE, FLOAT, INT32, INT64, INT96};
 
         macro_rules! converter {
             ($from_bytes:expr) => {
@@ -120,6 +123,7 @@ impl Numbers {
         }
         let size = match physical_type {
             INT32 | FLOAT => size_of::<i32>(),
+            INT96 => INT96_BYTES,
             _ => size_of::<i64>(),
         };
         let convert: fn(&[u8], Picked) -> Buffer = match (physical_type, data_type) {
@@ -131,6 +135,7 @@ impl Numbers {
             }
             (INT64, DataType::Int64 | DataType::Time64(_) | DataType::Timestamp(..))
             | (DOUBLE, DataType::Float64) => converter!(i64::from_le_bytes),
+            (INT96, DataType::Timestamp(TimeUnit::Microsecond, _)) => converter!(int96_micros),
             (INT32, DataType::Decimal128(..)) => {
                 converter!(|bytes| i128::from(i32::from_le_bytes(bytes)))
             }
@@ -199,6 +204,16 @@ fn convert_numbers<const SIZE: usize, T: ArrowNativeType>(
         }
     };
     Buffer::from_vec(numbers)
+}
+
+/// Reads a timestamp as Spark writes it by default: the nanoseconds of the day, and a Julian day.
+#[inline]
+fn int96_micros(bytes: [u8; INT96_BYTES]) -> i64 {
+    const JULIAN_DAY_OF_1970: i64 = 2_440_588;
+    let [nanos @ .., day0, day1, day2, day3] = bytes;
+    let days = i64::from(i32::from_le_bytes([day0, day1, day2, day3])) - JULIAN_DAY_OF_1970;
+    let micros_of_day = i64::from_le_bytes(nanos) / 1000;
+    days.wrapping_mul(MICROS_PER_DAY).wrapping_add(micros_of_day)
 }
 
 /// Decodes decimals that take `size` bytes each.

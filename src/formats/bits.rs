@@ -3,6 +3,8 @@
 
 use datafusion::arrow::buffer::BooleanBuffer;
 
+use super::scratch;
+
 /// A bitmap is sparse if it has more than this many bits for each that is set. Visiting only
 /// those is then faster than a step for each byte.
 const SPARSE_RATIO: usize = 32;
@@ -123,7 +125,7 @@ pub fn spread_over_rows(mut values: Vec<u32>, validity: &BooleanBuffer, filler: 
     let mut null_rows = set_positions(&!validity, null_count);
     null_rows.push(row_count as u32);
     values.extend([0; PIECE]);
-    let mut rows = vec![0; row_count + PIECE];
+    let mut rows = scratch::indices(row_count + PIECE);
     let mut row = 0;
     for (nulls_before, null_row) in null_rows.into_iter().enumerate() {
         let null_row = null_row as usize;
@@ -137,6 +139,7 @@ pub fn spread_over_rows(mut values: Vec<u32>, validity: &BooleanBuffer, filler: 
         rows[null_row] = filler;
         row = null_row + 1;
     }
+    scratch::give_back_indices(values);
     rows.truncate(row_count);
     rows
 }

@@ -24,6 +24,7 @@ pub mod parquet;
 pub mod parts;
 mod reader;
 pub mod runtime_filter;
+mod scratch;
 mod shredding;
 mod text;
 pub mod top_rows;

@@ -108,10 +108,9 @@ impl ColumnChunkReader {
 
     /// Drops the pages before the selection, and loads those that hold its rows.
     fn load_pages(&mut self, selection: &RowSelection) -> Result<()> {
-        while let Some(page) = self.loaded.front()
-            && page.rows.end <= selection.range().start
-        {
-            self.loaded.pop_front();
+        let is_past = |page: &mut Page| page.rows.end <= selection.range().start;
+        while let Some(page) = self.loaded.pop_front_if(is_past) {
+            page.recycle();
         }
 
         let mut loaded_end = self.loaded.back().map_or(0, |page| page.rows.end);

@@ -4,7 +4,7 @@
 //! [`ReadAhead`], since by itself it opens a local file anew and reads twice for each page.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::{Buf, Bytes};
@@ -16,6 +16,7 @@ use datafusion::parquet::file::reader::{ChunkReader, Length};
 use datafusion::parquet::file::serialized_reader::SerializedPageReader;
 
 use super::snappy;
+use crate::formats::scratch::ScratchBytes;
 use crate::storage::Handle;
 
 /// Each read takes this many more bytes, which hold the next header, or several tiny pages.
@@ -135,23 +136,38 @@ struct Window(Mutex<(u64, Bytes)>);
 
 impl Window {
     /// At least `length` bytes from `start` on.
-    fn bytes_from(&self, mut file: &File, start: u64, length: usize) -> io::Result<Bytes> {
+    fn bytes_from(&self, file: &File, start: u64, length: usize) -> io::Result<Bytes> {
         let mut window = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let (offset, held) = &mut *window;
         if start < *offset || start + length as u64 > *offset + held.len() as u64 {
-            // Reading to the end of a `take` spares filling the buffer with zeros first.
-            let wished = length + READ_AHEAD_BYTES;
-            let mut bytes = Vec::with_capacity(wished);
-            file.seek(SeekFrom::Start(start))?;
-            file.take(wished as u64).read_to_end(&mut bytes)?;
-            if bytes.len() < length {
-                return Err(io::ErrorKind::UnexpectedEof.into());
+            // The old bytes may be free to take the new ones.
+            *held = Bytes::new();
+            let mut buffer = ScratchBytes::new(length + READ_AHEAD_BYTES);
+            let mut filled = 0;
+            while filled < length {
+                match read_at(file, &mut buffer.0[filled..], start + filled as u64) {
+                    Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+                    Ok(count) => filled += count,
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    Err(error) => return Err(error),
+                }
             }
             *offset = start;
-            *held = bytes.into();
+            *held = buffer.freeze().slice(..filled);
         }
         Ok(held.slice((start - *offset) as usize..))
     }
+}
+
+#[cfg(unix)]
+fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    std::os::unix::fs::FileExt::read_at(file, buffer, offset)
+}
+
+#[cfg(not(unix))]
+fn read_at(mut file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    io::Seek::seek(&mut file, io::SeekFrom::Start(offset))?;
+    file.read(buffer)
 }
 
 /// Reads on from a position, through a [`Window`].

@@ -23,6 +23,7 @@ use super::plain::Values;
 use super::rle::{self, RunStart};
 use super::selection::RowSelection;
 use crate::formats::bits::{Ranks, bits_where, spread_bits, spread_over_rows};
+use crate::formats::scratch;
 
 /// A longer page is left to the Arrow reader, which goes by batches.
 const MAX_PAGE_ROWS: usize = 1 << 21;
@@ -260,6 +261,15 @@ impl Page {
             }
         }
         Some(indices)
+    }
+
+    /// Ends the page, and keeps its buffer of indices for another unless that is shared.
+    pub fn recycle(self) {
+        if let Some(indices) = self.indices
+            && let Ok(indices) = indices.into_inner().into_vec()
+        {
+            scratch::give_back_indices(indices);
+        }
     }
 
     fn value_count(&self) -> usize {

@@ -213,7 +213,8 @@ fn int96_micros(bytes: [u8; INT96_BYTES]) -> i64 {
     let [nanos @ .., day0, day1, day2, day3] = bytes;
     let days = i64::from(i32::from_le_bytes([day0, day1, day2, day3])) - JULIAN_DAY_OF_1970;
     let micros_of_day = i64::from_le_bytes(nanos) / 1000;
-    days.wrapping_mul(MICROS_PER_DAY).wrapping_add(micros_of_day)
+    days.wrapping_mul(MICROS_PER_DAY)
+        .wrapping_add(micros_of_day)
 }
 
 /// Decodes decimals that take `size` bytes each.

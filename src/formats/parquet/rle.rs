@@ -22,6 +22,7 @@
 use datafusion::arrow::buffer::{BooleanBuffer, Buffer};
 
 use crate::formats::bits::bits_where;
+use crate::formats::scratch;
 
 /// The widest values that are decoded here. They suffice for a dictionary of 16 million entries.
 pub const MAX_BIT_WIDTH: u8 = 24;
@@ -251,7 +252,7 @@ pub fn decode_at(
 
 /// Decodes `count` values of `WIDTH` bits each.
 fn decode_runs<const WIDTH: usize>(mut bytes: &[u8], count: usize) -> Option<Vec<u32>> {
-    let mut values = vec![0; count + SHORT_RUN_VALUES];
+    let mut values = scratch::indices(count + SHORT_RUN_VALUES);
     let mut decoded = 0;
     while decoded < count {
         let Run { kind, length } = take_run(&mut bytes, WIDTH, count - decoded)?;

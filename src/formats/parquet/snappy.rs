@@ -21,6 +21,7 @@ use std::hint::select_unpredictable;
 use bytes::Bytes;
 
 use super::rle::take_varint;
+use crate::formats::scratch::ScratchBytes;
 
 /// A copy takes three bytes for its most, which are 64, so no block grows more than this.
 const MAX_GROWTH: usize = 22;
@@ -69,12 +70,12 @@ pub fn decompress(block: &Bytes, has_wide_numbers: bool) -> Option<Bytes> {
         return Some(block.slice(block.len() - length..));
     }
 
-    let mut output = vec![0; length];
-    if !has_wide_numbers || decode_numbers(input, &mut output).is_none() {
+    let mut output = ScratchBytes::new(length);
+    if !has_wide_numbers || decode_numbers(input, &mut output.0).is_none() {
         let mut decoder = snap::raw::Decoder::new();
-        decoder.decompress(block, &mut output).ok()?;
+        decoder.decompress(block, &mut output.0).ok()?;
     }
-    Some(output.into())
+    Some(output.freeze())
 }
 
 /// Fills `output`, unless the elements are faulty or too few of them are pairs.

@@ -1,5 +1,7 @@
 //! A scan reads only the rows and the members that a query needs, and that changes no answer.
 
+use serde_json::json;
+
 use crate::harness::Sandbox;
 
 /// `written` has NULLs at every level of its structs, and `stored` is a Parquet copy of it.
@@ -189,4 +191,49 @@ fn a_few_rows_among_runs_and_nulls_are_found() {
         };
         assert_eq!(over("stored"), over("written"), "{condition}");
     }
+}
+
+/// The table's member `b` is the file's `a`, and its `a` is the file's `b`.
+#[test]
+fn the_members_of_a_delta_table_are_found_by_their_physical_names() {
+    let sandbox = Sandbox::new();
+    let file = sandbox.sql(
+        "INSERT OVERWRITE DIRECTORY 'd' USING parquet
+         SELECT if(id = 0, NULL, named_struct('a', id, 'b', 10 * id)) AS p FROM range(4);
+         SELECT DISTINCT _metadata.file_name, _metadata.file_size FROM parquet.`d`",
+    );
+    let field = |name: &str, physical: &str, id: u32, data_type| {
+        let metadata =
+            json!({"delta.columnMapping.id": id, "delta.columnMapping.physicalName": physical});
+        json!({"name": name, "type": data_type, "nullable": true, "metadata": metadata})
+    };
+    let members = [
+        field("a", "b", 2, json!("long")),
+        field("b", "a", 3, json!("long")),
+    ];
+    let rec = field("rec", "p", 1, json!({"type": "struct", "fields": members}));
+    let mut log = vec![
+        json!({"protocol": {"minReaderVersion": 2, "minWriterVersion": 5}}),
+        json!({"metaData": {
+            "id": "t", "format": {"provider": "parquet", "options": {}}, "partitionColumns": [],
+            "schemaString": json!({"type": "struct", "fields": [rec]}).to_string(),
+            "configuration": {"delta.columnMapping.mode": "name"},
+        }}),
+    ];
+    for (name, size) in file.lines().filter_map(|line| line.split_once('\t')) {
+        log.push(json!({"add": {
+            "path": name, "size": size.parse::<u64>().unwrap(),
+            "partitionValues": {}, "modificationTime": 1, "dataChange": true,
+        }}));
+    }
+    let lines: Vec<String> = log.iter().map(ToString::to_string).collect();
+    sandbox.write("d/_delta_log/00000000000000000000.json", lines.join("\n"));
+
+    // The last query makes the estimator ask the log for the bounds of a struct.
+    let output = sandbox.sql(
+        "SET cbo = on; SELECT '~'; SELECT sum(rec.a) FROM delta.`d`;
+         SELECT sum(rec.b), count_if(rec IS NULL) FROM delta.`d`;
+         SELECT count(r.a) FROM (SELECT rec r FROM delta.`d` UNION SELECT rec FROM delta.`d`)",
+    );
+    assert_eq!(output.split('~').nth(1), Some("\n60\n6\t1\n3"));
 }

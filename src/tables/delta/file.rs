@@ -180,6 +180,10 @@ pub fn bounds(files: &[&DataFile], column: &Column) -> Option<Bounds> {
         .collect::<Option<_>>()?;
     let logged = files.first()?.schema.column(&column.name)?;
     let data_type = &column.data_type;
+    // The log has bounds only for the fields of a nested column.
+    if data_type.to_arrow().is_nested() {
+        return None;
+    }
 
     let min = logged_bounds(&files, logged, data_type, "minValues", "")?;
     let mut max = logged_bounds(&files, logged, data_type, "maxValues", LAST_CHARACTERS)?;

@@ -16,7 +16,6 @@ mod exchange;
 mod expand;
 mod hash_join;
 mod join;
-#[allow(dead_code)]
 mod keys;
 mod loops;
 mod lower;

@@ -31,13 +31,17 @@ use super::cost::{CostModel, Size};
 use super::region::JoinTree;
 use super::set::LeafSet;
 use crate::plan::reasons::{OrderCosts, OrderSearch, SearchMethod, SearchObstacle};
-use dphyp::Pair;
 pub use graph::JoinGraph;
 use shortcuts::Shortcuts;
 pub use traversal::WalkStep;
 
-/// The most sets of two or more leaves that a search may have estimated in full.
+/// How many sets of two or more leaves a search may have estimated in full, for the cheapest joins
+/// and for the dearest. The least is enough for any five leaves.
+const MIN_FULL_ESTIMATES: usize = 26;
 const MAX_FULL_ESTIMATES: usize = 64;
+/// Between those, one is allowed for each this many nanoseconds that the joins are expected to take.
+/// An estimate takes about a tenth of that.
+const COST_PER_FULL_ESTIMATE: f64 = 5e6;
 /// The least depth of an estimate: two leaves at a time.
 const MIN_DEPTH: usize = 2;
 
@@ -108,13 +112,12 @@ pub fn search(
     )
 }
 
-/// The greatest depth at which few enough of the sets that `pairs` make are estimated in full.
-fn affordable_depth(pairs: &[Pair], leaf_count: usize) -> usize {
-    let sets: HashSet<LeafSet> = pairs.iter().map(|pair| pair.leaves()).collect();
+/// The greatest depth at which at most `budget` of the `sets` are estimated in full.
+fn affordable_depth(sets: &HashSet<LeafSet>, leaf_count: usize, budget: usize) -> usize {
     let full_estimates = |depth: usize| sets.iter().filter(|set| set.len() <= depth).count();
 
     let mut depth = MIN_DEPTH;
-    while depth < leaf_count && full_estimates(depth + 1) <= MAX_FULL_ESTIMATES {
+    while depth < leaf_count && full_estimates(depth + 1) <= budget {
         depth += 1;
     }
     depth
@@ -136,8 +139,29 @@ impl Search<'_> {
             return Err(SearchObstacle::OverThreshold(max_leaves));
         }
         let pairs = dphyp::enumerate_pairs(self.graph).ok_or(SearchObstacle::TooManyOrders)?;
-        self.depth = affordable_depth(&pairs, leaf_count);
-        dphyp::best_order(self, &pairs).ok_or(SearchObstacle::NeedsCrossProduct)
+        let sets = pairs.iter().map(|pair| pair.leaves()).collect();
+        let depth_for = |budget: usize| affordable_depth(&sets, leaf_count, budget);
+        let best_at = |search: &Search| {
+            dphyp::best_order(search, &pairs).ok_or(SearchObstacle::NeedsCrossProduct)
+        };
+        self.depth = depth_for(MIN_FULL_ESTIMATES);
+        let best = best_at(self)?;
+        if self.depth == depth_for(MAX_FULL_ESTIMATES) {
+            return Ok(best);
+        }
+
+        // What that order costs is judged in full, since a shallow estimate may hide a large join.
+        let thorough = Search {
+            depth: leaf_count,
+            ..*self
+        };
+        let earned = thorough.written_order(&best.tree).cost / COST_PER_FULL_ESTIMATE;
+        let depth = depth_for((earned as usize).min(MAX_FULL_ESTIMATES));
+        if depth <= self.depth {
+            return Ok(best);
+        }
+        self.depth = depth;
+        best_at(self)
     }
 
     fn size(&self, leaves: LeafSet) -> Size {

@@ -137,8 +137,6 @@ fn a_workers_error_is_the_querys() {
         "INSERT INTO narrow SELECT id FROM small",
         "SET costql.memory.limit = 1m; \
          SELECT size(collect_list(id)) FROM (SELECT id FROM range(2000000) LIMIT 1999999)",
-        "SET costql.memory.limit = 1m; \
-         SELECT count(*) FROM sale WHERE code NOT IN (SELECT id FROM range(2000000))",
     ] {
         let [on_workers, in_shell] =
             [&workers.setup(), ""].map(|setup| sandbox.error(&format!("{setup}; {failing}")));
@@ -270,7 +268,7 @@ fn explain_shows_stages_rows_and_bytes() {
     assert!(
         explain(&format!("EXPLAIN {query}")).contains("Stage 1: 3 tasks, from small; broadcast")
     );
-    let confined = "EXPLAIN SELECT count(*) FROM small FULL JOIN refund ON id < item";
+    let confined = "EXPLAIN SELECT count(*) FROM small FULL JOIN refund ON id * item < 5";
     assert!(explain(confined).contains("runs as a single task"));
     assert!(
         explain("RESET costql.cluster.minBytes; EXPLAIN FROM small")

@@ -150,7 +150,7 @@ fn tight_memory_changes_no_answer() {
     }
     let script = queries.iter().join(";");
     let expected = sandbox.sql(&script);
-    let tight = "SET costql.memory.limit = 48m";
+    let tight = "SET costql.memory.limit = 24m";
     assert_eq!(sandbox.sql(&format!("{tight}; {script}")), expected);
     sandbox.assert_output_contains(
         &format!("{tight}; EXPLAIN ANALYZE {}", queries[4]),

@@ -64,7 +64,7 @@ RESET cbo;
 
 -- COMPARE leaves the settings as they were. The FROM clause keeps every condition of ON.
 EXPLAIN COMPARE ANALYZE
-SELECT count(*) FROM sale s JOIN item i ON s.item = i.id AND (tenth = 1 OR name = 'it''s') JOIN shop ON s.shop = shop.id WHERE town = 5;
+SELECT count(*) FROM sale s JOIN item i ON s.item = i.id AND (tenth < 9 OR name = 'it''s') JOIN shop ON s.shop = shop.id WHERE town = 5;
 --> == Plans ==
 --> CBO off                                    actual | costql's CBO                               estimated  actual
 -->   HashAggregate                                 1 |   HashAggregate                                    1       1

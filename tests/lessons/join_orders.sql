@@ -120,15 +120,15 @@ EXPLAIN SELECT /*+ BROADCAST(s) */ v.id, owner FROM visit v FULL JOIN page p ON 
 --> - Join of (v + p) [20,000 rows, 468.8 KiB] with s [20 rows, 480.0 B]
 -->     BroadcastHashJoin: chosen: a hint asks for it
 
-CREATE TABLE sale AS SELECT id % 1000 AS item, CAST(id % 701 AS DECIMAL(9)) AS buyer, id % 13 AS amount, repeat('x', 100) AS note FROM range(600000);
+CREATE TABLE sale AS SELECT id % 1000 AS item, CAST(id % 701 AS DOUBLE) AS buyer, id % 13 AS amount, repeat('x', 100) AS note FROM range(600000);
 CREATE TABLE item AS SELECT id, id % 4 AS kind, id % 100 AS shelf FROM range(1000);
-CREATE TABLE buyer AS SELECT CAST(id AS DECIMAL(9)) AS id, id % 100 AS town FROM range(701);
+CREATE TABLE buyer AS SELECT CAST(id AS DOUBLE) AS id, id % 100 AS town FROM range(701);
 ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS;
 --> Notice: Analyzed 7 tables in default.
 SET costql.statistics.history.enabled = false;
 
 -- The items drop more rows than the buyers, and would come first. But their run-time filter thins the scan
--- wherever they are, while a DECIMAL key has none. With the buyers first, no join gives the 180,000 sales of these items.
+-- wherever they are, while a DOUBLE key has none. With the buyers first, no join gives the 180,000 sales of these items.
 EXPLAIN ANALYZE SELECT note, amount FROM sale s JOIN item i ON s.item = i.id JOIN buyer b ON s.buyer = b.id WHERE shelf < 30 AND town < 33;
 --> == Physical Plan ==
 --> BroadcastHashJoin [item], [id], Inner, BuildRight  [estimated 59,577 (sample), actual 58,965, 1.0x, <t> ms]

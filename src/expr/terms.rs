@@ -29,7 +29,7 @@ pub enum Connective {
 /// The rows on which a term is evaluated first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reach {
-    /// All rows, always, so that a seeded sequence does not depend on where batches end.
+    /// The undecided rows, always, so that a seeded sequence advances as it does in Spark.
     Random,
     /// All rows, unless none is undecided.
     Cheap,
@@ -62,7 +62,8 @@ impl Connective {
         for (term, reach) in terms.iter().zip(reaches).skip(1) {
             let undecided = self.undecided_rows(&result);
             let value = match (reach, undecided.true_count()) {
-                (Reach::Cheap | Reach::Costly, 0) => continue,
+                (_, 0) => continue,
+                (Reach::Random, _) => evaluate_on(&undecided, term, batch)?,
                 (Reach::Costly, count) if count * FEW_ROWS_RATIO <= rows => {
                     evaluate_on(&undecided, term, batch)?
                 }

@@ -62,8 +62,10 @@ pub fn compile_lookups(terms: &[Expr], input: &[Column]) -> Result<Option<Compil
         list.push(term);
     }
     // Terms and equalities guard those after them, so only a lone operand may be one that can fail.
+    // They also decide which rows draw a random value.
+    let needs_order = |term: &Expr| term.can_fail() || term.is_volatile();
     let has_one_operand = lists.len() == 1 && lists.keys().all(|operands| operands.len() == 1);
-    if !has_one_operand && terms.iter().any(Expr::can_fail) {
+    if !has_one_operand && terms.iter().any(needs_order) {
         return Ok(None);
     }
 

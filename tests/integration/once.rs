@@ -147,3 +147,27 @@ fn no_answer_depends_on_the_number_of_threads() {
         assert_eq!(sandbox.sql(&script), "13", "{script}");
     }
 }
+
+/// The answers are Spark's.
+#[test]
+fn a_seeded_term_draws_only_for_the_rows_that_reach_it() {
+    let sandbox = Sandbox::new();
+    let kept = |rows: usize, condition: &str| {
+        sandbox.sql(&format!(
+            "SELECT sum(id) FROM range(0, {rows}, 1, 1) WHERE {condition}"
+        ))
+    };
+    assert_eq!(kept(300, "id % 2 = 0 AND rand(3) < 0.5"), "10738");
+    assert_eq!(
+        kept(30000, "id % 10000 > 9000 AND rand(3) < 0.5"),
+        "29496228"
+    );
+
+    let equalities = (1..=8).map(|id| format!("id = {id}")).join(" OR ");
+    let before_a_list = format!("rand(3) < 0.5 OR {equalities}");
+    assert_eq!(kept(300, &before_a_list), "21361");
+
+    let projected = "SELECT sum(b) FROM \
+        (SELECT if(id % 2 = 0 OR rand(4) < 0.5, 1, 0) AS b FROM range(0, 30000, 1, 1))";
+    assert_eq!(sandbox.sql(projected), "22444");
+}

@@ -308,3 +308,19 @@ fn an_error_in_one_partition_ends_a_join_whose_partitions_wait_for_each_other() 
         ORDER BY 1, 2";
     Sandbox::new().assert_error_starts_with(script, "[DIVIDE_BY_ZERO]");
 }
+
+/// The short partitions come to the spilled parts first, but are read only after the long one.
+#[test]
+fn a_spilled_join_does_not_wait_for_partitions_that_a_nested_loop_reads_later() {
+    let short = " UNION ALL SELECT id FROM range(100)".repeat(4);
+    let script = format!(
+        "SET costql.threads = 1; SET costql.memory.limit = 24m;
+        SELECT count(*) FROM (
+          SELECT /*+ BROADCAST(c) */ j.x, c.id FROM (
+            SELECT /*+ BROADCAST(b) */ a.id AS x, b.s FROM (SELECT id FROM range(300000){short}) a
+            JOIN (SELECT id AS k, id AS s FROM range(1100000)) b ON a.id = b.k) j
+          JOIN range(2) c ON (j.x + c.id + j.s) % 50000 = 7
+          LIMIT 10000000)"
+    );
+    assert_eq!(Sandbox::new().sql(&script), "16");
+}

@@ -9,17 +9,16 @@
 //! a block at a time instead, and each block meets all the probe rows of the part. A bit for each
 //! probe row remembers whether an earlier block had a match for it.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use datafusion::arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch};
 use datafusion::arrow::compute::filter_record_batch;
 use datafusion::error::{DataFusionError, Result as EngineResult};
 use datafusion::execution::{TaskContext, TryEmitter};
 use datafusion::physical_plan::metrics::{Count, Time};
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, Shared, WeakShared};
 use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt, TryStreamExt};
-use tokio::sync::Mutex;
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use tokio::task::coop::consume_budget;
 
 use super::output::{Output, kept_build_rows};
@@ -36,6 +35,8 @@ const MAX_DIVISIBLE_SHARE: f64 = 0.9;
 pub type Rows<'a> = BoxStream<'a, EngineResult<RecordBatch>>;
 /// Where a partition's output goes.
 pub type Out = TryEmitter<RecordBatch, DataFusionError>;
+/// The reading of a spilled part.
+type Loading = BoxFuture<'static, Result<Arc<Build>, Arc<DataFusionError>>>;
 
 /// One partition's work on a join.
 #[derive(Clone)]
@@ -59,7 +60,7 @@ pub struct Part {
     level: usize,
     is_divisible: bool,
     /// Partitions that come to the part at about the same time share its table.
-    loaded: Mutex<Weak<Build>>,
+    loaded: Mutex<Option<WeakShared<Loading>>>,
 }
 
 /// What the blocks of a build side have found so far.
@@ -197,14 +198,26 @@ impl Run {
             return self.join_in_blocks(part, probe, probe_rows, out).await;
         }
 
-        let mut loaded = part.loaded.lock().await;
-        let build = match loaded.upgrade() {
-            Some(build) => build,
-            None => Arc::new(self.build(part.rows.read()?, part.level + 1).await?),
-        };
-        *loaded = Arc::downgrade(&build);
-        drop(loaded);
+        // Other partitions can find the table for as long as `loading` lives.
+        let loading = self.load(part)?;
+        let build = loading.clone().await.map_err(DataFusionError::Shared)?;
         self.join_built(&build, read_all(probe)?, out).await
+    }
+
+    /// Any partition that waits for the part carries the work on. None may wait for another, since
+    /// a nested loop above starts all partitions and then leaves some unpolled until their turn.
+    fn load(&self, part: &Part) -> EngineResult<Shared<Loading>> {
+        let mut loaded = part.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(loading) = loaded.as_ref().and_then(WeakShared::upgrade) {
+            return Ok(loading);
+        }
+        let run = self.clone();
+        let rows = part.rows.read()?;
+        let level = part.level + 1;
+        let build = async move { run.build(rows, level).await.map(Arc::new) };
+        let loading: Shared<Loading> = build.map_err(Arc::new).boxed().shared();
+        *loaded = loading.downgrade();
+        Ok(loading)
     }
 
     async fn join_in_blocks(

@@ -20,7 +20,6 @@ pub static FUNCTIONS: &[&Function] = &[
     &differences::FLOOR,
     &lengths::PAD,
     &partial_sums::REPEATED,
-    &partial_sums::UNLESS_OVERFLOWED,
     &compile::NORMALIZE,
     &ordering::SORTABLE,
     &ordering::KEYED,

@@ -228,7 +228,7 @@ fn groups_with_weights_give_the_same_totals() {
         "count(*)",
         "count(price)",
         "count(stars) FILTER (WHERE author < 300)",
-        "sum(price * (1 - discount))",
+        "sum(CAST(price AS DECIMAL(30, 4)))",
         "sum(stars)",
         "sum(double(stars))",
         "avg(price)",
@@ -266,7 +266,7 @@ fn a_condition_on_another_table_is_applied_to_early_sums() {
         format!(
             "SELECT author % 3, sum(CASE WHEN stars = 1 THEN price END), \
              sum(CASE WHEN stars > 9 THEN day ELSE 0 END), avg(CASE WHEN stars < 3 THEN day END), \
-             sum(CASE WHEN stars = 2 THEN price * (1 - discount) ELSE 0 END), sum(stars) \
+             sum(CASE WHEN stars = 2 THEN price * 2 ELSE 0 END), sum(stars) \
              FROM review {join} JOIN sale USING (product) GROUP BY 1"
         )
     };
@@ -286,7 +286,7 @@ fn wide_keys_are_joined_after_a_sum_of_38_digits() {
          FROM range(160000);
          ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS",
     );
-    let query = "SELECT buyer.id, name, sum(price * (1 - price)), count(DISTINCT basket.id) \
+    let query = "SELECT buyer.id, name, sum(price::DECIMAL(30, 4)), count(DISTINCT basket.id) \
         FROM buyer JOIN basket ON buyer = buyer.id JOIN line ON basket = basket.id GROUP BY 1, 2";
     let plan = checked_plans(&sandbox, &[query.to_owned()]).remove(0);
     assert!(plan.contains("HashAggregate(keys=[buyer]"), "{plan}");
@@ -354,6 +354,22 @@ fn a_sum_overflows_only_in_a_group_that_the_join_keeps() {
     assert_eq!(total, "9".repeat(32) + "0");
     let failing = format!("{OWN_PLANNER}; {}", query(1));
     sandbox.assert_error_starts_with(&failing, "[ARITHMETIC_OVERFLOW]");
+}
+
+#[test]
+fn a_sum_does_not_overflow_in_groups_that_cancel_each_other() {
+    let sandbox = Sandbox::new();
+    sandbox.sql(&format!(
+        "CREATE TABLE big AS SELECT int(id % 2) AS k, CAST(CASE WHEN id >= 400 THEN '0' \
+         WHEN id % 2 = 0 THEN '{0}' ELSE '-{0}' END AS DECIMAL(28, 0)) AS v FROM range(200000);
+         CREATE TABLE kind AS SELECT int(id % 2) AS k, id FROM range(4);
+         ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS",
+        "9".repeat(28)
+    ));
+    let total = sandbox.sql(&format!(
+        "{OWN_PLANNER}; SELECT sum(v::DECIMAL(38, 8)) FROM big JOIN kind USING (k)"
+    ));
+    assert_eq!(total, "0.00000000");
 }
 
 #[test]

@@ -3,8 +3,8 @@
 //! In `sum(CASE WHEN d.name = 'Monday' THEN s.price END)`, the condition reads another table than the
 //! value. So the prices alone are summed early, and the condition becomes a *mask* on their parts.
 //!
-//! A sum of decimals that has no room for ten billion rows may overflow in a group that a join then
-//! drops. So its part is NULL where it overflows, and fails only above the joins.
+//! A sum of decimals is taken in parts only if it has room for ten billion rows. Otherwise a part could
+//! overflow in a group that a join drops, or that other groups cancel.
 
 use std::mem;
 
@@ -18,12 +18,12 @@ use crate::expr::{AggregateCall, AggregateFunction, Column, Expr, Overflow};
 use crate::functions::Environment;
 use crate::functions::aggregates::count_rows;
 use crate::functions::arithmetic::Operator;
-use crate::functions::partial_sums::{repeated, unless_overflowed};
+use crate::functions::partial_sums::repeated;
 use crate::plan::{Node, Plan};
 
-/// A checked sum is taken in parts if its operand has at most this many digits. A part can then
-/// overflow only with a million rows, and the total too unless other parts cancel it.
-const MAX_SUMMED_DIGITS: u8 = MAX_PRECISION - 6;
+/// The most digits that a summed decimal may have at the scale of its sum. Spark leaves a sum the same
+/// ten digits of room.
+const MAX_SUMMED_DIGITS: u8 = MAX_PRECISION - 10;
 
 /// One of the aggregate's calls, and what the groupings so far have made of it.
 pub(super) struct CallState {
@@ -182,22 +182,7 @@ impl CallState {
         early: &EarlyCall,
         result_of: &mut impl FnMut(AggregateCall) -> Expr,
     ) {
-        let call = early.call.clone();
-        let part = match call.partial() {
-            Some(partial) => result_of(partial),
-            None if call.distinct => result_of(call),
-            None => {
-                let count = AggregateCall {
-                    operands: vec![call.operands[0].unwidened().clone()],
-                    ..count_rows(call.filter.clone())
-                };
-                let sum = AggregateCall {
-                    function: AggregateFunction::Sum(Overflow::Legacy),
-                    ..call
-                };
-                unless_overflowed(result_of(sum), result_of(count))
-            }
-        };
+        let part = result_of(early.call.partial().unwrap_or_else(|| early.call.clone()));
         self.part = Some(match &early.padding {
             Some(padding) if self.call.is_count() => {
                 part.or_else(Expr::bigint(i64::from(!padding.is_null_literal())))
@@ -277,10 +262,11 @@ fn is_additive(call: &AggregateCall) -> bool {
     match (call.function, &call.returns) {
         (AggregateFunction::Count, _) => true,
         (AggregateFunction::Sum(Overflow::Legacy), _) => false,
-        (AggregateFunction::Sum(overflow), Type::Decimal(MAX_PRECISION, _)) => {
+        (AggregateFunction::Sum(overflow), Type::Decimal(MAX_PRECISION, scale)) => {
             let summed = call.operands[0].unwidened().data_type();
             overflow == Overflow::Checked
-                && matches!(summed, Type::Decimal(digits, _) if digits <= MAX_SUMMED_DIGITS)
+                && matches!(summed, Type::Decimal(digits, own_scale)
+                    if digits + *scale <= MAX_SUMMED_DIGITS + own_scale)
         }
         (AggregateFunction::Sum(_), Type::Decimal(..) | Type::BigInt | Type::Double) => true,
         _ => false,

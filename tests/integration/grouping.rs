@@ -307,3 +307,14 @@ fn calls_beside_the_distinct_strings_of_all_rows_are_merged() {
         }
     }
 }
+
+/// The long delimiter makes the batches of lists be cut into slices.
+#[test]
+fn large_lists_are_joined_in_their_order() {
+    let query = "SET costql.threads = 1;
+        SELECT count(*), count_if(listed = expected) FROM (
+        SELECT listagg(id, repeat('-', 20000)) WITHIN GROUP (ORDER BY hash(id)) AS listed,
+        concat(min_by(id, hash(id)), repeat('-', 20000), max_by(id, hash(id))) AS expected
+        FROM range(2000) GROUP BY id DIV 2)";
+    assert_eq!(Sandbox::new().sql(query), "1000\t1000");
+}

@@ -152,8 +152,7 @@ impl KeyTable {
             Index::Hashed(slots) => {
                 for hashes in hashes_of(&words, rows).chunks(CHUNK_ROWS) {
                     let start = ids.len();
-                    slots.peek(hashes, ids);
-                    drop_mismatches(&self.lanes, &words, start, ids);
+                    peek_and_compare(slots, hashes, &self.lanes, &words, ids);
                     for (row, hash) in (start..).zip(hashes) {
                         if ids[row] == ABSENT {
                             let is_same = |id| is_key_of_row(&self.lanes, id, &words, row);
@@ -203,8 +202,7 @@ impl KeyTable {
             Index::Hashed(slots) => {
                 for hashes in hashes_of(&words, rows).chunks(CHUNK_ROWS) {
                     let start = ids.len();
-                    slots.peek(hashes, ids);
-                    drop_mismatches(&self.lanes, &words, start, ids);
+                    peek_and_compare(slots, hashes, &self.lanes, &words, ids);
                     for (row, hash) in (start..).zip(hashes) {
                         if ids[row] == ABSENT {
                             let is_same = |id| is_key_of_row(&self.lanes, id, &words, row);
@@ -361,8 +359,16 @@ fn hashes_of(words: &[LaneWords], rows: usize) -> Vec<u64> {
     hashes
 }
 
-/// Takes away the ids from row `start` on whose keys only share a hash with their rows.
-fn drop_mismatches(lanes: &[Lane], words: &[LaneWords], start: usize, ids: &mut [u32]) {
+/// Peeks at the slots of the next rows, and keeps no id whose key only shares a hash with its row.
+fn peek_and_compare(
+    slots: &Slots,
+    hashes: &[u64],
+    lanes: &[Lane],
+    words: &[LaneWords],
+    ids: &mut Vec<u32>,
+) {
+    let start = ids.len();
+    slots.peek(hashes, ids);
     for (number, words) in words {
         let lane = &lanes[*number];
         for (id, word) in ids[start..].iter_mut().zip(&words[start..]) {

@@ -15,7 +15,7 @@ use crate::expr::kernel::{Operand, Row, per_batch, per_row};
 use crate::expr::ordering::sortable;
 use crate::expr::{Expr, Function, SortKey};
 use crate::functions::collections::member;
-use crate::functions::elements::{ElementSource, Elements};
+use crate::functions::elements::{ElementSource, Elements, elements_of_rows};
 use crate::functions::{Definition, Emit, Invocation, Role};
 
 pub static FUNCTIONS: &[Definition] = &[Definition::named(&["listagg", "string_agg"])
@@ -140,8 +140,8 @@ impl KeyColumn {
 }
 
 fn sort_structs(operands: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let structs = operands[0].array.as_list::<i32>().values().as_struct();
-    let key_arrays = structs.columns()[1..].iter();
+    let structs = elements_of_rows(operands[0].array.as_list::<i32>());
+    let key_arrays = structs.as_struct().columns()[1..].iter();
     let keys: Vec<KeyColumn> = key_arrays.map(KeyColumn::new).try_collect()?;
 
     let elements = Elements::gather(operands, &[ElementSource::Array(0)])?;

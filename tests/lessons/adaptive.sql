@@ -24,7 +24,7 @@ EXPLAIN SELECT count(*) FROM sales JOIN days USING (day) WHERE term = 1;
 --> - Order: as written, since one join has no other order.
 --> - Join of sales [40,000 rows, 625.0 KiB] with days [100 rows, 1600.0 B]
 -->     BroadcastHashJoin: chosen: the right side, 1600.0 B, is within the threshold of 10.0 MiB; cost 0.2 ms
--->     ShuffledHashJoin: cost 0.4 ms
+-->     ShuffledHashJoin: cost 0.2 ms
 -->     SortMergeJoin: cost 2.3 ms
 -->
 --> == Advice ==
@@ -60,7 +60,7 @@ EXPLAIN ANALYZE SELECT count(*) FROM sales JOIN days USING (day) WHERE term = 1;
 --> - Order: as written, since one join has no other order.
 --> - Join of sales [40,000 rows, 625.0 KiB] with days [100 rows, 1600.0 B]
 -->     BroadcastHashJoin: chosen: the right side, 1600.0 B, is within the threshold of 10.0 MiB; cost 0.2 ms
--->     ShuffledHashJoin: cost 0.4 ms
+-->     ShuffledHashJoin: cost 0.2 ms
 -->     SortMergeJoin: cost 2.3 ms
 -->
 --> == Advice ==
@@ -98,7 +98,7 @@ EXPLAIN ANALYZE SELECT count(*) FROM sales JOIN (SELECT * FROM items WHERE kind 
 --> - Order: as written, since one join has no other order.
 --> - Join of sales [40,000 rows, 625.0 KiB] with items [999 rows, 15.6 KiB]
 -->     BroadcastHashJoin: chosen: the right side, 15.6 KiB, is within the threshold of 10.0 MiB; cost 0.3 ms
--->     ShuffledHashJoin: cost 0.4 ms
+-->     ShuffledHashJoin: cost 0.3 ms
 -->     SortMergeJoin: cost 2.3 ms
 -->
 --> == Advice ==
@@ -134,7 +134,7 @@ EXPLAIN ANALYZE SELECT count(*) FROM sales JOIN items USING (item) WHERE tax = 0
 --> - Order: as written, since one join has no other order.
 --> - Join of sales [65,532 rows, 1023.9 KiB] with items [1,000 rows, 15.6 KiB]
 -->     BroadcastHashJoin: chosen: the right side, 15.6 KiB, is within the threshold of 10.0 MiB; cost 0.4 ms
--->     ShuffledHashJoin: cost 0.6 ms
+-->     ShuffledHashJoin: cost 0.4 ms
 -->     SortMergeJoin: cost 3.8 ms
 -->
 --> == Advice ==
@@ -174,7 +174,7 @@ EXPLAIN ANALYZE SELECT count(*) FROM sales JOIN items USING (item);
 --> - Order: as written, since one join has no other order.
 --> - Join of sales [40,000 rows, 625.0 KiB] with items [1,000 rows, 15.6 KiB]
 -->     BroadcastHashJoin: chosen: the right side, 15.6 KiB, is within the threshold of 10.0 MiB; cost 0.3 ms
--->     ShuffledHashJoin: cost 0.4 ms
+-->     ShuffledHashJoin: cost 0.3 ms
 -->     SortMergeJoin: cost 2.3 ms
 -->
 --> == Advice ==
@@ -201,7 +201,7 @@ EXPLAIN ANALYZE SELECT count(*) FROM sales JOIN items USING (item);
 --> - Order: as written, since one join has no other order.
 --> - Join of items [1,000,000 rows, 15.3 MiB] with sales [40,000 rows, 625.0 KiB]
 -->     BroadcastHashJoin: chosen: the right side, 625.0 KiB, is within the threshold of 10.0 MiB; cost 6.9 ms
--->     ShuffledHashJoin: cost 10.5 ms
+-->     ShuffledHashJoin: cost 6.9 ms
 -->     SortMergeJoin: cost 58.9 ms
 -->
 --> == Advice ==

@@ -22,26 +22,22 @@ SET spark.sql.cbo.enabled = true;
 EXPLAIN SELECT 1 FROM sale s, item i, shop WHERE s.item = i.id AND s.shop = shop.id AND name > 'item 5';
 --> == Physical Plan ==
 --> Project [1]  [estimated 6,667 (guess, 310 to 60,000)]
---> +- ShuffledHashJoin [shop], [id], Inner, BuildRight  [estimated 6,667 (guess, 310 to 60,000)]
--->    :- Exchange hashpartitioning(shop, 2)  [estimated 10,000 (guess, 580 to 48,000)]
--->    :  +- ShuffledHashJoin [item], [id], Inner, BuildRight  [estimated 10,000 (guess, 580 to 48,000)]
--->    :     :- Exchange hashpartitioning(item, 2)  [estimated 30,000 (footer)]
--->    :     :  +- FileScan parquet default.sale[item, shop] Files: 1 of 1, RuntimeFilters: [item]  [estimated 30,000 (footer)]
--->    :     +- Exchange hashpartitioning(id, 2)  [estimated 333 (guess, 24 to 1,000)]
--->    :        +- Filter (name > item 5)  [estimated 333 (guess, 24 to 1,000)]
--->    :           +- FileScan parquet default.item[id, name] PushedFilters: [(name > item 5)], Files: 1 of 1, DecodeFilters: [name]  [estimated 1,000 (exact)]
--->    +- Exchange hashpartitioning(id, 2)  [estimated 100 (footer)]
--->       +- FileScan parquet default.shop[id] Files: 1 of 1  [estimated 100 (footer)]
+--> +- ShuffledHashJoin [shop], [id], Inner, BuildRight, SharedTable  [estimated 6,667 (guess, 310 to 60,000)]
+-->    :- ShuffledHashJoin [item], [id], Inner, BuildRight, SharedTable  [estimated 10,000 (guess, 580 to 48,000)]
+-->    :  :- FileScan parquet default.sale[item, shop] Files: 1 of 1, RuntimeFilters: [item]  [estimated 30,000 (footer)]
+-->    :  +- Filter (name > item 5)  [estimated 333 (guess, 24 to 1,000)]
+-->    :     +- FileScan parquet default.item[id, name] PushedFilters: [(name > item 5)], Files: 1 of 1, DecodeFilters: [name]  [estimated 1,000 (exact)]
+-->    +- FileScan parquet default.shop[id] Files: 1 of 1  [estimated 100 (footer)]
 -->
 --> == Why ==
 --> - Order: as written, since joinReorder.enabled is false.
 --> - Join of s [30,000 rows, 703.1 KiB] with i [333 rows, 5.2 KiB]
 -->     BroadcastHashJoin: the right side, 5.2 KiB, is over the threshold of 1400.0 B; cost 0.2 ms
--->     ShuffledHashJoin: chosen: the smaller side fits in the <n> that one hash table may take; cost 0.3 ms
+-->     ShuffledHashJoin: chosen: the smaller side fits in the <n> that one hash table may take; cost 0.2 ms
 -->     SortMergeJoin: cost 2.1 ms
 --> - Join of (s + i) [10,000 rows, 156.2 KiB] with shop [100 rows, 1600.0 B]
 -->     BroadcastHashJoin: the right side, 1600.0 B, is over the threshold of 1400.0 B; cost 0.057 ms
--->     ShuffledHashJoin: chosen: the smaller side fits in the <n> that one hash table may take; cost 0.092 ms
+-->     ShuffledHashJoin: chosen: the smaller side fits in the <n> that one hash table may take; cost 0.057 ms
 -->     SortMergeJoin: cost 0.6 ms
 -->
 --> == Advice ==
@@ -66,19 +62,19 @@ RESET cbo;
 EXPLAIN COMPARE ANALYZE
 SELECT count(*) FROM sale s JOIN item i ON s.item = i.id AND (tenth < 9 OR name = 'it''s') JOIN shop ON s.shop = shop.id WHERE town = 5;
 --> == Plans ==
---> CBO off                                    actual | costql's CBO                               estimated  actual
--->   HashAggregate                                 1 |   HashAggregate                                    1       1
--->   +- Exchange SinglePartition                   2 |   +- Exchange SinglePartition                      2       2
--->      +- HashAggregate partial                   2 |      +- HashAggregate partial                      2       2
---> *       +- BroadcastHashJoin [shop]         1,000 | *       +- ShuffledHashJoin [item]             1,000   1,000
---> *          :- SortMergeJoin [item]          2,000 | *          :- Exchange [item]                 10,000  10,000
---> *          :  :- Sort [item]               20,000 | *          :  +- BroadcastHashJoin [shop]     10,000  10,000
---> *          :  :  +- Exchange [item]        20,000 |            :     :- FileScan sale s           30,000  10,000  <<cut>>
--->            :  :     +- Filter isnotnull    20,000 |            :     +- BroadcastExchange              2       2
--->            :  :        +- FileScan sale s  30,000 |            :        +- Filter (town = 5)           2       2
---> *          :  +- Sort [id]                  1,000 |            :           +- FileScan shop          100     100
--->            :     +- Exchange [id]           1,000 |            +- Exchange [id]                    1,000   1,000
--->            :        +- Filter isnotnull     1,000 |               +- FileScan item i               1,000   1,000
+--> CBO off                                    actual | costql's CBO                      estimated  actual
+-->   HashAggregate                                 1 |   HashAggregate                           1       1
+--> * +- Exchange SinglePartition                   2 | * +- ShuffledHashJoin [item]          9,000   9,000
+-->      +- HashAggregate partial                   2 | *    :- BroadcastHashJoin [shop]     10,000  10,000
+--> *       +- BroadcastHashJoin [shop]         9,000 |      :  :- FileScan sale s           30,000  10,000  <<cut>>
+--> *          :- SortMergeJoin [item]         18,000 |      :  +- BroadcastExchange              2       2
+--> *          :  :- Sort [item]               20,000 |      :     +- Filter (town = 5)           2       2
+--> *          :  :  +- Exchange [item]        20,000 |      :        +- FileScan shop          100     100
+-->            :  :     +- Filter isnotnull    20,000 |      +- FileScan item i               1,000   1,000
+-->            :  :        +- FileScan sale s  30,000 |
+--> *          :  +- Sort [id]                  1,000 |
+--> *          :     +- Exchange [id]           1,000 |
+-->            :        +- Filter isnotnull     1,000 |
 -->            :           +- FileScan item i   1,000 |
 -->            +- BroadcastExchange                 2 |
 -->               +- Filter (town = 5)              2 |
@@ -87,13 +83,13 @@ SELECT count(*) FROM sale s JOIN item i ON s.item = i.id AND (tenth < 9 OR name 
 -->
 --> == Differences ==
 --> - The order changed from ((s i) shop) to ((s shop) i).
--->     Gone: SortMergeJoin of s with i (rows: actual 2,000)
--->     Gone: BroadcastHashJoin of (s + i) with shop (rows: actual 1,000)
+-->     Gone: SortMergeJoin of s with i (rows: actual 18,000)
+-->     Gone: BroadcastHashJoin of (s + i) with shop (rows: actual 9,000)
 -->     New: BroadcastHashJoin of s with shop (rows: estimated 10,000, actual 10,000)
--->     New: ShuffledHashJoin of (s + shop) with i (rows: estimated 1,000, actual 1,000)
--->     Order: DPhyp over 3 tables. The chosen order costs 0.4 ms, and the written one 0.4 ms.
+-->     New: ShuffledHashJoin of (s + shop) with i (rows: estimated 9,000, actual 9,000)
+-->     Order: DPhyp over 3 tables. The chosen order costs 0.4 ms, and the written one 0.5 ms.
 --> - Time: <t> ms, then <t> ms.
---> - Rows through joins: 3,000, then 11,000.
+--> - Rows through joins: 27,000, then 19,000.
 --> - The answers agree: 1 row.
 -->
 --> == Advice ==
@@ -105,7 +101,7 @@ SELECT count(*) FROM sale s JOIN item i ON s.item = i.id AND (tenth < 9 OR name 
 -->     SELECT /*+ BROADCAST(shop), SHUFFLE_HASH(i) */ ...
 -->     FROM sale s
 -->     JOIN shop ON s.shop = shop.id
--->     JOIN item i ON s.item = i.id AND (tenth = 1 OR name = 'it''s')
+-->     JOIN item i ON s.item = i.id AND (tenth < 9 OR name = 'it''s')
 SET cbo;
 --> cbo | off
 

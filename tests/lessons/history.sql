@@ -24,11 +24,11 @@ EXPLAIN SELECT * FROM local_orders;
 --> - Order: DPhyp over 3 tables. The written order is as cheap as any, at 0.043 ms.
 --> - Join of o [5,000 rows, 156.2 KiB] with i [100 rows, 1600.0 B]
 -->     BroadcastHashJoin: chosen: the right side, 1600.0 B, is within the threshold of 10.0 MiB; cost 0.037 ms
--->     ShuffledHashJoin: cost 0.062 ms
+-->     ShuffledHashJoin: cost 0.037 ms
 -->     SortMergeJoin: cost 0.4 ms
 --> - Join of (o + i) [500 rows, 11.7 KiB] with s [10 rows, 160.0 B]
 -->     BroadcastHashJoin: chosen: the right side, 160.0 B, is within the threshold of 10.0 MiB; cost 0.003 ms
--->     ShuffledHashJoin: cost 0.005 ms
+-->     ShuffledHashJoin: cost 0.003 ms
 -->     SortMergeJoin: cost 0.036 ms
 -->
 --> == Advice ==
@@ -63,11 +63,11 @@ EXPLAIN SELECT * FROM local_orders;
 --> - Order: DPhyp over 3 tables. The written order is as cheap as any, at 0.056 ms.
 --> - Join of o [5,000 rows, 156.2 KiB] with i [200 rows, 3.1 KiB]
 -->     BroadcastHashJoin: chosen: the right side, 3.1 KiB, is within the threshold of 10.0 MiB; cost 0.041 ms
--->     ShuffledHashJoin: cost 0.066 ms
+-->     ShuffledHashJoin: cost 0.041 ms
 -->     SortMergeJoin: cost 0.4 ms
 --> - Join of (o + i) [1,000 rows, 23.4 KiB] with s [20 rows, 320.0 B]
 -->     BroadcastHashJoin: chosen: the right side, 320.0 B, is within the threshold of 10.0 MiB; cost 0.007 ms
--->     ShuffledHashJoin: cost 0.011 ms
+-->     ShuffledHashJoin: cost 0.007 ms
 -->     SortMergeJoin: cost 0.072 ms
 -->
 --> == Advice ==
@@ -101,11 +101,11 @@ WHERE 0 = kind % 5 AND items.id = item AND city % 5 = 0 AND shops.id = shop;
 --> - Order: DPhyp over 3 tables. The written order is as cheap as any, at 0.054 ms.
 --> - Join of orders [5,000 rows, 117.2 KiB] with items [200 rows, 3.1 KiB]
 -->     BroadcastHashJoin: chosen: the right side, 3.1 KiB, is within the threshold of 10.0 MiB; cost 0.038 ms
--->     ShuffledHashJoin: cost 0.059 ms
+-->     ShuffledHashJoin: cost 0.038 ms
 -->     SortMergeJoin: cost 0.4 ms
 --> - Join of (orders + items) [1,000 rows, 23.4 KiB] with shops [20 rows, 480.0 B]
 -->     BroadcastHashJoin: chosen: the right side, 480.0 B, is within the threshold of 10.0 MiB; cost 0.007 ms
--->     ShuffledHashJoin: cost 0.011 ms
+-->     ShuffledHashJoin: cost 0.007 ms
 -->     SortMergeJoin: cost 0.072 ms
 -->
 --> == Advice ==

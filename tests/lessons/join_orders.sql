@@ -27,7 +27,7 @@ EXPLAIN SELECT v.id, owner FROM visit v LEFT JOIN page p ON v.page = p.id LEFT J
 -->     SortMergeJoin: cost 0.012 ms
 --> - Join of v [20,000 rows, 468.8 KiB] with (p + s) [150 rows, 3.5 KiB]
 -->     BroadcastHashJoin: chosen: the right side, 3.5 KiB, is within the threshold of 10.0 MiB; cost 0.1 ms
--->     ShuffledHashJoin: cost 0.2 ms
+-->     ShuffledHashJoin: cost 0.1 ms
 -->     SortMergeJoin: cost 1.4 ms
 SELECT count(*), count(p.id), count(DISTINCT owner) FROM visit v LEFT JOIN page p ON v.page = p.id LEFT JOIN site s ON p.site = s.id;
 --> 20000 | 15000 | 3
@@ -47,11 +47,11 @@ EXPLAIN SELECT v.id, owner FROM visit v LEFT JOIN page p ON v.page = p.id LEFT J
 --> - Order: DPhyp over 3 tables. The written order is as cheap as any, at 0.4 ms.
 --> - Join of v [20,000 rows, 468.8 KiB] with p [150 rows, 3.5 KiB]
 -->     BroadcastHashJoin: chosen: the right side, 3.5 KiB, is within the threshold of 10.0 MiB; cost 0.1 ms
--->     ShuffledHashJoin: cost 0.2 ms
+-->     ShuffledHashJoin: cost 0.1 ms
 -->     SortMergeJoin: cost 1.4 ms
 --> - Join of (v + p) [20,000 rows, 468.8 KiB] with s [20 rows, 480.0 B]
 -->     BroadcastHashJoin: chosen: the right side, 480.0 B, is within the threshold of 10.0 MiB; cost 0.1 ms
--->     ShuffledHashJoin: cost 0.2 ms
+-->     ShuffledHashJoin: cost 0.1 ms
 -->     SortMergeJoin: cost 1.4 ms
 
 -- The other way round: three rows need not wait for the join of all visits.
@@ -70,11 +70,11 @@ EXPLAIN SELECT * FROM flagged f LEFT JOIN (visit v LEFT JOIN page p ON v.page = 
 --> - Order: 2 ways to nest the outer joins of 3 tables were compared. The chosen order costs 0.1 ms, and the written one 0.4 ms.
 --> - Join of f [3 rows, 48.0 B] with v [20,000 rows, 468.8 KiB]
 -->     BroadcastHashJoin: chosen: the left side, 48.0 B, is within the threshold of 10.0 MiB; cost 0.1 ms
--->     ShuffledHashJoin: cost 0.2 ms
+-->     ShuffledHashJoin: cost 0.1 ms
 -->     SortMergeJoin: cost 1.4 ms
 --> - Join of (f + v) [3 rows, 96.0 B] with p [150 rows, 3.5 KiB]
 -->     BroadcastHashJoin: chosen: the left side, 96.0 B, is within the threshold of 10.0 MiB; cost 0.001 ms
--->     ShuffledHashJoin: cost 0.002 ms
+-->     ShuffledHashJoin: cost 0.001 ms
 -->     SortMergeJoin: cost 0.011 ms
 
 -- In a chain of full joins, the large table comes last. USING's merged key is no obstacle.
@@ -97,7 +97,7 @@ EXPLAIN SELECT * FROM visit FULL JOIN page USING (id) FULL JOIN site USING (id);
 -->     SortMergeJoin: cost 0.012 ms
 --> - Join of visit [20,000 rows, 468.8 KiB] with (page + site) [150 rows, 5.9 KiB]
 -->     BroadcastHashJoin: chosen: the right side, 5.9 KiB, is within the threshold of 10.0 MiB; cost 0.1 ms
--->     ShuffledHashJoin: cost 0.2 ms
+-->     ShuffledHashJoin: cost 0.1 ms
 -->     SortMergeJoin: cost 1.4 ms
 
 -- A join with a hint stays where it is.
@@ -115,7 +115,7 @@ EXPLAIN SELECT /*+ BROADCAST(s) */ v.id, owner FROM visit v FULL JOIN page p ON 
 --> - Order: as written, since a join with a hint stays where it is.
 --> - Join of v [20,000 rows, 468.8 KiB] with p [150 rows, 3.5 KiB]
 -->     BroadcastHashJoin: chosen: the right side, 3.5 KiB, is within the threshold of 10.0 MiB; cost 0.1 ms
--->     ShuffledHashJoin: cost 0.2 ms
+-->     ShuffledHashJoin: cost 0.1 ms
 -->     SortMergeJoin: cost 1.4 ms
 --> - Join of (v + p) [20,000 rows, 468.8 KiB] with s [20 rows, 480.0 B]
 -->     BroadcastHashJoin: chosen: a hint asks for it
@@ -131,7 +131,7 @@ SET costql.statistics.history.enabled = false;
 -- wherever they are, while a DOUBLE key has none. With the buyers first, no join gives the 180,000 sales of these items.
 EXPLAIN ANALYZE SELECT note, amount FROM sale s JOIN item i ON s.item = i.id JOIN buyer b ON s.buyer = b.id WHERE shelf < 30 AND town < 33;
 --> == Physical Plan ==
---> BroadcastHashJoin [item], [id], Inner, BuildRight  [estimated 59,577 (sample), actual 58,965, 1.0x, <t> ms]
+--> BroadcastHashJoin [item], [id], Inner, BuildRight  [estimated 58,754 (sample), actual 58,965, 1.0x, <t> ms]
 --> :- BroadcastHashJoin [buyer], [id], Inner, BuildRight  [estimated 198,591 (sample), actual 58,965, cut short by a run-time filter, <t> ms]
 --> :  :- FileScan parquet default.sale[item, buyer, amount, note] Files: 1 of 1, RuntimeFilters: [item]  [estimated 600,000 (exact), actual 180,000, cut short by a run-time filter, <t> ms, row groups skipped 0 of 5]
 --> :  +- BroadcastExchange  [estimated 232 (exact), actual 232, 1.0x, <t> ms]
@@ -146,14 +146,14 @@ EXPLAIN ANALYZE SELECT note, amount FROM sale s JOIN item i ON s.item = i.id JOI
 --> Execution: <t> ms
 -->
 --> == Why ==
---> - Order: DPhyp over 3 tables, then changed to gain by run-time filters. The chosen order costs 12.0 ms, and the written one 17.1 ms.
+--> - Order: DPhyp over 3 tables, then changed to gain by run-time filters. The chosen order costs 11.9 ms, and the written one 17.1 ms.
 --> - Join of s [600,000 rows, 82.4 MiB] with b [232 rows, 3.6 KiB]
 -->     BroadcastHashJoin: chosen: the right side, 3.6 KiB, is within the threshold of 10.0 MiB; cost 9.3 ms
--->     ShuffledHashJoin: cost 18.3 ms
+-->     ShuffledHashJoin: cost 9.3 ms
 -->     SortMergeJoin: cost 171.5 ms
 --> - Join of (s + b) [198,591 rows, 25.8 MiB] with i [300 rows, 4.7 KiB]
 -->     BroadcastHashJoin: chosen: the right side, 4.7 KiB, is within the threshold of 10.0 MiB; cost 3.0 ms
--->     ShuffledHashJoin: cost 5.8 ms
+-->     ShuffledHashJoin: cost 3.0 ms
 -->     SortMergeJoin: cost 53.9 ms
 -->
 --> == Advice ==
@@ -167,35 +167,34 @@ EXPLAIN ANALYZE SELECT note, amount FROM sale s JOIN item i ON s.item = i.id JOI
 -- buyer, so that the second join gets 2,804 rows in place of half a million.
 EXPLAIN ANALYZE SELECT kind, b.id, town, sum(amount), max(amount), min(amount) FROM sale s JOIN buyer b ON s.buyer = b.id JOIN item i ON s.item = i.id WHERE town < 85 GROUP BY kind, b.id, town;
 --> == Physical Plan ==
---> HashAggregate(keys=[kind, id, town], functions=[sum(sum(amount)), max(max(amount)), min(min(amount))])  [estimated 2,384 (sample), actual 2,384, 1.0x, <t> ms]
---> +- BroadcastHashJoin [buyer], [id], Inner, BuildRight  [estimated 2,384 (sample), actual 2,384, 1.0x, <t> ms]
--->    :- HashAggregate(keys=[buyer, kind], functions=[sum(amount), max(amount), min(amount)])  [estimated 2,804 (sample), actual 2,804, 1.0x, <t> ms]
--->    :  +- BroadcastHashJoin [item], [id], Inner, BuildRight  [estimated 600,000 (sample), actual 600,000, 1.0x, <t> ms]
--->    :     :- FileScan parquet default.sale[item, buyer, amount] Files: 1 of 1  [estimated 600,000 (exact), actual 600,000, 1.0x, <t> ms, row groups skipped 0 of 5]
--->    :     +- BroadcastExchange  [estimated 1,000 (exact), actual 1,000, 1.0x, <t> ms]
--->    :        +- FileScan parquet default.item[id, kind] Files: 1 of 1  [estimated 1,000 (exact), actual 1,000, 1.0x, <t> ms, row groups skipped 0 of 1]
--->    +- BroadcastExchange  [estimated 596 (exact), actual 596, 1.0x, <t> ms]
--->       +- Filter (town < 85)  [estimated 596 (exact), actual 596, 1.0x, <t> ms]
--->          +- FileScan parquet default.buyer[id, town] PushedFilters: [(town < 85)], Files: 1 of 1, DecodeFilters: [town]  [estimated 701 (exact), actual 701, 1.0x, <t> ms, row groups skipped 0 of 1]
+--> HashAggregate(keys=[kind, id, town], functions=[sum(amount), max(amount), min(amount)])  [estimated 2,384 (sample), actual 2,384, 1.0x, <t> ms]
+--> +- BroadcastHashJoin [item], [id], Inner, BuildRight  [estimated 510,135 (sample), actual 510,135, 1.0x, <t> ms]
+-->    :- BroadcastHashJoin [buyer], [id], Inner, BuildRight  [estimated 510,135 (sample), actual 510,135, 1.0x, <t> ms]
+-->    :  :- FileScan parquet default.sale[item, buyer, amount] Files: 1 of 1  [estimated 600,000 (exact), actual 600,000, 1.0x, <t> ms, row groups skipped 0 of 5]
+-->    :  +- BroadcastExchange  [estimated 596 (exact), actual 596, 1.0x, <t> ms]
+-->    :     +- Filter (town < 85)  [estimated 596 (exact), actual 596, 1.0x, <t> ms]
+-->    :        +- FileScan parquet default.buyer[id, town] PushedFilters: [(town < 85)], Files: 1 of 1, DecodeFilters: [town]  [estimated 701 (exact), actual 701, 1.0x, <t> ms, row groups skipped 0 of 1]
+-->    +- BroadcastExchange  [estimated 1,000 (exact), actual 1,000, 1.0x, <t> ms]
+-->       +- FileScan parquet default.item[id, kind] Files: 1 of 1  [estimated 1,000 (exact), actual 1,000, 1.0x, <t> ms, row groups skipped 0 of 1]
 -->
 --> == Time ==
 --> Planning: <t> ms
 --> Execution: <t> ms
 -->
 --> == Why ==
---> - Order: DPhyp over 3 tables, then changed to gain by aggregating before a join. The chosen order costs 22.9 ms, and the written one 29.0 ms.
---> - Join of s [600,000 rows, 18.3 MiB] with i [1,000 rows, 23.4 KiB]
--->     BroadcastHashJoin: chosen: the right side, 23.4 KiB, is within the threshold of 10.0 MiB; cost 4.0 ms
--->     ShuffledHashJoin: cost 6.9 ms
+--> - Order: DPhyp over 3 tables. The written order is as cheap as any, at 15.8 ms.
+--> - Join of s [600,000 rows, 18.3 MiB] with b [596 rows, 14.0 KiB]
+-->     BroadcastHashJoin: chosen: the right side, 14.0 KiB, is within the threshold of 10.0 MiB; cost 4.0 ms
+-->     ShuffledHashJoin: cost 4.0 ms
 -->     SortMergeJoin: cost 51.2 ms
---> - Join of (s + i) [2,804 rows, 153.3 KiB] with b [596 rows, 14.0 KiB]
--->     BroadcastHashJoin: chosen: the right side, 14.0 KiB, is within the threshold of 10.0 MiB; cost 0.048 ms
--->     ShuffledHashJoin: cost 0.071 ms
--->     SortMergeJoin: cost 0.4 ms
+--> - Join of (s + b) [510,135 rows, 19.5 MiB] with i [1,000 rows, 23.4 KiB]
+-->     BroadcastHashJoin: chosen: the right side, 23.4 KiB, is within the threshold of 10.0 MiB; cost 3.7 ms
+-->     ShuffledHashJoin: cost 3.7 ms
+-->     SortMergeJoin: cost 50.9 ms
 -->
 --> == Advice ==
 --> - For these joins in Spark, write this, and keep the other clauses.
--->     SELECT /*+ BROADCAST(i), BROADCAST(b) */ ...
+-->     SELECT /*+ BROADCAST(b), BROADCAST(i) */ ...
 -->     FROM sale s
--->     JOIN item i ON s.item = i.id
 -->     JOIN buyer b ON s.buyer = b.id
+-->     JOIN item i ON s.item = i.id

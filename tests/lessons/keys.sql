@@ -25,7 +25,7 @@ EXPLAIN SELECT id FROM sale LEFT JOIN review USING (item);
 --> - Order: as written, since one join has no other order.
 --> - Join of sale [1,000 rows, 23.4 KiB] with review [200 rows, 3.1 KiB]
 -->     BroadcastHashJoin: chosen: the right side, 3.1 KiB, is within the threshold of 10.0 MiB; cost 0.014 ms
--->     ShuffledHashJoin: cost 0.019 ms
+-->     ShuffledHashJoin: cost 0.014 ms
 -->     SortMergeJoin: cost 0.082 ms
 
 -- The groups are distinct already.

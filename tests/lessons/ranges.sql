@@ -40,11 +40,11 @@ WHERE language = 'en' AND channel = 'web' AND town < 3;
 --> - Risk: another order would cost 0.4 ms if its estimates held, but 6.3 ms at the high ends of their ranges. The chosen one would then cost 0.9 ms.
 --> - Join of sale [50,000 rows, 1562.5 KiB] with shop [12 rows, 192.0 B]
 -->     BroadcastHashJoin: chosen: the right side, 192.0 B, is within the threshold of 10.0 MiB; cost 0.3 ms
--->     ShuffledHashJoin: cost 0.6 ms
+-->     ShuffledHashJoin: cost 0.3 ms
 -->     SortMergeJoin: cost 4.3 ms
 --> - Join of (sale + shop) [6,000 rows, 140.6 KiB] with review [100 rows, 1600.0 B]
 -->     BroadcastHashJoin: chosen: the right side, 1600.0 B, is within the threshold of 10.0 MiB; cost 0.040 ms
--->     ShuffledHashJoin: cost 0.065 ms
+-->     ShuffledHashJoin: cost 0.040 ms
 -->     SortMergeJoin: cost 0.4 ms
 -->
 --> == Advice ==
@@ -69,7 +69,7 @@ EXPLAIN SELECT item FROM review JOIN (FROM range(200)) r ON item = r.id WHERE la
 --> - Order: as written, since one join has no other order.
 --> - Join of review [100 rows, 1600.0 B] with range(200) [200 rows, 3.1 KiB]
 -->     BroadcastHashJoin: chosen: the right side, 3.1 KiB, is within the threshold of 10.0 MiB; cost 0.009 ms
--->     ShuffledHashJoin: cost 0.010 ms
+-->     ShuffledHashJoin: cost 0.009 ms
 -->     SortMergeJoin: cost 0.017 ms
 -->     Risk: the right side is built, since the left one looks smaller but may reach 156.2 KiB
 -->
@@ -80,7 +80,7 @@ EXPLAIN SELECT item FROM review JOIN (FROM range(200)) r ON item = r.id WHERE la
 -- A nested loop holds the side whose size is sure.
 EXPLAIN SELECT item FROM review JOIN (FROM range(200)) r ON item < r.id WHERE language = 'en' AND channel = 'web';
 --> == Physical Plan ==
---> BroadcastNestedLoopJoin Inner, BuildRight, (item < id)  [estimated 1,974 (guess, 33 to 200,000)]
+--> BroadcastRangeJoin Inner, BuildRight, (item < id)  [estimated 1,974 (guess, 33 to 200,000)]
 --> :- Filter ((language = en) AND (channel = web))  [estimated 100 (guess, 2 to 10,000)]
 --> :  +- FileScan parquet default.review[item, language, channel] PushedFilters: [(language = en), (channel = web)], Files: 1 of 1, DecodeFilters: [language, channel]  [estimated 10,000 (exact)]
 --> +- BroadcastExchange  [estimated 200 (exact)]
@@ -89,7 +89,7 @@ EXPLAIN SELECT item FROM review JOIN (FROM range(200)) r ON item < r.id WHERE la
 --> == Why ==
 --> - Order: as written, since one join has no other order.
 --> - Join of review [100 rows, 1600.0 B] with range(200) [200 rows, 3.1 KiB]
--->     BroadcastNestedLoopJoin: chosen: there is no equality to hash or sort on
+-->     BroadcastRangeJoin: chosen: an index finds the matching rows, where another join would try many pairs
 -->     Risk: the right side is built, since the left one looks smaller but may reach 156.2 KiB
 -->
 --> == Advice ==
@@ -100,18 +100,16 @@ EXPLAIN SELECT item FROM review JOIN (FROM range(200)) r ON item < r.id WHERE la
 SET spark.sql.autoBroadcastJoinThreshold = 10k;
 EXPLAIN SELECT sale.id FROM sale JOIN review USING (item) WHERE language = 'en' AND channel = 'web';
 --> == Physical Plan ==
---> ShuffledHashJoin [item], [item], Inner, BuildRight  [estimated 5,000 (guess, 83 to 500,000)]
---> :- Exchange hashpartitioning(item, 2)  [estimated 50,000 (exact)]
---> :  +- FileScan parquet default.sale[id, item] Files: 1 of 1, RuntimeFilters: [item]  [estimated 50,000 (exact)]
---> +- Exchange hashpartitioning(item, 2)  [estimated 100 (guess, 2 to 10,000)]
--->    +- Filter ((language = en) AND (channel = web))  [estimated 100 (guess, 2 to 10,000)]
--->       +- FileScan parquet default.review[item, language, channel] PushedFilters: [(language = en), (channel = web)], Files: 1 of 1, DecodeFilters: [language, channel]  [estimated 10,000 (exact)]
+--> ShuffledHashJoin [item], [item], Inner, BuildRight, SharedTable  [estimated 5,000 (guess, 83 to 500,000)]
+--> :- FileScan parquet default.sale[id, item] Files: 1 of 1, RuntimeFilters: [item]  [estimated 50,000 (exact)]
+--> +- Filter ((language = en) AND (channel = web))  [estimated 100 (guess, 2 to 10,000)]
+-->    +- FileScan parquet default.review[item, language, channel] PushedFilters: [(language = en), (channel = web)], Files: 1 of 1, DecodeFilters: [language, channel]  [estimated 10,000 (exact)]
 -->
 --> == Why ==
 --> - Order: as written, since one join has no other order.
 --> - Join of sale [50,000 rows, 1171.9 KiB] with review [100 rows, 1600.0 B]
 -->     BroadcastHashJoin: the right side may reach 156.2 KiB, over the threshold of 10.0 KiB; cost 0.3 ms
--->     ShuffledHashJoin: chosen: the smaller side fits in the <n> that one hash table may take; cost 0.5 ms
+-->     ShuffledHashJoin: chosen: the smaller side fits in the <n> that one hash table may take; cost 0.3 ms
 -->     SortMergeJoin: cost 3.6 ms
 -->
 --> == Advice ==

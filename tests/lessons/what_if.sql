@@ -17,7 +17,7 @@ EXPLAIN SELECT name FROM orders JOIN customers c ON customer = c.id WHERE status
 --> - Order: as written, since one join has no other order.
 --> - Join of c [5,000 rows, 156.2 KiB] with orders [5,000 rows, 78.1 KiB]
 -->     BroadcastHashJoin: chosen: the right side, 78.1 KiB, is within the threshold of 10.0 MiB; cost 0.2 ms
--->     ShuffledHashJoin: cost 0.3 ms
+-->     ShuffledHashJoin: cost 0.2 ms
 -->     SortMergeJoin: cost 0.7 ms
 -->
 --> == Advice ==
@@ -35,18 +35,16 @@ SELECT col_name, distinct_count FROM sys.column_stats WHERE tbl_name = 'orders';
 --> status | 4
 EXPLAIN SELECT name FROM orders JOIN customers c ON customer = c.id WHERE status = 1;
 --> == Physical Plan ==
---> ShuffledHashJoin [id], [customer], Inner, BuildRight  [estimated 5,000,000 (summary, 1,500,000 to 16,000,000)]
---> :- Exchange hashpartitioning(id, 2)  [estimated 5,000,000 (summary)]
---> :  +- FileScan parquet default.customers[id, name] Files: 1 of 1  [estimated 5,000,000 (summary)]
---> +- Exchange hashpartitioning(customer, 2)  [estimated 5,000,000 (summary)]
--->    +- Filter (status = 1)  [estimated 5,000,000 (summary)]
--->       +- FileScan parquet default.orders[customer, status] PushedFilters: [(status = 1)], Files: 1 of 1, DecodeFilters: [status]  [estimated 20,000,000 (summary)]
+--> ShuffledHashJoin [id], [customer], Inner, BuildRight, SharedTable  [estimated 5,000,000 (summary, 1,500,000 to 16,000,000)]
+--> :- FileScan parquet default.customers[id, name] Files: 1 of 1  [estimated 5,000,000 (summary)]
+--> +- Filter (status = 1)  [estimated 5,000,000 (summary)]
+-->    +- FileScan parquet default.orders[customer, status] PushedFilters: [(status = 1)], Files: 1 of 1, DecodeFilters: [status]  [estimated 20,000,000 (summary)]
 -->
 --> == Why ==
 --> - Order: as written, since one join has no other order.
 --> - Join of c [5,000,000 rows, 152.6 MiB] with orders [5,000,000 rows, 76.3 MiB]
 -->     BroadcastHashJoin: the right side, 76.3 MiB, is over the threshold of 10.0 MiB; cost 237.6 ms
--->     ShuffledHashJoin: chosen: the smaller side fits in the <n> that one hash table may take; cost 279.2 ms
+-->     ShuffledHashJoin: chosen: the smaller side fits in the <n> that one hash table may take; cost 237.6 ms
 -->     SortMergeJoin: cost 709.6 ms
 -->
 --> == Advice ==

@@ -21,7 +21,7 @@ use crate::base::types::{Length, Type};
 use crate::base::wire;
 use crate::expr::compile::{Frame, normalized};
 use crate::expr::ordering::sort_value;
-use crate::expr::{AggregateCall, Column};
+use crate::expr::{AggregateCall, Column, Comparison};
 
 /// For each function and number of operands, the draws that are tried and those that are checked.
 const TRIED_DRAWS: u64 = 1500;
@@ -276,7 +276,13 @@ fn every_unnamed_function_survives_serialization() {
     let array = environment.call("array", vec![int.clone()]).unwrap();
     let keyed =
         crate::expr::ordering::keyed(int.clone(), text.clone(), crate::expr::Notation::Call);
+    let gap = environment.arithmetic(int.clone(), Subtract, int.clone());
+    let is_near = gap.unwrap().compare(Comparison::Lt, int.clone());
+    let difference = differences::Difference::implied_by(&is_near).remove(0);
     exprs.extend([
+        difference.bound_on_minuend(),
+        difference.bound_on_subtrahend(),
+        partial_sums::repeated(int.clone(), Expr::bigint(3), Type::Decimal(38, 0)),
         internal::at_most_one(int.clone()),
         internal::frame_position(int.clone()),
         super::hive_hash(vec![int.clone()], environment).unwrap(),

@@ -268,7 +268,7 @@ fn explain_shows_stages_rows_and_bytes() {
     assert!(
         explain(&format!("EXPLAIN {query}")).contains("Stage 1: 3 tasks, from small; broadcast")
     );
-    let confined = "EXPLAIN SELECT count(*) FROM small FULL JOIN refund ON id * item < 5";
+    let confined = "EXPLAIN SELECT * FROM small FULL JOIN refund ON id < item";
     assert!(explain(confined).contains("runs as a single task"));
     assert!(
         explain("RESET costql.cluster.minBytes; EXPLAIN FROM small")

@@ -120,23 +120,23 @@ EXPLAIN SELECT /*+ BROADCAST(s) */ v.id, owner FROM visit v FULL JOIN page p ON 
 --> - Join of (v + p) [20,000 rows, 468.8 KiB] with s [20 rows, 480.0 B]
 -->     BroadcastHashJoin: chosen: a hint asks for it
 
-CREATE TABLE sale AS SELECT id % 1000 AS item, CAST(id % 701 AS DOUBLE) AS buyer, id % 13 AS amount, repeat('x', 100) AS note FROM range(600000);
+CREATE TABLE sale AS SELECT id % 1000 AS item, CAST(id % 701 AS DECIMAL(9)) AS buyer, CAST(id % 701 AS DOUBLE) AS card, id % 13 AS amount, repeat('x', 100) AS note FROM range(600000);
 CREATE TABLE item AS SELECT id, id % 4 AS kind, id % 100 AS shelf FROM range(1000);
-CREATE TABLE buyer AS SELECT CAST(id AS DOUBLE) AS id, id % 100 AS town FROM range(701);
+CREATE TABLE buyer AS SELECT CAST(id AS DECIMAL(9)) AS id, CAST(id AS DOUBLE) AS card, id % 100 AS town FROM range(701);
 ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS;
 --> Notice: Analyzed 7 tables in default.
 SET costql.statistics.history.enabled = false;
 
 -- The items drop more rows than the buyers, and would come first. But their run-time filter thins the scan
 -- wherever they are, while a DOUBLE key has none. With the buyers first, no join gives the 180,000 sales of these items.
-EXPLAIN ANALYZE SELECT note, amount FROM sale s JOIN item i ON s.item = i.id JOIN buyer b ON s.buyer = b.id WHERE shelf < 30 AND town < 33;
+EXPLAIN ANALYZE SELECT note, amount FROM sale s JOIN item i ON s.item = i.id JOIN buyer b ON s.card = b.card WHERE shelf < 30 AND town < 33;
 --> == Physical Plan ==
---> BroadcastHashJoin [item], [id], Inner, BuildRight  [estimated 58,754 (sample), actual 58,965, 1.0x, <t> ms]
---> :- BroadcastHashJoin [buyer], [id], Inner, BuildRight  [estimated 198,591 (sample), actual 58,965, cut short by a run-time filter, <t> ms]
---> :  :- FileScan parquet default.sale[item, buyer, amount, note] Files: 1 of 1, RuntimeFilters: [item]  [estimated 600,000 (exact), actual 180,000, cut short by a run-time filter, <t> ms, row groups skipped 0 of 5]
+--> BroadcastHashJoin [item], [id], Inner, BuildRight  [estimated 59,345 (sample), actual 58,965, 1.0x, <t> ms]
+--> :- BroadcastHashJoin [card], [card], Inner, BuildRight  [estimated 198,591 (sample), actual 58,965, cut short by a run-time filter, <t> ms]
+--> :  :- FileScan parquet default.sale[item, card, amount, note] Files: 1 of 1, RuntimeFilters: [item]  [estimated 600,000 (exact), actual 180,000, cut short by a run-time filter, <t> ms, row groups skipped 0 of 5]
 --> :  +- BroadcastExchange  [estimated 232 (exact), actual 232, 1.0x, <t> ms]
 --> :     +- Filter (town < 33)  [estimated 232 (exact), actual 232, 1.0x, <t> ms]
---> :        +- FileScan parquet default.buyer[id, town] PushedFilters: [(town < 33)], Files: 1 of 1, DecodeFilters: [town]  [estimated 701 (exact), actual 701, 1.0x, <t> ms, row groups skipped 0 of 1]
+--> :        +- FileScan parquet default.buyer[card, town] PushedFilters: [(town < 33)], Files: 1 of 1, DecodeFilters: [town]  [estimated 701 (exact), actual 701, 1.0x, <t> ms, row groups skipped 0 of 1]
 --> +- BroadcastExchange  [estimated 300 (exact), actual 300, 1.0x, <t> ms]
 -->    +- Filter (shelf < 30)  [estimated 300 (exact), actual 300, 1.0x, <t> ms]
 -->       +- FileScan parquet default.item[id, shelf] PushedFilters: [(shelf < 30)], Files: 1 of 1, DecodeFilters: [shelf]  [estimated 1,000 (exact), actual 1,000, 1.0x, <t> ms, row groups skipped 0 of 1]
@@ -146,7 +146,7 @@ EXPLAIN ANALYZE SELECT note, amount FROM sale s JOIN item i ON s.item = i.id JOI
 --> Execution: <t> ms
 -->
 --> == Why ==
---> - Order: DPhyp over 3 tables, then changed to gain by run-time filters. The chosen order costs 11.9 ms, and the written one 17.1 ms.
+--> - Order: DPhyp over 3 tables, then changed to gain by run-time filters. The chosen order costs 12.0 ms, and the written one 17.1 ms.
 --> - Join of s [600,000 rows, 82.4 MiB] with b [232 rows, 3.6 KiB]
 -->     BroadcastHashJoin: chosen: the right side, 3.6 KiB, is within the threshold of 10.0 MiB; cost 9.3 ms
 -->     ShuffledHashJoin: cost 9.3 ms
@@ -160,41 +160,44 @@ EXPLAIN ANALYZE SELECT note, amount FROM sale s JOIN item i ON s.item = i.id JOI
 --> - For these joins in Spark, write this, and keep the other clauses.
 -->     SELECT /*+ BROADCAST(b), BROADCAST(i) */ ...
 -->     FROM sale s
--->     JOIN buyer b ON s.buyer = b.id
+-->     JOIN buyer b ON s.card = b.card
 -->     JOIN item i ON s.item = i.id
 
 -- The buyers drop some rows, and would come first. With the items first, the sales can be grouped by kind and
 -- buyer, so that the second join gets 2,804 rows in place of half a million.
 EXPLAIN ANALYZE SELECT kind, b.id, town, sum(amount), max(amount), min(amount) FROM sale s JOIN buyer b ON s.buyer = b.id JOIN item i ON s.item = i.id WHERE town < 85 GROUP BY kind, b.id, town;
 --> == Physical Plan ==
---> HashAggregate(keys=[kind, id, town], functions=[sum(amount), max(amount), min(amount)])  [estimated 2,384 (sample), actual 2,384, 1.0x, <t> ms]
---> +- BroadcastHashJoin [item], [id], Inner, BuildRight  [estimated 510,135 (sample), actual 510,135, 1.0x, <t> ms]
--->    :- BroadcastHashJoin [buyer], [id], Inner, BuildRight  [estimated 510,135 (sample), actual 510,135, 1.0x, <t> ms]
--->    :  :- FileScan parquet default.sale[item, buyer, amount] Files: 1 of 1  [estimated 600,000 (exact), actual 600,000, 1.0x, <t> ms, row groups skipped 0 of 5]
--->    :  +- BroadcastExchange  [estimated 596 (exact), actual 596, 1.0x, <t> ms]
--->    :     +- Filter (town < 85)  [estimated 596 (exact), actual 596, 1.0x, <t> ms]
--->    :        +- FileScan parquet default.buyer[id, town] PushedFilters: [(town < 85)], Files: 1 of 1, DecodeFilters: [town]  [estimated 701 (exact), actual 701, 1.0x, <t> ms, row groups skipped 0 of 1]
--->    +- BroadcastExchange  [estimated 1,000 (exact), actual 1,000, 1.0x, <t> ms]
--->       +- FileScan parquet default.item[id, kind] Files: 1 of 1  [estimated 1,000 (exact), actual 1,000, 1.0x, <t> ms, row groups skipped 0 of 1]
+--> HashAggregate(keys=[kind, id, town], functions=[sum(sum(amount)), max(max(amount)), min(min(amount))])  [estimated 2,384 (sample), actual 2,384, 1.0x, <t> ms]
+--> +- BroadcastHashJoin [buyer], [id], Inner, BuildRight  [estimated 2,384 (sample), actual 2,384, 1.0x, <t> ms]
+-->    :- HashAggregate(keys=[buyer, kind], functions=[sum(amount), max(amount), min(amount)])  [estimated 2,804 (sample), actual 2,804, 1.0x, <t> ms]
+-->    :  +- Exchange SinglePartition  [estimated 5,608 (sample), actual 5,608, 1.0x, <t> ms]
+-->    :     +- HashAggregate(keys=[buyer, kind], functions=[partial_sum(amount), partial_max(amount), partial_min(amount)])  [estimated 5,608 (sample), actual 5,608, 1.0x, <t> ms]
+-->    :        +- BroadcastHashJoin [item], [id], Inner, BuildRight  [estimated 600,000 (sample), actual 600,000, 1.0x, <t> ms]
+-->    :           :- FileScan parquet default.sale[item, buyer, amount] Files: 1 of 1  [estimated 600,000 (exact), actual 600,000, 1.0x, <t> ms, row groups skipped 0 of 5]
+-->    :           +- BroadcastExchange  [estimated 1,000 (exact), actual 1,000, 1.0x, <t> ms]
+-->    :              +- FileScan parquet default.item[id, kind] Files: 1 of 1  [estimated 1,000 (exact), actual 1,000, 1.0x, <t> ms, row groups skipped 0 of 1]
+-->    +- BroadcastExchange  [estimated 596 (exact), actual 596, 1.0x, <t> ms]
+-->       +- Filter (town < 85)  [estimated 596 (exact), actual 596, 1.0x, <t> ms]
+-->          +- FileScan parquet default.buyer[id, town] PushedFilters: [(town < 85)], Files: 1 of 1, DecodeFilters: [town]  [estimated 701 (exact), actual 701, 1.0x, <t> ms, row groups skipped 0 of 1]
 -->
 --> == Time ==
 --> Planning: <t> ms
 --> Execution: <t> ms
 -->
 --> == Why ==
---> - Order: DPhyp over 3 tables. The written order is as cheap as any, at 15.8 ms.
---> - Join of s [600,000 rows, 18.3 MiB] with b [596 rows, 14.0 KiB]
--->     BroadcastHashJoin: chosen: the right side, 14.0 KiB, is within the threshold of 10.0 MiB; cost 4.0 ms
+--> - Order: DPhyp over 3 tables, then changed to gain by aggregating before a join. The chosen order costs 22.9 ms, and the written one 29.0 ms.
+--> - Join of s [600,000 rows, 18.3 MiB] with i [1,000 rows, 23.4 KiB]
+-->     BroadcastHashJoin: chosen: the right side, 23.4 KiB, is within the threshold of 10.0 MiB; cost 4.0 ms
 -->     ShuffledHashJoin: cost 4.0 ms
 -->     SortMergeJoin: cost 51.2 ms
---> - Join of (s + b) [510,135 rows, 19.5 MiB] with i [1,000 rows, 23.4 KiB]
--->     BroadcastHashJoin: chosen: the right side, 23.4 KiB, is within the threshold of 10.0 MiB; cost 3.7 ms
--->     ShuffledHashJoin: cost 3.7 ms
--->     SortMergeJoin: cost 50.9 ms
+--> - Join of (s + i) [2,804 rows, 153.3 KiB] with b [596 rows, 14.0 KiB]
+-->     BroadcastHashJoin: chosen: the right side, 14.0 KiB, is within the threshold of 10.0 MiB; cost 0.048 ms
+-->     ShuffledHashJoin: cost 0.048 ms
+-->     SortMergeJoin: cost 0.4 ms
 -->
 --> == Advice ==
 --> - For these joins in Spark, write this, and keep the other clauses.
--->     SELECT /*+ BROADCAST(b), BROADCAST(i) */ ...
+-->     SELECT /*+ BROADCAST(i), BROADCAST(b) */ ...
 -->     FROM sale s
--->     JOIN buyer b ON s.buyer = b.id
 -->     JOIN item i ON s.item = i.id
+-->     JOIN buyer b ON s.buyer = b.id

@@ -160,7 +160,7 @@ fn an_aggregate_over_an_inequality_makes_no_pairs() {
     let grouped = |join: &str| format!("SELECT a.j, {calls} FROM a {join} GROUP BY a.j ORDER BY 1");
     let queries = [
         grouped("JOIN b ON b.x < a.x"),
-        grouped("JOIN b ON b.x <= a.x - 1 AND a.k = b.k"),
+        grouped("JOIN b ON b.x <= a.x AND a.k = b.k"),
         grouped("LEFT JOIN b ON b.f >= a.f AND a.k <=> b.k"),
         grouped("LEFT JOIN b ON b.s > a.s"),
         "SELECT count(*) FROM a JOIN b ON a.x > b.y".to_owned(),
@@ -200,4 +200,16 @@ fn a_build_side_beyond_the_memory_limit_is_joined_in_blocks() {
         let join = plan.lines().find(|line| line.contains("RangeJoin"));
         assert!(join.is_some_and(|line| line.contains("spill")), "{plan}");
     }
+}
+
+#[test]
+fn an_inequality_does_not_overflow_on_a_row_whose_key_has_no_partner() {
+    let script = "CREATE TABLE a AS SELECT id AS x, if(id = 2999, 9, id % 2) AS k,
+        if(id = 2999, 2147483647, int(id)) AS v FROM range(3000);
+        CREATE TABLE b AS SELECT int(id) AS y, id % 2 AS k FROM range(3000);
+        ANALYZE TABLES COMPUTE STATISTICS FOR ALL COLUMNS;
+        SET cbo = on;
+        SELECT count(*), sum(s) FROM (
+        SELECT x, sum(y) AS s FROM a JOIN b ON a.k = b.k AND y < v + 1 GROUP BY x)";
+    assert_eq!(Sandbox::new().sql(script), "2999\t2248874750");
 }

@@ -124,7 +124,10 @@ impl<'a> Summation<'a> {
         let has_other_conditions = !lookup.residual.is_empty()
             || branch.pruning.is_some()
             || branch.filters.iter().any(|filters| !filters.is_empty());
-        if has_other_conditions {
+        // The equalities guard the inequality, which a row without a partner never reaches.
+        let can_fail = |bound: &Bound| bound.build.can_fail() || bound.probe.can_fail();
+        let needs_guard = !branch.keys.is_empty() && branch.sorted.iter().any(can_fail);
+        if has_other_conditions || needs_guard {
             return None;
         }
         Some(Summation {
